@@ -1,0 +1,53 @@
+"""graphlab: load a real model, rewrite it, see each step, and check that it still computes the same.
+
+Each name is imported on first use, so `import graphlab` costs next to nothing.
+"""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from graphlab.draw import draw
+from graphlab.errors import Decline, GraphlabError
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "load": "io",
+    "save": "io",
+    "check": "ir.check",
+    "schedule": "ir.schedule",
+    "op": "ir.terms",
+    "Editor": "ir.editor",
+    "Rule": "rewrite.rule",
+    "any_of": "rewrite.pattern",
+    "optional": "rewrite.pattern",
+    "scalar": "rewrite.pattern",
+    "find": "rewrite.api",
+    "apply": "rewrite.api",
+    "Trace": "rewrite.trace",
+    "Step": "rewrite.trace",
+    "Pass": "rewrite.registry",
+    "graph_pass": "rewrite.registry",
+    "rule_pass": "rewrite.registry",
+}
+
+__all__ = ["Decline", "GraphlabError", "draw", "passes"]
+__all__ += _HOMES
+
+if TYPE_CHECKING:
+    from graphlab import passes
+
+
+def __getattr__(name: str) -> Any:
+    if name == "passes":
+        return import_module("graphlab.passes")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'graphlab' has no attribute {name!r}")
+    found = globals()[name] = getattr(import_module(f"graphlab.{_HOMES[name]}"), name)
+    return found
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -1,0 +1,1 @@
+"""Questions about programs: statistics, differences and verification."""

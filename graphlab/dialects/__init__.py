@@ -1,0 +1,1 @@
+"""The formats. Only code in this package knows the name of an op."""

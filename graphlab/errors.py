@@ -1,0 +1,33 @@
+"""The errors that a user can cause."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class GraphlabError(Exception):
+    """Bad input, a broken graph or a faulty rule. The message names the place and the cause."""
+
+
+class Decline(GraphlabError):
+    """One rewrite is refused; the program stays as it was and the run goes on.
+
+    Raise it in a rule's `where` or `replace` to give `explain` a sentence of your own.
+    """
+
+    def __init__(self, message: str, reason: str = "where", node: int | None = None) -> None:
+        super().__init__(message)
+        self.reason = reason
+        self.node = node
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A suffix for a message that offers the nearest known word, or nothing.
+
+    >>> did_you_mean("matmul", ["MatMul", "Mul"])
+    "; did you mean 'MatMul'?"
+    """
+    by_lower = {name.lower(): name for name in sorted(known)}
+    nearest = get_close_matches(word.lower(), by_lower, n=1)
+    return f"; did you mean {by_lower[nearest[0]]!r}?" if nearest else ""

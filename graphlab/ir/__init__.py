@@ -1,0 +1,1 @@
+"""The program graph, its editor, and the protocol that a format implements."""

@@ -1,0 +1,246 @@
+"""Reads one block of a program: edges by port, attributes, constants and inferred types."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from graphlab.ir.adjacency import Adjacency, Data, Node, Nodes, Port, tables
+from graphlab.ir.dialect import Dialect, dialect_of
+from graphlab.ir.graph import AFTER, OUTER, Graph, Type, describe, is_outer
+from graphlab.ir.schedule import in_program_order, position, schedule_tables
+from graphlab.ir.signature import Signature, Slot
+from graphlab.ir.weights import dtype_name, frozen
+
+
+class Block:
+    """A view of one graph in its place in a program. It never changes the graph.
+
+    What it works out (types, signatures) is kept here, so make a new one after a hand edit.
+    """
+
+    nodes: Nodes
+    pred: Adjacency
+    succ: Adjacency
+
+    def __init__(self, graph: Graph, parent: Self | None = None, owner: Node | None = None) -> None:
+        self.dialect: Dialect = parent.dialect if parent else dialect_of(graph)
+        self.graph = graph
+        self.info: Data = graph.graph
+        self.nodes, self.pred, self.succ = tables(graph)
+        self.parent = parent
+        self.owner = owner  # the op of `parent` that holds this block; None for a function
+        self.root: Self = parent.root if parent else self
+        self.types: dict[Node, Type] = {}
+        self.memo: dict[Any, Any] = {}  # for analyses that live as long as this view
+        self._signatures: dict[str, Signature] = {}
+        self._children: dict[int, Self] = {}
+
+    @cached_property
+    def protected(self) -> set[Node]:
+        """The values that no pass may drop, rename or change."""
+        return {*self.info.get("outputs", ()), *self.info.get("state", ())}
+
+    def describe(self, node: Node) -> str:
+        """A node as messages name it. A nameless op is named by its result."""
+        data = self.nodes[node]
+        if data["kind"] == "op" and not data.get("name") and (made := self.results(node)):
+            return f"the {data['op']} that makes {self.describe(made[0])}"
+        return describe(data, node)
+
+    def ops(self, *types: str) -> list[Node]:
+        """The ops of these types, or all ops, in program order."""
+        if not types:
+            return schedule_tables(self.nodes, self.pred)
+        wanted = set(map(self.dialect.canonical, types))
+        found = [node for node, data in self.nodes.items() if data.get("op") in wanted]
+        return in_program_order(self.nodes, found)
+
+    def inputs(self, op: Node) -> dict[Port, Node]:
+        """What an op reads, by port, with what its blocks read."""
+        return {port: n for n, keys in self.pred[op].items() for port in keys if port != AFTER}
+
+    def outputs(self, op: Node) -> dict[Port, Node]:
+        """What an op writes, by port, with what its blocks write."""
+        return {port: n for n, keys in self.succ[op].items() for port in keys if port != AFTER}
+
+    def operands(self, op: Node) -> list[Node]:
+        """An op's own inputs in the order of its signature."""
+        return _in_slot_order(self.inputs(op), self.signature(self.nodes[op]["op"]).inputs)
+
+    def results(self, op: Node) -> list[Node]:
+        """An op's own outputs in the order of its signature."""
+        return _in_slot_order(self.outputs(op), self.signature(self.nodes[op]["op"]).outputs)
+
+    def producer(self, var: Node) -> Node | None:
+        """The op that writes a value."""
+        for op in self.pred[var]:
+            return op
+        return None
+
+    def readers(self, var: Node) -> list[Node]:
+        """The ops that read a value, once each, in program order."""
+        return sorted(self.succ[var], key=lambda op: position(self.nodes, op))
+
+    def signature(self, op_type: str) -> Signature:
+        """The op's entry in the table, or else what this block's ops of that type show."""
+        found = self._signatures.get(op_type)
+        if found is None:
+            name = self.dialect.canonical(op_type)
+            found = self.dialect.signature(self, name) or self._observed_signature(name)
+            self._signatures[op_type] = found
+        return found
+
+    def _observed_signature(self, op_type: str) -> Signature:
+        if not self.dialect.by_slot:
+            return Signature(op_type)
+        ops = self.ops(op_type)
+
+        def slots(edges: Any) -> tuple[Slot, ...]:
+            names = {port[0] for op in ops for port in edges(op) if not is_outer(port)}
+            main_first = sorted(names, key=lambda name: (name not in ("X", "Out"), name))
+            return tuple(Slot(name, optional=True) for name in main_first)
+
+        attrs = dict.fromkeys(name for op in ops for name in self.nodes[op]["attrs"])
+        return Signature(op_type, slots(self.inputs), slots(self.outputs), attrs, by_slot=True)
+
+    def attribute(self, op: Node, name: str) -> Any:
+        """See `Dialect.attribute`."""
+        return self.dialect.attribute(self, op, name)
+
+    def is_pure(self, op: Node) -> bool:
+        """Whether an op may go once nothing reads its results."""
+        return self.dialect.is_pure(self, op) and self._nested_hold(op, "is_pure")
+
+    def is_deterministic(self, op: Node) -> bool:
+        """Whether an op is pure and gives equal results for equal inputs."""
+        own = self.dialect.is_pure(self, op) and self.dialect.is_deterministic(self, op)
+        return own and self._nested_hold(op, "is_deterministic")
+
+    def _nested_hold(self, op: Node, question: str) -> bool:
+        return "blocks" not in self.nodes[op] or all(
+            getattr(child, question)(inner)
+            for child in self.children(op).values()
+            for inner in child.ops()
+        )
+
+    def source(self, var: Node) -> tuple[Block, Node]:
+        """Where a value really lives: a block's stand-in leads to the value outside."""
+        index = self.nodes[var].get("outer")
+        if index is None or self.parent is None or self.owner is None:
+            return self, var
+        return self.parent.source(self.parent.inputs(self.owner)[OUTER, index])
+
+    def weight(self, var: Node) -> Any:
+        """A constant's array or unread weight; None if the value is not constant."""
+        data = self.nodes[var]
+        value = data.get("value")
+        if value is not None or "storage" in data:
+            return value
+        if "outer" in data:
+            block, outside = self.source(var)
+            return None if block is self else block.weight(outside)
+        op = self.producer(var)
+        return None if op is None else self.dialect.literal(self, op)
+
+    def constant(self, var: Node) -> np.ndarray | None:
+        """A constant's elements, read-only. Raises Decline if its file is missing."""
+        value = self.weight(var)
+        return None if value is None else frozen(value)
+
+    def type(self, var: Node) -> Type:
+        """The declared type of a value, completed by inference where the file has none."""
+        found = self._known_type(var)
+        if found is None:
+            self._infer_upstream(var)
+            found = self.types[var]
+        return found
+
+    def _known_type(self, var: Node) -> Type | None:
+        if var in self.types:
+            return self.types[var]
+        data = self.nodes[var]
+        declared = Type(data.get("dtype"), data.get("shape"))
+        if declared.dtype is not None and declared.shape is not None:
+            return declared
+        if self.pred[var]:
+            return None
+        if (value := data.get("value")) is not None:
+            return Type(dtype_name(value.dtype), tuple(value.shape))
+        block, outside = self.source(var)
+        return declared if block is self else block.type(outside)
+
+    def _infer_upstream(self, wanted: Node) -> None:
+        stack, expanded = [wanted], set()
+        while stack:
+            var = stack[-1]
+            if self._known_type(var) is not None:
+                stack.pop()
+                continue
+            op = next(iter(self.pred[var]))
+            if var not in expanded:
+                expanded.add(var)
+                stack += self.inputs(op).values()
+                continue
+            outputs = self.outputs(op)
+            # Entered first, so that inference of a block or a cycle cannot come back here.
+            for result in outputs.values():
+                data = self.nodes[result]
+                self.types[result] = Type(data.get("dtype"), data.get("shape"))
+            for port, (dtype, shape) in self.dialect.infer(self, op).items():
+                if port in outputs:
+                    known = self.types[outputs[port]]
+                    shape = shape if known.shape is None else known.shape
+                    self.types[outputs[port]] = Type(known.dtype or dtype, shape)
+
+    def children(self, op: Node) -> dict[str, Self]:
+        """The blocks that an op holds, by name."""
+        blocks = self.nodes[op].get("blocks", {})
+        return {name: self._child(graph, op) for name, graph in blocks.items()}
+
+    def functions(self) -> dict[str, Self]:
+        """The functions that the program defines, by the op type that calls them."""
+        defined = self.root.info.get("functions", {})
+        return {name: self.root._child(graph, None) for name, graph in defined.items()}
+
+    def _child(self, graph: Graph, owner: Node | None) -> Self:
+        child = self._children.get(id(graph))
+        if child is None:
+            child = self._children[id(graph)] = self._open(graph, owner)
+        child.owner = owner
+        return child
+
+    def _open(self, graph: Graph, owner: Node | None) -> Self:
+        return type(self)(graph, self, owner)
+
+    def opened(self) -> list[Self]:
+        """The nested blocks that were looked at so far, even if their op has gone since."""
+        return list(self._children.values())
+
+    def owners(self) -> list[Node]:
+        """The ops that hold blocks."""
+        found = [node for node, data in self.nodes.items() if "blocks" in data]
+        return in_program_order(self.nodes, found)
+
+    def walk(self) -> Iterator[Self]:
+        """This block, then those nested in it. The caller may edit each one as it comes."""
+        yield self
+        for op in self.owners():
+            if op in self.nodes:
+                for child in self.children(op).values():
+                    yield from child.walk()
+        if self.parent is None:
+            for function in self.functions().values():
+                yield from function.walk()
+
+
+def _in_slot_order(edges: dict[Port, Node], slots: tuple[Slot, ...]) -> list[Node]:
+    index = {slot.name: number for number, slot in enumerate(slots)}
+
+    def key(port: Port) -> Any:
+        return (index.get(port[0], len(index)), port) if type(port) is tuple else port
+
+    return [edges[port] for port in sorted((p for p in edges if not is_outer(p)), key=key)]

@@ -1,0 +1,72 @@
+"""Builds a program graph from nothing, for loaders and parsers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from itertools import count
+from typing import Any
+
+from graphlab.errors import GraphlabError
+from graphlab.ir.adjacency import Data, Node, Port, stamp, tables
+from graphlab.ir.graph import AFTER, MAX_NESTING, Program, Shape
+
+
+class Builder:
+    """One block under construction. Ops are added in program order.
+
+    >>> build = Builder("onnx")
+    >>> x, y = build.var("x", "float32", (2,)), build.var("y")
+    >>> _ = build.op("Relu", {}, [(0, x)], [(0, y)])
+    >>> build.finish([x], [y])
+    <onnx program of 1 ops>
+    """
+
+    def __init__(self, dialect: str, parent: Builder | None = None) -> None:
+        self.graph = Program(dialect=dialect)
+        self.nodes, self.pred, self.succ = tables(self.graph)
+        self.ids: Iterator[int] = parent.ids if parent else count()
+        self.depth: int = parent.depth + 1 if parent else 0
+        if self.depth > MAX_NESTING:
+            raise GraphlabError(f"blocks are nested more than {MAX_NESTING} deep")
+
+    def var(
+        self, name: str, dtype: str | None = None, shape: Shape | None = None, **more: Any
+    ) -> Node:
+        """Add a value."""
+        node = next(self.ids)
+        self.nodes[node] = {"kind": "var", "name": name, "dtype": dtype, "shape": shape, **more}
+        self.pred[node] = {}
+        self.succ[node] = {}
+        return node
+
+    def op(
+        self,
+        op_type: str,
+        attrs: Data,
+        inputs: Iterable[tuple[Port, Node]],
+        outputs: Iterable[tuple[Port, Node]],
+        **more: Any,
+    ) -> Node:
+        """Add an op with its edges, each given as (port, var)."""
+        node = next(self.ids)
+        self.nodes[node] = {"kind": "op", "op": op_type, "attrs": attrs, "order": node, **more}
+        for own, other, edges in ((self.pred, self.succ, inputs), (self.succ, self.pred, outputs)):
+            row = own[node] = {}
+            for port, var in edges:
+                if var in row:
+                    row[var][port] = {}
+                else:
+                    row[var] = other[var][node] = {port: {}}
+        return node
+
+    def after(self, first: Node, second: Node) -> None:
+        """Order two ops that have effects."""
+        self.graph.add_edge(first, second, AFTER)
+
+    def finish(self, inputs: Iterable[Node], outputs: Iterable[Node], **more: Any) -> Program:
+        """The graph. The caller vouches that it is valid: saving does not check it again."""
+        self.graph.graph.update(inputs=tuple(inputs), outputs=tuple(outputs), **more)
+        if not self.depth:
+            self.graph.graph["next_id"] = next(self.ids)
+        stamp(self.graph)
+        return self.graph

@@ -1,0 +1,135 @@
+"""Says whether a graph is a valid program."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import networkx as nx
+
+from graphlab.errors import GraphlabError
+from graphlab.ir.adjacency import Data, Node, collector_paused, tables
+from graphlab.ir.dialect import Dialect, dialect_of
+from graphlab.ir.graph import AFTER, MAX_NESTING, OUTER, Graph, describe, is_outer
+from graphlab.ir.schedule import schedule
+from graphlab.ir.storage import Versions
+from graphlab.ir.weights import dtype_name
+
+Fault = tuple[Node, str]
+
+
+def check(graph: Graph) -> None:
+    """Raise GraphlabError, naming the node and the broken invariant, unless the program is valid."""
+    with collector_paused():
+        _check_block(graph, dialect_of(graph), set(), set(), 0)
+
+
+def _check_block(
+    graph: Graph, dialect: Dialect, seen: set[Node], outer_ports: set[int], depth: int
+) -> None:
+    nodes, pred, _ = tables(graph)
+    if depth > MAX_NESTING:
+        raise GraphlabError(f"blocks are nested more than {MAX_NESTING} deep")
+    for role in ("inputs", "outputs", "state"):
+        for var in graph.graph.get(role, ()):
+            if nodes.get(var, {}).get("kind") != "var":
+                raise GraphlabError(f"node #{var} is listed in the {role} but is not a value")
+    faults = (
+        _node_faults(graph, seen),
+        _op_faults(graph, dialect),
+        _var_faults(graph, outer_ports),
+    )
+    for group in faults:
+        for node, fault in group:
+            raise GraphlabError(f"{describe(nodes[node], node)} {fault}")
+    schedule(graph)
+    for first, second, storage in Versions(*tables(graph)).hazards():
+        if first not in pred[second] and not nx.has_path(graph, first, second):
+            raise GraphlabError(
+                f"{describe(nodes[second], second)} overwrites {storage!r}, but nothing makes it "
+                f"run after {describe(nodes[first], first)}, which uses the version before"
+            )
+    for op, data in nodes.items():
+        if "blocks" in data:
+            ports = {port[1] for keys in pred[op].values() for port in keys if is_outer(port)}
+            for block in data["blocks"].values():
+                _check_block(block, dialect, seen, ports, depth + 1)
+    for function in graph.graph.get("functions", {}).values():
+        _check_block(function, dialect, seen, set(), depth + 1)
+
+
+def _node_faults(graph: Graph, seen: set[Node]) -> Iterator[Fault]:
+    for node, data in tables(graph)[0].items():
+        kind = data.get("kind")
+        if kind == "op":
+            if not isinstance(data.get("op"), str) or not isinstance(data.get("attrs"), dict):
+                yield node, "needs a type name in 'op' and a dict in 'attrs'"
+        elif kind != "var":
+            yield node, "has no 'kind' of 'op' or 'var'"
+        elif not isinstance(data.get("name"), str) or not data["name"]:
+            yield node, "is a value without a name"
+        elif "storage" in data and not isinstance(data.get("version"), int):
+            yield node, "has a 'storage' but no 'version'"
+        if node in seen:
+            yield node, "has the id of a node in another block"
+        seen.add(node)
+
+
+def _op_faults(graph: Graph, dialect: Dialect) -> Iterator[Fault]:
+    nodes, pred, succ = tables(graph)
+    port_type = tuple if dialect.by_slot else int
+    for op, data in nodes.items():
+        if data["kind"] != "op":
+            continue
+        for side, row in (("input", pred[op]), ("output", succ[op])):
+            ports = set()
+            for neighbour, keys in row.items():
+                to_op = nodes[neighbour]["kind"] == "op"
+                for port in keys:
+                    if to_op != (port == AFTER):
+                        yield op, "has a wrong edge: ops are joined by 'after' edges, and only ops"
+                    elif to_op:
+                        continue
+                    elif type(port) is not port_type and not is_outer(port):
+                        yield op, f"has an {side} whose edge key {port!r} is not a port"
+                    elif port in ports:
+                        yield op, f"has two values at {side} port {port!r}"
+                    ports.add(port)
+
+
+def _var_faults(graph: Graph, outer_ports: set[int]) -> Iterator[Fault]:
+    nodes, pred, succ = tables(graph)
+    inputs, outputs = set(graph.graph.get("inputs", ())), set(graph.graph.get("outputs", ()))
+    by_name: dict[str, Data] = {}
+    for var, data in nodes.items():
+        if data["kind"] != "var":
+            continue
+        producers = pred[var]
+        if any(nodes[neighbour]["kind"] != "op" for neighbour in producers):
+            yield var, "is joined to another value, with no op between them"
+        if len(producers) > 1:
+            yield var, f"is written by {len(producers)} ops"
+        value = data.get("value")
+        if value is not None:
+            yield from ((var, fault) for fault in _constant_faults(data, bool(producers)))
+        elif "outer" in data:
+            if data["outer"] not in outer_ports:
+                yield var, f"stands for the port {(OUTER, data['outer'])}, which its op lacks"
+        elif not producers and (succ[var] or var in outputs) and var not in inputs:
+            if "initial" not in data and not data.get("ambient"):
+                yield var, "is used, but it is no input or constant and no op writes it"
+        if not data.get("phantom") and "outer" not in data:
+            twin = by_name.setdefault(data["name"], data)
+            if twin is not data and twin.get("storage", 0) != data.get("storage", 1):
+                yield var, "has the name of another value"
+
+
+def _constant_faults(data: Data, is_written: bool) -> Iterator[str]:
+    value = data["value"]
+    if is_written or "storage" in data:
+        yield "is a constant, but an op writes it"
+    if not hasattr(value, "dtype"):
+        yield f"holds a {type(value).__name__} where an array belongs"
+    elif data.get("shape") is not None and tuple(data["shape"]) != tuple(value.shape):
+        yield f"has the shape {list(data['shape'])} but holds an array of {list(value.shape)}"
+    elif data.get("dtype") not in (None, dtype_name(value.dtype)):
+        yield f"has the type {data['dtype']} but holds an array of {dtype_name(value.dtype)}"

@@ -1,0 +1,110 @@
+"""What a program graph holds. docs/architecture.md lists every attribute."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import networkx as nx
+
+from graphlab.display import Drawable
+from graphlab.ir.adjacency import Data, Node, Port, tables
+
+Graph = nx.MultiDiGraph
+Dim = int | str | None  # a size, a named unknown size, or an unknown size
+Shape = tuple[Dim, ...]
+
+AFTER = "after"  # the key of an op-to-op edge that only orders
+OUTER = "@outer"  # the slot of the ports through which an op's blocks read and write outside
+MAX_NESTING = 64
+
+
+class Type(NamedTuple):
+    """What is known of a value. None stands for unknown."""
+
+    dtype: str | None = None
+    shape: Shape | None = None
+
+
+class Program(Drawable, nx.MultiDiGraph):
+    """A `networkx.MultiDiGraph` that shows itself in a notebook."""
+
+    def __repr__(self) -> str:
+        ops = sum(data.get("kind") == "op" for data in tables(self)[0].values())
+        return f"<{self.graph.get('dialect', 'empty')} program of {ops} ops>"
+
+
+def is_outer(port: Port) -> bool:
+    """Whether the edge stands for something that the op's blocks do, not for an operand."""
+    return type(port) is tuple and port[0] == OUTER
+
+
+def child_graphs(graph: Graph) -> list[Graph]:
+    """The blocks of the graph's ops, and the functions that it defines."""
+    owners = [data for data in tables(graph)[0].values() if "blocks" in data]
+    blocks = [block for data in owners for block in data["blocks"].values()]
+    return [*blocks, *graph.graph.get("functions", {}).values()]
+
+
+def all_graphs(graph: Graph) -> Iterator[Graph]:
+    """The graph and everything nested in it, outermost first."""
+    yield graph
+    for child in child_graphs(graph):
+        yield from all_graphs(child)
+
+
+def copy_block(graph: Graph) -> Program:
+    """A copy of one graph that shares only attribute values, weights and child graphs."""
+    result = Program()
+    result.graph.update(graph.graph)
+    old_nodes, _, old_succ = tables(graph)
+    nodes, pred, succ = tables(result)
+    for node, data in old_nodes.items():
+        nodes[node] = data = data.copy()
+        if "attrs" in data:
+            data["attrs"] = data["attrs"].copy()
+        pred[node] = {}
+    for source, targets in old_succ.items():
+        succ[source] = row = {}
+        for target, keys in targets.items():
+            row[target] = pred[target][source] = copied = {}
+            for key in keys:
+                copied[key] = keys[key].copy()
+    return result
+
+
+def map_children(graph: Graph, convert: Callable[[Graph], Graph]) -> list[Node]:
+    """Swap each child graph for `convert(child)`, in place. Returns the ops that hold blocks."""
+    nodes = tables(graph)[0]
+    owners = [node for node, data in nodes.items() if "blocks" in data]
+    holders: list[tuple[Data, str]] = [(nodes[owner], "blocks") for owner in owners]
+    if "functions" in graph.graph:
+        holders.append((graph.graph, "functions"))
+    for holder, key in holders:
+        holder[key] = {name: convert(child) for name, child in holder[key].items()}
+    return owners
+
+
+def copy_program(graph: Graph) -> Program:
+    """A copy that shares only attribute values and weights with the original."""
+    result = copy_block(graph)
+    map_children(result, copy_program)
+    return result
+
+
+def describe(data: Data, node: Any = None) -> str:
+    """A node as messages name it: `Add 'layer1/add'`, `Add #7` or `'x'`."""
+    name = data.get("name")
+    label = repr(name) if name else f"#{node}"
+    return f"{data.get('op')} {label}" if data.get("kind") == "op" else label
+
+
+def shape_text(shape: Shape | None) -> str:
+    """A shape as people write it.
+
+    >>> shape_text(("N", 3, None)), shape_text(()), shape_text(None)
+    ('N×3×?', 'scalar', '')
+    """
+    if shape is None:
+        return ""
+    return "×".join("?" if dim is None else str(dim) for dim in shape) or "scalar"

@@ -1,0 +1,124 @@
+"""The reversible record of every change to one program.
+
+Each entry is a tuple that starts with its kind and the graph it happened in:
+
+    (ADD, graph, node)                          with the edges that the node came with
+    (REMOVE, graph, node, data, pred, succ)     with the edges that it had
+    (LINK, graph, source, target, key)
+    (UNLINK, graph, source, target, key, data)
+    (SET, graph, node, old data)
+    (INFO, graph, old graph attributes)
+
+An entry is written before its change is made, and undoing tolerates a change half made, so an
+interrupt at any moment can be rolled back.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+from graphlab.ir.adjacency import Adjacency, Data, Node, Port, tables
+from graphlab.ir.graph import Graph, all_graphs
+
+ADD, REMOVE, LINK, UNLINK, SET, INFO = range(6)
+Entry = tuple[Any, ...]
+
+
+class StepRecord(NamedTuple):
+    """One rewrite: the entries from `start` up to `end`."""
+
+    name: str
+    pass_name: str
+    start: int
+    end: int
+    graph: Graph
+    rule: Any  # the Rule that made it, if one did
+
+
+class Journal:
+    """What the editors of one program share: the record, and the ids and names in use."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.entries: list[Entry] = []
+        self.steps: list[tuple[Any, ...]] = []  # plain tuples in StepRecord's layout, for speed
+        self.notes: dict[str, None] = {}
+        self.converged = True
+        self.pass_name = ""
+        self.open_steps = 0
+        self.on_rollback: list[tuple[int, Callable[[], Any]]] = []  # mends the editors' indexes
+        self.next_id: int = graph.graph.get("next_id") or 1 + max(
+            (node for block in all_graphs(graph) for node in block if type(node) is int), default=0
+        )
+        self._names: set[str] | None = None
+        self._suffixes: dict[str, int] = {}
+
+    def fresh_name(self, hint: str) -> str:
+        """A name that nothing in the program has or had."""
+        if self._names is None:
+            present = (
+                data for graph in all_graphs(self.graph) for data in tables(graph)[0].values()
+            )
+            gone = (entry[3] for entry in self.entries if entry[0] in (REMOVE, SET))
+            self._names = {data.get("name", "") for group in (present, gone) for data in group}
+        name = hint
+        while name in self._names:
+            self._suffixes[hint] = suffix = self._suffixes.get(hint, 0) + 1
+            name = f"{hint}_{suffix}"
+        self._names.add(name)
+        return name
+
+    def rollback(self, mark: int) -> None:
+        """Undo and forget everything since the record had `mark` entries."""
+        undo(self.entries[mark:])
+        del self.entries[mark:]
+        while self.on_rollback and self.on_rollback[-1][0] > mark:
+            self.on_rollback.pop()[1]()
+
+
+def set_edge(
+    pred: Adjacency, succ: Adjacency, source: Node, target: Node, key: Port, data: Data | None
+) -> None:
+    """Add an edge, or remove it if `data` is None. Key dicts are replaced: entries share them."""
+    keys = {k: v for k, v in succ[source].get(target, {}).items() if k != key}
+    if data is not None:
+        keys[key] = data
+    if keys:
+        succ[source][target] = pred[target][source] = keys
+    else:
+        succ[source].pop(target, None)
+        pred[target].pop(source, None)
+
+
+def undo(entries: Iterable[Entry], stand_in: Callable[[Graph], Graph] | None = None) -> None:
+    """Take changes back, last first: in their own graphs, or in the copies that `stand_in` gives."""
+    for kind, graph, *rest in reversed(list(entries)):
+        graph = stand_in(graph) if stand_in else graph
+        nodes, pred, succ = tables(graph)
+        if kind == ADD:
+            nodes.pop(rest[0], None)
+            for own, other in ((pred, succ), (succ, pred)):
+                for neighbour in own.pop(rest[0], ()):
+                    other[neighbour].pop(rest[0], None)
+        elif kind == REMOVE:
+            node, data, *rows = rest
+            nodes[node] = _own(data)
+            for own, other, row in ((pred, succ, rows[0]), (succ, pred, rows[1])):
+                own[node] = {}
+                for neighbour, keys in row.items():
+                    copied = {key: dict(edge) for key, edge in keys.items()}
+                    own[node][neighbour] = other[neighbour][node] = copied
+        elif kind == LINK:
+            set_edge(pred, succ, rest[0], rest[1], rest[2], None)
+        elif kind == UNLINK:
+            set_edge(pred, succ, rest[0], rest[1], rest[2], dict(rest[3]))
+        elif kind == SET:
+            nodes[rest[0]] = _own(rest[1])
+        else:
+            graph.graph.clear()
+            graph.graph.update(rest[0])
+
+
+def _own(data: Data) -> Data:
+    return {**data, "attrs": dict(data["attrs"])} if "attrs" in data else dict(data)

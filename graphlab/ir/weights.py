@@ -1,0 +1,107 @@
+"""Weights that are read when first needed and never changed."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import ml_dtypes  # noqa: F401 - teaches NumPy names such as "bfloat16"
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from graphlab.errors import Decline
+
+
+def dtype_name(dtype: np.dtype[Any]) -> str:
+    """The name that var nodes use for a NumPy element type."""
+    return "string" if dtype.kind in "OSUT" else dtype.name
+
+
+def numpy_dtype(name: str) -> np.dtype[Any]:
+    """The inverse of `dtype_name`."""
+    return np.dtype(object if name == "string" else name)
+
+
+def frozen(array: Any) -> np.ndarray:
+    """A read-only view, since versions of a program share their weights."""
+    view = np.asarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
+class Weight(NDArrayOperatorsMixin):
+    """A tensor that is still in its file. It acts as a read-only array.
+
+    A format subclasses it with `read`, and its writer may copy the stored bytes unread.
+    """
+
+    __slots__ = ("dtype_name", "shape")
+
+    def __init__(self, dtype: str, shape: tuple[int, ...]) -> None:
+        self.dtype_name = dtype
+        self.shape = shape
+
+    def read(self) -> np.ndarray:
+        """The elements. They are not kept, so a big model never has to fit in memory."""
+        raise NotImplementedError
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return numpy_dtype(self.dtype_name)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return int(np.prod(self.shape, dtype=object))
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        array = frozen(self.read())
+        return np.array(array, dtype) if copy else np.asarray(array, dtype)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        if any(isinstance(target, Weight) for target in options.get("out", ())):
+            raise ValueError("weights are read-only: assign a new array instead")
+        arrays = [np.asarray(x) if isinstance(x, Weight) else x for x in inputs]
+        return getattr(ufunc, method)(*arrays, **options)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(np.ndarray, name) or name in ("shape", "dtype"):
+            raise AttributeError(name)
+        return getattr(np.asarray(self), name)
+
+    def __getitem__(self, index: Any) -> Any:
+        return np.asarray(self)[index]
+
+    def __len__(self) -> int:
+        return self.shape[0] if self.shape else len(np.asarray(self))
+
+    def __deepcopy__(self, memo: Any) -> Weight:
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return frozen, (self.read(),)
+
+    def __repr__(self) -> str:
+        return f"<weight {self.dtype_name}{list(self.shape)}>"
+
+
+class MissingWeight(Weight):
+    """A weight whose file is absent. A rewrite that needs it is skipped, with this reason."""
+
+    __slots__ = ("why",)
+
+    def __init__(self, dtype: str, shape: tuple[int, ...], why: str) -> None:
+        super().__init__(dtype, shape)
+        self.why = why
+
+    def read(self) -> np.ndarray:
+        raise Decline(self.why, "no_weights")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return MissingWeight, (self.dtype_name, self.shape, self.why)

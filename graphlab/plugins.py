@@ -1,0 +1,46 @@
+"""Finds dialects and passes by name: the built-in ones, then those that entry points add."""
+
+from __future__ import annotations
+
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any
+
+from graphlab.errors import GraphlabError, did_you_mean
+
+BUILT_IN = {
+    "dialects": {
+        "onnx": "graphlab.dialects.onnx.dialect:DIALECT",
+        "paddle": "graphlab.dialects.paddle.legacy.dialect:DIALECT",
+        "pir": "graphlab.dialects.paddle.pir.dialect:DIALECT",
+    },
+    "passes": {
+        "optimize": "graphlab.passes.pipeline:optimize",
+        "dce": "graphlab.passes.dead_code:dce",
+        "cse": "graphlab.passes.common_subexpressions:cse",
+        "fold": "graphlab.passes.constant_folding:fold",
+        "simplify": "graphlab.passes.pipeline:simplify",
+        "fuse": "graphlab.passes.pipeline:fuse",
+        "layout": "graphlab.passes.transfers:layout",
+        "partition": "graphlab.passes.partitioning:partition",
+        "inline": "graphlab.passes.inlining:inline",
+        "fuse_resnet_unit": "graphlab.dialects.paddle.resnet_unit:fuse_resnet_unit",
+    },
+}
+
+
+def plugin_names(group: str) -> list[str]:
+    """Every name in a group, the built-in ones first."""
+    added = sorted(entry_points(group=f"graphlab.{group}").names - BUILT_IN[group].keys())
+    return [*BUILT_IN[group], *added]
+
+
+def load_plugin(group: str, name: str) -> Any:
+    """Import the object that `name` stands for."""
+    if name in BUILT_IN[group]:
+        return EntryPoint(name, BUILT_IN[group][name], group).load()
+    for entry in entry_points(group=f"graphlab.{group}", name=name):
+        try:
+            return entry.load()
+        except (ImportError, AttributeError) as error:
+            raise GraphlabError(f"the plug-in {name!r} cannot be loaded: {error}") from error
+    raise GraphlabError(f"{name!r} is none of the {group}{did_you_mean(name, plugin_names(group))}")
