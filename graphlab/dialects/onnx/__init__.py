@@ -1,0 +1,1 @@
+"""ONNX: its files, its op table, its runtime and its rules."""

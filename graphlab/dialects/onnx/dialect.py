@@ -1,0 +1,209 @@
+"""What the generic code needs to know about ONNX's ops."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from graphlab.dialects.onnx.attributes import is_reference
+from graphlab.dialects.onnx.dtypes import DTYPE_CODES
+from graphlab.dialects.onnx.read import from_proto, read_model
+from graphlab.dialects.onnx.schemas import (
+    first_versions,
+    opset,
+    opsets,
+    schema,
+    signature_of,
+    split_type,
+)
+from graphlab.dialects.onnx.store import write_model
+from graphlab.dialects.onnx.write import to_proto
+from graphlab.errors import Decline, GraphlabError, did_you_mean
+from graphlab.ir.adjacency import Node, Port
+from graphlab.ir.block import Block
+from graphlab.ir.dialect import Dialect
+from graphlab.ir.graph import Graph, Program, Type
+from graphlab.ir.signature import Signature
+from graphlab.ir.weights import Weight, frozen
+
+__all__ = ["DIALECT", "from_proto", "opset", "to_proto"]
+
+_COMMUTATIVE = {"Add", "Mul", "And", "Or", "Xor", "Equal", "Max", "Min", "Sum", "Mean"}
+_COMMUTATIVE |= {"BitwiseAnd", "BitwiseOr", "BitwiseXor"}
+_RANDOM = {"Bernoulli", "Multinomial", "RandomNormal", "RandomUniform"}
+_RANDOM |= {"RandomNormalLike", "RandomUniformLike"}
+_LITERAL_TYPES = {
+    **dict.fromkeys(("value_float", "value_floats"), np.float32),
+    **dict.fromkeys(("value_int", "value_ints"), np.int64),
+    **dict.fromkeys(("value_string", "value_strings"), object),
+}
+# The port of the kernel, for the ops whose window it defines.
+_KERNELS = {"Conv": 1, "ConvTranspose": 1, "ConvInteger": 1, "DeformConv": 1, "QLinearConv": 3}
+_WINDOWED = {*_KERNELS, "AveragePool", "MaxPool", "LpPool", "MaxUnpool"}
+_WINDOW_DEFAULTS = {"strides": [1], "dilations": [1], "pads": [0, 0], "output_padding": [0]}
+
+
+class OnnxDialect(Dialect):
+    """ONNX, at the opsets that each model imports."""
+
+    name = "onnx"
+    package = "graphlab.dialects.onnx"
+    suffix = ".onnx"
+    copy_op = "Identity"
+
+    def load(self, path: Path) -> Program:
+        return read_model(path)
+
+    def save(self, graph: Graph, path: Path) -> None:
+        write_model(graph, path)
+
+    def run(self, graph: Graph, inputs: Mapping[str, Any]) -> list[Any]:
+        outputs: list[Any] = self.part("runtime").run(graph, inputs)
+        return outputs
+
+    def canonical(self, op_type: str) -> str:
+        return op_type.removeprefix("ai.onnx::")
+
+    def table_key(self, block: Block) -> Hashable:
+        shadowed = block.root.info.get("functions", {}).keys() & first_versions().keys()
+        return frozenset(opsets(block).items()), frozenset(shadowed)
+
+    def signature(self, block: Block, op_type: str) -> Signature | None:
+        found = schema(block, op_type)
+        return found and signature_of(found)
+
+    def op_types(self, block: Block) -> Iterable[str]:
+        return [*self.op_versions(block), *block.root.info.get("functions", ())]
+
+    def op_versions(self, block: Block) -> Mapping[str, int]:
+        found = {op_type: schema(block, op_type) for op_type in sorted(first_versions())}
+        return {name: s.since_version for name, s in found.items() if s and not s.deprecated}
+
+    def why_unavailable(self, block: Block, op_type: str) -> str | None:
+        if op_type in block.root.info.get("functions", ()):
+            return None
+        domain = split_type(op_type)[0]
+        version, found = opset(block, domain), schema(block, op_type)
+        if found is not None:
+            return f"{op_type} is deprecated in opset {version}" if found.deprecated else None
+        if domain not in opsets(block):
+            hint = did_you_mean(domain, opsets(block))
+            return f"the model does not import the domain {domain!r} of {op_type}{hint}"
+        if op_type in first_versions():
+            return f"{op_type} needs opset {first_versions()[op_type]}, and the model has {version}"
+        if domain in ("", "ai.onnx.ml"):
+            return f"ONNX has no op {op_type!r}{did_you_mean(op_type, first_versions())}"
+        return None
+
+    def attribute(self, block: Block, node: Node, name: str) -> Any:
+        value = super().attribute(block, node, name)
+        if value is None:
+            return _computed_default(block, node, name)
+        if is_reference(value):
+            message = f"{name} of {block.describe(node)} is set by the caller of its function"
+            raise Decline(message, "attribute", node)
+        if type(value) is str and name in ("to", "dtype", "output_dtype"):
+            return DTYPE_CODES.get(value, value)
+        return value
+
+    def commutative_ports(self, op_type: str) -> tuple[Port, Port] | None:
+        return (0, 1) if op_type in _COMMUTATIVE else None
+
+    def commutes(self, block: Block, node: Node) -> bool:
+        # Before opset 7, `broadcast` stretched the second operand only.
+        return not block.nodes[node]["attrs"].get("broadcast")
+
+    def is_pure(self, block: Block, node: Node) -> bool:
+        op_type = block.nodes[node]["op"]
+        if op_type in block.root.info.get("functions", ()):
+            return _body_holds(block, op_type, "is_pure")
+        return block.signature(op_type).closed and not op_type.startswith("ai.onnx.preview.train")
+
+    def is_deterministic(self, block: Block, node: Node) -> bool:
+        data = block.nodes[node]
+        op_type = data["op"]
+        if op_type in _RANDOM or any(map(is_reference, data["attrs"].values())):
+            return False
+        if op_type in block.root.info.get("functions", ()):
+            return _body_holds(block, op_type, "is_deterministic")
+        return op_type != "Dropout" or not _may_train(block, node)
+
+    def literal(self, block: Block, node: Node) -> Any:
+        data = block.nodes[node]
+        if data["op"] != "Constant" or len(data["attrs"]) != 1:
+            return None
+        ((name, value),) = data["attrs"].items()
+        if isinstance(value, np.ndarray | Weight):
+            return value
+        if name not in _LITERAL_TYPES or is_reference(value):
+            return None
+        return frozen(np.array(value, _LITERAL_TYPES[name]))
+
+    def infer(self, block: Block, node: Node) -> Mapping[Port, Type]:
+        shapes = self.part("shapes")
+        return shapes.infer(block, node) if shapes else {}
+
+
+def _body_holds(block: Block, op_type: str, question: str) -> bool:
+    """Whether every op of a function is pure, or deterministic, whatever its caller sets."""
+    memo, key = block.root.memo, (question, op_type)
+    if key not in memo:
+        memo[key] = False  # the answer for a function that calls itself
+        body = block.functions()[op_type]
+        memo[key] = all(getattr(body, question)(op) for op in body.ops())
+    return bool(memo[key])
+
+
+def _may_train(block: Block, dropout: Node) -> bool:
+    if opset(block) < 7:
+        return not block.nodes[dropout]["attrs"].get("is_test")
+    training_mode = block.inputs(dropout).get(2)
+    if training_mode is None:
+        return False
+    try:
+        mode = block.constant(training_mode)
+    except GraphlabError:
+        return True
+    return mode is None or bool(mode.any())
+
+
+def _computed_default(block: Block, node: Node, name: str) -> Any:
+    """The defaults that the specification gives in words, as they depend on the operands."""
+    op_type = block.nodes[node]["op"]
+
+    def shape(port: int) -> tuple[Any, ...] | None:
+        var = block.inputs(node).get(port)
+        return None if var is None else block.type(var).shape
+
+    def unknown() -> Decline:
+        message = f"{name} of {block.describe(node)} depends on a shape that is not known"
+        return Decline(message, "unknown", node)
+
+    if (op_type, name) == ("Transpose", "perm"):
+        if (dims := shape(0)) is None:
+            raise unknown()
+        return list(reversed(range(len(dims))))
+    if op_type not in _WINDOWED or name not in block.signature(op_type).attrs:
+        return None
+    kernel = shape(_KERNELS[op_type]) if op_type in _KERNELS else None
+    if name == "kernel_shape":
+        if kernel is None or not all(type(size) is int for size in kernel[2:]):
+            raise unknown()
+        return list(kernel[2:])
+    if name not in _WINDOW_DEFAULTS:
+        return None
+    attrs = block.nodes[node]["attrs"]
+    is_padded_for_it = attrs.get("auto_pad", "NOTSET") not in ("NOTSET", "VALID", "")
+    if name == "pads" and (is_padded_for_it or "output_shape" in attrs):
+        return None
+    if "kernel_shape" in attrs:
+        return _WINDOW_DEFAULTS[name] * len(block.attribute(node, "kernel_shape"))
+    if (dims := kernel or shape(0)) is None:
+        raise unknown()
+    return _WINDOW_DEFAULTS[name] * (len(dims) - 2)
+
+
+DIALECT = OnnxDialect()

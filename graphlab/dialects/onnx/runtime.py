@@ -1,0 +1,49 @@
+"""Runs a program in onnxruntime, with its own optimisations off."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import onnxruntime as ort
+
+from graphlab.dialects.onnx.store import Draft
+from graphlab.errors import GraphlabError
+from graphlab.files import reporting
+from graphlab.ir.graph import Graph
+
+_IN_MEMORY = 256 << 20  # more weights than this go through a temporary data file
+
+
+def run(graph: Graph, inputs: Mapping[str, Any]) -> list[Any]:
+    """The program's outputs, in order. Raises GraphlabError if onnxruntime cannot run it."""
+    draft = Draft(graph)
+    if draft.absent:
+        raise GraphlabError(f"the program cannot run: {draft.absent[0].why}")
+    if draft.bulk <= _IN_MEMORY:
+        draft.embed_up_to(float("inf"))
+        return _run(draft.serialized(), inputs)
+    draft.embed_up_to(1024)
+    with TemporaryDirectory() as folder, reporting("write", folder):
+        with open(Path(folder, "weights"), "wb") as file:
+            draft.stream(file, "weights")
+        Path(folder, "model.onnx").write_bytes(draft.serialized())
+        return _run(str(Path(folder, "model.onnx")), inputs)
+
+
+def _run(model: bytes | str, inputs: Mapping[str, Any]) -> list[Any]:
+    options = ort.SessionOptions()
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.log_severity_level = 4
+    options.intra_op_num_threads = 1  # starting a pool costs more than most of these runs
+    feeds = {name: np.asarray(x) if isinstance(x, np.generic) else x for name, x in inputs.items()}
+    try:
+        session = ort.InferenceSession(
+            model, options, providers=["CPUExecutionProvider"], enable_fallback=False
+        )
+        return list(session.run(None, feeds))
+    except Exception as error:  # its errors share no narrower base class
+        raise GraphlabError(f"onnxruntime: {' '.join(str(error).split())}") from error

@@ -1,0 +1,113 @@
+"""Saves a model, and decides which of its tensors go into a data file beside it."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from google.protobuf.message import EncodeError
+from onnx import ModelProto, TensorProto
+
+from graphlab.dialects.onnx import read
+from graphlab.dialects.onnx.tensors import (
+    AbsentWeight,
+    ExternalWeight,
+    declare_tensor,
+    embed_tensor,
+    stream_tensor,
+)
+from graphlab.dialects.onnx.write import to_proto
+from graphlab.errors import GraphlabError
+from graphlab.files import replacing, write_file
+from graphlab.ir.graph import Graph
+from graphlab.ir.weights import MissingWeight
+
+_SMALL = 1024  # shape inference reads small tensors, and only those in the model itself
+_ALIGNED_FROM, _ALIGNMENT = 1 << 20, 1 << 16  # lets a runtime map big tensors into memory
+
+
+class Draft:
+    """A model whose larger tensors are declared, but not yet placed."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.bulky: list[tuple[TensorProto, Any]] = []
+        self.absent: list[AbsentWeight] = []
+        self.has_external = bool(graph.graph.get("meta", {}).get("external_data"))
+        self.model: ModelProto = to_proto(graph, self._put)
+        self.bulk = sum(value.nbytes for _, value in self.bulky)
+
+    def _put(self, tensor: TensorProto, value: Any) -> None:
+        declare_tensor(tensor, value)
+        if isinstance(value, AbsentWeight):
+            self.absent.append(value)
+            _point_at(tensor, value.place)
+        elif isinstance(value, MissingWeight):
+            raise GraphlabError(f"the weight {tensor.name!r} has no values: {value.why}")
+        elif isinstance(value, ExternalWeight):
+            self.has_external = True
+            self.bulky.append((tensor, value))
+        elif value.nbytes < _SMALL or tensor.data_type == TensorProto.STRING:
+            embed_tensor(tensor, value)
+        else:
+            self.bulky.append((tensor, value))
+
+    def fits_one_file(self) -> bool:
+        """Whether the model stays under protobuf's limit with all its tensors inside."""
+        framing = 64 * len(self.bulky)
+        return not self.bulky or self.model.ByteSize() + self.bulk + framing <= read.MAX_FILE
+
+    def embed_up_to(self, size: float) -> None:
+        """Put the tensors smaller than `size` bytes into the model itself."""
+        for tensor, value in self.bulky:
+            if value.nbytes < size:
+                embed_tensor(tensor, value)
+        self.bulky = [(tensor, value) for tensor, value in self.bulky if value.nbytes >= size]
+
+    def stream(self, file: BinaryIO, location: str) -> None:
+        """Put the remaining tensors into a data file, one at a time."""
+        for tensor, value in self.bulky:
+            if value.nbytes >= _ALIGNED_FROM:
+                file.write(bytes(-file.tell() % _ALIGNMENT))
+            offset = file.tell()
+            stream_tensor(file, value)
+            place = {"location": location, "offset": offset, "length": file.tell() - offset}
+            _point_at(tensor, place)
+
+    def serialized(self) -> bytes:
+        try:
+            data = self.model.SerializeToString()
+            if len(data) <= read.MAX_FILE:
+                return data
+        except EncodeError:
+            pass
+        raise GraphlabError("the model is over ONNX's limit of 2 GB even without its weights")
+
+
+def _point_at(tensor: TensorProto, place: dict[str, Any]) -> None:
+    tensor.data_location = TensorProto.EXTERNAL
+    for key, value in place.items():
+        tensor.external_data.add(key=key, value=str(value))
+
+
+def write_model(graph: Graph, path: Path) -> None:
+    """Write `path`, and `path.data` if the model came with a data file or needs one."""
+    if path.suffix.lower() != ".onnx":
+        raise GraphlabError(f"cannot save {path}: an ONNX program is saved as .onnx or .gl")
+    draft = Draft(graph)
+    data_path = path.with_name(f"{path.name}.data")
+    if not draft.has_external and draft.fits_one_file():
+        draft.embed_up_to(float("inf"))
+    for location in sorted({weight.place["location"] for weight in draft.absent}):
+        other = path.parent / location
+        if os.path.lexists(other) or (draft.bulky and other == data_path):
+            raise GraphlabError(
+                f"cannot save {path}: the model was opened without its data file {location!r}, "
+                "and would take another file of that name for it"
+            )
+    if not draft.bulky:
+        write_file(path, draft.serialized())
+        return
+    with replacing(path, data_path) as (model_file, data_file):
+        draft.stream(data_file, data_path.name)
+        model_file.write(draft.serialized())

@@ -1,0 +1,208 @@
+"""Tensors: inside the model's file, in a data file beside it, or sparse."""
+
+from __future__ import annotations
+
+from math import prod
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from onnx import SparseTensorProto, TensorProto, numpy_helper
+
+from graphlab.dialects.onnx.dtypes import DTYPE_NAMES, dtype_code
+from graphlab.dialects.onnx.extras import extras_of
+from graphlab.errors import GraphlabError
+from graphlab.files import Source, is_inside, refuse_placeholder
+from graphlab.ir.adjacency import Data
+from graphlab.ir.weights import MissingWeight, Weight, dtype_name, frozen, numpy_dtype
+
+_PACKED_BITS = {
+    **dict.fromkeys(("int2", "uint2"), 2),
+    **dict.fromkeys(("int4", "uint4", "float4_e2m1fn"), 4),
+    **dict.fromkeys(("float6_e2m3fn", "float6_e3m2fn"), 6),
+}
+# The types whose stored bytes are NumPy's own.
+_PLAIN = {
+    code: np.dtype(name)
+    for code, name in DTYPE_NAMES.items()
+    if name != "string" and name not in _PACKED_BITS
+}
+_PLAIN_CODES = {dtype: code for code, dtype in _PLAIN.items()}
+_CONTENT = set(TensorProto.DESCRIPTOR.fields_by_name) - {"doc_string", "metadata_props"}
+
+
+def stored_size(dtype: str, shape: tuple[int, ...]) -> int:
+    """How many bytes a tensor takes in a file."""
+    bits = _PACKED_BITS.get(dtype) or 8 * numpy_dtype(dtype).itemsize
+    return (prod(shape) * bits + 7) // 8
+
+
+class ExternalWeight(Weight):
+    """A tensor in a data file."""
+
+    __slots__ = ("offset", "source")
+
+    def __init__(self, dtype: str, shape: tuple[int, ...], source: Source, offset: int) -> None:
+        super().__init__(dtype, shape)
+        self.source = source
+        self.offset = offset
+
+    def read(self) -> np.ndarray:
+        raw = self.source.read(self.offset, stored_size(self.dtype_name, self.shape))
+        code = dtype_code(self.dtype_name)
+        if code in _PLAIN:
+            return np.ndarray(self.shape, _PLAIN[code], raw)
+        return numpy_helper.to_array(TensorProto(dims=self.shape, data_type=code, raw_data=raw))
+
+
+class AbsentWeight(MissingWeight):
+    """A tensor whose data file is missing. A saved model points at the same place."""
+
+    __slots__ = ("place",)
+
+    def __init__(self, dtype: str, shape: tuple[int, ...], place: dict[str, str]) -> None:
+        super().__init__(dtype, shape, f"the data file {place['location']!r} is missing")
+        self.place = place
+
+
+class SparseWeight(Weight):
+    """A sparse tensor. It reads as a dense one, and is saved as it came."""
+
+    __slots__ = ("indices", "values")
+
+    def __init__(self, shape: tuple[int, ...], values: Any, indices: Any) -> None:
+        super().__init__(dtype_name(values.dtype), shape)
+        self.values = values
+        self.indices = indices
+
+    def read(self) -> np.ndarray:
+        indices = np.asarray(self.indices)
+        try:
+            dense = np.full(self.shape, "" if self.dtype_name == "string" else 0, self.dtype)
+            if indices.ndim == 1:
+                dense.reshape(-1)[indices] = np.asarray(self.values)
+            else:
+                dense[tuple(indices.T)] = np.asarray(self.values)
+        except (IndexError, ValueError, MemoryError) as error:
+            raise GraphlabError(f"a sparse tensor cannot be made dense: {error}") from error
+        return dense
+
+
+class TensorReader:
+    """Reads the tensors of one model. `folder` is where its data files lie."""
+
+    def __init__(self, folder: Path | None = None) -> None:
+        self.folder = folder
+        self.sources: dict[str, Source | None] = {}
+
+    def read(self, tensor: TensorProto) -> Any:
+        """A read-only array, or a `Weight` if the elements are in another file."""
+        code, shape = tensor.data_type, tuple(tensor.dims[:])
+        if code not in DTYPE_NAMES:
+            raise GraphlabError(f"the tensor {tensor.name!r} has the unknown element type {code}")
+        if shape and min(shape) < 0:
+            raise GraphlabError(f"the tensor {tensor.name!r} has a negative size: {list(shape)}")
+        if tensor.data_location == TensorProto.EXTERNAL:
+            return self._external(tensor, DTYPE_NAMES[code], shape)
+        raw, plain = tensor.raw_data, _PLAIN.get(code)
+        try:
+            if plain is not None and len(raw) == prod(shape) * plain.itemsize and raw:
+                return np.ndarray(shape, plain, raw)
+            if code == TensorProto.STRING:
+                texts = [text_of(item) for item in tensor.string_data]
+                return frozen(np.array(texts, object).reshape(shape))
+            held = len(raw) or 8 * tensor.ByteSize()
+            if stored_size(DTYPE_NAMES[code], shape) > held:
+                raise ValueError
+            return frozen(numpy_helper.to_array(tensor))
+        except (ValueError, TypeError, OverflowError) as error:
+            raise GraphlabError(
+                f"the tensor {tensor.name!r} is declared as {DTYPE_NAMES[code]}{list(shape)}, "
+                "which is not what the file holds"
+            ) from error
+
+    def read_sparse(self, sparse: SparseTensorProto) -> SparseWeight:
+        return SparseWeight(tuple(sparse.dims), self.read(sparse.values), self.read(sparse.indices))
+
+    def _external(self, tensor: TensorProto, dtype: str, shape: tuple[int, ...]) -> Weight:
+        place = {entry.key: entry.value for entry in tensor.external_data}
+        location, size = place.get("location"), stored_size(dtype, shape)
+        numbers = place.get("offset") or "0", place.get("length") or str(size)
+        sound = all(type(n) is str and n.isdecimal() and len(n) < 40 for n in numbers)
+        if not (sound and type(location) is str and location) or dtype == "string":
+            raise GraphlabError(f"the tensor {tensor.name!r} has faulty external data: {place}")
+        offset, length = map(int, numbers)
+        if length not in (0, size):
+            raise GraphlabError(
+                f"the tensor {tensor.name!r} is declared as {dtype}{list(shape)}, "
+                f"which takes {size} bytes, not {length}"
+            )
+        if location not in self.sources:
+            self.sources[location] = self._open(location)
+        source = self.sources[location]
+        if source is None:
+            return AbsentWeight(dtype, shape, place)
+        if offset + size > source.size:
+            raise GraphlabError(
+                f"the tensor {tensor.name!r} ends at byte {offset + size}, "
+                f"but {location!r} has only {source.size}"
+            )
+        return ExternalWeight(dtype, shape, source, offset)
+
+    def _open(self, location: str) -> Source | None:
+        relative = Path(location)
+        escapes = "\0" in location or relative.is_absolute() or ".." in relative.parts
+        if escapes or (self.folder and not is_inside(self.folder / relative, self.folder)):
+            raise GraphlabError(f"the data file {location!r} lies outside the model's folder")
+        if self.folder is None or not (self.folder / relative).exists():
+            return None
+        source = Source(self.folder / relative)
+        refuse_placeholder(location, source.read(0, min(source.size, 64)))
+        return source
+
+
+def tensor_extras(tensor: TensorProto) -> Data:
+    """A tensor's doc string and metadata."""
+    return extras_of(tensor, _CONTENT) if tensor.doc_string or tensor.metadata_props else {}
+
+
+def text_of(raw: bytes) -> str | bytes:
+    """ONNX strings should be UTF-8. Those that are not, such as a compiled engine, stay bytes."""
+    try:
+        return raw.decode()
+    except UnicodeDecodeError:
+        return raw
+
+
+def bytes_of(text: str | bytes) -> bytes:
+    """The inverse of `text_of`."""
+    return text if isinstance(text, bytes) else text.encode()
+
+
+def declare_tensor(tensor: TensorProto, value: Any) -> None:
+    """State a tensor's element type and shape."""
+    tensor.data_type = _PLAIN_CODES.get(value.dtype) or dtype_code(dtype_name(value.dtype))
+    tensor.dims.extend(value.shape)
+
+
+def embed_tensor(tensor: TensorProto, value: Any) -> None:
+    """Put the elements of a declared tensor into the message itself."""
+    if tensor.data_type == TensorProto.STRING:
+        tensor.string_data.extend(map(bytes_of, np.asarray(value).flat))
+    else:
+        tensor.raw_data = _raw_bytes(value)
+
+
+def stream_tensor(file: BinaryIO, value: Any) -> None:
+    """Append a tensor's elements to a data file."""
+    if isinstance(value, ExternalWeight):
+        value.source.copy_to(file, value.offset, stored_size(value.dtype_name, value.shape))
+    else:
+        file.write(_raw_bytes(value))
+
+
+def _raw_bytes(value: Any) -> bytes:
+    array = np.asarray(value)
+    if array.dtype in _PLAIN_CODES:
+        return array.tobytes()
+    return bytes(numpy_helper.from_array(array.astype(array.dtype.newbyteorder("="))).raw_data)

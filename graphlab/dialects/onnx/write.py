@@ -1,0 +1,371 @@
+"""Turns a program graph into an ONNX model."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from typing import Any
+
+from google.protobuf.message import DecodeError
+from onnx import (
+    AttributeProto,
+    FunctionProto,
+    GraphProto,
+    ModelProto,
+    NodeProto,
+    TensorProto,
+    TypeProto,
+    ValueInfoProto,
+    helper,
+)
+
+from graphlab.dialects.onnx.attributes import PutTensor, write_attribute, write_sparse
+from graphlab.dialects.onnx.dtypes import type_of, type_proto
+from graphlab.dialects.onnx.extras import restore_extras
+from graphlab.dialects.onnx.read import MAX_DEPTH
+from graphlab.dialects.onnx.schemas import attribute_kinds, join_type, opsets, schema, split_type
+from graphlab.dialects.onnx.tensors import declare_tensor, embed_tensor
+from graphlab.errors import GraphlabError
+from graphlab.ir.adjacency import Data, Neighbours, Node, collector_paused
+from graphlab.ir.block import Block
+from graphlab.ir.graph import OUTER, Graph, Type
+
+_NO_META: Data = {}
+_LISTED_BLOCK = re.compile(r"(.*)\[\d+\]", re.DOTALL)
+
+
+def embed(tensor: TensorProto, value: Any) -> None:
+    """Fill a tensor with an array or a weight."""
+    declare_tensor(tensor, value)
+    embed_tensor(tensor, value)
+
+
+def to_proto(graph: Graph, put: PutTensor = embed) -> ModelProto:
+    """The program as a `ModelProto`. `put` fills each tensor; by default, with its elements."""
+    root, model = Block(graph), ModelProto()
+    if root.dialect.name != "onnx":
+        raise GraphlabError(f"a {root.dialect.name} program cannot be written as ONNX")
+    with collector_paused(), _naming_faults():
+        stated = root.info.get("meta", _NO_META).get("model", {"producer_name": "graphlab"})
+        restore_extras(model, stated)
+        model.ir_version = _ir_version(root, model.ir_version)
+        writer = _BlockWriter(root, put, model.ir_version)
+        writer.graph(model.graph, "main")
+        imports = dict(opsets(root))
+        for op_type, body in root.functions().items():
+            function = model.functions.add()
+            _BlockWriter(body, put, model.ir_version).function(function, op_type)
+            for entry in function.opset_import:
+                if entry.domain not in opsets(body) or "opsets" in body.info:
+                    writer.domains.setdefault(entry.domain, entry.version)
+            writer.domains.setdefault(function.domain, 1)
+        if model.ir_version >= 3:
+            _import(model, imports, writer.domains)
+    return model
+
+
+def node_proto(block: Block, node: Node) -> NodeProto:
+    """One op with its attributes and blocks. Its values keep the names that they have."""
+    proto = NodeProto()
+    with _naming_faults():
+        _BlockWriter(block, embed, 4, whole=False).node(proto, node)
+    return proto
+
+
+@contextmanager
+def _naming_faults() -> Iterator[None]:
+    # Graphs can be edited by hand and typed as text, so protobuf may be handed anything.
+    try:
+        yield
+    except (TypeError, ValueError, AttributeError, LookupError, DecodeError) as error:
+        raise GraphlabError(f"the program holds something that ONNX cannot: {error}") from error
+
+
+def _ir_version(root: Block, stated: int) -> int:
+    if not stated:
+        imports = [helper.make_opsetid(*entry) for entry in opsets(root).items()]
+        stated = max(4, helper.find_min_ir_version_for(imports, ignore_unknown=True))
+    return max(stated, 8) if root.info.get("functions") else stated
+
+
+def _import(proto: ModelProto | FunctionProto, stated: Any, used: dict[str, int]) -> None:
+    for domain, version in {**stated, **used, **stated}.items():
+        entry = proto.opset_import.add(domain=domain)
+        entry.version = version
+
+
+class _BlockWriter:
+    """Writes one graph or function body."""
+
+    def __init__(
+        self,
+        block: Block,
+        put: PutTensor,
+        ir_version: int,
+        parent: _BlockWriter | None = None,
+        whole: bool = True,
+    ) -> None:
+        self.block, self.put, self.ir_version, self.parent = block, put, ir_version, parent
+        self.nodes = block.nodes
+        self.meta: Data = block.info.get("meta", _NO_META)
+        self.whole = whole
+        self.outside: list[_BlockWriter] = [parent, *parent.outside] if parent else []
+        if len(self.outside) > MAX_DEPTH:
+            raise GraphlabError(f"ONNX files cannot hold graphs nested more than {MAX_DEPTH} deep")
+        self.domains: dict[str, int] = parent.domains if parent else {}
+        self.renamed: dict[Node, str] = {}
+        self.op_types: dict[str, tuple[str, str, str, dict[str, int]]] = {}
+        self.written: set[Node] = set()  # the ops so far
+        self.writing: Node | None = None
+        self.node_names: set[str] = set()
+        self.numbers = count(1)
+        self._by_name: dict[str, Node] | None = None
+
+    def name(self, var: Node) -> str:
+        return self.renamed.get(var) or self.nodes[var]["name"]
+
+    def by_name(self) -> dict[str, Node]:
+        if self._by_name is None:
+            values: Any = (var for var, data in self.nodes.items() if data["kind"] == "var")
+            if not self.whole:
+                values = [var for op in self.written for var in self.block.pred[op]]
+            self._by_name = {self.name(var): var for var in values}
+        return self._by_name
+
+    def _fresh(self, name: str) -> str:
+        while True:
+            fresh = f"{name}_{next(self.numbers)}"
+            if not any(fresh in writer.by_name() for writer in (self, *self.outside)):
+                self.by_name()[fresh] = -1
+                return fresh
+
+    def _choose_names(self, reads: dict[Any, Node]) -> None:
+        """Stand-ins take the name outside. A value of this block must not hide one of those."""
+        assert self.parent is not None
+        own = []
+        for var, data in self.nodes.items():
+            if "outer" in data:
+                self.renamed[var] = self.parent.name(reads[OUTER, data["outer"]])
+            elif data["kind"] == "var":
+                own.append(var)
+        for var in own:
+            data = self.nodes[var]
+            came_so = data.get("meta", _NO_META).get("shadows", False)
+            if any(writer._has(data["name"], came_so) for writer in self.outside):
+                self.renamed[var] = fresh = self._fresh(data["name"])
+                self.by_name()[fresh] = var
+
+    def _has(self, name: str, only_so_far: bool) -> bool:
+        var = self.by_name().get(name)
+        if var is None:
+            return False
+        if not only_so_far or var not in self.nodes:
+            return True
+        producer = self.block.producer(var)
+        return producer is None or (producer in self.written and producer != self.writing)
+
+    def graph(self, proto: GraphProto, default_name: str) -> None:
+        proto.name = default_name
+        restore_extras(proto, self.meta)
+        info = self.block.info
+        inputs, outputs = list(info.get("inputs", ())), info.get("outputs", ())
+        # Before IR version 4 every initializer is an input too, which a nested graph cannot afford.
+        as_nodes = self.ir_version < 4 and self.parent is not None
+        constants = self._constants(proto, as_nodes)
+        if self.ir_version < 4 and not as_nodes:
+            rank = {name: n for n, name in enumerate(self.meta.get("input_order", ()))}
+            inputs += constants
+            inputs.sort(key=lambda var: rank.get(self.name(var), len(rank)))
+        for var in inputs:
+            self._declare(proto.input.add(), var, self._full_type(var))
+        self._nodes(proto)
+        for var in outputs:
+            output = proto.output.add()
+            self._declare(output, var, self._full_type(var))
+            if "outer" in self.nodes[var]:
+                output.name = self._copy(proto, var)
+        self._value_infos(proto, {*inputs, *outputs, *constants})
+
+    def function(self, proto: FunctionProto, op_type: str) -> None:
+        proto.domain, proto.name, overload = split_type(op_type)
+        if overload:
+            proto.overload = overload
+        restore_extras(proto, self.meta)
+        inputs = self.block.info.get("inputs", ())
+        proto.input.extend(map(self.name, inputs))
+        constants = self._constants(proto, as_nodes=True)
+        self._nodes(proto)
+        taken = set(inputs)
+        for var in self.block.info.get("outputs", ()):
+            proto.output.append(self._copy(proto, var) if var in taken else self.name(var))
+            taken.add(var)
+        if self.ir_version >= 10:
+            self._value_infos(proto, set(constants))
+        in_model = opsets(self.block.root)
+        used = {domain: in_model.get(domain, 1) for domain in self.domains}
+        _import(proto, opsets(self.block), used)
+
+    def _copy(self, proto: Any, var: Node) -> str:
+        fresh = self._fresh(self.name(var))
+        proto.node.add(op_type="Identity", input=[self.name(var)], output=[fresh])
+        self.domains.setdefault("", 1)
+        return fresh
+
+    def _constants(self, proto: Any, as_nodes: bool) -> list[Node]:
+        constants = []
+        for var, data in self.nodes.items():
+            value = data.get("value")
+            if value is not None:
+                constants.append(var)
+            elif (value := data.get("initial")) is None:
+                continue
+            name, meta = self.name(var), data.get("meta", _NO_META)
+            if as_nodes and "value" in data:
+                node = proto.node.add(op_type="Constant", output=[name])
+                self.put(node.attribute.add(name="value", type=AttributeProto.TENSOR).t, value)
+                self.domains.setdefault("", 1)
+            elif "sparse" in meta:
+                sparse = proto.sparse_initializer.add()
+                write_sparse(sparse, value, self.put)
+                sparse.values.name = name
+            else:
+                tensor = proto.initializer.add(name=name)
+                self.put(tensor, value)
+                if "tensor" in meta:
+                    restore_extras(tensor, meta["tensor"])
+        return constants
+
+    def _full_type(self, var: Node) -> Type:
+        data = self.nodes[var]
+        stated = Type(data.get("dtype"), data.get("shape"))
+        if "declared" in data.get("meta", _NO_META) or (self.parent and "outer" not in data):
+            return stated
+        return self.block.type(var)
+
+    def _declare(self, info: ValueInfoProto, var: Node, known: tuple[Any, Any]) -> None:
+        info.name = self.name(var)
+        meta = self.nodes[var].get("meta")
+        if meta:
+            restore_extras(info, meta)
+            if "declared" in meta:
+                declared = TypeProto.FromString(meta["declared"])
+                if type_of(declared) == known:
+                    if meta["declared"]:
+                        info.type.CopyFrom(declared)
+                    return
+        dtype, shape = known
+        if dtype is not None:
+            info.type.CopyFrom(type_proto(dtype, shape if shape is None else tuple(shape)))
+
+    def _value_infos(self, proto: Any, declared: set[Node]) -> None:
+        add, pred = proto.value_info.add, self.block.pred
+        for var, data in self.nodes.items():
+            if data["kind"] != "var" or "outer" in data:
+                continue
+            dtype, meta = data.get("dtype"), data.get("meta", _NO_META)
+            if var in declared:
+                wanted = "listed" in meta
+            else:
+                is_alive = pred[var] or self.block.succ[var] or "initial" in data
+                wanted = is_alive and (dtype is not None or meta.keys() - {"shadows"})
+            if wanted:
+                self._declare(add(), var, (dtype, data.get("shape")))
+        for stored in self.meta.get("other_infos", ()):
+            info = ValueInfoProto.FromString(stored)
+            var = self.by_name().get(info.name)
+            if var is None or "outer" in self.nodes.get(var, ()):
+                add().CopyFrom(info)
+
+    def _nodes(self, proto: Any) -> None:
+        add = proto.node.add
+        for op in self.block.ops():
+            self.node(add(), op)
+
+    def node(self, proto: NodeProto, op: Node) -> None:
+        data = self.nodes[op]
+        meta = data.get("meta", _NO_META)
+        self.written.add(op)
+        self.writing = op
+        domain, op_name, overload, kinds = self.op_types.get(data["op"]) or self._new(data["op"])
+        reads, writes = self._names(self.block.pred[op]), self._names(self.block.succ[op])
+        if meta:
+            restore_extras(proto, meta)
+            for names, length in zip((reads, writes), meta.get("arity", ())):
+                names += [""] * min(length - len(names), 1 << 16)
+            if "spelled" in meta and join_type(*meta["spelled"]) == data["op"]:
+                domain, op_name, overload = meta["spelled"]
+        proto.input.extend(reads)
+        proto.output.extend(writes)
+        proto.op_type = op_name
+        if domain:
+            proto.domain = domain
+        if overload:
+            proto.overload = overload
+        if name := data.get("name"):
+            while name in self.node_names:  # onnxruntime refuses two nodes of one name
+                name = f"{data['name']}_{next(self.numbers)}"
+            self.node_names.add(name)
+            proto.name = name
+        if data["attrs"]:
+            self._attributes(proto, op, kinds, meta.get("attributes", _NO_META))
+        if "blocks" in data:
+            self._blocks(proto, op, meta)
+
+    def _new(self, op_type: str) -> tuple[str, str, str, dict[str, int]]:
+        kinds = attribute_kinds(schema(self.block, op_type))
+        found = self.op_types[op_type] = (*split_type(op_type), kinds)
+        self.domains.setdefault(found[0], 1)
+        return found
+
+    def _names(self, row: Neighbours) -> list[str]:
+        names: list[str] = []
+        nodes, renamed = self.nodes, self.renamed
+        for var, ports in row.items():
+            for port in ports:
+                if type(port) is int:
+                    name = renamed[var] if var in renamed else nodes[var]["name"]
+                    if port == len(names):
+                        names.append(name)
+                    else:
+                        names += [""] * (port + 1 - len(names))
+                        names[port] = name
+        return names
+
+    def _attributes(self, proto: NodeProto, op: Node, kinds: dict[str, int], extras: Data) -> None:
+        for name, value in self.nodes[op]["attrs"].items():
+            attribute, rest = proto.attribute.add(name=name), extras.get(name, _NO_META)
+            kind = kinds.get(name)
+            if "kind" in rest and type(value) is list and not value:
+                kind = rest["kind"]
+            try:
+                write_attribute(attribute, value, kind, self.put)
+            except (TypeError, ValueError, AttributeError, OverflowError) as error:
+                place = f"the attribute {name!r} of {self.block.describe(op)}"
+                raise GraphlabError(f"{place} cannot be written: {error}") from error
+            if rest:
+                restore_extras(attribute, rest)
+                if "tensor" in rest and attribute.HasField("t"):
+                    restore_extras(attribute.t, rest["tensor"])
+
+    def _blocks(self, proto: NodeProto, op: Node, meta: Data) -> None:
+        reads = self.block.inputs(op)
+        lists: dict[str, AttributeProto] = {}
+        for key, child in self.block.children(op).items():
+            if listed := _LISTED_BLOCK.fullmatch(key):
+                if listed[1] not in lists:
+                    kind = AttributeProto.GRAPHS
+                    lists[listed[1]] = proto.attribute.add(name=listed[1], type=kind)
+                attribute = lists[listed[1]]
+                graph = attribute.graphs.add()
+            else:
+                attribute = proto.attribute.add(name=key, type=AttributeProto.GRAPH)
+                graph = attribute.g
+            restore_extras(attribute, meta.get("attributes", _NO_META).get(attribute.name, {}))
+            writer = _BlockWriter(child, self.put, self.ir_version, self)
+            writer._choose_names(reads)
+            writer.graph(graph, key)
+        rank = {name: n for n, name in enumerate(meta.get("attribute_order", ()))}
+        if rank:
+            proto.attribute.sort(key=lambda attribute: rank.get(attribute.name, len(rank)))
