@@ -24,6 +24,7 @@ _HOMES = {
     "any_of": "rewrite.pattern",
     "optional": "rewrite.pattern",
     "scalar": "rewrite.pattern",
+    "cut_pattern": "rewrite.pattern_graph",
     "find": "rewrite.api",
     "apply": "rewrite.api",
     "Trace": "rewrite.trace",

@@ -19,7 +19,7 @@ Nodes = dict[Node, Data]
 Neighbours = dict[Node, dict[Port, Data]]
 Adjacency = dict[Node, Neighbours]
 
-_STAMP = "graphlab"
+_STAMP, _SEAL = "graphlab.valid", "graphlab.seal"
 
 
 def tables(graph: nx.MultiDiGraph) -> tuple[Nodes, Adjacency, Adjacency]:
@@ -27,15 +27,37 @@ def tables(graph: nx.MultiDiGraph) -> tuple[Nodes, Adjacency, Adjacency]:
     return graph._node, graph._pred, graph._succ
 
 
-def stamp(graph: nx.MultiDiGraph) -> object:
-    """Mark the graph's present structure. Any NetworkX call that edits it removes the mark."""
-    graph.__networkx_cache__.clear()
-    return graph.__networkx_cache__.setdefault(_STAMP, object())
+# NetworkX empties a graph's cache in every call that edits it, so a mark kept there tells
+# whether the graph was edited by hand since.
+
+
+def stamp(graph: nx.MultiDiGraph) -> None:
+    """Mark the graph as valid, so that saving need not check it."""
+    graph.__networkx_cache__[_STAMP] = True
 
 
 def stamp_of(graph: nx.MultiDiGraph) -> object | None:
-    """The mark that `stamp` left, or None after an edit by hand."""
+    """None unless the graph is marked as valid."""
     return graph.__networkx_cache__.get(_STAMP)
+
+
+def seal(graph: nx.MultiDiGraph) -> object:
+    """Put a new mark on the graph's present structure. What NetworkX had cached is dropped."""
+    mark = object()
+    graph.__networkx_cache__ = {_STAMP: stamp_of(graph), _SEAL: mark}
+    return mark
+
+
+def seal_of(graph: nx.MultiDiGraph) -> object | None:
+    """The mark that `seal` left, or None after an edit by hand."""
+    return graph.__networkx_cache__.get(_SEAL)
+
+
+def overwrite(graph: nx.MultiDiGraph, source: nx.MultiDiGraph) -> None:
+    """Give a graph the contents of another, which must not be used afterwards."""
+    for own, other in zip((*tables(graph), graph.graph), (*tables(source), source.graph)):
+        own.clear()
+        own.update(other)
 
 
 @contextmanager

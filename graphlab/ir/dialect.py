@@ -30,6 +30,7 @@ class Dialect:
     suffix: str
     copy_op: str  # the op type that copies its one input
     by_slot = False  # ports are (slot, index), not positions
+    noise: frozenset[str] = frozenset()  # attributes that do not bear on what an op computes
     has_storage = False  # ops can overwrite or alias their operands
 
     def load(self, path: Path) -> Program:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import networkx as nx
 
 from graphlab.display import Drawable
-from graphlab.ir.adjacency import Data, Node, Port, tables
+from graphlab.ir.adjacency import Data, Node, Port, stamp, stamp_of, tables
 
 Graph = nx.MultiDiGraph
 Dim = int | str | None  # a size, a named unknown size, or an unknown size
@@ -70,6 +70,8 @@ def copy_block(graph: Graph) -> Program:
             row[target] = pred[target][source] = copied = {}
             for key in keys:
                 copied[key] = keys[key].copy()
+    if stamp_of(graph):
+        stamp(result)
     return result
 
 

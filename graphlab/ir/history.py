@@ -13,7 +13,7 @@ from typing import Any, Self
 from weakref import WeakKeyDictionary, ref
 
 from graphlab.errors import GraphlabError
-from graphlab.ir.adjacency import Data, Neighbours, Node, collector_paused, stamp, stamp_of, tables
+from graphlab.ir.adjacency import Data, Neighbours, Node, collector_paused, seal, seal_of, tables
 from graphlab.ir.block import Block
 from graphlab.ir.graph import Graph, Program, Type, copy_block, map_children
 from graphlab.ir.journal import ADD, INFO, LINK, REMOVE, SET, UNLINK, Entry, undo
@@ -48,7 +48,7 @@ class History:
         self.places: dict[Graph, tuple[Graph, Node | None]] = {}
         self.types: dict[Graph, dict[Node, Type]] = defaultdict(dict)
         self._note_places(editor)
-        self._seals = [(graph, stamp(graph), _contents(graph)) for graph in self.final]
+        self._seals = [(graph, seal(graph), _contents(graph)) for graph in self.final]
         _READING[self.root] = ref(self)
 
     def _note_places(self, editor: Recorder) -> None:
@@ -60,7 +60,7 @@ class History:
     def is_intact(self, thorough: bool = True) -> bool:
         """Whether the program is as the journal left it. The quick look sees only structure."""
         for graph, mark, contents in self._seals:
-            if stamp_of(graph) is not mark:
+            if seal_of(graph) is not mark:
                 return False
             if thorough:
                 now = _contents(graph)
@@ -159,7 +159,7 @@ class Index:
                     lost_out[node].append((target, keys, time))
                     lost_in[target].append((node, keys, time))
             elif kind == LINK:
-                self.links[entry[2:]].append(time)
+                self.links[entry[2:5]].append(time)
             elif kind == UNLINK:
                 lost_out[node].append((entry[3], {entry[4]: entry[5]}, time))
                 lost_in[entry[3]].append((node, {entry[4]: entry[5]}, time))

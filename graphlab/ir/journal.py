@@ -4,8 +4,8 @@ Each entry is a tuple that starts with its kind and the graph it happened in:
 
     (ADD, graph, node)                          with the edges that the node came with
     (REMOVE, graph, node, data, pred, succ)     with the edges that it had
-    (LINK, graph, source, target, key)
-    (UNLINK, graph, source, target, key, data)
+    (LINK, graph, source, target, key, op)      `op` is the end that is an op
+    (UNLINK, graph, source, target, key, data, op)
     (SET, graph, node, old data)
     (INFO, graph, old graph attributes)
 
@@ -36,6 +36,11 @@ class StepRecord(NamedTuple):
     rule: Any  # the Rule that made it, if one did
 
 
+def highest_id(graph: Graph) -> int:
+    """The largest whole number that a node of the program has as its id."""
+    return max((n for block in all_graphs(graph) for n in block if type(n) is int), default=0)
+
+
 class Journal:
     """What the editors of one program share: the record, and the ids and names in use."""
 
@@ -48,9 +53,7 @@ class Journal:
         self.pass_name = ""
         self.open_steps = 0
         self.on_rollback: list[tuple[int, Callable[[], Any]]] = []  # mends the editors' indexes
-        self.next_id: int = graph.graph.get("next_id") or 1 + max(
-            (node for block in all_graphs(graph) for node in block if type(node) is int), default=0
-        )
+        self.next_id: int = graph.graph.get("next_id") or highest_id(graph) + 1
         self._names: set[str] | None = None
         self._suffixes: dict[str, int] = {}
 

@@ -74,12 +74,14 @@ class Recorder(Block):
     def link(self, source: Node, target: Node, key: Port, **data: Any) -> None:
         """Add an edge, unless it is there."""
         if key not in self.succ[source].get(target, ()):
-            self.record((LINK, self.graph, source, target, key))
+            op = source if "op" in self.nodes[source] else target
+            self.record((LINK, self.graph, source, target, key, op))
             set_edge(self.pred, self.succ, source, target, key, data)
 
     def unlink(self, source: Node, target: Node, key: Port) -> None:
         """Remove an edge."""
-        self.record((UNLINK, self.graph, source, target, key, self.succ[source][target][key]))
+        op = source if "op" in self.nodes[source] else target
+        self.record((UNLINK, self.graph, source, target, key, self.succ[source][target][key], op))
         set_edge(self.pred, self.succ, source, target, key, None)
 
     def set_data(self, node: Node, data: Data) -> None:

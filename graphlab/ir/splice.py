@@ -132,7 +132,7 @@ class Splice:
             raise GraphlabError(f"{term!r} belongs in a pattern, not in a replacement")
         call, key = (term, 0) if isinstance(term, Call) else (term.call, term.key)
         op = self.built[call] if call in self.built else self._build(call)
-        port = self._usable[call.type].output_port(key)
+        port = self.block.signature(self.nodes[op]["op"]).output_port(key)
         for var, keys in self.succ[op].items():
             if port in keys:
                 return var
@@ -150,8 +150,8 @@ class Splice:
 
     def _build(self, written: Call) -> Node:
         block = self.block
-        signature = self._usable.get(written.type) or self._signature(written.type)
         call = block.dialect.lower(block, written)
+        signature = self._usable.get(call.type) or self._signature(call.type)
         arguments, attrs = signature.place(call)
         if signature.operand_attrs:
             arguments = arguments | self._operand_attrs(signature, arguments, attrs)

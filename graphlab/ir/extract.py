@@ -1,0 +1,70 @@
+"""Copies some ops of a block into a small program of their own."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from graphlab.ir.adjacency import Data, Node
+from graphlab.ir.block import Block
+from graphlab.ir.graph import Program, copy_program
+from graphlab.ir.journal import highest_id
+
+_PLACE_KEYS = ("outer", "ambient", "initial", "value")
+
+
+def extract(block: Block, ops: Iterable[Node], outputs: Sequence[Node]) -> Program:
+    """A program of these ops with these outputs. Nodes keep their ids, names and edges.
+
+    What the ops read from elsewhere stays a constant if it is one, and else becomes an input, in
+    order of first use. It works on a past block too, at a cost that depends only on `ops`.
+    """
+    chosen = dict.fromkeys(ops)
+    info = block.root.info
+    result = Program(**{k: v for k, v in info.items() if k not in ("functions", "state")})
+    inputs = []
+
+    def add_var(var: Node) -> None:
+        data: Data = block.nodes[var] | block.type(var)._asdict()
+        if chosen.keys().isdisjoint(block.pred[var]):
+            data = {key: value for key, value in data.items() if key not in _PLACE_KEYS}
+            if (weight := block.weight(var)) is None:
+                inputs.append(var)
+            else:
+                data.update(value=weight, shape=tuple(weight.shape))
+        result.add_node(var, **data)
+
+    for op in chosen:
+        data = block.nodes[op] | {"attrs": dict(block.nodes[op]["attrs"])}
+        if "blocks" in data:
+            data["blocks"] = {name: _whole(child) for name, child in block.children(op).items()}
+        result.add_node(op, **data)
+    for var in (*(n for op in chosen for n in (*block.pred[op], *block.succ[op])), *outputs):
+        if var not in result and block.nodes[var]["kind"] == "var":
+            add_var(var)
+    for op in chosen:
+        edges = [(n, op, keys) for n, keys in block.pred[op].items()]
+        edges += [(op, n, keys) for n, keys in block.succ[op].items()]
+        for source, target, keys in edges:
+            if source in result and target in result:
+                result.add_edges_from((source, target, key, dict(d)) for key, d in keys.items())
+    result.graph.update(inputs=tuple(inputs), outputs=tuple(outputs))
+    if "functions" in info:
+        result.graph["functions"] = {n: _whole(f) for n, f in block.functions().items()}
+    result.graph["next_id"] = max(info.get("next_id", 0), highest_id(result) + 1)
+    return result
+
+
+def _whole(block: Block) -> Program:
+    """A copy of a nested block, as this view of it sees it."""
+    if isinstance(block.nodes, dict):
+        return copy_program(block.graph)
+    result = Program(**block.info)
+    for node, data in block.nodes.items():
+        result.add_node(node, **data)
+        if "blocks" in data:
+            children = block.children(node).items()
+            result.nodes[node]["blocks"] = {name: _whole(child) for name, child in children}
+    for node in block.nodes:
+        for target, keys in block.succ[node].items():
+            result.add_edges_from((node, target, key, dict(data)) for key, data in keys.items())
+    return result

@@ -1,0 +1,131 @@
+"""`gl.apply` and `gl.find`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from graphlab.errors import Decline, GraphlabError, did_you_mean
+from graphlab.ir.adjacency import Node, collector_paused, overwrite, seal, seal_of
+from graphlab.ir.check import check
+from graphlab.ir.dialect import dialect_of
+from graphlab.ir.editor import Editor
+from graphlab.ir.graph import Graph, copy_block
+from graphlab.ir.history import release, restore_node_order
+from graphlab.rewrite.driver import MATCHERS, RuleIndex
+from graphlab.rewrite.match import Match
+from graphlab.rewrite.registry import Pass, as_passes
+from graphlab.rewrite.rule import Rule
+from graphlab.rewrite.trace import Trace
+
+
+@contextmanager
+def editing(graph: Graph, matcher: str = "anchored", inplace: bool = False) -> Iterator[Editor]:
+    """An editor on the graph or on a copy of it. If anything is raised, the graph is as it was."""
+    dialect_of(graph)
+    if matcher not in MATCHERS:
+        raise GraphlabError(
+            f"there is no matcher {matcher!r}{did_you_mean(str(matcher), MATCHERS)}"
+        )
+    if inplace and getattr(graph, "frozen", False):
+        raise GraphlabError("a frozen graph or a view cannot be changed in place")
+    with collector_paused():
+        if inplace:
+            release(graph)
+        edit = Editor(graph if inplace else copy_block(graph))
+        edit.memo["matcher"] = matcher
+        try:
+            yield edit
+        except BaseException as error:
+            if inplace:
+                edit.journal.rollback(0)
+                for block in edit.walk():
+                    restore_node_order(block.graph)
+            if isinstance(error, LookupError | StopIteration | TypeError):
+                check(graph)  # an edit by hand is the likely cause, and this names it
+            raise
+
+
+def apply(
+    graph: Graph,
+    *passes: Any,
+    inplace: bool = False,
+    matcher: str = "anchored",
+    keep: Iterable[str] = (),
+) -> Trace:
+    """Run rules, lists of rules, passes or their names in order, and record every rewrite.
+
+    `graph` is untouched unless `inplace`. The values named in `keep` are protected like outputs.
+    Raises GraphlabError if a pass fails or never ends; the graph is then as it was.
+    """
+    with editing(graph, matcher, inplace) as edit:
+        edit.protected.update(_named(edit, [keep] if isinstance(keep, str) else list(keep)))
+        for found in [found for given in passes for found in as_passes(given, edit)]:
+            _run(found, edit)
+        edit.info["next_id"] = edit.journal.next_id
+        return Trace(edit)
+
+
+def _named(edit: Editor, names: list[str]) -> list[Node]:
+    """The last version of each name."""
+    if not names:
+        return []
+    values = [(data.get("version", 0), var, data) for var, data in edit.nodes.items()]
+    values.sort(key=lambda item: item[0])
+    latest = {d["name"]: var for _, var, d in values if d["kind"] == "var" and not d.get("phantom")}
+    for name in names:
+        if name not in latest:
+            raise GraphlabError(f"there is no value named {name!r}{did_you_mean(name, latest)}")
+    return [latest[name] for name in names]
+
+
+def _run(found: Pass, edit: Editor) -> None:
+    """Run a pass. One that is neither ours nor made of rules is not trusted to leave it valid."""
+    function = getattr(found.function, "func", found.function)
+    if getattr(function, "__module__", "").startswith("graphlab."):
+        found.run(edit)
+        return
+    # The journal cannot undo edits that went past the editor.
+    backup, mark = copy_block(edit.graph), len(edit.journal.entries)
+    before = seal(edit.graph)
+    try:
+        found.run(edit)
+        if seal_of(edit.graph) is not before:
+            raise GraphlabError("it changed the graph directly, not through the editor")
+        check(edit.graph)
+    except Exception as error:
+        if seal_of(edit.graph) is not before:
+            del edit.journal.entries[mark:]
+            overwrite(edit.graph, backup)
+        cause = (
+            str(error) if isinstance(error, GraphlabError) else f"{type(error).__name__}: {error}"
+        )
+        raise GraphlabError(f"the pass {found.name!r} failed: {cause}") from error
+
+
+def rules_of(given: Any, edit: Editor) -> list[Rule]:
+    """The rules that a rule, a list, a pass made of rules or a name stands for."""
+    passes = as_passes(given, edit)
+    for found in passes:
+        if not found.rules:
+            raise GraphlabError(f"{found.name!r} is a pass written by hand, so it has no pattern")
+    return [rule for found in passes for rule in found.rules]
+
+
+def find(graph: Graph, rule: Rule | Sequence[Rule] | str, matcher: str = "anchored") -> list[Match]:
+    """Every safe match of a rule, one for each set of ops, in program order. Nothing is changed."""
+    found: dict[Any, Match] = {}
+
+    def verdict(match: Match, declined: Decline | None) -> None:
+        if declined is None:
+            found.setdefault((match.rule.name, frozenset(match.nodes)), match)
+
+    with editing(graph, matcher) as edit:
+        rules = rules_of(rule, edit)
+        for block in edit.walk():
+            index = RuleIndex(block, rules, verdict)
+            for anchor in index.anchors():
+                for match in index[block.nodes[anchor]["op"]]:
+                    match(anchor)
+    return list(found.values())

@@ -1,0 +1,127 @@
+"""Takes a binding through the safety checks, the condition and the replacement.
+
+`apply`, `find` and `explain` all use this one path, so they cannot disagree.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container
+from typing import Any
+
+from graphlab.errors import Decline, GraphlabError
+from graphlab.ir.adjacency import Node
+from graphlab.ir.editor import Editor
+from graphlab.ir.graph import AFTER
+from graphlab.ir.signature import holds_terms
+from graphlab.ir.terms import Call
+from graphlab.rewrite.match import Match
+from graphlab.rewrite.rule import Rule
+from graphlab.rewrite.variant import Variant
+
+Ops = tuple[Node, ...]
+Verdict = Callable[[Match, Decline | None], Any]
+
+
+def acceptor(
+    rule: Rule, variant: Variant, edit: Editor, verdict: Verdict | None = None
+) -> Callable[..., Any]:
+    """The `accept` function for a matcher. It makes the rewrite and returns whether it did.
+
+    With `verdict`, the rewrite is only tried: it is taken back, and `verdict` gets the match and
+    the reason against it, if there is one.
+    """
+    succ, protected, entries = edit.succ, edit.protected, edit.journal.entries
+    splice, name, is_shared = edit.splice.replace, rule.name, rule.shared
+    where = rule.condition.fastest if rule.condition else None
+    replace = rule.builder.fastest if rule.builder else None
+    needs_match = any(call.needs_match for call in (rule.condition, rule.builder) if call)
+    if needs_match:  # then both take the match after the parameters
+        where, replace = rule.condition, rule.builder
+
+    def accept(ops: Ops, olds: Ops, inputs: Container[Node], params: tuple[Any, ...]) -> Any:
+        start = len(entries)
+        declined = None
+        try:
+            for op in ops:
+                for var in succ[op]:
+                    if var in inputs:
+                        raise _made_inside(edit, var)
+                    if var in olds or AFTER in succ[op][var] or (is_shared and edit.is_pure(op)):
+                        continue
+                    if var in protected:
+                        raise _is_output(edit, var)
+                    for reader in succ[var]:
+                        if reader not in ops:
+                            raise _read_outside(edit, var, reader)
+            given = (
+                (*params, Match(rule, variant, edit, ops, olds, params)) if needs_match else params
+            )
+            try:
+                if where is not None and not where(*given):
+                    raise Decline("its condition is false")
+                news = None if replace is None else replace(*given)
+            except Decline:
+                raise
+            except Exception as error:
+                raise _failure(rule, edit, ops, error) from error
+            if replace is not None:
+                try:
+                    news = (news,) if type(news) is Call and len(olds) == 1 else _paired(news, olds)
+                    splice(olds, news, ops, inputs)
+                except Decline:
+                    raise
+                except GraphlabError as error:
+                    edit.journal.rollback(start)
+                    raise _failure(rule, edit, ops, error) from error
+                if len(entries) == start:
+                    raise Decline("the replacement changes nothing", "unchanged")
+        except Decline as why:
+            declined = why
+        if verdict is not None:
+            edit.journal.rollback(start)
+            return verdict(Match(rule, variant, edit, ops, olds, params), declined)
+        if declined is not None:
+            edit.decline(name, start, declined)
+            return False
+        edit.commit(name, start, rule)
+        return True
+
+    return accept
+
+
+def _paired(news: Any, olds: Ops) -> tuple[Any, ...]:
+    if news is None:
+        raise Decline("its replacement returned None")
+    is_several = isinstance(news, tuple | list) and (len(olds) > 1 or holds_terms(news))
+    paired = tuple(news) if is_several else (news,)
+    if len(paired) != len(olds):
+        raise GraphlabError(
+            f"the pattern has {len(olds)} outputs and the replacement {len(paired)}"
+        )
+    return paired
+
+
+def _made_inside(edit: Editor, var: Node) -> Decline:
+    message = f"{edit.describe(var)} would be an input of the match, but is made inside it"
+    return Decline(message, "input_inside", var)
+
+
+def _is_output(edit: Editor, var: Node) -> Decline:
+    is_state = var not in edit.info.get("outputs", ())
+    role = "state that the program keeps" if is_state else "an output of the program"
+    return Decline(f"{edit.describe(var)} is {role}, and would be lost", "output", var)
+
+
+def _read_outside(edit: Editor, var: Node, reader: Node) -> Decline:
+    message = f"{edit.describe(var)} is also read outside the match, by {edit.describe(reader)}"
+    return Decline(message, "read_outside", var)
+
+
+def _failure(rule: Rule, edit: Editor, ops: Ops, error: Exception) -> GraphlabError:
+    """The error for a rule that raised. Arithmetic on a value that is no constant only declines."""
+    var = edit.memo.pop("not constant", None)
+    is_near = any(var in edit.pred[op] for op in ops)
+    if is_near and isinstance(error, TypeError | AttributeError) and "NoneType" in str(error):
+        return Decline(f"{edit.describe(var)} is not a constant", "unknown", var)
+    cause = str(error) if isinstance(error, GraphlabError) else f"{type(error).__name__}: {error}"
+    return GraphlabError(f"rule {rule.name!r} failed at {edit.describe(ops[-1])}: {cause}")

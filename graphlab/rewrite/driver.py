@@ -1,0 +1,137 @@
+"""Runs a list of rules over a block until none applies."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from graphlab.errors import GraphlabError
+from graphlab.ir.adjacency import Node
+from graphlab.ir.editor import Editor
+from graphlab.ir.schedule import in_program_order
+from graphlab.rewrite.attempt import Ops, Verdict, acceptor
+from graphlab.rewrite.matcher import Matcher, matcher_for
+from graphlab.rewrite.probe import Probe
+from graphlab.rewrite.rule import Rule
+from graphlab.rewrite.variant import Variant
+from graphlab.rewrite.vf2 import vf2_matcher
+
+MATCHERS = ("anchored", "vf2")
+REWRITES_PER_NODE = 10
+SPARE_REWRITES = 1000
+
+
+class RuleIndex(dict[str, list[Matcher]]):
+    """The matchers to try at each op type, best rule first. Each is compiled when first met."""
+
+    def __init__(
+        self,
+        edit: Editor,
+        rules: Sequence[Rule],
+        verdict: Verdict | None = None,
+        guard: Callable[[Matcher], Matcher] | None = None,
+    ) -> None:
+        self.edit, self.verdict, self.guard = edit, verdict, guard
+        self.probe = Probe(edit)
+        ranked = sorted(rules, key=lambda rule: -rule.benefit)
+        self.variants = [
+            (variant.ops[variant.anchor].type, rule, variant)
+            for rule in ranked
+            for variant in rule.variants(edit)
+        ]
+        self.types = {op_type for op_type, _, _ in self.variants}
+        self._matchers: dict[int, Matcher] = {}
+
+    def __missing__(self, op_type: str) -> list[Matcher]:
+        fitting = [(rule, v) for anchor, rule, v in self.variants if anchor in (None, op_type)]
+        found = self[op_type] = [self._matcher(rule, variant) for rule, variant in fitting]
+        return found
+
+    def _matcher(self, rule: Rule, variant: Variant) -> Matcher:
+        if id(variant) not in self._matchers:
+            accept = acceptor(rule, variant, self.edit, self.verdict)
+            accept = self.guard(accept) if self.guard else accept
+            if self.edit.root.memo.get("matcher") == "vf2":
+                static = self.verdict is not None
+                made = vf2_matcher(variant, rule.params, self.probe, accept, static)
+            else:
+                made = matcher_for(variant, variant.anchor, "search", rule.params, self.probe)(
+                    accept
+                )
+            self._matchers[id(variant)] = made
+        return self._matchers[id(variant)]
+
+    def anchors(self) -> list[Node]:
+        """The ops at which some rule could start, in program order."""
+        nodes, types = self.edit.nodes, self.types
+        self.probe.new_sweep()
+        if None in types:
+            return self.edit.ops()
+        return in_program_order(nodes, [n for n, data in nodes.items() if data.get("op") in types])
+
+
+def run_rules(
+    edit: Editor, rules: Sequence[Rule], *, max_sweeps: int | None = None, once: bool = False
+) -> int:
+    """Apply rules to one block until none applies, and return the number of rewrites.
+
+    After `max_sweeps` sweeps it stops, and the trace says that it did not converge. With `once`
+    there is one sweep, in which no rule sees the ops that another made.
+    """
+    for rule in rules:
+        if rule.builder is None:
+            raise GraphlabError(f"rule {rule.name!r} has no `replace`: it can only be searched for")
+    steps, nodes, splice = edit.journal.steps, edit.nodes, edit.splice
+    first_step = len(steps)
+    index = RuleIndex(edit, rules, guard=_only_present_ops(edit) if once else None)
+    patience = len(nodes) + SPARE_REWRITES
+    limit = first_step + REWRITES_PER_NODE * len(nodes) + SPARE_REWRITES
+    sweeps = 0
+    while True:
+        before = len(steps)
+        for anchor in index.anchors():
+            waiting, streak = [anchor], 0
+            while waiting and streak < patience:
+                op = waiting.pop()
+                if op in nodes:
+                    for match in index[nodes[op]["op"]]:
+                        if match(op):
+                            streak += 1
+                            if not once:
+                                waiting += reversed(splice.built.values())
+                            break
+            if streak >= patience or len(steps) > limit:
+                return _stop_short(edit, first_step, strict=max_sweeps is None)
+        sweeps += 1
+        if index.probe.skipped:
+            edit.note(f"skipped rules that compare a constant, because {index.probe.skipped}")
+        if once or len(steps) == before:
+            return len(steps) - first_step
+        if sweeps == max_sweeps:
+            return _stop_short(edit, first_step, strict=False)
+
+
+def _only_present_ops(edit: Editor) -> Callable[[Matcher], Matcher]:
+    present = set(edit.nodes)
+
+    def guard(accept: Matcher) -> Matcher:
+        def guarded(ops: Ops, *binding: Any) -> Any:
+            return present.issuperset(ops) and accept(ops, *binding)
+
+        return guarded
+
+    return guard
+
+
+def _stop_short(edit: Editor, first_step: int, strict: bool) -> int:
+    steps = edit.journal.steps[first_step:]
+    names = [repr(name) for name in Counter(step[0] for step in steps[-SPARE_REWRITES // 10 :])]
+    if strict:
+        cause = "matches its own result" if len(names) == 1 else "undo each other"
+        raise GraphlabError(
+            f"no fixed point after {len(steps)} rewrites: {' and '.join(sorted(names))} {cause}"
+        )
+    edit.journal.converged = False
+    edit.note(f"not converged: stopped at the limit, after {len(steps)} rewrites")
+    return len(steps)

@@ -1,0 +1,179 @@
+"""Passes: named, described, configurable functions over the editor."""
+
+from __future__ import annotations
+
+import inspect
+import operator
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field
+from functools import partial, update_wrapper
+from typing import Any
+
+from graphlab.errors import GraphlabError, did_you_mean
+from graphlab.ir.block import Block
+from graphlab.ir.editor import Editor
+from graphlab.plugins import BUILT_IN, load_plugin, plugin_names
+from graphlab.rewrite.driver import run_rules
+from graphlab.rewrite.rule import Rule
+
+VersionTest = tuple[str, str, int]  # such as ("conv2d", "<=", 1)
+Capability = Sequence[Sequence[VersionTest]]  # all the tests of any one combination must hold
+COMPARISONS = {"<=": operator.le, "==": operator.eq, ">=": operator.ge, "!=": operator.ne}
+
+
+@dataclass(frozen=True)
+class Pass:
+    """A function over the editor, with a name. `gl.apply` runs it.
+
+    With `each_block` it is called for every block of the program, else once for the outermost.
+    """
+
+    name: str
+    function: Callable[[Editor], Any]
+    description: str = ""
+    each_block: bool = True
+    capability: Capability | None = None
+    rules: tuple[Rule, ...] = ()
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    def run(self, edit: Editor) -> int:
+        """Run it from an editor, as part of a larger pass. Returns the number of steps it made."""
+        journal, first = edit.journal, len(edit.journal.steps)
+        outer, journal.pass_name = journal.pass_name, self.name
+        try:
+            if self.capability is not None and (
+                problem := self.why_incompatible(edit.dialect.op_versions(edit))
+            ):
+                edit.note(f"skipped, because {problem}")
+            else:
+                for block in edit.walk() if self.each_block else [edit]:
+                    self.function(block)
+        finally:
+            journal.pass_name = outer
+        return len(journal.steps) - first
+
+    def why_incompatible(self, versions: Mapping[str, int]) -> str | None:
+        """Which version test fails, or None if the pass is known to suit these op versions."""
+        if self.capability is None:
+            return f"{self.name} states no capability"
+        failures = []
+        for tests in self.capability:
+            failed = [t for t in tests if not COMPARISONS[t[1]](versions.get(t[0], 0), t[2])]
+            if not failed:
+                return None
+            op_type, sign, wanted = failed[0]
+            failures.append(
+                f"{op_type} is at version {versions.get(op_type, 0)}, not {sign} {wanted}"
+            )
+        return " and ".join(failures) or None
+
+    def __repr__(self) -> str:
+        options = ", ".join(f"{name}={value!r}" for name, value in self.options.items())
+        return f"<pass {self.name}({options})>"
+
+
+class PassFactory:
+    """What `graph_pass` makes of a function: call it with options to get a `Pass`."""
+
+    def __init__(
+        self, function: Callable[..., Any], each_block: bool, capability: Capability | None
+    ) -> None:
+        update_wrapper(self, function)
+        self.function, self.each_block, self.capability = function, each_block, capability
+        self.name = getattr(function, "__name__", "pass")
+        self.description = " ".join((inspect.getdoc(function) or "").split("\n\n")[0].split())
+        self.parameters = dict(list(inspect.signature(function).parameters.items())[1:])
+        self.__signature__ = inspect.Signature(list(self.parameters.values()))
+        for _, sign, _ in (test for tests in capability or () for test in tests):
+            if sign not in COMPARISONS:
+                raise GraphlabError(f"{sign!r} is none of the comparisons {list(COMPARISONS)}")
+
+    def __call__(self, **options: Any) -> Pass:
+        for name in options.keys() - self.parameters.keys():
+            hint = did_you_mean(name, self.parameters)
+            raise GraphlabError(f"the pass {self.name} has no option {name!r}{hint}")
+        for name, parameter in self.parameters.items():
+            default = parameter.default
+            if name not in options:
+                if default is parameter.empty:
+                    raise GraphlabError(f"the pass {self.name} needs the option {name!r}")
+                options[name] = deepcopy(default)
+            elif type(default) in (bool, int, str) and not isinstance(options[name], type(default)):
+                wanted = f"{type(default).__name__}, not {options[name]!r}"
+                raise GraphlabError(f"the option {name!r} of {self.name} takes {wanted}")
+        function = partial(self.function, **options)
+        return Pass(
+            self.name, function, self.description, self.each_block, self.capability, (), options
+        )
+
+
+def graph_pass(
+    function: Callable[..., Any] | None = None,
+    *,
+    each_block: bool = True,
+    capability: Capability | None = None,
+) -> Any:
+    """Decorate `def name(edit, *, option=default)` to make it a pass with options."""
+    if function is None:
+        return partial(graph_pass, each_block=each_block, capability=capability)
+    return PassFactory(function, each_block, capability)
+
+
+def rule_pass(
+    name: str,
+    rules: Iterable[Rule],
+    *,
+    description: str = "",
+    max_sweeps: int | None = None,
+    once: bool = False,
+    capability: Capability | None = None,
+) -> Pass:
+    """Rules that run together to a fixed point, or for at most `max_sweeps` sweeps.
+
+    With `once`, each rule in turn gets one sweep over the ops that it finds, as in Paddle.
+    """
+    listed = tuple(rules)
+    for rule in listed:
+        if not isinstance(rule, Rule):
+            raise GraphlabError(f"{rule!r} is not a rule")
+
+    def function(edit: Editor) -> None:
+        for group in [(rule,) for rule in listed] if once else [listed]:
+            run_rules(edit, group, max_sweeps=max_sweeps, once=once)
+
+    return Pass(name, function, description, capability=capability, rules=listed)
+
+
+def built_in_rules(block: Block) -> list[Rule]:
+    """Every rule that a block's dialect brings."""
+    return list(getattr(block.dialect.part("rules"), "RULES", ()))
+
+
+def look_up(name: str, block: Block) -> Any:
+    """The pass, or else the built-in rule, of this name."""
+    if name in BUILT_IN["passes"] or name in plugin_names("passes"):
+        return load_plugin("passes", name)
+    rules = built_in_rules(block)
+    if found := [rule for rule in rules if rule.name == name]:
+        return found[0] if len(found) == 1 else rule_pass(name, found)
+    hint = did_you_mean(name, [*plugin_names("passes"), *(rule.name for rule in rules)])
+    raise GraphlabError(f"there is no pass or {block.dialect.name} rule named {name!r}{hint}")
+
+
+def as_passes(given: Any, block: Block) -> list[Pass]:
+    """The passes that one argument of `gl.apply` stands for."""
+    if isinstance(given, str):
+        given = look_up(given, block)
+    if isinstance(given, Pass):
+        return [given]
+    if isinstance(given, Rule):
+        return [rule_pass(given.name, [given], description=given.description)]
+    if isinstance(given, list | tuple):
+        items = [look_up(item, block) if isinstance(item, str) else item for item in given]
+        if len(items) > 1 and all(isinstance(item, Rule) for item in items):
+            return [rule_pass("rules", items)]
+        return [found for item in items for found in as_passes(item, block)]
+    if callable(given):
+        return [(given if isinstance(given, PassFactory) else graph_pass(given))()]
+    raise GraphlabError(f"{given!r} is not a rule, a list of rules, a pass or the name of one")
