@@ -26,24 +26,27 @@ _HOMES = {
     "scalar": "rewrite.pattern",
     "cut_pattern": "rewrite.pattern_graph",
     "find": "rewrite.api",
+    "explain": "rewrite.explain",
+    "load_rules": "rule_files",
     "apply": "rewrite.api",
     "Trace": "rewrite.trace",
     "Step": "rewrite.trace",
     "Pass": "rewrite.registry",
     "graph_pass": "rewrite.registry",
     "rule_pass": "rewrite.registry",
+    "diff": "analysis.diff",
 }
 
-__all__ = ["Decline", "GraphlabError", "draw", "passes"]
+__all__ = ["Decline", "GraphlabError", "draw", "examples", "passes"]
 __all__ += _HOMES
 
 if TYPE_CHECKING:
-    from graphlab import passes
+    from graphlab import examples, passes
 
 
 def __getattr__(name: str) -> Any:
-    if name == "passes":
-        return import_module("graphlab.passes")
+    if name in ("examples", "passes"):
+        return import_module(f"graphlab.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'graphlab' has no attribute {name!r}")
     found = globals()[name] = getattr(import_module(f"graphlab.{_HOMES[name]}"), name)

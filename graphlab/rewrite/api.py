@@ -13,6 +13,7 @@ from graphlab.ir.dialect import dialect_of
 from graphlab.ir.editor import Editor
 from graphlab.ir.graph import Graph, copy_block
 from graphlab.ir.history import release, restore_node_order
+from graphlab.progress import working
 from graphlab.rewrite.driver import MATCHERS, RuleIndex
 from graphlab.rewrite.match import Match
 from graphlab.rewrite.registry import Pass, as_passes
@@ -35,8 +36,10 @@ def editing(graph: Graph, matcher: str = "anchored", inplace: bool = False) -> I
             release(graph)
         edit = Editor(graph if inplace else copy_block(graph))
         edit.memo["matcher"] = matcher
+        journal = edit.journal
         try:
-            yield edit
+            with working(lambda: f"{journal.pass_name or 'matching'}: {len(journal.steps)} steps"):
+                yield edit
         except BaseException as error:
             if inplace:
                 edit.journal.rollback(0)

@@ -18,6 +18,7 @@ from graphlab.rewrite.match import Match
 from graphlab.rewrite.rule import Rule
 from graphlab.rewrite.variant import Variant
 
+FALSE_CONDITION = "the condition is false"
 Ops = tuple[Node, ...]
 Verdict = Callable[[Match, Decline | None], Any]
 
@@ -58,7 +59,7 @@ def acceptor(
             )
             try:
                 if where is not None and not where(*given):
-                    raise Decline("its condition is false")
+                    raise Decline(FALSE_CONDITION)
                 news = None if replace is None else replace(*given)
             except Decline:
                 raise
@@ -91,7 +92,7 @@ def acceptor(
 
 def _paired(news: Any, olds: Ops) -> tuple[Any, ...]:
     if news is None:
-        raise Decline("its replacement returned None")
+        raise Decline("the replacement returned None")
     is_several = isinstance(news, tuple | list) and (len(olds) > 1 or holds_terms(news))
     paired = tuple(news) if is_several else (news,)
     if len(paired) != len(olds):

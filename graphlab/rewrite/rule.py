@@ -38,6 +38,7 @@ class Callback:
                     f"{role} names {parameter.name!r}, but the pattern does not{hint}"
                 )
         self.params = params
+        self.names = [parameter.name for parameter, _ in self.wanted]
         self.needs_match = any(index == len(params) for _, index in self.wanted)
         in_order = [(p.name, p.kind) for p in parameters][: len(params)]
         self.is_direct = not self.needs_match and in_order == [

@@ -1,0 +1,199 @@
+"""Near misses: the records that `gl.explain` returns, and their sentences."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, overload
+
+import numpy as np
+
+from graphlab.display import Drawable
+from graphlab.errors import did_you_mean
+from graphlab.ir.adjacency import Node
+from graphlab.ir.block import Block
+from graphlab.ir.graph import shape_text
+from graphlab.rewrite.probe import Unknown
+from graphlab.rewrite.rule import Rule
+from graphlab.rewrite.variant import Variant
+
+
+@dataclass(eq=False)
+class NearMiss(Drawable):
+    """One place where a rule nearly matched. `count` includes the places that miss alike."""
+
+    rule: Rule
+    variant: Variant
+    block: Block
+    reason: str
+    message: str
+    matched: dict[int, Node]  # pattern op: the model's op
+    part: int  # the pattern op at which the two part
+    node: Node | None  # the model's node at that place
+    others: list[NearMiss] = field(default_factory=list)
+
+    @property
+    def count(self) -> int:
+        return 1 + len(self.others)
+
+    def __str__(self) -> str:
+        more = f" (and {len(self.others)} more like it)" if self.others else ""
+        return f"{self.message}{more}"
+
+    def __repr__(self) -> str:
+        return f"<{self.reason}: {self}>"
+
+
+class Explanation(Sequence[NearMiss]):
+    """The near misses of a rule, closest first. `matches` counts the places where it does apply."""
+
+    def __init__(self, name: str, misses: list[NearMiss], matches: int, absent: list[str]) -> None:
+        self.name, self.misses, self.matches, self.absent = name, misses, matches, absent
+
+    def __len__(self) -> int:
+        return len(self.misses)
+
+    @overload
+    def __getitem__(self, index: int) -> NearMiss: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[NearMiss]: ...
+    def __getitem__(self, index: int | slice) -> NearMiss | list[NearMiss]:
+        return self.misses[index]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and list(self) == list(other)
+
+    def __repr__(self) -> str:
+        places = sum(miss.count for miss in self.misses)
+        found = counted(self.matches, "match", "matches")
+        lines = [f"{self.name}: {found}, {counted(places, 'near miss', 'near misses')}"]
+        if self.absent and not self.matches:
+            lines[0] += f"; the program has no {' and no '.join(self.absent)}"
+        lines += [f"{number:3}. [{miss.reason}] {miss}" for number, miss in enumerate(self.misses)]
+        return "\n".join(lines)
+
+
+def counted(number: int, one: str, many: str = "") -> str:
+    """A number with its noun.
+
+    >>> counted(1, "op"), counted(2, "op")
+    ('1 op', '2 ops')
+    """
+    return f"{number} {one if number == 1 else many or one + 's'}"
+
+
+def brief(value: Any) -> str:
+    """A value short enough for a sentence."""
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    if hasattr(value, "shape") and hasattr(value, "dtype"):
+        if value.size > 8:
+            return f"an array of {shape_text(value.shape)}"
+        return brief(np.asarray(value).tolist())
+    if isinstance(value, list | tuple):
+        return f"[{', '.join([*map(brief, value[:8]), *['...'] * (len(value) > 8)])}]"
+    return repr(value)
+
+
+def spelling_hint(block: Block, op_type: str | None) -> str:
+    """A "did you mean" for an op type that neither the dialect nor the program has."""
+    key = "op types", op_type
+    if key not in block.memo:
+        present = {data["op"] for data in block.nodes.values() if "op" in data}
+        known = {*block.dialect.op_types(block), *present}
+        misspelt = op_type is not None and op_type not in known
+        block.memo[key] = did_you_mean(str(op_type), known) if misspelt else ""
+    hint: str = block.memo[key]
+    return hint
+
+
+def sentence(
+    block: Block,
+    variant: Variant,
+    reason: str,
+    part: int,
+    matched: dict[int, Node],
+    found: Any,
+    wanted: Any,
+) -> tuple[str, str, Node | None]:
+    """The public reason, the sentence and the node for a check that the matcher failed."""
+    name, op = block.describe, variant.ops[part]
+    expected = " or ".join(wanted) if reason in TYPE_REASONS else ""
+    hint = spelling_hint(block, op.type) if reason in TYPE_REASONS else ""
+    here = matched.get(part)
+    if reason == "op_type":
+        for other in matched.values():
+            feeds = not block.succ[found].keys().isdisjoint(block.pred[other])
+            if feeds or not block.pred[found].keys().isdisjoint(block.succ[other]):
+                place = f"{name(other)} {'is fed by' if feeds else 'feeds'} {name(found)}"
+                break
+        else:
+            place = f"the program has {name(found)}"
+        return reason, f"{place}, where the pattern has {expected}{hint}", found
+    if reason == "no_producer":
+        role = "a constant" if block.weight(found) is not None else "an input"
+        message = f"{name(found)} is {role}, where the pattern has the result of {expected}{hint}"
+        return "op_type", message, found
+    if reason == "no_reader":
+        return "op_type", f"no {expected} reads {name(found)}, as the pattern asks{hint}", found
+    if reason == "same_op":
+        return "op_type", f"{name(found)} would have to stand for two ops of the pattern", found
+    assert here is not None
+    if reason == "inputs":
+        return reason, _inputs_sentence(block, variant, part, here), here
+    if reason == "outputs":
+        asked = str(op.results) if wanted is None else f"its output {_port(wanted)}"
+        has = counted(len(block.results(here)), "output")
+        return reason, f"{name(here)} has {has}, but the pattern wants {asked}", here
+    if reason == "result":
+        port = next(iter(block.succ[here][found]))
+        message = f"{name(found)} is output {_port(port)} of {name(here)}"
+        return "outputs", f"{message}, but the pattern wants output {_port(wanted)}", here
+    if reason == "same_value":
+        param = variant.vars[wanted].param
+        role = f"`{param.name}`" if param else "one inner value"
+        both = " and ".join("nothing" if var is None else name(var) for var in found)
+        return reason, f"{role} would have to be both {both}, at {name(here)}", here
+    if reason == "constant":
+        return reason, f"{name(here)} reads {_constant(block, found)}, not {brief(wanted)}", here
+    return reason, _attribute_sentence(block, here, wanted, *found), here
+
+
+TYPE_REASONS = ("op_type", "no_producer", "no_reader")
+
+
+def _port(port: Any) -> str:
+    return port[0] + (f"[{port[1]}]" if port[1] else "") if type(port) is tuple else str(port)
+
+
+def _inputs_sentence(block: Block, variant: Variant, part: int, op: Node) -> str:
+    wanted = variant.ops[part]
+    operands = set(block.operands(op))
+    ports = {port for port, var in block.inputs(op).items() if var in operands}
+    ports -= wanted.free_ports - wanted.inputs.keys()
+    if len(ports) == len(wanted.inputs) and not wanted.rests:
+        has, asked = (", ".join(sorted(map(_port, side))) for side in (ports, wanted.inputs))
+        return f"{block.describe(op)} has the inputs {has}, but the pattern has {asked}"
+    asked = f"{len(wanted.inputs)}{' and a list' if wanted.rests else ''}"
+    return f"{block.describe(op)} has {counted(len(ports), 'input')}, but the pattern has {asked}"
+
+
+def _constant(block: Block, var: Node) -> str:
+    weight = block.weight(var)
+    if weight is None:
+        return f"{block.describe(var)}, which is computed"
+    if why := getattr(weight, "why", None):
+        return f"{block.describe(var)}, which cannot be read ({why})"
+    return f"{block.describe(var)} = {brief(weight)}"
+
+
+def _attribute_sentence(block: Block, op: Node, attribute: str, found: Any, wanted: Any) -> str:
+    if isinstance(found, Unknown):
+        return str(found.why)
+    if found is None:
+        signature = block.signature(block.nodes[op]["op"])
+        known = {*signature.attrs, *signature.input_index, *block.nodes[op]["attrs"]}
+        hint = "" if attribute in known else did_you_mean(attribute, known)
+        return f"{block.describe(op)} has no attribute `{attribute}`{hint}"
+    asked = "none" if wanted is None else brief(wanted)
+    return f"{block.describe(op)} has {attribute}={brief(found)}, but the pattern wants {asked}"

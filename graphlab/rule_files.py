@@ -1,0 +1,52 @@
+"""`gl.load_rules`: rules and passes from a file."""
+
+from __future__ import annotations
+
+import runpy
+import traceback
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from graphlab.errors import GraphlabError
+from graphlab.rewrite.registry import Pass, PassFactory
+from graphlab.rewrite.rule import Rule
+
+
+def load_rules(path: str | PathLike[str]) -> list[Any]:
+    """The rules and passes of a Python file or of a serialized Paddle PassDesc, for `gl.apply`.
+
+    A Python file is run. Its list `RULES` counts if it has one, and else every rule, list of
+    rules and pass that it names at its top level, in order.
+    """
+    path = Path(path)
+    if not path.is_file():
+        raise GraphlabError(f"{path}: there is no such file")
+    if path.suffix.lower() != ".py":
+        from graphlab.dialects.paddle.passdesc import rules_from_passdesc
+
+        return list(rules_from_passdesc(path))
+    scope = _run(path)
+    found: dict[int, Any] = {}
+    for value in [scope["RULES"]] if "RULES" in scope else scope.values():
+        for item in value if isinstance(value, list | tuple) else [value]:
+            if isinstance(item, Rule | Pass | PassFactory) or "RULES" in scope:
+                found[id(item)] = item
+    in_passes = {
+        id(rule) for item in found.values() if isinstance(item, Pass) for rule in item.rules
+    }
+    if not found:
+        raise GraphlabError(f"{path}: it defines no gl.Rule and no pass")
+    return [item for key, item in found.items() if key not in in_passes or "RULES" in scope]
+
+
+def _run(path: Path) -> dict[str, Any]:
+    try:
+        return runpy.run_path(str(path), run_name=path.stem)
+    except SyntaxError as error:
+        raise GraphlabError(f"{path}:{error.lineno or 1}: {error.msg}") from error
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [f":{frame.lineno}" for frame in frames if frame.filename == str(path)]
+        kind = "" if isinstance(error, GraphlabError) else f"{type(error).__name__}: "
+        raise GraphlabError(f"{path}{''.join(lines[-1:])}: {kind}{error}") from error
