@@ -1,0 +1,227 @@
+"""One vocabulary for both Paddle formats, so that a rule or a shape formula is written once.
+
+Ops and attributes go by their PIR names. The tables say what the legacy format calls them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from graphlab.dialects.paddle.schema import DTYPE_CODES, DTYPES
+from graphlab.errors import Decline
+from graphlab.ir.handles import Op, Value
+from graphlab.ir.terms import Call
+
+REDUCTIONS = ("mean", "sum", "max", "min", "prod", "all", "any")
+
+# The first spelling is the one that new ops get.
+_LEGACY_TYPES = {
+    "add": "elementwise_add",
+    "subtract": "elementwise_sub",
+    "multiply": "elementwise_mul",
+    "divide": "elementwise_div",
+    "maximum": "elementwise_max",
+    "minimum": "elementwise_min",
+    "remainder": "elementwise_mod",
+    "floor_divide": "elementwise_floordiv",
+    "add_n": "sum",
+    "matmul": "matmul_v2|matmul",
+    "matmul_with_flatten": "mul",
+    "reshape": "reshape2|reshape",
+    "transpose": "transpose2|transpose",
+    "squeeze": "squeeze2",
+    "unsqueeze": "unsqueeze2",
+    "flatten": "flatten_contiguous_range",
+    "expand": "expand_v2",
+    "expand_v1": "expand",
+    "flatten_v1": "flatten",
+    "full": "fill_constant",
+    "full_like": "fill_any_like",
+    "hardswish": "hard_swish",
+    "hardsigmoid": "hard_sigmoid",
+    "embedding": "lookup_table_v2",
+    "topk": "top_k_v2",
+    "argmax": "arg_max",
+    "argmin": "arg_min",
+    "nearest_interp": "nearest_interp_v2",
+    "bilinear_interp": "bilinear_interp_v2",
+    "mean_all": "mean",
+    **{kind: f"reduce_{kind}" for kind in REDUCTIONS},
+}
+_LEGACY_KINDS = {name: kind for kind, names in _LEGACY_TYPES.items() for name in names.split("|")}
+_PIR_TYPES = {"batch_norm": "batch_norm_|batch_norm", "shape": "shape64|shape"}
+
+_LAYOUT = {"data_format": "data_layout"}
+_AFFINE = {"scale": "Scale", "bias": "Bias"}
+_LEGACY_KEYWORDS = {
+    "matmul_v2": {"transpose_x": "trans_x", "transpose_y": "trans_y"},
+    "matmul": {"transpose_x": "transpose_X", "transpose_y": "transpose_Y"},
+    "batch_norm": {**_LAYOUT, **_AFFINE, "mean": "Mean", "variance": "Variance"},
+    "group_norm": _LAYOUT,
+    "nearest_interp_v2": _LAYOUT,
+    "bilinear_interp_v2": _LAYOUT,
+    "dropout": {"p": "dropout_prob", "mode": "dropout_implementation"},
+    "squeeze2": {"axis": "axes"},
+    "unsqueeze2": {"axis": "axes"},
+    "transpose": {"perm": "axis"},
+    "transpose2": {"perm": "axis"},
+    "cast": {"dtype": "out_dtype"},
+    "pow": {"y": "factor"},
+    "pad3d": {"pad_value": "value"},
+    "pool2d": {"kernel_size": "ksize"},
+    **{
+        f"reduce_{kind}": {"axis": "dim", "keepdim": "keep_dim", "dtype": "out_dtype"}
+        for kind in REDUCTIONS
+    },
+}
+# Legacy input slots that win over an attribute, the strongest first.
+_OVERRIDES = {
+    "shape": ("ShapeTensor", "Shape", "ShapeTensorList", "expand_shapes_tensor"),
+    "axis": ("AxisTensor", "Axis", "AxesTensorList", "AxesTensor"),
+    "starts": ("StartsTensor", "StartsTensorList"),
+    "ends": ("EndsTensor", "EndsTensorList"),
+    "sections": ("SectionsTensorList",),
+    "repeat_times": ("RepeatTimes", "repeat_times_tensor"),
+    "paddings": ("Paddings",),
+    "k": ("K",),
+}
+_SINGLE_NUMBER_SLOTS = ("AxisTensor", "Axis", "K")
+
+
+class Spelling:
+    """Stands in for `op` in a rule for both formats: `op.add` is `elementwise_add` or `add`.
+
+    >>> LEGACY.mean("x", axis=[1])
+    reduce_mean('x', dim=[1])
+    """
+
+    def __init__(self, is_legacy: bool) -> None:
+        self.is_legacy = is_legacy
+        self._types = _LEGACY_TYPES if is_legacy else _PIR_TYPES
+
+    def __getattr__(self, kind: str) -> Callable[..., Call]:
+        if kind.startswith("_"):
+            raise AttributeError(kind)
+        return self._maker(self._types.get(kind, kind).split("|")[0])
+
+    def either(self, *kinds: str) -> Callable[..., Call]:
+        """For patterns: any of these ops, in any of its spellings."""
+        return self._maker("|".join(self._types.get(kind, kind) for kind in kinds))
+
+    def _maker(self, op_type: str) -> Callable[..., Call]:
+        names = _LEGACY_KEYWORDS.get(op_type, {}) if self.is_legacy else {}
+
+        def make(*args: Any, **keywords: Any) -> Call:
+            if self.is_legacy and isinstance(keywords.get("dtype"), str):
+                keywords["dtype"] = DTYPE_CODES[keywords["dtype"]]
+            return Call(op_type, args, {names.get(k, k): v for k, v in keywords.items()})
+
+        return make
+
+
+LEGACY = Spelling(is_legacy=True)
+PIR = Spelling(is_legacy=False)
+
+
+def is_legacy(op: Op | Value) -> bool:
+    """Whether an op or a value belongs to a legacy program."""
+    return op.block.dialect.by_slot
+
+
+def kind(op: Op) -> str:
+    """The op's name in the shared vocabulary. An in-place op has that of its plain twin."""
+    if is_legacy(op):
+        return _LEGACY_KINDS.get(op.type, op.type)
+    return op.type.removeprefix("pd_op.").removesuffix("_")
+
+
+def attr(op: Op, name: str) -> Any:
+    """An attribute by its shared name, or None. Declines if it is known only at run time."""
+    if not is_legacy(op):
+        return op.attr(name)
+    if slot := _overriding_slot(op, name):
+        found = entries(op, name)
+        if any(isinstance(entry, Value) for entry in found):
+            message = f"{name} of {op.block.describe(op.node)} is computed at run time"
+            raise Decline(message, "attribute", op.node)
+        return found[0] if slot in _SINGLE_NUMBER_SLOTS else found
+    value = op.attr(_LEGACY_KEYWORDS.get(op.type, {}).get(name, name))
+    return DTYPES.get(value) if name == "dtype" else value
+
+
+def _overriding_slot(op: Op, name: str) -> str | None:
+    ports = op.block.inputs(op.node)
+    return next((slot for slot in _OVERRIDES.get(name, ()) if (slot, 0) in ports), None)
+
+
+def listed(op: Op, key: Any = 0) -> list[Value]:
+    """The values of a list input, whether they share a slot or a `combine` packs them."""
+    first = op.input(key)
+    if first is None:
+        return []
+    if not is_legacy(op):
+        maker = first.producer
+        return maker.inputs if maker and kind(maker) == "builtin.combine" else [first]
+    slot = op.block.signature(op.type).input_port(key)[0]
+    edges = sorted(edge for edge in op.block.inputs(op.node).items() if edge[0][0] == slot)
+    return [Value(op.block, var) for _, var in edges]
+
+
+def entries(op: Op, name: str) -> list[int | Value]:
+    """A list of sizes, with the value that holds each one that is computed at run time."""
+    slot = _overriding_slot(op, name) if is_legacy(op) else name
+    if slot is None:
+        return list(attr(op, name))
+    parts = listed(op, slot)
+    if len(parts) == 1 and (maker := parts[0].producer) and kind(maker) in ("stack", "concat"):
+        parts = listed(maker)
+    found: list[int | Value] = []
+    for part in parts:
+        if part.is_constant:
+            found += part.value.reshape(-1).tolist()
+        else:
+            found += [part] * (int(part.shape[0]) if part.rank else 1)
+    return found
+
+
+def given(op: Op, key: Any = 0) -> Value:
+    """An input that the op cannot do without."""
+    value = op.input(key)
+    if value is None:
+        raise Decline(f"{op.block.describe(op.node)} lacks its input {key!r}", "inputs", op.node)
+    return value
+
+
+def channel_axis(op: Op, rank: int) -> int:
+    """The axis that an op with a data format takes for the channels."""
+    return rank - 1 if attr(op, "data_format") in ("NHWC", "NDHWC", "NLC") else 1
+
+
+def window_paddings(op: Op, spatial: int = 2) -> list[int] | None:
+    """A window's padding as [before, after] for each axis in turn; None if it is "SAME"."""
+    algorithm, paddings = attr(op, "padding_algorithm"), attr(op, "paddings")
+    if algorithm == "SAME":
+        return None
+    if algorithm == "VALID":
+        return [0] * 2 * spatial
+    return [side for side in paddings for _ in range(2 if len(paddings) == spatial else 1)]
+
+
+def reduced_axes(op: Op, rank: int) -> list[int]:
+    """The axes that a reduction removes, ascending. No axes at all means every one."""
+    axes = attr(op, "axis")
+    axes = [axes] if isinstance(axes, int) else axes
+    if not axes or not rank or op.attr("reduce_all"):
+        return list(range(rank))
+    return sorted({axis % rank for axis in axes})
+
+
+def aligned(op: Op, shape: tuple[Any, ...], rank: int) -> tuple[Any, ...]:
+    """An operand's shape as an elementwise op lines it up with a result of this rank."""
+    spare = rank - len(shape)
+    axis = op.attr("axis", -1) if spare else 0
+    before = spare if axis == -1 else axis
+    if not 0 <= before <= spare:
+        raise Decline(f"the operands of {op.block.describe(op.node)} do not line up")
+    return (1,) * before + tuple(shape) + (1,) * (spare - before)
