@@ -16,6 +16,8 @@ __version__ = "0.1.0"
 _HOMES = {
     "load": "io",
     "save": "io",
+    "parse": "text.parser",
+    "to_text": "text.printer",
     "check": "ir.check",
     "schedule": "ir.schedule",
     "op": "ir.terms",

@@ -1,0 +1,149 @@
+"""Reads the two sides of an op's line: the names of its results, and its call."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from graphlab.errors import GraphlabError
+from graphlab.ir.adjacency import Data, Node, Port
+from graphlab.ir.graph import Type
+from graphlab.ir.handles import Value
+from graphlab.ir.terms import Call
+from graphlab.text.scope import Scope
+from graphlab.text.tokens import WORDS, Label
+from graphlab.text.values import DTYPES, ValueReader
+
+Target = tuple[Label, Type | None]
+_NOT_NAMES = {*WORDS, "inf", "nan"}
+
+
+class CallReader:
+    def __init__(self, values: ValueReader, typed: bool) -> None:
+        self.values, self.tokens, self.typed = values, values.tokens, typed
+
+    def target(self) -> Target:
+        """Read `y` or `y: float32[2]`."""
+        label = self.tokens.label()
+        return label, self.values.type(checked=self.typed) if self.tokens.accept(":") else None
+
+    def row(self, opener: str, item: Callable[[], Any]) -> list[Any]:
+        """Read items in brackets. A `_` is None."""
+        tokens, closer = self.tokens, "]" if opener == "[" else ")"
+        tokens.expect(opener)
+        items = []
+        more = not tokens.accept(closer)
+        while more:
+            items.append(None if tokens.accept("_") else item())
+            more = tokens.goes_on(closer)
+        return items
+
+    def targets(self) -> dict[Any, Target]:
+        """Read what stands left of the `=`, if anything does, by position or by port."""
+        tokens = self.tokens
+        found: dict[Any, Target] = {}
+        if tokens.peek(1) == "(" and tokens.at_label():
+            return found
+        if tokens.peek() == "(":
+            self.row("(", lambda: self._slot_targets(found))
+        else:
+            position = 0
+            while not position or tokens.accept(","):
+                if not tokens.accept("_"):
+                    found[position] = self.target()
+                position += 1
+        tokens.expect("=")
+        return found
+
+    def _slot_targets(self, found: dict[Any, Target]) -> None:
+        tokens = self.tokens
+        slot = tokens.name("the name of an output slot")
+        if (slot, 0) in found:
+            raise tokens.error(f"the slot {slot!r} is given twice", tokens.at - 1)
+        tokens.expect("=")
+        row = self.row("[", self.target) if tokens.peek() == "[" else [self.target()]
+        found.update(((slot, index), target) for index, target in enumerate(row) if target)
+
+    def named_value(self, scope: Scope) -> Node:
+        """Read the name of a value that is defined above."""
+        label = self.tokens.label()
+        try:
+            return scope.find(label)
+        except GraphlabError as error:
+            raise self.tokens.error(str(error), self.tokens.at - 1) from error
+
+    def call(self, scope: Scope) -> tuple[Call, dict[Port, Node], Data]:
+        """Read `Type(arguments)`.
+
+        Printed text needs no op table to tell inputs from attributes, so beside the call come the
+        inputs that it gives by slot, and the attributes that it puts in backquotes.
+        """
+        tokens = self.tokens
+        if not tokens.at_label() or tokens.peek(1) != "(":
+            if tokens.at_label() and not self.values.at_array():
+                tokens.take()
+                raise tokens.unexpected("'(' and the op's inputs")
+            raise tokens.unexpected("an op such as Relu(x), or 'const' and an array")
+        op_type = tokens.name()
+        tokens.take()
+        args: list[Any] = []
+        keywords: Data = {}
+        slots: dict[Port, Node] = {}
+        stated: Data = {}
+        more = not tokens.accept(")")
+        while more:
+            if tokens.peek(1) != "=":
+                if keywords or stated or slots:
+                    raise tokens.error("inputs without a name go before those with one")
+                args.append(self._argument(scope))
+            else:
+                at, quoted = tokens.at, tokens.peek()[0] == "`"
+                key = tokens.name("the name of an attribute")
+                tokens.take()
+                argument = self._argument(scope, keyword=True)
+                row = argument if type(argument) is list else [argument]
+                is_input = any(type(item) is Value for item in row)
+                if is_input and not self.typed and scope.block.dialect.by_slot:
+                    if (key, 0) in slots or not all(x is None or type(x) is Value for x in row):
+                        raise tokens.error(f"the slot {key!r} takes one list of names", at)
+                    slots.update(((key, n), x.node) for n, x in enumerate(row) if x is not None)
+                elif key in stated:
+                    raise tokens.error(f"{key!r} is given twice", at)
+                else:
+                    stated[key] = argument if quoted and not is_input else _FROM_CALL
+                    if stated[key] is _FROM_CALL:
+                        keywords[key] = argument
+            more = tokens.goes_on(")")
+        return Call(op_type, args, keywords), slots, stated
+
+    @staticmethod
+    def in_written_order(attrs: Data, stated: Data) -> Data:
+        """The attributes of a call, joined with those that it put in backquotes."""
+        if all(value is _FROM_CALL for value in stated.values()):
+            return attrs
+        both = {k: v for k, v in stated.items() if v is not _FROM_CALL or k in attrs}
+        return both | attrs
+
+    def _argument(self, scope: Scope, keyword: bool = False) -> Any:
+        tokens = self.tokens
+        token = tokens.peek()
+        if token == "[":
+            return self.row("[", lambda: self._argument(scope))
+        if tokens.accept("_"):
+            return None
+        if not tokens.at_label() or token in _NOT_NAMES or tokens.peek(1) == "[":
+            return self.values.value()
+        if tokens.peek(1) == "(":
+            if token == "complex" and keyword:
+                return self.values.value()
+            at = tokens.at
+            call, slots, stated = self.call(scope)
+            if slots or len(stated) > len(call.keywords):
+                raise tokens.error("this op needs a line of its own", at)
+            return call
+        if keyword and token in DTYPES and not scope.knows((token, 0)):
+            return tokens.take()
+        return Value(scope.block, self.named_value(scope))
+
+
+_FROM_CALL = object()

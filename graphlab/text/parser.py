@@ -1,0 +1,295 @@
+"""Reads a program from text."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from graphlab.errors import GraphlabError, did_you_mean
+from graphlab.ir.adjacency import Data, Node, collector_paused
+from graphlab.ir.dialect import dialect_named
+from graphlab.ir.graph import OUTER, Program, Type
+from graphlab.ir.weights import dtype_name
+from graphlab.text.calls import CallReader
+from graphlab.text.details import Details
+from graphlab.text.printer import GRAPH_KEYS
+from graphlab.text.review import review
+from graphlab.text.scope import Reads, Scope
+from graphlab.text.tokens import END, KEYWORDS, VERSION, Label, ParseError, Tokens
+from graphlab.text.values import ValueReader
+
+_DEFAULT_DIALECT = "onnx"
+
+
+def parse(text: str, *, origin: str = "") -> Program:
+    """The program that a text describes. Raises GraphlabError with line, column and cause.
+
+    Text with no version mark counts as typed by hand: its ops are checked against the op table,
+    and types, defaults and declarations are filled in. `origin` names the text in errors.
+
+    >>> parse('''
+    ...     input x: float32[N, 2]
+    ...     w = const float32[2, 2] [[1, 0], [0, 1]]
+    ...     y = Relu(Add(MatMul(x, w), 0.5))
+    ... ''')
+    <onnx program of 3 ops>
+    """
+    if not isinstance(text, str):
+        raise GraphlabError(f"expected program text, got {type(text).__name__}")
+    with collector_paused():
+        return _Parser(text.removeprefix("\ufeff"), origin).program()
+
+
+class _Parser:
+    def __init__(self, text: str, origin: str) -> None:
+        # A newer version may have tokens that this one lacks, so its mark is read first.
+        first_line = text.lstrip().partition("\n")[0]
+        if first_line.startswith("graphlab "):
+            self._header(Tokens(text[: text.index(first_line) + len(first_line)], origin))
+        self.tokens = Tokens(text, origin)
+        self.dialect, self.typed = self._header(self.tokens)
+        self.hooks = dialect_named(self.dialect).part("text")
+        self.values = ValueReader(self.tokens)
+        self.calls = CallReader(self.values, self.typed)
+        self.details = Details(self.values)
+        self.places: dict[Node, int] = {}  # the token at which each op was written
+
+    @staticmethod
+    def _header(tokens: Tokens) -> tuple[str, bool]:
+        word = tokens.peek(1)
+        if word not in ("graphlab", "dialect") or tokens.peek(2) in ("=", ":", ","):
+            return _DEFAULT_DIALECT, True
+        tokens.at += 2
+        if word == "graphlab":
+            version = tokens.peek()
+            if not version.isdecimal() or not int(version[:18]) > 0:
+                raise tokens.unexpected("the version of the text form")
+            if int(version[:18]) > VERSION:
+                cause = f"this is version {version[:18]} of the text form, and graphlab reads"
+                raise tokens.error(f"{cause} up to version {VERSION}: upgrade graphlab")
+            tokens.take()
+        name = tokens.name("a dialect")
+        try:
+            dialect_named(name)
+        except GraphlabError as error:
+            raise tokens.error(str(error), tokens.at - 1) from error
+        return name, word == "dialect"
+
+    def program(self) -> Program:
+        tokens = self.tokens
+        self._read_section_below()
+        if tokens.indentation() < 0:
+            raise tokens.error("the text holds no program")
+        scope = Scope(self.dialect, self.typed)
+        graph = self._block(scope, -1)
+        return review(graph, self.typed, self.places, tokens)
+
+    def _read_section_below(self) -> None:
+        tokens, items = self.tokens, self.tokens.items
+        start = tokens.at
+        marked = (
+            n for n, token in enumerate(items) if token[0] in "@$" and items[n - 1][0] == "\n"
+        )
+        first = next(marked, None)
+        if first is None:
+            return
+        tokens.at = first - 1
+        while tokens.indentation() >= 0:
+            tokens.take()
+            name = tokens.peek()
+            if name[0] not in "@$" or len(name) == 1:
+                raise tokens.unexpected("@1 or $1, as the program ends where these begin")
+            if name in self.values.kept:
+                raise tokens.error(f"{name} is defined twice")
+            tokens.take()
+            tokens.expect("=")
+            self.values.kept[name] = self.values.value()
+        items[first : first + 3] = [END] * 3
+        tokens.at = start
+
+    def _block(self, scope: Scope, header_indentation: int) -> Program:
+        """Read the lines that are indented further than the block's header."""
+        tokens = self.tokens
+        start = tokens.at
+        while tokens.indentation() > header_indentation:
+            tokens.take()
+            at = tokens.at
+            try:
+                self._statement(scope)
+            except ParseError:
+                raise
+            except GraphlabError as error:
+                raise tokens.error(str(error), at) from error
+        if tokens.at == start:
+            raise tokens.error("the lines of this block must follow, indented further")
+        if scope.outputs is None and not self.typed:
+            raise tokens.error("an 'output' line must end this block; is the text cut short?")
+        return scope.finish()
+
+    def _statement(self, scope: Scope) -> None:
+        tokens = self.tokens
+        word = tokens.peek()
+        if word not in KEYWORDS or tokens.peek(1) in ("=", ":", ",", "("):
+            if tokens.at_label() and (tokens.at_label(1) or tokens.peek(1)[0].isdecimal()):
+                hint = did_you_mean(word[:40], KEYWORDS)
+                raise tokens.error(f"no line starts with {word[:40]!r}{hint}")
+            self._assignment(scope)
+            return
+        tokens.take()
+        if word == "set":
+            self._setting(scope)
+        elif word == "function":
+            self._function(scope)
+        elif word == "output":
+            scope.outputs = (scope.outputs or []) + self._listed(scope)
+        elif word == "state":
+            scope.state += self._listed(scope)
+        elif word in ("input", "var", "outer"):
+            self._declaration(scope, word)
+            while tokens.accept(","):
+                self._declaration(scope, word)
+        else:
+            raise tokens.error(f"{word!r} belongs on the first line", tokens.at - 1)
+
+    def _setting(self, scope: Scope) -> None:
+        key = self.tokens.name()
+        self.tokens.expect("=")
+        value = self.values.value()
+        if key in GRAPH_KEYS:
+            raise GraphlabError(f"{key!r} cannot be set")
+        if self.hooks and hasattr(self.hooks, "setting"):
+            key, value = self.hooks.setting(key, value)
+        if key == "meta" and not isinstance(value, dict):
+            raise GraphlabError("meta is a mapping, such as {key: 1}")
+        if self.typed and scope.named_results:
+            raise GraphlabError("a 'set' line goes above the ops")
+        scope.block.info[key] = value
+
+    def _function(self, scope: Scope) -> None:
+        tokens = self.tokens
+        indentation = self._own_indentation(tokens.at - 1)
+        name = tokens.name("the function's op type")
+        tokens.expect(":")
+        functions = scope.block.info.setdefault("functions", {})
+        if scope.build.depth or name in functions:
+            raise GraphlabError(f"{name!r} must be defined once, and outside all blocks")
+        functions[name] = self._block(Scope(self.dialect, self.typed, scope), indentation)
+
+    def _own_indentation(self, first_token: int) -> int:
+        return len(self.tokens.items[first_token - 1][1:].expandtabs(4))
+
+    def _listed(self, scope: Scope) -> list[Node]:
+        found = [] if self.tokens.at_line_end() else [self.calls.named_value(scope)]
+        while found and self.tokens.accept(","):
+            found.append(self.calls.named_value(scope))
+        return found
+
+    def _declaration(self, scope: Scope, word: str) -> None:
+        tokens = self.tokens
+        label, stated = self.calls.target()
+        if word == "outer":
+            var = scope.define(label, stated, outer=self._outer_port(scope, label))
+        elif word == "var":
+            var = scope.define(label, stated, **({"ambient": True} if self.typed else {}))
+        elif tokens.accept("="):
+            var = self._weight(scope, label, stated, "initial")
+        elif stated is None and label in scope.labels:
+            var = scope.labels[label]
+        else:
+            var = scope.define(label, stated)
+        if word == "input":
+            scope.inputs.append(var)
+        self.details.of_value(scope.build.nodes[var])
+
+    def _outer_port(self, scope: Scope, label: Label) -> int:
+        if scope.parent is None:
+            raise GraphlabError("only a block of an op can read a value outside")
+        if not self.tokens.accept("="):
+            return scope.reads.port_of(scope.parent.find(label))
+        index = self.values.value()
+        if type(index) is not int or index not in scope.reads.values:
+            raise GraphlabError("this is not a position in the op's reads(...)")
+        return index
+
+    def _weight(self, scope: Scope, label: Label, stated: Type | None, role: str) -> Node:
+        self.values.seed_name = label[0]
+        array = self.values.array()
+        own = Type(dtype_name(array.dtype), array.shape)
+        return scope.define(label, stated or own, **{role: array})
+
+    def _assignment(self, scope: Scope) -> None:
+        tokens = self.tokens
+        targets = self.calls.targets()
+        if tokens.peek() in ("const", "param") and tokens.peek(1) != "(":
+            role = "value" if tokens.take() == "const" else "initial"
+            if list(targets) != [0]:
+                raise GraphlabError("a weight has one name")
+            var = self._weight(scope, *targets[0], role)
+            self.details.of_value(scope.build.nodes[var])
+        else:
+            self._op(scope, targets)
+
+    def _op(self, scope: Scope, targets: dict[Any, tuple[Label, Type | None]]) -> None:
+        tokens = self.tokens
+        at = tokens.at
+        hint = self.values.seed_name = next(iter(targets.values()))[0][0] if targets else "in"
+        call, slots, stated_attrs = self.calls.call(scope)
+        try:
+            signature, inputs, attrs = scope.arrange(call, hint)
+            ports = [signature.output_port(key) for key in targets]
+        except GraphlabError as error:
+            raise tokens.error(str(error), at) from error
+        inputs |= slots
+        attrs = self.calls.in_written_order(attrs, stated_attrs)
+        reads, writes, more = self._op_suffixes(scope)
+        details = self.details.take()
+        if blocks := self._blocks(scope, reads):
+            more["blocks"] = blocks
+        inputs |= {(OUTER, index): var for index, var in reads.values.items()}
+        made: dict[Label, Node] = {}
+        outputs = {}
+        for port, (label, stated) in (*zip(ports, targets.values()), *writes.items()):
+            if label not in made or not (signature.by_slot or not self.typed):
+                made[label] = scope.result(label, stated)
+            outputs[port] = made[label]
+        if self.typed and targets:
+            scope.add_spare_results(signature, outputs, hint)
+        op_type = signature.type if self.typed else call.type
+        op = scope.build.op(op_type, attrs, inputs.items(), outputs.items(), **more)
+        self.details.of_op(details, scope, op, inputs, outputs)
+        self.places[op] = at
+
+    def _op_suffixes(self, scope: Scope) -> tuple[Reads, dict[Any, Any], Data]:
+        tokens = self.tokens
+        reads, writes, more = [], {}, {}
+        if tokens.accept("reads"):
+            reads = self.calls.row("(", lambda: self.calls.named_value(scope))
+        if tokens.accept("writes"):
+            row = self.calls.row("(", self.calls.target)
+            writes = {(OUTER, index): target for index, target in enumerate(row) if target}
+        if tokens.accept("as"):
+            more["name"] = tokens.name("the op's name")
+        return Reads(reads), writes, more
+
+    def _blocks(self, scope: Scope, reads: Reads) -> dict[str, Program]:
+        tokens = self.tokens
+        blocks: dict[str, Program] = {}
+        own = self._own_indentation(self._line_start())
+        while (indentation := tokens.indentation()) > own and self._at_block_header():
+            tokens.take()
+            name = tokens.name("the block's name")
+            if name in blocks:
+                raise tokens.error(f"the op has two blocks named {name!r}", tokens.at - 1)
+            tokens.expect(":")
+            blocks[name] = self._block(Scope(self.dialect, self.typed, scope, reads), indentation)
+        if self._at_block_header() and indentation == own:
+            raise tokens.error("a block's name is indented further than its op", tokens.at + 1)
+        return blocks
+
+    def _at_block_header(self) -> bool:
+        return self.tokens.peek(2) == ":" and self.tokens.peek(3)[0] == "\n"
+
+    def _line_start(self) -> int:
+        at, items = self.tokens.at - 1, self.tokens.items
+        while items[at - 1][0] != "\n":
+            at -= 1
+        return at

@@ -1,0 +1,329 @@
+"""Writes a program as text.
+
+What would make a line hard to read goes below the program: a long value as `$1`, and the rest of
+what is known about a line's nodes as `@1`.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import count
+from typing import Any
+
+from graphlab.errors import GraphlabError
+from graphlab.ir.adjacency import Data, Neighbours, Node, Port, collector_paused, stamp_of
+from graphlab.ir.block import Block
+from graphlab.ir.check import check
+from graphlab.ir.graph import AFTER, OUTER, Graph, all_graphs, is_outer
+from graphlab.ir.weights import MissingWeight, dtype_name
+from graphlab.text.spelling import (
+    INLINE_ELEMENTS,
+    array_type,
+    elements_text,
+    is_array,
+    key_text,
+    name_text,
+    quoted_name,
+    type_text,
+    value_text,
+)
+from graphlab.text.tokens import VERSION
+
+OP_KEYS = {"kind", "op", "attrs", "order", "name", "blocks"}
+VAR_KEYS = {"kind", "name", "dtype", "shape", "value", "initial", "outer"}
+GRAPH_KEYS = {"dialect", "inputs", "outputs", "state", "next_id", "functions"}
+_LONG = 100  # characters
+_INDENT = "  "
+
+
+def to_text(graph: Graph, *, brief: bool = False, types: bool = True) -> str:
+    """The program with one op a line. `graphlab.parse` reads it back, weights and all.
+
+    `brief` leaves out metadata and long weights, for reading and for comparing programs;
+    `types=False` also leaves out the types of results.
+
+    >>> from graphlab import parse
+    >>> print(to_text(parse("input x: float32[N]\\ny = Relu(x)"), brief=True))
+    graphlab 1 onnx
+    input x: float32[N]
+    y: float32[N] = Relu(x)
+    output y
+    <BLANKLINE>
+    """
+    with collector_paused():
+        return "".join(f"{line}\n" for line in lines_of(graph, brief, types))
+
+
+def lines_of(graph: Graph, brief: bool = False, types: bool = True) -> Iterator[str]:
+    """The lines of `to_text`, made one at a time."""
+    root = Block(graph)
+    if not all(map(stamp_of, all_graphs(graph))):
+        check(graph)
+    below = _Below(brief)
+    yield f"graphlab {VERSION} {name_text(root.dialect.name)}"
+    yield from _BlockPrinter(root, below, types).lines("")
+    for op_type, body in root.functions().items():
+        yield ""
+        yield f"function {name_text(op_type)}:"
+        yield from _BlockPrinter(body, below, types).lines(_INDENT)
+    yield from below.lines()
+
+
+def op_line(block: Block, node: Node, *, types: bool = True) -> str:
+    """One op as brief text, without its name and its blocks. It looks only at its own values."""
+    return _BlockPrinter(block, _Below(brief=True), types, numbered=False).op_text(node)
+
+
+class _Below:
+    """The section under the program."""
+
+    def __init__(self, brief: bool) -> None:
+        self.brief = brief
+        self.details: dict[int, Data] = {}
+        self.texts: dict[str, str] = {}
+        self.arrays: dict[int, tuple[str, Any]] = {}
+        self.detail_numbers, self.value_numbers = count(1), count(1)
+
+    def mark(self, details: Data, number: int | None = None) -> str:
+        """What ends a line that has these details."""
+        if self.brief or not (details or number):
+            return ""
+        number = number or next(self.detail_numbers)
+        self.details[number] = details
+        return f" @{number}"
+
+    def value(self, value: Any) -> str:
+        """A value as it stands in a line."""
+        if is_array(value):
+            return f"{array_type(value)} {self._elements(value)}"
+        return self._shortened(value_text(value))
+
+    def _shortened(self, text: str) -> str:
+        if len(text) <= _LONG:
+            return text
+        if self.brief:
+            return f"{text[:_LONG]}..."
+        if text not in self.texts:
+            self.texts[text] = f"${next(self.value_numbers)}"
+        return self.texts[text]
+
+    def _elements(self, array: Any) -> str:
+        if isinstance(array, MissingWeight):
+            return "missing" if self.brief else elements_text(array)
+        if array.size <= INLINE_ELEMENTS:
+            text = elements_text(array)
+            return text if len(text) <= 4 * _LONG else self._shortened(text)
+        if self.brief:
+            return "..."
+        if id(array) not in self.arrays:
+            self.arrays[id(array)] = f"${next(self.value_numbers)}", array
+        return self.arrays[id(array)][0]
+
+    def lines(self) -> Iterator[str]:
+        if self.details or self.texts or self.arrays:
+            yield ""
+        for number in sorted(self.details):
+            yield f"@{number} = {value_text(self.details[number])}"
+        for text, name in self.texts.items():
+            yield f"{name} = {text}"
+        for name, array in self.arrays.values():
+            yield f"{name} = {elements_text(array)}"
+
+
+class _BlockPrinter:
+    def __init__(self, block: Block, below: _Below, types: bool, numbered: bool = True) -> None:
+        self.block, self.nodes, self.below, self.types = block, block.nodes, below, types
+        self.labels: dict[Node, str] = {}
+        self.name_counts: Counter[str] | None = Counter() if numbered else None
+        self.numbers: dict[Node, int] = {}  # of the ops that others run after
+
+    def label(self, var: Node) -> str:
+        """A value's name. Later values of the same name are `x'1`, `x'2` and so on."""
+        label = self.labels.get(var)
+        if label is None:
+            data = self.nodes[var]
+            name = data["name"]
+            if self.name_counts is None:
+                number = data.get("version", 0) if data.get("storage") == name else 0
+            else:
+                number = self.name_counts.get(name, 0)
+                self.name_counts[name] = number + 1
+            label = self.labels[var] = name_text(name) + (f"'{number}" if number else "")
+        return label
+
+    def lines(self, indent: str, outside: dict[int, str] | None = None) -> Iterator[str]:
+        info, pred = self.block.info, self.block.pred
+        for key, value in info.items():
+            if key not in GRAPH_KEYS and not self.below.brief:
+                yield f"{indent}set {key_text(key)} = {self.below.value(value)}"
+        inputs = info.get("inputs", ())
+        plain = (
+            not pred[var] and not self.nodes[var].keys() & {"value", "outer"} for var in inputs
+        )
+        declared = dict.fromkeys(inputs) if all(plain) and len({*inputs}) == len(inputs) else {}
+        for var in declared:
+            yield indent + self._source(var, True, {})
+        for var, data in self.nodes.items():
+            if data["kind"] == "var" and not pred[var] and var not in declared:
+                yield indent + self._source(var, False, outside or {})
+        for op in self.block.ops():
+            yield indent + self._op_line(op)
+            if "blocks" in self.nodes[op]:
+                reads = self.block.inputs(op).items()
+                labels = {port[1]: self.label(var) for port, var in reads if is_outer(port)}
+                for name, child in self.block.children(op).items():
+                    yield f"{indent}{_INDENT}{name_text(name)}:"
+                    printer = _BlockPrinter(child, self.below, self.types)
+                    yield from printer.lines(indent + 2 * _INDENT, labels)
+        if inputs and not declared:
+            yield f"{indent}input {', '.join(map(self.label, inputs))}"
+        if info.get("state"):
+            yield f"{indent}state {', '.join(map(self.label, info['state']))}"
+        yield f"{indent}output {', '.join(map(self.label, info.get('outputs', ())))}".rstrip()
+
+    def _typed(self, var: Node) -> str:
+        data = self.nodes[var]
+        dtype, shape = data.get("dtype"), data.get("shape")
+        if dtype is None and shape is None:
+            return self.label(var)
+        return f"{self.label(var)}: {type_text(dtype, shape if shape is None else tuple(shape))}"
+
+    def _source(self, var: Node, is_input: bool, outside: dict[int, str]) -> str:
+        """The line of a value that no op writes."""
+        data = self.nodes[var]
+        rest = _rest(data, VAR_KEYS)
+        initial = data.get("initial")
+        if "outer" in data:
+            line = f"outer {self._typed(var)}"
+            if outside.get(data["outer"]) != self.label(var) or self._is_shared(data):
+                line += f" = {data['outer']}"
+            rest |= {key: data[key] for key in ("value", "initial") if key in data}
+        elif data.get("value") is not None:
+            line = f"{self._unless_implied(var, data['value'])} = const "
+            line += self.below.value(data["value"])
+        elif is_array(initial) and is_input:
+            line = f"input {self._unless_implied(var, initial)} = {self.below.value(initial)}"
+        elif is_array(initial):
+            line = f"{self._unless_implied(var, initial)} = param {self.below.value(initial)}"
+        else:
+            line = f"{'input' if is_input else 'var'} {self._typed(var)}"
+            rest |= {"initial": initial} if "initial" in data else {}
+        return line + self.below.mark(rest)
+
+    def _is_shared(self, stand_in: Data) -> bool:
+        """Whether the op reads this value at several ports, so that its name picks none."""
+        parent, owner = self.block.parent, self.block.owner
+        assert parent is not None and owner is not None
+        if "shared ports" not in self.block.memo:
+            rows = (
+                [port for port in keys if is_outer(port)] for keys in parent.pred[owner].values()
+            )
+            self.block.memo["shared ports"] = {p for row in rows if len(row) > 1 for p in row}
+        return (OUTER, stand_in["outer"]) in self.block.memo["shared ports"]
+
+    def _unless_implied(self, var: Node, array: Any) -> str:
+        data = self.nodes[var]
+        stated = data.get("dtype"), data.get("shape")
+        if stated == (dtype_name(array.dtype), array.shape):
+            return self.label(var)
+        return f"{self.label(var)}: ?" if stated == (None, None) else self._typed(var)
+
+    def _op_line(self, op: Node) -> str:
+        data = self.nodes[op]
+        line = self.op_text(op)
+        if data.get("name"):
+            line += f" as {name_text(data['name'])}"
+        if self.below.brief:
+            return line
+        if any(AFTER in keys for keys in self.block.succ[op].values()):
+            self.numbers[op] = next(self.below.detail_numbers)
+        return line + self.below.mark(self._details(op), self.numbers.get(op))
+
+    def _details(self, op: Node) -> Data:
+        data, pred, succ = self.nodes[op], self.block.pred[op], self.block.succ[op]
+        details: Data = {"op": _rest(data, OP_KEYS), "results": {}, "after": {}}
+        if data.get("blocks") == {}:
+            details["op"]["blocks"] = {}
+        if noise := self.block.dialect.noise:
+            attrs = enumerate(data["attrs"].items())
+            details["attrs"] = [(n, key, value) for n, (key, value) in attrs if key in noise]
+        for side, row in (("input_edges", pred), ("output_edges", succ)):
+            for neighbour, keys in row.items():
+                for port, edge in keys.items():
+                    if port == AFTER:
+                        if row is pred:
+                            details["after"][self.numbers[neighbour]] = edge
+                    elif edge:
+                        details.setdefault(side, {})[port] = edge
+        for var, keys in succ.items():
+            if AFTER not in keys and (rest := _rest(self.nodes[var], VAR_KEYS - {"initial"})):
+                details["results"][min(keys, key=str)] = rest
+        details["after"] = dict(sorted(details["after"].items()))
+        details["results"] = dict(sorted(details["results"].items(), key=lambda x: str(x[0])))
+        return {key: value for key, value in details.items() if value}
+
+    def op_text(self, op: Node) -> str:
+        data, block = self.nodes[op], self.block
+        signature = block.signature(data["op"])
+        inputs, reads = _by_port(block.pred[op])
+        outputs, writes = _by_port(block.succ[op])
+        result = self._typed if self.types else self.label
+        if not block.dialect.by_slot:
+            arguments, results = (
+                _in_a_row(inputs, self.label),
+                ", ".join(_in_a_row(outputs, result)),
+            )
+        else:
+            arguments = _by_slot(inputs, self.label, signature.input_index)
+            if list(outputs) == [signature.first_output] == [("Out", 0)]:
+                results = result(outputs["Out", 0])
+            else:
+                order = {slot.name: n for n, slot in enumerate(signature.outputs)}
+                results = f"({', '.join(_by_slot(outputs, result, order))})" if outputs else ""
+        noise = block.dialect.noise
+        for name, value in data["attrs"].items():
+            if name not in noise:
+                # Backquotes tell an attribute from a literal for the input of the same name.
+                key = quoted_name(name) if name in signature.input_index else key_text(name)
+                arguments.append(f"{key}={self.below.value(value)}")
+        line = f"{results}{' = ' * bool(results)}{name_text(data['op'])}({', '.join(arguments)})"
+        if reads:
+            line += f" reads({', '.join(_in_a_row(reads, self.label))})"
+        if writes:
+            line += f" writes({', '.join(_in_a_row(writes, result))})"
+        return line
+
+
+def _rest(data: Data, shown: set[str]) -> Data:
+    return {} if data.keys() <= shown else {k: v for k, v in data.items() if k not in shown}
+
+
+def _by_port(row: Neighbours) -> tuple[dict[Port, Node], dict[int, Node]]:
+    """An op's own values on one side, and those of its blocks."""
+    own, outer = {}, {}
+    for var, ports in row.items():
+        for port in ports:
+            if is_outer(port):
+                outer[port[1]] = var
+            elif port != AFTER:
+                own[port] = var
+    return own, outer
+
+
+def _in_a_row(values: dict[int, Node], spell: Any) -> list[str]:
+    if min(values, default=0) < 0:
+        raise GraphlabError(f"{min(values)} is not a port")
+    length = max(values, default=-1) + 1
+    return [spell(values[n]) if n in values else "_" for n in range(length)]
+
+
+def _by_slot(values: dict[Port, Node], spell: Any, order: dict[str, int]) -> list[str]:
+    slots: dict[str, dict[int, Node]] = {}
+    for (slot, index), var in values.items():
+        slots.setdefault(slot, {})[index] = var
+    texts = []
+    for slot in sorted(slots, key=lambda name: (order.get(name, len(order)), name)):
+        row = _in_a_row(slots[slot], spell)
+        texts.append(f"{key_text(slot)}={row[0] if len(row) == 1 else '[' + ', '.join(row) + ']'}")
+    return texts
