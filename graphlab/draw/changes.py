@@ -1,0 +1,241 @@
+"""Figures of what changed: one step, or the difference between two programs."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from graphlab.draw import labels
+from graphlab.draw.excerpt import COUNT_UP_TO, Excerpt, in_order, is_op, ring
+from graphlab.draw.scene import Figure, Panel, Role, key_of
+from graphlab.draw.text import counted, shorten, tally
+from graphlab.ir.adjacency import Node
+from graphlab.ir.block import Block
+from graphlab.rewrite.trace import Step
+
+MOST_MARKS = 30  # on each side
+_MOST_REWIRED = 6
+
+
+@dataclass
+class Side:
+    """One block on one side of a change."""
+
+    block: Block
+    own: Role  # the role of the nodes that only this side has
+    only_here: Collection[Node]
+    changed: Collection[Node]
+    twins: Mapping[Node, Node] | None = None  # ids on the other side; None if they are the same
+    lines: dict[Node, tuple[str, ...]] = field(default_factory=dict)
+    rewired: set[Node] = field(default_factory=set)  # changed only in what they read or write
+
+    @cached_property
+    def roles(self) -> dict[Node, Role]:
+        marks: dict[Node, Role] = dict.fromkeys(self.changed, "changed")
+        marks |= dict.fromkeys(self.only_here, self.own)
+        here = in_order(self.block, (node for node in marks if node in self.block.nodes))
+        return {node: marks[node] for node in here}
+
+    def twin(self, node: Node) -> Node | None:
+        return node if self.twins is None else self.twins.get(node)
+
+    def marked(self, role: Role, kind: str) -> list[Node]:
+        nodes = self.block.nodes
+        return [n for n, mark in self.roles.items() if mark == role and nodes[n]["kind"] == kind]
+
+
+def step_figure(step: Step, *, limit: int = MOST_MARKS, count_up_to: int = COUNT_UP_TO) -> Figure:
+    """One rewrite, before and after. `limit` is the most changed nodes to draw on a side."""
+    old, new = step.views()
+    before = Side(old, "removed", step.removed, step.changed)
+    after = Side(new, "added", step.added, step.changed)
+    panels = change_panels(before, after, limit=limit, count_up_to=count_up_to)
+    for panel, lines in zip(panels, _graph_changes(old, new)):
+        panel.notes += lines
+    verdict = step.trace.verdict
+    phrases = [*summary(before, after), place(new)]
+    phrases.append(verdict.describe_step(step.index) if verdict is not None else None)
+    if not any(panel.boxes or panel.notes for panel in panels):
+        phrases.insert(0, "the program is as it was")
+    title = f"Step {step.index + 1:,} of {len(step.trace):,}: {step.rule}"
+    return Figure(title, " · ".join(filter(None, phrases)), panels)
+
+
+def change_panels(
+    before: Side, after: Side, *, limit: int = MOST_MARKS, count_up_to: int = COUNT_UP_TO
+) -> list[Panel]:
+    """The two sides. An op that is context on one side is shown on the other too."""
+    _compare(before, after)
+    _compare(after, before)
+    sides = (before, after), (after, before)
+    chosen = [_choose(side, other, limit) for side, other in sides]
+    panels = []
+    for (side, _), title, mine, theirs in zip(sides, ("before", "after"), chosen, chosen[::-1]):
+        other = after if side is before else before
+        focus, context = mine
+        context = [*context, *(other.twin(node) for nodes in theirs for node in nodes)]
+        shared = [n for n in context if n is not None and side.roles.get(n) != side.own]
+        excerpt = Excerpt(side.block, side.roles, focus, shared, side.lines)
+        panel = excerpt.panel(title, count_up_to)
+        panel.notes += _left_out(side, {node for box in panel.boxes for node in box.nodes})
+        panels.append(panel)
+    return panels
+
+
+def _compare(side: Side, other: Side) -> None:
+    """Work out what each changed node says about its change."""
+    for node, role in side.roles.items():
+        twin = side.twin(node)
+        if role != "changed" or twin not in other.block.nodes:
+            continue
+        data, theirs = side.block.nodes[node], other.block.nodes[twin]
+        if data["kind"] == "var":
+            if labels.stored(side.block, node) is not labels.stored(other.block, twin):
+                is_kept = labels.same_value(*(d.get("value", d.get("initial")) for d in (data, theirs)))
+                side.lines[node] = () if is_kept else ("old" if side.own == "removed" else "new",)
+                side.lines[node] = tuple(f"{age} values" for age in side.lines[node])
+            continue
+        if names := labels.differing(data["attrs"], theirs["attrs"]):
+            attrs = data["attrs"]
+            phrases = (
+                f"{name} {labels.value_text(attrs[name])}" if name in attrs else f"no {name}"
+                for name in names
+            )
+            side.lines[node] = labels.packed(phrases, 4)
+        elif data["op"] == theirs["op"]:
+            side.rewired.add(node)
+
+
+def _choose(side: Side, other: Side, limit: int) -> tuple[list[Node], list[Node]]:
+    """The nodes to draw in full, and those around them."""
+    block = side.block
+    ops = [node for node in side.roles if is_op(block, node) and node not in side.rewired]
+    values = [node for node in side.roles if not is_op(block, node) and _stands_alone(side, node)]
+    focus = (ops + values)[:limit]
+    context = [op for op in ring(block, focus) if op not in side.rewired]
+    near = set(ring(block, focus))
+    rewired = sorted(in_order(block, side.rewired), key=lambda op: op not in near)
+    for op in rewired[: _MOST_REWIRED if focus else max(_MOST_REWIRED, limit // 3)]:
+        context.append(op)
+        theirs = other.block.inputs(side.twin(op))
+        swapped = [v for port, v in block.inputs(op).items() if side.twin(v) != theirs.get(port)]
+        for var in swapped[:_MOST_REWIRED]:
+            producer = block.producer(var)
+            if producer is not None or var not in side.roles:
+                context.append(var if producer is None else producer)
+    return focus, context
+
+
+def _stands_alone(side: Side, var: Node) -> bool:
+    """Whether a marked value needs a box of its own, as no marked op shows it."""
+    block = side.block
+    if side.roles[var] == "changed":
+        return not any(side.roles.get(op) == side.own for op in block.pred[var])
+    return not any(op in side.roles for op in (*block.pred[var], *block.succ[var]))
+
+
+def _left_out(side: Side, shown: set[Node]) -> list[str]:
+    notes = []
+    for role in (side.own, "changed"):
+        ops = [op for op in side.marked(role, "op") if op not in shown]
+        if ops:
+            types = tally(labels.op_title(side.block, op) for op in ops)
+            notes.append(f"not shown: {counted(len(ops), f'more {role} op')} ({types})")
+        weights = [var for var in _weights(side, role) if var not in shown]
+        if weights:
+            notes.append(f"not shown: {counted(len(weights), f'more {role} weight')}")
+    return notes
+
+
+def _weights(side: Side, role: Role) -> list[Node]:
+    nodes = side.block.nodes
+    values = side.marked(role, "var")
+    return [v for v in values if any(nodes[v].get(k) is not None for k in ("value", "initial"))]
+
+
+def summary(before: Side, after: Side) -> list[str]:
+    """What a change comes to, as in "2 ops become 1" and "3 weights fewer"."""
+    removed, added = len(before.marked("removed", "op")), len(after.marked("added", "op"))
+    phrases = []
+    if removed and added:
+        phrases.append(f"{counted(removed, 'op')} become{'s' * (removed == 1)} {added:,}")
+    elif removed or added:
+        phrases.append(f"{counted(removed or added, 'op')} {'removed' if removed else 'added'}")
+    if changed := len(after.marked("changed", "op")) - len(after.rewired):
+        phrases.append(f"{counted(changed, 'op')} changed")
+    if after.rewired:
+        phrases.append(f"{counted(len(after.rewired), 'op')} rewired")
+    lost, gained = len(_weights(before, "removed")), len(_weights(after, "added"))
+    if lost != gained:
+        amount = counted(abs(lost - gained), "weight")
+        phrases.append(f"{amount} {'fewer' if lost > gained else 'more'}")
+    elif lost:
+        phrases.append(f"{counted(lost, 'weight')} replaced")
+    if not phrases and (values := max(len(before.roles), len(after.roles))):
+        phrases.append(f"{counted(values, 'value')} changed")
+    return phrases
+
+
+def place(block: Block) -> str:
+    """Where a nested block lies, as in "in If › then_branch". Empty for the main graph."""
+    path: list[str] = []
+    while (parent := block.parent) is not None:
+        graph = getattr(block, "key", block.graph)
+        is_held = block.owner is not None and block.owner in parent.nodes
+        held = parent.nodes[block.owner]["blocks"] if is_held else parent.info.get("functions", {})
+        name = next((name for name, child in held.items() if child is graph), "block")
+        owner = f"{labels.op_title(parent, block.owner)} ›" if is_held else "function"
+        path.insert(0, f"{owner} {shorten(name)}")
+        block = parent
+    return f"in {' › '.join(path)}" if path else ""
+
+
+def _graph_changes(old: Block, new: Block) -> tuple[list[str], list[str]]:
+    """For each side, a line on each attribute of the graph that differs."""
+    sides: tuple[list[str], list[str]] = [], []
+    if old.info is new.info:
+        return sides
+    for name in {**old.info, **new.info}:
+        if name == "next_id" or old.info.get(name) is new.info.get(name):
+            continue
+        entries = [_entries(block, name) for block in (old, new)]
+        for lines, sign, mine, theirs in zip(sides, "−+", entries, entries[::-1]):
+            if own := [entry for entry in mine if entry not in theirs]:
+                more = f" and {len(own) - 4:,} more" * (len(own) > 4)
+                lines.append(f"{sign} {name}: {', '.join(own[:4])}{more}")
+    return sides
+
+
+def _entries(block: Block, name: str) -> dict[str, None]:
+    value: Any = block.info.get(name)
+    texts: Iterable[str]
+    if value is None:
+        texts = ()
+    elif name in ("inputs", "outputs", "state"):
+        texts = (block.nodes[var]["name"] for var in value)
+    elif name == "functions":
+        texts = value
+    elif isinstance(value, dict):
+        texts = (f"{key} {item!s:.200}" for key, item in value.items())
+    else:
+        texts = [str(value)]
+    return dict.fromkeys(shorten(text, 80) for text in texts)
+
+
+def with_keys_of(panel: Panel, twins: Mapping[Node, Node]) -> Panel:
+    """The panel with each box under the key of its twin, or under a key that no twin has."""
+    keys = {
+        box.key: key_of(twins[box.nodes[0]]) if box.nodes[0] in twins else f"{box.key}b"
+        for box in panel.boxes
+        if box.nodes
+    }
+    return replace(
+        panel,
+        boxes=[replace(box, key=keys.get(box.key, box.key)) for box in panel.boxes],
+        arrows=[
+            replace(a, source=keys.get(a.source, a.source), target=keys.get(a.target, a.target))
+            for a in panel.arrows
+        ],
+    )

@@ -1,0 +1,236 @@
+"""A panel of a few marked nodes and the ring of ops around them.
+
+It reads only near the marks, so it costs the same in a model of any size.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from itertools import islice
+
+from graphlab.draw import labels
+from graphlab.draw.scene import Arrow, Box, BoxKind, Panel, Role, key_of
+from graphlab.draw.text import counted, shorten
+from graphlab.ir.adjacency import Adjacency, Node
+from graphlab.ir.block import Block
+from graphlab.ir.graph import AFTER
+from graphlab.ir.schedule import ops_before, position
+
+MOST_NEIGHBOURS = 4  # of one value or op
+MOST_OPERANDS = 8
+COUNT_UP_TO = 100
+
+
+def is_op(block: Block, node: Node) -> bool:
+    """Whether the node is an op of this block."""
+    return node in block.nodes and block.nodes[node]["kind"] == "op"
+
+
+def is_literal(block: Block, op: Node) -> bool:
+    """Whether an op does nothing but state a constant."""
+    made = block.succ[op]
+    return not block.pred[op] and len(made) == 1 and block.weight(next(iter(made))) is not None
+
+
+def in_order(block: Block, nodes: Iterable[Node]) -> list[Node]:
+    """Nodes in program order, whatever order a set gave them in."""
+    return sorted(nodes, key=lambda node: (position(block.nodes, node), key_of(node)))
+
+
+def ring(block: Block, nodes: Iterable[Node]) -> list[Node]:
+    """The ops next to these ops and values; only a few of them where there are very many."""
+    found: list[Node] = []
+    for node in nodes:
+        if is_op(block, node):
+            before = (op for op in ops_before(block.pred, node) if not is_literal(block, op))
+            found += islice(before, MOST_OPERANDS)
+            after: list[Node] = []
+            for other, keys in islice(block.succ[node].items(), MOST_OPERANDS):
+                after += [other] if AFTER in keys else islice(block.succ[other], MOST_NEIGHBOURS)
+            found += after[:MOST_OPERANDS]
+        else:
+            found += (*block.pred[node], *islice(block.succ[node], MOST_NEIGHBOURS))
+    return found
+
+
+def count_beyond(rows: Adjacency, start: list[Node], shown: Collection[Node], most: int) -> int:
+    """How many ops that are not shown lie one way from `start`. It stops once past `most`."""
+    seen: set[Node] = set()
+    waiting = list(start)
+    while waiting:
+        for neighbour, keys in rows[waiting.pop()].items():
+            for op in (neighbour,) if AFTER in keys else rows[neighbour]:
+                if op not in seen and op not in shown:
+                    seen.add(op)
+                    waiting.append(op)
+                    if len(seen) > most:
+                        return len(seen)
+    return len(seen)
+
+
+class Excerpt:
+    """Builds the panel. Ops in `focus` show their operands and results; the others are bare.
+
+    `roles` marks ops and values, and `lines` gives some of them other text than their own.
+    """
+
+    def __init__(
+        self,
+        block: Block,
+        roles: Mapping[Node, Role],
+        focus: Collection[Node],
+        context: Iterable[Node],
+        lines: Mapping[Node, tuple[str, ...]] = {},
+    ) -> None:
+        self.block, self.roles, self.lines = block, roles, lines
+        self.focus = set(focus)
+        nodes = in_order(block, {node for node in (*focus, *context) if node in block.nodes})
+        self.ops = dict.fromkeys(node for node in nodes if is_op(block, node))
+        self.vars = dict.fromkeys(node for node in nodes if node not in self.ops)
+        self.boxes: dict[str, Box] = {}
+        self.arrows: list[Arrow] = []
+        self._weights: dict[Node, dict[Node, str]] = defaultdict(dict)  # by reader, its slot
+
+    def panel(self, title: str, count_up_to: int = COUNT_UP_TO) -> Panel:
+        """The panel, with the ops above and below it counted up to a limit."""
+        for op in self.ops:
+            self._add_op(op)
+        for var in self.vars:
+            self._add_value(var)
+        for op in self.ops:
+            self._add_inputs(op)
+            self._add_outputs(op)
+        self._add_weights()
+        self._add_gaps(count_up_to)
+        return Panel(title, list(self.boxes.values()), self.arrows)
+
+    def _add_op(self, op: Node) -> None:
+        block = self.block
+        lines = self.lines.get(op)
+        if lines is None and op in self.focus:
+            lines = self._details(op)
+        title, role = labels.op_title(block, op), self.roles.get(op, "context")
+        tooltip = labels.tooltip(block, op)
+        box = Box(key_of(op), "op", title, lines or (), role, (op,), tooltip=tooltip)
+        self.boxes[box.key] = box
+
+    def _details(self, op: Node) -> tuple[str, ...]:
+        block = self.block
+        if is_literal(block, op):
+            return (labels.tensor_text(block.weight(next(iter(block.succ[op])))),)
+        held = [shorten(name, 20) for name in block.nodes[op].get("blocks", ())]
+        lines = labels.packed(labels.attribute_phrases(block, op))
+        return (*lines, f"holds {', '.join(held[:3])}") if held else lines
+
+    def _add_value(self, var: Node) -> None:
+        block, key = self.block, key_of(var)
+        if key in self.boxes:
+            return
+        role, data = self.roles.get(var, "context"), block.nodes[var]
+        kind: BoxKind = "output" if var in block.protected else "var" if block.pred[var] else "input"
+        title, lines = shorten(data["name"]), (labels.type_text(block, var),)
+        if kind == "input" and labels.stored(block, var) is not None:
+            kind, title, lines = "weight", labels.weight_lines(block, [var], [""])[0], ("",)
+        elif "outer" in data:
+            kind = "far"
+        shown = tuple(filter(None, (*lines, *self.lines.get(var, ()))))
+        tooltip = labels.tooltip(block, var)
+        self.boxes[key] = Box(key, kind, title, shown, role, (var,), tooltip=tooltip)
+
+    def _add_inputs(self, op: Node) -> None:
+        block, hidden, drawn = self.block, 0, 0
+        for source, keys in sorted(block.pred[op].items(), key=lambda item: _port_order(item[1])):
+            if AFTER in keys:
+                if source in self.ops:
+                    self._add_ordering(source, op, keys[AFTER].get("storage"))
+                continue
+            producer = block.producer(source)
+            if source in self.vars:
+                self._join(source, op, source, "", len(keys))
+            elif producer in self.ops:
+                is_near = op in self.focus or producer in self.focus or op in self.roles
+                label = labels.type_text(block, source) if is_near else ""
+                self._join(producer, op, source, label, len(keys))
+            elif op not in self.focus and source not in self.roles:
+                continue
+            elif labels.stored(block, source) is not None:
+                self._weights[source][op] = labels.slot_name(block, op, next(iter(keys)))
+            elif producer is None and drawn < MOST_OPERANDS:
+                drawn += 1
+                self._add_value(source)
+                self._join(source, op, source, "", len(keys))
+            else:
+                hidden += 1
+        if hidden and op in self.focus:
+            self._gap(f"in_{key_of(op)}", f"… {counted(hidden, 'more input')}", [op], above=True)
+
+    def _add_outputs(self, op: Node) -> None:
+        block, hidden, drawn = self.block, 0, 0
+        for var, keys in block.succ[op].items():
+            if AFTER in keys:
+                continue
+            is_near = op in self.focus or op in self.roles
+            if var in self.vars or (is_near and var in block.protected and drawn < MOST_OPERANDS):
+                drawn += 1
+                self._add_value(var)
+                self._join(op, var, var, "")
+            elif var in block.protected:
+                hidden += 1
+            if op in self.focus and not is_literal(block, op):
+                readers = block.succ[var]
+                hidden += len(readers) - sum(other in readers for other in self.ops)
+        if hidden and op in self.focus:
+            self._gap(f"out_{key_of(op)}", f"… {counted(hidden, 'more use')}", [op], above=False)
+
+    def _join(self, source: Node, target: Node, var: Node, label: str, times: int = 1) -> None:
+        if times > 1:
+            label = f"{label} (read {'twice' if times == 2 else f'{times} times'})".lstrip()
+        is_side = self.boxes[key_of(source)].kind == "weight" or (
+            source in self.ops and is_literal(self.block, source)
+        )
+        label = "" if is_side and times == 1 else label
+        kind = "operand" if is_side else "data"
+        self.arrows.append(Arrow(key_of(source), key_of(target), label, kind, nodes=(var,)))
+
+    def _add_ordering(self, first: Node, second: Node, storage: object) -> None:
+        label = f"after ({shorten(storage, 20)})" if isinstance(storage, str) else "after"
+        self.arrows.append(Arrow(key_of(first), key_of(second), label, "after"))
+
+    def _add_weights(self) -> None:
+        """One note for all weights that have the same readers and the same role."""
+        notes: dict[tuple[Role, tuple[Node, ...]], list[Node]] = defaultdict(list)
+        for var, readers in self._weights.items():
+            notes[self.roles.get(var, "context"), tuple(readers)].append(var)
+        for (role, ops), weights in notes.items():
+            slots = [self._weights[var][ops[0]] for var in weights]
+            title, *lines = labels.weight_lines(self.block, weights, slots)
+            names = "\n".join(labels.tooltip(self.block, var) for var in weights[:20])
+            key = key_of(weights[0])
+            box = Box(key, "weight", title, tuple(lines), role, tuple(weights), tooltip=names)
+            self.boxes[key] = box
+            self.arrows += (Arrow(key, key_of(op), "", "operand", nodes=box.nodes) for op in ops)
+
+    def _add_gaps(self, most: int) -> None:
+        """Count what lies beyond the ops at the top and at the bottom."""
+        main = [arrow for arrow in self.arrows if arrow.kind != "operand"]
+        for word, rows, inner in (
+            ("above", self.block.pred, {arrow.target for arrow in main}),
+            ("below", self.block.succ, {arrow.source for arrow in main}),
+        ):
+            rim = [op for op in self.ops if key_of(op) not in inner and op not in self.focus]
+            rim = [op for op in rim if count_beyond(rows, [op], self.ops, 0)]
+            if rim:
+                count = count_beyond(rows, rim, self.ops, most)
+                amount = f"over {most:,} ops" if count > most else counted(count, "op")
+                self._gap(word, f"… {amount} {word}", rim, above=word == "above")
+
+    def _gap(self, key: str, text: str, ops: list[Node], above: bool) -> None:
+        self.boxes[key] = Box(key, "gap", text, role="context")
+        for op in map(key_of, ops):
+            self.arrows.append(Arrow(key, op, "", "gap") if above else Arrow(op, key, "", "gap"))
+
+
+def _port_order(keys: Iterable[object]) -> int:
+    port = next(iter(keys))
+    return port if type(port) is int else 0

@@ -1,0 +1,119 @@
+"""Finds the figure of any subject, and writes it in the format that a file name asks for."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Callable
+from functools import singledispatch
+from importlib import import_module
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from graphlab.draw.changes import step_figure
+from graphlab.draw.scene import Figure
+from graphlab.draw.svg import figure_svg
+from graphlab.errors import GraphlabError, did_you_mean
+from graphlab.files import reporting, write_file
+from graphlab.rewrite.trace import Step, Trace
+
+# Each of these is imported on first use: (module, function).
+_RENDERERS = {
+    "svg": ("svg", "figure_svg"),
+    "png": ("raster", "figure_png"),
+    "pdf": ("raster", "figure_pdf"),
+    "dot": ("dot", "figure_dot"),
+    "gv": ("dot", "figure_dot"),
+}
+_WRITERS = {
+    "html": ("viewer", "write_html"),
+    "md": ("mermaid", "write_markdown"),
+    "mmd": ("mermaid", "write_markdown"),
+    "gif": ("animation", "write_gif"),
+}
+_STEP_FILE = re.compile(r"step-\d{3,}-[\w-]*\.(svg|png|pdf|dot|gv)", re.ASCII)
+
+
+@singledispatch
+def figure_of(subject: Any, **options: Any) -> Figure:
+    """The figure of a subject. `figure_of.register(cls, function)` adds a kind of subject."""
+    kinds = "a program, rule, step, trace, near miss or diff"
+    raise GraphlabError(f"cannot draw a {type(subject).__name__}: give {kinds}")
+
+
+@figure_of.register
+def _itself(figure: Figure) -> Figure:
+    return figure
+
+
+figure_of.register(Step, step_figure)
+
+
+def render(figure: Figure, format: str = "svg", **options: Any) -> bytes:
+    """A figure as the bytes of an SVG, PNG, PDF or DOT file. A PNG takes `scale=`."""
+    if format not in _RENDERERS:
+        raise GraphlabError(f"a figure can be {', '.join(_RENDERERS)}, but not {format!r}")
+    data: bytes | str = _load(*_RENDERERS[format])(figure, **options)
+    return data.encode() if isinstance(data, str) else data
+
+
+def to_svg(subject: Any, **options: Any) -> str:
+    """The picture of a subject as one `<svg>` element."""
+    return figure_svg(_checked_figure(subject, options))
+
+
+def write_picture(
+    subject: Any, path: str | PathLike[str], format: str | None = None, **options: Any
+) -> Path:
+    """Write the picture of a subject. The path's suffix chooses the format, unless one is given."""
+    path = Path(path)
+    format = (format or path.suffix).lower().removeprefix(".")
+    if format in _WRITERS:
+        _load(*_WRITERS[format])(subject, path, **options)
+    elif format in _RENDERERS:
+        sizing = {"scale": options.pop("scale")} if format == "png" and "scale" in options else {}
+        write_file(path, render(_checked_figure(subject, options), format, **sizing))
+    else:
+        known = ", ".join(f".{name}" for name in (*_RENDERERS, *_WRITERS))
+        raise GraphlabError(f"cannot write {path}: the name of a picture ends in one of {known}")
+    return path
+
+
+def write_steps(trace: Trace, folder: str | PathLike[str], format: str = "svg") -> list[Path]:
+    """Write one picture a step, such as `step-003-gemm.svg`, and delete those of earlier runs."""
+    folder = Path(folder)
+    digits = max(3, len(str(len(trace))))
+    with reporting("write", folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        earlier = {path for path in folder.iterdir() if _STEP_FILE.fullmatch(path.name)}
+    paths = []
+    for step in trace:
+        rule = re.sub(r"[^\w-]+", "_", step.rule, flags=re.ASCII)[:60]
+        paths.append(folder / f"step-{step.index + 1:0{digits}}-{rule}.{format}")
+        write_file(paths[-1], render(step_figure(step), format))
+    for path in earlier.difference(paths):
+        with reporting("delete", path):
+            if path.suffix == f".{format}" and path.is_file():
+                path.unlink()
+    return paths
+
+
+def _load(module: str, name: str) -> Callable[..., Any]:
+    function: Callable[..., Any] = getattr(import_module(f"graphlab.draw.{module}"), name)
+    return function
+
+
+def _checked_figure(subject: Any, options: dict[str, Any]) -> Figure:
+    """`figure_of`, with `title=` for every subject and a plain error for a misspelt option."""
+    options = dict(options)
+    title = options.pop("title", None)
+    _, *parameters = inspect.signature(figure_of.dispatch(type(subject))).parameters.values()
+    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
+        known = ["title", *(parameter.name for parameter in parameters)]
+        for name in options:
+            if name not in known:
+                hint = did_you_mean(name, known) or f"; it has {', '.join(known)}"
+                raise GraphlabError(f"this picture has no option {name!r}{hint}")
+    figure = figure_of(subject, **options)
+    return figure if title is None else Figure(**vars(figure) | {"title": title})

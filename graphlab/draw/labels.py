@@ -1,0 +1,190 @@
+"""The short texts on boxes and edges.
+
+A dialect can sharpen them in its `labels` part: `title(op_type)` shortens a type, and
+`attribute(op_type, name, value)` gives the (name, value) to show, or None to leave it out.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from graphlab.draw.text import counted, shorten, visible
+from graphlab.errors import GraphlabError
+from graphlab.ir.adjacency import Node, Port
+from graphlab.ir.block import Block
+from graphlab.ir.graph import Type, is_outer, shape_text
+from graphlab.ir.weights import Weight
+
+_LINE = 34  # characters
+_MOST_ELEMENTS = 6
+_MOST_NODES_TO_INFER = 30_000  # inference reads all that lies upstream of a value
+
+
+def value_text(value: Any) -> str:
+    """An attribute or a constant in a few characters.
+
+    >>> [value_text(v) for v in (1e-05, [0, 2, 1], np.float32(0.5), np.zeros((8, 3)), "same")]
+    ['1e-05', '[0, 2, 1]', '0.5', '8×3', 'same']
+    """
+    if isinstance(value, np.ndarray | Weight):
+        if not 0 < prod(value.shape) <= _MOST_ELEMENTS or sum(n > 1 for n in value.shape) > 1:
+            return shape_text(tuple(value.shape))
+        try:
+            array = np.asarray(value)
+        except GraphlabError:  # its file is missing
+            return shape_text(tuple(value.shape))
+        return value_text(array.ravel().tolist() if array.ndim else array.item())
+    if isinstance(value, float | np.floating):
+        return f"{value:.4g}"
+    if isinstance(value, list | tuple):
+        items = [value_text(item) for item in value[:_MOST_ELEMENTS]]
+        return f"[{', '.join(items + ['…'] * (len(value) > _MOST_ELEMENTS))}]"
+    return shorten(str(value), 28)
+
+
+def packed(phrases: Iterable[str], most_lines: int = 2) -> tuple[str, ...]:
+    """Phrases joined into short lines. The last line counts those that found no room.
+
+    >>> packed(["a" * 20, "b", "c" * 20, "d" * 20], 2)
+    ('aaaaaaaaaaaaaaaaaaaa, b', 'cccccccccccccccccccc, +1 more')
+    """
+    lines: list[str] = []
+    left_out = 0
+    for phrase in phrases:
+        if lines and len(lines[-1]) + len(phrase) + 2 <= _LINE:
+            lines[-1] += f", {phrase}"
+        elif len(lines) < most_lines:
+            lines.append(shorten(phrase, _LINE + 14))
+        else:
+            left_out += 1
+    if left_out:
+        lines[-1] += f", +{left_out} more"
+    return tuple(lines)
+
+
+def op_title(block: Block, op: Node) -> str:
+    """An op's type, as short as its dialect can make it."""
+    op_type = block.nodes[op]["op"]
+    hints = block.dialect.part("labels")
+    return shorten(hints.title(op_type) if hints else op_type, 48)
+
+
+def attribute_phrases(block: Block, op: Node) -> list[str]:
+    """The attributes that bear on what an op computes and are not at their defaults."""
+    data = block.nodes[op]
+    if not data["attrs"]:
+        return []
+    hints = block.dialect.part("labels")
+    defaults = block.signature(data["op"]).attrs
+    phrases = []
+    for name, value in data["attrs"].items():
+        if name in block.dialect.noise or _is_default(value, defaults.get(name)):
+            continue
+        shown = hints.attribute(data["op"], name, value) if hints else (name, value)
+        if shown:
+            phrases.append(shown[0] if shown[1] is True else f"{shown[0]} {value_text(shown[1])}")
+    return phrases
+
+
+def _is_default(value: Any, default: Any) -> bool:
+    if isinstance(value, np.ndarray | Weight):
+        return False
+    if value is None or (isinstance(value, list | str) and not value):
+        return True
+    if isinstance(value, float) and isinstance(default, float):
+        return f"{value:.6g}" == f"{default:.6g}"  # files store them in single precision
+    return isinstance(default, int | str | list | float) and same_value(value, default)
+
+
+def same_value(first: Any, second: Any) -> bool:
+    """Whether two attribute values are equal, arrays among them."""
+    if first is second:
+        return True
+    if isinstance(first, np.ndarray | Weight) or isinstance(second, np.ndarray | Weight):
+        try:
+            return bool(np.array_equal(first, second))
+        except GraphlabError:
+            return False
+    if isinstance(first, list | tuple) and isinstance(second, list | tuple):
+        return len(first) == len(second) and all(map(same_value, first, second))
+    if isinstance(first, dict) and isinstance(second, dict):
+        return not differing(first, second)
+    return bool(first == second or (first != first and second != second))
+
+
+def differing(first: Mapping[str, Any], second: Mapping[str, Any]) -> list[str]:
+    """The keys under which two dicts differ."""
+    return [key for key in {**first, **second} if not same_value(first.get(key), second.get(key))]
+
+
+def known_type(block: Block, var: Node) -> Type:
+    """A value's type. In a huge program, only as far as it is known without inference."""
+    if len(block.root.graph) <= _MOST_NODES_TO_INFER:
+        try:
+            return block.type(var)
+        except GraphlabError:
+            pass
+    data = block.nodes[var]
+    return block.types.get(var) or Type(data.get("dtype"), data.get("shape"))
+
+
+def type_text(block: Block, var: Node, always_dtype: bool = False) -> str:
+    """A value's shape, and its element type unless that is the usual float32."""
+    dtype, shape = known_type(block, var)
+    dims = shape and tuple(shorten(dim, 14) if isinstance(dim, str) else dim for dim in shape)
+    shown = dtype if always_dtype or (dtype != "float32" and shape is not None) else None
+    return " ".join(filter(None, (shorten(shape_text(dims), 48), shown)))
+
+
+def stored(block: Block, var: Node) -> Any:
+    """The tensor that a value holds before the program runs, or None."""
+    value = block.weight(var)
+    return block.nodes[var].get("initial") if value is None else value
+
+
+def is_small(tensor: Any) -> bool:
+    """Whether a constant is best told by its elements, as a shape or a factor is."""
+    size = prod(tensor.shape)
+    is_list = tensor.dtype.kind in "iub" and len(tensor.shape) <= 1 and size <= _MOST_ELEMENTS
+    return bool(size == 1 or (size and is_list))
+
+
+def tensor_text(tensor: Any) -> str:
+    """A constant's elements if it is small, and otherwise its shape."""
+    return value_text(tensor) if is_small(tensor) else shape_text(tuple(tensor.shape))
+
+
+def slot_name(block: Block, op: Node, port: Port) -> str:
+    """What an op calls one of its inputs; empty if it has no name for it."""
+    if type(port) is tuple:
+        return "" if is_outer(port) else str(port[0])
+    slot = block.signature(block.nodes[op]["op"]).input_slot(port)
+    return slot.name if slot else ""
+
+
+def weight_lines(block: Block, weights: Sequence[Node], slots: Sequence[str]) -> list[str]:
+    """A line for each weight. Three or more of one shape share a line, under their slots' names."""
+    tensors = [stored(block, var) for var in weights]
+    texts = [tensor_text(tensor) for tensor in tensors]
+    if len(weights) > 2 and len(set(texts)) == 1:
+        if len(weights) <= 5 and all(slots) and len(set(slots)) == len(slots):
+            return [f"{', '.join(slots)}  {texts[0]}"]
+        return [f"{counted(len(weights), 'weight')}, each {texts[0]}"]
+    lines = [
+        f"{shorten(block.nodes[var]['name'], 30)}{' = ' if is_small(tensor) else '  '}{text}"
+        for var, tensor, text in zip(weights, tensors, texts)
+    ]
+    return lines if len(lines) <= 5 else [*lines[:4], f"… {len(lines) - 4:,} more weights"]
+
+
+def tooltip(block: Block, node: Node) -> str:
+    """A node's names in full, for the pointer to find."""
+    data = block.nodes[node]
+    if data["kind"] == "var":
+        return visible(data["name"])
+    made = [f"→ {block.nodes[var]['name']}" for var in list(block.outputs(node).values())[:8]]
+    return "\n".join(map(visible, (f"{data['op']} {data.get('name') or ''}".rstrip(), *made)))

@@ -1,0 +1,96 @@
+"""What a picture shows, before it has positions or a file format.
+
+All text here is literal. Each writer escapes it for its own format.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from graphlab.ir.adjacency import Node
+
+Role = Literal["plain", "context", "removed", "added", "changed", "matched", "ghost", "fault"]
+# "fold" stands for many ops, "far" repeats a value beside its reader, "gap" says what is left out.
+BoxKind = Literal["op", "weight", "input", "output", "var", "fold", "far", "gap", "remark"]
+# "operand" comes in from the side, as a weight does; "after" only orders two ops.
+ArrowKind = Literal["data", "operand", "after", "gap"]
+
+SIGNS: dict[str, str] = {"removed": "− ", "added": "+ ", "changed": "~ "}
+
+
+@dataclass(frozen=True)
+class Box:
+    """One node of a picture. A graph node has the same `key` in every panel that shows it."""
+
+    key: str
+    kind: BoxKind
+    title: str
+    lines: tuple[str, ...] = ()
+    role: Role = "plain"
+    nodes: tuple[Node, ...] = ()  # the graph nodes that it stands for, the main one first
+    cluster: str | None = None
+    fill: str | None = None  # "#rrggbb", in place of the role's colour
+    tooltip: str = ""
+
+    @property
+    def text(self) -> tuple[str, ...]:
+        """The title and the lines, with the sign that tells the role without colour."""
+        sign = SIGNS.get(self.role, "")
+        rest = (sign + line for line in self.lines) if self.kind == "weight" else self.lines
+        return (sign + self.title, *rest)
+
+
+@dataclass(frozen=True)
+class Arrow:
+    """An edge between two boxes, given by their keys."""
+
+    source: str
+    target: str
+    label: str = ""
+    kind: ArrowKind = "data"
+    role: Role = "plain"
+    nodes: tuple[Node, ...] = ()  # the values that flow along it
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """A frame around boxes: a nested block, one copy of a repeated block, or a group."""
+
+    key: str
+    title: str
+    kind: Literal["block", "repeat", "group"] = "block"
+    parent: str | None = None
+    color: str | None = None
+
+
+@dataclass
+class Panel:
+    """One graph, laid out on its own. `notes` say what it leaves out."""
+
+    title: str = ""
+    boxes: list[Box] = field(default_factory=list)
+    arrows: list[Arrow] = field(default_factory=list)
+    clusters: list[Cluster] = field(default_factory=list)  # parents before their children
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Figure:
+    """Panels side by side under a title, and below them a grid of smaller figures."""
+
+    title: str = ""
+    subtitle: str = ""
+    panels: list[Panel] = field(default_factory=list)
+    parts: list[Figure] = field(default_factory=list)
+    legend: list[tuple[str, str]] = field(default_factory=list)  # (colour or "", text)
+    notes: list[str] = field(default_factory=list)
+
+
+def key_of(node: Node) -> str:
+    """The key of a graph node's box, safe as an element id.
+
+    >>> key_of(7), key_of("x y")
+    ('n7', 'h2778207927')
+    """
+    return f"n{node}" if type(node) is int else f"h{repr(node).encode().hex()}"

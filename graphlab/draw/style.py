@@ -1,0 +1,84 @@
+"""The colours and type sizes of every picture."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from graphlab.draw.scene import Box
+
+INK = "#111827"
+MUTED = "#4b5563"
+FAINT = "#6b7280"
+FRAME = "#e2e5ea"
+PAPER = "#ffffff"
+
+
+class Colors(NamedTuple):
+    fill: str
+    stroke: str
+    text: str = INK
+
+
+class Font(NamedTuple):
+    size: float
+    bold: bool = False
+
+    @property
+    def leading(self) -> float:
+        return self.size + 3
+
+
+ROLES: dict[str, Colors] = {
+    "plain": Colors("#f8fafc", "#64748b"),
+    "context": Colors("#f3f4f6", "#a8afba", FAINT),
+    "removed": Colors("#fde3d0", "#d96a06"),
+    "added": Colors("#dbeafe", "#1d64d8"),
+    "changed": Colors("#fef6c3", "#b58a04"),
+    "matched": Colors("#d9f5e5", "#178a52"),
+    "ghost": Colors(PAPER, "#8b6fd6", "#6d4fc2"),
+    "fault": Colors("#fee2e2", "#d11f2f"),
+}
+_KINDS = {
+    "input": Colors(PAPER, "#334155"),
+    "output": Colors(PAPER, "#334155"),
+    "var": Colors(PAPER, "#a8afba"),
+    "far": Colors(PAPER, "#a8afba", MUTED),
+    "fold": Colors("#f1edfd", "#7457c9"),
+}
+CLUSTERS = {
+    "block": Colors("#f7f9fc", "#94a3b8", "#334155"),
+    "repeat": Colors("#faf8ff", "#7457c9", "#5b3fb0"),
+    "group": Colors("#f7f9fc", "#94a3b8", INK),
+}
+# Light enough for dark text. Neighbours differ for colour-blind readers too.
+CATEGORIES = ("#a9d3f5", "#fbd08a", "#a5e3c8", "#f2bcd9", "#d3c6f5", "#f4ee9c", "#f7b7a0", "#b9e6ea")
+SCALE = ("#fff8e1", "#fee8a8", "#fdcf7a", "#fbab60", "#f5825a")
+
+ARROW_FONT = Font(11)
+CLUSTER_FONT = Font(13, bold=True)
+NOTE_FONT = Font(11.5)
+
+
+def box_colors(box: Box) -> Colors:
+    """The role's colours; a plain box takes those of its kind."""
+    colors = _KINDS.get(box.kind, ROLES["plain"]) if box.role == "plain" else ROLES[box.role]
+    return colors._replace(fill=box.fill) if box.fill else colors
+
+
+def box_fonts(box: Box) -> tuple[Font, Font]:
+    """The fonts of a box's title and of its other lines."""
+    if box.kind in ("op", "fold"):
+        return Font(14, bold=True), Font(11)
+    if box.kind in ("input", "output"):
+        return Font(12.5, bold=True), Font(11)
+    return (Font(12), Font(12)) if box.kind == "remark" else (Font(11.5), Font(11.5))
+
+
+def blend(color: str, other: str, share: float) -> str:
+    """A colour with `share` of another mixed in.
+
+    >>> blend("#000000", "#ffffff", 0.5)
+    '#808080'
+    """
+    pairs = zip(bytes.fromhex(color[1:]), bytes.fromhex(other[1:]))
+    return "#" + bytes(round(a + (b - a) * share) for a, b in pairs).hex()
