@@ -5,7 +5,7 @@ A replaced value keeps its node, and with it its name, type and readers: only it
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import Any
 
 from graphlab.errors import Decline, GraphlabError
@@ -68,7 +68,7 @@ class Splice:
             if "storage" in nodes[old]:
                 self.delicate = True
             if pred[old] and (type(new) is Call or type(new) is Result):
-                call, key = (new, 0) if type(new) is Call else (new.call, new.key)
+                call, key = (new, 0) if isinstance(new, Call) else (new.call, new.key)
                 self.claims.setdefault(call, []).append((key, old))
                 self.superseded[old] = producers[-1]
             else:
@@ -177,6 +177,8 @@ class Splice:
         ):
             if port not in outputs:
                 outputs[port] = self._fresh_value(signature.type)
+                if type(call.results) is dict:
+                    self.nodes[outputs[port]].update(call.results[port])
         attrs = checked_attrs(signature, attrs) if attrs else attrs
         data = {"kind": "op", "op": signature.type, "attrs": attrs, "order": self.order}
         op = block.add_node(data | call.data if call.data else data, inputs, outputs)
@@ -186,7 +188,7 @@ class Splice:
         return op
 
     @staticmethod
-    def _result_ports(signature: Signature, call: Call) -> Sequence[Port]:
+    def _result_ports(signature: Signature, call: Call) -> Iterable[Port]:
         if isinstance(call.results, int):
             return [signature.output_port(index) for index in range(call.results)]
         return call.results

@@ -20,7 +20,8 @@ class Call(Term):
     """One op applied to its arguments. Used as a value, it means its first result.
 
     With `ports` the inputs are already placed and every keyword is an attribute. `results` is
-    the number of results or their ports; `data` holds more node attributes, such as `blocks`.
+    the number of results, their ports, or by port what to declare of each, such as its `shape`.
+    `data` holds more node attributes, such as `blocks`.
     """
 
     __slots__ = ("args", "data", "keywords", "label", "ports", "results", "type")
@@ -31,7 +32,7 @@ class Call(Term):
         args: Sequence[Any],
         keywords: Data,
         ports: dict[Port, Any] | None = None,
-        results: int | tuple[Port, ...] = 0,
+        results: int | tuple[Port, ...] | dict[Port, Data] = 0,
         data: Data | None = None,
     ) -> None:
         self.type = op_type

@@ -113,11 +113,17 @@ def run_rules(
 
 
 def _only_present_ops(edit: Editor) -> Callable[[Matcher], Matcher]:
-    present = set(edit.nodes)
+    """Admits only matches that were there at the start: the same ops, linked in the same way."""
+    pred, succ = edit.pred, edit.succ
+    read = {op: set(pred[op]) for op, data in edit.nodes.items() if data["kind"] == "op"}
 
     def guard(accept: Matcher) -> Matcher:
         def guarded(ops: Ops, *binding: Any) -> Any:
-            return present.issuperset(ops) and accept(ops, *binding)
+            if not all(op in read for op in ops):
+                return False
+            made = {var for op in ops for var in succ[op]}
+            is_old = all(made.intersection(pred[op]) <= read[op] for op in ops)
+            return is_old and accept(ops, *binding)
 
         return guarded
 

@@ -137,10 +137,12 @@ def rule_pass(
     for rule in listed:
         if not isinstance(rule, Rule):
             raise GraphlabError(f"{rule!r} is not a rule")
+    in_turn = once or any(rule.once for rule in listed)
 
     def function(edit: Editor) -> None:
-        for group in [(rule,) for rule in listed] if once else [listed]:
-            run_rules(edit, group, max_sweeps=max_sweeps, once=once)
+        for group in [(rule,) for rule in listed] if in_turn else [listed]:
+            one_sweep = in_turn and (once or group[0].once)
+            run_rules(edit, group, max_sweeps=max_sweeps, once=one_sweep)
 
     return Pass(name, function, description, capability=capability, rules=listed)
 

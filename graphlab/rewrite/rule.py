@@ -80,6 +80,8 @@ class Rule(Drawable):
     <rule twice: Relu(Relu(x))>
     """
 
+    once = False  # true for a rule that gets one sweep of its own, even in a list
+
     def __init__(
         self,
         name: str,
