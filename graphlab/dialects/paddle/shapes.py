@@ -203,10 +203,18 @@ def _squeeze(op: Op) -> Sizes:
     return [size for axis, size in enumerate(_shape(op)) if axis not in gone]
 
 
+def unsqueezed_axes(op: Op) -> list[int]:
+    """The axes of an unsqueeze's result that are new. Paddle inserts them one after another."""
+    is_new = [False] * given(op).rank
+    for axis in _axes(op):
+        is_new.insert(axis % (len(is_new) + 1), True)
+    return [axis for axis, new in enumerate(is_new) if new]
+
+
 def _unsqueeze(op: Op) -> Sizes:
     shape = _shape(op)
-    for axis in _axes(op):
-        shape.insert(axis % (len(shape) + 1), 1)
+    for axis in unsqueezed_axes(op):
+        shape.insert(axis, 1)
     return shape
 
 

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from graphlab.dialects.paddle.schema import DTYPE_CODES, DTYPES
+from graphlab.dialects.paddle.traits import bare
 from graphlab.errors import Decline
 from graphlab.ir.handles import Op, Value
 from graphlab.ir.terms import Call
@@ -75,18 +76,15 @@ _LEGACY_KEYWORDS = {
         for kind in REDUCTIONS
     },
 }
-# Legacy input slots that win over an attribute, the strongest first.
+# Legacy input slots that win over a list of sizes, the strongest first.
 _OVERRIDES = {
     "shape": ("ShapeTensor", "Shape", "ShapeTensorList", "expand_shapes_tensor"),
-    "axis": ("AxisTensor", "Axis", "AxesTensorList", "AxesTensor"),
     "starts": ("StartsTensor", "StartsTensorList"),
     "ends": ("EndsTensor", "EndsTensorList"),
     "sections": ("SectionsTensorList",),
     "repeat_times": ("RepeatTimes", "repeat_times_tensor"),
-    "paddings": ("Paddings",),
     "k": ("K",),
 }
-_SINGLE_NUMBER_SLOTS = ("AxisTensor", "Axis", "K")
 
 
 class Spelling:
@@ -133,21 +131,15 @@ def kind(op: Op) -> str:
     """The op's name in the shared vocabulary. An in-place op has that of its plain twin."""
     if is_legacy(op):
         return _LEGACY_KINDS.get(op.type, op.type)
-    return op.type.removeprefix("pd_op.").removesuffix("_")
+    return bare(op.type)
 
 
 def attr(op: Op, name: str) -> Any:
     """An attribute by its shared name, or None. Declines if it is known only at run time."""
     if not is_legacy(op):
         return op.attr(name)
-    if slot := _overriding_slot(op, name):
-        found = entries(op, name)
-        if any(isinstance(entry, Value) for entry in found):
-            message = f"{name} of {op.block.describe(op.node)} is computed at run time"
-            raise Decline(message, "attribute", op.node)
-        return found[0] if slot in _SINGLE_NUMBER_SLOTS else found
     value = op.attr(_LEGACY_KEYWORDS.get(op.type, {}).get(name, name))
-    return DTYPES.get(value) if name == "dtype" else value
+    return DTYPES.get(value) if name == "dtype" and isinstance(value, int) else value
 
 
 def _overriding_slot(op: Op, name: str) -> str | None:

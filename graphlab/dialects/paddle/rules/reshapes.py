@@ -1,0 +1,132 @@
+"""Ops that only arrange elements, and the sizes that they are told."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from graphlab.dialects.paddle.rules.define import RESHAPES, Parts, constant, paddle_rule
+from graphlab.dialects.paddle.spelling import Spelling, attr, entries, given, kind
+from graphlab.errors import Decline
+from graphlab.ir.handles import Op, Value
+from graphlab.ir.terms import Call, Term
+from graphlab.rewrite.match import Match
+from graphlab.rewrite.pattern import any_of
+
+
+def _keeps_shape(x: Value, match: Match) -> bool:
+    root, shape = match.root, x.type.shape
+    # What older Paddle declared as one element, today's computes as a scalar.
+    if shape is None or (shape == (1,) and x.producer and x.block.dialect.by_slot):
+        return False
+    if kind(root) == "flatten":
+        return bool(shape) and (root.attr("start_axis") - root.attr("stop_axis")) % len(shape) == 0
+    sizes = attr(root, "shape")
+    free = (0, -1) if kind(root) == "reshape" else (-1,)
+    return len(sizes) == len(shape) and all(new in (*free, old) for old, new in zip(shape, sizes))
+
+
+@paddle_rule
+def no_op_reshape(op: Spelling) -> Parts:
+    """A reshape, expand or flatten to the shape that a value already has changes nothing.
+    Its readers read the value itself."""
+    return Parts(
+        lambda x: op.either("reshape", "expand", "flatten")(x), lambda x: x, where=_keeps_shape
+    )
+
+
+def _own_sizes(outer: Op) -> list[int]:
+    """The sizes of a reshaping op's result, stated without reference to its input."""
+    if kind(outer) == "reshape":
+        source = given(outer)
+        sizes = [size or source.shape[axis] for axis, size in enumerate(attr(outer, "shape"))]
+    else:
+        sizes = list(outer.out().shape)
+    stated = [size if isinstance(size, int) else -1 for size in sizes]
+    if stated.count(-1) > 1 or 0 in stated:
+        raise Decline("the final shape cannot be stated in numbers", "unknown", outer.node)
+    return stated
+
+
+@paddle_rule
+def reshape_reshape(op: Spelling) -> Parts:
+    """Reshapes, squeezes and flattens keep the order of the elements.
+    So of two in a row, only the shape after the second counts."""
+
+    def where(match: Match) -> bool:
+        # A gradient op reads the input's shape from a second result.
+        return not any(side.readers or side.is_output for side in match.root.outputs[1:])
+
+    return Parts(
+        lambda x: op.either(*RESHAPES)(op.either(*RESHAPES)(x)),
+        lambda x, match: op.reshape(x, shape=_own_sizes(match.root)),
+        where,
+        shared=True,
+    )
+
+
+@paddle_rule
+def reshape_constant(op: Spelling) -> Parts:
+    """A weight that only one reshape reads can be stored in its new shape.
+    Exporters put such a reshape before every convolution's bias."""
+    return Parts(
+        lambda x: op.either(*RESHAPES)(x),
+        lambda match: constant(match.outputs[0]),
+        where=lambda x: "value" in x.block.nodes[x.node] and len(x.block.succ[x.node]) == 1,
+    )
+
+
+def _copies_size(entry: Value, x: Value, axis: int) -> bool:
+    """Whether `entry` is `shape(x)[axis]`."""
+    picker = entry.producer
+    if picker is None or kind(picker) != "slice":
+        return False
+    measure = given(picker).producer
+    if measure is None or kind(measure) not in ("shape", "shape64") or given(measure) != x:
+        return False
+    return entries(picker, "starts") == [axis] and entries(picker, "ends") == [axis + 1]
+
+
+@paddle_rule
+def static_reshape(op: Spelling) -> Parts:
+    """A reshape need not be told a size that it can copy from its input, or work out as the only
+    open one. The ops that computed its shape at run time then go."""
+
+    def pattern(x: Term, sizes: Term) -> Term:
+        if op.is_legacy:
+            return any_of(op.reshape(x, ShapeTensor=[*sizes]), op.reshape(x, Shape=[*sizes]))  # type: ignore[misc]
+        return op.reshape(x, sizes)
+
+    def where(sizes: Any) -> bool:
+        return bool(sizes) if op.is_legacy else not sizes.is_constant
+
+    def replace(x: Value, match: Match) -> Call:
+        told = entries(match.root, "shape")
+        sizes = [
+            size if isinstance(size, int) else 0 if _copies_size(size, x, axis) else None
+            for axis, size in enumerate(told)
+        ]
+        # A copied size may be 0, and then no other can be worked out.
+        if None in sizes and (sizes.count(None) > 1 or -1 in sizes or 0 in sizes):
+            raise Decline("more than one size is known only at run time", "unknown")
+        return op.reshape(x, shape=[-1 if size is None else size for size in sizes])
+
+    return Parts(pattern, replace, where)
+
+
+@paddle_rule
+def expand_full(op: Spelling) -> Parts:
+    """Expanding or reshaping a tensor of equal elements gives another one.
+    A `full` of the final shape makes it directly."""
+
+    def replace(match: Match) -> Call:
+        full: Op = match["filled"]
+        attr(match.root, "shape")  # declines if the sizes are computed
+        return full.like(shape=np.array(match.outputs[0].shape, int).tolist())
+
+    return Parts(
+        lambda: op.either("expand", "reshape")(op.full().named("filled")),
+        replace,
+        where=lambda match: all(isinstance(size, int) for size in match.outputs[0].shape),
+    )
