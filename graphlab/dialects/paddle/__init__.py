@@ -1,0 +1,1 @@
+"""PaddlePaddle: the legacy format, PIR, and what the two share."""

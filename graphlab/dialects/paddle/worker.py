@@ -1,0 +1,81 @@
+"""The child process of `runner`: a script that answers pickled requests with real Paddle."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import queue
+import re
+import sys
+import tempfile
+import threading
+from typing import IO, Any
+
+import numpy as np
+
+
+def run(request: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+    """The outputs and the state of one run."""
+    import paddle
+
+    paddle.enable_static()
+    paddle.seed(0)
+    place, scope = paddle.CPUPlace(), paddle.static.Scope()
+    if paddle.framework.in_pir_mode():
+        program = paddle.static.Program()
+        with tempfile.TemporaryDirectory() as folder:
+            with open(path := os.path.join(folder, "program.json"), "wb") as file:
+                file.write(request["program"])
+            paddle.base.core.deserialize_pir_program(path, program)
+        ends = [op for op in program.global_block().ops if op.name() == "pd_op.fetch"]
+        by_name = {op.attrs()["name"]: op.operand_source(0) for op in ends}
+        fetches = [by_name[name] for name in request["outputs"]]
+    else:
+        program = paddle.static.Program.parse_from_string(request["program"])
+        fetches = request["outputs"]
+    for name, array in request["weights"].items():
+        scope.var(name).get_tensor().set(array, place)
+    executor = paddle.static.Executor(place)
+    outputs = executor.run(program, request["feed"], fetches, scope=scope)
+    state = {name: np.array(scope.find_var(name).get_tensor()) for name in request["state"]}
+    return outputs, state
+
+
+def one_line(error: Exception) -> str:
+    """The cause in one of Paddle's long messages."""
+    lines = [line.strip() for line in str(error).splitlines() if line.strip()]
+    causes = [line for line in lines if re.match(r"\(?\w+(Error:|\))", line)]
+    operator = re.search(r"\[operator < (\S+) > error\]", str(error))
+    cause = (causes or lines or [type(error).__name__])[-1 if causes else 0][:400]
+    return f"{operator[1]}: {cause}" if operator else cause
+
+
+def listen(source: IO[bytes], requests: queue.SimpleQueue[dict[str, Any]]) -> None:
+    """Pass on requests, and end the process with its parent, even in the middle of a run."""
+    try:
+        while True:
+            requests.put(pickle.load(source))
+    finally:
+        os._exit(0)
+
+
+def main() -> None:
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # programs print
+    requests: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
+    threading.Thread(target=listen, args=(sys.stdin.buffer, requests), daemon=True).start()
+    while True:
+        request = requests.get()
+        answer: tuple[str, Any]
+        try:
+            answer = "ok", run(request)
+        except ImportError as error:
+            answer = "no_runtime", one_line(error)
+        except Exception as error:  # Paddle raises every kind
+            answer = "error", one_line(error)
+        pickle.dump(answer, answers)
+        answers.flush()
+
+
+if __name__ == "__main__":
+    main()
