@@ -37,6 +37,7 @@ _HOMES = {
     "graph_pass": "rewrite.registry",
     "rule_pass": "rewrite.registry",
     "diff": "analysis.diff",
+    "verify": "analysis.verify",
 }
 
 __all__ = ["Decline", "GraphlabError", "draw", "examples", "passes"]

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from graphlab.analysis.interface import shapes_differ
 from graphlab.analysis.outline import Outline
 from graphlab.analysis.pairing import Pairing, interface_pairs
 from graphlab.display import Drawable
 from graphlab.errors import Decline, GraphlabError
 from graphlab.ir.adjacency import Node, Port, collector_paused
 from graphlab.ir.block import Block
-from graphlab.ir.graph import Graph, Shape, describe, shape_text
+from graphlab.ir.graph import Graph, describe, shape_text
 from graphlab.ir.weights import MissingWeight, Weight, dtype_name
 from graphlab.rewrite.comparisons import same_attribute
 
@@ -95,16 +96,15 @@ class Diff(Drawable):
             if ("initial" in a.data(x)) != ("initial" in b.data(y)):
                 yield "now a constant" if "initial" in a.data(x) else "no longer a constant"
             return
-        if x in a.content or y in b.content:
-            if x not in a.maker or y not in b.maker:
-                yield "no longer stored" if x in a.content else "now a stored constant"
+        if (x in a.content or y in b.content) and (x not in a.maker or y not in b.maker):
+            yield "no longer stored" if x in a.content else "now a stored constant"
         old, new = a.data(x), b.data(y)
         if old.get("dtype") and new.get("dtype") and old["dtype"] != new["dtype"]:
             yield f"dtype: {old['dtype']} → {new['dtype']}"
         is_input = x not in a.maker or (
             x in a.root.info.get("inputs", ()) and not a.reads[a.maker[x]]
         )
-        if _shapes_differ(old.get("shape"), new.get("shape"), strictly=is_input):
+        if shapes_differ(old.get("shape"), new.get("shape"), strictly=is_input):
             yield f"shape: {shape_text(old['shape'])} → {shape_text(new['shape'])}"
 
     def _interface_changes(self, first: Block, second: Block) -> Iterator[tuple[Node, str]]:
@@ -208,15 +208,6 @@ def _attribute(side: Outline, op: Node, name: str) -> Any:
         return side.home[op].attribute(op, name)
     except Decline:
         return side.data(op)["attrs"].get(name)
-
-
-def _shapes_differ(old: Shape | None, new: Shape | None, strictly: bool) -> bool:
-    """Tools declare more or less of an inner shape. Only on an input is a freed size a change."""
-    if old is None or new is None:
-        return False
-    sizes = [[dim if type(dim) is int else None for dim in shape] for shape in (old, new)]
-    unequal = (p != q and (strictly or None not in (p, q)) for p, q in zip(*sizes))
-    return len(old) != len(new) or any(unequal)
 
 
 def _is_tensor(value: Any) -> bool:

@@ -1,0 +1,78 @@
+"""What the verifier needs to know about ONNX's ops."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from graphlab.analysis.reference import Reference
+from graphlab.dialects.onnx.schemas import opset
+from graphlab.ir.adjacency import Node, tables
+from graphlab.ir.block import Block
+from graphlab.ir.graph import Program, all_graphs
+
+_SEEDED = {"Bernoulli", "Multinomial", "RandomNormal", "RandomUniform"}
+_SEEDED |= {"RandomNormalLike", "RandomUniformLike"}
+_INDEXING = {"Gather", "GatherElements", "ScatterElements", "Scatter"}
+_LOSSES = {"NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"}
+_NOT_IN_NUMPY = re.compile(r"bfloat16|float[48].*|u?int[24]")
+
+
+class OnnxReference(Reference):
+    def index_limit(self, block: Block, op: Node, var: Node) -> int | None:
+        op_type, inputs = block.nodes[op]["op"], block.inputs(op)
+        shape = block.type(inputs[0]).shape if 0 in inputs else None
+        if inputs.get(1) != var or not shape:
+            return None
+        if op_type in _INDEXING:
+            axis = block.nodes[op]["attrs"].get("axis", 0)
+            sizes = shape[axis:][:1] if type(axis) is int else ()
+        elif op_type in ("GatherND", "ScatterND"):
+            sizes = shape
+        elif op_type in _LOSSES:
+            sizes = shape[1:2]
+        else:
+            return None
+        return min((size for size in sizes if type(size) is int), default=None)
+
+    def can_fetch(self, block: Block, var: Node) -> bool:
+        return not _NOT_IN_NUMPY.fullmatch(block.type(var).dtype or "")
+
+    def block_inputs(
+        self, block: Block, op: Node, child: Block, value: Callable[[Node], Any]
+    ) -> list[Any]:
+        data, operands = block.nodes[op], block.inputs(op)
+        first = {"Loop": 2, "Scan": 0}.get(data["op"])
+        if first is None or opset(block) < 9:
+            return []
+        count = len(child.info["inputs"])
+        values = [value(operands[port]) for port in range(first, count) if port in operands]
+        if data["op"] == "Loop":
+            shapes = [child.type(var).shape or () for var in child.info["inputs"][:2]]
+            ranks = [(1,) * len(shape) for shape in shapes]
+            return [np.zeros(ranks[0], np.int64), np.ones(ranks[1], bool), *values]
+        scanned = data["attrs"]["num_scan_inputs"]
+        axes = data["attrs"].get("scan_input_axes", [0] * scanned)
+        slices = zip(values[-scanned:], axes)
+        firsts = [np.asarray(x.take(0, axis)) if x.size else None for x, axis in slices]
+        return [*values[:-scanned], *firsts]
+
+    def make_runnable(self, program: Program, twins: Mapping[Node, Node]) -> Program:
+        has_seeded_dropout = opset(Block(program)) >= 12
+        for graph in all_graphs(program):
+            for node, data in tables(graph)[0].items():
+                op_type, seed = data.get("op"), abs(twins.get(node, node)) % (1 << 24)
+                if op_type in _SEEDED:
+                    data["attrs"].setdefault("seed", float(seed))
+                elif op_type == "Dropout" and has_seeded_dropout:
+                    data["attrs"].setdefault("seed", seed)
+        return program
+
+    def lacks_kernel(self, message: str) -> bool:
+        return "is not a registered function/op" in message
+
+
+REFERENCE = OnnxReference()
