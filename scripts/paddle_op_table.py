@@ -64,7 +64,9 @@ def legacy_table():
         extras = core.get_op_extra_attrs(proto.type)
         table[proto.type] = {
             "inputs": [slot(v.name, v.dispensable, v.duplicable) for v in proto.inputs],
-            "outputs": [slot(v.name, v.dispensable, v.duplicable, v.intermediate) for v in main_first],
+            "outputs": [
+                slot(v.name, v.dispensable, v.duplicable, v.intermediate) for v in main_first
+            ],
             "attrs": attrs,
             "extras": {name: extras[name] for name in sorted(extras) if name not in attrs},
         }
@@ -152,7 +154,9 @@ def pir_table():
     library = ctypes.CDLL(str(PADDLE / "base" / "libpaddle.so"))
     source = "".join((HEADERS / name).read_text() for name in ("pd_op.h", "manual_op.h"))
     table = {}
-    for name, bases, body in re.findall(r"^class[ A-Z_]* (\w+)\s+:(.*?)\{(.*?)^\};", source, re.S | re.M):
+    for name, bases, body in re.findall(
+        r"^class[ A-Z_]* (\w+)\s+:(.*?)\{(.*?)^\};", source, re.S | re.M
+    ):
         symbol = f"_ZN6paddle7dialect{len(name)}{name}9GetOpInfoB5cxx11Ev"
         op_type = re.search(r'return "pd_op\.(\w+)"', body)
         if op_type and hasattr(library, symbol):

@@ -27,8 +27,12 @@ def run(request: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
             with open(path := os.path.join(folder, "program.json"), "wb") as file:
                 file.write(request["program"])
             paddle.base.core.deserialize_pir_program(path, program)
-        ends = [op for op in program.global_block().ops if op.name() == "pd_op.fetch"]
-        by_name = {op.attrs()["name"]: op.operand_source(0) for op in ends}
+        by_name = {}
+        for op in program.global_block().ops:
+            if op.name() == "pd_op.fetch":
+                by_name[op.attrs()["name"]] = op.operand_source(0)
+            elif op.name() == "builtin.parameter":  # even one with no weight must be in the scope
+                scope.var(op.attrs()["parameter_name"]).get_tensor()
         fetches = [by_name[name] for name in request["outputs"]]
     else:
         program = paddle.static.Program.parse_from_string(request["program"])

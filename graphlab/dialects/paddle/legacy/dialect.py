@@ -36,7 +36,14 @@ _OVERRIDES = {
     "str_value": ("ValueTensor",),
     "values": ("ValueTensor",),
 }
-_VALUE_LISTS = ("values", "fp32_values", "fp64_values", "int32_values", "int64_values", "bool_values")
+_VALUE_LISTS = (
+    "values",
+    "fp32_values",
+    "fp64_values",
+    "int32_values",
+    "int64_values",
+    "bool_values",
+)
 
 
 @cache

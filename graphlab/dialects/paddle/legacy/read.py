@@ -218,7 +218,9 @@ class _BlockReader:
         inputs += [((OUTER, index), self.value(name)) for name, index in captured.items()]
         more: Data = {"meta": meta} if meta else {}
         if children:
-            readers = {k: _BlockReader(v, self.weights, self, captured) for k, v in children.items()}
+            readers = {
+                k: _BlockReader(v, self.weights, self, captured) for k, v in children.items()
+            }
             more["blocks"] = {name: reader.read() for name, reader in readers.items()}
             effects |= any(reader.last_effect is not None for reader in readers.values())
         made = {name: self.write(name) for name in dict.fromkeys(written + inner)}

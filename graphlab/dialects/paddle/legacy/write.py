@@ -102,7 +102,9 @@ class ProgramWriter:
     def _number(self, graphs: list[Graph]) -> dict[int, int]:
         """Blocks keep their order. They keep their numbers where those are referred to."""
         metas = {id(graph): graph.graph.get("meta", {}) for graph in graphs[1:]}
-        pinned = self.blocks or any({"parent_idx", "forward_block_idx"} & {*m} for m in metas.values())
+        pinned = self.blocks or any(
+            {"parent_idx", "forward_block_idx"} & {*m} for m in metas.values()
+        )
         index = {id(graphs[0]): 0}
         taken = {0, *self.blocks}
         free = (number for number in count() if number not in taken)
@@ -291,7 +293,9 @@ class _BlockWriter:
         for slot, source in unwritten_outputs(op.type, op.attrs).items():
             var = outputs.get((slot, 0))
             is_new = var is None and slot in needed_outputs(op.type) and not meta.get("as_is")
-            if source in op.inputs and (is_new or (var is not None and self._repeats_an_input(var))):
+            if source in op.inputs and (
+                is_new or (var is not None and self._repeats_an_input(var))
+            ):
                 op.outputs[slot] = op.inputs[source]
         if "blocks" in data:
             self._write_blocks(node, op)
@@ -348,7 +352,10 @@ class _BlockWriter:
             side, slot = HOLDERS[end]
             for name in (n for s in getattr(op, side) if s.parameter == slot for n in s.arguments):
                 holder = {"kind": _HOLDER_KINDS[end], "persistable": True}
-                if declared.setdefault(name, encode_var(name, Type(), holder)).type.type == KIND_CODES[DENSE]:
+                if (
+                    declared.setdefault(name, encode_var(name, Type(), holder)).type.type
+                    == KIND_CODES[DENSE]
+                ):
                     raise GraphlabError(f"Paddle keeps the name {name!r} for itself")
         ordered = _ordered(declared, self.meta.get("declared", ()), sorted(declared))
         self.desc.vars.extend(ordered.values())

@@ -1,0 +1,197 @@
+"""Turns a PIR file into a program graph.
+
+An op that overwrites memory gives each value there that is still needed a new version. The op reads
+the old version and makes the new one at the same `("@outer", i)` port, and both are saved as one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from math import inf
+
+from graphlab.dialects.paddle.base import Names
+from graphlab.dialects.paddle.params import FindWeights
+from graphlab.dialects.paddle.pir import ops
+from graphlab.dialects.paddle.pir.aliases import overwritten_memory, overwritten_values
+from graphlab.dialects.paddle.pir.tree import Tree, TreeBlock, TreeOp
+from graphlab.dialects.paddle.proto import dims_of
+from graphlab.dialects.paddle.traits import has_effects
+from graphlab.ir.adjacency import Data, Node, Port
+from graphlab.ir.builder import Builder
+from graphlab.ir.graph import OUTER, Program, Type
+from graphlab.ir.storage import add_hazard_edges
+from graphlab.ir.weights import Weight
+
+
+def read_program(data: bytes, find_weights: FindWeights) -> Program:
+    """The graph of a PIR file. Raises GraphlabError."""
+    tree = Tree(data)
+    weights = find_weights({name: tree.types[n][0] for name, n in tree.weights.items()})
+    return _BlockReader(_File(tree, weights), tree.root, None, {}).read()
+
+
+class _File:
+    """What the blocks of one file share. PIR's values have no names, so they get them here."""
+
+    def __init__(self, tree: Tree, weights: Mapping[str, Weight]) -> None:
+        self.types, self.weights = tree.types, weights
+        self.memory = overwritten_memory(tree.root)
+        self.used = {n for op in tree.root.walk() for n in op.operands}
+        self.used.update(n for op in tree.root.walk() for b in op.blocks.values() for n in b.yields)
+        self.names: dict[int, str] = {}
+        names = Names(set())
+        for kinds in ((ops.PARAMETER,), (ops.DATA, ops.FEED), (ops.FETCH,)):
+            for op in tree.root.walk():
+                if op.type in kinds:
+                    number = (op.operands or op.results)[0]
+                    if number not in self.names:
+                        name = op.attrs["name"]
+                        fresh = names.fresh(name)
+                        self.names[number] = name if op.type == ops.PARAMETER else fresh
+        for op in tree.root.walk():
+            short = op.type.rpartition(".")[2].strip("_")
+            for number in op.results:
+                if number and number not in self.names:
+                    self.names[number] = names.fresh(f"{short}_{number}")
+            for number in (n for block in op.blocks.values() for n in block.args):
+                self.names[number] = names.fresh(f"arg_{abs(number)}")
+
+
+class _BlockReader:
+    def __init__(
+        self, file: _File, tree: TreeBlock, parent: _BlockReader | None, captured: Mapping[int, int]
+    ) -> None:
+        self.file, self.tree, self.captured = file, tree, captured
+        self.build: Builder = Builder("pir", parent.build if parent else None)
+        self.newest: dict[int, Node] = {}
+        self.last_use: dict[int, float] = {}
+        self.version: dict[int, int] = {}  # of each piece of overwritten memory
+        self.tenants: dict[int, list[int]] = {}  # the values in it that may still be read
+        self.lasting: set[int] = set()  # the memory that outlives this block
+        self.written: dict[int, None] = {}
+        self.state: dict[Node, None] = {}
+        self.last_effect: Node | None = None
+        self.inputs: list[tuple[int, Node]] = []
+        self.outputs: list[tuple[int, Node]] = []
+
+    def read(self) -> Program:
+        tree = self.tree
+        if self.file.memory:
+            for position, op in enumerate(tree.ops):
+                self.last_use.update(dict.fromkeys(op.uses(), position))
+            self.last_use.update(dict.fromkeys(tree.yields, inf))
+        args = [self.define(number, lasts=True) for number in tree.args]
+        for number in tree.free:
+            self.define(number, lasts=True, outer=self.captured[number])
+        parameters: list[str] = []
+        for position, op in enumerate(tree.ops):
+            if op.type == ops.PARAMETER:
+                self.add_parameter(op, position - len(parameters))
+                parameters.append(op.attrs["name"])
+            else:
+                self.add_op(op, position)
+        meta = tree.meta | ({"parameters": parameters} if parameters != sorted(parameters) else {})
+        inputs, outputs = args, [self.newest[number] for number in tree.yields]
+        if not self.build.depth:
+            inputs, outputs = (
+                [var for _, var in sorted(ends, key=lambda end: end[0])]
+                for ends in (self.inputs, self.outputs)
+            )
+        add_hazard_edges(self.build.graph)
+        more = {"meta": meta} if meta else {}
+        return self.build.finish(inputs, outputs, state=tuple(self.state), **more)
+
+    def define(self, number: int, lasts: bool = False, **more: object) -> Node:
+        """Add the next version of a value."""
+        type, meta = self.file.types[number]
+        if meta and "outer" not in more:
+            more.setdefault("meta", meta)
+        memory = self.file.memory.get(number)
+        if memory is not None:
+            more.update(storage=self.file.names[memory], version=self.version.get(memory, 0))
+            self.tenants.setdefault(memory, []).append(number)
+            if lasts:
+                self.lasting.add(memory)
+        var = self.newest[number] = self.build.var(self.file.names[number], *type, **more)
+        return var
+
+    def add_parameter(self, op: TreeOp, ops_before: int) -> None:
+        (number,), weight = op.results, self.file.weights.get(op.attrs["name"])
+        type, meta = self.file.types[number]
+        meta = meta | op.meta | ({"at": ops_before} if ops_before or self.build.depth else {})
+        source: Data = {"ambient": True}
+        if weight is not None:
+            source = {"initial" if number in self.file.memory else "value": weight}
+            if type.shape is not None and type.shape != weight.shape:
+                meta = {"dims": dims_of(type.shape)} | meta
+            self.file.types[number] = Type(weight.dtype_name, weight.shape), {}
+        self.define(number, lasts=weight is not None, **source, **({"meta": meta} if meta else {}))
+
+    def add_op(self, op: TreeOp, position: int) -> None:
+        file = self.file
+        inputs: list[tuple[Port, Node]] = [
+            (i, self.newest[n]) for i, n in enumerate(op.operands) if n
+        ]
+        captured = {n: i for i, n in enumerate({n: 0 for b in op.blocks.values() for n in b.free})}
+        more: Data = {"meta": op.meta} if op.meta else {}
+        effects = has_effects(op.type, op.attrs)
+        written = [file.memory[number] for number in overwritten_values(op)] if file.memory else []
+        if op.blocks:
+            readers = {k: _BlockReader(file, b, self, captured) for k, b in op.blocks.items()}
+            more["blocks"] = {name: reader.read() for name, reader in readers.items()}
+            effects |= any(reader.last_effect is not None for reader in readers.values())
+            written += [memory for reader in readers.values() for memory in reader.written]
+        written = [memory for memory in dict.fromkeys(written) if memory in self.tenants]
+        renewed = [n for memory in written for n in self.overwrite(memory, op, position)]
+        for number in renewed:
+            captured.setdefault(number, len(captured))
+        inputs += [((OUTER, index), self.newest[number]) for number, index in captured.items()]
+        outputs: list[tuple[Port, Node]] = [((OUTER, captured[n]), self.define(n)) for n in renewed]
+        unwritten = ops.unwritten(op.type, op.attrs)
+        for index, number in enumerate(op.results):
+            if not number or self.is_idle_copy(op, number):
+                continue
+            phantom = index in unwritten and number not in file.used
+            var = self.define(number, phantom=True) if phantom else self.define(number)
+            if op.type == ops.COMBINE and "meta" in self.build.nodes[var]:
+                del self.build.nodes[var]["meta"]  # its type follows from its items
+            outputs.append((index, var))
+        node = self.build.op(op.type, op.attrs, inputs, outputs, **more)
+        if written:
+            self.protect_writes(written, inputs, outputs)
+        if effects:
+            if self.last_effect is not None:
+                self.build.after(self.last_effect, node)
+            self.last_effect = node
+        if op.type in (ops.DATA, ops.FEED):
+            self.inputs.append((op.attrs.get("col", 0), outputs[0][1]))
+        elif op.type == ops.FETCH:
+            self.outputs.append((op.attrs.get("col", 0), inputs[0][1]))
+
+    def is_idle_copy(self, op: TreeOp, number: int) -> bool:
+        """The result of a fetch repeats its operand, and is left out unless something reads it."""
+        if op.type != ops.FETCH or number in self.file.used:
+            return False
+        return self.file.types[number] == self.file.types[op.operands[0]]
+
+    def overwrite(self, memory: int, op: TreeOp, position: int) -> list[int]:
+        """Start a new version of some memory. Returns the values that live on in it."""
+        self.written[memory] = None
+        self.version[memory] = self.version.get(memory, 0) + 1
+        tenants, self.tenants[memory] = self.tenants[memory], []
+        renewed = [number for number in tenants if self.last_use.get(number, -1) > position]
+        if renewed or any(self.file.memory.get(number) == memory for number in op.results):
+            return renewed
+        # Some value has to stand for the write.
+        return [next(number for number in op.uses() if self.file.memory.get(number) == memory)]
+
+    def protect_writes(
+        self, written: list[int], inputs: list[tuple[Port, Node]], outputs: list[tuple[Port, Node]]
+    ) -> None:
+        """Writes that are seen outside become state, in place of the ones that they build on."""
+        nodes = self.build.nodes
+        lasting = {self.file.names[memory] for memory in written if memory in self.lasting}
+        for _, var in inputs:
+            if nodes[var].get("storage") in lasting:
+                self.state.pop(var, None)
+        self.state |= {var: None for _, var in outputs if nodes[var].get("storage") in lasting}

@@ -1,0 +1,119 @@
+"""The types that a PIR file has to state for every result, lists included."""
+
+from __future__ import annotations
+
+from graphlab.dialects.paddle.pir import ops
+from graphlab.dialects.paddle.pir.codec import decode_type, encode_type
+from graphlab.dialects.paddle.schema import DTYPE_CODES
+from graphlab.dialects.paddle.table import PIR_OPS
+from graphlab.errors import GraphlabError
+from graphlab.ir.adjacency import Data, Node
+from graphlab.ir.block import Block
+from graphlab.ir.graph import Type
+
+# Results whose element type is not that of the op's first operand, by the name of the result.
+_RESULT_DTYPES = {"indices": "int64", "mask": "uint8", "reserve_space": "uint8", "reserve": "uint8"}
+_OP_DTYPES = {
+    f"pd_op.{name}": dtype
+    for dtype, names in {
+        "bool": """equal not_equal less_than less_equal greater_than greater_equal equal_all
+            isnan isinf isfinite isclose allclose is_empty all any
+            logical_and logical_or logical_xor logical_not""",
+        "int32": "shape",
+        "int64": "shape64 numel nonzero array_length",
+        "float32": "one_hot",
+    }.items()
+    for name in names.split()
+}
+
+
+def item_types(block: Block, var: Node) -> list[Type] | None:
+    """The types of the items of a list value, or None if it is no list or nothing tells."""
+    block, var = block.source(var)
+    op = block.producer(var)
+    if op is not None and block.nodes[op]["op"] == ops.COMBINE:
+        return [block.type(item) for item in block.operands(op)]
+    stated = block.nodes[var].get("meta", {}).get("type", {})
+    return [decode_type(item)[0] for item in stated["D"]] if stated.get("#") == "0.t_vec" else None
+
+
+class TypeWriter:
+    """Spells the types of one block's values. Ask for them in program order."""
+
+    def __init__(self, block: Block, outer: TypeWriter | None) -> None:
+        self.block, self.outer = block, outer
+        self.spelled: dict[Node, Data] = {}
+
+    def of(self, var: Node) -> Data:
+        """A value's type in JSON."""
+        if var not in self.spelled:
+            self.spelled[var] = self._spell(var)
+        return self.spelled[var]
+
+    def _spell(self, var: Node) -> Data:
+        block = self.block
+        home, outside = block.source(var)
+        if home is not block:
+            writer = self
+            while writer.outer is not None and writer.block is not home:
+                writer = writer.outer
+            return writer.of(outside)
+        data, op = block.nodes[var], block.producer(var)
+        meta = data.get("meta", {})
+        port = None if op is None else next(iter(block.pred[var][op]))
+        if op is not None and type(port) is tuple:  # a new version of an older value
+            return self.of(block.inputs(op)[port])
+        if op is not None and block.nodes[op]["op"] == ops.COMBINE:
+            return {"#": "0.t_vec", "D": [self.of(item) for item in block.operands(op)]}
+        if op is not None and port is not None and (items := self._unpacked(var, op, port)):
+            return {"#": "0.t_vec", "D": items}
+        if "type" in meta and data.get("value") is None:
+            return dict(meta["type"])
+        dtype, shape = block.type(var)
+        if dtype is None and op is not None and port is not None:
+            dtype = self.likely_dtype(op, port)
+        if dtype is None:
+            raise GraphlabError(f"PIR needs the element type of {block.describe(var)}: state it")
+        return encode_type(Type(dtype, shape), meta)
+
+    def _unpacked(self, var: Node, op: Node, port: int) -> list[Data]:
+        """The items of a list result, as the op that unpacks it has them."""
+        block = self.block
+        slots = PIR_OPS[block.nodes[op]["op"]].outputs
+        if port >= len(slots) or not slots[port].is_list:
+            return []
+        stated = block.nodes[var].get("meta", {}).get("type", {}).get("D", [])
+        items = dict(enumerate(stated))
+        unknown = Type(self.likely_dtype(op, port))
+        for reader in block.succ[var]:
+            if block.nodes[reader]["op"] == ops.SPLIT:
+                for index, item in block.outputs(reader).items():
+                    dtype, shape = block.type(item)
+                    if dtype or index not in items:
+                        meta = block.nodes[item].get("meta", {})
+                        items[index] = encode_type(Type(dtype or unknown.dtype, shape), meta)
+        count = max(items, default=0) + 1
+        return [items.get(index) or encode_type(unknown, {}) for index in range(count)]
+
+    def likely_dtype(self, op: Node, port: int) -> str | None:
+        """The element type of a result that inference does not know. Paddle picks kernels by it."""
+        block = self.block
+        data = block.nodes[op]
+        slots = PIR_OPS[data["op"]].outputs
+        name = slots[port].name if port < len(slots) else ""
+        stated = data["attrs"].get("dtype", PIR_OPS[data["op"]].defaults.get("dtype"))
+        known = _RESULT_DTYPES.get(name) or _OP_DTYPES.get(data["op"])
+        if known or (isinstance(stated, str) and stated in DTYPE_CODES):
+            return str(known or stated)
+        for child in block.children(op).values():
+            yields = child.info.get("outputs", ())[int(data["op"] == ops.WHILE) :]
+            if port < len(yields) and (dtype := child.type(yields[port]).dtype):
+                return dtype
+        operands = block.operands(op)
+        skip = {"pd_op.where": 1, "pd_op.embedding": 1, ops.WHILE: port + 1}.get(data["op"], 0)
+        for operand in operands[skip : skip + 1]:
+            spelled = self.of(operand)
+            if spelled["#"] == "0.t_vec" and spelled["D"]:
+                spelled = spelled["D"][min(port, len(spelled["D"]) - 1)]
+            return decode_type(spelled)[0].dtype
+        return None
