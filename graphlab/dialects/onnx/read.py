@@ -8,12 +8,13 @@ from typing import Any
 
 import networkx as nx
 from google.protobuf.message import DecodeError
-from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, ValueInfoProto
+from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto
 
 from graphlab.dialects.onnx.attributes import kind_of, read_attribute
 from graphlab.dialects.onnx.dtypes import DTYPE_NAMES, type_of, type_proto
 from graphlab.dialects.onnx.extras import extras_of
 from graphlab.dialects.onnx.schemas import join_type, split_type
+from graphlab.dialects.onnx.shell import Shell, opened
 from graphlab.dialects.onnx.tensors import TensorReader, tensor_extras
 from graphlab.errors import GraphlabError
 from graphlab.files import Source, refuse_placeholder, reporting
@@ -34,27 +35,21 @@ _OTHER_FILES = {b"PK\x03\x04": "a zip archive", b"\x89HDF": "an HDF5 file", b"\x
 
 def read_model(path: Path) -> Program:
     """Open an `.onnx` file. Weights in data files beside it are read when first needed."""
-    model = _parse(path)
-    try:
-        with reporting("read the data of", path):
-            return from_proto(model, path.parent)
-    except GraphlabError as error:
-        raise GraphlabError(f"{path}: {error}") from error
-
-
-def _parse(path: Path) -> ModelProto:
     source = Source(path)
     if not 0 < source.size <= MAX_FILE:
         fault = "is larger than the 2 GB that an ONNX file can be" if source.size else "is empty"
         raise GraphlabError(f"{path} {fault}")
-    data = source.read(0, source.size)
-    refuse_placeholder(path, data)
+    start = source.read(0, min(source.size, 64))
+    refuse_placeholder(path, start)
     try:
-        return ModelProto.FromString(data)
+        with reporting("open", "its data file"):
+            return from_proto(Shell.FromString(source.read(0, source.size)), path.parent)
+    except GraphlabError as error:
+        raise GraphlabError(f"{path}: {error}") from error
     except DecodeError as error:
         if "depth" in str(error).lower():
             raise GraphlabError(f"{path}: graphs are nested more than {MAX_DEPTH} deep") from error
-        kind = next((name for start, name in _OTHER_FILES.items() if data.startswith(start)), None)
+        kind = next((name for mark, name in _OTHER_FILES.items() if start.startswith(mark)), None)
         fault = f"is {kind}," if kind else "is truncated, damaged or"
         raise GraphlabError(f"{path} {fault} not an ONNX model") from error
 
@@ -209,7 +204,7 @@ class _BlockReader:
 
     def _initializers(self, proto: GraphProto) -> None:
         tensors, nodes = self.shared.tensors, self.build.nodes
-        for tensor in proto.initializer:
+        for tensor in opened(proto.initializer, TensorProto):
             data = nodes[self._define(tensor.name)]
             data["value"] = value = tensors.read(tensor)
             data["dtype"], data["shape"] = DTYPE_NAMES[tensor.data_type], value.shape
@@ -241,7 +236,7 @@ class _BlockReader:
 
     def _value_infos(self, infos: Iterable[ValueInfoProto], ends: set[Node], meta: Data) -> None:
         scope, nodes = self.scope, self.build.nodes
-        for info in infos:
+        for info in opened(infos, ValueInfoProto):
             var = scope.get(info.name)
             if var is None or "outer" in nodes[var]:
                 meta.setdefault("other_infos", []).append(info.SerializeToString())
@@ -278,7 +273,7 @@ class _BlockReader:
             self.made_here = {name for node in nodes for name in node.output}
         scope, find, define, build = self.scope, self._find, self._define, self.build
         op_types = self.shared.op_types
-        for node in nodes:
+        for node in opened(nodes, NodeProto):
             identity = node.domain, node.op_type, node.overload
             op_type, is_plain = op_types.get(identity) or self._new_op_type(identity)
             reads, writes = node.input[:], node.output[:]

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, BinaryIO
 
-from google.protobuf.message import EncodeError
+from google.protobuf.message import DecodeError, EncodeError
 from onnx import ModelProto, TensorProto
 
 from graphlab.dialects.onnx import read
+from graphlab.dialects.onnx.shell import LISTS, Shell, Spool
 from graphlab.dialects.onnx.tensors import (
     AbsentWeight,
     ExternalWeight,
@@ -34,7 +36,8 @@ class Draft:
         self.bulky: list[tuple[TensorProto, Any]] = []
         self.absent: list[AbsentWeight] = []
         self.has_external = bool(graph.graph.get("meta", {}).get("external_data"))
-        self.model: ModelProto = to_proto(graph, self._put)
+        self.spools = {name: Spool(name, self.bulky) for name in LISTS}
+        self.model: ModelProto = to_proto(graph, self._put, SimpleNamespace(**self.spools))
         self.bulk = sum(value.nbytes for _, value in self.bulky)
 
     def _put(self, tensor: TensorProto, value: Any) -> None:
@@ -54,8 +57,8 @@ class Draft:
 
     def fits_one_file(self) -> bool:
         """Whether the model stays under protobuf's limit with all its tensors inside."""
-        framing = 64 * len(self.bulky)
-        return not self.bulky or self.model.ByteSize() + self.bulk + framing <= read.MAX_FILE
+        rest = self.model.ByteSize() + sum(spool.size() for spool in self.spools.values())
+        return not self.bulky or rest + self.bulk + 64 * len(self.bulky) <= read.MAX_FILE
 
     def embed_up_to(self, size: float) -> None:
         """Put the tensors smaller than `size` bytes into the model itself."""
@@ -75,11 +78,17 @@ class Draft:
             _point_at(tensor, place)
 
     def serialized(self) -> bytes:
+        """The model's file. This ends the draft."""
+        self.bulky = []
         try:
-            data = self.model.SerializeToString()
+            shell = Shell.FromString(self.model.SerializeToString())
+            for spool in self.spools.values():
+                for batch in spool.drain():
+                    shell.graph.MergeFromString(batch)
+            data: bytes = shell.SerializeToString()
             if len(data) <= read.MAX_FILE:
                 return data
-        except EncodeError:
+        except (EncodeError, DecodeError):
             pass
         raise GraphlabError("the model is over ONNX's limit of 2 GB even without its weights")
 

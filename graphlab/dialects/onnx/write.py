@@ -42,8 +42,11 @@ def embed(tensor: TensorProto, value: Any) -> None:
     embed_tensor(tensor, value)
 
 
-def to_proto(graph: Graph, put: PutTensor = embed) -> ModelProto:
-    """The program as a `ModelProto`. `put` fills each tensor; by default, with its elements."""
+def to_proto(graph: Graph, put: PutTensor = embed, lists: Any = None) -> ModelProto:
+    """The program as a `ModelProto`. `put` fills each tensor; by default, with its elements.
+
+    If `lists` is given, its `node`, `initializer` and `value_info` take those of the main graph.
+    """
     root, model = Block(graph), ModelProto()
     if root.dialect.name != "onnx":
         raise GraphlabError(f"a {root.dialect.name} program cannot be written as ONNX")
@@ -52,7 +55,7 @@ def to_proto(graph: Graph, put: PutTensor = embed) -> ModelProto:
         restore_extras(model, stated)
         model.ir_version = _ir_version(root, model.ir_version)
         writer = _BlockWriter(root, put, model.ir_version)
-        writer.graph(model.graph, "main")
+        writer.graph(model.graph, "main", lists)
         imports = dict(opsets(root))
         for op_type, body in root.functions().items():
             function = model.functions.add()
@@ -117,8 +120,8 @@ class _BlockWriter:
         self.domains: dict[str, int] = parent.domains if parent else {}
         self.renamed: dict[Node, str] = {}
         self.op_types: dict[str, tuple[str, str, str, dict[str, int]]] = {}
-        self.written: set[Node] = set()  # the ops so far
-        self.writing: Node | None = None
+        self.ranks: dict[Node, int] = {}  # the place of each op, once a nested block asks
+        self.writing: Node = -1
         self.node_names: set[str] = set()
         self.numbers = count(1)
         self._by_name: dict[str, Node] | None = None
@@ -130,7 +133,7 @@ class _BlockWriter:
         if self._by_name is None:
             values: Any = (var for var, data in self.nodes.items() if data["kind"] == "var")
             if not self.whole:
-                values = [var for op in self.written for var in self.block.pred[op]]
+                values = self.block.inputs(self.writing).values()
             self._by_name = {self.name(var): var for var in values}
         return self._by_name
 
@@ -164,29 +167,33 @@ class _BlockWriter:
         if not only_so_far or var not in self.nodes:
             return True
         producer = self.block.producer(var)
-        return producer is None or (producer in self.written and producer != self.writing)
+        if producer is None or not self.whole:
+            return True
+        self.ranks = self.ranks or {op: rank for rank, op in enumerate(self.block.ops())}
+        return self.ranks[producer] < self.ranks[self.writing]
 
-    def graph(self, proto: GraphProto, default_name: str) -> None:
+    def graph(self, proto: GraphProto, default_name: str, lists: Any = None) -> None:
+        lists = lists or proto
         proto.name = default_name
         restore_extras(proto, self.meta)
         info = self.block.info
         inputs, outputs = list(info.get("inputs", ())), info.get("outputs", ())
         # Before IR version 4 every initializer is an input too, which a nested graph cannot afford.
         as_nodes = self.ir_version < 4 and self.parent is not None
-        constants = self._constants(proto, as_nodes)
+        constants = self._constants(lists, as_nodes, proto)
         if self.ir_version < 4 and not as_nodes:
             rank = {name: n for n, name in enumerate(self.meta.get("input_order", ()))}
             inputs += constants
             inputs.sort(key=lambda var: rank.get(self.name(var), len(rank)))
         for var in inputs:
             self._declare(proto.input.add(), var, self._full_type(var))
-        self._nodes(proto)
+        self._nodes(lists)
         for var in outputs:
             output = proto.output.add()
             self._declare(output, var, self._full_type(var))
             if "outer" in self.nodes[var]:
                 output.name = self._copy(proto, var)
-        self._value_infos(proto, {*inputs, *outputs, *constants})
+        self._value_infos(lists, {*inputs, *outputs, *constants})
 
     def function(self, proto: FunctionProto, op_type: str) -> None:
         proto.domain, proto.name, overload = split_type(op_type)
@@ -213,7 +220,7 @@ class _BlockWriter:
         self.domains.setdefault("", 1)
         return fresh
 
-    def _constants(self, proto: Any, as_nodes: bool) -> list[Node]:
+    def _constants(self, proto: Any, as_nodes: bool, graph: Any = None) -> list[Node]:
         constants = []
         for var, data in self.nodes.items():
             value = data.get("value")
@@ -227,7 +234,7 @@ class _BlockWriter:
                 self.put(node.attribute.add(name="value", type=AttributeProto.TENSOR).t, value)
                 self.domains.setdefault("", 1)
             elif "sparse" in meta:
-                sparse = proto.sparse_initializer.add()
+                sparse = graph.sparse_initializer.add()
                 write_sparse(sparse, value, self.put)
                 sparse.values.name = name
             else:
@@ -286,7 +293,6 @@ class _BlockWriter:
     def node(self, proto: NodeProto, op: Node) -> None:
         data = self.nodes[op]
         meta = data.get("meta", _NO_META)
-        self.written.add(op)
         self.writing = op
         domain, op_name, overload, kinds = self.op_types.get(data["op"]) or self._new(data["op"])
         reads, writes = self._names(self.block.pred[op]), self._names(self.block.succ[op])
