@@ -1,4 +1,4 @@
-"""The command line. It exits with 0 on success, 1 if a check finds a difference, 2 on bad input."""
+"""The command line. Exit codes: 0 on success, 1 if a check finds a difference, 2 on bad input."""
 
 from __future__ import annotations
 

@@ -9,10 +9,10 @@ from typing import Any
 
 from graphlab.errors import GraphlabError
 from graphlab.files import PathLike, recover, reporting
-from graphlab.ir.adjacency import collector_paused, stamp_of
-from graphlab.ir.check import check
+from graphlab.ir.adjacency import collector_paused
+from graphlab.ir.check import check_if_edited
 from graphlab.ir.dialect import dialect_named, dialect_of
-from graphlab.ir.graph import Graph, Program, all_graphs
+from graphlab.ir.graph import Graph, Program
 from graphlab.plugins import BUILT_IN, plugin_names
 
 TEXT_SUFFIX = ".gl"
@@ -61,8 +61,7 @@ def save(graph: Graph, path: PathLike) -> None:
             f"{dialect.name} program is saved as {dialect.suffix} or {TEXT_SUFFIX}"
         )
     with collector_paused():
-        if not all(map(stamp_of, all_graphs(graph))):
-            check(graph)
+        check_if_edited(graph)
         if suffix == TEXT_SUFFIX:
             from graphlab.text.stored import save_text
 

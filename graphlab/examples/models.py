@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -48,7 +49,7 @@ class _Net:
 def mlp(widths: tuple[int, ...] = (8, 16, 16, 4), *, seed: int = 0) -> Program:
     """A perceptron on 2-D input: MatMul, Add and Relu for each layer."""
     net, x = _Net(seed), "x"
-    for layer, (width, out) in enumerate(zip(widths, widths[1:]), 1):
+    for layer, (width, out) in enumerate(pairwise(widths), 1):
         is_last = layer == len(widths) - 1
         x = net.linear(f"fc{layer}", x, width, out, "y" if is_last else "")
         x = x if is_last else net.op(f"relu{layer}", "Relu", x)

@@ -55,6 +55,7 @@ def seal_of(graph: nx.MultiDiGraph) -> object | None:
 
 def overwrite(graph: nx.MultiDiGraph, source: nx.MultiDiGraph) -> None:
     """Give a graph the contents of another, which must not be used afterwards."""
+    own: Any
     for own, other in zip((*tables(graph), graph.graph), (*tables(source), source.graph)):
         own.clear()
         own.update(other)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cache, partial
 
 import networkx as nx
 
 from graphlab.errors import GraphlabError
-from graphlab.ir.adjacency import Data, Node, collector_paused, tables
-from graphlab.ir.dialect import Dialect, dialect_of
-from graphlab.ir.graph import AFTER, MAX_NESTING, OUTER, Graph, describe, is_outer
+from graphlab.ir.adjacency import Data, Node, collector_paused, stamp_of, tables
+from graphlab.ir.block import Block
+from graphlab.ir.graph import AFTER, MAX_NESTING, OUTER, Graph, all_graphs, describe, is_outer
 from graphlab.ir.schedule import schedule
 from graphlab.ir.storage import Versions
 from graphlab.ir.weights import dtype_name
@@ -18,15 +19,22 @@ Fault = tuple[Node, str]
 
 
 def check(graph: Graph) -> None:
-    """Raise GraphlabError, naming the node and the broken invariant, unless the program is valid."""
+    """Raise GraphlabError, naming the node and the broken invariant, if the program has one."""
     with collector_paused():
-        _check_block(graph, dialect_of(graph), set(), set(), 0)
+        _check_block(Block(graph), set(), set(), 0)
 
 
-def _check_block(
-    graph: Graph, dialect: Dialect, seen: set[Node], outer_ports: set[int], depth: int
-) -> None:
-    nodes, pred, _ = tables(graph)
+def check_if_edited(graph: Graph) -> None:
+    """`check`, skipped where a loader or the editor vouches for the graph and no names clash."""
+    for block in all_graphs(graph):
+        names = [d.get("name") for d in tables(block)[0].values() if d.get("kind") == "var"]
+        if not stamp_of(block) or len(set(names)) < len(names):
+            check(graph)
+            return
+
+
+def _check_block(block: Block, seen: set[Node], outer_ports: set[int], depth: int) -> None:
+    graph, nodes, pred = block.graph, block.nodes, block.pred
     if depth > MAX_NESTING:
         raise GraphlabError(f"blocks are nested more than {MAX_NESTING} deep")
     for role in ("inputs", "outputs", "state"):
@@ -35,7 +43,7 @@ def _check_block(
                 raise GraphlabError(f"node #{var} is listed in the {role} but is not a value")
     faults = (
         _node_faults(graph, seen),
-        _op_faults(graph, dialect),
+        _op_faults(block),
         _var_faults(graph, outer_ports),
     )
     for group in faults:
@@ -51,10 +59,10 @@ def _check_block(
     for op, data in nodes.items():
         if "blocks" in data:
             ports = {port[1] for keys in pred[op].values() for port in keys if is_outer(port)}
-            for block in data["blocks"].values():
-                _check_block(block, dialect, seen, ports, depth + 1)
-    for function in graph.graph.get("functions", {}).values():
-        _check_block(function, dialect, seen, set(), depth + 1)
+            for child in block.children(op).values():
+                _check_block(child, seen, ports, depth + 1)
+    for function in () if depth else block.functions().values():
+        _check_block(function, seen, set(), depth + 1)
 
 
 def _node_faults(graph: Graph, seen: set[Node]) -> Iterator[Fault]:
@@ -74,9 +82,10 @@ def _node_faults(graph: Graph, seen: set[Node]) -> Iterator[Fault]:
         seen.add(node)
 
 
-def _op_faults(graph: Graph, dialect: Dialect) -> Iterator[Fault]:
-    nodes, pred, succ = tables(graph)
-    port_type = tuple if dialect.by_slot else int
+def _op_faults(block: Block) -> Iterator[Fault]:
+    nodes, pred, succ = block.nodes, block.pred, block.succ
+    port_type = tuple if block.dialect.by_slot else int
+    signature_of = cache(partial(block.dialect.signature, block))
     for op, data in nodes.items():
         if data["kind"] != "op":
             continue
@@ -94,6 +103,14 @@ def _op_faults(graph: Graph, dialect: Dialect) -> Iterator[Fault]:
                     elif port in ports:
                         yield op, f"has two values at {side} port {port!r}"
                     ports.add(port)
+            signature = signature_of(data["op"])
+            if signature is None or not signature.closed:
+                continue
+            if side == "output" and not ports and signature.outputs:
+                yield op, "has no result"
+            elif side == "input" and (missing := signature.required_inputs - ports):
+                slot = signature.input_slot(min(missing))
+                yield op, f"lacks its input {slot and slot.name!r}"
 
 
 def _var_faults(graph: Graph, outer_ports: set[int]) -> Iterator[Fault]:
@@ -114,8 +131,8 @@ def _var_faults(graph: Graph, outer_ports: set[int]) -> Iterator[Fault]:
         elif "outer" in data:
             if data["outer"] not in outer_ports:
                 yield var, f"stands for the port {(OUTER, data['outer'])}, which its op lacks"
-        elif not producers and (succ[var] or var in outputs) and var not in inputs:
-            if "initial" not in data and not data.get("ambient"):
+        elif not producers and (succ[var] or var in outputs):
+            if var not in inputs and "initial" not in data and not data.get("ambient"):
                 yield var, "is used, but it is no input or constant and no op writes it"
         if not data.get("phantom") and "outer" not in data:
             twin = by_name.setdefault(data["name"], data)

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import networkx as nx
 
 from graphlab.display import Drawable
-from graphlab.ir.adjacency import Data, Node, Port, stamp, stamp_of, tables
+from graphlab.ir.adjacency import Data, Neighbours, Node, Port, stamp, stamp_of, tables
 
-Graph = nx.MultiDiGraph
+Graph: TypeAlias = nx.MultiDiGraph
 Dim = int | str | None  # a size, a named unknown size, or an unknown size
 Shape = tuple[Dim, ...]
 
@@ -64,6 +64,7 @@ def copy_block(graph: Graph) -> Program:
         if "attrs" in data:
             data["attrs"] = data["attrs"].copy()
         pred[node] = {}
+    row: Neighbours
     for source, targets in old_succ.items():
         succ[source] = row = {}
         for target, keys in targets.items():

@@ -39,9 +39,10 @@ class UnknownDim(str):
         raise Decline(f"the size {str(self)!r} is not known before the model runs", "unknown")
 
     def __eq__(self, other: object) -> bool:
-        if other is None or isinstance(other, str):
-            if other is None or (str(self) != "?" and str.__eq__(self, other)):
-                return other is not None or str(self) == "?"
+        if other is None:
+            return str(self) == "?"
+        if str(self) != "?" and str.__eq__(self, other) is True:
+            return True
         self._decline()
 
     def __ne__(self, other: object) -> bool:

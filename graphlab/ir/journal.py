@@ -95,7 +95,7 @@ def set_edge(
 
 
 def undo(entries: Iterable[Entry], stand_in: Callable[[Graph], Graph] | None = None) -> None:
-    """Take changes back, last first: in their own graphs, or in the copies that `stand_in` gives."""
+    """Take changes back, last first: in their own graphs, or in the copies from `stand_in`."""
     for kind, graph, *rest in reversed(list(entries)):
         graph = stand_in(graph) if stand_in else graph
         nodes, pred, succ = tables(graph)

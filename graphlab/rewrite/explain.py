@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -62,7 +63,7 @@ class _Enough(Exception):
 
 
 class _Search:
-    """Runs a rule's matchers from every op of the pattern, and keeps the best failure of each run."""
+    """Matches from every op of the pattern, and keeps the closest failure of each run."""
 
     def __init__(self, rule: Rule, edit: Editor) -> None:
         self.rule, self.edit = rule, edit
@@ -93,10 +94,8 @@ class _Search:
             match = make(accept, miss, _watched_value(self.seen))
             for op in self.by_type.get(part.type, ()) if part.type else self.edit.ops():
                 self.best, self.budget = None, MAX_FAILURES
-                try:
+                with suppress(_Enough):
                     match(op)
-                except _Enough:
-                    pass
                 if self.best is not None and self.best.matched:
                     self.failures.append(self.best)
 

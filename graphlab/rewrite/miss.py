@@ -152,7 +152,7 @@ def sentence(
     if reason == "same_value":
         param = variant.vars[wanted].param
         role = f"`{param.name}`" if param else "one inner value"
-        both = " and ".join("nothing" if var is None else name(var) for var in found)
+        both = " and ".join("nothing" if var is None else name(var) for var in found[::-1])
         return reason, f"{role} would have to be both {both}, at {name(here)}", here
     if reason == "constant":
         return reason, f"{name(here)} reads {_constant(block, found)}, not {brief(wanted)}", here

@@ -118,7 +118,7 @@ def cut_pattern(graph: Graph, ops: Iterable[Node | str]) -> Program:
     """
     wanted = list(ops)
     for block in Block(graph).walk():
-        by_name = {block.nodes[op].get("name"): op for op in block.ops()}
+        by_name: dict[Any, Any] = {block.nodes[op].get("name"): op for op in block.ops()}
         chosen = {by_name.get(item, item) for item in wanted}
         if chosen and all(block.nodes.get(op, {}).get("kind") == "op" for op in chosen):
             break

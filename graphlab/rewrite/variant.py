@@ -159,7 +159,7 @@ class _Resolver:
 
 def _keyword_inputs(attrs: Data) -> dict[Port, Any]:
     """With no dialect to ask, a keyword that is given terms is shown as an input."""
-    inputs = {}
+    inputs: dict[Port, Any] = {}
     for name in [name for name, value in attrs.items() if holds_terms(value)]:
         value = attrs.pop(name)
         items = value if isinstance(value, list) else [value]
