@@ -1,0 +1,60 @@
+"""Sets graphlab up in .venv on first use, then runs it. It needs only Python 3.11 or newer.
+
+    python run.py demo          or any other graphlab command
+    python run.py test          further arguments go to pytest
+    python run.py notebooks     opens the course in JupyterLab
+    python run.py lint | gallery | benchmarks
+"""
+
+import hashlib
+import os
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+VENV = ROOT / ".venv"
+PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+
+# For each job: the extra that it needs, and the modules that it runs with their arguments.
+JOBS = {
+    "test": ("test", [["pytest", "-q", "-n", "auto", "--maxprocesses", "4", "--dist", "loadfile"]]),
+    "lint": ("lint", [["ruff", "check", "."], ["ruff", "format", "--check", "."], ["mypy"]]),
+    "notebooks": ("notebooks", [["jupyterlab", "notebooks"]]),
+    "gallery": ("paddle", [["gallery.build"]]),
+    "benchmarks": ("bench", [["benchmarks"]]),
+}
+
+
+def install(extra):
+    """Install graphlab with one extra, unless that was done for this pyproject.toml."""
+    receipt = VENV / f"installed-{extra or 'base'}"
+    wanted = hashlib.sha256((ROOT / "pyproject.toml").read_bytes()).hexdigest()
+    if receipt.exists() and receipt.read_text() == wanted:
+        return
+    print(f"Setting up {VENV} ...", file=sys.stderr, flush=True)
+    if not any(VENV.glob("installed-*")):
+        venv.create(VENV, with_pip=True)
+    pip = [PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--no-compile"]
+    subprocess.run([*pip, "--editable", f".[{extra}]" if extra else "."], cwd=ROOT, check=True)
+    receipt.write_text(wanted)
+
+
+def main(job="--help", *arguments):
+    if sys.version_info < (3, 11):  # noqa: UP036 - this file also runs where graphlab cannot
+        sys.exit("graphlab needs Python 3.11 or newer.")
+    extra, commands = JOBS.get(job, ("", [["graphlab", job]]))
+    install(extra)
+    for command in commands:
+        folder = ROOT if job in JOBS else None
+        subprocess.run([PYTHON, "-m", *command, *arguments], cwd=folder, check=True)
+
+
+if __name__ == "__main__":
+    try:
+        main(*sys.argv[1:])
+    except subprocess.CalledProcessError as failure:
+        sys.exit(failure.returncode)
+    except KeyboardInterrupt:
+        sys.exit(130)
