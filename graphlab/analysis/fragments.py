@@ -45,7 +45,7 @@ def region_of(old: Block, new: Block, touched: Iterable[Node]) -> Region:
         for side in (old, new):
             for var in side.outputs(op).values() if op in side.nodes else ():
                 if var in old.nodes and var in new.nodes:
-                    if can_fetch(new, var):
+                    if can_fetch(new, var) or var in new.protected:
                         values.add(var)
                     else:  # its readers have to speak for it
                         waiting += new.succ[var].keys() - ops

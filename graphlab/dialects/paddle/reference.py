@@ -1,0 +1,154 @@
+"""What the verifier needs to know about Paddle's ops, in both formats.
+
+The definitions here are written from the ops' own attributes and share nothing with the rules that
+make those ops, so that they can judge them.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from graphlab.analysis.reference import Reference
+from graphlab.dialects.paddle.spelling import Spelling, kind
+from graphlab.dialects.paddle.table import OpTable
+from graphlab.errors import Decline, GraphlabError
+from graphlab.ir.adjacency import Node
+from graphlab.ir.block import Block
+from graphlab.ir.editor import Editor
+from graphlab.ir.graph import Program
+from graphlab.ir.handles import Op, Value
+from graphlab.ir.terms import Term
+from graphlab.rewrite.api import apply
+
+_NO_KERNEL = re.compile(
+    r"""no\ kernels\ which\ are\ registered | does\ not\ have\ kernel | has\ no\ kernel
+    | (kernel|operator).{0,200}\ (is|has)\ not\ (been\ )?registered""",
+    re.VERBOSE | re.IGNORECASE,
+)
+# For ops that look something up: the input with the indices, the table, and the table's axis.
+_LOOK_UPS: dict[str, tuple[int, int, int | str]] = {
+    "embedding": (0, 1, 0),
+    "lookup_table": (1, 0, 0),
+    "gather": (1, 0, "axis"),
+    "index_select": (1, 0, "dim"),
+    "take_along_axis": (1, 0, "axis"),
+    "index_sample": (1, 0, 1),
+    "scatter": (1, 0, 0),
+    "nll_loss": (1, 0, 1),
+    "cross_entropy": (1, 0, -1),
+    "cross_entropy2": (1, 0, -1),
+    "cross_entropy_with_softmax": (1, 0, "axis"),
+    "softmax_with_cross_entropy": (1, 0, "axis"),
+}
+# Results that hold no elements, or none when a branch is not taken.
+_HOLLOW_SLOTS = {"XShape", "xshape", "ReserveSpace", "reserve_space", "BitMask", "bit_mask"}
+_UNIT_INPUTS, _UNIT_STATISTICS = 6, ((5, 6), (10, 11))
+
+
+class PaddleReference(Reference):
+    def __init__(self, spelling: Spelling, table: OpTable) -> None:
+        self.op, self.table = spelling, table
+
+    def index_limit(self, block: Block, op: Node, var: Node) -> int | None:
+        found = Op(block, op)
+        try:
+            if kind(found) in ("one_hot", "one_hot_v2"):
+                return int(found.attr("depth") or found.attr("num_classes"))
+            if kind(found) not in _LOOK_UPS:
+                return None
+            indices, table, axis = _LOOK_UPS[kind(found)]
+            if found.input(indices) != Value(block, var) or not (source := found.input(table)):
+                return None
+            if isinstance(axis, str):
+                axis = found.attr(axis, found.attr("axis", found.attr("Axis", 0)))
+            return int(source.shape[axis])
+        except (Decline, IndexError):
+            return None
+
+    def can_fetch(self, block: Block, var: Node) -> bool:
+        data, op = block.nodes[var], block.producer(var)
+        if data.get("phantom") or data.get("meta", {}).keys() & {"kind", "type"}:
+            return False
+        if op is None:
+            return True
+        op_type = block.nodes[op]["op"]
+        if op_type in ("builtin.combine", "conditional_block", "conditional_block_infer"):
+            return False
+        port, slots = next(iter(block.pred[var][op])), self.table[op_type].outputs
+        if type(port) is tuple:
+            return port[0] not in _HOLLOW_SLOTS
+        return port >= len(slots) or not (slots[port].is_list or slots[port].name in _HOLLOW_SLOTS)
+
+    def block_inputs(
+        self, block: Block, op: Node, child: Block, value: Callable[[Node], Any]
+    ) -> list[Any]:
+        is_loop = block.nodes[op]["op"] == "pd_op.while"
+        return list(map(value, block.operands(op)[1:])) if is_loop else []
+
+    def defining_passes(self, block: Block, op: Node) -> set[str]:
+        return {"inline"} if block.nodes[op]["op"].endswith("ngraph_engine") else set()
+
+    def make_runnable(self, program: Program, twins: Mapping[Node, Node]) -> Program:
+        root = Block(program)
+        if any(self.defining_passes(b, op) for b in root.walk() for op in b.ops()):
+            program = apply(program, "inline").result
+        definitions = {"resnet_unit": self._resnet_unit, "fused_gemm_epilogue": self._gemm_epilogue}
+        if not any(block.ops(*definitions) for block in Block(program).walk()):
+            return program
+        for edit in Editor(program).walk():
+            for found in edit.find(*definitions):
+                changes = definitions[kind(found)](found)
+                if changes and not (outcome := edit.replace(changes, drop=[found])):
+                    raise GraphlabError(f"{found!r} has no kernel, and {outcome.declined}")
+        program.graph.pop("next_id", None)
+        return program
+
+    def _resnet_unit(self, unit: Op) -> dict[Value, Term]:
+        op, layout = self.op, unit.attr("data_format")
+        signature, outputs = unit.block.signature(unit.type), unit.block.outputs(unit.node)
+        changes: dict[Value, Term] = {}
+
+        def branch(side: int, stride: int) -> Term:
+            first = side * _UNIT_INPUTS
+            x, w, scale, bias, mean, variance = map(unit.input, range(first, first + _UNIT_INPUTS))
+            window = {
+                "strides": [stride] * 2,
+                "paddings": [unit.attr("padding")] * 2,
+                "dilations": [unit.attr("dilation")] * 2,
+            }
+            conv = op.conv2d(x, w, groups=unit.attr("group"), data_format=layout, **window)
+            modes = ("momentum", "epsilon", "is_test", "use_global_stats")
+            norm = op.batch_norm(
+                conv,
+                **{"scale": scale, "bias": bias, "mean": mean, "variance": variance},
+                **{name: unit.attr(name) for name in modes},
+                data_format=layout,
+            ).outs(6)  # in training the kernel wants all of them
+            for result, index in enumerate(_UNIT_STATISTICS[side], 1):
+                if signature.output_port(index) in outputs:
+                    changes[unit.out(index)] = norm[result]
+            return norm[0]
+
+        total = branch(0, unit.attr("stride"))
+        if unit.attr("has_shortcut"):
+            total = op.add(total, branch(1, unit.attr("stride_z")))
+        elif unit.attr("fuse_add"):
+            total = op.add(total, unit.input(_UNIT_INPUTS))
+        return {unit.out(): self._activated(total, unit.attr("act_type"))} | changes
+
+    def _gemm_epilogue(self, fused: Op) -> dict[Value, Term]:
+        if not self.table[fused.type].inputs:
+            return {}
+        flips = {"transpose_x": fused.attr("trans_x"), "transpose_y": fused.attr("trans_y")}
+        total = self.op.add(self.op.matmul(fused.input(0), fused.input(1), **flips), fused.input(2))
+        if fused.attr("activation") == "gelu":  # cuBLASLt computes the tanh form
+            return {fused.out(): self.op.gelu(total, approximate=True)}
+        return {fused.out(): self._activated(total, fused.attr("activation"))}
+
+    def _activated(self, value: Term, name: str) -> Term:
+        return value if name in ("", "none", "identity") else getattr(self.op, name)(value)
+
+    def lacks_kernel(self, message: str) -> bool:
+        return bool(_NO_KERNEL.search(message))
