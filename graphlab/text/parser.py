@@ -233,6 +233,8 @@ class _Parser:
         at = tokens.at
         hint = self.values.seed_name = next(iter(targets.values()))[0][0] if targets else "in"
         call, slots, stated_attrs = self.calls.call(scope)
+        if len(targets) > 1 and all(type(key) is int for key in targets):
+            call.results = max(targets) + 1
         try:
             signature, inputs, attrs = scope.arrange(call, hint)
             ports = [signature.output_port(key) for key in targets]
