@@ -49,13 +49,19 @@ class Editor(Recorder):
         self.journal.notes[f"{self.journal.pass_name}: {message}"] = None
 
     @contextmanager
-    def step(self, name: str | None = None) -> Iterator[Outcome]:
-        """Group edits into one step. A Decline inside takes them all back and goes no further."""
+    def step(self, name: str | None = None, *, raw: bool = False) -> Iterator[Outcome]:
+        """Group edits into one step. A Decline inside takes them all back and goes no further.
+
+        A `raw` step is made of primitives, so it needs no ordering indexes and drops them.
+        """
         journal, outcome = self.journal, Outcome()
+        if raw:
+            self.splice.forget_ordering()
         if journal.open_steps:
             yield outcome
             return
-        self.splice.ensure_ordering()
+        if not raw:
+            self.splice.ensure_ordering()
         start = len(journal.entries)
         journal.open_steps += 1
         try:
