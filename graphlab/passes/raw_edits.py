@@ -1,0 +1,83 @@
+"""Edits for passes that vouch for order themselves, inside `edit.step(name, raw=True)`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from graphlab.ir.adjacency import Data, Node, Port, tables
+from graphlab.ir.block import Block
+from graphlab.ir.editor import Editor
+from graphlab.ir.graph import Graph, Program
+from graphlab.ir.handles import Value
+from graphlab.ir.terms import Call
+
+
+def build(edit: Editor, term: Any, order: float, hint: str, into: Node | None = None) -> Node:
+    """Add the ops and constants of a term, and return its value: `into`, which nothing writes."""
+    splice = edit.splice
+    splice.begin((), order, hint)
+    if into is not None:
+        splice.claims[term] = [(0, into)]
+    var = splice.value_of(term)
+    splice.type_fresh_values()
+    return var
+
+
+def copy_into(edit: Editor, source: Node, target: Node, order: float) -> None:
+    """Have the format's copy op write `target`."""
+    copy = Call(edit.dialect.copy_op, (Value(edit, source),), {})
+    build(edit, copy, order, edit.nodes[target]["name"], target)
+
+
+def move_input(edit: Editor, op: Node, port: Port, old: Node, new: Node) -> None:
+    """Let one port of an op read another value."""
+    data = edit.pred[op][old][port]
+    edit.unlink(old, op, port)
+    edit.link(new, op, port, **data)
+
+
+def move_readers(edit: Editor, old: Node, new: Node) -> None:
+    """Let every reader of one value read another."""
+    for reader, ports in list(edit.succ[old].items()):
+        for port in ports:
+            move_input(edit, reader, port, old, new)
+
+
+def copied_data(block: Block, node: Node, new_id: Callable[[], Node]) -> Data:
+    """A node's attributes for use elsewhere in the program: its blocks get ids of their own."""
+    data = block.nodes[node].copy()
+    if "attrs" in data:
+        data["attrs"] = data["attrs"].copy()
+    if "blocks" in data:
+        children = block.children(node).items()
+        data["blocks"] = {name: _renumbered(child, new_id) for name, child in children}
+    return data
+
+
+def _renumbered(block: Block, new_id: Callable[[], Node]) -> Graph:
+    graph, ids = copy_nodes(block, list(block.nodes), new_id)
+    graph.graph.update(block.info)
+    for role in block.info.keys() & {"inputs", "outputs", "state"}:
+        graph.graph[role] = tuple(ids[var] for var in block.info[role])
+    return graph
+
+
+def copy_nodes(
+    block: Block, chosen: Sequence[Node], new_id: Callable[[], Node]
+) -> tuple[Program, Mapping[Node, Node]]:
+    """A graph of these nodes under new ids, with the edges between them, and the new ids."""
+    graph = Program(dialect=block.dialect.name)
+    nodes, pred, succ = tables(graph)
+    ids = {node: new_id() for node in chosen}
+    for node, new in ids.items():
+        nodes[new], pred[new], succ[new] = copied_data(block, node, new_id), {}, {}
+    # Edges are found from the ops' side: a value may have any number of readers left behind.
+    for node, new in ids.items():
+        if "op" in nodes[new]:
+            for own, other, row in ((pred, succ, block.pred), (succ, pred, block.succ)):
+                for neighbour, keys in row[node].items():
+                    if neighbour in ids:
+                        edges = {port: data.copy() for port, data in keys.items()}
+                        own[new][ids[neighbour]] = other[ids[neighbour]][new] = edges
+    return graph, ids
