@@ -270,6 +270,11 @@ class Splice:
         ):
             message = f"{block.describe(reader)} writes over {block.describe(old)}"
             raise Decline(f"{message}, so it cannot read another value", "ordering", reader)
+        if "blocks" in self.nodes[reader] and "storage" in self.nodes[new]:
+            written = (self.nodes[result].get("storage") for result in self.succ[reader])
+            if self.nodes[new]["storage"] in written:
+                message = f"the blocks of {block.describe(reader)} write over {block.describe(new)}"
+                raise Decline(f"{message}, so they would read a later version", "ordering", reader)
         block.unlink(old, reader, port)
         block.link(new, reader, port)
         self.rewired.append((new, reader))
