@@ -49,6 +49,7 @@ class Journal:
         self.entries: list[Entry] = []
         self.steps: list[tuple[Any, ...]] = []  # plain tuples in StepRecord's layout, for speed
         self.notes: dict[str, None] = {}
+        self.rules: dict[Any, None] = {}  # every rule that was tried
         self.converged = True
         self.pass_name = ""
         self.open_steps = 0

@@ -88,10 +88,12 @@ class Trace(Drawable, Sequence[Step]):
     def __init__(self, edit: Editor) -> None:
         self.result: Graph = edit.graph
         self.notes: list[str] = list(edit.journal.notes)
+        self.rules: list[Rule] = list(edit.journal.rules)  # all that were tried, fired or not
         self.converged: bool = edit.journal.converged
         self.history = History(edit)
         self.verdict: Any = None  # what `gl.verify` last found, for pictures and reports
         self._records = edit.journal.steps
+        self._view: Any = None
 
     def __len__(self) -> int:
         return len(self._records)
@@ -116,8 +118,11 @@ class Trace(Drawable, Sequence[Step]):
         """How often each rule applied, in order of first use."""
         return Counter(record[0] for record in self._records)
 
-    def ancestry(self, node: Node) -> Ancestry:
-        """Which steps made a node, and from which ops of the input program."""
+    def ancestry(self, node: Node, limit: int | None = None) -> Ancestry:
+        """Which steps made a node, and from which ops of the input program.
+
+        With a `limit`, it looks back through no more than that many steps.
+        """
         index = self.history.index
         steps: set[int] = set()
         origins, waiting = set(), [node]
@@ -125,7 +130,7 @@ class Trace(Drawable, Sequence[Step]):
             op = waiting.pop()
             if op not in index.born:
                 origins.add(op)
-            elif (number := self.step_at(index.born[op])) not in steps:
+            elif len(steps) != limit and (number := self.step_at(index.born[op])) not in steps:
                 steps.add(number)
                 waiting += [n for n in self[number].removed if "op" in index.older[n][-1][1]]
         return Ancestry(sorted(steps), sorted(origins, key=lambda n: n if type(n) is int else -1))
@@ -137,6 +142,17 @@ class Trace(Drawable, Sequence[Step]):
     def report(self, path: str | PathLike[str], **options: Any) -> Path:
         """Write one offline HTML file that steps through the rewrites."""
         return self.draw(path, format="html", **options)
+
+    def view(self, *, new: bool = False, **options: Any) -> Any:
+        """The notebook viewer, whose `step` is the selected step. It takes `report`'s options.
+
+        With no arguments it is the one last made for this trace, as by showing it in a cell.
+        """
+        from graphlab.draw.viewer.widget import TraceView
+
+        if new or options or self._view is None or self._view.verdict is not self.verdict:
+            self._view = TraceView(self, **options)
+        return self._view
 
     def __repr__(self) -> str:
         counts = ", ".join(f"{name} × {count}" for name, count in self.counts().items())
