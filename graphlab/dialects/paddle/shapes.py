@@ -54,7 +54,7 @@ def infer(block: Block, node: Node) -> dict[Port, Type]:
         # Operands or attributes that do not suit the op: the runtime has the last word on those.
         return {}
     signature, ports = block.signature(op.type), block.outputs(node)
-    if signature.by_slot and not signature.outputs[0].variadic:
+    if signature.by_slot and not any(slot.variadic for slot in signature.outputs):
         types = types[: len(signature.outputs)]
     found = {signature.output_port(index): result for index, result in enumerate(types)}
     return {port: result for port, result in found.items() if port in ports}

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from graphlab.dialects.paddle.rules import convolutions, dense, formulas, identities, reshapes
+from graphlab.dialects.paddle.rules.branches import constant_branch
 from graphlab.dialects.paddle.spelling import Spelling
 from graphlab.rewrite.rule import Rule
 
@@ -54,4 +55,4 @@ def rule_sets(op: Spelling) -> RuleSets:
     from graphlab.dialects.paddle.resnet_unit import unit_rules  # it imports this package
 
     simplify, fuse = ([rule(op) for rule in rules] for rules in (_SIMPLIFY, _FUSE))
-    return RuleSets([*simplify, *fuse, *unit_rules(op)], simplify, fuse)
+    return RuleSets([*simplify, *fuse, *unit_rules(op)], [*simplify, constant_branch()], fuse)

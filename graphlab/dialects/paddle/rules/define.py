@@ -24,7 +24,7 @@ RESHAPES = ("reshape", "squeeze", "unsqueeze", "flatten")
 _FUSED_IN = frozenset(
     """fuse_relu fuse_brelu fuse_with_relu fuse_activation fuse_residual_connection use_addto
     fused_reshape_X fused_reshape_Y fused_reshape_Out fused_reshape2_shape fused_transpose_X
-    fused_transpose_Y fused_transpose_Out enable_int8 force_fp32_output""".split()
+    fused_transpose_Y fused_transpose_Out enable_int8 force_fp32_output""".split()  # noqa: SIM905
 )
 
 

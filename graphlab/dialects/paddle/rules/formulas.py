@@ -1,4 +1,4 @@
-"""Activations and layer norms that a model spells out, as the single ops that Paddle has for them."""
+"""Activations and layer norms that a model spells out, as the ops that Paddle has for them."""
 
 from __future__ import annotations
 
@@ -141,7 +141,7 @@ def layer_norm(op: Spelling) -> Parts:
 
 
 def _one_for_each(user: Op, operand: Value, x: Value, norm: Op) -> Any:
-    """An operand with one number for each normalised element, as the flat list that the op takes."""
+    """An operand with one number for each normalised element, flat as the op takes it."""
     start = norm.attr("begin_norm_axis")
     wanted = (1,) * start + tuple(int(size) for size in x.shape[start:])
     if aligned(user, tuple(operand.shape), x.rank) != wanted or operand.dtype != x.dtype:

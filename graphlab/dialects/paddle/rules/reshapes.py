@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from graphlab.dialects.paddle.rules.define import RESHAPES, Parts, constant, paddle_rule
-from graphlab.dialects.paddle.spelling import Spelling, attr, entries, given, kind
+from graphlab.dialects.paddle.spelling import Spelling, attr, entries, given, is_legacy, kind
 from graphlab.errors import Decline
 from graphlab.ir.handles import Op, Value
 from graphlab.ir.terms import Call, Term
@@ -17,8 +17,11 @@ from graphlab.rewrite.pattern import any_of
 
 def _keeps_shape(x: Value, match: Match) -> bool:
     root, shape = match.root, x.type.shape
+    # A name that is written twice has one declaration, which need not fit this write.
+    if shape is None or "storage" in x.block.nodes[x.node]:
+        return False
     # What older Paddle declared as one element, today's computes as a scalar.
-    if shape is None or (shape == (1,) and x.producer and x.block.dialect.by_slot):
+    if shape == (1,) and x.producer and is_legacy(x):
         return False
     if kind(root) == "flatten":
         return bool(shape) and (root.attr("start_axis") - root.attr("stop_axis")) % len(shape) == 0

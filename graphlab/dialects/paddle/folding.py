@@ -1,0 +1,63 @@
+"""What `fold` needs to know about Paddle. `graphlab.passes.constant_folding` lists the hooks."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from graphlab.dialects.paddle.spelling import attr, given, kind, listed
+from graphlab.errors import Decline
+from graphlab.ir.adjacency import Node
+from graphlab.ir.block import Block
+from graphlab.ir.handles import Op, Value
+
+MAX_COPIED_ELEMENTS = 1024
+
+
+def may_fold(block: Block, op: Node) -> bool:
+    """Whether an op of constants may be run and replaced."""
+    name = kind(Op(block, op))
+    # A list is no tensor, and folding a dequantisation would undo the quantisation.
+
+    return "quantize" not in name and not name.startswith("builtin.")
+
+
+def known(block: Block, var: Node) -> np.ndarray | None:
+    """The elements of a fixed shape, and of a join of constants, whose list has no value."""
+    op = Value(block, var).producer
+    try:
+        if op is not None and kind(op) in ("shape", "shape64") and _sizes_are_fixed(block):
+            return np.array(given(op).shape, Value(block, var).dtype)
+        if op is not None and kind(op) in ("concat", "stack"):
+            return _joined(op)
+    except Decline:
+        pass
+    return None
+
+
+def _joined(op: Op) -> np.ndarray | None:
+    parts = listed(op)
+    if len({part.type.dtype for part in parts}) != 1 or not all(p.is_constant for p in parts):
+        return None
+    # Only a weight that nothing else reads is freed by the join.
+    nodes, succ = op.block.nodes, op.block.succ
+    kept = [p for p in parts if "value" not in nodes[p.node] or len(succ[p.node]) > 1]
+    if sum(op.block.weight(part.node).size for part in kept) > MAX_COPIED_ELEMENTS:
+        return None
+    join = np.concatenate if kind(op) == "concat" else np.stack
+    try:
+        joined: np.ndarray = join([part.value for part in parts], attr(op, "axis"))
+    except ValueError:  # the sizes do not fit, which is for the runtime to report
+        return None
+    return joined
+
+
+def _sizes_are_fixed(block: Block) -> bool:
+    """Whether declared sizes hold. Paddle guesses some after an unknown size or in a loop."""
+    root = block.root
+    if "sizes are fixed" not in root.memo:
+        read = [d for n, d in root.nodes.items() if d["kind"] == "var" and root.succ[n]]
+        shapes = [data["shape"] or () for data in read]
+        is_static = all(isinstance(size, int) for shape in shapes for size in shape)
+        is_plain = not root.owners() and not any("storage" in data for data in read)
+        root.memo["sizes are fixed"] = is_static and is_plain
+    return bool(root.memo["sizes are fixed"])
