@@ -1,0 +1,55 @@
+"""What `fold` needs to know about ONNX. `graphlab.passes.constant_folding` lists the hooks."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from graphlab.dialects.onnx.schemas import opsets
+from graphlab.dialects.onnx.shapes import fact_of, forget, type_of
+from graphlab.dialects.onnx.shapes.elementwise import ON_SIZES
+from graphlab.dialects.onnx.shapes.movement import RULES as MOVING
+from graphlab.ir.adjacency import Node
+from graphlab.ir.block import Block
+
+__all__ = ["LIFTS_LITERALS", "forget", "known", "may_fold", "type_of"]
+
+LIFTS_LITERALS = True
+_ON_SHAPES = frozenset({*ON_SIZES, *MOVING, "ReduceProd"})
+
+
+def known(block: Block, var: Node) -> np.ndarray | None:
+    """The elements of a value that follows from fixed sizes, even of a tensor that varies."""
+    op = block.producer(var)
+    if op is None or block.nodes[op]["op"] not in _ON_SHAPES:
+        return None
+    fact = fact_of(block, var)
+    if fact.items is None or not all(type(item) is int for item in fact.items.flat):
+        return None
+    return fact.items.astype(fact.dtype)  # type: ignore[no-any-return]
+
+
+def may_fold(block: Block, op: Node) -> bool:
+    """Whether an op of constants may be run and replaced."""
+    op_type = block.nodes[op]["op"]
+    if op_type == "DequantizeLinear":  # it would undo the quantisation
+        return False
+    if op_type in block.root.info.get("functions", ()):  # it may hold anything, even a long loop
+        return False
+    if any(opsets(block.root).get(d) != version for d, version in opsets(block).items()):
+        return False
+    if any(fact_of(block, var).container is not None for var in block.outputs(op).values()):
+        return False
+    return op_type not in ("Div", "Mod") or _divides_safely(block, op)
+
+
+def _divides_safely(block: Block, op: Node) -> bool:
+    """Whole numbers divided by 0, or the lowest by -1, end the process of some runtimes."""
+    facts = [fact_of(block, var) for var in block.operands(op)]
+    if len(facts) != 2 or "float" in (facts[1].dtype or ""):
+        return True
+    dividend, divisor = (fact.items if fact.weight is None else fact.weight for fact in facts)
+    if divisor is None or not all(n is not None and n != 0 for n in np.asarray(divisor).flat):
+        return False
+    if not np.any(np.asarray(divisor) == -1):
+        return True
+    return dividend is not None and not np.any(dividend == np.iinfo(facts[1].dtype).min)

@@ -1,0 +1,193 @@
+"""Ops that change nothing, alone or in pairs."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from graphlab.dialects.arithmetic import is_lossless_step
+from graphlab.dialects.onnx.dtypes import DTYPE_CODES, DTYPE_NAMES
+from graphlab.dialects.onnx.rules.questions import (
+    FLOATS,
+    constant,
+    has_type,
+    is_all,
+    keeps_shape,
+    needs_opset,
+    require,
+    sizes,
+    stretched,
+)
+from graphlab.ir.handles import Value
+from graphlab.ir.terms import op
+from graphlab.rewrite.match import Match
+from graphlab.rewrite.pattern import any_of
+from graphlab.rewrite.rule import Rule
+
+identity = Rule(
+    "identity",
+    pattern=lambda x: (op.Identity | op.Concat | op.Sum | op.Mean | op.Max | op.Min)(x),
+    replace=lambda x: x,
+    description="An Identity copies its input, and so does a Concat, Sum, Mean, Max or Min of one "
+    "input. The copy stays only where an output needs it for its name.",
+)
+
+idle_dropout = Rule(
+    "idle_dropout",
+    pattern=lambda x, *settings: op.Dropout(x, *settings),
+    replace=lambda x: x,
+    where=lambda match: require(
+        match.block.is_deterministic(match.root.node), "it may run in training mode"
+    ),
+    description="Outside training, Dropout passes its input through. It stays if its mask is "
+    "read, or if the training mode is set or fed.",
+)
+
+_NEUTRAL = {"Add": 0, "Sub": 0, "Or": 0, "Xor": 0, "Mul": 1, "Div": 1, "Pow": 1, "And": 1}
+
+neutral_operand = Rule(
+    "neutral_operand",
+    pattern=lambda x, c: op["|".join(_NEUTRAL)](x, c),
+    replace=lambda x: x,
+    where=lambda x, c, match: is_all(c, _NEUTRAL[match.root.type]) and keeps_shape(x, c),
+    description="x + 0, x − 0, x × 1, x / 1, x to the power 1, x and true, and x or false are all "
+    "x. The op stays if its constant stretches x to a larger shape.",
+)
+
+double_negation = Rule(
+    "double_negation",
+    pattern=lambda x: any_of(op.Neg(op.Neg(x)), op.Not(op.Not(x))),
+    replace=lambda x: x,
+    shared=True,
+    description="Neg undoes Neg, and Not undoes Not. Readers of the second one read the input.",
+)
+
+_IDEMPOTENT = ("Relu", "Abs", "Ceil", "Floor", "Round", "Sign")
+
+repeated_op = Rule(
+    "repeated_op",
+    pattern=lambda x: any_of(*(op[name](op[name](x)) for name in _IDEMPOTENT)),
+    replace=lambda match: match[0].out(),
+    shared=True,
+    description="Relu, Abs, Ceil, Floor, Round and Sign leave their own results as they are. The "
+    "second of two in a row goes.",
+)
+
+
+def _chosen(condition: Value, a: Value, b: Value) -> Value:
+    require(
+        is_all(condition, 1) or is_all(condition, 0), "the condition is not the same everywhere"
+    )
+    chosen, other = (a, b) if is_all(condition, 1) else (b, a)
+    keeps_shape(chosen, condition, other)
+    return chosen
+
+
+constant_where = Rule(
+    "constant_where",
+    pattern=lambda condition, a, b: op.Where(condition, a, b),
+    replace=_chosen,
+    description="A Where whose condition is all true or all false is one of its operands. It "
+    "stays if the other operands stretch that one to a larger shape.",
+)
+
+negated_where = Rule(
+    "negated_where",
+    pattern=lambda condition, a, b: op.Where(op.Not(condition), a, b),
+    replace=lambda condition, a, b: op.Where(condition, b, a),
+    description="Negating a Where's condition swaps its two choices. So the Not can go.",
+)
+
+idle_cast = Rule(
+    "idle_cast",
+    pattern=lambda x, to: op.Cast(x, to=to),
+    replace=lambda x: x,
+    # Saturation makes a cast between equal 8-bit floats change infinities.
+    where=lambda x, to: x.dtype == DTYPE_NAMES.get(to) and "float8" not in x.dtype,
+    description="A Cast to the type that a value already has changes nothing. Exporters write "
+    "many of them.",
+)
+
+cast_like = Rule(
+    "cast_like",
+    pattern=lambda x, like: op.CastLike(x, like),
+    replace=lambda x, like, match: op.Cast(x, to=DTYPE_CODES[like.dtype], **match.root.attrs),
+    description="A CastLike reads only the element type of its second input. Once that is known "
+    "it is a plain Cast, which can fold or go.",
+)
+
+_PLAIN_TYPES = {*FLOATS, "bool", *(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64))}
+
+
+def _loses_nothing(x: Value, middle: int, to: int) -> bool:
+    types = [x.dtype, DTYPE_NAMES.get(middle, ""), DTYPE_NAMES.get(to, "")]
+    holds = (types[0] == types[2] or _PLAIN_TYPES.issuperset(types)) and is_lossless_step(*types)
+    return require(holds, f"the step from {types[0]} to {types[1]} may change a value")
+
+
+cast_chain = Rule(
+    "cast_chain",
+    pattern=lambda x, middle, to: op.Cast(op.Cast(x, to=middle), to=to),
+    replace=lambda x, to: x if x.dtype == DTYPE_NAMES[to] else op.Cast(x, to=to),
+    where=_loses_nothing,
+    shared=True,
+    description="Two Casts are one if the type between them holds every value of the first. A "
+    "trip through a narrower type rounds, so it stays.",
+)
+
+
+def _clip_at_zero(x: Value, low: Value | None, high: Value | None) -> Any:
+    needs_opset(x, 11, "a Clip with inputs for its bounds")
+    has_type(x, *FLOATS)
+    floor = np.zeros((), x.dtype) if low is None else np.maximum(constant(low), 0)
+    require(high is None or constant(high) >= floor, "the upper bound is below the lower one")
+    return op.Clip(x, floor, high)
+
+
+relu_clip = Rule(
+    "relu_clip",
+    pattern=lambda x, low=None, high=None: any_of(
+        op.Clip(op.Relu(x), low, high), op.Relu(op.Clip(x, low, high))
+    ),
+    replace=_clip_at_zero,
+    description="A Relu before or after a Clip only raises its lower bound to zero. The bounds "
+    "must be constants.",
+)
+
+_STRETCHING = op.Add | op.Sub | op.Mul | op.Div | op.And | op.Or | op.Equal | op.Less | op.Greater
+
+
+def _without_expand(x: Value, match: Match) -> Any:
+    reader, wide = match.root, match["Expand"].out()
+    operands = [x if operand == wide else operand for operand in reader.inputs]
+    require(stretched(*operands) == sizes(reader.out()), "only the Expand gives the result's shape")
+    return reader.like(dict(enumerate(operands)))
+
+
+implied_expand = Rule(
+    "implied_expand",
+    pattern=lambda x, shape, y, z: any_of(
+        _STRETCHING(op.Expand(x, shape), y),
+        (op.Sub | op.Div | op.Less | op.Greater)(y, op.Expand(x, shape)),
+        op.Where(op.Expand(x, shape), y, z),
+    ),
+    replace=_without_expand,
+    description="An elementwise op stretches its operands by itself. An Expand before it goes if "
+    "the other operands already give the result that shape.",
+)
+
+RULES = [
+    identity,
+    idle_dropout,
+    neutral_operand,
+    double_negation,
+    repeated_op,
+    constant_where,
+    negated_where,
+    idle_cast,
+    cast_like,
+    cast_chain,
+    relu_clip,
+    implied_expand,
+]

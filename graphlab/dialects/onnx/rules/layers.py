@@ -1,0 +1,254 @@
+"""Moves what stands beside a convolution or a matrix product into it.
+
+Each output channel of these layers is linear in the weights, so
+
+    layer(x, W, b) * factor + offset = layer(x, W * factor, b * factor + offset)
+"""
+
+from __future__ import annotations
+
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from graphlab.dialects.arithmetic import batch_norm_as_affine, narrowed, scaled_along
+from graphlab.dialects.onnx.rules.questions import (
+    FLOATS,
+    constant,
+    has_type,
+    is_all,
+    keeps_shape,
+    needs_opset,
+    rank,
+    require,
+    sizes,
+)
+from graphlab.dialects.onnx.schemas import opset
+from graphlab.ir.handles import Op, Value
+from graphlab.ir.terms import op
+from graphlab.rewrite.match import Match
+from graphlab.rewrite.pattern import any_of
+from graphlab.rewrite.rule import Rule
+
+LAYER = op.Conv | op.ConvTranspose | op.Gemm
+_ROUNDING = 2e-3  # twice what float16 loses on a number of normal size
+
+
+def _channels(layer: Op) -> int:
+    """The number of a layer's output channels."""
+    kernel = sizes(layer.inputs[1])
+    require(len(kernel) >= 2, "the weights have no axis for the channels")
+    if layer.type == "ConvTranspose":
+        count = kernel[1] * layer.attr("group")
+    else:
+        count = kernel[0 if layer.type == "Conv" or layer.attr("transB") else -1]
+    require(type(count) is int and count > 0, "the number of channels is not fixed")
+    return int(count)
+
+
+def _scaled_weights(layer: Op, factor: np.ndarray) -> np.ndarray:
+    weights = constant(layer.inputs[1])
+    require(weights.size, "the weights are empty")
+    if layer.type == "ConvTranspose":  # its kernel is [groups × inputs, outputs, ...]
+        groups = layer.attr("group")
+        require(len(weights) % groups == 0, "the groups do not divide the channels")
+        by_group = weights.reshape(groups, -1, *weights.shape[1:]).swapaxes(1, 2)
+        scaled = _scaled(by_group.reshape(len(factor), -1), factor, 0)
+        return scaled.reshape(by_group.shape).swapaxes(1, 2).reshape(weights.shape)
+    return _scaled(weights, factor, 0 if layer.type == "Conv" or layer.attr("transB") else -1)
+
+
+def _scaled(weights: np.ndarray, factor: np.ndarray, axis: int) -> np.ndarray:
+    scaled = scaled_along(weights, factor, axis)
+    if weights.dtype == np.float16:
+        old, new = (np.moveaxis(w, axis, 0).reshape(len(factor), -1) for w in (weights, scaled))
+        exact = old * factor[:, None]
+        is_close = np.abs(new - exact).max(1) <= _ROUNDING * np.abs(exact).max(1)
+        require(is_close.all(), "the fused weights are too small for float16")
+    return scaled
+
+
+def _with_affine(layer: Op, factor: np.ndarray | None, offset: np.ndarray | None) -> Any:
+    """The layer, followed by a product and a sum with one number for each channel."""
+    weights, bias = layer.inputs[1], layer.input(2)
+    has_type(weights, *FLOATS)
+    changes: dict[int, Any] = {}
+    if factor is not None:
+        changes[1] = _scaled_weights(layer, factor)
+    if bias is None and offset is None:
+        return layer.like(changes)
+    is_gemm = layer.type == "Gemm"
+    if is_gemm:
+        needs_opset(weights, 7, "a Gemm that stretches its bias")
+    total = np.zeros(_channels(layer)) if bias is None else constant(bias).astype(np.float64)
+    require(total.shape[-1:] in ((), (1,), (_channels(layer),)), "the bias does not fit the layer")
+    with np.errstate(all="ignore"):
+        total = total * (layer.attr("beta") if is_gemm else 1) * (1 if factor is None else factor)
+        changes[2] = narrowed(total + (0 if offset is None else offset), weights.dtype)
+    return layer.like(changes, **({"beta": None} if is_gemm else {}))
+
+
+def _without_batch_norm(scale: Value, bias: Value, mean: Value, var: Value, match: Match) -> Any:
+    layer, norm = match[0], match.root
+    trains = len(norm.outputs) > 1 or norm.attr("training_mode")
+    trains = trains or (opset(norm.block) < 7 and not norm.attr("is_test"))
+    require(not trains, "the batch norm is in training mode")
+    statistics = [constant(value) for value in (scale, bias, mean, var)]
+    is_per_channel = all(array.shape == (_channels(layer),) for array in statistics)
+    require(is_per_channel, "the statistics are not one number for each channel")
+    return _with_affine(layer, *batch_norm_as_affine(*statistics, norm.attr("epsilon")))  # type: ignore[call-arg]
+
+
+fold_batch_norm = Rule(
+    "fold_batch_norm",
+    pattern=lambda x, w, scale, bias, mean, var, b=None: op.BatchNormalization(
+        LAYER(x, w, b), scale, bias, mean, var
+    ),
+    replace=_without_batch_norm,
+    description="At inference a batch norm multiplies and shifts each channel by constants. The "
+    "Conv, ConvTranspose or Gemm before it does the same with new weights and a new bias.",
+)
+
+
+def _per_channel(c: Value, layer: Op) -> np.ndarray:
+    """A constant operand as one number for each of a layer's output channels."""
+    require(c.is_constant, f"{c.name!r} is not a constant")
+    needs_opset(c, 7, "today's broadcasting")
+    axes = 2 if layer.type in ("Gemm", "MatMul") else rank(layer.inputs[1])
+    if layer.type == "MatMul":
+        require(rank(layer.inputs[1]) == 2, "the weights are not one matrix")
+        axes = min(2, rank(layer.inputs[0])) if rank(c) > 1 else 2
+    shape, channels = (1,) * (axes - rank(c)) + sizes(c), _channels(layer)
+    fits = rank(c) <= axes and (prod(shape) == 1 or prod(shape) == shape[-1 if axes < 2 else 1])
+    require(fits and prod(shape) in (1, channels), f"{c.name!r} is not one number for each channel")
+    has_type(c, *FLOATS)
+    return np.broadcast_to(constant(c).astype(np.float64).ravel(), channels)
+
+
+def _shifted(c: Value, match: Match) -> Any:
+    offset = _per_channel(c, match[0])
+    return _with_affine(match[0], None, -offset if match.root.type == "Sub" else offset)
+
+
+fold_bias = Rule(
+    "fold_bias",
+    pattern=lambda x, w, c, b=None: (op.Add | op.Sub)(LAYER(x, w, b), c),
+    replace=_shifted,
+    description="A constant added to each channel of a Conv, ConvTranspose or Gemm is part of "
+    "its bias. A constant that varies along any other axis stays outside.",
+)
+
+
+def _rescaled(c: Value, match: Match) -> Any:
+    factor = _per_channel(c, match[0])
+    with np.errstate(all="ignore"):
+        return _with_affine(match[0], 1 / factor if match.root.type == "Div" else factor, None)
+
+
+def _owns_weights(w: Value) -> bool:
+    is_private = len(w.block.succ[w.node]) == 1 and "outer" not in w.block.nodes[w.node]
+    return require(is_private, f"other ops read {w.name!r} too, so it would be stored twice")
+
+
+fold_scale = Rule(
+    "fold_scale",
+    pattern=lambda x, w, c, b=None: (op.Mul | op.Div)((LAYER | op.MatMul)(x, w, b), c),
+    replace=_rescaled,
+    where=_owns_weights,
+    description="A constant factor on each channel of a convolution or a matrix product moves "
+    "into its weights and bias. It stays outside if other ops read those weights.",
+)
+
+
+def _padded_conv(x: Value, w: Value, fill: Value | None, match: Match) -> Any:
+    pad, conv = match["Pad"], match["Conv"]
+    is_zero = is_all(fill, 0) if fill is not None else not pad.attr("value")
+    require(pad.attr("mode") == "constant" and is_zero, "it pads with something else than zeros")
+    require(conv.attr("auto_pad") in ("NOTSET", "VALID"), "the Conv works out its own padding")
+    axes, amounts = pad.attr("axes", range(rank(w))), pad.attr("pads", ())
+    fits = len(amounts) == 2 * len(axes) and all(-rank(w) <= axis < rank(w) for axis in axes)
+    require(fits, "the amounts do not fit the axes")
+    sides = np.zeros((2, rank(w)), np.int64)
+    sides[:, list(axes)] = np.reshape(amounts, (2, -1))
+    require(not sides[:, :2].any(), "it pads the batch or the channels")
+    require(sides.min() >= 0, "it crops")
+    own = conv.attr("pads") if conv.attr("auto_pad") == "NOTSET" else 0
+    return conv.like({0: x}, pads=(sides[:, 2:].ravel() + own).tolist(), auto_pad=None)
+
+
+fold_pad = Rule(
+    "fold_pad",
+    pattern=lambda x, w, amounts=None, fill=None, axes=None, b=None: op.Conv(
+        op.Pad(x, amounts, fill, axes), w, b
+    ),
+    replace=_padded_conv,
+    shared=True,
+    description="A Conv pads with zeros by itself. A Pad before it joins its own padding if that "
+    "adds only zeros, and only along the spatial axes.",
+)
+
+
+def _is_gemm(x: Value, w: Value, b: Value, match: Match) -> bool:
+    for name, operand in (("left", x), ("right", w)):
+        require(rank(operand) == 2, f"the {name} operand has rank {rank(operand)}, Gemm needs 2")
+    needs_opset(x, 7, "a Gemm that stretches its bias")
+    return has_type(x, *FLOATS) and keeps_shape(match[0].out(), b)
+
+
+gemm = Rule(
+    "gemm",
+    pattern=lambda x, w, b: op.Add(op.MatMul(x, w), b),
+    replace=lambda x, w, b: op.Gemm(x, w, b),
+    where=_is_gemm,
+    description="A product of two matrices plus a bias is one Gemm. Both operands must have rank "
+    "2 and a floating type, and the bias must not be larger than the product.",
+)
+
+
+def _transposing_gemm(a: Value, b: Value, match: Match) -> Any:
+    product = match.root
+    port, name, operand = (0, "transA", a) if match.get("left") else (1, "transB", b)
+    return product.like({port: operand}, **{name: int(not product.attr(name))})
+
+
+gemm_transpose = Rule(
+    "gemm_transpose",
+    pattern=lambda a, b, c=None: any_of(
+        op.Gemm(op.Transpose(a, perm=[1, 0]).named("left"), b, c),
+        op.Gemm(a, op.Transpose(b, perm=[1, 0]), c),
+    ),
+    replace=_transposing_gemm,
+    shared=True,
+    description="Gemm can read either matrix transposed. A Transpose before it becomes its "
+    "transA or transB.",
+)
+
+
+def _batched_product(x: Value, w: Value, b: Value | None, match: Match) -> Any:
+    product, result = match["Gemm"], match.root.out()
+    is_plain = [product.attr(name) for name in ("alpha", "beta", "transA", "transB")] == [
+        1,
+        1,
+        0,
+        0,
+    ]
+    require(is_plain, "the Gemm scales or transposes")
+    require(b is None or rank(b) <= 1, "the bias differs from row to row")
+    rows, width = sizes(x)[:-1], sizes(x)[-1:]
+    keeps_rows = sizes(result) == (*rows, sizes(w)[-1]) and sizes(match[0].out())[1:] == width
+    require(keeps_rows and len(rows) > 1, "the reshapes do more than flatten and restore the rows")
+    return op.MatMul(x, w) if b is None else op.Add(op.MatMul(x, w), b)
+
+
+batched_gemm = Rule(
+    "batched_gemm",
+    pattern=lambda x, w, shape, flat=None, b=None: op.Reshape(
+        op.Gemm((op.Reshape | op.Flatten)(x, flat), w, b), shape
+    ),
+    replace=_batched_product,
+    description="MatMul takes any number of leading axes. So flattening them for a Gemm and "
+    "restoring them afterwards is a MatMul and an Add, with no shape to compute.",
+)
+
+RULES = [fold_batch_norm, fold_bias, fold_scale, fold_pad, gemm, gemm_transpose, batched_gemm]

@@ -1,0 +1,171 @@
+"""Arithmetic on sizes that are known only at run time."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Mapping
+from math import prod
+from typing import Any
+
+Monomial = tuple[int, ...]  # the numbers of the symbols that are multiplied, sorted
+MAX_TERMS = MAX_DEGREE = 8
+MAX_INT = (1 << 63) - 1
+
+
+class Size:
+    """A polynomial in symbols, each of which stands for a whole number that is not negative.
+
+    Equal polynomials are equal in every run. One without symbols is a plain `int`.
+
+    >>> batch, length = Size({(0,): 1}), Size({(1,): 1})
+    >>> quotient(batch * length * 64, length * 16) == 4 * batch, (batch + 2) - batch
+    (True, 2)
+    """
+
+    __slots__ = ("_hash", "terms")
+
+    def __init__(self, terms: dict[Monomial, int]) -> None:
+        self.terms = terms
+        self._hash = hash(frozenset(terms.items()))
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is Size and self.terms == other.terms
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __add__(self, other: Any) -> Any:
+        return _collect([*self.terms.items(), *_terms(other).items()])
+
+    def __mul__(self, other: Any) -> Any:
+        theirs = _terms(other).items()
+        return _collect(
+            (tuple(sorted(a + b)), m * n) for a, m in self.terms.items() for b, n in theirs
+        )
+
+    def __neg__(self) -> Any:
+        return self * -1
+
+    def __sub__(self, other: Any) -> Any:
+        return self + -other
+
+    def __rsub__(self, other: Any) -> Any:
+        return -self + other
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __repr__(self) -> str:
+        return f"Size({self.terms})"
+
+
+def _terms(size: int | Size) -> dict[Monomial, int]:
+    return size.terms if isinstance(size, Size) else {(): size}
+
+
+def _collect(terms: Iterable[tuple[Monomial, int]]) -> int | Size:
+    summed: dict[Monomial, int] = {}
+    for monomial, factor in terms:
+        summed[monomial] = summed.get(monomial, 0) + factor
+    summed = {monomial: factor for monomial, factor in summed.items() if factor}
+    if not any(summed):
+        return summed.get((), 0)
+    too_long = len(summed) > MAX_TERMS or max(map(len, summed)) > MAX_DEGREE
+    if too_long or max(map(abs, summed.values())) > MAX_INT:
+        raise OverflowError("the size is too involved to follow")
+    return Size(summed)
+
+
+def is_natural(size: Any) -> bool:
+    """Whether a size is sure not to be negative."""
+    return size is not None and all(factor >= 0 for factor in _terms(size).values())
+
+
+def is_positive(size: Any) -> bool:
+    """Whether a size is sure to be above zero."""
+    return size is not None and is_natural(size - 1)
+
+
+def quotient(dividend: Any, divisor: Any) -> Any:
+    """The exact quotient by a single term, or None if there may be a remainder."""
+    if divisor == 0 or len(_terms(divisor)) != 1:
+        return None
+    if dividend == 0:
+        return 0
+    ((symbols, number),) = _terms(divisor).items()
+    terms = []
+    for monomial, factor in _terms(dividend).items():
+        if factor % number or any(monomial.count(s) < symbols.count(s) for s in symbols):
+            return None
+        rest = list(monomial)
+        for symbol in symbols:
+            rest.remove(symbol)
+        terms.append((tuple(rest), factor // number))
+    return _collect(terms)
+
+
+def symbols_in(sizes: Iterable[Any]) -> list[int]:
+    """The numbers of the symbols that these sizes depend on."""
+    return sorted({s for size in sizes for monomial in _terms(size) for s in monomial})
+
+
+def evaluated(size: Any, values: Mapping[int, int]) -> int:
+    """A size, given the value of each symbol."""
+    return sum(n * prod(values[s] for s in monomial) for monomial, n in _terms(size).items())
+
+
+class Symbols:
+    """The unknown sizes of one program. Equal keys get the same symbol."""
+
+    def __init__(self) -> None:
+        self._by_key: dict[Hashable, Size] = {}
+        self._names: dict[int, str] = {}
+        self._cut_from: dict[Size, Any] = {}
+        self._joined: dict[Size, frozenset[Any]] = {}
+
+    def of(self, *key: Hashable, name: str | None = None) -> Size:
+        """The symbol for whatever `key` describes."""
+        if key not in self._by_key:
+            number = len(self._by_key)
+            self._by_key[key] = Size({(number,): 1})
+            if name:
+                self._names[number] = name
+        return self._by_key[key]
+
+    def at_most(self, size: Size, limit: int) -> Size:
+        """The smaller of a size and a number."""
+        found = self.of("min", size, limit)
+        if limit > 1:
+            self._cut_from[found] = size
+        return found
+
+    def broadcast(self, first: Any, second: Any) -> Any:
+        """The size that two sizes stretch to, in a run that succeeds."""
+        if first == second or second == 1:
+            return first
+        if first == 1 or type(second) is int:
+            return second
+        if type(first) is int:
+            return first
+        if first is None or second is None:
+            return None
+        # A table cut to the length of a sequence either has that length or cannot be added to it.
+        for whole, part in ((first, second), (second, first)):
+            if self._cut_from.get(part) == whole:
+                return whole
+        parts = frozenset().union(*(self._joined.get(size, {size}) for size in (first, second)))
+        if len(parts) > MAX_TERMS:
+            return None
+        found = self.of("broadcast", parts)
+        self._joined[found] = parts
+        return found
+
+    def text(self, size: Any) -> int | str | None:
+        """A size as a shape holds it: a number, a formula in the inputs' names, or None."""
+        if type(size) is not Size:
+            return size  # type: ignore[no-any-return]
+        if any(symbol not in self._names for symbol in symbols_in([size])):
+            return None
+        terms = []
+        for monomial, factor in sorted(size.terms.items(), key=lambda term: not term[0]):
+            names = sorted(self._names[symbol] for symbol in monomial)
+            terms.append("*".join(names if factor == 1 and names else [str(factor), *names]))
+        return " + ".join(terms).replace("+ -", "- ")

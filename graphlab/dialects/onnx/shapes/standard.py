@@ -1,0 +1,84 @@
+"""Inference by ONNX's own code, for the ops that have no rule here."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from onnx import TypeProto, checker, helper, numpy_helper, shape_inference
+
+from graphlab.dialects.onnx.attributes import is_reference
+from graphlab.dialects.onnx.dtypes import type_of, type_proto
+from graphlab.dialects.onnx.schemas import opsets, schema
+from graphlab.dialects.onnx.shapes.facts import MAX_ITEMS, Fact
+from graphlab.dialects.onnx.write import node_proto
+from graphlab.errors import GraphlabError
+from graphlab.ir.adjacency import Node
+from graphlab.ir.block import Block
+
+_FAILURES = (shape_inference.InferenceError, checker.ValidationError, GraphlabError)
+_FAILURES_IN_C = (ValueError, IndexError, RuntimeError)
+
+
+def infer_by_schema(block: Block, op: Node, facts: Mapping[Any, Fact]) -> dict[int, Fact]:
+    """The facts of an op's results by port, as far as ONNX can tell."""
+    data = block.nodes[op]
+    found = schema(block, data["op"])
+    if found is None or "blocks" in data or any(map(is_reference, data["attrs"].values())):
+        return {}
+    if any(fact.dtype is None and fact.container is None for fact in facts.values()):
+        return {}
+    # ONNX carries names through, so each size that is no number goes in under a name.
+    names: dict[Any, str] = {}
+
+    def proto_of(fact: Fact) -> TypeProto:
+        if fact.container is not None:
+            return fact.container  # type: ignore[no-any-return]
+        shape = fact.shape and tuple(
+            size if size is None or type(size) is int else names.setdefault(size, f"s{len(names)}")
+            for size in fact.shape
+        )
+        return type_proto(fact.dtype, shape)
+
+    imports = [helper.make_opsetid(*entry) for entry in opsets(block).items()]
+    try:
+        node = node_proto(block, op)
+        types = {node.input[port]: proto_of(fact) for port, fact in facts.items()}
+        arrays = {node.input[port]: _elements(fact) for port, fact in facts.items()}
+        tensors = {name: numpy_helper.from_array(a) for name, a in arrays.items() if a is not None}
+        results = shape_inference.infer_node_outputs(found, node, types, tensors, None, imports)
+    except (*_FAILURES, *_FAILURES_IN_C):
+        return {}
+    sizes = {name: size for size, name in names.items()}
+    return {
+        port: _fact_of(results[name], sizes)
+        for port, name in enumerate(node.output)
+        if name in results
+    }
+
+
+def _elements(fact: Fact) -> np.ndarray | None:
+    if fact.weight is not None and fact.weight.size <= MAX_ITEMS and fact.dtype != "string":
+        return np.asarray(fact.weight)
+    if fact.items is not None and all(type(item) is int for item in fact.items.flat):
+        return fact.items.astype(fact.dtype)  # type: ignore[no-any-return]
+    return None
+
+
+def _fact_of(proto: TypeProto, sizes: dict[str, Any]) -> Fact:
+    if proto.WhichOneof("value") not in ("tensor_type", None):
+        return Fact(container=without_sizes(proto))
+    dtype, shape = type_of(proto)
+    return Fact(dtype, shape and tuple(sizes.get(n) if type(n) is str else n for n in shape))
+
+
+def without_sizes(proto: TypeProto) -> TypeProto:
+    """A container's type with no shape for its elements, which need not all have one shape."""
+    result = inner = TypeProto()
+    result.CopyFrom(proto)
+    while (kind := inner.WhichOneof("value")) in ("sequence_type", "optional_type"):
+        inner = getattr(inner, kind).elem_type
+    if kind == "tensor_type":
+        inner.tensor_type.ClearField("shape")
+    return result

@@ -1,0 +1,66 @@
+"""Runs the generic passes and a dialect's rules together, to a fixed point."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import cycle, groupby, islice
+
+from graphlab.ir.editor import Editor
+from graphlab.passes.common_subexpressions import cse
+from graphlab.passes.constant_folding import fold
+from graphlab.passes.dead_code import dce
+from graphlab.plugins import load_plugin
+from graphlab.rewrite.registry import Pass, as_passes, graph_pass, rule_pass
+from graphlab.rewrite.rule import Rule
+
+MAX_ROUNDS = 32
+
+
+@graph_pass(each_block=False)
+def simplify(edit: Editor) -> None:
+    """Remove the ops that change nothing, and shorten chains of casts, reshapes and shape
+    arithmetic. It runs the format's simplifying rules until none applies.
+    """
+    run_to_fixed_point(edit, _dialect_passes(edit, "simplify"))
+
+
+@graph_pass(each_block=False)
+def fuse(edit: Editor) -> None:
+    """Replace groups of ops by one standard op, such as a convolution and its batch norm. It
+    runs the format's fusion rules until none applies.
+    """
+    run_to_fixed_point(edit, _dialect_passes(edit, "fuse"))
+
+
+@graph_pass(each_block=False)
+def optimize(edit: Editor) -> None:
+    """Run dce, fold, simplify, cse, fuse and layout in turn, until none of them changes anything.
+    The inputs, outputs, opset and dynamic sizes stay as they are.
+    """
+    simplifying, fusing = _dialect_passes(edit, "simplify"), _dialect_passes(edit, "fuse")
+    try:
+        layout = [load_plugin("passes", "layout")(report=False)]
+    except ImportError:
+        layout = []
+    run_to_fixed_point(edit, [dce(), fold(), *simplifying, *fusing, cse(), *layout])
+
+
+def _dialect_passes(edit: Editor, name: str) -> list[Pass]:
+    """One of the dialect's lists as passes. Rules that stand together run together."""
+    listed = getattr(edit.dialect.part("rules"), name.upper(), ())
+    passes = []
+    for are_rules, items in groupby(listed, lambda item: isinstance(item, Rule)):
+        passes += [rule_pass(name, items)] if are_rules else as_passes(list(items), edit)
+    return passes
+
+
+def run_to_fixed_point(edit: Editor, passes: Sequence[Pass]) -> None:
+    """Run passes in turn until each has had a turn with nothing to do."""
+    idle = 0
+    for current in islice(cycle(passes), MAX_ROUNDS * len(passes)):
+        idle = 0 if current.run(edit) else idle + 1
+        if idle == len(passes):
+            return
+    if passes:
+        edit.journal.converged = False
+        edit.note(f"not converged: stopped after {MAX_ROUNDS} rounds")
