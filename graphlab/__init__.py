@@ -18,6 +18,10 @@ _HOMES = {
     "save": "io",
     "parse": "text.parser",
     "to_text": "text.printer",
+    "merge": "utilities.merging",
+    "block_io": "utilities.blocks",
+    "add_block_dependencies": "utilities.blocks",
+    "dump": "utilities.dumping",
     "check": "ir.check",
     "schedule": "ir.schedule",
     "op": "ir.terms",
@@ -38,18 +42,22 @@ _HOMES = {
     "rule_pass": "rewrite.registry",
     "diff": "analysis.diff",
     "verify": "analysis.verify",
+    "stats": "analysis.stats",
 }
 
-__all__ = ["Decline", "GraphlabError", "draw", "examples", "passes"]
+__all__ = ["Decline", "GraphlabError", "charts", "draw", "examples", "passes"]
 __all__ += _HOMES
 
 if TYPE_CHECKING:
     from graphlab import examples, passes
+    from graphlab.draw import charts
 
 
 def __getattr__(name: str) -> Any:
     if name in ("examples", "passes"):
         return import_module(f"graphlab.{name}")
+    if name == "charts":
+        return import_module("graphlab.draw.charts")
     if name not in _HOMES:
         raise AttributeError(f"module 'graphlab' has no attribute {name!r}")
     found = globals()[name] = getattr(import_module(f"graphlab.{_HOMES[name]}"), name)

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphlab.analysis.reference import reference_of
 from graphlab.analysis.trial import add_copy
+from graphlab.dialects.reference import reference_of
 from graphlab.ir.adjacency import Node, tables
 from graphlab.ir.block import Block
 from graphlab.ir.extract import extract

@@ -22,9 +22,9 @@ from graphlab.analysis.fragments import (
     share_inputs,
     used_results,
 )
-from graphlab.analysis.reference import reference_of
 from graphlab.analysis.samples import Sample
 from graphlab.analysis.trial import Finding, Version, combined, judge, refusal
+from graphlab.dialects.reference import reference_of
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from graphlab.analysis.reference import reference_of
+from graphlab.dialects.reference import reference_of
 from graphlab.errors import GraphlabError, did_you_mean
 from graphlab.files import reporting
 from graphlab.ir.adjacency import Node

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from graphlab.analysis.closeness import Gap, gap, jittered
-from graphlab.analysis.reference import reference_of
 from graphlab.analysis.samples import Sample
+from graphlab.dialects.reference import reference_of
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node, tables
 from graphlab.ir.block import Block

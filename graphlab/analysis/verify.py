@@ -13,11 +13,11 @@ from graphlab.analysis.closeness import tolerances_from
 from graphlab.analysis.fragments import used_results
 from graphlab.analysis.interface import interface_fault
 from graphlab.analysis.pairing import Pairing
-from graphlab.analysis.reference import reference_of
 from graphlab.analysis.replay import Replay, calls_of
 from graphlab.analysis.samples import Sample, Sampler, read_inputs, valid_samples
 from graphlab.analysis.trial import Finding, Version, combined, judge, refusal
 from graphlab.analysis.verdict import Verdict
+from graphlab.dialects.reference import reference_of
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block

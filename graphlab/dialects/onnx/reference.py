@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from graphlab.analysis.reference import Reference
 from graphlab.dialects.onnx.schemas import opset
+from graphlab.dialects.reference import Reference
 from graphlab.ir.adjacency import Node, tables
 from graphlab.ir.block import Block
 from graphlab.ir.graph import Program, all_graphs

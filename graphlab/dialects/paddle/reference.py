@@ -10,9 +10,9 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from graphlab.analysis.reference import Reference
 from graphlab.dialects.paddle.spelling import Spelling, kind
 from graphlab.dialects.paddle.table import OpTable
+from graphlab.dialects.reference import Reference
 from graphlab.errors import Decline, GraphlabError
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block

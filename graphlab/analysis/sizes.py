@@ -1,0 +1,93 @@
+"""Gives the values of a program plain sizes, once its dynamic dimensions are chosen."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from math import prod
+
+from graphlab.errors import Decline, GraphlabError, did_you_mean
+from graphlab.ir.adjacency import Node, tables
+from graphlab.ir.block import Block
+from graphlab.ir.graph import Graph, Type, all_graphs, copy_program
+from graphlab.ir.handles import Value
+from graphlab.ir.weights import numpy_dtype
+
+
+def _dimension_name(input_name: str, axis: int, dim: str | None) -> str:
+    return dim or ("batch" if axis == 0 else f"{input_name}:{axis}")
+
+
+def dynamic_dimensions(block: Block) -> list[str]:
+    """The names of the inputs' dynamic sizes. Nameless ones are "batch", or "input:axis"."""
+    names = (
+        _dimension_name(block.nodes[var]["name"], axis, dim)
+        for var in block.info.get("inputs", ())
+        for axis, dim in enumerate(block.type(var).shape or ())
+        if not isinstance(dim, int)
+    )
+    return list(dict.fromkeys(names))
+
+
+def chosen_dimensions(block: Block, dims: Mapping[str, int]) -> dict[str, int]:
+    """A size for each dynamic dimension: the given one, or 1. Raises GraphlabError."""
+    known = dynamic_dimensions(block)
+    for name, size in dims.items():
+        if name not in known:
+            hint = did_you_mean(str(name), known) or f"; it has {', '.join(known) or 'none'}"
+            raise GraphlabError(f"the model has no dynamic dimension {name!r}{hint}")
+        if not hasattr(size, "__index__") or size < 0:
+            raise GraphlabError(f"the size of {name!r} must be a whole number, not {size!r}")
+    return {name: int(dims.get(name, 1)) for name in known}
+
+
+class Sizes:
+    """The shapes in one program, or in one call of a function."""
+
+    def __init__(self, block: Block, dims: Mapping[str, int], inputs: Sequence[Type] = ()) -> None:
+        self.dims = dims
+        self.declared: dict[Node, Type] = {}
+        self.block = block
+        if dims or inputs:
+            self.block = Block(self._with_sizes(block, inputs), block.parent)
+
+    def _with_sizes(self, block: Block, given: Sequence[Type]) -> Graph:
+        program = copy_program(block.graph)
+        nodes, inputs = tables(program)[0], program.graph.get("inputs", ())
+        for var, (dtype, shape) in zip(inputs, given):
+            nodes[var].update(dtype=dtype, shape=shape)
+        for data in (nodes[var] for var in inputs if not given and nodes[var].get("shape")):
+            data["shape"] = tuple(
+                dim if isinstance(dim, int) else self.dims[_dimension_name(data["name"], axis, dim)]
+                for axis, dim in enumerate(data["shape"])
+            )
+        # What the file says of other dynamic shapes would keep them from being inferred.
+        for graph in all_graphs(program):
+            values, pred, _ = tables(graph)
+            for var, data in values.items():
+                shape = data.get("shape") or ()
+                if (pred[var] or "outer" in data) and not all(isinstance(d, int) for d in shape):
+                    self.declared[var] = Type(data.get("dtype"), shape)
+                    data["shape"] = None
+        return program
+
+    def shape(self, value: Value | None) -> tuple[int, ...]:
+        """A value's sizes. Raises Decline if any is not known."""
+        if value is None:
+            raise Decline("an input is missing", "inputs")
+        for shape in (value.type.shape, self.declared.get(value.node, Type()).shape):
+            if shape is not None:
+                sizes = [self.dims.get(d, -1) if isinstance(d, str) else d for d in shape]
+                if None not in sizes and min(sizes, default=0) >= 0:  # type: ignore[type-var]
+                    return tuple(sizes)  # type: ignore[arg-type]
+        raise Decline(f"the shape of {value.name!r} is not known", "unknown")
+
+    def elements(self, value: Value | None) -> int:
+        """How many elements a value has. Raises Decline if that is not known."""
+        return prod(self.shape(value))
+
+    def nbytes(self, value: Value) -> int | None:
+        """How much memory a value takes, if that is known."""
+        try:
+            return self.elements(value) * numpy_dtype(value.dtype).itemsize
+        except (Decline, TypeError):
+            return None
