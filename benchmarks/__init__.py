@@ -1,0 +1,1 @@
+"""graphlab beside its peers. `python run.py benchmarks` rewrites docs/performance.md."""
