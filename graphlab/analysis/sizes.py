@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from math import prod
 
 from graphlab.errors import Decline, GraphlabError, did_you_mean
 from graphlab.ir.adjacency import Node, tables
 from graphlab.ir.block import Block
 from graphlab.ir.graph import Graph, Type, all_graphs, copy_program
-from graphlab.ir.handles import Value
+from graphlab.ir.handles import Op, Value
 from graphlab.ir.weights import numpy_dtype
 
 
@@ -46,9 +47,18 @@ class Sizes:
     def __init__(self, block: Block, dims: Mapping[str, int], inputs: Sequence[Type] = ()) -> None:
         self.dims = dims
         self.declared: dict[Node, Type] = {}
-        self.block = block
-        if dims or inputs:
-            self.block = Block(self._with_sizes(block, inputs), block.parent)
+        self.block = Block(self._with_sizes(block, inputs), block.parent)
+        self._state_computed_sizes()
+
+    def _state_computed_sizes(self) -> None:
+        """Turn what the program computes from shapes into constants, where its dialect needs it."""
+        block = self.block
+        if evaluate := getattr(block.dialect.part("costs"), "evaluate", None):
+            for op in block.ops():
+                with suppress(Decline, IndexError):
+                    if (value := evaluate(found := Op(block, op), self)) is not None:
+                        var = found.out().node
+                        block.nodes[var] = block.nodes[var] | {"value": value, "shape": value.shape}
 
     def _with_sizes(self, block: Block, given: Sequence[Type]) -> Graph:
         program = copy_program(block.graph)

@@ -99,13 +99,6 @@ class Stats:
             last = previous[last]
         return chain[::-1]
 
-    def measure(self, name: str) -> dict[Node, int]:
-        """The "flops", "parameters" or "memory" (bytes in use while it runs) of each op."""
-        if name not in self.measures:
-            hint = did_you_mean(str(name), self.measures) or f"; use {', '.join(self.measures)}"
-            raise GraphlabError(f"there is no measure {name!r}{hint}")
-        return self.measures[name]
-
     def to_dict(self) -> dict[str, Any]:
         """The figures as plain data, ready for JSON."""
         plain = ("ops", "parameters", "statistics", "weight_bytes", "flops", "other_flops")
@@ -209,3 +202,12 @@ def stats(graph: Graph, *, dims: Mapping[str, int] | None = None) -> Stats:
     """
     with collector_paused():
         return Stats(graph, dims or {})
+
+
+def measure(graph: Graph, name: str) -> dict[Node, int]:
+    """The "flops", "parameters" or "memory" (bytes in use while it runs) of each op."""
+    measures = stats(graph).measures
+    if name not in measures:
+        hint = did_you_mean(name, measures) or f"; use {', '.join(measures)}"
+        raise GraphlabError(f"there is no measure {name!r}{hint}")
+    return measures[name]

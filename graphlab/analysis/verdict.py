@@ -100,10 +100,16 @@ class Verdict:
         if self.step is None:
             return f"wrong: {self.reason}"
         hidden = "\nThe final outputs hide this on the inputs tried." if self.outputs_agree else ""
-        return f"wrong at step {self.step} ({self.rule}): {self.reason}{hidden}"
+        assert self.trace is not None
+        return f"wrong at {step_text(self.trace, self.step)}: {self.reason}{hidden}"
 
     def __repr__(self) -> str:
         return f"<{self}>"
+
+
+def step_text(trace: Trace, index: int) -> str:
+    """A step as pictures number it, from 1, and as Python does."""
+    return f"step {index + 1} of {len(trace)} (trace[{index}], {trace[index].rule})"
 
 
 def _closeness(difference: float) -> str:

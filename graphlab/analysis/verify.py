@@ -16,7 +16,7 @@ from graphlab.analysis.pairing import Pairing
 from graphlab.analysis.replay import Replay, calls_of
 from graphlab.analysis.samples import Sample, Sampler, read_inputs, valid_samples
 from graphlab.analysis.trial import Finding, Version, combined, judge, refusal
-from graphlab.analysis.verdict import Verdict
+from graphlab.analysis.verdict import Verdict, step_text
 from graphlab.dialects.reference import reference_of
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node
@@ -97,7 +97,7 @@ class _Session:
         finding = whole if step is None else self.findings[step]
         unknowns = [index for index, found in self.findings.items() if found.ok is None]
         if self.trace is not None and finding.ok and unknowns:
-            first = f"step {unknowns[0]} ({self.trace[unknowns[0]].rule})"
+            first = step_text(self.trace, unknowns[0])
             others = f" and {counted(len(unknowns) - 1, 'other')}" * (len(unknowns) > 1)
             cause = self.findings[unknowns[0]].text
             finding = Finding(None, f"the outputs agree, but {first}{others} did not run: {cause}")

@@ -1,7 +1,8 @@
 """The terms in which a dialect's module `costs` tells `gl.stats` what its ops cost.
 
 That module has `cost(op, sizes)`, the op types in `LOOPS`, and in `STATISTICS` the ports at which
-each op type reads running statistics.
+each op type reads running statistics. If the dialect's type inference does not follow sizes through
+shape tensors, `evaluate(op, sizes)` gives the result of an op that computes with them.
 """
 
 from __future__ import annotations

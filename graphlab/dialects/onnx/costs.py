@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from math import prod
 
+import numpy as np
+
 from graphlab.dialects.costs import Cost, Sizes
 from graphlab.ir.handles import Op
 
@@ -108,3 +110,11 @@ def cost(op: Op, sizes: Sizes) -> Cost | None:
     if op.type.startswith(_REDUCING) and "::" not in op.type:
         return Cost(0, sizes.elements(op.input(0)))
     return _FORMULAS[op.type](op, sizes) if op.type in _FORMULAS else None
+
+
+def evaluate(op: Op, sizes: Sizes) -> np.ndarray | None:
+    """A float constant cast to a size, as exporters write the bounds of a Range."""
+    if op.type not in ("Cast", "CastLike") or not op.inputs[0].is_constant:
+        return None
+    is_size = op.out().dtype in ("int32", "int64") and op.inputs[0].rank == 0
+    return op.inputs[0].value.astype(op.out().dtype) if is_size else None

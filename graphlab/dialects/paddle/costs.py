@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from math import prod
 
+import numpy as np
+
 from graphlab.dialects.costs import Cost, Sizes
-from graphlab.dialects.paddle.spelling import REDUCTIONS, attr, kind, listed
+from graphlab.dialects.paddle.spelling import REDUCTIONS, attr, entries, kind, listed
 from graphlab.ir.handles import Op
 
 LOOPS = {"while", "pd_op.while"}
@@ -39,6 +41,16 @@ _PER_RESULT = {
     7: "bilinear_interp group_norm instance_norm layer_norm",
 }
 _OPERATIONS = {name: count for count, names in _PER_RESULT.items() for name in names.split()}
+_LEGACY_FORWARD = {
+    "matmul_v2": "matmul",
+    "elementwise_sub": "subtract",
+    "elementwise_mul": "multiply",
+    "elementwise_div": "divide",
+    "reshape2": "reshape",
+    "transpose2": "transpose",
+}
+_UPDATES = {"sgd": 2, "momentum": 4, "adam": 12, "adamw": 14}  # for each element of a parameter
+_ARITHMETIC = {"add": np.add, "subtract": np.subtract, "multiply": np.multiply}
 _REDUCING = {*REDUCTIONS, "mean_all", "argmax", "argmin"}
 
 
@@ -102,4 +114,54 @@ def cost(op: Op, sizes: Sizes) -> Cost | None:
         return Cost(0, count and count * sizes.elements(op.out()))
     if name in _REDUCING:
         return Cost(0, sizes.elements(op.input(0)))
+    if name in _UPDATES:
+        return Cost(0, _UPDATES[name] * sizes.elements(op.input(0)))
+    if name.endswith("_grad"):
+        return _gradient(op, sizes)
     return _FORMULAS[name](op, sizes) if name in _FORMULAS else None
+
+
+def _gradient(op: Op, sizes: Sizes) -> Cost | None:
+    """Each gradient that a product or a convolution gives costs as much as the op itself."""
+    block, name = op.block, kind(op).removesuffix("_grad")
+    name = _LEGACY_FORWARD.get(name, name.removeprefix("elementwise_").removeprefix("reduce_"))
+    results = [value for value in op.outputs if value.readers or value.is_output]
+    if name in _OPERATIONS or name in _REDUCING:
+        return Cost(0, _OPERATIONS.get(name, 1) * sum(map(sizes.elements, results)))
+    if name != "matmul" and (name not in _CONVOLUTIONS or "transpose" in name):
+        return None
+    slots = ("X", "Out@GRAD") if name == "matmul" else ("Filter", "Output@GRAD")
+    keys = slots if block.dialect.by_slot else (int(name != "matmul"), 2)
+    operand, upstream = (sizes.shape(op.input(key)) for key in keys)
+    is_flipped = len(operand) > 1 and any(map(op.attr, ("transpose_x", "trans_x", "transpose_X")))
+    depth = operand[-2 if is_flipped else -1] if name == "matmul" else prod(operand[1:])
+    return Cost(2 * prod(upstream) * depth * len(results))
+
+
+def evaluate(op: Op, sizes: Sizes) -> np.ndarray | None:
+    """The result of an op that reads a shape, or picks from or computes with constant sizes."""
+    name = kind(op)
+    if name in ("shape", "shape64"):
+        return np.array(sizes.shape(op.input(0)), op.out().dtype)
+    if (
+        name not in ("slice", "cast", "scale", *_ARITHMETIC)
+        or "storage" in op.block.nodes[op.out().node]
+    ):
+        return None
+    operands = op.inputs[: 1 + (name in _ARITHMETIC)]
+    if not all(x.is_constant and "int" in x.dtype and x.rank <= 1 for x in operands):
+        return None
+    first = operands[0].value
+    if name in _ARITHMETIC:
+        result = _ARITHMETIC[name](first, operands[1].value)
+    elif name == "scale":
+        factor, bias = op.attr("scale"), op.attr("bias")
+        result = first * factor + bias * (1 if op.attr("bias_after_scale") else factor)
+    elif name == "slice":
+        start, end = entries(op, "starts")[0], entries(op, "ends")[0]
+        if not isinstance(start, int) or not isinstance(end, int):
+            return None
+        result = first[start:end].squeeze() if op.attr("decrease_axis") else first[start:end]
+    else:
+        result = first
+    return np.asarray(result).astype(op.out().dtype)
