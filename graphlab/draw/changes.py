@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from graphlab.draw import labels
 from graphlab.draw.excerpt import COUNT_UP_TO, Excerpt, in_order, is_op, ring
-from graphlab.draw.scene import Figure, Panel, Role, key_of
+from graphlab.draw.scene import Figure, Panel, Role
 from graphlab.draw.text import counted, shorten, tally
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
@@ -93,7 +93,9 @@ def _compare(side: Side, other: Side) -> None:
         data, theirs = side.block.nodes[node], other.block.nodes[twin]
         if data["kind"] == "var":
             if labels.stored(side.block, node) is not labels.stored(other.block, twin):
-                is_kept = labels.same_value(*(d.get("value", d.get("initial")) for d in (data, theirs)))
+                is_kept = labels.same_value(
+                    *(d.get("value", d.get("initial")) for d in (data, theirs))
+                )
                 side.lines[node] = () if is_kept else ("old" if side.own == "removed" else "new",)
                 side.lines[node] = tuple(f"{age} values" for age in side.lines[node])
             continue
@@ -222,20 +224,3 @@ def _entries(block: Block, name: str) -> dict[str, None]:
     else:
         texts = [str(value)]
     return dict.fromkeys(shorten(text, 80) for text in texts)
-
-
-def with_keys_of(panel: Panel, twins: Mapping[Node, Node]) -> Panel:
-    """The panel with each box under the key of its twin, or under a key that no twin has."""
-    keys = {
-        box.key: key_of(twins[box.nodes[0]]) if box.nodes[0] in twins else f"{box.key}b"
-        for box in panel.boxes
-        if box.nodes
-    }
-    return replace(
-        panel,
-        boxes=[replace(box, key=keys.get(box.key, box.key)) for box in panel.boxes],
-        arrows=[
-            replace(a, source=keys.get(a.source, a.source), target=keys.get(a.target, a.target))
-            for a in panel.arrows
-        ],
-    )

@@ -89,7 +89,9 @@ def _box(box: Box) -> dict[str, str]:
     return {
         "label": _label((title, first), *((line, other) for line in lines)),
         "shape": _SHAPES.get(box.kind, "box"),
-        "style": "" if box.kind == "gap" else "filled" + ",rounded" * (box.kind not in _SHAPES) + dashed,
+        "style": ""
+        if box.kind == "gap"
+        else "filled" + ",rounded" * (box.kind not in _SHAPES) + dashed,
         "fillcolor": fill,
         "color": stroke,
         "fontcolor": ink,

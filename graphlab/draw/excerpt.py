@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterable, Mapping
 from itertools import islice
 
 from graphlab.draw import labels
+from graphlab.draw.labels import is_literal
 from graphlab.draw.scene import Arrow, Box, BoxKind, Panel, Role, key_of
 from graphlab.draw.text import counted, shorten
 from graphlab.ir.adjacency import Adjacency, Node
@@ -25,12 +26,6 @@ COUNT_UP_TO = 100
 def is_op(block: Block, node: Node) -> bool:
     """Whether the node is an op of this block."""
     return node in block.nodes and block.nodes[node]["kind"] == "op"
-
-
-def is_literal(block: Block, op: Node) -> bool:
-    """Whether an op does nothing but state a constant."""
-    made = block.succ[op]
-    return not block.pred[op] and len(made) == 1 and block.weight(next(iter(made))) is not None
 
 
 def in_order(block: Block, nodes: Iterable[Node]) -> list[Node]:
@@ -117,10 +112,8 @@ class Excerpt:
 
     def _details(self, op: Node) -> tuple[str, ...]:
         block = self.block
-        if is_literal(block, op):
-            return (labels.tensor_text(block.weight(next(iter(block.succ[op])))),)
         held = [shorten(name, 20) for name in block.nodes[op].get("blocks", ())]
-        lines = labels.packed(labels.attribute_phrases(block, op))
+        lines = labels.op_lines(block, op)
         return (*lines, f"holds {', '.join(held[:3])}") if held else lines
 
     def _add_value(self, var: Node) -> None:
@@ -128,7 +121,9 @@ class Excerpt:
         if key in self.boxes:
             return
         role, data = self.roles.get(var, "context"), block.nodes[var]
-        kind: BoxKind = "output" if var in block.protected else "var" if block.pred[var] else "input"
+        kind: BoxKind = (
+            "output" if var in block.protected else "var" if block.pred[var] else "input"
+        )
         title, lines = shorten(data["name"]), (labels.type_text(block, var),)
         if kind == "input" and labels.stored(block, var) is not None:
             kind, title, lines = "weight", labels.weight_lines(block, [var], [""])[0], ("",)
@@ -140,10 +135,11 @@ class Excerpt:
 
     def _add_inputs(self, op: Node) -> None:
         block, hidden, drawn = self.block, 0, 0
-        for source, keys in sorted(block.pred[op].items(), key=lambda item: _port_order(item[1])):
+        for source, keys in sorted(block.pred[op].items(), key=labels.port_order):
             if AFTER in keys:
                 if source in self.ops:
-                    self._add_ordering(source, op, keys[AFTER].get("storage"))
+                    label = labels.ordering_text(keys[AFTER])
+                    self.arrows.append(Arrow(key_of(source), key_of(op), label, "after"))
                 continue
             producer = block.producer(source)
             if source in self.vars:
@@ -184,18 +180,12 @@ class Excerpt:
             self._gap(f"out_{key_of(op)}", f"… {counted(hidden, 'more use')}", [op], above=False)
 
     def _join(self, source: Node, target: Node, var: Node, label: str, times: int = 1) -> None:
-        if times > 1:
-            label = f"{label} (read {'twice' if times == 2 else f'{times} times'})".lstrip()
         is_side = self.boxes[key_of(source)].kind == "weight" or (
             source in self.ops and is_literal(self.block, source)
         )
-        label = "" if is_side and times == 1 else label
+        label = labels.with_times("" if is_side else label, times)
         kind = "operand" if is_side else "data"
         self.arrows.append(Arrow(key_of(source), key_of(target), label, kind, nodes=(var,)))
-
-    def _add_ordering(self, first: Node, second: Node, storage: object) -> None:
-        label = f"after ({shorten(storage, 20)})" if isinstance(storage, str) else "after"
-        self.arrows.append(Arrow(key_of(first), key_of(second), label, "after"))
 
     def _add_weights(self) -> None:
         """One note for all weights that have the same readers and the same role."""
@@ -229,8 +219,3 @@ class Excerpt:
         self.boxes[key] = Box(key, "gap", text, role="context")
         for op in map(key_of, ops):
             self.arrows.append(Arrow(key, op, "", "gap") if above else Arrow(op, key, "", "gap"))
-
-
-def _port_order(keys: Iterable[object]) -> int:
-    port = next(iter(keys))
-    return port if type(port) is int else 0

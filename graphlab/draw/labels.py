@@ -1,7 +1,8 @@
 """The short texts on boxes and edges.
 
-A dialect can sharpen them in its `labels` part: `title(op_type)` shortens a type, and
-`attribute(op_type, name, value)` gives the (name, value) to show, or None to leave it out.
+A dialect can sharpen them in its `labels` part: `title(op_type)` shortens a type,
+`attribute(op_type, name, value)` gives the (name, value) to show or None to leave it out, and
+`ENDS` holds the types of the ops that only feed an input or fetch an output.
 """
 
 from __future__ import annotations
@@ -16,7 +17,7 @@ from graphlab.draw.text import counted, shorten, visible
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node, Port
 from graphlab.ir.block import Block
-from graphlab.ir.graph import Type, is_outer, shape_text
+from graphlab.ir.graph import AFTER, Type, is_outer, shape_text
 from graphlab.ir.weights import Weight
 
 _LINE = 34  # characters
@@ -68,7 +69,11 @@ def packed(phrases: Iterable[str], most_lines: int = 2) -> tuple[str, ...]:
 
 def op_title(block: Block, op: Node) -> str:
     """An op's type, as short as its dialect can make it."""
-    op_type = block.nodes[op]["op"]
+    return type_title(block, block.nodes[op]["op"])
+
+
+def type_title(block: Block, op_type: str) -> str:
+    """See `op_title`."""
     hints = block.dialect.part("labels")
     return shorten(hints.title(op_type) if hints else op_type, 48)
 
@@ -188,3 +193,58 @@ def tooltip(block: Block, node: Node) -> str:
         return visible(data["name"])
     made = [f"→ {block.nodes[var]['name']}" for var in list(block.outputs(node).values())[:8]]
     return "\n".join(map(visible, (f"{data['op']} {data.get('name') or ''}".rstrip(), *made)))
+
+
+def is_literal(block: Block, op: Node) -> bool:
+    """Whether an op does nothing but state a constant."""
+    made = block.succ[op]
+    if block.pred[op] or len(made) != 1:
+        return False
+    (var,) = made
+    return block.nodes[var]["kind"] == "var" and block.weight(var) is not None
+
+
+def reads_only_weights(block: Block, op: Node) -> bool:
+    """Whether an op just prepares a weight, and so belongs at the side of a picture."""
+    return all(stored(block, var) is not None for var in block.inputs(op).values())
+
+
+def op_lines(block: Block, op: Node) -> tuple[str, ...]:
+    """What stands under an op's type: its attributes, or the constant that it states."""
+    if is_literal(block, op):
+        return (tensor_text(block.weight(next(iter(block.succ[op])))),)
+    return packed(attribute_phrases(block, op))
+
+
+def operand_phrases(block: Block, op: Node) -> list[str]:
+    """An op's constant operands under the names of their slots, as in "W 64×3×7×7"."""
+    slots: dict[str, list[str]] = {}
+    for var, keys in sorted(block.pred[op].items(), key=port_order):
+        port = next(iter(keys))
+        if port != AFTER and not is_outer(port) and (tensor := stored(block, var)) is not None:
+            text = f"{'= ' * is_small(tensor)}{tensor_text(tensor)}"
+            slots.setdefault(text, []).append(slot_name(block, op, port) or "input")
+    return [f"{', '.join(dict.fromkeys(names))} {text}" for text, names in slots.items()]
+
+
+def port_order(edge: tuple[Node, Iterable[Port]]) -> tuple[str, int]:
+    """A sort key for the items of an op's row of neighbours."""
+    port = next(iter(edge[1]))
+    return (
+        (str(port[0]), port[1]) if type(port) is tuple else ("", port if type(port) is int else -1)
+    )
+
+
+def ordering_text(edge: Mapping[str, Any]) -> str:
+    """The label of an `after` edge, with the memory that it guards."""
+    storage = edge.get("storage")
+    return f"after ({shorten(storage, 20)})" if isinstance(storage, str) else "after"
+
+
+def with_times(label: str, times: int) -> str:
+    """An edge's label, with how often the op reads the value if that is more than once."""
+    return (
+        label
+        if times == 1
+        else f"{label} ({'twice' if times == 2 else f'{times:,} times'})".lstrip()
+    )

@@ -191,7 +191,9 @@ def _cluster(cluster: Cluster, rect: Rect, prefix: str) -> Group:
     group = Group(x=rect.x, y=rect.y, tags=tags)
     for shift in (6, 3, 0) if cluster.kind == "repeat" else (0,):
         group.marks.append(Tile(Rect(shift, shift, *rect[2:]), 12, Pen(fill, stroke, 1)))
-    group.marks.append(Text(12, 19, visible(cluster.title), style.CLUSTER_FONT, ink, False, "title"))
+    group.marks.append(
+        Text(12, 19, visible(cluster.title), style.CLUSTER_FONT, ink, False, "title")
+    )
     return group
 
 
@@ -203,7 +205,10 @@ def _arrow(arrow: Arrow, route: Route, name: str) -> Group:
     side_x, side_y = (tip_y - y) / length * 3.3, (x - tip_x) / length * 3.3
     head = (route.tip, (x + side_x, y + side_y), (x - side_x, y - side_y))
     group = Group(tags={"id": name, "class": f"arrow {arrow.kind} {arrow.role}"})
-    group.marks += Line(route.points, Pen(None, color, 1.2, dashes), True), Line(head, Pen(color, None))
+    group.marks += (
+        Line(route.points, Pen(None, color, 1.2, dashes), True),
+        Line(head, Pen(color, None)),
+    )
     if route.label:
         x, y = route.label
         group.marks.append(Text(x, y + 4, visible(arrow.label), style.ARROW_FONT, color, False))
@@ -235,7 +240,7 @@ def _outline(box: Box, rect: Rect) -> list[Tile | Line | Text | Group]:
     fill, stroke, _ = style.box_colors(box)
     width, height = rect.width, rect.height
     dashes = (4.0, 3.0) if box.role == "ghost" or box.kind == "far" else ()
-    weight = 2.2 if box.role == "fault" and box.kind != "remark" else 1.2
+    weight = 2.2 if box.role in ("fault", "highlight") and box.kind != "remark" else 1.2
     pen = Pen(fill, stroke, weight, dashes)
     if box.kind == "gap":
         return []

@@ -10,13 +10,15 @@ from typing import Literal
 
 from graphlab.ir.adjacency import Node
 
-Role = Literal["plain", "context", "removed", "added", "changed", "matched", "ghost", "fault"]
+Role = Literal[
+    "plain", "context", "removed", "added", "changed", "highlight", "matched", "ghost", "fault"
+]
 # "fold" stands for many ops, "far" repeats a value beside its reader, "gap" says what is left out.
 BoxKind = Literal["op", "weight", "input", "output", "var", "fold", "far", "gap", "remark"]
 # "operand" comes in from the side, as a weight does; "after" only orders two ops.
 ArrowKind = Literal["data", "operand", "after", "gap"]
 
-SIGNS: dict[str, str] = {"removed": "− ", "added": "+ ", "changed": "~ "}
+SIGNS = {"removed": "− ", "added": "+ ", "changed": "~ ", "matched": "✓ ", "fault": "✗ "}
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Box:
     @property
     def text(self) -> tuple[str, ...]:
         """The title and the lines, with the sign that tells the role without colour."""
-        sign = SIGNS.get(self.role, "")
+        sign = "" if self.kind == "remark" else SIGNS.get(self.role, "")
         rest = (sign + line for line in self.lines) if self.kind == "weight" else self.lines
         return (sign + self.title, *rest)
 

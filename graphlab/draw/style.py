@@ -34,6 +34,7 @@ ROLES: dict[str, Colors] = {
     "removed": Colors("#fde3d0", "#d96a06"),
     "added": Colors("#dbeafe", "#1d64d8"),
     "changed": Colors("#fef6c3", "#b58a04"),
+    "highlight": Colors("#fef6c3", "#b58a04"),
     "matched": Colors("#d9f5e5", "#178a52"),
     "ghost": Colors(PAPER, "#8b6fd6", "#6d4fc2"),
     "fault": Colors("#fee2e2", "#d11f2f"),
@@ -51,7 +52,16 @@ CLUSTERS = {
     "group": Colors("#f7f9fc", "#94a3b8", INK),
 }
 # Light enough for dark text. Neighbours differ for colour-blind readers too.
-CATEGORIES = ("#a9d3f5", "#fbd08a", "#a5e3c8", "#f2bcd9", "#d3c6f5", "#f4ee9c", "#f7b7a0", "#b9e6ea")
+CATEGORIES = (
+    "#a9d3f5",
+    "#fbd08a",
+    "#a5e3c8",
+    "#f2bcd9",
+    "#d3c6f5",
+    "#f4ee9c",
+    "#f7b7a0",
+    "#b9e6ea",
+)
 SCALE = ("#fff8e1", "#fee8a8", "#fdcf7a", "#fbab60", "#f5825a")
 
 ARROW_FONT = Font(11)

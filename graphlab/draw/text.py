@@ -75,7 +75,9 @@ def wrap(text: str, width: float, size: float) -> list[str]:
     if whole <= width:
         return [text] if text else []
     text = visible(text)
-    return textwrap.wrap(text, max(8, int(len(text) * width / whole * 0.96)), break_on_hyphens=False)
+    return textwrap.wrap(
+        text, max(8, int(len(text) * width / whole * 0.96)), break_on_hyphens=False
+    )
 
 
 def counted(number: int, noun: str) -> str:

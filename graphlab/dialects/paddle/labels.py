@@ -1,0 +1,45 @@
+"""How pictures abbreviate Paddle's op types and attributes, in both of its formats."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from graphlab.dialects.paddle.schema import DTYPES
+from graphlab.dialects.windows import window_attribute
+
+ENDS = frozenset({"feed", "fetch", "data", "pd_op.data", "pd_op.feed", "pd_op.fetch"})
+
+_WINDOW = {"ksize": "kernel", "strides": "stride", "dilations": "dilation", "paddings": "pad"}
+_UNTOLD = {"place", "place_type", "force_cpu", "momentum", "str_value", "in_dtype", "stop_gradient"}
+_USUAL = {
+    "data_format": "NCHW",
+    "data_layout": "NCHW",
+    "padding_algorithm": "EXPLICIT",
+    "groups": 1,
+    "exclusive": True,
+    "bias_after_scale": True,
+    "is_test": True,
+    "use_global_stats": True,
+}
+
+
+def title(op_type: str) -> str:
+    """The type without the prefix that nearly all of PIR's ops have."""
+    return op_type.removeprefix("pd_op.")
+
+
+def attribute(op_type: str, name: str, value: Any) -> tuple[str, Any] | None:
+    """The name and value to show, or None if the attribute says nothing."""
+    if name in _WINDOW and ("conv" in op_type or "pool" in op_type):
+        return window_attribute(_WINDOW[name], value)
+    if name == "is_test" and value is False:
+        return "training", True
+    if name in _UNTOLD or value is False:
+        return None
+    if isinstance(value, int | str) and value == _USUAL.get(name):
+        return None
+    if name.endswith("dtype") and isinstance(value, int):
+        return name, DTYPES.get(value, value)
+    if name in ("data_format", "data_layout", "pooling_type") and isinstance(value, str):
+        return value, True
+    return name, value

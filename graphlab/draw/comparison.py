@@ -1,0 +1,160 @@
+"""Figures of many changes: a whole pass or run, and the difference between two programs."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import networkx as nx
+
+from graphlab.analysis.diff import Diff
+from graphlab.draw.changes import MOST_MARKS, Side, change_panels, place, step_figure, summary
+from graphlab.draw.excerpt import in_order
+from graphlab.draw.scene import Figure, Panel, key_of
+from graphlab.draw.text import counted, shorten, tally
+from graphlab.errors import GraphlabError, did_you_mean
+from graphlab.ir.adjacency import Node
+from graphlab.ir.block import Block
+from graphlab.rewrite.trace import Step, Trace
+
+MOST_PARTS = 12
+
+
+def trace_figure(trace: Trace, *, pass_name: str | None = None, limit: int = MOST_PARTS) -> Figure:
+    """A run, or one pass of it: the first step of each rule, with how often that rule applied."""
+    by_rule: dict[str, list[Step]] = defaultdict(list)
+    for step in trace:
+        if pass_name in (None, step.pass_name):
+            by_rule[step.rule].append(step)
+    if pass_name is not None and not by_rule:
+        known = dict.fromkeys(step.pass_name for step in trace)
+        hint = (
+            did_you_mean(pass_name, known) or f"; the steps are from {', '.join(known) or 'none'}"
+        )
+        raise GraphlabError(f"no step of this trace is from a pass {pass_name!r}{hint}")
+    steps = [step for group in by_rule.values() for step in group]
+    names = list(dict.fromkeys(step.pass_name for step in sorted(steps, key=lambda s: s.index)))
+    title = ", ".join(names[:5]) + ", …" * (len(names) > 5)
+    figure = Figure(title or "No steps", _trace_subtitle(trace, steps))
+    commonest = sorted(by_rule, key=lambda rule: -len(by_rule[rule]))
+    for rule, group in by_rule.items():
+        if rule in commonest[:limit]:
+            part = step_figure(group[0], limit=12)
+            shown = f"step {group[0].index + 1:,}{', the first of them' * (len(group) > 1)}"
+            part.title, part.subtitle = f"{rule} × {len(group):,}", f"{shown}: {part.subtitle}"
+            figure.parts.append(part)
+    if hidden := [step.rule for rule in commonest[limit:] for step in by_rule[rule]]:
+        figure.notes.append(f"not shown: {counted(len(hidden), 'step')} ({tally(hidden, 8)})")
+    figure.notes += trace.notes[:5]
+    return figure
+
+
+def _trace_subtitle(trace: Trace, steps: list[Step]) -> str:
+    if not steps:
+        return "the program is as it was"
+    rules = counted(len({step.rule for step in steps}), "rule")
+    growth = 0
+    for step in steps:
+        for block, nodes, sign in zip(step.views(), (step.removed, step.added), (-1, 1)):
+            growth += sign * sum(n in block.nodes and "op" in block.nodes[n] for n in nodes)
+    change = f"{counted(abs(growth), 'op')} {'fewer' if growth < 0 else 'more'}"
+    return f"{counted(len(steps), 'step')} by {rules} · {change if growth else 'as many ops'}"
+
+
+def diff_figure(diff: Diff, *, limit: int = MOST_PARTS) -> Figure:
+    """Each place where two programs differ. Places that differ alike are shown once, and counted."""
+    back = {new: old for old, new in diff.pairs.items()}
+    alike: dict[object, list[tuple[Side, Side]]] = defaultdict(list)
+    for sides in _places(diff, back):
+        ops = [
+            sorted((role, side.block.nodes[n].get("op", "")) for n, role in side.roles.items())
+            for side in sides
+        ]
+        details = [diff.details[node] for node in sides[0].changed if not _is_rewiring(diff, node)]
+        alike[repr((ops, [line.split(":")[0] for lines in details for line in lines]))].append(
+            sides
+        )
+    figure = Figure("Differences" if diff else "No differences", diff.summary() if diff else "")
+    for (before, after), *others in list(alike.values())[:limit]:
+        panels = change_panels(before, after, limit=MOST_MARKS)
+        panels[1] = _with_keys_of(panels[1], back)
+        phrases = [*summary(before, after), place(after.block)]
+        title = " · ".join(filter(None, phrases))
+        subtitle = f"and {counted(len(others), 'more place')} like it" if others else ""
+        notes = [
+            f"{shorten(before.block.describe(node), 70)}: {'; '.join(diff.details[node][:3])}"
+            for node in in_order(before.block, before.changed)
+            if not _is_rewiring(diff, node)
+        ]
+        figure.parts.append(Figure(title, subtitle, panels, notes=notes[:4]))
+    if hidden := sum(map(len, list(alike.values())[limit:])):
+        figure.notes.append(f"not shown: {counted(hidden, 'more place')}; print the diff for all")
+    return figure
+
+
+def _is_rewiring(diff: Diff, node: Node) -> bool:
+    """Whether a node differs only in reading other values, which the edges show."""
+    return all(line.startswith("input ") and "'" in line for line in diff.details[node])
+
+
+def _places(diff: Diff, back: Mapping[Node, Node]) -> Iterator[tuple[Side, Side]]:
+    """The differences, in groups that touch each other in either program."""
+    homes = [{n: block for block in root.walk() for n in block.nodes} for root in diff.views()]
+    changed = [diff.changed, {diff.pairs[node] for node in diff.changed}]
+    marked = [diff.removed | changed[0], diff.added | changed[1]]
+
+    def name(side: int, node: Node) -> tuple[int, Node]:
+        return (0, back[node]) if side and node in back else (side, node)
+
+    touching = nx.Graph()
+    for side in (0, 1):
+        for node, block in homes[side].items():
+            if node not in marked[side]:
+                continue
+            touching.add_node(name(side, node))
+            # An op's result stays in most rewrites, and ties what went to what came.
+            near = (*(n for n in block.pred[node] if n in marked[side]), *block.succ[node])
+            is_shared = "op" not in block.nodes[node] and len(block.succ[node]) > 4
+            if not is_shared:
+                tied = (n for n in near if n in marked[side] or "op" in block.nodes[node])
+                touching.add_edges_from(
+                    (name(side, node), name(side, n))
+                    for n in tied
+                    if "op" in block.nodes[n] or len(block.succ[n]) <= 4 or n in block.succ[node]
+                )
+    rank = {node: index for index, node in enumerate(touching)}
+    for group in nx.connected_components(touching):
+        members = sorted(group, key=rank.__getitem__)
+        old = [node for side, node in members if not side]
+        new = [node if side else diff.pairs.get(node) for side, node in members]
+        new = [node for node in new if node is not None]
+        first = homes[0][old[0]] if old else _twin_block(homes[1][new[0]], back, homes[0])
+        second = homes[1][new[0]] if new else _twin_block(first, diff.pairs, homes[1])
+        yield (
+            Side(first, "removed", diff.removed & {*old}, changed[0] & {*old}, diff.pairs),
+            Side(second, "added", diff.added & {*new}, changed[1] & {*new}, back),
+        )
+
+
+def _twin_block(block: Block, twins: Mapping[Node, Node], homes: Mapping[Node, Block]) -> Block:
+    """The other program's block in which this one's nodes are, or else its main graph."""
+    twin = next((twins[node] for node in block.nodes if node in twins), None)
+    return next(iter(homes.values())).root if twin is None else homes[twin]
+
+
+def _with_keys_of(panel: Panel, twins: Mapping[Node, Node]) -> Panel:
+    """The panel with each box under the key of its twin, or under a key that no twin has."""
+    keys = {
+        box.key: key_of(twins[box.nodes[0]]) if box.nodes[0] in twins else f"{box.key}b"
+        for box in panel.boxes
+        if box.nodes
+    }
+    return replace(
+        panel,
+        boxes=[replace(box, key=keys.get(box.key, box.key)) for box in panel.boxes],
+        arrows=[
+            replace(a, source=keys.get(a.source, a.source), target=keys.get(a.target, a.target))
+            for a in panel.arrows
+        ],
+    )

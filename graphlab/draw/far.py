@@ -1,0 +1,86 @@
+"""Swaps long edges for a copy of the value beside its reader.
+
+A long edge is hard to follow, and Graphviz's time grows steeply with the rows that edges cross.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+
+import networkx as nx
+
+from graphlab.draw.scene import Arrow, Box, Panel
+from graphlab.draw.text import counted
+
+_LONGEST = 36  # rows; a residual edge around an attention block is shorter
+_ROWS_CROSSED = 700  # by all edges together
+_MOST_READERS = 8
+_MOST_SIDE_BY_SIDE = 5
+_MOST_LINES = 4
+
+
+def rows_of(panel: Panel) -> dict[str, int]:
+    """About the row that each box gets: as high as it can go, but side branches hang low."""
+    graph = nx.DiGraph()
+    graph.add_nodes_from(box.key for box in panel.boxes)
+    graph.add_edges_from((arrow.source, arrow.target) for arrow in panel.arrows)
+    order = list(nx.topological_sort(graph))
+    rows: dict[str, int] = {}
+    for key in order:
+        rows[key] = 1 + max((rows[source] for source in graph.pred[key]), default=0)
+    for key in reversed(order):
+        if len(graph.succ[key]) >= max(1, len(graph.pred[key])):
+            rows[key] = min(rows[target] for target in graph.succ[key]) - 1
+    return rows
+
+
+def long_arrows(panel: Panel) -> set[Arrow]:
+    """The arrows that are better left out, longest first until the rest is easy to lay out."""
+    rows = rows_of(panel)
+    leaving: dict[str, int] = defaultdict(int)
+    for arrow in panel.arrows:
+        leaving[arrow.source] += 1
+    passing: dict[int, int] = defaultdict(int)
+    room, far = _ROWS_CROSSED, set()
+    for arrow in sorted(panel.arrows, key=lambda a: rows[a.target] - rows[a.source]):
+        crossed = range(rows[arrow.source] + 1, rows[arrow.target])
+        longest = 3 if leaving[arrow.source] > _MOST_READERS else _LONGEST
+        is_crowded = len(crossed) > 3 and any(
+            passing[row] >= _MOST_SIDE_BY_SIDE for row in crossed[:longest]
+        )
+        if len(crossed) > min(longest, room) or is_crowded:
+            far.add(arrow)
+        else:
+            room -= len(crossed)
+            for row in crossed:
+                passing[row] += 1
+    return far
+
+
+def repeat_values(panel: Panel, far: set[Arrow], name_of: Callable[[Arrow], str]) -> Panel:
+    """The panel with these arrows cut. The value's name stands at both ends of each."""
+    boxes = {box.key: box for box in panel.boxes}
+    arriving: dict[str, list[Arrow]] = defaultdict(list)
+    leaving: dict[str, list[Arrow]] = defaultdict(list)
+    arrows = [arrow for arrow in panel.arrows if arrow not in far]
+    sources = {arrow.source for arrow in arrows}
+    for arrow in panel.arrows:
+        if arrow in far:
+            arriving[arrow.target].append(arrow)
+            if boxes[arrow.source].kind in ("op", "fold") or arrow.source not in sources:
+                leaving[arrow.source].append(arrow)
+    for ends, sign, prefix in ((arriving, "↑", "from"), (leaving, "↓", "to")):
+        for key, cut in ends.items():
+            names = [f"{sign} {name}" for name in dict.fromkeys(map(name_of, cut))]
+            if len(names) > _MOST_LINES:
+                names[_MOST_LINES - 1 :] = [f"and {counted(len(names) - _MOST_LINES + 1, 'other')}"]
+            values = tuple(dict.fromkeys(var for arrow in cut for var in arrow.nodes))
+            copy = Box(f"{prefix}_{key}", "far", names[0], tuple(names[1:]), nodes=values)
+            boxes[copy.key] = replace(copy, cluster=boxes[key].cluster)
+            source, target = (copy.key, key) if ends is arriving else (key, copy.key)
+            only = cut[0] if len(names) == 1 else Arrow(source, target, nodes=values)
+            kind = "after" if only.kind == "after" else "operand"
+            arrows.append(replace(only, source=source, target=target, kind=kind))
+    return replace(panel, boxes=list(boxes.values()), arrows=arrows)
