@@ -40,6 +40,7 @@ _HOMES = {
     "Pass": "rewrite.registry",
     "graph_pass": "rewrite.registry",
     "rule_pass": "rewrite.registry",
+    "parts": "passes.partitioning",
     "diff": "analysis.diff",
     "verify": "analysis.verify",
     "stats": "analysis.stats",
