@@ -1,0 +1,208 @@
+"""What the viewer says of a clicked node, and the text diff of a step."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from graphlab.draw import labels
+from graphlab.draw.excerpt import in_order, is_op
+from graphlab.draw.text import counted, shorten, visible
+from graphlab.ir.adjacency import Node, Port
+from graphlab.ir.block import Block
+from graphlab.ir.graph import describe, is_outer, shape_text
+from graphlab.ir.weights import Weight, dtype_name
+from graphlab.rewrite.trace import Step, Trace
+from graphlab.text.printer import op_line
+from graphlab.text.spelling import array_type, name_text
+
+Row = tuple[str, str]
+Entry = tuple[str, str | None]  # a sentence, and the page that it leads to
+
+_MOST_ROWS = 24
+_MOST_LINES = 60  # of each sign
+_MOST_ANCESTORS = 12
+_LONGEST = 400  # characters of one name or value
+_LONGEST_LINE = 1000
+
+
+def step_key(index: int) -> str:
+    """The page of a step. Pages count from 1, as pictures do."""
+    return f"step-{index + 1}"
+
+
+def home_of(outer: Block, node: Node) -> Block | None:
+    """The block that holds a node: this one, or one nested in it."""
+    if node in outer.nodes:
+        return outer
+    if "nested homes" not in outer.memo:
+        nested = list(outer.walk())[1:]
+        outer.memo["nested homes"] = {each: block for block in nested for each in block.nodes}
+    found: Block | None = outer.memo["nested homes"].get(node)
+    return found
+
+
+def node_facts(block: Block, node: Node) -> dict[str, Any]:
+    """A node's title, its tables of facts, and the words that a search finds it by."""
+    data = block.nodes[node]
+    if data["kind"] == "var":
+        title, tables = data["name"], [("", _value_rows(block, node))]
+        names = [title]
+    else:
+        title, inputs, outputs = data["op"], block.inputs(node), block.outputs(node)
+        own = [("name", _text(data["name"]))] if data.get("name") else []
+        own += [("blocks", _text(", ".join(data["blocks"])))] if data.get("blocks") else []
+        tables = [
+            ("", [*own, ("node id", _text(repr(node)))]),
+            ("Attributes", _attribute_rows(block, node)),
+            ("Inputs", _port_rows(block, node, inputs, named=True)),
+            ("Outputs", _port_rows(block, node, outputs, named=False)),
+        ]
+        names = [title, data.get("name") or ""]
+        names += (block.nodes[var]["name"] for var in islice(outputs.values(), _MOST_ROWS))
+    tables = [(heading, rows) for heading, rows in tables if rows]
+    return {"title": _text(title), "tables": tables, "words": " ".join(map(_text, names))}
+
+
+def _text(text: str) -> str:
+    return visible(shorten(text, _LONGEST))
+
+
+def _value_rows(block: Block, var: Node) -> list[Row]:
+    dtype, shape = labels.known_type(block, var)
+    rows = [("dtype", dtype or "unknown"), ("shape", _text(shape_text(shape)) or "unknown")]
+    if (tensor := labels.stored(block, var)) is not None:
+        is_short = tensor.size <= 16 and labels.value_text(tensor) != shape_text(tensor.shape)
+        name = "constant" if block.weight(var) is not None else "starts as"
+        rows.append((name, labels.value_text(tensor) if is_short else f"{tensor.size:,} elements"))
+    if (producer := block.producer(var)) is not None:
+        rows.append(("made by", _text(describe(block.nodes[producer], producer))))
+    rows.append(("readers", f"{len(block.succ[var]):,}"))
+    return [*rows, ("node id", _text(repr(var)))]
+
+
+def _attribute_rows(block: Block, op: Node) -> list[Row]:
+    attrs, noise = block.nodes[op]["attrs"], block.dialect.noise
+    return [(_text(name), _text(_full(attrs[name]))) for name in attrs if name not in noise]
+
+
+def _full(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return f"[{', '.join([*map(_full, value[:32]), *['…'] * (len(value) > 32)])}]"
+    if isinstance(value, np.ndarray | Weight):
+        elements = f" = {labels.value_text(value)}" if labels.is_small(value) else ""
+        return f"{dtype_name(value.dtype)} {shape_text(tuple(value.shape))}{elements}"
+    return f"{value:.7g}" if isinstance(value, float) else str(value)
+
+
+def _port_rows(block: Block, op: Node, ports: dict[Port, Node], named: bool) -> list[Row]:
+    rows = []
+    for port in sorted(ports, key=lambda port: port if type(port) is int else 0)[:_MOST_ROWS]:
+        var = ports[port]
+        slot = labels.slot_name(block, op, port) if named or type(port) is tuple else ""
+        dtype, shape = labels.known_type(block, var)
+        kind = " ".join(filter(None, (dtype, _text(shape_text(shape))))) or "type unknown"
+        tensor = labels.stored(block, var)
+        if tensor is not None and labels.is_small(tensor):
+            kind += f" = {labels.value_text(tensor)}"
+        label = "in a block" if is_outer(port) else slot or str(port)
+        rows.append((_text(label), f"{_text(block.nodes[var]['name'])}\n{kind}"))
+    return rows + [("…", f"{len(ports) - _MOST_ROWS:,} more")] * (len(ports) > _MOST_ROWS)
+
+
+class Lineage:
+    """Tells where the nodes of a trace came from and where they went."""
+
+    def __init__(self, trace: Trace, links: bool = True) -> None:
+        self.trace, self.links = trace, links
+        self._by_birth: dict[int, list[Entry]] = {}
+
+    def of(self, node: Node) -> list[Entry]:
+        trace, index = self.trace, self.trace.history.index
+        entries: list[Entry] = [("Part of the input program.", None)]
+        if node in index.born:
+            birth = trace.step_at(index.born[node])
+            if birth not in self._by_birth:
+                self._by_birth[birth] = list(self._made(node))
+            entries = list(self._by_birth[birth])
+        if node in index.died:
+            entries.append(self._link("Removed by", trace.step_at(index.died[node])))
+        return entries
+
+    def _made(self, node: Node) -> Iterator[Entry]:
+        steps, origins = self.trace.ancestry(node, limit=_MOST_ANCESTORS + 1)
+        yield self._link("Made by", steps[-1])
+        yield from (self._link("after", step) for step in steps[-2::-1][: _MOST_ANCESTORS - 1])
+        is_cut = len(steps) > _MOST_ANCESTORS
+        if is_cut:
+            yield f"… and earlier steps, which trace.ancestry({node!r}) lists", None
+        if origins:
+            yield f"From these ops of the input program{', among others' * is_cut}:", None
+        older = self.trace.history.index.older
+        for op in origins[:_MOST_ANCESTORS]:
+            yield f"• {_text(describe(older[op][0][1], op))}", None
+        if len(origins) > _MOST_ANCESTORS:
+            yield f"… and {len(origins) - _MOST_ANCESTORS:,} more", None
+
+    def _link(self, verb: str, index: int) -> Entry:
+        text = f"{verb} step {index + 1:,}: {_text(self.trace[index].rule)}"
+        return text, step_key(index) if self.links else None
+
+
+def text_diff(step: Step) -> list[str]:
+    """The lines of the text form that a step took out ("- ") and put in ("+ ")."""
+    old, new = step.views()
+    before, after = _lines(old, step.removed | step.changed), _lines(new, step.added | step.changed)
+    lines = []
+    for sign, mine, theirs in (("-", before, after), ("+", after, before)):
+        own = [line for node, line in mine.items() if theirs.get(node) != line]
+        lines += (f"{sign} {line}" for line in own)
+    # An op that only reads a new value of the same name keeps its line.
+    return lines + [f"  {line}" for node, line in after.items() if before.get(node) == line]
+
+
+def _lines(block: Block, nodes: Iterable[Node]) -> dict[Node | None, str]:
+    here = in_order(block, (node for node in nodes if node in block.nodes))
+    sources = [node for node in here if not is_op(block, node) and not block.pred[node]]
+    listed = sources + [node for node in here if is_op(block, node)]
+    lines: dict[Node | None, str] = {node: node_line(block, node) for node in listed[:_MOST_LINES]}
+    if len(listed) > _MOST_LINES:
+        lines[None] = f"… {len(listed) - _MOST_LINES:,} more lines"
+    return lines
+
+
+def node_line(block: Block, node: Node) -> str:
+    """An op, or a value that no op writes, much as the text form has it."""
+    if is_op(block, node):
+        return visible(shorten(op_line(block, node), _LONGEST_LINE))
+    name, tensor = name_text(block.nodes[node]["name"]), labels.stored(block, node)
+    if tensor is None:
+        return _text(f"var {name}")
+    word = "const" if block.weight(node) is not None else "param"
+    elements = labels.value_text(tensor) if labels.is_small(tensor) else "..."
+    return _text(f"{name} = {word} {array_type(tensor)} {elements}")
+
+
+def trace_summary(trace: Trace) -> str:
+    """As in "41 steps · 120 ops → 79"."""
+    history = trace.history
+    roots = (history.block(history.root, time) for time in (0, len(history.entries)))
+    before, after = (
+        sum(data["kind"] == "op" for block in root.walk() for data in block.nodes.values())
+        for root in roots
+    )
+    return f"{counted(len(trace), 'step')} · {counted(before, 'op')} → {after:,}"
+
+
+def step_words(step: Step) -> str:
+    """What a search finds a step by: its rule, and the types and names of what it touched."""
+    index, record = step.trace.history.index, step.record
+    words = {step.rule: None, step.pass_name: None}
+    for nodes, time in ((step.removed, record.start), (step.added | step.changed, record.end)):
+        for node in sorted(nodes, key=repr):
+            data = index.data(node, time) or index.latest.get(node, {})
+            words |= {_text(data[key]): None for key in ("op", "name") if data.get(key)}
+    return " ".join(words)

@@ -1,0 +1,74 @@
+"""One picture as a page of the viewer: its SVG, and what each of its parts stands for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from graphlab.draw.scene import Box, Cluster, Figure, Panel
+from graphlab.draw.svg import figure_svg
+from graphlab.draw.text import visible
+from graphlab.draw.viewer.facts import Lineage, home_of, node_facts
+from graphlab.ir.adjacency import Node
+from graphlab.ir.block import Block
+
+Page = dict[str, Any]
+
+_MOST_NODES = 8  # told in full for one box
+
+
+def picture_page(
+    figure: Figure,
+    block_of: Callable[[Panel], Block | None],
+    lineage: Lineage | None = None,
+    opener: Callable[[Panel, Box | Cluster], dict[str, str]] = lambda *_: {},
+) -> Page:
+    """The page of a figure. Its parts are listed in the order in which the SVG has them.
+
+    `block_of` gives the block with a panel's nodes, if they are a program's. `opener` gives the
+    page that a click on a part opens, if there is one.
+    """
+    places: dict[tuple[Block, Node], int] = {}
+    facts: list[dict[str, Any]] = []
+
+    def told(outer: Block | None, nodes: Sequence[Node]) -> dict[str, Any]:
+        listed = []
+        for node in nodes[:_MOST_NODES]:
+            if outer and (block := home_of(outer, node)):
+                listed.append(places.setdefault((block, node), len(facts)))
+                if listed[-1] == len(facts):
+                    ancestry = {"ancestry": lineage.of(node)} if lineage else {}
+                    facts.append(node_facts(block, node) | ancestry)
+        return {"nodes": listed, "more": max(0, len(nodes) - _MOST_NODES)}
+
+    panels = []
+    for panel in _panels(figure):
+        block = block_of(panel)
+        order = {box.key: number for number, box in enumerate(panel.boxes)}
+        boxes = [opener(panel, box) or told(block, box.nodes) for box in panel.boxes]
+        arrows = [
+            {"ends": (order[arrow.source], order[arrow.target]), **told(block, arrow.nodes)}
+            for arrow in panel.arrows
+        ]
+        clusters = {cluster.key: opener(panel, cluster) for cluster in panel.clusters}
+        panels.append({"boxes": boxes, "arrows": arrows, "clusters": clusters})
+    return {
+        "title": visible(figure.title),
+        "subtitle": visible(figure.subtitle),
+        "svg": figure_svg(replace(figure, title="", subtitle="")),
+        "panels": panels,
+        "nodes": facts,
+        "moves": [panel.title for panel in _panels(figure)] == ["before", "after"],
+    }
+
+
+def by_side(before: Block, after: Block) -> Callable[[Panel], Block]:
+    """`block_of` for a figure of what changed."""
+    return lambda panel: after if panel.title == "after" else before
+
+
+def _panels(figure: Figure) -> Iterator[Panel]:
+    yield from figure.panels
+    for part in figure.parts:
+        yield from _panels(part)

@@ -1,0 +1,90 @@
+"""The viewer as one HTML file that needs nothing else."""
+
+from __future__ import annotations
+
+import gzip
+import json
+from base64 import b64encode
+from collections.abc import Iterator
+from hashlib import sha256
+from html import escape
+from pathlib import Path
+from typing import Any
+
+from graphlab.draw.viewer import assets
+from graphlab.draw.viewer.book import open_book
+from graphlab.errors import GraphlabError
+from graphlab.files import write_file
+from graphlab.ir.adjacency import collector_paused
+from graphlab.progress import working
+
+MOST_UNFOLDED = 2500
+_PAGES_IN_A_CHUNK = 32  # alike pages pack well together, and the browser unpacks a chunk at a time
+
+_TEMPLATE = """\
+<!DOCTYPE html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; \
+style-src 'unsafe-inline'; script-src 'sha256-{digest}'">
+<link rel="icon" href="data:,">
+<title>{title}</title>
+<style>html, body, #graphlab {{ height: 100%; margin: 0; color-scheme: light dark; }}</style>
+</head>
+<body>
+<noscript><h1>{title}</h1><p>{first}. The other pages need JavaScript.</p>{picture}</noscript>
+<div id="graphlab"></div>
+<script id="graphlab-data" type="application/json">{data}</script>
+<script type="module">{script}</script>
+</body>
+</html>
+"""
+
+
+def write_html(
+    subject: Any, path: Path, *, unfold: int | None = MOST_UNFOLDED, **options: Any
+) -> None:
+    """Write the viewer with every page of a trace, or with the picture of any other subject.
+
+    `unfold` is about the most ops to keep ready inside folded blocks; None keeps them all.
+    """
+    if unfold is not None and not isinstance(unfold, int):
+        raise GraphlabError(f"unfold is a number of ops or None, not {unfold!r}")
+    homes: dict[str, int] = {}
+    chunks: list[str] = []
+    first: dict[str, Any] = {}
+    with working(lambda: f"writing {path}: {len(homes):,} pages"), collector_paused():
+        book = open_book(subject, **options)
+        for chunk in _in_chunks(book.pages(unfold)):
+            first = chunk.get(book.index["first"], first)
+            homes |= dict.fromkeys(chunk, len(chunks))
+            packed = gzip.compress(json.dumps(chunk).encode(), compresslevel=6, mtime=0)
+            chunks.append(b64encode(packed).decode())
+    data = {"index": book.index, "css": assets.style_sheet(), "homes": homes, "chunks": chunks}
+    script = assets.script("report")
+    text = _TEMPLATE.format(
+        title=escape(f"{book.index['title']} · graphlab"),
+        first=escape(first["title"]),
+        picture=first.get("svg", ""),
+        digest=b64encode(sha256(script.encode()).digest()).decode(),
+        data=json.dumps(data).replace("<", "\\u003c"),  # so that no name can end the element
+        script=script,
+    )
+    write_file(path, text)
+
+
+def _in_chunks(pages: Iterator[tuple[str, Any]]) -> Iterator[dict[str, Any]]:
+    """Small pages share a chunk. A big one has its own, so that it cannot slow their opening."""
+    chunk: dict[str, Any] = {}
+    for key, page in pages:
+        if not key.startswith(("step-", "miss-", "rule-")):
+            yield {key: page}
+            continue
+        chunk[key] = page
+        if len(chunk) == _PAGES_IN_A_CHUNK:
+            yield chunk
+            chunk = {}
+    if chunk:
+        yield chunk

@@ -1,0 +1,69 @@
+// The text diff, the rule and the clicked node. Where there is no room for all three, they are tabs.
+
+const LINE_ROLES = { "-": "removed", "+": "added", "~": "changed" };
+const TABS = { text: "Text", rule: "Rule", node: "Node" };
+
+class Panels {
+  constructor(pick) {
+    this.pick = pick;
+    this.tabs = {};
+    this.panels = {};
+    for (const [name, label] of Object.entries(TABS)) {
+      this.tabs[name] = html("button", { role: "tab", onclick: () => this.open(name) }, label);
+      this.panels[name] = html("section", { class: `panel ${name}-panel`, "aria-label": label });
+    }
+    this.elements = [html("div", { class: "tabs", role: "tablist" }, Object.values(this.tabs)), Object.values(this.panels)];
+    this.wanted = "text";
+  }
+
+  open(wanted) {
+    this.wanted = wanted;
+    const shown = this.panels[wanted].hidden ? "node" : wanted;
+    for (const name of Object.keys(TABS)) {
+      this.tabs[name].setAttribute("aria-selected", name === shown);
+      this.panels[name].classList.toggle("active", name === shown);
+    }
+  }
+
+  put(name, heading, ...content) {
+    this.panels[name].hidden = this.tabs[name].hidden = !heading;
+    setChildren(this.panels[name], html("h3", {}, heading), content).scrollTo(0, 0);
+  }
+
+  show(page, rule, theme) {
+    const lines = (page.text ?? []).map((line) => html("div", { class: LINE_ROLES[line[0]] ?? "context" }, line));
+    this.put("text", lines.length > 0 && "Text diff", html("div", { class: "lines" }, lines));
+    if (rule !== this.rule || theme !== this.theme || !rule) this.put("rule", rule && "Rule", rule && this.ruleParts(rule, theme));
+    Object.assign(this, { rule, theme });
+    this.put("node", "Node", html("p", { class: "soft" }, "Click a node or an edge for its attributes, shapes and ancestry."));
+    this.open(this.wanted);
+  }
+
+  ruleParts(rule, theme) {
+    const sketch = rule.svg && readPicture(rule.svg, theme);
+    sketch?.querySelector(":scope > rect")?.remove();
+    sketch?.removeAttribute("height");
+    sketch?.classList.add("sketch");
+    const code = rule.code.map(([role, text]) => html("details", {}, html("summary", { class: "link" }, `The code of ${role}`), html("p", { class: "code" }, text)));
+    return [sketch && html("div", { class: "sketch-frame" }, sketch), html("h2", {}, rule.name), rule.description && html("p", { class: "soft" }, rule.description), code];
+  }
+
+  inspect(nodes, more) {
+    if (!nodes.length) return this.put("node", "Node", html("p", { class: "soft" }, "No node is selected."));
+    this.put("node", "Node", nodes.map((node) => this.nodeParts(node)), more && html("p", { class: "soft" }, `… and ${number(more)} more`));
+    this.open("node");
+  }
+
+  nodeParts(node) {
+    const table = ([heading, rows]) => [
+      heading && html("h3", {}, heading),
+      html("dl", {}, rows.map(([name, value]) => [html("dt", {}, name), html("dd", {}, value)])),
+    ];
+    const entry = ([text, key]) => (key ? html("button", { class: "link", onclick: () => this.pick(key) }, text) : html("p", {}, text));
+    return [
+      html("h2", {}, node.title, node.role && html("span", { class: node.role }, node.role)),
+      node.tables.map(table),
+      node.ancestry && [html("h3", {}, "Ancestry"), html("div", { class: "ancestry" }, node.ancestry.map(entry))],
+    ];
+  }
+}

@@ -1,0 +1,53 @@
+// Reads, recolours and saves the SVG pictures that Python drew.
+
+// The dark twin of a colour keeps its hue and mirrors its lightness.
+function darkTwin(colour) {
+  const channels = [1, 3, 5].map((at) => parseInt(colour.slice(at, at + 2), 16));
+  const [low, high] = [Math.min(...channels), Math.max(...channels)];
+  const light = (low + high) / 2;
+  const tint = light > 200 && high - low > 12 ? 1.25 : 0.85;
+  const middle = light > 200 ? 24 + (255 - light) * 1.25 : clamp(278 - light * 0.98, 110, 236);
+  const twin = channels.map((channel, at) => clamp(Math.round(middle + (channel - light) * tint + (light > 245 ? [-4, -1, 5][at] : 0)), 0, 255));
+  return `#${twin.map((channel) => channel.toString(16).padStart(2, "0")).join("")}`;
+}
+
+function readPicture(text, theme) {
+  const root = document.importNode(new DOMParser().parseFromString(text, "image/svg+xml").documentElement, true);
+  if (theme === "dark") {
+    for (const name of ["fill", "stroke"]) {
+      for (const element of root.querySelectorAll(`[${name}^="#"]`)) element.setAttribute(name, darkTwin(element.getAttribute(name)));
+    }
+  }
+  return root;
+}
+
+const sizeOf = (picture) => ({ width: picture.viewBox.baseVal.width, height: picture.viewBox.baseVal.height });
+
+// The picture under its title, as an SVG file.
+function pictureFile(page, theme) {
+  const picture = readPicture(page.svg, theme);
+  const colour = (light) => (theme === "dark" ? darkTwin(light) : light);
+  const pen = document.createElement("canvas").getContext("2d");
+  const family = picture.getAttribute("font-family");
+  const lines = [[page.title, 19, "bold", "#111827"], [page.subtitle, 13, "normal", "#4b5563"]].filter(([text]) => text);
+  const measure = ([text, size, weight]) => {
+    pen.font = `${weight} ${size}px ${family}`;
+    return Math.ceil(pen.measureText(text).width) + 40;
+  };
+  const width = Math.max(sizeOf(picture).width, ...lines.map(measure));
+  const top = lines.length && 8 + 22 * lines.length;
+  const height = sizeOf(picture).height + top;
+  fill(picture, { x: (width - sizeOf(picture).width) / 2, y: top }, [...picture.childNodes]);
+  const headings = lines.map(([text, size, weight, ink], row) =>
+    svg("text", { x: width / 2, y: 34 + 22 * row, "font-size": size, "font-weight": weight, "text-anchor": "middle", fill: colour(ink) }, text),
+  );
+  const ground = svg("rect", { width, height, fill: colour("#ffffff") });
+  const file = svg("svg", { width, height, viewBox: `0 0 ${width} ${height}`, "font-family": family }, ground, picture, headings);
+  return new Blob([new XMLSerializer().serializeToString(file)], { type: "image/svg+xml" });
+}
+
+function download(blob, name) {
+  const address = URL.createObjectURL(blob);
+  html("a", { href: address, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(address), 10000);
+}

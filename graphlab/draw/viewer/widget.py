@@ -1,0 +1,83 @@
+"""The viewer as a notebook widget. The browser asks for each page when it needs it."""
+
+from __future__ import annotations
+
+from operator import index as whole_number
+from typing import Any
+
+import anywidget
+import traitlets
+
+from graphlab.draw.notebook import static_data
+from graphlab.draw.viewer import assets
+from graphlab.draw.viewer.book import open_book
+from graphlab.draw.viewer.facts import step_key
+from graphlab.draw.viewer.folds import OVERVIEW
+from graphlab.errors import GraphlabError
+from graphlab.rewrite.trace import Step, Trace
+
+
+class TraceView(anywidget.AnyWidget):
+    """Steps through a trace.
+
+    `step` is the index of the step on show, or None on any other page. Set it, or `observe` it.
+    """
+
+    _esm = assets.script("widget")
+    _style = traitlets.Unicode(assets.style_sheet()).tag(sync=True)
+    _index = traitlets.Dict().tag(sync=True)
+    _opening = traitlets.Dict().tag(sync=True)  # the first pages, which then need no kernel
+    _page = traitlets.Unicode().tag(sync=True)
+    height = traitlets.Int(680).tag(sync=True)
+    step = traitlets.Any()
+
+    def __init__(self, trace: Trace, *, height: int = 680, **options: Any) -> None:
+        self._book = book = open_book(trace, **options)
+        self.trace, self.verdict = trace, trace.verdict
+        first = book.index["first"]
+        opening = {first: book.page(first)}
+        if rule := opening[first].get("rule"):
+            opening[rule] = book.page(rule)
+        super().__init__(_index=book.index, _opening=opening, _page=first, height=height)
+        self.on_msg(self._send_page)
+
+    @property
+    def selected(self) -> Step | None:
+        """The step on show."""
+        return None if self.step is None else self.trace[whole_number(self.step)]
+
+    @traitlets.validate("step")
+    def _checked_step(self, proposal: Any) -> int | None:
+        step = proposal["value"]
+        if step is not None and not hasattr(step, "__index__"):
+            raise GraphlabError(f"a step is a whole number, or None for the program, not {step!r}")
+        return None if step is None else self.trace[whole_number(step)].index
+
+    @traitlets.observe("step")
+    def _show_step(self, _: Any) -> None:
+        if self.step != _step_of(self._page):
+            self._page = OVERVIEW if self.step is None else step_key(self.step)
+
+    @traitlets.observe("_page")
+    def _follow_page(self, _: Any) -> None:
+        self.step = _step_of(self._page)
+
+    def _send_page(self, _: Any, request: dict[str, str], buffers: Any) -> None:
+        key = request["key"]
+        try:
+            self.send({"key": key, "page": self._book.page(key)})
+        except Exception as error:  # the browser would otherwise wait for ever
+            self.send({"key": key, "error": str(error)})
+            if not isinstance(error, GraphlabError):
+                raise
+
+    def _repr_mimebundle_(self, **options: Any) -> Any:
+        data, metadata = super()._repr_mimebundle_(**options) or ({}, {})
+        return data | static_data(self.trace), metadata
+
+    def __repr__(self) -> str:
+        return f"<view of {len(self.trace):,} steps, at step={self.step}>"
+
+
+def _step_of(key: str) -> int | None:
+    return int(key.removeprefix("step-")) - 1 if key.startswith("step-") else None
