@@ -20,7 +20,7 @@ from graphlab.passes.transfers.movable import (
     ignoring_unit_axes,
     moved_axes,
     pins,
-    remaining,
+    reducing,
     result_pins,
 )
 from graphlab.passes.transfers.perms import Perm, as_perm, from_front, permuted
@@ -66,9 +66,9 @@ def movable(op: Op, rank_of: RankOf) -> Movable | None:
     )
 
 
-def _first(op: Op, rank: int, changes: Callable[[Perm], Changes], **more: Any) -> Movable:
+def _first(op: Op, rank: int, changes: Callable[[Perm], Changes]) -> Movable:
     """The usual case: the first input and all results follow the layout."""
-    return Movable(op.node, rank, pins(op, 0), result_pins(op), changes, **more)
+    return Movable(op.node, rank, pins(op, 0), result_pins(op), changes)
 
 
 def _setting(op: Op, name: str, value: Any) -> Changes:
@@ -135,16 +135,14 @@ def _quantize(op: Op, rank: int) -> Movable | None:
 def _reduction(op: Op, rank: int) -> Movable:
     axes = op.attr("axes")
     if not axes:
-        stays = op.attr("keepdims") or op.attr("noop_with_empty_axes")
-        return _first(op, rank, lambda _: {}, kept=None if stays else ())
-    kept = None if op.attr("keepdims") else remaining(axes, rank)
-    return _first(op, rank, lambda p: _setting(op, "axes", sorted(moved_axes(axes, p))), kept=kept)
+        found = _unary(op, rank)
+        return found if op.attr("noop_with_empty_axes") else reducing(found, range(rank), True)
+    found = _first(op, rank, lambda perm: _setting(op, "axes", sorted(moved_axes(axes, perm))))
+    return reducing(found, axes, op.attr("keepdims"))
 
 
 def _arg_reduction(op: Op, rank: int) -> Movable:
-    found = _along_axis(op, rank)
-    found.kept = None if op.attr("keepdims") else remaining([op.attr("axis")], rank)
-    return found
+    return reducing(_along_axis(op, rank), [op.attr("axis")], op.attr("keepdims"))
 
 
 def _squeeze(op: Op, rank: int) -> Movable | None:

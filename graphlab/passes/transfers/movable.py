@@ -14,7 +14,7 @@ Each may raise Decline, which leaves the op where it is.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from graphlab.errors import Decline
@@ -74,6 +74,14 @@ def remaining(axes: Iterable[int], rank: int) -> list[int]:
     """The axes that are left when these go."""
     gone = from_front(axes, rank)
     return [axis for axis in range(rank) if axis not in gone]
+
+
+def reducing(found: Movable, axes: Iterable[int], keeps_rank: Any) -> Movable:
+    """The same op, given that it reduces these axes. A single number has no layout."""
+    kept = remaining(axes, found.rank)
+    if not kept:
+        return replace(found, results=())
+    return found if keeps_rank else replace(found, kept=kept)
 
 
 def ignoring_unit_axes(op: Op, rank: int) -> Movable | None:

@@ -146,8 +146,8 @@ class _Rebuild:
             hint = f"{edit.nodes[var]['name'][:80]}_{_suffix(perm)}"
             self.adapted[key] = build(edit, term, self._order(op), hint)
         changes: dict[Any, Any] = {operand.pin: Value(edit, self.adapted[key])}
-        if align:
-            changes[align] = -1 if end == len(perm) else start
+        if align and len(places) < len(perm):
+            changes[align] = start if end - start < len(perm) else -1
         return changes
 
     def _rebuild(self, family: Family, root_type: Type) -> None:

@@ -148,7 +148,7 @@ class Survey:
         return Transfer(operands[0], result, perm)
 
     def _rank(self, value: Value) -> int:
-        return self.ranks[value.node] if value.node in self.ranks else value.rank
+        return self.ranks.get(value.node) or value.rank
 
     def mover(self, op: Node) -> Mover | None:
         """The op, or the one that it packs a list for, if that can run in another layout."""

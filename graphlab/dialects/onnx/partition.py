@@ -1,0 +1,180 @@
+"""In ONNX a part becomes a local function, so the model still runs. Any function inlines."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import networkx as nx
+from onnx import AttributeProto, version_converter
+
+from graphlab.dialects.onnx.attributes import is_reference, read_attribute
+from graphlab.dialects.onnx.read import from_proto
+from graphlab.dialects.onnx.schemas import join_type, opsets, schema_at, split_type
+from graphlab.dialects.onnx.tensors import TensorReader
+from graphlab.dialects.onnx.write import to_proto
+from graphlab.errors import Decline, GraphlabError
+from graphlab.ir.adjacency import Data, Node, tables
+from graphlab.ir.block import Block
+from graphlab.ir.editor import Editor
+from graphlab.ir.graph import Graph, all_graphs, copy_program, is_outer
+from graphlab.passes.inlining import Body
+from graphlab.passes.partitioning.engines import Engine, body_of, digest
+from graphlab.passes.partitioning.grouping import Part
+
+DOMAIN = "graphlab"
+MAX_INLINED_OPS = 5_000_000
+
+
+def can_hold(block: Block, op: Node) -> bool:
+    """A function can hold any op."""
+    return True
+
+
+def goes_with(block: Block, op: Node) -> Node:
+    """Each op stands for itself."""
+    return op
+
+
+def keeps_all_results(root: Block) -> bool:
+    """What training reads is protected already."""
+    return False
+
+
+def engine(edit: Editor, part: Part) -> Engine:
+    """A call of a new function, which is named after its contents."""
+    function = body_of(edit, part)
+    function.graph["opsets"] = dict(opsets(edit))
+    data = {"op": join_type(DOMAIN, f"part_{digest(function).hex()[:16]}"), "attrs": {}}
+    return Engine(data, dict(enumerate(part.inputs)), dict(enumerate(part.outputs)), function)
+
+
+def is_call(block: Block, op: Node) -> bool:
+    """Whether the op calls a function of this model."""
+    return block.nodes[op]["op"] in block.root.info.get("functions", ())
+
+
+def body(edit: Editor, op: Node) -> Body:
+    """The function as this call sees it: attributes set, omitted inputs gone, opset the model's."""
+    call, given = edit.nodes[op], edit.inputs(op)
+    if "blocks" in call:
+        raise Decline("it hands a graph to its function")
+    graph = copy_program(edit.root.info["functions"][call["op"]])
+    stated = graph.graph.get("meta", {}).get("attribute_proto", ())
+    defaults = {a.name: read_attribute(a, TensorReader()) for a in map(_attribute, stated)}
+    for data in _ops(graph):
+        _bind(data, defaults | call["attrs"])
+    formal = dict(enumerate(graph.graph["inputs"]))
+    _omit(graph, [var for port, var in formal.items() if port not in given])
+    actual = [given[port] for port in formal if port in given]
+    graph.graph["inputs"] = tuple(var for port, var in formal.items() if port in given)
+    graph = _at_model_opsets(edit, graph, actual)
+    return Body(Block(graph), None, dict(zip(graph.graph["inputs"], actual)))
+
+
+def _attribute(stored: bytes) -> AttributeProto:
+    return AttributeProto.FromString(stored)
+
+
+def _ops(graph: Graph) -> Iterator[Data]:
+    return (data for each in all_graphs(graph) for data in tables(each)[0].values() if "op" in data)
+
+
+def _bind(data: Data, values: Data) -> None:
+    """Fill in the attributes that the caller sets. One that nobody sets is left out."""
+    for name, value in list(data["attrs"].items()):
+        if is_reference(value):
+            del data["attrs"][name]
+            if value["ref"] in values:
+                data["attrs"][name] = values[value["ref"]]
+
+
+def _omit(graph: Graph, omitted: list[Node]) -> None:
+    nodes, _, succ = tables(graph)
+    for var in omitted:
+        if var in graph.graph["outputs"]:
+            raise Decline(f"it omits {nodes[var]['name']!r}, which its function hands back")
+        for reader, ports in succ[var].items():
+            captured = {port[1] for port in ports if is_outer(port)}
+            for child in nodes[reader].get("blocks", {}).values():
+                _omit(child, [n for n, d in tables(child)[0].items() if d.get("outer") in captured])
+        graph.remove_node(var)
+
+
+def _at_model_opsets(edit: Editor, graph: Graph, actual: list[Node]) -> Graph:
+    """The body with ops that mean the same under the model's imports, which it may extend."""
+    model = opsets(edit.root)
+    own = {**model, **graph.graph.get("opsets", {})}
+    functions = edit.root.info["functions"]
+    used = {data["op"]: split_type(data["op"])[0] for data in _ops(graph)}
+    differing = {
+        domain
+        for op_type, domain in used.items()
+        if op_type not in functions and own.get(domain) != model.get(domain, own.get(domain))
+        if not _means_the_same(op_type, own[domain], model[domain])
+    }
+    if differing - {""}:
+        raise Decline(f"its function imports another version of {max(differing)!r}", "opset")
+    if added := {d: own[d] for d in sorted(set(used.values())) if d in own and d not in model}:
+        edit.root.set_info(opsets={**model, **added})
+    if not differing:
+        return graph
+    for inner, outer in zip(graph.graph["inputs"], actual):
+        graph.nodes[inner].update(edit.type(outer)._asdict())
+    graph.graph.update(opsets=own, meta={})
+    try:
+        return from_proto(version_converter.convert_version(to_proto(graph), model[""]))
+    except Exception as error:  # its errors share no narrower base class
+        cause = " ".join(str(error).split()).rpartition("failed: ")[2]
+        message = f"opset {own['']} cannot be converted to {model['']}: {cause}"
+        raise Decline(message, "opset") from error
+
+
+def _means_the_same(op_type: str, first: int, second: int) -> bool:
+    old, new = schema_at(op_type, first), schema_at(op_type, second)
+    return old is not None and new is not None and old.since_version == new.since_version
+
+
+def _calls(root: Block) -> Any:
+    """Which function calls which, with "" for the model, and the op types of each."""
+    functions = root.info.get("functions", {})
+    calls = nx.DiGraph()
+    own = [d["op"] for b in _without_functions(root) for d in b.nodes.values() if "op" in d]
+    types = {"": own} | {name: [d["op"] for d in _ops(f)] for name, f in functions.items()}
+    for name, listed in types.items():
+        calls.add_node(name, ops=listed)
+        calls.add_edges_from((name, called) for called in listed if called in functions)
+    return calls
+
+
+def _without_functions(block: Block) -> Iterator[Block]:
+    yield block
+    for op in block.owners():
+        for child in block.children(op).values():
+            yield from _without_functions(child)
+
+
+def check_expansion(root: Block) -> None:
+    """A few nested functions can stand for more ops than fit in memory."""
+    calls, sizes = _calls(root), dict[str, int]()
+    if not nx.is_directed_acyclic_graph(calls):
+        raise GraphlabError(f"the function {nx.find_cycle(calls)[0][0]!r} calls itself")
+    for name in reversed(list(nx.topological_sort(calls))):
+        sizes[name] = sum(1 + sizes.get(op_type, 0) for op_type in calls.nodes[name]["ops"])
+    if sizes[""] - sum(len(ops) for _, ops in calls.nodes(data="ops")) > MAX_INLINED_OPS:
+        raise GraphlabError(f"inlining would add more than {MAX_INLINED_OPS:,} ops")
+
+
+def drop_unused(root: Editor) -> None:
+    """Remove the functions that nothing calls, and the imports that only they needed."""
+    calls, functions = _calls(root), root.info["functions"]
+    called = nx.descendants(calls, "")
+    root.set_info(functions={name: graph for name, graph in functions.items() if name in called})
+    if not called:
+        del root.info["functions"]
+    used = {
+        split_type(op_type)[0] for name in ("", *called) for op_type in calls.nodes[name]["ops"]
+    }
+    spare = {split_type(name)[0] for name in functions} - used - {""}
+    if spare & opsets(root).keys():
+        root.set_info(opsets={d: v for d, v in opsets(root).items() if d not in spare})
