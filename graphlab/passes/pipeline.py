@@ -9,7 +9,7 @@ from graphlab.ir.editor import Editor
 from graphlab.passes.common_subexpressions import cse
 from graphlab.passes.constant_folding import fold
 from graphlab.passes.dead_code import dce
-from graphlab.plugins import load_plugin
+from graphlab.passes.transfers import layout
 from graphlab.rewrite.registry import Pass, as_passes, graph_pass, rule_pass
 from graphlab.rewrite.rule import Rule
 
@@ -38,19 +38,16 @@ def optimize(edit: Editor) -> None:
     The inputs, outputs, opset and dynamic sizes stay as they are.
     """
     simplifying, fusing = _dialect_passes(edit, "simplify"), _dialect_passes(edit, "fuse")
-    try:
-        layout = [load_plugin("passes", "layout")(report=False)]
-    except ImportError:
-        layout = []
-    run_to_fixed_point(edit, [dce(), fold(), *simplifying, *fusing, cse(), *layout])
+    run_to_fixed_point(edit, [dce(), fold(), *simplifying, *fusing, cse(), layout(report=False)])
 
 
 def _dialect_passes(edit: Editor, name: str) -> list[Pass]:
     """One of the dialect's lists as passes. Rules that stand together run together."""
     listed = getattr(edit.dialect.part("rules"), name.upper(), ())
     passes = []
-    for are_rules, items in groupby(listed, lambda item: isinstance(item, Rule)):
-        passes += [rule_pass(name, items)] if are_rules else as_passes(list(items), edit)
+    for are_rules, group in groupby(listed, lambda item: isinstance(item, Rule)):
+        items = list(group)
+        passes += [rule_pass(name, items)] if are_rules else as_passes(items, edit)
     return passes
 
 

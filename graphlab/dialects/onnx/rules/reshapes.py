@@ -197,4 +197,33 @@ flat_concat = Rule(
     "reads. Parts that are empty along that axis are left out.",
 )
 
-RULES = [idle_reshape, idle_slice, idle_pad, fixed_reshape, reshape_chain, slice_chain, flat_concat]
+
+def _swapping_last_axes(x: Value, flat: Value, match: Match) -> Any:
+    old = sizes(x)
+    require(len(old) > 2, "there are no leading axes to flatten")
+    merged = items(flat)[1:] == list(old[-2:]) or sizes(match[0].out())[1:] == old[-2:]
+    restored = sizes(match.root.out()) == (*old[:-2], old[-1], old[-2])
+    require(merged and restored, "the reshapes do more than flatten and restore the leading axes")
+    return op.Transpose(x, perm=[*range(len(old) - 2), len(old) - 1, len(old) - 2])
+
+
+batched_transpose = Rule(
+    "batched_transpose",
+    pattern=lambda x, flat, shape: op.Reshape(
+        op.Transpose(op.Reshape(x, flat), perm=[0, 2, 1]), shape
+    ),
+    replace=_swapping_last_axes,
+    description="Flattening the leading axes, swapping the last two and restoring the leading "
+    "ones is one Transpose. Exported attention does this to its keys.",
+)
+
+RULES = [
+    idle_reshape,
+    idle_slice,
+    idle_pad,
+    fixed_reshape,
+    reshape_chain,
+    slice_chain,
+    flat_concat,
+    batched_transpose,
+]

@@ -1,0 +1,127 @@
+"""Branches, sequences and recurrent states that are settled before the model runs."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from graphlab.dialects.onnx.rules.questions import constant, is_all, require, sizes
+from graphlab.dialects.onnx.shapes import forget
+from graphlab.ir.editor import Editor
+from graphlab.ir.handles import Op, Value
+from graphlab.ir.terms import op
+from graphlab.passes.inlining import inline_block
+from graphlab.rewrite.registry import graph_pass
+from graphlab.rewrite.rule import Rule
+
+MAX_PARTS = 1024
+MAX_LOOK_BACK = 8
+
+
+@graph_pass
+def constant_branch(edit: Editor) -> None:
+    """Replace an If whose condition is a constant by the ops of the branch that it takes. What
+    only the other branch read goes too.
+    """
+    waiting, first_step = edit.owners()[::-1], len(edit.journal.steps)
+    while waiting:
+        choice = Op(edit, waiting.pop())
+        if choice.node not in edit.nodes or choice.type != "If":
+            continue
+        condition = choice.input(0)
+        if condition is None or not condition.is_constant:
+            continue
+        with edit.step(raw=True):
+            require(constant(condition).size == 1, "the condition is not one value")
+            name = "then_branch" if constant(condition).item() else "else_branch"
+            branches, reads = edit.children(choice.node), edit.inputs(choice.node).values()
+            require(name in branches, "the branch is missing")
+            added = inline_block(edit, choice.node, branches[name])
+            edit.splice.begin((), 0, "")
+            for var in reads:
+                if var in edit.nodes and not edit.succ[var]:
+                    edit.splice.release(var)
+            waiting += reversed(added)
+    if len(edit.journal.steps) > first_step:
+        edit.types.clear()
+        forget(edit)
+
+
+@graph_pass
+def split_sequence(edit: Editor) -> None:
+    """Replace a SplitToSequence whose parts are only read at constant positions by one Split.
+    The parts are then plain tensors, with shapes that other rules can use.
+    """
+    for splitting in edit.find("SplitToSequence"):
+        with edit.step():
+            readers = splitting.out().readers
+            is_plain = all(reader.type == "SequenceAt" for reader in readers)
+            require(is_plain and not splitting.out().is_output, "the sequence itself is needed")
+            parts = _parts(splitting)
+            positions = [constant(reader.inputs[1]) for reader in readers]
+            in_range = (at.size == 1 and -len(parts) <= at.item() < len(parts) for at in positions)
+            require(all(in_range), "a position is out of range")
+            edit.replace({reader: parts[at.item()] for reader, at in zip(readers, positions)})
+
+
+def _parts(splitting: Op) -> Any:
+    x, given, axis = splitting.inputs[0], splitting.input(1), splitting.attr("axis")
+    lengths = np.array(1) if given is None else constant(given)
+    # Runtimes disagree on whether keepdims counts when a length is given.
+    require(given is None or splitting.attr("keepdims"), "it has both a length and keepdims=0")
+    if not lengths.ndim:
+        require(-len(sizes(x)) <= axis < len(sizes(x)), "there is no such axis")
+        size, length = sizes(x)[axis], lengths.item()
+        require(type(size) is int and 0 < size <= length * MAX_PARTS, "the parts cannot be counted")
+        lengths = np.diff([*range(0, size, length), size])
+    if not splitting.attr("keepdims"):
+        return [op.Gather(x, np.int64(index), axis=axis) for index in range(len(lengths))]
+    return op.Split(x, split=lengths.tolist(), axis=axis).outs(len(lengths))
+
+
+def _is_zeros(x: Value | None) -> bool:
+    """Whether a value is all zeros, in whatever shape it has at run time."""
+    for _ in range(MAX_LOOK_BACK):
+        source = None if x is None or x.is_constant else x.producer
+        if source is None:
+            return x is not None and is_all(x, 0)
+        if source.type == "ConstantOfShape":
+            return not np.any(np.asarray(source.attr("value", 0)))
+        if source.type not in ("Slice", "Expand", "Tile", "Reshape", "Unsqueeze", "Squeeze"):
+            break
+        x = source.input(0)
+    return False
+
+
+_STATES = (5, 6)  # the ports of initial_h and initial_c
+
+
+@graph_pass
+def zero_state(edit: Editor) -> None:
+    """Leave out the initial state of an LSTM, GRU or RNN if it is all zeros, which is the default.
+    The ops that built those zeros for the run's batch size then go.
+    """
+    for layer in edit.find("LSTM", "GRU", "RNN"):
+        with edit.step():
+            zeros = [port for port in _STATES if _is_zeros(layer.input(port))]
+            if zeros:
+                shorter = layer.like(dict.fromkeys(zeros))
+                results = edit.outputs(layer.node).items()
+                edit.replace({var: shorter.out(port) for port, var in results})
+
+
+def _item(parts: list[Value], position: Value) -> Value:
+    index = constant(position)
+    require(index.size == 1 and -len(parts) <= index.item() < len(parts), "it is out of range")
+    return parts[int(index.item())]
+
+
+sequence_item = Rule(
+    "sequence_item",
+    pattern=lambda position, *parts: op.SequenceAt(op.SequenceConstruct(*parts), position),
+    replace=lambda position, parts: _item(parts, position),
+    shared=True,
+    description="The item at a constant position of a sequence is the tensor that was put there. "
+    "The sequence goes with its last reader.",
+)

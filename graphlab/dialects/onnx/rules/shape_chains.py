@@ -1,0 +1,97 @@
+"""Passes over the small tensors of sizes that exporters compute again for every Reshape."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from graphlab.dialects.onnx.shapes import Fact, fact_of, type_of
+from graphlab.dialects.onnx.shapes.elementwise import ON_SIZES
+from graphlab.dialects.onnx.shapes.movement import RULES as MOVING
+from graphlab.dialects.onnx.shapes.sizes import Size
+from graphlab.ir.adjacency import Node
+from graphlab.ir.editor import Editor
+from graphlab.ir.handles import Op, Value
+from graphlab.ir.terms import op
+from graphlab.rewrite.registry import graph_pass
+
+MAX_HOLDERS = 4
+
+
+@graph_pass
+def shared_sizes(edit: Editor) -> None:
+    """Compute each tensor of run-time sizes once, in the shortest way. One that an earlier value
+    already equals goes, and one whose sizes an earlier Shape holds becomes a single Gather.
+    """
+    if not edit.ops("Shape") and edit.parent is None:
+        return
+    first: dict[Any, Value] = {}
+    holders: dict[Size, list[tuple[Value, list[Any]]]] = {}
+    changes: list[tuple[Value, Any, Value]] = []
+    for found in edit.find():
+        if found.type == "Identity" or (found.type not in MOVING and found.type not in ON_SIZES):
+            continue
+        for value in found.outputs:
+            fact = fact_of(edit, value.node)
+            items = [] if fact.items is None else fact.listed()
+            varying = [item for item in items if type(item) is Size]
+            if not varying or None in items:
+                continue
+            earlier = first.setdefault((fact.dtype, fact.shape, *items), value)
+            if earlier != value:
+                changes.append((value, earlier, earlier))
+            elif found.type == "Shape":
+                for size in varying:
+                    if len(holders.setdefault(size, [])) < MAX_HOLDERS:
+                        holders[size].append((value, items))
+            elif picking := _picked_from(holders.get(varying[0], []), found, fact):
+                changes.append((value, *picking))
+    # Last first, so that a whole chain goes in one step.
+    for value, new, source in reversed(changes):
+        if value.node in edit.nodes and source.node in edit.nodes:
+            edit.replace({value: new})
+
+
+def _picked_from(
+    holders: list[tuple[Value, list[Any]]], found: Op, fact: Fact
+) -> tuple[Any, Value] | None:
+    """A Gather of the sizes from one Shape, unless the op is one step from that Shape already."""
+    if fact.dtype != "int64" or len(found.outputs) > 1:
+        return None
+    for holder, sizes in holders:
+        if set(fact.listed()) <= set(sizes):
+            if {x for x in found.inputs if not x.is_constant} == {holder}:
+                return None
+            indices = np.array([sizes.index(item) for item in fact.listed()], np.int64)
+            return op.Gather(holder, indices.reshape(fact.shape)), holder
+    return None
+
+
+@graph_pass
+def stale_shapes(edit: Editor) -> None:
+    """Correct the sizes that a file states for inner values where they contradict its inputs.
+    They are left over when someone makes an input dynamic, and would mislead rules and runtimes.
+    """
+    stale = {
+        var: data | {"shape": type_of(edit, var).shape}
+        for var, data in edit.nodes.items()
+        if data.get("shape") is not None and edit.pred[var] and _is_stale(edit, var)
+    }
+    if stale:
+        with edit.step():
+            for var, data in stale.items():
+                edit.set_data(var, data)
+        edit.types.clear()
+
+
+def _is_stale(edit: Editor, var: Node) -> bool:
+    if edit.parent is None and var in edit.protected:
+        return False
+    stated, found = edit.nodes[var]["shape"], fact_of(edit, var).shape
+    if found is None or tuple(stated) == found:
+        return False
+    if len(stated) != len(found):
+        return True
+    found = type_of(edit, var).shape
+    return any(type(a) is int and b is not None and a != b for a, b in zip(stated, found or ()))
