@@ -47,7 +47,7 @@ class Coloring:
         """The value of a box of these ops, or None."""
         values = [self.values[op] for op in ops if op in self.values]
         if self.is_numeric:
-            return sum(values) if values else None
+            return (max if self.name == "memory" else sum)(values) if values else None
         return values[0] if len(set(values)) == 1 else None
 
     def lines(self, ops: Iterable[Node]) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
-"""Swaps long edges for a copy of the value beside its reader.
+"""Thins out the edges of a big panel.
 
-A long edge is hard to follow, and Graphviz's time grows steeply with the rows that edges cross.
+A long edge is hard to follow, and Graphviz's time grows steeply with the rows that edges cross. So
+a value from far away is repeated beside its reader.
 """
 
 from __future__ import annotations
@@ -19,6 +20,43 @@ _ROWS_CROSSED = 700  # by all edges together
 _MOST_READERS = 8
 _MOST_SIDE_BY_SIDE = 5
 _MOST_LINES = 4
+
+
+def without_repeated_labels(panel: Panel) -> Panel:
+    """The panel with a shape only on the edges where it is new."""
+    arriving: dict[str, set[str]] = defaultdict(set)
+    for arrow in panel.arrows:
+        if arrow.kind == "data":
+            arriving[arrow.target].add(arrow.label)
+    labelled, arrows = set(), []
+    for arrow in panel.arrows:
+        value = arrow.source, arrow.nodes, arrow.label
+        is_known = arriving[arrow.source] == {arrow.label} or value in labelled
+        is_shape = arrow.kind == "data" and len(arrow.nodes) == 1 and "(" not in arrow.label
+        arrows.append(replace(arrow, label="") if is_known and is_shape else arrow)
+        labelled.add(value)
+    return replace(panel, arrows=arrows)
+
+
+def with_gates(panel: Panel) -> Panel:
+    """The panel with each value that many ops of a repeated block read entering it just once."""
+    repeats = {cluster.key for cluster in panel.clusters if cluster.kind == "repeat"}
+    frames = {box.key: box.cluster for box in panel.boxes}
+    entering: dict[tuple[str, str | None, object], list[Arrow]] = defaultdict(list)
+    for arrow in panel.arrows:
+        frame = frames[arrow.target]
+        if frame in repeats and frames[arrow.source] != frame and arrow.kind == "data":
+            entering[arrow.source, frame, arrow.nodes[:1]].append(arrow)
+    boxes, arrows = list(panel.boxes), dict.fromkeys(panel.arrows)
+    for index, ((_, frame, _), bundle) in enumerate(entering.items()):
+        if len(bundle) > 1:
+            gate = Box(f"gate{index}_{frame}", "var", "in", nodes=bundle[0].nodes, cluster=frame)
+            boxes.append(gate)
+            arrows[replace(bundle[0], target=gate.key)] = None
+            for arrow in bundle:
+                del arrows[arrow]
+                arrows[replace(arrow, source=gate.key, label="")] = None
+    return replace(panel, boxes=boxes, arrows=list(arrows))
 
 
 def rows_of(panel: Panel) -> dict[str, int]:

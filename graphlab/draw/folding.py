@@ -22,6 +22,7 @@ Sources = Mapping[Node, Sequence[Node]]  # for each op, in a topological order, 
 
 _LONGEST_PERIOD = 1500
 _LEAST_SAVING = 6  # ops that a fold must hide to be worth a frame
+_FEWEST_SIDE_BY_SIDE = 4  # so that query, key and value stay apart
 _SHARED_SPREAD = 6
 _MOST_PHASES = 2000
 
@@ -182,7 +183,13 @@ class _Row:
         ]
         alike = np.array([first == second for first, second in zip(wirings, wirings[1:])])  # noqa: RUF007
         for first, last in _runs(alike, 1):
-            yield starts[first], starts[last] + period
+            is_chain = any(
+                starts[first] <= other < starts[first + 1]
+                for reads in self.reads[starts[first + 1] : starts[first + 1] + period]
+                for other in reads
+            )
+            if is_chain or last - first + 1 >= _FEWEST_SIDE_BY_SIDE:
+                yield starts[first], starts[last] + period
 
 
 def _runs(flags: np.ndarray, shortest: int) -> Iterator[tuple[int, int]]:
@@ -203,9 +210,9 @@ def common_name(first: Sequence[str], second: Sequence[str]) -> str:
     """
     stems: Counter[str] = Counter()
     for one, other in zip(first, second):
-        stem = commonprefix([one, other]).rstrip("0123456789")
+        stem = commonprefix([one, other]).rstrip("0123456789")  # noqa: RUF071 - not paths
         if one != other and re.match(r"\d+[./_][^.]*[A-Za-z]", one[len(stem) :]):
             stems[" ".join(re.findall(r"[^\W_]+", stem)[-2:])] += 1
     name, votes = max(stems.items(), key=lambda item: item[1], default=("", 0))
     is_numbered_type = len(stems) > 1 and votes < 0.8 * stems.total()
-    return "" if is_numbered_type or 2 * votes < len(first) else name
+    return "" if is_numbered_type or 8 * votes < len(first) else name

@@ -1,24 +1,25 @@
 """The short texts on boxes and edges.
 
 A dialect can sharpen them in its `labels` part: `title(op_type)` shortens a type,
-`attribute(op_type, name, value)` gives the (name, value) to show or None to leave it out, and
-`ENDS` holds the types of the ops that only feed an input or fetch an output.
+`attribute(op_type, name, value)` gives the (name, value) to show or None to leave it out.
+`ENDS` holds the types of the ops that only feed an input or fetch an output, and `SHAPE_READERS`
+those that read nothing of a value but its shape.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from graphlab.draw.text import counted, shorten, visible
+from graphlab.draw.text import counted, short_name, shorten, visible
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node, Port
 from graphlab.ir.block import Block
 from graphlab.ir.graph import AFTER, Type, is_outer, shape_text
-from graphlab.ir.weights import Weight
+from graphlab.ir.weights import MissingWeight, Weight
 
 _LINE = 34  # characters
 _MOST_ELEMENTS = 6
@@ -153,6 +154,8 @@ def stored(block: Block, var: Node) -> Any:
 
 def is_small(tensor: Any) -> bool:
     """Whether a constant is best told by its elements, as a shape or a factor is."""
+    if isinstance(tensor, MissingWeight):
+        return False
     size = prod(tensor.shape)
     is_list = tensor.dtype.kind in "iub" and len(tensor.shape) <= 1 and size <= _MOST_ELEMENTS
     return bool(size == 1 or (size and is_list))
@@ -160,7 +163,10 @@ def is_small(tensor: Any) -> bool:
 
 def tensor_text(tensor: Any) -> str:
     """A constant's elements if it is small, and otherwise its shape."""
-    return value_text(tensor) if is_small(tensor) else shape_text(tuple(tensor.shape))
+    if not is_small(tensor):
+        return shape_text(tuple(tensor.shape))
+    text = value_text(tensor)
+    return text.strip("[]") if tensor.dtype.kind == "f" else text
 
 
 def slot_name(block: Block, op: Node, port: Port) -> str:
@@ -180,7 +186,7 @@ def weight_lines(block: Block, weights: Sequence[Node], slots: Sequence[str]) ->
             return [f"{', '.join(slots)}  {texts[0]}"]
         return [f"{counted(len(weights), 'weight')}, each {texts[0]}"]
     lines = [
-        f"{shorten(block.nodes[var]['name'], 30)}{' = ' if is_small(tensor) else '  '}{text}"
+        f"{short_name(block.nodes[var]['name'])}{' = ' if is_small(tensor) else '  '}{text}"
         for var, tensor, text in zip(weights, tensors, texts)
     ]
     return lines if len(lines) <= 5 else [*lines[:4], f"… {len(lines) - 4:,} more weights"]
@@ -216,14 +222,23 @@ def op_lines(block: Block, op: Node) -> tuple[str, ...]:
     return packed(attribute_phrases(block, op))
 
 
-def operand_phrases(block: Block, op: Node) -> list[str]:
+def operand_phrases(block: Block, op: Node, asides: Collection[Node] = ()) -> list[str]:
     """An op's constant operands under the names of their slots, as in "W 64×3×7×7"."""
     slots: dict[str, list[str]] = {}
     for var, keys in sorted(block.pred[op].items(), key=port_order):
         port = next(iter(keys))
-        if port != AFTER and not is_outer(port) and (tensor := stored(block, var)) is not None:
+        if port == AFTER or is_outer(port):
+            continue
+        if (tensor := stored(block, var)) is not None:
             text = f"{'= ' * is_small(tensor)}{tensor_text(tensor)}"
-            slots.setdefault(text, []).append(slot_name(block, op, port) or "input")
+        elif (producer := block.producer(var)) in asides:
+            dtype, shape = known_type(block, var)
+            size = shape_text(shape) if dtype and "float" in dtype else ""
+            is_copy = size and block.nodes[producer]["op"] == block.dialect.copy_op
+            text = shorten(size, 24) + f" via {op_title(block, producer)}" * (not is_copy)
+        else:
+            continue
+        slots.setdefault(text.lstrip(), []).append(slot_name(block, op, port) or "input")
     return [f"{', '.join(dict.fromkeys(names))} {text}" for text, names in slots.items()]
 
 

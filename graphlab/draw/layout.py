@@ -136,8 +136,8 @@ def _source(outline: _Outline) -> str:
         frames[parent].subgraph(frames[index])
     weights = _weights(outline)
     for index, (source, target, width, _) in enumerate(outline.arrows):
-        # A label of one pixel keeps the rows as far apart as those that have a real one.
-        label = _blank(width + 6 if width else 1, 14) if has_labels else None
+        # Graphviz halves the space between rows once any edge has a label.
+        label = (_blank(width + 6, 14) if width else _blank(1, 6)) if has_labels else None
         root.edge(f"b{source}", f"b{target}", label, id=str(index), weight=str(weights[index]))
     return str(root.source)
 
@@ -148,7 +148,7 @@ def _weights(outline: _Outline) -> list[int]:
     leaving = Counter(arrow[0] for arrow in main)
     entering = Counter(arrow[1] for arrow in main)
     return [
-        1 + 3 * (leaving[source] == 1) + 3 * (entering[target] == 1) + 1
+        2 + 8 * (leaving[source] == 1) + 8 * (entering[target] == 1)
         if kind in ("data", "gap")
         else 1
         for source, target, _, kind in outline.arrows

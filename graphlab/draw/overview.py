@@ -7,19 +7,21 @@ from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from graphlab.draw import labels
+from graphlab.draw.asides import find_asides
 from graphlab.draw.coloring import Coloring
 from graphlab.draw.folding import Item, Repeat, Sources, common_name, fold_repeats, shown_size
-from graphlab.draw.labels import is_literal
 from graphlab.draw.scene import Box, Cluster, Panel, Role, key_of
 from graphlab.draw.sections import Section, in_sections
+from graphlab.draw.style import WEIGHTED
 from graphlab.draw.text import counted, shorten, tally
 from graphlab.draw.wiring import Placement, Wiring
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
-from graphlab.ir.graph import AFTER
+from graphlab.ir.graph import AFTER, Shape
 
 FOLD_STATES = ("closed", "first", "open")
 _FEWEST_OPS_TO_FOLD = 24
+_FEWEST_OPS_WITH_ASIDES = 60
 _DEEPEST_BLOCK = 8
 
 
@@ -38,16 +40,23 @@ class Settings:
     group_colors: Mapping[str, str] = field(default_factory=dict)
     left_out: Counter[str] = field(default_factory=Counter)
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether no option gives colour a meaning."""
+        return not (self.groups or self.highlight or self.coloring.values or self.coloring.name)
+
     def remarks(self) -> list[str]:
         """What the reader must know to take the picture at its word."""
         texts = {
-            "repeats": "A block marked × stands for that many copies, each with weights of its own.",
-            "sections": "Too many ops to draw: see a part with around= or between=, or raise limit=.",
-            "constants": "{}, shown as values inside the ops that read them.",
-            "ends": "{} shown as the inputs and outputs that they serve.",
+            "repeats": "A block marked × stands for that many copies, which may differ in weights.",
+            "sections": "Too many ops to draw. See a part with around= or between=, or set limit=.",
+            "constants": "Shown as values in their readers: {}.",
+            "asides": "Shown as “via” in their readers: {} on shapes and weights alone.",
+            "ends": "Shown as inputs and outputs: {}.",
+            "shapes": "An edge with no label has the same shape as those before it.",
             "far": "↓ and ↑ mark the two ends of an edge that is too long to draw.",
         }
-        nouns = {"constants": "constant op", "ends": "op"}
+        nouns = {"constants": "constant op", "asides": "op", "ends": "feed or fetch op"}
         return [
             text.format(counted(self.left_out[topic], nouns.get(topic, "")))
             for topic, text in texts.items()
@@ -61,6 +70,7 @@ class Overview:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.placed = Placement()
+        self._served: dict[Node, list[Node]] = {}  # for an op, the asides that its box stands for
         self._with_notes = settings.vars or settings.names
 
     def panel(self, block: Block, only: Collection[Node] | None) -> Panel:
@@ -69,6 +79,7 @@ class Overview:
         settings = self.settings
         wiring = Wiring(self.placed, settings.vars, settings.names, settings.highlight)
         panel = wiring.panel()
+        settings.left_out["shapes"] += wiring.has_bare_edges
         settings.left_out["far"] += wiring.has_far_values
         if not panel.boxes:
             panel.notes.append("no ops")
@@ -89,12 +100,19 @@ class Overview:
         """The ops that get a place, each with those of them that it needs."""
         settings, sources = self.settings, {}
         ends = getattr(block.dialect.part("labels"), "ENDS", ())
-        for op in block.ops():
-            if only is not None and op not in only:
-                continue
-            is_marked = op in settings.highlight or op in settings.groups
-            if not is_marked and is_literal(block, op) and self._is_only_read(block, op):
+        ops = [op for op in block.ops() if only is None or op in only]
+        marked = {op for op in ops if self._is_marked(block, op)}
+        if settings.fold and not self._with_notes and len(ops) >= _FEWEST_OPS_WITH_ASIDES:
+            for aside, served in find_asides(block, ops, marked).items():
+                if only is None or served in only:
+                    self.placed.asides.add(aside)
+                    self._served.setdefault(served, []).append(aside)
+        for op in ops:
+            is_marked = op in marked
+            if not is_marked and labels.is_literal(block, op) and self._is_only_read(block, op):
                 settings.left_out["constants"] += 1
+            elif op in self.placed.asides:
+                settings.left_out["asides"] += 1
             elif not is_marked and block.nodes[op]["op"] in ends and self._serves_end(block, op):
                 settings.left_out["ends"] += 1
                 self.placed.ends.add(op)
@@ -106,6 +124,10 @@ class Overview:
                 )
                 sources[op] = [other for other in earlier if other in sources]
         return sources
+
+    def _is_marked(self, block: Block, op: Node) -> bool:
+        settings = self.settings
+        return op in settings.groups or not settings.highlight.isdisjoint((op, *block.succ[op]))
 
     @staticmethod
     def _is_only_read(block: Block, op: Node) -> bool:
@@ -124,7 +146,7 @@ class Overview:
     def _token(self, block: Block, op: Node) -> Hashable:
         data, settings = block.nodes[op], self.settings
         reads = sorted(block.inputs(op).items(), key=lambda item: str(item[0]))
-        shapes = [(port, getattr(labels.stored(block, var), "shape", None)) for port, var in reads]
+        shapes = [(port, shape) for port, var in reads if (shape := self._weight_shape(block, var))]
         inner = [
             tuple(self._token(child, each) for each in child.ops())
             for child in block.children(op).values()
@@ -132,6 +154,18 @@ class Overview:
         is_marked = not settings.highlight.isdisjoint((op, *block.succ[op]))
         marks = settings.groups.get(op), is_marked and op, settings.coloring.token(op)
         return data["op"], *labels.attribute_phrases(block, op), *shapes, *inner, marks
+
+    def _weight_shape(self, block: Block, var: Node) -> Shape | None:
+        """The shape of a weight, whether it is stored or prepared; None for all else."""
+        if (tensor := labels.stored(block, var)) is not None:
+            return None if labels.is_small(tensor) else tuple(tensor.shape)
+        if block.producer(var) in self.placed.asides:
+            dtype, shape = labels.known_type(block, var)
+            is_fixed = shape is not None and all(type(size) is int for size in shape)
+            return (
+                shape if is_fixed and "float" in (dtype or "") and set(shape or ()) - {1} else None
+            )
+        return None
 
     def _add_items(
         self,
@@ -204,16 +238,17 @@ class Overview:
         *lines: str,
     ) -> None:
         lines += (tally(labels.op_title(block, op) for op in ops),)
-        lines += self.settings.coloring.lines(ops)
+        nodes = self._with_asides(ops)
+        lines += self.settings.coloring.lines(nodes)
         role, cluster = self._role(ops), self._group_cluster(ops, cluster)
-        self.placed.boxes[key] = Box(key, "fold", title, lines, role, ops, cluster)
+        self.placed.boxes[key] = Box(key, "fold", title, lines, role, nodes, cluster)
         self.placed.homes |= dict.fromkeys(ops, key)
 
     def _add_op(self, block: Block, op: Node, cluster: str | None, depth: int) -> None:
         settings, key, data = self.settings, key_of(op), block.nodes[op]
         lines = labels.op_lines(block, op)
         if not self._with_notes:
-            lines += labels.packed(labels.operand_phrases(block, op), 3)
+            lines += labels.packed(labels.operand_phrases(block, op, self.placed.asides), 3)
         if settings.names and data.get("name"):
             lines = (shorten(data["name"]), *lines)
         cluster = self._group_cluster([op], cluster)
@@ -222,17 +257,29 @@ class Overview:
             inside = sum(len(child.ops()) for each in children.values() for child in each.walk())
             lines += (f"holds {counted(inside, 'op')}, not shown",)
             children = {}
-        lines += settings.coloring.lines([op])
+        nodes = self._with_asides([op])
+        lines += settings.coloring.lines(nodes)
         title, tooltip = labels.op_title(block, op), labels.tooltip(block, op)
         group = settings.groups.get(op)
         fill = None if group is None else settings.group_colors[group]
-        box = Box(key, "op", title, lines, self._role([op]), (op,), cluster, fill, tooltip)
-        for index, (name, child) in enumerate(children.items()):
-            frame = Cluster(f"block_{key}_{index}", f"{title} › {shorten(name)}", parent=cluster)
-            self.placed.clusters.append(frame)
-            self.placed.opened.add(op)
-            self._add_block(child, None, frame.key, depth + 1)
+        if settings.is_plain and self._has_matrix(block, op):
+            fill = WEIGHTED
+        box = Box(key, "op", title, lines, self._role([op]), nodes, cluster, fill, tooltip)
         self.placed.boxes[key], self.placed.homes[op] = box, key
+        for index, (name, child) in enumerate(children.items()):
+            frame = Cluster(f"block_{key}_{index}", shorten(name), parent=cluster)
+            self.placed.clusters.append(frame)
+            self._add_block(child, None, frame.key, depth + 1)
+        if children:
+            end = Box(f"end_{key}", "var", f"end of {title}", nodes=(op,), cluster=cluster)
+            self.placed.boxes[end.key], self.placed.exits[key] = end, end.key
+
+    def _has_matrix(self, block: Block, op: Node) -> bool:
+        shapes = (self._weight_shape(block, var) or () for var in block.operands(op))
+        return any(sum(size != 1 for size in shape) > 1 for shape in shapes)
+
+    def _with_asides(self, ops: Sequence[Node]) -> tuple[Node, ...]:
+        return (*ops, *(aside for op in ops for aside in self._served.get(op, ())))
 
     def _role(self, ops: Iterable[Node]) -> Role:
         return "plain" if self.settings.highlight.isdisjoint(ops) else "highlight"

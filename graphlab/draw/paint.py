@@ -100,6 +100,9 @@ def paint_panel(panel: Panel, prefix: str = "") -> Group:
         name = f"{prefix}{arrow.source}-{arrow.target}"
         group.marks.append(_arrow(arrow, route, f"{name}-{seen[name]}"))
         seen[name] += 1
+    for cluster, frame in zip(panel.clusters, layout.clusters):
+        if frame:  # after the edges, which may cross it
+            group.marks.append(_cluster_title(cluster, frame))
     group.marks += (_box(box, rect, prefix) for box, rect in zip(panel.boxes, layout.boxes))
     return group
 
@@ -184,17 +187,20 @@ def _panels(panels: list[Panel], prefix: str) -> list[Group]:
 
 
 def _cluster(cluster: Cluster, rect: Rect, prefix: str) -> Group:
-    fill, stroke, ink = style.CLUSTERS[cluster.kind]
-    if cluster.color:
-        fill, stroke = style.blend(cluster.color, PAPER, 0.75), style.blend(cluster.color, INK, 0.3)
+    fill, stroke, _ = style.cluster_colors(cluster)
     tags = {"id": prefix + cluster.key, "class": f"cluster {cluster.kind}", "data-key": cluster.key}
     group = Group(x=rect.x, y=rect.y, tags=tags)
     for shift in (6, 3, 0) if cluster.kind == "repeat" else (0,):
         group.marks.append(Tile(Rect(shift, shift, *rect[2:]), 12, Pen(fill, stroke, 1)))
-    group.marks.append(
-        Text(12, 19, visible(cluster.title), style.CLUSTER_FONT, ink, False, "title")
-    )
     return group
+
+
+def _cluster_title(cluster: Cluster, rect: Rect) -> Group:
+    fill, _, ink = style.cluster_colors(cluster)
+    ground = Rect(8, 5, text_width(cluster.title, *style.CLUSTER_FONT) + 6, 19)
+    title = Text(12, 19, visible(cluster.title), style.CLUSTER_FONT, ink, False, "title")
+    tags = {"class": f"cluster {cluster.kind} caption", "data-key": cluster.key}
+    return Group([Tile(ground, 4, Pen(fill, None)), title], x=rect.x, y=rect.y, tags=tags)
 
 
 def _arrow(arrow: Arrow, route: Route, name: str) -> Group:

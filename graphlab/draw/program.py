@@ -11,7 +11,7 @@ from graphlab.draw.overview import FOLD_STATES, Overview, Settings
 from graphlab.draw.patterns import pattern_panel
 from graphlab.draw.scene import Figure, Panel
 from graphlab.draw.selection import Finder, ops_around, ops_between
-from graphlab.draw.style import CATEGORIES
+from graphlab.draw.style import CATEGORIES, WEIGHTED
 from graphlab.draw.text import counted, rounded, shorten
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node, collector_paused
@@ -141,4 +141,5 @@ def _tint(figure: Figure, coloring: Coloring) -> None:
             else box
             for box in panel.boxes
         ]
-    figure.legend = coloring.legend()
+    has_layers = any(box.fill == WEIGHTED for panel in panels for box in panel.boxes)
+    figure.legend = coloring.legend() + [(WEIGHTED, "has a weight matrix or kernel")] * has_layers

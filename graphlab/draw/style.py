@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from graphlab.draw.scene import Box
+from graphlab.draw.scene import Box, Cluster
 
 INK = "#111827"
 MUTED = "#4b5563"
@@ -29,7 +29,7 @@ class Font(NamedTuple):
 
 
 ROLES: dict[str, Colors] = {
-    "plain": Colors("#f8fafc", "#64748b"),
+    "plain": Colors("#eef2f7", "#64748b"),
     "context": Colors("#f3f4f6", "#a8afba", FAINT),
     "removed": Colors("#fde3d0", "#d96a06"),
     "added": Colors("#dbeafe", "#1d64d8"),
@@ -47,7 +47,7 @@ _KINDS = {
     "fold": Colors("#f1edfd", "#7457c9"),
 }
 CLUSTERS = {
-    "block": Colors("#f7f9fc", "#94a3b8", "#334155"),
+    "block": Colors("#fbfcfe", "#94a3b8", "#334155"),
     "repeat": Colors("#faf8ff", "#7457c9", "#5b3fb0"),
     "group": Colors("#f7f9fc", "#94a3b8", INK),
 }
@@ -62,6 +62,7 @@ CATEGORIES = (
     "#f7b7a0",
     "#b9e6ea",
 )
+WEIGHTED = "#cfece6"  # the layers of a network stand out from the ops between them
 SCALE = ("#fff8e1", "#fee8a8", "#fdcf7a", "#fbab60", "#f5825a")
 
 ARROW_FONT = Font(11)
@@ -73,6 +74,13 @@ def box_colors(box: Box) -> Colors:
     """The role's colours; a plain box takes those of its kind."""
     colors = _KINDS.get(box.kind, ROLES["plain"]) if box.role == "plain" else ROLES[box.role]
     return colors._replace(fill=box.fill) if box.fill else colors
+
+
+def cluster_colors(cluster: Cluster) -> Colors:
+    """The colours of a frame's kind, or a pale form of its own colour."""
+    if cluster.color:
+        return Colors(blend(cluster.color, PAPER, 0.75), blend(cluster.color, INK, 0.3))
+    return CLUSTERS[cluster.kind]
 
 
 def box_fonts(box: Box) -> tuple[Font, Font]:

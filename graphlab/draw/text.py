@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import textwrap
 from collections import Counter
 from collections.abc import Iterable
@@ -67,6 +68,18 @@ def shorten(text: str, limit: int = 40) -> str:
         return text
     head = limit // 3 - 1
     return f"{text[:head]}…{text[head + 1 - limit :]}"
+
+
+def short_name(name: str, limit: int = 26) -> str:
+    """The last parts of a name that is a long path.
+
+    >>> short_name("encoder.layer.0.attention.query.weight")
+    '…0.attention.query.weight'
+    """
+    if len(name) <= limit:
+        return name
+    tail = re.search(r"(?<=[./]).{10,}", name[-limit:], re.DOTALL)
+    return f"…{tail[0]}" if tail else shorten(name, limit)
 
 
 def wrap(text: str, width: float, size: float) -> list[str]:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 
 from graphlab.draw import labels
-from graphlab.draw.far import long_arrows, repeat_values
+from graphlab.draw.far import long_arrows, repeat_values, with_gates, without_repeated_labels
 from graphlab.draw.scene import Arrow, ArrowKind, Box, BoxKind, Cluster, Panel, Role, key_of
-from graphlab.draw.text import counted, shorten
+from graphlab.draw.text import counted, short_name, shorten
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 from graphlab.ir.graph import AFTER, is_outer
@@ -27,7 +27,8 @@ class Placement:
     blocks: list[tuple[Block, str | None, bool]] = field(default_factory=list)  # frame; is it whole
     homes: dict[Node, str] = field(default_factory=dict)
     copies: dict[Node, tuple[str, int]] = field(default_factory=dict)  # the repeat, and which copy
-    opened: set[Node] = field(default_factory=set)  # ops whose blocks are drawn
+    exits: dict[str, str] = field(default_factory=dict)  # where an op's blocks, if drawn, end
+    asides: set[Node] = field(default_factory=set)  # ops that are named inside their readers
     ends: set[Node] = field(default_factory=set)  # ops that an input's or output's box stands for
     groups: dict[tuple[str | None, str], str] = field(default_factory=dict)
 
@@ -57,7 +58,7 @@ class Wiring:
         self.beyond: dict[tuple[str, str], set[Node]] = defaultdict(
             set
         )  # left out, by box and what
-        self.has_far_values = False
+        self.has_far_values = self.has_bare_edges = False
 
     def panel(self) -> Panel:
         for block, cluster, is_whole in self.placed.blocks:
@@ -74,10 +75,35 @@ class Wiring:
             for ends, label in self.orderings.items()
             if ends not in self.flows
         )
+        arrows += self._entrances(arrows)
         panel = Panel("", list(self.boxes.values()), arrows, self.placed.clusters)
+        if not self.names:
+            plain = without_repeated_labels(panel)
+            self.has_bare_edges, panel = plain.arrows != panel.arrows, plain
+        panel = with_gates(panel)
         far = long_arrows(panel)
         self.has_far_values = bool(far)
         return repeat_values(panel, far, self._far_name)
+
+    def _entrances(self, arrows: list[Arrow]) -> Iterator[Arrow]:
+        """From an op to the start of each of its blocks, and from a block's last op to the end."""
+        inside: dict[str | None, list[Box]] = defaultdict(list)
+        parents = {each.key: each.parent for each in self.placed.clusters if each.kind != "block"}
+        for box in self.boxes.values():
+            frame = box.cluster
+            while frame in parents:
+                frame = parents[frame]
+            inside[frame].append(box)
+        joined = {(self.boxes[arrow.source].cluster, arrow.target) for arrow in arrows}
+        for block, cluster, _ in self.placed.blocks[1:]:
+            owner, boxes = key_of(block.owner), inside[cluster]
+            inputs = [box for box in boxes if box.kind == "input"]
+            for box in inputs or boxes[:1]:
+                yield Arrow(owner, box.key, "", "data" if inputs else "gap")
+            ops = [box for box in boxes if box.kind in ("op", "fold")] or boxes
+            if (cluster, self.placed.exits[owner]) not in joined:
+                last = self.placed.exits.get(ops[-1].key, ops[-1].key)
+                yield Arrow(last, self.placed.exits[owner], "", "gap")
 
     def _is_shown(self, op: Node) -> bool:
         """Whether the op has a box of its own, and is not just a copy of one that has."""
@@ -96,9 +122,9 @@ class Wiring:
         for source, keys in sorted(block.pred[op].items(), key=labels.port_order):
             if AFTER in keys:
                 if source in homes and self._are_apart(source, op):
-                    self.orderings[homes[source], target] = labels.ordering_text(keys[AFTER])
+                    self.orderings[self._exit(source), target] = labels.ordering_text(keys[AFTER])
                 continue
-            if op in self.placed.opened and all(map(is_outer, keys)):
+            if target in self.placed.exits and all(map(is_outer, keys)):
                 continue  # the op inside the block that reads it gets the edge
             home, var = self._origin(block, source)
             producer = home.producer(var)
@@ -107,6 +133,8 @@ class Wiring:
                     self._flow(home, var, target)
             elif labels.stored(home, var) is not None:
                 weights.append((source, labels.slot_name(block, op, next(iter(keys)))))
+            elif producer in self.placed.asides:
+                continue
             elif producer is None or producer in self.placed.ends:
                 if key := self._end(home, var, "input", target):
                     self.flows[key, target][var] = home
@@ -120,9 +148,14 @@ class Wiring:
         home, outside = block.source(var)
         return (home, outside) if id(home) in self.frames else (block, var)
 
+    def _exit(self, op: Node) -> str:
+        """The box from which an op's results leave."""
+        home = self.placed.homes[op]
+        return self.placed.exits.get(home, home)
+
     def _flow(self, block: Block, var: Node, target: str) -> None:
         producer = block.producer(var)
-        source = self.placed.homes[producer]
+        source = self._exit(producer)
         if (self.vars or var in self.marked) and self._is_shown(producer):
             self.flows[source, self._value(block, var, "var", self.boxes[source].cluster)][var] = (
                 block
@@ -142,7 +175,7 @@ class Wiring:
         return key_of(twin)
 
     def _join_outputs(self, block: Block, op: Node, is_whole: bool) -> None:
-        source = self.placed.homes[op]
+        source = self._exit(op)
         for var, keys in block.succ[op].items():
             if AFTER in keys:
                 continue
@@ -160,7 +193,7 @@ class Wiring:
         for var in block.info.get("inputs", ()):
             if not block.succ[var] and labels.stored(block, var) is None:
                 self._end(block, var, "input", f"unused_{cluster}")
-        owner = self.placed.homes.get(block.owner) if cluster else None
+        owner = self._exit(block.owner) if cluster else None
         for var in block.info.get("outputs", ()):
             if owner is None:
                 self._join_output(block, var)
@@ -175,7 +208,7 @@ class Wiring:
                 ] = home
         if owner is not None:
             self._tie_to_owner(block, owner)
-        if cluster and not any(box.cluster == cluster for box in self.boxes.values()):
+        if cluster and not any(op in self.placed.homes for op in block.ops()):
             self.boxes[f"empty_{cluster}"] = Box(
                 f"empty_{cluster}", "gap", "no ops", cluster=cluster
             )
@@ -190,7 +223,7 @@ class Wiring:
         producer = block.producer(var)
         if producer in self.placed.ends and (read := block.operands(producer)):
             producer = block.producer(read[0])
-        source = self.placed.homes.get(producer)
+        source = self._exit(producer) if producer in self.placed.homes else None
         key = self._end(block, var, "output", source or "unwritten")
         if key and source:
             self.flows[source, key][var] = block
@@ -250,8 +283,8 @@ class Wiring:
         label, kinds = "", (self.boxes[source].kind, self.boxes[target].kind)
         if len(values) > 1:
             label = counted(len(values), "value")
-        elif set(kinds) <= {"op", "fold"}:
-            label = labels.type_text(block, var)
+        elif {source, target}.isdisjoint(map(key_of, values)):
+            label = labels.type_text(block, var) or "?" * (not self.names)
             if self.names:
                 label = f"{shorten(self.names_of[var], 28)}  {label}".rstrip()
         reader = self.boxes[target].nodes[0]
@@ -263,5 +296,5 @@ class Wiring:
 
     def _far_name(self, arrow: Arrow) -> str:
         if arrow.nodes and arrow.nodes[0] in self.names_of:
-            return shorten(self.names_of[arrow.nodes[0]], 30)
+            return short_name(self.names_of[arrow.nodes[0]])
         return f"{self.boxes[arrow.source].title}, then {self.boxes[arrow.target].title}"

@@ -7,7 +7,7 @@ from typing import Any
 from graphlab.dialects.onnx.dtypes import DTYPE_NAMES
 from graphlab.dialects.windows import window_attribute
 
-ENDS: frozenset[str] = frozenset()
+SHAPE_READERS = frozenset({"Shape", "Size"})
 
 _WINDOW = {"kernel_shape": "kernel", "strides": "stride", "dilations": "dilation", "pads": "pad"}
 

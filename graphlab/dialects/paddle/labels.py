@@ -7,10 +7,12 @@ from typing import Any
 from graphlab.dialects.paddle.schema import DTYPES
 from graphlab.dialects.windows import window_attribute
 
-ENDS = frozenset({"feed", "fetch", "data", "pd_op.data", "pd_op.feed", "pd_op.fetch"})
+ENDS = frozenset({"feed", "fetch", "fetch_v2", "pd_op.data", "pd_op.feed", "pd_op.fetch"})
+SHAPE_READERS = frozenset({"shape", "pd_op.shape", "pd_op.shape64"})
 
 _WINDOW = {"ksize": "kernel", "strides": "stride", "dilations": "dilation", "paddings": "pad"}
 _UNTOLD = {"place", "place_type", "force_cpu", "momentum", "str_value", "in_dtype", "stop_gradient"}
+_SPEAKS_FOR_ITSELF = {"data_format", "data_layout", "pooling_type", "dropout_implementation"}
 _USUAL = {
     "data_format": "NCHW",
     "data_layout": "NCHW",
@@ -40,6 +42,6 @@ def attribute(op_type: str, name: str, value: Any) -> tuple[str, Any] | None:
         return None
     if name.endswith("dtype") and isinstance(value, int):
         return name, DTYPES.get(value, value)
-    if name in ("data_format", "data_layout", "pooling_type") and isinstance(value, str):
+    if name in _SPEAKS_FOR_ITSELF and isinstance(value, str):
         return value, True
     return name, value
