@@ -15,7 +15,7 @@ import re
 import struct
 from pathlib import Path
 
-os.environ["FLAGS_enable_pir_api"] = "0"
+os.environ.update(FLAGS_enable_pir_api="0")
 
 import paddle
 from paddle.base import core
@@ -59,7 +59,7 @@ def legacy_table():
                     default = default.value()
                 attrs[attr.name] = [framework_pb2.AttrType.Name(attr.type), default]
         main_first = sorted(proto.outputs, key=lambda v: v.name not in ("Out", "Y", "Output"))
-        if proto.type in ("softmax_with_cross_entropy", "sync_batch_norm"):
+        if proto.type == "softmax_with_cross_entropy":
             main_first.sort(key=lambda v: v.name != "Loss")
         extras = core.get_op_extra_attrs(proto.type)
         table[proto.type] = {

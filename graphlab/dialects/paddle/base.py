@@ -66,7 +66,7 @@ class PaddleDialect(Dialect):
     def run_with_state(
         self, graph: Graph, inputs: Mapping[str, Any]
     ) -> tuple[list[Any], dict[str, Any]]:
-        """The outputs, and by name what each persistable variable that the run writes holds then."""
+        """The outputs, and the persistable variables that the run writes, by name."""
         from graphlab.dialects.paddle.runner import run
 
         return run(self, graph, inputs)

@@ -254,9 +254,14 @@ def shape_of(dims: Iterable[int]) -> Shape:
     return tuple(None if dim < 0 else dim for dim in dims)
 
 
-def dims_of(shape: Shape) -> list[int]:
-    """The inverse of `shape_of`."""
-    return [dim if isinstance(dim, int) else -1 for dim in shape]
+def dims_of(shape: Shape | None) -> list[int]:
+    """The inverse of `shape_of`. Paddle spells an unknown rank as one unknown size."""
+    return [-1] if shape is None else [dim if isinstance(dim, int) else -1 for dim in shape]
+
+
+def doubt_rank(type: Type, meta: Data) -> tuple[Type, Data]:
+    """Leave the shape of a computed value to inference if its spelling may mean "unknown"."""
+    return (Type(type.dtype), {"dims": [-1]} | meta) if type.shape == (None,) else (type, meta)
 
 
 def dtype_code(dtype: str) -> int:
@@ -289,7 +294,7 @@ def decode_var(desc: Any, look_for_unknown: bool = True) -> tuple[Type, Data]:
 
 
 def encode_var(name: str, type: Type, meta: Mapping[str, Any], desc: Any = None) -> Any:
-    """Fill an empty VarDesc, or a new one. A tensor of unknown rank is left undescribed."""
+    """Fill an empty VarDesc, or a new one. A tensor of unknown element type is left undescribed."""
     desc = VarDesc() if desc is None else desc
     desc.MergeFromString(meta.get("original", b""))
     desc.name = name
@@ -297,11 +302,10 @@ def encode_var(name: str, type: Type, meta: Mapping[str, Any], desc: Any = None)
     for flag in _FLAGS:
         if flag in meta:
             setattr(desc, flag, meta[flag])
-    dims = meta.get("dims", None if type.shape is None else dims_of(type.shape))
-    if "kind" not in meta and not meta.get("untyped") and type.dtype and dims is not None:
+    if "kind" not in meta and not meta.get("untyped") and type.dtype:
         dense = desc.type.dense_tensor
         dense.tensor.data_type = dtype_code(type.dtype)
-        dense.tensor.dims[:] = dims
+        dense.tensor.dims[:] = meta.get("dims", dims_of(type.shape))
         if (level := meta.get("lod_level", 0)) is not None:
             dense.legacy_lod_level = level
     return desc

@@ -99,7 +99,7 @@ def is_end(op_type: str) -> bool:
 
 
 def has_effects(op_type: str, attrs: Mapping[str, Any]) -> bool:
-    """Whether the op prints, talks, draws random numbers or is unknown. Such ops keep their order."""
+    """Whether the op prints, talks, draws random numbers or is unknown. These keep their order."""
     kind = _kind(op_type)
     if kind == "drops out":
         return not attrs.get("is_test") and not (bare(op_type) == "rnn" and _no_dropout(attrs))

@@ -19,6 +19,7 @@ from graphlab.dialects.paddle.proto import (
     PlainOp,
     ProgramDesc,
     dims_of,
+    doubt_rank,
     has_unknown_fields,
     parse,
 )
@@ -29,7 +30,7 @@ from graphlab.ir.adjacency import Data, Node, Port
 from graphlab.ir.builder import Builder
 from graphlab.ir.graph import OUTER, Program, Type
 from graphlab.ir.storage import add_hazard_edges
-from graphlab.ir.weights import Weight
+from graphlab.ir.weights import Weight, dtype_name
 
 _FIRST_WITH_SCALARS = 2005000  # before it, a declaration with no sizes says nothing of the shape
 Edges = list[tuple[Port, Node]]
@@ -92,6 +93,7 @@ class _BlockReader:
         self.nodes = self.build.nodes
         self.versions: dict[str, list[Node]] = {}
         self.last_effect: Node | None = None
+        self.fed = {name for op in scope.ops if op.type == "feed" for name in names_written(op)}
         self.ends: dict[str, list[tuple[Any, Node]]] = {"feed": [], "fetch": []}
 
     def read(self) -> Program:
@@ -111,7 +113,7 @@ class _BlockReader:
         inputs, outputs = (
             [var for _, var in sorted(self.ends[end], key=lambda pair: pair[0])] for end in HOLDERS
         )
-        if self.parent is None and not inputs:  # saved before its feed ops were added
+        if self.parent is None:  # a program may be saved before its feed ops are added
             for first, *_ in self.versions.values():
                 data = nodes[first]
                 if data.get("ambient") and data.get("meta", {}).get("need_check_feed"):
@@ -163,14 +165,18 @@ class _BlockReader:
         declaration = self.declaration(name)
         type, meta = declaration or (Type(), {})
         if name in self.scope.own:
-            if self.parent and (name in self.weights or self.parent.declaration(name)):
+            lasts = name in self.weights or name in self.scope.lent
+            if self.parent and (lasts or self.parent.declaration(name)):
                 meta = meta | {"local": True}
         else:
             meta = {"undeclared": True} if declaration is None else {}
+        if not more and name not in self.weights and name not in self.fed:
+            type, doubted = doubt_rank(type, meta)
+            meta = doubted if name in self.scope.own else meta
         if (weight := more.get("value")) is not None:
             if type.shape is not None and type.shape != weight.shape:
                 meta = {"dims": dims_of(type.shape)} | meta
-            type = Type(weight.dtype_name, weight.shape)
+            type = Type(dtype_name(weight.dtype), weight.shape)
         return self.build.var(name, *type, **more, **({"meta": dict(meta)} if meta else {}))
 
     def holds_value(self, name: str) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from itertools import count
+from itertools import chain, count
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,7 @@ from graphlab.dialects.paddle.proto import (
     parse,
 )
 from graphlab.dialects.paddle.table import LEGACY_OPS
+from graphlab.dialects.paddle.traits import shares_element_type
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Data, Node, Port, tables
 from graphlab.ir.block import Block
@@ -155,11 +156,16 @@ class _BlockWriter:
 
     def write(self) -> None:
         block = self.block
-        for name, versions in self._name_values().items():
-            self._declare(name, versions)
+        own = self._name_values()
         feeds, fetches = ({}, {}) if self.parent else self._ends()
         for column, var in feeds.pop(None, ()):
             self._add(PlainOp("feed", outputs={"Out": [self.names[var]]}, attrs={"col": column}))
+        # Paddle looks for feed ops only at the start of a program.
+        first = {node: None for node in block.ops("feed") if not block.pred[node]}
+        for node in first:
+            self._write_op(node, feeds.get(node))
+        for name, versions in own.items():
+            self._declare(name, versions)
         waiting: dict[Node, list[int]] = {}
         for column, var in fetches.pop(None, ()):
             waiting.setdefault(var, []).append(column)
@@ -168,7 +174,8 @@ class _BlockWriter:
         self._fetch([var for var in waiting if var in early and not block.pred[var]], waiting)
         columns = feeds | fetches
         for node in block.ops():
-            self._write_op(node, columns.get(node))
+            if node not in first:
+                self._write_op(node, columns.get(node))
             if early:
                 self._fetch([var for var in block.succ[node] if var in early], waiting)
         self._fetch(list(waiting), waiting)
@@ -238,7 +245,7 @@ class _BlockWriter:
         meta: Data = block.nodes[last].get("meta", {})
         if weight is None and meta.get("undeclared"):
             return
-        type = Type() if "kind" in meta or meta.get("untyped") else block.type(last)
+        type = Type() if "kind" in meta or meta.get("untyped") else self._type(versions)
         if weight is None and "kind" not in meta:
             is_state = self.parent is None and last in block.info.get("state", ())
             if meta.get("persistable", is_state):
@@ -259,8 +266,19 @@ class _BlockWriter:
             if any(port[0] in _SCOPE_SLOTS for port in block.pred[last][op]):
                 meta = {"kind": "STEP_SCOPES"}
         elif not meta and versions[0] in block.info.get("inputs", ()):
-            meta = {"need_check_feed": type.shape is not None}
+            meta = {"need_check_feed": None not in type}
         home.declared[name] = encode_var(name, type, meta)
+
+    def _type(self, versions: list[Node]) -> Type:
+        block = self.block
+        dtype, shape = block.type(versions[-1])
+        if dtype is not None:
+            return Type(dtype, shape)
+        # Paddle refuses arithmetic on a variable that is declared with no element type.
+        readers = (op for var in versions for op in block.succ[var])
+        alike = (op for op in readers if shares_element_type(block.nodes[op]["op"]))
+        related = chain(reversed(versions), (var for op in alike for var in block.operands(op)))
+        return Type(next(filter(None, (block.type(var).dtype for var in related)), None), shape)
 
     def _root(self) -> _BlockWriter:
         return self.parent._root() if self.parent else self

@@ -186,9 +186,9 @@ def decode_type(spelled: Data) -> tuple[Type, Data]:
 
 
 def encode_type(type: Type, meta: Data) -> Data:
-    """A dense tensor's type in JSON. Paddle spells an unknown rank as one unknown size."""
+    """A dense tensor's type in JSON."""
     if type.dtype not in _ELEMENT_TAGS:
         raise GraphlabError(f"PIR has no element type {type.dtype}")
-    dims = meta.get("dims", [-1] if type.shape is None else dims_of(type.shape))
+    dims = meta.get("dims", dims_of(type.shape))
     layout = meta.get("layout", _PLAIN_LAYOUT)
     return {"#": "0.t_dtensor", "D": [{"#": _ELEMENT_TAGS[type.dtype]}, dims, *layout]}

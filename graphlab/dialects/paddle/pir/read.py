@@ -13,14 +13,15 @@ from graphlab.dialects.paddle.base import Names
 from graphlab.dialects.paddle.params import FindWeights
 from graphlab.dialects.paddle.pir import ops
 from graphlab.dialects.paddle.pir.aliases import overwritten_memory, overwritten_values
+from graphlab.dialects.paddle.pir.loops import shared_operands
 from graphlab.dialects.paddle.pir.tree import Tree, TreeBlock, TreeOp
-from graphlab.dialects.paddle.proto import dims_of
+from graphlab.dialects.paddle.proto import dims_of, doubt_rank
 from graphlab.dialects.paddle.traits import has_effects
 from graphlab.ir.adjacency import Data, Node, Port
 from graphlab.ir.builder import Builder
 from graphlab.ir.graph import OUTER, Program, Type
 from graphlab.ir.storage import add_hazard_edges
-from graphlab.ir.weights import Weight
+from graphlab.ir.weights import Weight, dtype_name
 
 
 def read_program(data: bytes, find_weights: FindWeights) -> Program:
@@ -71,6 +72,7 @@ class _BlockReader:
         self.written: dict[int, None] = {}
         self.state: dict[Node, None] = {}
         self.last_effect: Node | None = None
+        self.loops: list[Node] = []
         self.inputs: list[tuple[int, Node]] = []
         self.outputs: list[tuple[int, Node]] = []
 
@@ -99,7 +101,13 @@ class _BlockReader:
             )
         add_hazard_edges(self.build.graph)
         more = {"meta": meta} if meta else {}
-        return self.build.finish(inputs, outputs, state=tuple(self.state), **more)
+        graph = self.build.finish(inputs, outputs, state=tuple(self.state), **more)
+        nodes = self.build.nodes
+        for loop in self.loops:
+            # Ids are in program order. What the file itself shares is saved as it is.
+            if shared := shared_operands(graph, loop, int):
+                nodes[loop]["meta"] = nodes[loop].get("meta", {}) | {"shares": shared}
+        return graph
 
     def define(self, number: int, lasts: bool = False, **more: object) -> Node:
         """Add the next version of a value."""
@@ -124,7 +132,7 @@ class _BlockReader:
             source = {"initial" if number in self.file.memory else "value": weight}
             if type.shape is not None and type.shape != weight.shape:
                 meta = {"dims": dims_of(type.shape)} | meta
-            self.file.types[number] = Type(weight.dtype_name, weight.shape), {}
+            self.file.types[number] = Type(dtype_name(weight.dtype), weight.shape), {}
         self.define(number, lasts=weight is not None, **source, **({"meta": meta} if meta else {}))
 
     def add_op(self, op: TreeOp, position: int) -> None:
@@ -151,12 +159,16 @@ class _BlockReader:
         for index, number in enumerate(op.results):
             if not number or self.is_idle_copy(op, number):
                 continue
+            if number in file.used and op.type not in (ops.DATA, ops.FEED):
+                file.types[number] = doubt_rank(*file.types[number])
             phantom = index in unwritten and number not in file.used
             var = self.define(number, phantom=True) if phantom else self.define(number)
             if op.type == ops.COMBINE and "meta" in self.build.nodes[var]:
                 del self.build.nodes[var]["meta"]  # its type follows from its items
             outputs.append((index, var))
         node = self.build.op(op.type, op.attrs, inputs, outputs, **more)
+        if op.type == ops.WHILE:
+            self.loops.append(node)
         if written:
             self.protect_writes(written, inputs, outputs)
         if effects:

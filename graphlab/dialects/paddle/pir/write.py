@@ -13,6 +13,7 @@ from graphlab.dialects.paddle.base import Encoded, Names
 from graphlab.dialects.paddle.ends import end_ops, is_weightless, weight_of
 from graphlab.dialects.paddle.pir import ops
 from graphlab.dialects.paddle.pir.codec import NULL, attr_tag, encode_attr, encode_name, encode_type
+from graphlab.dialects.paddle.pir.loops import shared_operands
 from graphlab.dialects.paddle.pir.types import TypeWriter
 from graphlab.dialects.paddle.proto import dims_of
 from graphlab.dialects.paddle.table import LEGACY_OPS, PIR_OPS
@@ -87,6 +88,7 @@ class _BlockWriter:
         self.types: TypeWriter = TypeWriter(block, parent.types if parent else None)
         self.ids: dict[Node, int] = {}
         self.ops: list[Data] = []
+        self.positions: dict[Node, int] = {}
 
     def write(self) -> Data:
         block = self.block
@@ -95,7 +97,8 @@ class _BlockWriter:
         self.ids |= {var: next(self.file.args) for var in args}
         spelled["args"] = [{"#": self.ids[var], "TT": self.types.of(var)} for var in args]
         due = self._parameters()
-        for position, node in enumerate(block.ops()):
+        self.positions = {node: position for position, node in enumerate(block.ops())}
+        for node, position in self.positions.items():
             for var in due.pop(position, ()):
                 self.id_of(var)
             self.write_op(node)
@@ -201,6 +204,10 @@ class _BlockWriter:
         inputs, outputs = block.inputs(node), block.outputs(node)
         ids = {port: self.id_of(var) for port, var in inputs.items()}
         ids |= {} if first is None else {0: first}
+        if op_type == ops.WHILE:
+            for port in shared_operands(block.graph, node, self.positions.__getitem__):
+                if port not in meta.get("shares", ()):
+                    ids[port] = self.copy(inputs[port])
         attrs = dict(data["attrs"] if attrs is None else attrs)
         slots = PIR_OPS[op_type].inputs
         total = _count(ids, meta.get("operands", len(slots)))
@@ -216,6 +223,13 @@ class _BlockWriter:
             self.ids[var] = results[port] if type(port) is int else ids[port]
         if "blocks" in data or "regions" in meta:
             self.ops[-1]["regions"] = self._regions(node)
+
+    def copy(self, var: Node) -> int:
+        """The number of a new copy of a value. Only dense tensors need and have one."""
+        type = self.types.of(var)
+        if type["#"] != "0.t_dtensor":
+            return self.id_of(var)
+        return self.emit("pd_op.assign", {}, [self.id_of(var)], [type])[0]
 
     def _default(self, op_type: str, port: int, attrs: Data) -> int:
         """An operand attribute that a hand-typed op states as a plain value, or leaves out."""
@@ -299,7 +313,7 @@ class _RootWriter(_BlockWriter):
         attrs = {"name": self.block.nodes[var]["name"]}
         self.input_names.append(attrs["name"])
         if op is None or self.block.nodes[op]["op"] == ops.DATA:
-            attrs |= {"shape": dims_of(shape or ()) if shape is not None else [-1], "dtype": dtype}
+            attrs |= {"shape": dims_of(shape), "dtype": dtype}
         if op is None:
             (self.ids[var],) = self.emit(ops.DATA, attrs, [], [self.types.of(var)])
         else:
@@ -331,7 +345,7 @@ class _RootWriter(_BlockWriter):
         number = self.id_of(var)
         is_next = column == self.columns[len(self.output_names)]
         if not is_next and "storage" in self.block.nodes[var]:
-            (number,) = self.emit("pd_op.assign", {}, [number], [self.types.of(var)])
+            number = self.copy(var)
         self.waiting[column] = node, var, number
         while self.waiting and (column := self.columns[len(self.output_names)]) in self.waiting:
             node, var, number = self.waiting.pop(column)

@@ -1,0 +1,128 @@
+"""The program utilities for legacy programs. They are about names, so they work on the message."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+from graphlab.dialects.paddle.legacy.ops import BLOCK_SLOTS, HOLDERS
+from graphlab.dialects.paddle.legacy.read import read_program
+from graphlab.dialects.paddle.legacy.scopes import Scope, names_read, names_written, read_scopes
+from graphlab.dialects.paddle.legacy.write import encode_program
+from graphlab.dialects.paddle.proto import (
+    DENSE,
+    PlainOp,
+    ProgramDesc,
+    decode_var,
+    encode_op,
+    encode_var,
+)
+from graphlab.ir.graph import Graph, Program, Type
+from graphlab.utilities.declarations import Declaration, check_agreement, shared_weight
+
+
+def as_message(graph: Graph) -> Any:
+    """The program as a ProgramDesc."""
+    return ProgramDesc.FromString(encode_program(graph).program)
+
+
+def _reread(program: Any, weights: Mapping[str, Any]) -> Program:
+    return read_program(program.SerializeToString(), lambda _: weights)
+
+
+def _rewrite_ops(desc: Any, ops: list[PlainOp]) -> None:
+    del desc.ops[:]
+    for op in ops:
+        encode_op(op, desc.ops.add())
+
+
+def add_block_dependencies(graph: Graph) -> Program:
+    """Append each block's outside names to the slots of its op, innermost first."""
+    encoded = encode_program(graph)
+    program = ProgramDesc.FromString(encoded.program)
+    _list_dependencies(read_scopes(program, True)[0])
+    return _reread(program, encoded.weights)
+
+
+def _list_dependencies(scope: Scope) -> None:
+    for position, children in scope.children.items():
+        op = scope.ops[position]
+        for child in children.values():
+            _list_dependencies(child)
+        if op.type not in BLOCK_SLOTS:
+            message = f"the slots of {op.type} are not known, so its lists stay as they are"
+            warnings.warn(message, stacklevel=1)
+            continue
+        sides = zip(BLOCK_SLOTS[op.type], (op.inputs, op.outputs), (names_read, names_written))
+        for slot, slots, names_of in sides:
+            for child in children.values():
+                used = {name for inner in child.ops for name in names_of(inner)} - child.own
+                listed = slots.setdefault(slot, [])
+                listed += sorted(used.difference(listed))
+    _rewrite_ops(scope.desc, scope.ops)
+
+
+def merge(parts: list[Graph], main: int) -> Program:
+    """Copy the ops and declarations of every part into block 0 of `parts[main]`."""
+    encoded = [encode_program(part) for part in parts]
+    programs = [ProgramDesc.FromString(each.program) for each in encoded]
+    merged = programs[main]
+    block = merged.blocks[0]
+    ops = _joined_ops([Scope(program.blocks[0], True).ops for program in programs])
+    declared = {var.name: var for var in block.vars}
+    weights: dict[str, Any] = {}
+    for program, each in zip(programs, encoded):
+        if program is not merged:
+            _add_declarations(block, declared, program.blocks[0].vars)
+            _add_op_versions(merged, program)
+        for name, weight in each.weights.items():
+            weights[name] = shared_weight(name, weights.get(name, weight), weight)
+    used = {name for op in ops for name in (*names_read(op), *names_written(op))}
+    for name in sorted(used - declared.keys()):
+        encode_var(name, Type(), {}, block.vars.add())
+    _rewrite_ops(block, ops)
+    return _reread(merged, weights)
+
+
+def _add_declarations(block: Any, declared: dict[str, Any], new: Any) -> None:
+    def facts(var: Any) -> Declaration:
+        type, meta = decode_var(var, False)
+        return Declaration(type, var.persistable, meta.get("kind", DENSE))
+
+    for var in new:
+        if var.name not in declared:
+            declared[var.name] = block.vars.add()
+        else:
+            first = facts(declared[var.name])
+            check_agreement(var.name, first, facts(var))
+            if first.type.dtype is not None:
+                continue
+        declared[var.name].CopyFrom(var)
+
+
+def _add_op_versions(merged: Any, source: Any) -> None:
+    known = {pair.op_name for pair in merged.op_version_map.pair}
+    for pair in source.op_version_map.pair:
+        if pair.op_name not in known:
+            merged.op_version_map.pair.append(pair)
+
+
+def _joined_ops(parts: list[list[PlainOp]]) -> list[PlainOp]:
+    """The parts' ops in a row. A name is fed only if nothing before has given it a value."""
+    joined: list[PlainOp] = []
+    early: list[PlainOp] = []  # feeds of names that an earlier part reads
+    given: set[str] = set()
+    read: set[str] = set()
+    columns = dict.fromkeys(HOLDERS, 0)
+    for ops in parts:
+        ops = [op for op in ops if op.type != "feed" or given.isdisjoint(names_written(op))]
+        for op in sorted((op for op in ops if op.type in HOLDERS), key=lambda op: op.attrs["col"]):
+            op.attrs["col"] = columns[op.type]
+            columns[op.type] += 1
+        for op in ops:
+            is_late = op.type == "feed" and not read.isdisjoint(names_written(op))
+            (early if is_late else joined).append(op)
+        given.update(name for op in ops for name in names_written(op))
+        read.update(name for op in ops for name in names_read(op))
+    return early + joined

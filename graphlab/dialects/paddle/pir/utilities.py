@@ -1,0 +1,37 @@
+"""PIR's share of the program utilities."""
+
+from __future__ import annotations
+
+from graphlab.dialects.paddle.pir import ops
+from graphlab.dialects.paddle.pir.read import read_program
+from graphlab.dialects.paddle.pir.write import BASE_CODE, encode_program
+from graphlab.dialects.paddle.traits import has_effects
+from graphlab.ir.adjacency import tables
+from graphlab.ir.block import Block
+from graphlab.ir.graph import Graph, Program, all_graphs
+from graphlab.utilities.merging import join_graphs
+
+
+def merge(parts: list[Graph], main: int) -> Program:
+    """Join programs. Their outputs get the next columns, and new names where they collide."""
+    merged = join_graphs(parts, main, named_outputs=False)
+    block, seen = Block(merged), set()
+    # Paddle upgrades a whole file from its version, so a mix is written at the oldest one.
+    bases = [part.graph.get("meta", {}).get("base_code", BASE_CODE) for part in parts]
+    oldest = min(bases, key=lambda base: base.get("version", 0))
+    merged.graph["meta"] = merged.graph.get("meta", {}) | {"base_code": oldest}
+    outputs = list(merged.graph["outputs"])
+    for op in block.ops(ops.FETCH):
+        attrs, var = block.nodes[op]["attrs"], block.inputs(op)[0]
+        attrs["col"] = outputs.index(var) if var in outputs else len(outputs)
+        if var in outputs:
+            outputs[attrs["col"]] = None
+        if attrs.get("name") in seen:
+            attrs["name"] = f"{attrs['name']}_{op}"
+        seen.add(attrs.get("name"))
+    nodes = [data for graph in all_graphs(merged) for data in tables(graph)[0].values()]
+    if any("storage" in d or ("op" in d and has_effects(d["op"], d["attrs"])) for d in nodes):
+        # The reader knows best how overwrites and effects order the ops.
+        encoded = encode_program(merged)
+        return read_program(encoded.program, lambda _: encoded.weights)
+    return merged
