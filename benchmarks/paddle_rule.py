@@ -16,8 +16,8 @@ from graphlab import op
 from graphlab.terminal import op_counts
 
 CALLS = {
-    "paddle": "t{next}: float32[2, 4] = relu(X=elementwise_add(X=elementwise_add(X=t{i}, Y=w{i}), Y=t0))",
-    "pir": "t{next}: float32[2, 4] = relu(add(add(t{i}, w{i}), t0))",
+    "paddle": "t{next} = relu(elementwise_add(elementwise_add(t{i}, w{i}), t0))",
+    "pir": "t{next} = relu(add(add(t{i}, w{i}), t0))",
 }
 
 

@@ -40,7 +40,7 @@ class RuleIndex(dict[str, list[Matcher]]):
             for rule in ranked
             for variant in rule.variants(edit)
         ]
-        self.types = {op_type for op_type, _, _ in self.variants}
+        self.types: set[Any] = {op_type for op_type, _, _ in self.variants}
         self._matchers: dict[int, Matcher] = {}
 
     def __missing__(self, op_type: str) -> list[Matcher]:
@@ -62,13 +62,15 @@ class RuleIndex(dict[str, list[Matcher]]):
             self._matchers[id(variant)] = made
         return self._matchers[id(variant)]
 
-    def anchors(self) -> list[Node]:
+    def anchors(self, among: list[Node] | None = None) -> list[Node]:
         """The ops at which some rule could start, in program order."""
         nodes, types = self.edit.nodes, self.types
         self.probe.new_sweep()
         if None in types:
             return self.edit.ops()
-        return in_program_order(nodes, [n for n, data in nodes.items() if data.get("op") in types])
+        if among is None:
+            return self.edit.ops(*types) if types else []
+        return in_program_order(nodes, [n for n in among if n in nodes and nodes[n]["op"] in types])
 
 
 def run_rules(
@@ -88,10 +90,10 @@ def run_rules(
     index = RuleIndex(edit, rules, guard=_only_present_ops(edit) if once else None)
     patience = len(nodes) + SPARE_REWRITES
     limit = first_step + REWRITES_PER_NODE * len(nodes) + SPARE_REWRITES
-    sweeps = 0
+    sweeps, anchors = 0, index.anchors()
     while True:
-        before = len(steps)
-        for anchor in index.anchors():
+        before, made = len(steps), []
+        for anchor in anchors:
             waiting, streak = [anchor], 0
             while waiting and streak < patience:
                 op = waiting.pop()
@@ -100,6 +102,7 @@ def run_rules(
                         if match(op):
                             streak += 1
                             if not once:
+                                made += splice.built.values()
                                 waiting += reversed(splice.built.values())
                             break
             if streak >= patience or len(steps) > limit:
@@ -111,6 +114,7 @@ def run_rules(
             return len(steps) - first_step
         if sweeps == max_sweeps:
             return _stop_short(edit, first_step, strict=False)
+        anchors = index.anchors(anchors + made)
 
 
 def _only_present_ops(edit: Editor) -> Callable[[Matcher], Matcher]:

@@ -35,7 +35,7 @@ from graphlab.rewrite.variant import Variant
 # Among failures with equally many ops matched, a later one here is the closer miss.
 STAGES = (
     *("same_op", "no_producer", "no_reader", "op_type", "result", "outputs", "inputs"),
-    *("same_value", "computed", "constant", "attribute", "input_inside"),
+    *("same_value", "operand_order", "computed", "constant", "attribute", "input_inside"),
 )
 MAX_FAILURES = 2000  # for one anchor: a value with many readers would make the search quadratic
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|#\d+""")

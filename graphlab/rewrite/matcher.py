@@ -18,7 +18,6 @@ from functools import partial
 from typing import Any, Literal
 
 from graphlab.ir.adjacency import Port
-from graphlab.ir.dialect import Dialect
 from graphlab.ir.handles import Value
 from graphlab.ir.schedule import position
 from graphlab.rewrite.comparisons import same_attribute
@@ -34,8 +33,8 @@ MAX_LOOPS = 15  # Python compiles at most 20 nested loops in one function
 class _Writer:
     """Writes the matcher. `op3` and `v5` hold what the variant's op 3 and var 5 are bound to."""
 
-    def __init__(self, variant: Variant, mode: Mode, asks_commutes: bool) -> None:
-        self.variant, self.mode, self.asks_commutes = variant, mode, asks_commutes
+    def __init__(self, variant: Variant, mode: Mode) -> None:
+        self.variant, self.mode = variant, mode
         self.lines: list[str] = []
         self.constants: dict[str, Any] = {}
         self.depth, self.loops = 2, 0
@@ -173,11 +172,10 @@ class _Writer:
         unfit = f"{ins}.keys() != {required} and not fits({ins}, {whole}, {required})"
         self.fail_if(unfit, "inputs", index)
         read = {port: f"{ins}.get({self.constant(port)})" for port in op.inputs}
+        read |= {port: f"{ins}[{self.constant(port)}]" for port in op.inputs if port in ports}
         if op.commutative:
             first, second = (read[port] for port in op.commutative)
             orders = f"((0, {first}, {second}), (1, {second}, {first}))"
-            if self.asks_commutes:
-                orders += f"[:1 + block.dialect.commutes(block, op{index})]"
             self.loop(f"swap{index}, first{index}, second{index} in {orders}")
             self.choices.append(f"swap{index}")
             read |= dict(zip(op.commutative, (f"first{index}", f"second{index}")))
@@ -205,6 +203,9 @@ class _Writer:
 
     def check_details(self, index: int, op: PatternOp) -> None:
         """Constants and attributes come last, so that a miss on one has the whole structure."""
+        if op.commutative:
+            fixed = f"swap{index} and not block.dialect.commutes(block, op{index})"
+            self.fail_if(fixed, "operand_order", index)
         for var in op.inputs.values():
             if (wanted := self.variant.vars[var].literal) is not None:
                 unequal = f"not is_literal(op{index}, v{var}, {self.constant(wanted)})"
@@ -241,10 +242,10 @@ class _Writer:
 
 
 def source(
-    variant: Variant, anchor: int, mode: Mode, names: tuple[str, ...], dialect: Dialect
+    variant: Variant, anchor: int, mode: Mode, names: tuple[str, ...]
 ) -> tuple[str, dict[str, Any]]:
     """The matcher's code, and the constants that it names."""
-    writer = _Writer(variant, mode, type(dialect).commutes is not Dialect.commutes)
+    writer = _Writer(variant, mode)
     return writer.write(anchor, names), writer.constants
 
 
@@ -253,7 +254,7 @@ def matcher_for(
 ) -> Callable[..., Matcher]:
     """A function that takes `accept`, `miss` and the class of values, and gives the matcher."""
     if (anchor, mode) not in variant.compiled:
-        code, scope = source(variant, anchor, mode, names, probe.block.dialect)
+        code, scope = source(variant, anchor, mode, names)
         scope |= {"same_attribute": same_attribute, "Unknown": Unknown, "position": position}
         exec(compile(code, "<pattern>", "exec"), scope)
         variant.compiled[anchor, mode] = scope["make"]

@@ -141,6 +141,9 @@ def sentence(
     assert here is not None
     if reason == "inputs":
         return reason, _inputs_sentence(block, variant, part, here), here
+    if reason == "operand_order":
+        message = f"{name(here)} has its operands the other way round, and they cannot trade places"
+        return "inputs", message, here
     if reason == "outputs":
         asked = str(op.results) if wanted is None else f"its output {_port(wanted)}"
         has = counted(len(block.results(here)), "output")

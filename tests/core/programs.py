@@ -67,7 +67,8 @@ def run(graph):
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(model.SerializeToString(), options)
     random = np.random.default_rng(0)
-    feeds = {x.name: random.normal(size=x.shape).astype("float32") for x in session.get_inputs()}
+    shapes = {x.name: [d if type(d) is int else 3 for d in x.shape] for x in session.get_inputs()}
+    feeds = {name: random.normal(size=shape).astype("float32") for name, shape in shapes.items()}
     return dict(zip((y.name for y in session.get_outputs()), session.run(None, feeds)))
 
 
