@@ -24,10 +24,15 @@ class Region(NamedTuple):
     old_ops: set[Node]
     new_ops: set[Node]
     boundary: list[Node]  # the values that these ops hand to the rest, on both sides
+    heirs: dict[Node, Node]  # for those of them that are gone, what their readers read now
 
 
-def region_of(old: Block, new: Block, touched: Iterable[Node]) -> Region:
-    """The region around the nodes that a step added, removed or changed."""
+def region_of(old: Block, new: Block, touched: Iterable[Node], by_rule: bool) -> Region:
+    """The region around the nodes that a step added, removed or changed.
+
+    A rule claims that its replacement equals what it replaces, so its region ends before the
+    readers of that value. A pass may give an op any operand that leaves the op's results the same.
+    """
     can_fetch = reference_of(new.dialect).can_fetch
     ops: set[Node] = set()
     values: set[Node] = set()
@@ -39,6 +44,12 @@ def region_of(old: Block, new: Block, touched: Iterable[Node]) -> Region:
             if old.weight(node) is not new.weight(node):  # a constant with other elements
                 ops.update(new.succ[node])
                 values.update({node} & new.protected)
+    heirs: dict[Node, Node] = {}
+    for op in [op for op in ops if by_rule and op in old.nodes and op in new.nodes]:
+        moves = _moved_operands(old, new, op)
+        if moves and all(can_fetch(old, gone) and can_fetch(new, heir) for gone, heir in moves):
+            if all(heirs.setdefault(gone, heir) == heir for gone, heir in moves):
+                ops.remove(op)
     waiting = list(ops)
     while waiting:
         op = waiting.pop()
@@ -56,7 +67,20 @@ def region_of(old: Block, new: Block, touched: Iterable[Node]) -> Region:
         if var in new.protected or any(op not in ops and _matters(new, op) for op in new.succ[var])
     ]
     old_ops, new_ops = ({op for op in ops if op in side.nodes} for side in (old, new))
-    return Region(old_ops, new_ops, sorted(boundary, key=lambda var: new.nodes[var]["name"]))
+    boundary = sorted([*boundary, *heirs], key=lambda var: old.nodes[var]["name"])
+    return Region(old_ops, new_ops, boundary, heirs)
+
+
+def _moved_operands(old: Block, new: Block, op: Node) -> list[tuple[Node, Node]]:
+    """The operands that other values took over, if nothing else about the op changed."""
+    before, after = old.inputs(op), new.inputs(op)
+    same_data = old.nodes[op]["attrs"].keys() == new.nodes[op]["attrs"].keys() and all(
+        value is new.nodes[op]["attrs"][name] for name, value in old.nodes[op]["attrs"].items()
+    )
+    if not same_data or before.keys() != after.keys() or old.outputs(op) != new.outputs(op):
+        return []
+    moves = [(var, after[port]) for port, var in before.items() if var != after[port]]
+    return moves if all(old.pred[var] and var not in new.nodes for var, _ in moves) else []
 
 
 def _matters(block: Block, op: Node) -> bool:
@@ -131,6 +155,17 @@ def cut(
     if block.dialect.has_storage:
         add_hazard_edges(program)
     return program
+
+
+def name_outputs(program: Program, names: Sequence[str]) -> None:
+    """Have a cut program hand out its outputs under these names, by copies where they differ."""
+    edit, outputs = Recorder(program), list(program.graph["outputs"])
+    for index, (var, name) in enumerate(zip(outputs, names)):
+        if edit.nodes[var]["name"] != name:
+            outputs[index] = edit.add_var(name, **edit.type(var)._asdict())
+            add_copy(edit, var, outputs[index])
+    program.graph.update(outputs=tuple(outputs), next_id=edit.journal.next_id)
+    add_hazard_edges(program)
 
 
 def share_inputs(first: Program, second: Program) -> None:

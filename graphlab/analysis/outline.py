@@ -41,6 +41,8 @@ class Codes:
 
     def attribute(self, value: Any) -> Hashable:
         """A key for an attribute's value. Floats count to six digits, as files round them."""
+        if isinstance(value, np.generic):
+            value = value.item()
         if isinstance(value, list | tuple):
             return tuple(map(self.attribute, value))
         if isinstance(value, float):

@@ -172,6 +172,8 @@ class Pairing:
 
     def _pair_values(self) -> None:
         a, b = self.a, self.b
+        _follow_readers(a, self.pairs, self.back, self._links)
+        _follow_readers(b, self.back, self.pairs, [(y, x) for x, y in self._links])
         for x, y in self._links:
             if a.content.get(x) == b.content.get(y):
                 self._join(x, y)
@@ -218,6 +220,23 @@ _MOVES: list[tuple[Callable[[Pairing, Node, Node, Key], None], Key]] = [
     (Pairing._bridge, _label),
     (Pairing._bridge, _kind),
 ]
+
+
+def _follow_readers(
+    side: Outline,
+    pairs: dict[Node, Node],
+    back: dict[Node, Node],
+    links: Iterable[tuple[Node, Node]],
+) -> None:
+    """Where only one side has ops between two paired ops, the reader's operand is what stays."""
+    feeds_a_pair = {var for op in side.ops if op in pairs for var in side.reads[op].values()}
+    for var, twin in links:
+        first = back.get(twin)
+        if var not in pairs and first in side.maker and first not in feeds_a_pair:
+            home = side.home[first]
+            if var in side.maker and first not in home.protected and side.home[var] is home:
+                del pairs[first]
+                pairs[var], back[twin] = twin, var
 
 
 def _free_ops(side: Outline, taken: dict[Node, Node], start: Node, upwards: bool) -> Iterator[Node]:

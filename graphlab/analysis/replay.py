@@ -17,6 +17,7 @@ from graphlab.analysis.fragments import (
     cut,
     free_values,
     input_name,
+    name_outputs,
     ops_behind,
     region_of,
     share_inputs,
@@ -40,15 +41,14 @@ class Values:
         inputs = source.info.get("inputs", ())
         self.known: dict[Node, Any] = {var: sample[source.nodes[var]["name"]] for var in inputs}
 
-    def of(self, block: Block, values: Iterable[Node]) -> dict[Node, Any]:
+    def of(self, block: Block, values: Iterable[Node], keep_all: bool = True) -> dict[Node, Any]:
         """The elements of these values. Raises GraphlabError if they cannot be worked out."""
         wanted, known = list(values), self.known
         missing = [var for var in wanted if var not in known and block.weight(var) is None]
         if computed := [var for var in missing if block.pred[var]]:
             ops = ops_behind(block, computed, lambda var: not self.can_feed(var))
             fed = self.of(block, free_values(block, ops, ()))
-            # Whole blocks are run only for what is asked, so that little has to be kept.
-            outputs = computed if len(ops) > 64 else list({*computed, *used_results(block, ops)})
+            outputs = list(dict.fromkeys(computed + (used_results(block, ops) if keep_all else [])))
             sample = {input_name(block, var): value for var, value in fed.items()}
             found = Version(cut(block, ops, outputs, fed)).run(sample)
             known.update(zip(outputs, found))
@@ -105,13 +105,15 @@ class Replay:
         """Work out in one run the values of the source that steps will ask for."""
         for table in self.tables:
             try:
-                table.of(source, values)
+                table.of(source, values, keep_all=False)
             except GraphlabError:
                 return  # each step then asks for its own
 
-    def check(self, old: Block, new: Block, touched: Iterable[Node]) -> Finding:
+    def check(
+        self, old: Block, new: Block, touched: Iterable[Node], by_rule: bool = False
+    ) -> Finding:
         """Whether a change to one block leaves the values at its boundary as they were."""
-        region = region_of(old, new, touched)
+        region = region_of(old, new, touched, by_rule)
         change = _Change(old, new, region, self.tolerances)
         finding = Finding(True, "it touches nothing that is used")
         if region.boundary:
@@ -119,7 +121,7 @@ class Replay:
         # What only these ops read may have changed its meaning along with them.
         inner = {var for op in region.old_ops for var in old.outputs(op).values()}
         for table in self.tables:
-            for var in inner.difference(region.boundary):
+            for var in inner.difference(region.boundary).union(region.heirs):
                 table.known.pop(var, None)
             for var, value in change.made.get(table, {}).items():
                 table.known.setdefault(var, value)
@@ -133,6 +135,7 @@ class _Change:
         self, old: Block, new: Block, region: Region, tolerances: Mapping[str, float]
     ) -> None:
         self.old, self.new, self.region, self.tolerances = old, new, region, tolerances
+        self.ends = {old: region.boundary, new: [region.heirs.get(v, v) for v in region.boundary]}
         self.made: dict[Values, dict[Node, Any]] = {}
         self.ops: dict[Block, list[Node]] = {}
         self.free: dict[Block, list[Node]] = {}
@@ -150,7 +153,7 @@ class _Change:
         for block, touched in ((self.old, self.region.old_ops), (self.new, self.region.new_ops)):
             if block not in self.ops:
                 self.ops[block] = self._ops(block, touched, table)
-                self.free[block] = free_values(block, self.ops[block], boundary)
+                self.free[block] = free_values(block, self.ops[block], self.ends[block])
             fed = table.of(block, self.free[block])
             sample |= {input_name(block, var): value for var, value in fed.items()}
             self.examples |= fed
@@ -160,7 +163,8 @@ class _Change:
         except GraphlabError as error:
             self.versions[0].run(sample)
             return refusal(*self.versions, sample, error)
-        found = [made[var] if var in made else self.new.constant(var) for var in boundary]
+        at_hand = table.of(self.new, [var for var in self.ends[self.new] if var not in made]) | made
+        found = [at_hand[var] for var in self.ends[self.new]]
         if all(map(_identical, expected, found)):
             return Finding(True)
         return judge(*self.versions, sample, expected, found, self.tolerances)
@@ -175,20 +179,22 @@ class _Change:
             table.of(self.old if var in self.old.nodes else block, [var])
             return not table.can_feed(var)
 
-        return ops_behind(block, self.region.boundary, goes_on)
+        return ops_behind(block, self.ends[block], goes_on)
 
     @cached_property
     def probe(self) -> Version | None:
-        """The new version with all that later steps may ask for; None if it only has constants."""
+        """The new version with all that later steps may ask for; None if nothing is to run."""
         new, ops = self.new, self.ops[self.new]
-        computed = [var for var in self.region.boundary if new.weight(var) is None]
+        computed = [var for var in self.ends[new] if new.weight(var) is None]
+        computed = [var for var in computed if var not in self.free[new]]
         outputs = list(dict.fromkeys([*computed, *used_results(new, ops)]))
         return Version(cut(new, ops, outputs, self.examples)) if computed else None
 
     @cached_property
     def versions(self) -> tuple[Version, Version]:
         sides = self.ops.items()
-        old, new = (cut(block, ops, self.region.boundary, self.examples) for block, ops in sides)
+        old, new = (cut(block, ops, self.ends[block], self.examples) for block, ops in sides)
+        name_outputs(new, [self.old.nodes[var]["name"] for var in self.region.boundary])
         share_inputs(old, new)
         return Version(old), Version(new)
 

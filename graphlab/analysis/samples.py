@@ -23,6 +23,7 @@ from graphlab.ir.weights import dtype_name, numpy_dtype
 Sample = dict[str, Any]  # by input name
 
 MAX_ELEMENTS = 1 << 28  # of one input that has to be made up
+_EXPLORATIONS = 60
 _SEARCHED_VALUES = 2000  # how far from an integer input its uses are looked for
 _RECORD_PREFIXES = ("out:", "state:", "after:")
 
@@ -36,7 +37,7 @@ class Recipe:
     mean: float
     spread: float
     count: int  # for an integer that stands alone, such as a number of loop steps
-    flag: bool
+    flag: bool | None  # for a truth value that stands alone; None leaves it to chance
     overrides: bool = True  # whether inputs that have a default get other values
     positive: bool = False
     ceiling: int | None = None  # of integers
@@ -59,6 +60,15 @@ def fallbacks(recipe: Recipe) -> Iterator[Recipe]:
         yield replace(plain, sizes=sizes)
     yield replace(plain, batch=8, sizes=(8,))
     yield replace(plain, batch=1, sizes=(1,), count=1, ceiling=1)
+
+
+def explorations(seed: int) -> Iterator[Recipe]:
+    """More recipes, far apart, in search of inputs that take other branches."""
+    random = np.random.default_rng(seed)
+    for number in range(_EXPLORATIONS):
+        spread = 10 ** random.uniform(-2, 2)
+        changes = {"mean": spread * random.normal(), "flag": None, "count": number % 12}
+        yield replace(RECIPES[number % len(RECIPES)], spread=spread, **changes)
 
 
 def read_inputs(inputs: Any, block: Block) -> list[Sample]:
@@ -171,7 +181,7 @@ class Sampler:
         if dtype == "string":
             return random.choice(["a", "graph", "of", "words"], shape)
         if dtype == "bool" and is_single:
-            return np.full(shape, recipe.flag)
+            return np.full(shape, random.random() < 0.5 if recipe.flag is None else recipe.flag)
         if dtype == "bool" or "mask" in self.block.nodes[var]["name"].lower():
             mask = random.random(shape) < 0.7
             if mask.ndim and mask.size:

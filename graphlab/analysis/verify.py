@@ -4,17 +4,26 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from math import inf
 from typing import Any
 
 from graphlab.analysis.closeness import tolerances_from
+from graphlab.analysis.coverage import branches_taken, changed_branches, describe_branch
 from graphlab.analysis.fragments import used_results
 from graphlab.analysis.interface import interface_fault
 from graphlab.analysis.pairing import Pairing
 from graphlab.analysis.replay import Replay, calls_of
-from graphlab.analysis.samples import Sample, Sampler, read_inputs, valid_samples
+from graphlab.analysis.samples import (
+    RECIPES,
+    Sample,
+    Sampler,
+    explorations,
+    read_inputs,
+    valid_samples,
+)
 from graphlab.analysis.trial import Finding, Version, combined, judge, refusal
 from graphlab.analysis.verdict import Verdict, step_text
 from graphlab.dialects.reference import reference_of
@@ -88,7 +97,12 @@ class _Session:
             if not self.source.results:
                 raise GraphlabError("it has no outputs")
             self.recorded = valid_samples(sampler, given, self.source.run)
+            # A trace needs no search, since each of its steps is run in its own block.
+            unrun = self._seek_branches(sampler) if self.trace is None and not given else []
             whole = self._whole(self.new.graph)
+            if whole.ok and unrun:
+                cause = f"no input was found that runs {min(unrun)}, which differs: pass inputs="
+                whole = Finding(None, f"the outputs agree, but {cause}")
         except GraphlabError as error:
             fault = interface_fault(self.old, self.new)
             unknown = Finding(None, f"the original cannot be run: {error}")
@@ -114,6 +128,23 @@ class _Session:
             whole.ok,
         )
 
+    def _seek_branches(self, sampler: Sampler) -> list[str]:
+        """Add samples until each changed branch runs. Returns the branches that still do not."""
+        unrun = changed_branches(self.old.graph, self.new)
+        if not unrun or interface_fault(self.old, self.new):
+            return []
+        for sample, _ in self.recorded:
+            unrun -= branches_taken(self.new, sample)
+        for number, recipe in enumerate(explorations(sampler.seed), len(RECIPES) + 1):
+            if not unrun:
+                break
+            sample = sampler.make(recipe, number, {})
+            if reached := unrun & branches_taken(self.new, sample):
+                with suppress(GraphlabError):
+                    self.recorded.append((sample, self.source.run(sample)))
+                    unrun -= reached
+        return list(map(describe_branch, unrun))
+
     def _whole(self, program: Graph) -> Finding:
         """Whether a whole program does what the source does."""
         if fault := interface_fault(self.old, Block(program)):
@@ -131,7 +162,7 @@ class _Session:
         return combined(on_sample(*record) for record in self.recorded)
 
     @cached_property
-    def _twins(self) -> dict[Node, Node]:
+    def _twins(self) -> dict[Node, Any]:
         """For two unrelated programs, which op of the first each op of the second stands for."""
         ops = ((block, op) for block in self.new.walk() for op in block.ops())
         if self.trace is not None or all(
@@ -139,7 +170,7 @@ class _Session:
         ):
             return {}
         pairing = Pairing(self.old, self.new)
-        return {op: pairing.back.get(op, -1 - op) for op in pairing.b.ops}
+        return {op: pairing.back.get(op, (op,)) for op in pairing.b.ops}
 
     def _first_wrong_step(self, trace: Trace, whole: Finding) -> int | None:
         if self.recorded and trace:
@@ -176,7 +207,11 @@ class _Session:
             for before in source.pred[var]
         }
         inputs = set(source.info.get("inputs", ()))
-        return [var for var in used_results(source, sorted(ops)) if var not in inputs]
+        return [
+            var
+            for var in used_results(source, [op for op in source.nodes if op in ops])
+            if var not in inputs
+        ]
 
     def _check(self, step: Step, replay: Replay) -> Finding:
         old, new = step.views()
@@ -191,7 +226,7 @@ class _Session:
         if graphs - {id(step.record.graph)} or _redefines(old, new, entries):
             replay.check(old, new, touched)
             return self._inside_whole(step, Finding(None, "it changes several blocks at once"))
-        finding = replay.check(old, new, touched)
+        finding = replay.check(old, new, touched, by_rule=step.definition is not None)
         if finding.ok is False and not finding.text.startswith("the original runs"):
             return finding
         if finding.ok is False:

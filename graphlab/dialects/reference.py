@@ -22,6 +22,10 @@ class Reference:
         """Whether the runtime can hand out this value."""
         return True
 
+    def condition(self, block: Block, op: Node, name: str) -> tuple[Node, bool] | None:
+        """If this block of the op is a branch: the value that decides, and when the branch runs."""
+        return None
+
     def block_inputs(
         self, block: Block, op: Node, child: Block, value: Callable[[Node], Any]
     ) -> list[Any]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 
@@ -41,6 +42,11 @@ class OnnxReference(Reference):
     def can_fetch(self, block: Block, var: Node) -> bool:
         return not _NOT_IN_NUMPY.fullmatch(block.type(var).dtype or "")
 
+    def condition(self, block: Block, op: Node, name: str) -> tuple[Node, bool] | None:
+        return (
+            (block.inputs(op)[0], name == "then_branch") if block.nodes[op]["op"] == "If" else None
+        )
+
     def block_inputs(
         self, block: Block, op: Node, child: Block, value: Callable[[Node], Any]
     ) -> list[Any]:
@@ -64,11 +70,10 @@ class OnnxReference(Reference):
         has_seeded_dropout = opset(Block(program)) >= 12
         for graph in all_graphs(program):
             for node, data in tables(graph)[0].items():
-                op_type, seed = data.get("op"), abs(twins.get(node, node)) % (1 << 24)
-                if op_type in _SEEDED:
-                    data["attrs"].setdefault("seed", float(seed))
-                elif op_type == "Dropout" and has_seeded_dropout:
-                    data["attrs"].setdefault("seed", seed)
+                op_type = data.get("op")
+                if op_type in _SEEDED or (op_type == "Dropout" and has_seeded_dropout):
+                    seed = crc32(repr(twins.get(node, node)).encode()) % (1 << 24)
+                    data["attrs"].setdefault("seed", seed if op_type == "Dropout" else float(seed))
         return program
 
     def lacks_kernel(self, message: str) -> bool:

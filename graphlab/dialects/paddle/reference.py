@@ -81,6 +81,11 @@ class PaddleReference(Reference):
             return port[0] not in _HOLLOW_SLOTS
         return port >= len(slots) or not (slots[port].is_list or slots[port].name in _HOLLOW_SLOTS)
 
+    def condition(self, block: Block, op: Node, name: str) -> tuple[Node, bool] | None:
+        port = {"pd_op.if": 0, "conditional_block": ("Cond", 0)}.get(block.nodes[op]["op"])
+        var = block.inputs(op).get(port)
+        return None if var is None else (var, name != "else")
+
     def block_inputs(
         self, block: Block, op: Node, child: Block, value: Callable[[Node], Any]
     ) -> list[Any]:
