@@ -9,7 +9,10 @@ from __future__ import annotations
 import json
 import os
 import shutil
+import stat
+import sys
 import threading
+import time
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -21,6 +24,7 @@ from graphlab.errors import GraphlabError
 
 PathLike = str | os.PathLike[str]
 
+_ABANDONED = 24 * 3600  # seconds after which the draft of a killed save is deleted
 _CHUNK = 16 << 20
 _SMALL_FILE = 256 << 10
 _LFS_POINTER = b"version https://git-lfs."
@@ -48,7 +52,8 @@ def replacing(*paths: PathLike) -> Iterator[list[BinaryIO]]:
             if target.exists() and not target.is_file():
                 raise GraphlabError(f"cannot write {target}: it is a folder or a device")
             target.parent.mkdir(parents=True, exist_ok=True)
-        recover(folder)
+        if len(targets) > 1:
+            recover(folder)
         try:
             with ExitStack() as stack:
                 files: list[BinaryIO] = [stack.enter_context(open(d, "xb")) for d in drafts]
@@ -84,9 +89,17 @@ def recover(path: PathLike) -> None:
     """Finish any save that was cut short in this folder, or in the folder of this file."""
     with reporting("finish the interrupted save of", path):
         folder = Path(path) if Path(path).is_dir() else Path(path).parent
-        for marker in sorted(folder.glob(".graphlab-*.saving")):
+        leftovers = sorted(folder.glob(".graphlab-*"))
+        for marker in (file for file in leftovers if file.suffix == ".saving"):
             with suppress(FileNotFoundError):  # its own process has just finished it
-                _finish(marker, _listed(marker))
+                # In a folder such as /tmp, one user must not make another replace files.
+                if not folder.stat().st_mode & stat.S_ISVTX or marker.lstat().st_uid == os.getuid():
+                    _finish(marker, _listed(marker))
+        for draft in (file for file in leftovers if file.suffix == ".part"):
+            with suppress(OSError):
+                is_awaited = any(folder.glob(f".{draft.name.split('.')[1]}.saving"))
+                if time.time() - draft.stat().st_mtime > _ABANDONED and not is_awaited:
+                    draft.unlink()
 
 
 def _listed(marker: Path) -> list[Path]:
@@ -121,6 +134,18 @@ def refuse_placeholder(path: PathLike, start: bytes) -> None:
         raise GraphlabError(f"{path} is a Git LFS pointer, not the file itself: run `git lfs pull`")
 
 
+def _leave_room_after(descriptor: int) -> None:
+    """Raise the limit on open files, often 1,024, before a model's weight files reach it."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 < soft < 2 * descriptor:
+            with suppress(ValueError, OSError):
+                wanted = min(4 * soft, hard) if hard > 0 else 4 * soft
+                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
 class Source:
     """A file's bytes as they were when it was opened, even after a save replaces the file."""
 
@@ -139,6 +164,8 @@ class Source:
             if self.size <= _SMALL_FILE:
                 self._whole = self._file.read()
                 close()
+            else:
+                _leave_room_after(self._file.fileno())
 
     def _present_state(self) -> tuple[int, int]:
         status = os.fstat(self._file.fileno())

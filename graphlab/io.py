@@ -62,6 +62,7 @@ def save(graph: Graph, path: PathLike) -> None:
         )
     with collector_paused():
         check_if_edited(graph)
+        recover(file)  # or finishing an older save would later undo this one
         if suffix == TEXT_SUFFIX:
             from graphlab.text.stored import save_text
 

@@ -134,7 +134,7 @@ class CallReader:
         if not tokens.at_label() or token in _NOT_NAMES or tokens.peek(1) == "[":
             return self.values.value()
         if tokens.peek(1) == "(":
-            if token == "complex" and keyword:
+            if token == "complex" and (tokens.peek(2) in _NOT_NAMES or not tokens.at_label(2)):
                 return self.values.value()
             at = tokens.at
             call, slots, stated = self.call(scope)

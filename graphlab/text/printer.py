@@ -8,14 +8,14 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import count
+from itertools import count, islice
 from typing import Any
 
 from graphlab.errors import GraphlabError
-from graphlab.ir.adjacency import Data, Neighbours, Node, Port, collector_paused, stamp_of
+from graphlab.ir.adjacency import Data, Neighbours, Node, Port, collector_paused
 from graphlab.ir.block import Block
-from graphlab.ir.check import check
-from graphlab.ir.graph import AFTER, OUTER, Graph, all_graphs, is_outer
+from graphlab.ir.check import check_if_edited
+from graphlab.ir.graph import AFTER, OUTER, Graph, is_outer
 from graphlab.ir.weights import MissingWeight, dtype_name
 from graphlab.text.spelling import (
     INLINE_ELEMENTS,
@@ -58,8 +58,7 @@ def to_text(graph: Graph, *, brief: bool = False, types: bool = True) -> str:
 def lines_of(graph: Graph, brief: bool = False, types: bool = True) -> Iterator[str]:
     """The lines of `to_text`, made one at a time."""
     root = Block(graph)
-    if not all(map(stamp_of, all_graphs(graph))):
-        check(graph)
+    check_if_edited(graph)
     below = _Below(brief)
     yield f"graphlab {VERSION} {name_text(root.dialect.name)}"
     yield from _BlockPrinter(root, below, types).lines("")
@@ -158,10 +157,7 @@ class _BlockPrinter:
             if key not in GRAPH_KEYS and not self.below.brief:
                 yield f"{indent}set {key_text(key)} = {self.below.value(value)}"
         inputs = info.get("inputs", ())
-        plain = (
-            not pred[var] and not self.nodes[var].keys() & {"value", "outer"} for var in inputs
-        )
-        declared = dict.fromkeys(inputs) if all(plain) and len({*inputs}) == len(inputs) else {}
+        declared = dict.fromkeys(inputs) if self._can_declare(inputs) else {}
         for var in declared:
             yield indent + self._source(var, True, {})
         for var, data in self.nodes.items():
@@ -181,6 +177,16 @@ class _BlockPrinter:
         if info.get("state"):
             yield f"{indent}state {', '.join(map(self.label, info['state']))}"
         yield f"{indent}output {', '.join(map(self.label, info.get('outputs', ())))}".rstrip()
+
+    def _can_declare(self, inputs: tuple[Node, ...]) -> bool:
+        """Whether the inputs can open the block. If not, a line at its end lists them."""
+        nodes = self.nodes
+        if any(self.block.pred[var] or nodes[var].keys() & {"value", "outer"} for var in inputs):
+            return False
+        # Weights keep their order, which is that of the file.
+        own = [var for var in inputs if "initial" in nodes[var]]
+        weights = (var for var, data in nodes.items() if "initial" in data or "value" in data)
+        return len({*inputs}) == len(inputs) and own == list(islice(weights, len(own)))
 
     def _typed(self, var: Node) -> str:
         data = self.nodes[var]

@@ -27,6 +27,7 @@ class Reads:
         self.values = {index: var for index, var in enumerate(listed) if var is not None}
         self.ports = {var: index for index, var in reversed(self.values.items())}
         self.length = len(listed)
+        self.overwritten: dict[Label, None] = {}  # the outside names that the blocks assign to
 
     def port_of(self, var: Node) -> int:
         if var not in self.ports:
@@ -107,6 +108,8 @@ class Scope:
             earlier.update(storage=label[0], version=earlier.get("version", 0))
             more = {"storage": label[0], "version": earlier["version"] + 1}
             del self.labels[label]
+            if "outer" in earlier:
+                self.reads.overwritten[label] = None
         self.named_results.append(self.define(label, stated, **more))
         return self.named_results[-1]
 
@@ -116,6 +119,10 @@ class Scope:
         if self.typed:
             call = block.dialect.lower(block, call)
         signature = block.signature(call.type)
+        if call.args and signature.by_slot and not block.dialect.signature(block, call.type):
+            advice = did_you_mean(call.type[:200], block.dialect.op_types(block))
+            advice = advice or ", so its inputs need slot names"
+            raise GraphlabError(f"{call.type!r} is not in the op table{advice}")
         if not self.typed and signature.closed and call.keywords and signature.by_slot:
             signature = replace(signature, closed=False)
         arguments, attrs = signature.place(call)

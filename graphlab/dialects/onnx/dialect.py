@@ -152,7 +152,9 @@ def _body_holds(block: Block, op_type: str, question: str) -> bool:
     memo, key = block.root.memo, (question, op_type)
     if key not in memo:
         memo[key] = False  # the answer for a function that calls itself
-        body = block.functions()[op_type]
+        if op_type not in memo.get("function bodies", ()):
+            memo["function bodies"] = block.functions()
+        body = memo["function bodies"][op_type]
         memo[key] = all(getattr(body, question)(op) for op in body.ops())
     return bool(memo[key])
 

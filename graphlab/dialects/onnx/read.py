@@ -8,7 +8,15 @@ from typing import Any
 
 import networkx as nx
 from google.protobuf.message import DecodeError
-from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto
+from onnx import (
+    AttributeProto,
+    FunctionProto,
+    GraphProto,
+    ModelProto,
+    NodeProto,
+    TensorProto,
+    ValueInfoProto,
+)
 
 from graphlab.dialects.onnx.attributes import kind_of, read_attribute
 from graphlab.dialects.onnx.dtypes import DTYPE_NAMES, type_of, type_proto

@@ -14,9 +14,9 @@ from typing import Any
 from graphlab.dialects.paddle.base import PaddleDialect
 from graphlab.dialects.paddle.traits import is_end
 from graphlab.errors import GraphlabError
-from graphlab.ir.adjacency import Node, stamp
+from graphlab.ir.adjacency import Data, Node, stamp
 from graphlab.ir.block import Block
-from graphlab.ir.graph import Program
+from graphlab.ir.graph import Program, is_outer
 from graphlab.ir.weights import Weight, dtype_name
 
 
@@ -90,7 +90,7 @@ def _has_effects(block: Block) -> bool:
     )
 
 
-def _as_typed(read: Block, typed: Block, names: dict[str, str]) -> None:
+def _as_typed(read: Block, typed: Block, originals: dict[str, Data]) -> None:
     """Give back what a file does not hold: names, named sizes, and defaults left unsaid."""
     remaining = iter(read.ops())
     pairs = list(zip(read.info["inputs"], typed.info["inputs"]))
@@ -105,26 +105,23 @@ def _as_typed(read: Block, typed: Block, names: dict[str, str]) -> None:
             break
         read.nodes[twin].update({key: data[key] for key in ("attrs", "name") if key in data})
         read.nodes[twin].pop("meta", None)
-        results = read.outputs(twin)
+        results = {port: var for port, var in read.outputs(twin).items() if not is_outer(port)}
         pairs += [(results[port], v) for port, v in typed.outputs(op).items() if port in results]
         children += zip(read.children(twin).values(), typed.children(op).values())
     for var, original in pairs:
         data, stated = read.nodes[var], typed.nodes[original]
+        data.update(dtype=stated["dtype"], shape=stated["shape"])
         if not read.dialect.by_slot:
-            names[data["name"]] = stated["name"]
-        if stated["shape"] is not None:
-            data["shape"] = stated["shape"]
-        data["dtype"] = stated["dtype"] or data["dtype"]
+            originals[data["name"]] = stated
     for data in (data for data in read.nodes.values() if data["kind"] == "var"):
-        data.update(
-            {key: names[data[key]] for key in ("name", "storage") if data.get(key) in names}
-        )
+        if data["name"] in originals:
+            data.update({key: originals[data["name"]][key] for key in ("name", "dtype", "shape")})
         data.update({key: data[key].array for key in ("value", "initial") if key in data})
-    for *_, edge in read.graph.edges(data=True):
-        if edge.get("storage") in names:
-            edge["storage"] = names[edge["storage"]]
+    for data in (*read.nodes.values(), *(edge for *_, edge in read.graph.edges(data=True))):
+        if data.get("storage") in originals:
+            data["storage"] = originals[data["storage"]]["name"]
     for child, original_child in children:
-        _as_typed(child, original_child, names)
+        _as_typed(child, original_child, originals)
     added = [op for op in read.ops() if is_end(read.nodes[op]["op"])]
     read.graph.remove_nodes_from(op for op in added if read.nodes[op]["op"] not in said)
     stamp(read.graph)
