@@ -86,6 +86,10 @@ class Splice:
         self.sweep(producers[:], matched)
         for old, producer in self.superseded.items():
             if producer in pred.get(old, ()):
+                if not self.rewired and not any(map(self._is_used, self.superseded)):
+                    # Or the result that it is left with would be replaced again, for ever.
+                    message = f"{self.block.describe(producer)} is needed for its other results"
+                    raise Decline(message, "read_outside", producer)
                 self._give_spare_result(producer, old)
         if self.delicate or self.ordering:
             if self.ordering is None:
@@ -321,6 +325,9 @@ class Splice:
         self.claims[copy] = [(0, output)]
         self.superseded[output] = producer
         self._build(copy)
+
+    def _is_used(self, var: Node) -> bool:
+        return bool(self.succ.get(var)) or var in self.protected
 
     def _give_spare_result(self, producer: Node, old: Node) -> None:
         """An op that stays for its other results still has to write this one somewhere."""
