@@ -270,6 +270,7 @@ def passes() -> None:
     """List the passes with their options, and the built-in rules."""
     from graphlab.ir.dialect import dialect_named
     from graphlab.plugins import load_plugin, plugin_names
+    from graphlab.rewrite.registry import built_in_rules
 
     rows: list[tuple[str, ...]] = []
     for name in plugin_names("passes"):
@@ -283,11 +284,13 @@ def passes() -> None:
         ]:
             rows.append(("", f"Options: {', '.join(spelled)}"))
     say(f"Passes\n{table(rows)}")
+    formats: dict[str, list[str]] = {}  # Paddle's two formats have the same rules
     for name in plugin_names("dialects"):
-        if rules := getattr(dialect_named(name).part("rules"), "RULES", ()):
-            say(
-                f"\nRules for {name}\n{table([(r.name, first_sentence(r.description)) for r in rules])}"
-            )
+        rules = built_in_rules(dialect_named(name)).values()
+        listed = table([(rule.name, first_sentence(rule.description)) for rule in rules])
+        formats.setdefault(listed, []).append(name)
+    for listed, names in formats.items():
+        say(f"\nRules for {' and '.join(names)}\n{listed or '  none'}")
 
 
 def main() -> None:

@@ -12,6 +12,7 @@ from typing import Any
 
 from graphlab.errors import GraphlabError, did_you_mean
 from graphlab.ir.block import Block
+from graphlab.ir.dialect import Dialect
 from graphlab.ir.editor import Editor
 from graphlab.plugins import BUILT_IN, load_plugin, plugin_names
 from graphlab.rewrite.driver import run_rules
@@ -147,9 +148,10 @@ def rule_pass(
     return Pass(name, function, description, capability=capability, rules=listed)
 
 
-def built_in_rules(block: Block) -> list[Rule]:
-    """Every rule that a block's dialect brings."""
-    return list(getattr(block.dialect.part("rules"), "RULES", ()))
+def built_in_rules(dialect: Dialect) -> dict[str, Rule | Pass]:
+    """A dialect's rules by name, with the small passes that `simplify` and `fuse` run as well."""
+    lists = (getattr(dialect.part("rules"), name, ()) for name in ("RULES", "SIMPLIFY", "FUSE"))
+    return {item.name: item for items in lists for item in items if not getattr(item, "rules", ())}
 
 
 def look_up(name: str, block: Block) -> Any:
@@ -159,7 +161,7 @@ def look_up(name: str, block: Block) -> Any:
     rules = [*built_in_rules(block), *getattr(block.dialect.part("rules"), "PASSES", ())]
     if found := [rule for rule in rules if rule.name == name]:
         return found[0] if len(found) == 1 else rule_pass(name, found)
-    hint = did_you_mean(name, [*plugin_names("passes"), *(rule.name for rule in rules)])
+    hint = did_you_mean(name, [*plugin_names("passes"), *rules])
     raise GraphlabError(f"there is no pass or {block.dialect.name} rule named {name!r}{hint}")
 
 
