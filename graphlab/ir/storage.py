@@ -10,7 +10,7 @@ from bisect import bisect_left, insort
 from collections.abc import Hashable, Iterator
 
 from graphlab.ir.adjacency import Adjacency, Node, Nodes, tables
-from graphlab.ir.graph import AFTER, Graph
+from graphlab.ir.graph import AFTER, Graph, is_outer
 
 Hazard = tuple[Node, Node, Hashable]  # the first op, the second op, the storage they share
 
@@ -79,7 +79,9 @@ class Versions:
 
     def _needs_edge(self, first: Node, second: Node) -> bool:
         reads = self.pred[second]
-        feeds = (var in reads for var, keys in self.succ[first].items() if AFTER not in keys)
+        shared = (v for v, keys in self.succ[first].items() if v in reads and AFTER not in keys)
+        # What only a block reads is no lasting tie: the edge goes when the block stops using it.
+        feeds = ("storage" in self.nodes[v] or not all(map(is_outer, reads[v])) for v in shared)
         return first != second and not any(feeds)
 
     def hazards(self) -> Iterator[Hazard]:
