@@ -11,7 +11,7 @@ from graphlab.draw import labels
 from graphlab.draw.excerpt import COUNT_UP_TO, Excerpt, in_order, is_op, ring
 from graphlab.draw.scene import Figure, Panel, Role
 from graphlab.draw.text import counted, shorten, tally
-from graphlab.ir.adjacency import Node
+from graphlab.ir.adjacency import Data, Node
 from graphlab.ir.block import Block
 from graphlab.rewrite.trace import Step
 
@@ -72,13 +72,10 @@ def change_panels(
     sides = (before, after), (after, before)
     chosen = [_choose(side, other, limit) for side, other in sides]
     panels = []
-    for (side, _), title, mine, theirs in zip(sides, ("before", "after"), chosen, chosen[::-1]):
-        other = after if side is before else before
-        focus, context = mine
-        context = [*context, *(other.twin(node) for nodes in theirs for node in nodes)]
-        shared = [n for n in context if n is not None and side.roles.get(n) != side.own]
-        excerpt = Excerpt(side.block, side.roles, focus, shared, side.lines)
-        panel = excerpt.panel(title, count_up_to)
+    for (side, other), (focus, context), theirs in zip(sides, chosen, chosen[::-1]):
+        context = [*context, *_counterparts(other, *theirs, side)]
+        excerpt = Excerpt(side.block, side.roles, focus, context, side.lines)
+        panel = excerpt.panel("before" if side is before else "after", count_up_to)
         panel.notes += _left_out(side, {node for box in panel.boxes for node in box.nodes})
         panels.append(panel)
     return panels
@@ -86,48 +83,93 @@ def change_panels(
 
 def _compare(side: Side, other: Side) -> None:
     """Work out what each changed node says about its change."""
-    for node, role in side.roles.items():
+    for node, role in list(side.roles.items()):
         twin = side.twin(node)
         if role != "changed" or twin not in other.block.nodes:
             continue
         data, theirs = side.block.nodes[node], other.block.nodes[twin]
         if data["kind"] == "var":
-            if labels.stored(side.block, node) is not labels.stored(other.block, twin):
-                is_kept = labels.same_value(
-                    *(d.get("value", d.get("initial")) for d in (data, theirs))
-                )
-                side.lines[node] = () if is_kept else ("old" if side.own == "removed" else "new",)
-                side.lines[node] = tuple(f"{age} values" for age in side.lines[node])
-            continue
-        if names := labels.differing(data["attrs"], theirs["attrs"]):
-            attrs = data["attrs"]
-            phrases = (
-                f"{name} {labels.value_text(attrs[name])}" if name in attrs else f"no {name}"
-                for name in names
-            )
+            mine, others = _own_tensor(data), _own_tensor(theirs)
+            if (mine is None) != (others is None) and bool(side.block.pred[node]) != bool(
+                other.block.pred[twin]
+            ):
+                # A result that becomes a constant keeps its id, but to the eye it is a new weight.
+                side.roles[node] = "context" if mine is None else side.own
+            elif not labels.same_value(mine, others):
+                side.lines[node] = (f"{'old' if side.own == 'removed' else 'new'} values",)
+        elif phrases := _attribute_changes(side.block, data, theirs):
             side.lines[node] = labels.packed(phrases, 4)
         elif data["op"] == theirs["op"]:
             side.rewired.add(node)
 
 
+def _own_tensor(data: Data) -> Any:
+    return data.get("initial") if data.get("value") is None else data["value"]
+
+
+def _attribute_changes(block: Block, data: Data, theirs: Data) -> list[str]:
+    """This side's value of each attribute that differs, where a missing one has its default."""
+    if data["attrs"] is theirs["attrs"]:
+        return []
+    defaults = block.signature(data["op"]).attrs
+    mine, others = {**defaults, **data["attrs"]}, {**defaults, **theirs["attrs"]}
+    return [
+        f"no {name}" if mine.get(name) is None else f"{name} {labels.value_text(mine[name])}"
+        for name in labels.differing(mine, others)
+    ]
+
+
 def _choose(side: Side, other: Side, limit: int) -> tuple[list[Node], list[Node]]:
     """The nodes to draw in full, and those around them."""
     block = side.block
-    ops = [node for node in side.roles if is_op(block, node) and node not in side.rewired]
-    values = [node for node in side.roles if not is_op(block, node) and _stands_alone(side, node)]
+    marked = [node for node, role in side.roles.items() if role != "context"]
+    ops = [node for node in marked if is_op(block, node) and node not in side.rewired]
+    # A constant op is a note beside its reader. The last ops are those nearest to what stays.
+    ops = [op for op in ops if not _is_note(side, op)][-limit:]
+    values = [node for node in marked if not is_op(block, node) and _stands_alone(side, node)]
     focus = (ops + values)[:limit]
-    context = [op for op in ring(block, focus) if op not in side.rewired]
-    near = set(ring(block, focus))
+    near = dict.fromkeys(ring(block, focus))
+    context = [op for op in near if op not in side.rewired and side.roles.get(op) != side.own]
     rewired = sorted(in_order(block, side.rewired), key=lambda op: op not in near)
-    for op in rewired[: _MOST_REWIRED if focus else max(_MOST_REWIRED, limit // 3)]:
-        context.append(op)
+    for op in rewired[:_MOST_REWIRED]:
         theirs = other.block.inputs(side.twin(op))
         swapped = [v for port, v in block.inputs(op).items() if side.twin(v) != theirs.get(port)]
-        for var in swapped[:_MOST_REWIRED]:
-            producer = block.producer(var)
-            if producer is not None or var not in side.roles:
-                context.append(var if producer is None else producer)
+        context += (op, *_origins(side, swapped[:_MOST_REWIRED]))
     return focus, context
+
+
+def _is_note(side: Side, op: Node) -> bool:
+    block = side.block
+    if side.roles[op] != side.own or not labels.is_literal(block, op):
+        return False
+    (var,) = block.succ[op]
+    return any(reader in side.roles for reader in block.succ[var])
+
+
+def _origins(side: Side, values: Iterable[Node]) -> list[Node]:
+    """What shows where these values come from: their producers, or they themselves."""
+    found = []
+    for var in values:
+        producer = side.block.producer(var)
+        origin = var if producer is None or labels.is_literal(side.block, producer) else producer
+        if side.own not in (side.roles.get(origin), side.roles.get(producer)):
+            found.append(origin)
+    return found
+
+
+def _counterparts(side: Side, focus: list[Node], context: list[Node], other: Side) -> list[Node]:
+    """What the other side must show, so that one finds one's way from this side to that."""
+    block = side.block
+
+    def twins(nodes: Iterable[Node]) -> list[Node]:
+        return [twin for node in nodes if (twin := side.twin(node)) in other.block.nodes]
+
+    ops = [node for node in (*focus, *context) if is_op(block, node)]
+    values = [n for n in focus if not is_op(block, n) and side.roles[n] == "changed"]
+    results = [var for op in ops if side.roles.get(op) == side.own for var in block.succ[op]]
+    kept = [var for var in twins(results[:MOST_MARKS]) if not is_op(other.block, var)]
+    read = [var for var in kept if other.block.succ[var] or var in other.block.protected]
+    return [*twins(ops), *twins(values), *_origins(other, read)]
 
 
 def _stands_alone(side: Side, var: Node) -> bool:
@@ -135,6 +177,8 @@ def _stands_alone(side: Side, var: Node) -> bool:
     block = side.block
     if side.roles[var] == "changed":
         return not any(side.roles.get(op) == side.own for op in block.pred[var])
+    if var in block.protected and not block.pred[var]:
+        return True
     return not any(op in side.roles for op in (*block.pred[var], *block.succ[var]))
 
 
@@ -153,14 +197,14 @@ def _left_out(side: Side, shown: set[Node]) -> list[str]:
 
 def _weights(side: Side, role: Role) -> list[Node]:
     nodes = side.block.nodes
-    values = side.marked(role, "var")
-    return [v for v in values if any(nodes[v].get(k) is not None for k in ("value", "initial"))]
+    return [var for var in side.marked(role, "var") if _own_tensor(nodes[var]) is not None]
 
 
 def summary(before: Side, after: Side) -> list[str]:
     """What a change comes to, as in "2 ops become 1" and "3 weights fewer"."""
     removed, added = len(before.marked("removed", "op")), len(after.marked("added", "op"))
     phrases = []
+    lost, gained = len(_weights(before, "removed")), len(_weights(after, "added"))
     if removed and added:
         phrases.append(f"{counted(removed, 'op')} become{'s' * (removed == 1)} {added:,}")
     elif removed or added:
@@ -169,7 +213,6 @@ def summary(before: Side, after: Side) -> list[str]:
         phrases.append(f"{counted(changed, 'op')} changed")
     if after.rewired:
         phrases.append(f"{counted(len(after.rewired), 'op')} rewired")
-    lost, gained = len(_weights(before, "removed")), len(_weights(after, "added"))
     if lost != gained:
         amount = counted(abs(lost - gained), "weight")
         phrases.append(f"{amount} {'fewer' if lost > gained else 'more'}")

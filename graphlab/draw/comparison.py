@@ -10,7 +10,8 @@ import networkx as nx
 
 from graphlab.analysis.diff import Diff
 from graphlab.draw.changes import MOST_MARKS, Side, change_panels, place, step_figure, summary
-from graphlab.draw.excerpt import in_order
+from graphlab.draw.excerpt import in_order, is_op
+from graphlab.draw.labels import is_literal
 from graphlab.draw.scene import Figure, Panel, key_of
 from graphlab.draw.text import counted, shorten, tally
 from graphlab.errors import GraphlabError, did_you_mean
@@ -63,7 +64,7 @@ def _trace_subtitle(trace: Trace, steps: list[Step]) -> str:
 
 
 def diff_figure(diff: Diff, *, limit: int = MOST_PARTS) -> Figure:
-    """Each place where two programs differ. Places that differ alike are shown once, and counted."""
+    """Each place where two programs differ. Places that differ alike are shown once."""
     back = {new: old for old, new in diff.pairs.items()}
     alike: dict[object, list[tuple[Side, Side]]] = defaultdict(list)
     for sides in _places(diff, back):
@@ -75,8 +76,9 @@ def diff_figure(diff: Diff, *, limit: int = MOST_PARTS) -> Figure:
         alike[repr((ops, [line.split(":")[0] for lines in details for line in lines]))].append(
             sides
         )
+    groups = sorted(alike.values(), key=_interest, reverse=True)
     figure = Figure("Differences" if diff else "No differences", diff.summary() if diff else "")
-    for (before, after), *others in list(alike.values())[:limit]:
+    for (before, after), *others in groups[:limit]:
         panels = change_panels(before, after, limit=MOST_MARKS)
         panels[1] = _with_keys_of(panels[1], back)
         phrases = [*summary(before, after), place(after.block)]
@@ -88,9 +90,19 @@ def diff_figure(diff: Diff, *, limit: int = MOST_PARTS) -> Figure:
             if not _is_rewiring(diff, node)
         ]
         figure.parts.append(Figure(title, subtitle, panels, notes=notes[:4]))
-    if hidden := sum(map(len, list(alike.values())[limit:])):
+    if hidden := sum(map(len, groups[limit:])):
         figure.notes.append(f"not shown: {counted(hidden, 'more place')}; print the diff for all")
     return figure
+
+
+def _interest(places: list[tuple[Side, Side]]) -> int:
+    """How many ops these places change, leaving aside those that only state a constant."""
+    return sum(
+        is_op(side.block, node) and not is_literal(side.block, node)
+        for sides in places
+        for side in sides
+        for node in side.roles
+    )
 
 
 def _is_rewiring(diff: Diff, node: Node) -> bool:

@@ -97,6 +97,7 @@ class Excerpt:
             self._add_inputs(op)
             self._add_outputs(op)
         self._add_weights()
+        self._drop_strays()
         self._add_gaps(count_up_to)
         return Panel(title, list(self.boxes.values()), self.arrows)
 
@@ -121,14 +122,13 @@ class Excerpt:
         if key in self.boxes:
             return
         role, data = self.roles.get(var, "context"), block.nodes[var]
-        kind: BoxKind = (
-            "output" if var in block.protected else "var" if block.pred[var] else "input"
-        )
+        kind: BoxKind = "var" if block.pred[var] else "far" if "outer" in data else "input"
         title, lines = shorten(data["name"]), (labels.type_text(block, var),)
-        if kind == "input" and labels.stored(block, var) is not None:
-            kind, title, lines = "weight", labels.weight_lines(block, [var], [""])[0], ("",)
-        elif "outer" in data:
-            kind = "far"
+        if var in block.protected:
+            kind = "output"
+        elif block.producer(var) not in self.ops and labels.stored(block, var) is not None:
+            slots = [labels.slot_of(block, var, op) for op in self.ops if op in block.succ[var]]
+            kind, title, lines = "weight", labels.weight_lines(block, [var], [*slots, ""])[0], ("",)
         shown = tuple(filter(None, (*lines, *self.lines.get(var, ()))))
         tooltip = labels.tooltip(block, var)
         self.boxes[key] = Box(key, kind, title, shown, role, (var,), tooltip=tooltip)
@@ -148,7 +148,7 @@ class Excerpt:
                 is_near = op in self.focus or producer in self.focus or op in self.roles
                 label = labels.type_text(block, source) if is_near else ""
                 self._join(producer, op, source, label, len(keys))
-            elif op not in self.focus and source not in self.roles:
+            elif op not in self.focus and self.roles.get(source, "context") == "context":
                 continue
             elif labels.stored(block, source) is not None:
                 self._weights[source][op] = labels.slot_name(block, op, next(iter(keys)))
@@ -189,26 +189,40 @@ class Excerpt:
 
     def _add_weights(self) -> None:
         """One note for all weights that have the same readers and the same role."""
+        block = self.block
         notes: dict[tuple[Role, tuple[Node, ...]], list[Node]] = defaultdict(list)
         for var, readers in self._weights.items():
-            notes[self.roles.get(var, "context"), tuple(readers)].append(var)
+            role = self.roles.get(block.producer(var)) or self.roles.get(var, "context")
+            notes[role, tuple(readers)].append(var)
         for (role, ops), weights in notes.items():
             slots = [self._weights[var][ops[0]] for var in weights]
-            title, *lines = labels.weight_lines(self.block, weights, slots)
-            names = "\n".join(labels.tooltip(self.block, var) for var in weights[:20])
+            stating = [op for var in weights for op in block.pred[var] if op in self.roles]
+            title, *lines = labels.weight_lines(block, weights, slots, stating)
+            names = "\n".join(labels.tooltip(block, var) for var in weights[:20])
             key = key_of(weights[0])
-            box = Box(key, "weight", title, tuple(lines), role, tuple(weights), tooltip=names)
+            box = Box(key, "weight", title, tuple(lines), role, (*weights, *stating), tooltip=names)
             self.boxes[key] = box
-            self.arrows += (Arrow(key, key_of(op), "", "operand", nodes=box.nodes) for op in ops)
+            self.arrows += (Arrow(key, key_of(op), "", "operand", nodes=(*weights,)) for op in ops)
+
+    def _drop_strays(self) -> None:
+        """Context that touches nothing here only distracts, unless there is nothing else."""
+        joined = {end for arrow in self.arrows for end in (arrow.source, arrow.target)}
+        if joined:
+            for op in [op for op in self.ops if key_of(op) not in joined and op not in self.roles]:
+                del self.ops[op], self.boxes[key_of(op)]
 
     def _add_gaps(self, most: int) -> None:
         """Count what lies beyond the ops at the top and at the bottom."""
-        main = [arrow for arrow in self.arrows if arrow.kind != "operand"]
-        for word, rows, inner in (
-            ("above", self.block.pred, {arrow.target for arrow in main}),
-            ("below", self.block.succ, {arrow.source for arrow in main}),
+        main = [(a.source, a.target) for a in self.arrows if a.kind != "operand"]
+        marked = {key for key, box in self.boxes.items() if box.role != "context"}
+        for word, rows, edges in (
+            ("above", self.block.pred, [edge[::-1] for edge in main]),
+            ("below", self.block.succ, main),
         ):
+            inner = {near for near, _ in edges}
+            reached = marked | {far for near, far in edges if near in marked}
             rim = [op for op in self.ops if key_of(op) not in inner and op not in self.focus]
+            rim = [op for op in rim if key_of(op) in reached] or rim
             rim = [op for op in rim if count_beyond(rows, [op], self.ops, 0)]
             if rim:
                 count = count_beyond(rows, rim, self.ops, most)

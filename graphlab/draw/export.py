@@ -14,6 +14,7 @@ from typing import Any
 from graphlab.analysis.diff import Diff
 from graphlab.draw.changes import step_figure
 from graphlab.draw.comparison import diff_figure, trace_figure
+from graphlab.draw.parts import parts_figure
 from graphlab.draw.patterns import miss_figure, rule_figure
 from graphlab.draw.program import program_figure
 from graphlab.draw.scene import Figure
@@ -21,6 +22,7 @@ from graphlab.draw.svg import figure_svg
 from graphlab.errors import GraphlabError, did_you_mean
 from graphlab.files import reporting, write_file
 from graphlab.ir.graph import Graph
+from graphlab.passes.partitioning import Parts
 from graphlab.rewrite.miss import NearMiss
 from graphlab.rewrite.rule import Rule
 from graphlab.rewrite.trace import Step, Trace
@@ -60,6 +62,7 @@ figure_of.register(Rule, rule_figure)
 figure_of.register(Trace, trace_figure)
 figure_of.register(NearMiss, miss_figure)
 figure_of.register(Diff, diff_figure)
+figure_of.register(Parts, parts_figure)
 
 
 def render(figure: Figure, format: str = "svg", **options: Any) -> bytes:

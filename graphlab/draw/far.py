@@ -32,6 +32,7 @@ def without_repeated_labels(panel: Panel) -> Panel:
     for arrow in panel.arrows:
         value = arrow.source, arrow.nodes, arrow.label
         is_known = arriving[arrow.source] == {arrow.label} or value in labelled
+        is_known |= arrow.label == "?" and arriving[arrow.source] <= {"", "?"}
         is_shape = arrow.kind == "data" and len(arrow.nodes) == 1 and "(" not in arrow.label
         arrows.append(replace(arrow, label="") if is_known and is_shape else arrow)
         labelled.add(value)
@@ -59,11 +60,25 @@ def with_gates(panel: Panel) -> Panel:
     return replace(panel, boxes=boxes, arrows=list(arrows))
 
 
-def rows_of(panel: Panel) -> dict[str, int]:
-    """About the row that each box gets: as high as it can go, but side branches hang low."""
+def _graph(panel: Panel) -> nx.DiGraph:
     graph = nx.DiGraph()
     graph.add_nodes_from(box.key for box in panel.boxes)
     graph.add_edges_from((arrow.source, arrow.target) for arrow in panel.arrows)
+    return graph
+
+
+def without_implied_orderings(panel: Panel) -> Panel:
+    """The panel with only those `after` edges that no other path stands for."""
+    if not any(arrow.kind == "after" for arrow in panel.arrows):
+        return panel
+    needed = nx.transitive_reduction(_graph(panel))
+    arrows = [a for a in panel.arrows if a.kind != "after" or needed.has_edge(a.source, a.target)]
+    return replace(panel, arrows=arrows)
+
+
+def rows_of(panel: Panel) -> dict[str, int]:
+    """About the row that each box gets: as high as it can go, but side branches hang low."""
+    graph = _graph(panel)
     order = list(nx.topological_sort(graph))
     rows: dict[str, int] = {}
     for key in order:

@@ -8,6 +8,7 @@ those that read nothing of a value but its shape.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from math import prod
 from typing import Any
@@ -22,6 +23,7 @@ from graphlab.ir.graph import AFTER, Type, is_outer, shape_text
 from graphlab.ir.weights import MissingWeight, Weight
 
 _LINE = 34  # characters
+_MADE_UP_SIZE = re.compile(r".*_dim_\d+|unk__\d+|.{25,}", re.DOTALL)
 _MOST_ELEMENTS = 6
 _MOST_NODES_TO_INFER = 30_000  # inference reads all that lies upstream of a value
 
@@ -141,7 +143,7 @@ def known_type(block: Block, var: Node) -> Type:
 def type_text(block: Block, var: Node, always_dtype: bool = False) -> str:
     """A value's shape, and its element type unless that is the usual float32."""
     dtype, shape = known_type(block, var)
-    dims = shape and tuple(shorten(dim, 14) if isinstance(dim, str) else dim for dim in shape)
+    dims = shape and tuple(None if _MADE_UP_SIZE.fullmatch(str(dim)) else dim for dim in shape)
     shown = dtype if always_dtype or (dtype != "float32" and shape is not None) else None
     return " ".join(filter(None, (shorten(shape_text(dims), 48), shown)))
 
@@ -177,19 +179,33 @@ def slot_name(block: Block, op: Node, port: Port) -> str:
     return slot.name if slot else ""
 
 
-def weight_lines(block: Block, weights: Sequence[Node], slots: Sequence[str]) -> list[str]:
-    """A line for each weight. Three or more of one shape share a line, under their slots' names."""
-    tensors = [stored(block, var) for var in weights]
-    texts = [tensor_text(tensor) for tensor in tensors]
-    if len(weights) > 2 and len(set(texts)) == 1:
+def slot_of(block: Block, var: Node, op: Node) -> str:
+    """The name of the slot in which an op reads a value."""
+    return slot_name(block, op, next(iter(block.pred[op][var])))
+
+
+def weight_lines(
+    block: Block, weights: Sequence[Node], slots: Sequence[str], stating: Collection[Node] = ()
+) -> list[str]:
+    """A line for each weight, which names its op if that is among `stating`.
+
+    Three or more weights of one shape share a line, under their slots' names.
+    """
+    texts = [tensor_text(stored(block, var)) for var in weights]
+    if len(weights) > 2 and len(set(texts)) == 1 and not stating:
+        gap = " = " if is_small(stored(block, weights[0])) else "  "
         if len(weights) <= 5 and all(slots) and len(set(slots)) == len(slots):
-            return [f"{', '.join(slots)}  {texts[0]}"]
-        return [f"{counted(len(weights), 'weight')}, each {texts[0]}"]
-    lines = [
-        f"{short_name(block.nodes[var]['name'])}{' = ' if is_small(tensor) else '  '}{text}"
-        for var, tensor, text in zip(weights, tensors, texts)
-    ]
-    return lines if len(lines) <= 5 else [*lines[:4], f"… {len(lines) - 4:,} more weights"]
+            return [f"{', '.join(slots)}{gap}{texts[0]}"]
+        return [f"{counted(len(weights), 'weight')}, each{gap}{texts[0]}"]
+    lines = []
+    for var, slot, text in list(zip(weights, slots, texts))[:5]:
+        name, is_told = block.nodes[var]["name"], is_small(stored(block, var))
+        if (producer := block.producer(var)) in stating:
+            name = op_title(block, producer)
+        elif is_told and slot and len(name) > 16:  # exporters make such names up
+            name = slot
+        lines.append(f"{short_name(name)}{' = ' if is_told else '  '}{text}")
+    return lines if len(weights) <= 5 else [*lines[:4], f"… {len(weights) - 4:,} more weights"]
 
 
 def tooltip(block: Block, node: Node) -> str:
@@ -227,7 +243,7 @@ def operand_phrases(block: Block, op: Node, asides: Collection[Node] = ()) -> li
     slots: dict[str, list[str]] = {}
     for var, keys in sorted(block.pred[op].items(), key=port_order):
         port = next(iter(keys))
-        if port == AFTER or is_outer(port):
+        if port == AFTER or any(map(is_outer, keys)):
             continue
         if (tensor := stored(block, var)) is not None:
             text = f"{'= ' * is_small(tensor)}{tensor_text(tensor)}"
@@ -238,8 +254,9 @@ def operand_phrases(block: Block, op: Node, asides: Collection[Node] = ()) -> li
             text = shorten(size, 24) + f" via {op_title(block, producer)}" * (not is_copy)
         else:
             continue
-        slots.setdefault(text.lstrip(), []).append(slot_name(block, op, port) or "input")
-    return [f"{', '.join(dict.fromkeys(names))} {text}" for text, names in slots.items()]
+        slots.setdefault(text.lstrip(), []).append(slot_name(block, op, port))
+    named = ((", ".join(filter(None, dict.fromkeys(names))), text) for text, names in slots.items())
+    return [f"{names} {text}" if names else text.removeprefix("= ") for names, text in named]
 
 
 def port_order(edge: tuple[Node, Iterable[Port]]) -> tuple[str, int]:

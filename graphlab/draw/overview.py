@@ -54,9 +54,15 @@ class Settings:
             "asides": "Shown as “via” in their readers: {} on shapes and weights alone.",
             "ends": "Shown as inputs and outputs: {}.",
             "shapes": "An edge with no label has the same shape as those before it.",
+            "orderings": "Not shown: {} that other edges imply.",
             "far": "↓ and ↑ mark the two ends of an edge that is too long to draw.",
         }
-        nouns = {"constants": "constant op", "asides": "op", "ends": "feed or fetch op"}
+        nouns = {
+            "constants": "constant op",
+            "asides": "op",
+            "orderings": "ordering edge",
+            "ends": "feed or fetch op",
+        }
         return [
             text.format(counted(self.left_out[topic], nouns.get(topic, "")))
             for topic, text in texts.items()
@@ -80,6 +86,7 @@ class Overview:
         wiring = Wiring(self.placed, settings.vars, settings.names, settings.highlight)
         panel = wiring.panel()
         settings.left_out["shapes"] += wiring.has_bare_edges
+        settings.left_out["orderings"] += wiring.implied_orderings
         settings.left_out["far"] += wiring.has_far_values
         if not panel.boxes:
             panel.notes.append("no ops")
@@ -262,7 +269,7 @@ class Overview:
         title, tooltip = labels.op_title(block, op), labels.tooltip(block, op)
         group = settings.groups.get(op)
         fill = None if group is None else settings.group_colors[group]
-        if settings.is_plain and self._has_matrix(block, op):
+        if settings.is_plain and not children and self._has_matrix(block, op):
             fill = WEIGHTED
         box = Box(key, "op", title, lines, self._role([op]), nodes, cluster, fill, tooltip)
         self.placed.boxes[key], self.placed.homes[op] = box, key

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import ast
+import linecache
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +12,7 @@ from graphlab.draw import labels
 from graphlab.draw.excerpt import Excerpt, is_op, ring
 from graphlab.draw.scene import Arrow, Box, Figure, Panel, Role, key_of
 from graphlab.draw.style import ROLES
-from graphlab.draw.text import counted, shorten
+from graphlab.draw.text import counted, short_name, shorten
 from graphlab.ir.adjacency import Node, Port, tables
 from graphlab.ir.graph import AFTER, Graph
 from graphlab.ir.terms import ANY
@@ -41,8 +43,25 @@ def rule_figure(rule: Rule) -> Figure:
     if len(rule.sketches) > 1:
         panels[0].notes.append(f"the first of {len(rule.sketches):,} alternatives")
     if rule.where is not None:
-        figure.notes.append("It applies only where its condition holds.")
+        figure.notes.append(f"where {_source_of(rule.where) or 'its condition holds'}")
     return figure
+
+
+def _source_of(function: Callable[..., Any]) -> str:
+    """The expression of a lambda, if its file can be read."""
+    code = getattr(function, "__code__", None)
+    if code is None or code.co_name != "<lambda>":
+        return ""
+    lines = linecache.getlines(code.co_filename)
+    steps = {(line, start) for line, _, start, end in code.co_positions() if end}
+    try:
+        nodes = ast.walk(ast.parse("".join(lines)))
+    except SyntaxError:  # a notebook cell with magics
+        return ""
+    for node in nodes:
+        if isinstance(node, ast.Lambda) and (node.body.lineno, node.body.col_offset) in steps:
+            return shorten(ast.unparse(node.body), 300)
+    return ""
 
 
 def pattern_panel(graph: Graph, title: str = "", role: Role = "plain") -> Panel:
@@ -150,8 +169,9 @@ class _Overlay:
             roles[self.fault] = "fault"
         for op in (node for node in roles if is_op(block, node)):
             name = block.nodes[op].get("name")
-            lines[op] = (*([shorten(name)] if name else ()), *labels.op_lines(block, op))
+            lines[op] = (*([short_name(name, 30)] if name else ()), *labels.op_lines(block, op))
         panel = Excerpt(block, roles, list(roles), ring(block, roles), lines).panel("model")
+        self._name_parameters(panel)
         self._add_ghosts(panel)
         if self.fault is not None:
             if miss.part in self.places and miss.part not in miss.matched:
@@ -161,6 +181,41 @@ class _Overlay:
             panel.boxes.append(Box("parting", "remark", text, role="fault"))
             panel.arrows.append(Arrow("parting", key_of(self.fault), "", "operand", "fault"))
         return panel
+
+    def _name_parameters(self, panel: Panel) -> None:
+        """Write each of the pattern's parameters on the edge that it lies over."""
+        names = {
+            (key_of(op), var): name
+            for index, op in self.miss.matched.items()
+            for name, var in self._bindings(index, op)
+        }
+        for at, arrow in enumerate(panel.arrows):
+            bound = [
+                names[arrow.target, var] for var in arrow.nodes if (arrow.target, var) in names
+            ]
+            if bound:
+                label = ": ".join(filter(None, (", ".join(bound), arrow.label)))
+                panel.arrows[at] = replace(arrow, label=label)
+
+    def _bindings(self, index: int, op: Node) -> list[tuple[str, Node]]:
+        """The parameters that one op reads; none if the order of its operands is in doubt."""
+        wanted, inputs = self.variant.ops[index], self.block.inputs(op)
+        values = {port: self.variant.vars[var] for port, var in wanted.inputs.items()}
+        if wanted.commutative and all(port in inputs for port in wanted.commutative):
+            first, second = wanted.commutative
+            fits = [
+                all(
+                    self.block.producer(inputs[theirs]) == self.places.get(source)
+                    for mine, theirs in zip(wanted.commutative, order)
+                    if (source := values[mine].producer) in self.places
+                )
+                for order in ((first, second), (second, first))
+            ]
+            if fits[0] == fits[1]:
+                return []
+            if fits[1]:
+                inputs[first], inputs[second] = inputs[second], inputs[first]
+        return [(v.param.name, inputs[p]) for p, v in values.items() if v.param and p in inputs]
 
     def _add_ghosts(self, panel: Panel) -> None:
         """The ops of the pattern that have no place, joined to those that have."""

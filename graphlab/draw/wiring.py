@@ -7,10 +7,16 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 
 from graphlab.draw import labels
-from graphlab.draw.far import long_arrows, repeat_values, with_gates, without_repeated_labels
+from graphlab.draw.far import (
+    long_arrows,
+    repeat_values,
+    with_gates,
+    without_implied_orderings,
+    without_repeated_labels,
+)
 from graphlab.draw.scene import Arrow, ArrowKind, Box, BoxKind, Cluster, Panel, Role, key_of
 from graphlab.draw.text import counted, short_name, shorten
-from graphlab.ir.adjacency import Node
+from graphlab.ir.adjacency import Node, Port
 from graphlab.ir.block import Block
 from graphlab.ir.graph import AFTER, is_outer
 
@@ -58,6 +64,7 @@ class Wiring:
         self.beyond: dict[tuple[str, str], set[Node]] = defaultdict(
             set
         )  # left out, by box and what
+        self.implied_orderings = 0
         self.has_far_values = self.has_bare_edges = False
 
     def panel(self) -> Panel:
@@ -80,6 +87,9 @@ class Wiring:
         if not self.names:
             plain = without_repeated_labels(panel)
             self.has_bare_edges, panel = plain.arrows != panel.arrows, plain
+        count = len(panel.arrows)
+        panel = without_implied_orderings(panel)
+        self.implied_orderings = count - len(panel.arrows)
         panel = with_gates(panel)
         far = long_arrows(panel)
         self.has_far_values = bool(far)
@@ -124,7 +134,7 @@ class Wiring:
                 if source in homes and self._are_apart(source, op):
                     self.orderings[self._exit(source), target] = labels.ordering_text(keys[AFTER])
                 continue
-            if target in self.placed.exits and all(map(is_outer, keys)):
+            if target in self.placed.exits and _is_only_passed_in(block, source, keys):
                 continue  # the op inside the block that reads it gets the edge
             home, var = self._origin(block, source)
             producer = home.producer(var)
@@ -288,7 +298,11 @@ class Wiring:
             if self.names:
                 label = f"{shorten(self.names_of[var], 28)}  {label}".rstrip()
         reader = self.boxes[target].nodes[0]
-        if kinds[1] == "op" and len(block.succ[var].get(reader, ())) > 1:
+        if (
+            kinds[1] == "op"
+            and target not in self.placed.exits
+            and len(block.succ[var].get(reader, ())) > 1
+        ):
             label = labels.with_times(label, len(block.succ[var][reader]))
         is_side = kinds[0] == "op" and labels.reads_only_weights(block, block.producer(var))
         kind: ArrowKind = "operand" if is_side else "data"
@@ -298,3 +312,9 @@ class Wiring:
         if arrow.nodes and arrow.nodes[0] in self.names_of:
             return short_name(self.names_of[arrow.nodes[0]])
         return f"{self.boxes[arrow.source].title}, then {self.boxes[arrow.target].title}"
+
+
+def _is_only_passed_in(block: Block, var: Node, ports: Collection[Port]) -> bool:
+    """Whether an op reads a value just for its blocks. It may list it too, unless as a condition."""
+    is_listed = any(map(is_outer, ports)) and block.nodes[var].get("dtype") != "bool"
+    return is_listed or all(map(is_outer, ports))
