@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -56,6 +56,19 @@ def constant_data(value: Any, dtype: str | None = None) -> Data:
         if value.dtype.kind == "O" and not all(isinstance(x, str | bytes) for x in value.flat):
             raise GraphlabError(f"{value.tolist()!r} is not a value, an op or an array")
     return {"dtype": dtype_name(value.dtype), "shape": tuple(value.shape), "value": value}
+
+
+def constant_for(block: Block, old: Node, value: Any) -> Any:
+    """The array that stands for a whole value. A number takes its type and fills its shape."""
+    if hasattr(value, "dtype"):
+        return value
+    dtype, shape = block.type(old)
+    is_number = isinstance(value, int | float)
+    is_fixed = shape is not None and all(isinstance(size, int) for size in shape)
+    if dtype is None or (is_number and not is_fixed):
+        raise Decline(f"the type or size of {block.describe(old)} is not known", "unknown", old)
+    array = constant_data(value, dtype)["value"]
+    return np.full(cast(tuple[int, ...], shape), array) if is_number else array
 
 
 def operand_dtype(

@@ -12,7 +12,7 @@ from graphlab.errors import Decline, GraphlabError
 from graphlab.ir.adjacency import Node, Port
 from graphlab.ir.graph import AFTER
 from graphlab.ir.handles import Value
-from graphlab.ir.literals import checked_attrs, constant_data, operand_dtype
+from graphlab.ir.literals import checked_attrs, constant_data, constant_for, operand_dtype
 from graphlab.ir.ordering import Ordering
 from graphlab.ir.primitives import Recorder
 from graphlab.ir.signature import Signature
@@ -229,8 +229,10 @@ class Splice:
         """Let existing values and constants stand for old ones."""
         moved: dict[Node, Node] = {}
         for old, new in self.forwards:  # grows while it is walked
-            if not isinstance(new, Term) and self._become_constant(old, new):
-                continue
+            if not isinstance(new, Term):
+                new = constant_for(self.block, old, new)
+                if self._become_constant(old, new):
+                    continue
             if isinstance(new, Value) and new.node in moved:
                 new = Value(self.block, moved[new.node])
             var = self.value_of(new)
@@ -248,11 +250,10 @@ class Splice:
 
     def _become_constant(self, old: Node, value: Any) -> bool:
         data = self.nodes[old]
-        dtype = self.block.type(old).dtype if not hasattr(value, "dtype") else None
         if old in self.protected or "storage" in data or not self.pred[old]:
             return False
         self.superseded[old] = next(iter(self.pred[old]))
-        self.block.set_data(old, data | constant_data(value, dtype))
+        self.block.set_data(old, data | constant_data(value))
         self.block.types.pop(old, None)
         return True
 

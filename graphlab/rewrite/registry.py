@@ -158,9 +158,9 @@ def look_up(name: str, block: Block) -> Any:
     """The pass, or else the built-in rule, of this name."""
     if name in BUILT_IN["passes"] or name in plugin_names("passes"):
         return load_plugin("passes", name)
-    rules = [*built_in_rules(block), *getattr(block.dialect.part("rules"), "PASSES", ())]
-    if found := [rule for rule in rules if rule.name == name]:
-        return found[0] if len(found) == 1 else rule_pass(name, found)
+    rules = built_in_rules(block.dialect)
+    if name in rules:
+        return rules[name]
     hint = did_you_mean(name, [*plugin_names("passes"), *rules])
     raise GraphlabError(f"there is no pass or {block.dialect.name} rule named {name!r}{hint}")
 

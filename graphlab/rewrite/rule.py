@@ -39,6 +39,8 @@ class Callback:
                 )
         self.params = params
         self.names = [parameter.name for parameter, _ in self.wanted]
+        gets_rest = any(p.kind is p.VAR_POSITIONAL and p.name not in known for p in parameters)
+        self.rest = [i for i, name in enumerate(params) if gets_rest and name not in self.names]
         self.needs_match = any(index == len(params) for _, index in self.wanted)
         in_order = [(p.name, p.kind) for p in parameters][: len(params)]
         self.is_direct = not self.needs_match and in_order == [
@@ -47,9 +49,9 @@ class Callback:
 
     def __call__(self, *values: Any) -> Any:
         """Call it, given the values of all parameters and then, if it needs that, the match."""
-        spread = [i for p, i in self.wanted if p.kind is p.VAR_POSITIONAL]
+        spread = self.rest or any(p.kind is p.VAR_POSITIONAL for p, _ in self.wanted)
         args: list[Any] = []
-        keywords = dict(zip(self.params, values)) if self.gets_others else {}
+        keywords = dict(zip(self.params, values)) if self.gets_others and not self.rest else {}
         for parameter, index in self.wanted:
             keywords.pop(parameter.name, None)
             if parameter.kind is parameter.VAR_POSITIONAL:
@@ -60,7 +62,7 @@ class Callback:
                 args.append(values[index])
             else:
                 keywords[parameter.name] = values[index]
-        return self.function(*args, **keywords)
+        return self.function(*args, *(values[index] for index in self.rest), **keywords)
 
     @property
     def fastest(self) -> Callable[..., Any]:

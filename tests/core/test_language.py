@@ -288,3 +288,15 @@ def test_the_one_line_text_of_an_op():
 def test_a_faulty_rule_is_refused_when_it_is_made(arguments, message):
     with pytest.raises(gl.GraphlabError, match=f"rule 'bad'.*{message}"):
         gl.Rule("bad", *arguments)
+
+
+def test_a_number_as_the_replacement_fills_the_old_values_shape():
+    zero = gl.Rule("zero", lambda x: op.Sub(x, x), lambda: 0)
+    assert rewritten(program("d = Sub(x, x); y = Relu(d)"), zero) == ["y = Relu(d)"]
+    assert rewritten(program("y = Sub(x, x)"), zero) == ["y = Identity(y_1)"]
+    assert len(gl.apply(program("y = Sub(x, x)", "float[N] x", "float[N] y"), zero)) == 0
+
+
+def test_a_replacement_may_take_the_parameters_as_they_come():
+    rule = gl.Rule("gemm", lambda x, w, b: op.Add(op.MatMul(x, w), b), lambda *all: op.Gemm(*all))
+    assert rewritten(program("t = MatMul(x, x); y = Add(t, x)"), rule) == ["y = Gemm(x, x, x)"]
