@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from graphlab.dialects.paddle.layout import list_user
 from graphlab.dialects.paddle.partition import check_expansion, drop_unused, typed_body
-from graphlab.dialects.paddle.pir.ops import COMBINE
+from graphlab.dialects.paddle.pir.ops import COMBINE, WHILE
 from graphlab.dialects.paddle.traits import is_end
 from graphlab.errors import Decline
 from graphlab.ir.adjacency import Node
@@ -24,7 +24,8 @@ ENGINE = "builtin.group"
 def can_hold(block: Block, op: Node) -> bool:
     """A group only yields new values, so an op that overwrites memory or shares it stays out."""
     data, dialect = block.nodes[op], block.dialect
-    if is_end(data["op"]) or data["op"] == ENGINE or dialect.overwrites(block, op):
+    # A loop runs in the memory of its start values.
+    if is_end(data["op"]) or data["op"] in (ENGINE, WHILE) or dialect.overwrites(block, op):
         return False
     if data["op"] == COMBINE and list_user(Op(block, op)) is None:
         return False  # a list has no type of its own to be yielded with
