@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from graphlab.errors import GraphlabError
@@ -56,7 +57,7 @@ class Variant:
         """The pattern ops that read a pattern var."""
         return [index for index, op in enumerate(self.ops) if var in op.inputs.values()]
 
-    @property
+    @cached_property
     def anchor(self) -> int:
         """The op where the search starts: one that no other reads, and typed if possible."""
         ends = [
