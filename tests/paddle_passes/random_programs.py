@@ -8,7 +8,7 @@ from graphlab.dialects.paddle.schema import DTYPE_CODES
 from graphlab.ir.dialect import dialect_named
 from tests.paddle_passes.texts import assert_same_results, inputs_for, program
 
-PASSES = ("optimize", "dce", "cse", "fold", "simplify", "fuse")
+PASSES = ("optimize", "dce", "cse", "fold", "simplify", "fuse", "layout")
 
 
 class Writer:
@@ -126,7 +126,8 @@ class Writer:
             f'batch_norm({x}, {slots}, data_layout="{layout}", {rest})'
         )
         self.emit(
-            f'pir: {y}, _, _, _, _, {self.name()} = batch_norm_({x}, {mean}, {variance}, {affine}, data_format="{layout}", {rest})'
+            f"pir: {y}, _, _, _, _, {self.name()} = batch_norm_({x}, {mean}, {variance}, "
+            f'{affine}, data_format="{layout}", {rest})'
         )
         self.shapes[y] = shape
         return y
@@ -231,7 +232,7 @@ class Writer:
         return self.like(x, self.pick(*options)())
 
     def casts(self, x):
-        # Rounding would magnify the last bits in which fused weights differ, so start from an input.
+        # Rounding would magnify the last bits in which fused weights differ: use an input.
         x = self.source
         types = [self.pick("float32", "float64", "int32", "int64", "float16", "bool") for _ in "ab"]
         y, current = x, self.dtype
@@ -336,8 +337,6 @@ class Writer:
 
     def overwrite(self, x):
         """A private copy is read, written over and read again."""
-        if self.indent:
-            return self.identity(x)
         copy = self.op(self.pick(f"assign({x})", f"scale({x})", f"tanh({x})"), None)
         early = self.like(x, self.pick(f"assign({copy})", f"scale({copy})", f"tanh({copy})"))
         late = copy if self.dialect == "paddle" else self.name()
@@ -350,7 +349,9 @@ class Writer:
         outside, self.shapes = self.shapes, {x: self.shapes[x]}
         self.indent += "    "
         for motif in self.random.choices(
-            [self.identity, self.scaled, self.activation, self.branch], [3, 3, 3, 1], k=2
+            [self.identity, self.scaled, self.activation, self.overwrite, self.branch],
+            [3, 3, 3, 2, 1],
+            k=2,
         ):
             x = motif(x)
         self.shapes = outside
@@ -369,7 +370,6 @@ class Writer:
             for name in ("then", "else"):
                 self.emit(f"  {name}:")
                 self.emit(f"output {self.arm(x)}")
-                self.lines[-1] = self.indent + self.lines[-1].strip()
                 self.indent = self.indent[:-4]
         else:
             results = []
@@ -377,7 +377,8 @@ class Writer:
                 results.append(self.name())
                 made = f"{results[-1]}: {declared}"
                 self.emit(
-                    f"paddle: (Out={made}) = conditional_block(Cond={condition}, is_scalar_condition=true) writes({made})"
+                    f"paddle: (Out={made}) = conditional_block(Cond={condition}, "
+                    f"is_scalar_condition=true) writes({made})"
                 )
                 self.emit("  sub_block:")
                 last = self.arm(x)
@@ -390,13 +391,48 @@ class Writer:
         self.shapes[y] = shape
         return y
 
+    def loop(self, x):
+        """Two rounds of a body that carries `x`, and hands on copies as exporters do."""
+        shape = self.shapes[x]
+        sizes = ", ".join(map(str, ["?" if self.is_dynamic else shape[0], *shape[1:]]))
+        declared = f"{self.dtype}[{sizes}]"
+        start, limit = (self.op(f'full(shape=[1], value={n}, dtype="int64")', None) for n in (0, 2))
+        count, y = self.op(f"assign({start})", None), self.op(f"assign({x})", shape)
+        test = self.op(f"less_than({count}, {limit})", None)
+        if self.dialect == "paddle":
+            made = f"{count}: int64[1], {y}: {declared}, {test}: bool[1]"
+            self.emit(f"paddle: (Out=[{made}]) = while(Condition={test}) writes({made})")
+            self.emit("  sub_block:")
+            inner_count, inner = count, y
+        else:
+            inner_count, inner, result = self.name(), self.name(), self.name()
+            made = f"{self.name()}: int64[1], {result}: {declared}"
+            self.emit(f"{made} = while({test}, {count}, {y})")
+            self.emit("  body:")
+            self.emit(f"    input {inner_count}: int64[1], {inner}: {declared}")
+            self.shapes[inner] = shape
+        last = self.arm(inner)
+        next_count = self.op(f"scale({inner_count}, bias=1.0)", None)
+        next_test = self.op(f"less_than({next_count}, {limit})", None)
+        for name, new in ((y, last), (count, next_count), (test, next_test)):
+            self.emit(f"paddle: {name} = assign({new})")
+        self.emit(f"paddle: state {y}, {count}, {test}")
+        self.emit("paddle: output")
+        self.emit(f"pir: output {next_test}, {next_count}, {last}")
+        self.indent = self.indent[:-4]
+        if self.dialect == "paddle":
+            return y
+        del self.shapes[inner]
+        self.shapes[result] = shape
+        return result
+
     def text(self):
         x = self.source = self.input([self.batch, self.pick(2, 3, 4), *[self.pick(3, 4)] * 2])
         motifs = [
             *[self.convolution] * 3,
             *[self.dense, self.identity, self.reshapes] * 2,
             *(self.scaled, self.casts, self.filled, self.activation, self.layer_norm),
-            *(self.join, self.overwrite, self.measured_reshape, self.branch),
+            *(self.join, self.overwrite, self.measured_reshape, self.branch, self.loop),
         ]
         ends = []
         for _ in range(self.random.randint(2, 7)):

@@ -24,6 +24,8 @@ def _in_legacy_words(node):
         keyword.arg: keyword.value.value if keyword.arg == "dtype" else keyword.value
         for keyword in node.keywords
     }
+    if node.func.id == "cast":
+        keywords["in_dtype"] = -1  # Paddle needs the attribute, and never reads it
     call = getattr(LEGACY, node.func.id)(*node.args, **keywords)
     words = [_in_legacy_words(argument) for argument in call.args]
     words += [
@@ -34,7 +36,7 @@ def _in_legacy_words(node):
 
 
 def spelt(dialect, text):
-    """The text in one format's names. A line that starts with `paddle:` or `pir:` is for that one."""
+    """The text in one format's names. A line that starts `paddle:` or `pir:` is for that one."""
     lines = [f"dialect {dialect}"]
     for line in text.splitlines():
         only = re.match(r"(\s*)(paddle|pir): (.*)", line)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from graphlab.dialects.paddle.rules import convolutions, dense, formulas, identities, reshapes
 from graphlab.dialects.paddle.rules.branches import constant_branch
 from graphlab.dialects.paddle.spelling import Spelling
+from graphlab.rewrite.registry import Pass
 from graphlab.rewrite.rule import Rule
 
 _SIMPLIFY = (
@@ -43,9 +44,10 @@ _FUSE = (
 
 
 class RuleSets(NamedTuple):
-    """Every rule of a format, and what its passes `simplify` and `fuse` run."""
+    """Every rule and pass of a format, and what `simplify` and `fuse` run."""
 
     rules: list[Rule]
+    passes: list[Pass]
     simplify: list[Any]
     fuse: list[Any]
 
@@ -55,4 +57,5 @@ def rule_sets(op: Spelling) -> RuleSets:
     from graphlab.dialects.paddle.resnet_unit import unit_rules  # it imports this package
 
     simplify, fuse = ([rule(op) for rule in rules] for rules in (_SIMPLIFY, _FUSE))
-    return RuleSets([*simplify, *fuse, *unit_rules(op)], [*simplify, constant_branch()], fuse)
+    passes = [constant_branch()]
+    return RuleSets([*simplify, *fuse, *unit_rules(op)], passes, [*passes, *simplify], fuse)

@@ -7,90 +7,74 @@ from __future__ import annotations
 
 from graphlab.dialects.paddle.spelling import given, kind, listed
 from graphlab.errors import Decline
-from graphlab.ir.adjacency import Node
 from graphlab.ir.editor import Editor
-from graphlab.ir.graph import OUTER
-from graphlab.ir.handles import Op, Value
+from graphlab.ir.handles import Op
+from graphlab.passes.inlining import inline_block
 from graphlab.rewrite.registry import graph_pass
+
+_CHOICES = ("if", "conditional_block", "select_input")
 
 
 @graph_pass
 def constant_branch(edit: Editor) -> None:
-    """Put the ops of the branch that always runs in the place of an `if` on a constant. A branch
-    that has effects, overwrites a value or holds further blocks stays as it is.
+    """Put the ops of the branch that always runs in the place of an `if` on a constant. The other
+    branch goes, with what only it read.
     """
-    for op in edit.find("if", "conditional_block", "select_input"):
-        with edit.step():
-            if kind(op) == "select_input":
-                options, mask = listed(op), _constant_number(given(op, "Mask"))
-                if 0 <= mask < len(options):
-                    edit.replace({op: options[mask]})
-            elif kind(op) == "if":
-                branch = edit.children(op.node)["then" if _constant_number(given(op)) else "else"]
-                results = dict(zip(op.outputs, branch.info["outputs"]))
-                _inline(edit, op, branch, results)
-            elif op.attr("is_scalar_condition") and len(listed(op)) == 1:
-                _conditional_block(edit, op)
+    waiting = edit.ops(*_CHOICES)[::-1]
+    while waiting:
+        op = Op(edit, waiting.pop())
+        if op.node not in edit.nodes or kind(op) not in _CHOICES:
+            continue
+        number = _constant_number(op)
+        if number is None:
+            continue
+        if kind(op) == "select_input":
+            if 0 <= number < len(options := listed(op)):
+                edit.replace({op: options[number]})
+        elif kind(op) == "if" or number:
+            with edit.step(raw=True):
+                waiting += reversed(_inline(edit, op, number))
+    # A block that never runs can go once no select reads it, even if it has effects.
+    for op in edit.find("conditional_block"):
+        if _constant_number(op) == 0:
+            edit.remove(op)
 
 
-def _conditional_block(edit: Editor, op: Op) -> None:
-    if not _constant_number(given(op)):
-        edit.remove(op)
-        return
-    (branch,) = edit.children(op.node).values()
+def _inline(edit: Editor, op: Op, truth: int) -> list[int]:
+    name = ("then" if truth else "else") if kind(op) == "if" else "sub_block"
+    branch, reads = edit.children(op.node).get(name), edit.inputs(op.node).values()
+    if branch is None:
+        raise Decline(f"there is no block {name!r}")
+    # A block gives results by position, and writes names outside it.
     state = {branch.nodes[var]["name"]: var for var in branch.info.get("state", ())}
-    written = [Value(edit, var) for var in dict.fromkeys(edit.outputs(op.node).values())]
-    _inline(edit, op, branch, {var: state[var.name] for var in written if var.name in state})
+    written = {port: edit.nodes[var]["name"] for port, var in edit.outputs(op.node).items()}
+    outputs = {port: state[name] for port, name in written.items() if name in state}
+    added = inline_block(edit, op.node, branch, outputs | dict(enumerate(branch.info["outputs"])))
+    edit.splice.begin((), 0, "")
+    for var in reads:
+        if var in edit.nodes and not edit.succ[var]:
+            edit.splice.release(var)
+    return added
 
 
-def _constant_number(value: Value) -> int:
-    """The one number in a condition or a mask, through the casts and negations of exporters."""
-    negations, is_truth = 0, False
-    while not value.is_constant:
-        maker = value.producer
-        if maker is None or "storage" in value.block.nodes[value.node]:
-            raise Decline(f"{value.name!r} is not a constant")
-        if kind(maker) not in ("cast", "logical_not") or given(maker).dtype != "bool":
-            raise Decline(f"{value.name!r} is not a constant")
-        negations, is_truth = negations + (kind(maker) == "logical_not"), True
-        value = given(maker)
-    if value.value.size != 1 or "float" in value.dtype:
-        raise Decline(f"{value.name!r} is not one whole number")
-    number = int(value.value.item())
-    return (number + negations) % 2 if is_truth else number
-
-
-def _inline(edit: Editor, owner: Op, branch: Editor, results: dict[Value, Node]) -> None:
-    """Copy a branch's ops beside their owner, and let their results stand for the owner's."""
-    captured, ops = edit.inputs(owner.node), branch.ops()
-    values = {var: data for var, data in branch.nodes.items() if data["kind"] == "var"}
-    copies = {
-        var: captured[OUTER, data["outer"]] for var, data in values.items() if "outer" in data
-    }
-    touched = [*values.values(), *(edit.nodes[var] for var in copies.values())]
-    if branch.owners() or not all(map(branch.is_pure, ops)):
-        raise Decline("the branch has effects or blocks")
-    if any("storage" in data or "initial" in data or data.get("ambient") for data in touched):
-        raise Decline("the branch uses a value that is overwritten or never written")
-    for var, data in values.items():
-        if var not in copies:
-            copies[var] = edit.add_var(
-                data["name"], **{k: v for k, v in data.items() if k != "name"}
-            )
-    order = edit.nodes[owner.node].get("order", 0)
-    added = []
-    for op in ops:
-        edges = (
-            {port: copies[var] for port, var in side.items()}
-            for side in (branch.inputs(op), branch.outputs(op))
-        )
-        added.append(edit.add_node(branch.nodes[op] | {"order": order}, *edges))
-    edit.splice.forget_ordering()
-    edit.on_rollback(edit.splice.forget_ordering)
-    edit.splice.ensure_ordering()
-    if results:
-        edit.replace({old: Value(edit, copies[new]) for old, new in results.items()})
-    if owner.node in edit.nodes:
-        edit.remove(owner)
-    edit.splice.begin((), order, "")
-    edit.splice.sweep(added, ())
+def _constant_number(op: Op) -> int | None:
+    """An op's condition or mask if it is one constant, also behind casts and negations."""
+    if kind(op) == "conditional_block" and (not op.attr("is_scalar_condition") or listed(op)[1:]):
+        return None
+    try:
+        value = given(op, "Mask" if kind(op) == "select_input" else 0)
+        steps = []
+        while not value.is_constant:
+            maker = value.producer
+            if maker is None or "storage" in value.block.nodes[value.node]:
+                return None
+            if kind(maker) not in ("cast", "logical_not") or given(maker).dtype != "bool":
+                return None
+            steps.append(kind(maker))
+            value = given(maker)
+        if value.value.size != 1 or "float" in value.dtype:
+            return None
+        number = int(value.value.item())
+    except Decline:  # an unknown type, or a weight that is missing
+        return None
+    return (number + steps.count("logical_not")) % 2 if steps else number

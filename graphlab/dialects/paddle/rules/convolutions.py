@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from graphlab.dialects.arithmetic import batch_norm_as_affine, narrowed, scaled_along
-from graphlab.dialects.paddle.rules.define import Parts, along, constant, paddle_rule
+from graphlab.dialects.paddle.rules.define import CPU_FLOATS, Parts, along, constant, paddle_rule
 from graphlab.dialects.paddle.shapes import squeezed_axes, unsqueezed_axes
 from graphlab.dialects.paddle.spelling import (
     Spelling,
@@ -46,8 +46,8 @@ class _Layer:
     def __init__(self, op: Spelling, match: Match) -> None:
         self.op, self.match, self.conv = op, match, match["conv"]
         self.filter = given(self.conv, 1)
-        if "float" not in self.filter.dtype:
-            raise Decline(f"the filter {self.filter.name!r} holds {self.filter.dtype}, not floats")
+        if self.filter.dtype not in CPU_FLOATS:
+            raise Decline(f"a scaled filter would lose too much in {self.filter.dtype}")
         self.rank = self.filter.rank
         self.axis = channel_axis(self.conv, self.rank)
         self.is_transposed = kind(self.conv) in TRANSPOSED

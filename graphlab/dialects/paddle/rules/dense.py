@@ -30,6 +30,8 @@ def _leading_axes(product: Op, x: Value) -> int:
         return leading
     if attr(product, "transpose_x") or product.attr("alpha", 1.0) != 1:
         raise Decline("fc neither transposes its input nor scales the product", node=product.node)
+    if product.attr("head_number", 1) != 1:
+        raise Decline("the product is split into heads", node=product.node)
     return x.rank - 1
 
 

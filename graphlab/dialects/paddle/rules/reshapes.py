@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from graphlab.dialects.paddle.rules.define import RESHAPES, Parts, constant, paddle_rule
 from graphlab.dialects.paddle.spelling import Spelling, attr, entries, given, is_legacy, kind
 from graphlab.errors import Decline
@@ -126,7 +124,7 @@ def expand_full(op: Spelling) -> Parts:
     def replace(match: Match) -> Call:
         full: Op = match["filled"]
         attr(match.root, "shape")  # declines if the sizes are computed
-        return full.like(shape=np.array(match.outputs[0].shape, int).tolist())
+        return full.like(shape=list(match.outputs[0].shape))
 
     return Parts(
         lambda: op.either("expand", "reshape")(op.full().named("filled")),
