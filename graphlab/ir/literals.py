@@ -49,8 +49,9 @@ def checked_attrs(signature: Signature, attrs: Data) -> Data:
 def constant_data(value: Any, dtype: str | None = None) -> Data:
     """The node attributes of a constant."""
     if not isinstance(value, Weight) or dtype not in (None, value.dtype_name):
+        given = value if isinstance(value, np.generic) and not dtype else plain(value)
         try:
-            value = frozen(np.asarray(plain(value), dtype and numpy_dtype(dtype)))
+            value = frozen(np.asarray(given, dtype and numpy_dtype(dtype)))
         except (TypeError, ValueError) as error:
             raise GraphlabError(f"{value!r} is not a value, an op or an array") from error
         if value.dtype.kind == "O" and not all(isinstance(x, str | bytes) for x in value.flat):
