@@ -40,6 +40,17 @@ def reporting(action: str, path: PathLike) -> Iterator[None]:
 
 
 @contextmanager
+def refusing_misfits(format_name: str, *also: type[Exception]) -> Iterator[None]:
+    """For writers: graphs are edited by hand and typed as text, so any value may be anything."""
+    faults = (TypeError, ValueError, AttributeError, LookupError, ArithmeticError, *also)
+    try:
+        yield
+    except faults as error:
+        message = f"the program has a value that {format_name} cannot hold: {error}"
+        raise GraphlabError(message) from error
+
+
+@contextmanager
 def replacing(*paths: PathLike) -> Iterator[list[BinaryIO]]:
     """One open binary file for each path. The targets change only once all are written."""
     targets = [Path(path).parent.resolve() / Path(path).name for path in paths]

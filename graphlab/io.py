@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from graphlab.errors import GraphlabError
-from graphlab.files import PathLike, recover, reporting
+from graphlab.files import PathLike, recover, refusing_misfits, reporting
 from graphlab.ir.adjacency import collector_paused
 from graphlab.ir.check import check_if_edited
 from graphlab.ir.dialect import dialect_named, dialect_of
@@ -19,7 +19,7 @@ TEXT_SUFFIX = ".gl"
 _FORMATS = {".onnx": "onnx", ".pdmodel": "paddle", ".json": "pir"}
 
 
-def load(path: PathLike | Any) -> Program:
+def load(path: Any) -> Program:
     """Open a model, given as its file, its prefix, its folder or an `onnx.ModelProto`.
 
     Weights beside the model are found. Raises GraphlabError for anything that is not a model.
@@ -68,7 +68,8 @@ def save(graph: Graph, path: PathLike) -> None:
 
             save_text(graph, file)
         else:
-            dialect.save(graph, file)
+            with refusing_misfits(f"a {dialect.suffix} file"):
+                dialect.save(graph, file)
 
 
 def _as_path(path: Any) -> Path:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from graphlab.errors import GraphlabError, did_you_mean
+from graphlab.files import refusing_misfits
 from graphlab.ir.adjacency import Data, Node, collector_paused
 from graphlab.ir.dialect import dialect_named
 from graphlab.ir.graph import OUTER, Program, Type
@@ -236,7 +237,8 @@ class _Parser:
         if len(targets) > 1 and all(type(key) is int for key in targets):
             call.results = max(targets) + 1
         try:
-            signature, inputs, attrs = scope.arrange(call, hint)
+            with refusing_misfits(call.type):
+                signature, inputs, attrs = scope.arrange(call, hint)
             ports = [signature.output_port(key) for key in targets]
         except GraphlabError as error:
             raise tokens.error(str(error), at) from error

@@ -63,8 +63,8 @@ class Scope:
         self.typed = typed
         self.parent = within if reads else None  # a function sees nothing outside
         self.reads = reads or Reads([])
-        self.build: Builder = Builder(dialect, within and within.build)
-        self.block: _OpenBlock = _OpenBlock(self.build.graph, within and within.block)
+        self.build: Builder = Builder(dialect, within.build if within else None)
+        self.block: _OpenBlock = _OpenBlock(self.build.graph, within.block if within else None)
         self.block.scope = self
         self.labels: dict[Label, Node] = {}
         self.inputs: list[Node] = []

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from onnx import TensorProto
+from onnx.helper import make_sparse_tensor
 
 import graphlab as gl
 from tests.onnx_files.models import (
@@ -44,6 +45,12 @@ BAD = {
     "calls itself": recursive(),
     "not what the file holds": with_weight(dims=[1 << 40], raw_data=bytes(8)),
     "declared as int4": with_weight(dims=[1 << 40], data_type=22, int32_data=[1]),
+    "indices of the sparse tensor 'w'": model_of(
+        [],
+        [],
+        ["w"],
+        sparse_initializer=[make_sparse_tensor(tensor("w", [1]), tensor("", [2], "int64"), [2])],
+    ),
     "negative size": with_weight(dims=[-1]),
     "unknown element type 99": with_weight(data_type=99),
 }

@@ -6,7 +6,7 @@ import pytest
 from onnx import TensorProto
 
 import graphlab as gl
-from graphlab.dialects.onnx import read
+from graphlab.dialects.onnx import store
 from graphlab.ir.weights import MissingWeight
 from tests.onnx_files.models import info, model_of, node, run, saved, values
 
@@ -60,7 +60,7 @@ def test_a_model_that_outgrows_one_file_gets_a_data_file(tmp_path, monkeypatch):
     graph = gl.parse("w = const float32[1000] 3\ny = Reshape(w, [10, 100])")
     saved(graph, tmp_path)
     assert not (tmp_path / "saved.onnx.data").exists()
-    monkeypatch.setattr(read, "MAX_FILE", 4000)
+    monkeypatch.setattr(store, "MAX_FILE", 4000)
     saved(graph, tmp_path)
     monkeypatch.undo()
     assert (tmp_path / "saved.onnx.data").stat().st_size == 4000

@@ -82,7 +82,7 @@ def _short(number: float) -> float:
     return short if float(np.float32(short)) == number else number
 
 
-def write_attribute(attribute: A, value: Any, kind: int | None, put: PutTensor) -> None:
+def write_attribute(attribute: Any, value: Any, kind: int | None, put: PutTensor) -> None:
     """Fill a named attribute. `kind` is the type that the op asks for, if that is known."""
     if type(value) is dict:
         if "ref" in value:

@@ -10,7 +10,7 @@ import numpy as np
 
 from graphlab.dialects.onnx.attributes import is_reference
 from graphlab.dialects.onnx.dtypes import DTYPE_CODES
-from graphlab.dialects.onnx.read import from_proto, read_model
+from graphlab.dialects.onnx.read import from_proto
 from graphlab.dialects.onnx.schemas import (
     first_versions,
     opset,
@@ -19,7 +19,7 @@ from graphlab.dialects.onnx.schemas import (
     signature_of,
     split_type,
 )
-from graphlab.dialects.onnx.store import write_model
+from graphlab.dialects.onnx.store import read_model, write_model
 from graphlab.dialects.onnx.write import to_proto
 from graphlab.errors import Decline, GraphlabError, did_you_mean
 from graphlab.ir.adjacency import Node, Port
@@ -73,7 +73,7 @@ class OnnxDialect(Dialect):
 
     def signature(self, block: Block, op_type: str) -> Signature | None:
         found = schema(block, op_type)
-        return found and signature_of(found)
+        return signature_of(found) if found else None
 
     def op_types(self, block: Block) -> Iterable[str]:
         return [*self.op_versions(block), *block.root.info.get("functions", ())]

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import networkx as nx
-from google.protobuf.message import DecodeError
 from onnx import (
     AttributeProto,
     FunctionProto,
@@ -22,44 +21,20 @@ from graphlab.dialects.onnx.attributes import kind_of, read_attribute
 from graphlab.dialects.onnx.dtypes import DTYPE_NAMES, type_of, type_proto
 from graphlab.dialects.onnx.extras import extras_of
 from graphlab.dialects.onnx.schemas import join_type, split_type
-from graphlab.dialects.onnx.shell import Shell, opened
+from graphlab.dialects.onnx.shell import opened
 from graphlab.dialects.onnx.tensors import TensorReader, tensor_extras
 from graphlab.errors import GraphlabError
-from graphlab.files import Source, refuse_placeholder, reporting
 from graphlab.ir.adjacency import Data, Node, collector_paused, tables
 from graphlab.ir.builder import Builder
 from graphlab.ir.graph import OUTER, Program, Type, all_graphs
 from graphlab.ir.schedule import schedule
 
 MAX_DEPTH = 30  # protobuf reads 100 levels of messages, and a nested graph takes three
-MAX_FILE = (1 << 31) - 1  # protobuf's limit for one message
 
 _NODE_FIELDS = {"input", "output", "name", "op_type", "domain", "overload", "attribute"}
 _GRAPH_FIELDS = {"node", "initializer", "sparse_initializer", "input", "output", "value_info"}
 _FUNCTION_FIELDS = {*_NODE_FIELDS, *_GRAPH_FIELDS, "opset_import"} - {"attribute"}
 _MODEL_FIELDS = {"graph", "functions", "opset_import"}
-_OTHER_FILES = {b"PK\x03\x04": "a zip archive", b"\x89HDF": "an HDF5 file", b"\x80": "a pickle"}
-
-
-def read_model(path: Path) -> Program:
-    """Open an `.onnx` file. Weights in data files beside it are read when first needed."""
-    source = Source(path)
-    if not 0 < source.size <= MAX_FILE:
-        fault = "is larger than the 2 GB that an ONNX file can be" if source.size else "is empty"
-        raise GraphlabError(f"{path} {fault}")
-    start = source.read(0, min(source.size, 64))
-    refuse_placeholder(path, start)
-    try:
-        with reporting("open", "its data file"):
-            return from_proto(Shell.FromString(source.read(0, source.size)), path.parent)
-    except GraphlabError as error:
-        raise GraphlabError(f"{path}: {error}") from error
-    except DecodeError as error:
-        if "depth" in str(error).lower():
-            raise GraphlabError(f"{path}: graphs are nested more than {MAX_DEPTH} deep") from error
-        kind = next((name for mark, name in _OTHER_FILES.items() if start.startswith(mark)), None)
-        fault = f"is {kind}," if kind else "is truncated, damaged or"
-        raise GraphlabError(f"{path} {fault} not an ONNX model") from error
 
 
 def from_proto(model: ModelProto, folder: Path | None = None) -> Program:

@@ -80,7 +80,8 @@ def first_versions() -> dict[str, int]:
 @lru_cache(maxsize=4096)
 def attribute_kinds(found: defs.OpSchema | None) -> dict[str, int]:
     """The `AttributeProto` type of each attribute of a schema."""
-    return {name: int(a.type) for name, a in found.attributes.items()} if found else {}
+    attributes: Any = found.attributes if found else {}
+    return {name: int(attribute.type) for name, attribute in attributes.items()}
 
 
 @lru_cache(maxsize=4096)

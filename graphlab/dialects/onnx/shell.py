@@ -31,7 +31,7 @@ def _shell_class() -> Any:
         if field.name in LISTS:
             field.type = field.TYPE_BYTES
             field.ClearField("type_name")
-    added = home.pool.AddSerializedFile(file.SerializeToString())
+    added: Any = home.pool.AddSerializedFile(file.SerializeToString())
     return message_factory.GetMessageClass(added.message_types_by_name["ModelProto"])
 
 

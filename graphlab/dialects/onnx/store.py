@@ -1,4 +1,4 @@
-"""Saves a model, and decides which of its tensors go into a data file beside it."""
+"""`.onnx` files: opens one, and saves one with a data file beside it if it needs that."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 from google.protobuf.message import DecodeError, EncodeError
 from onnx import ModelProto, TensorProto
 
-from graphlab.dialects.onnx import read
+from graphlab.dialects.onnx.read import MAX_DEPTH, from_proto
 from graphlab.dialects.onnx.shell import LISTS, Shell, Spool
 from graphlab.dialects.onnx.tensors import (
     AbsentWeight,
@@ -21,12 +21,35 @@ from graphlab.dialects.onnx.tensors import (
 )
 from graphlab.dialects.onnx.write import to_proto
 from graphlab.errors import GraphlabError
-from graphlab.files import replacing, write_file
-from graphlab.ir.graph import Graph
+from graphlab.files import Source, refuse_placeholder, replacing, reporting, write_file
+from graphlab.ir.graph import Graph, Program
 from graphlab.ir.weights import MissingWeight
 
+MAX_FILE = (1 << 31) - 1  # protobuf's limit for one message
+_OTHER_FILES = {b"PK\x03\x04": "a zip archive", b"\x89HDF": "an HDF5 file", b"\x80": "a pickle"}
 _SMALL = 1024  # shape inference reads small tensors, and only those in the model itself
 _ALIGNED_FROM, _ALIGNMENT = 1 << 20, 1 << 16  # lets a runtime map big tensors into memory
+
+
+def read_model(path: Path) -> Program:
+    """Open an `.onnx` file. Weights in data files beside it are read when first needed."""
+    source = Source(path)
+    if not 0 < source.size <= MAX_FILE:
+        fault = "is larger than the 2 GB that an ONNX file can be" if source.size else "is empty"
+        raise GraphlabError(f"{path} {fault}")
+    start = source.read(0, min(source.size, 64))
+    refuse_placeholder(path, start)
+    try:
+        with reporting("open", "its data file"):
+            return from_proto(Shell.FromString(source.read(0, source.size)), path.parent)
+    except GraphlabError as error:
+        raise GraphlabError(f"{path}: {error}") from error
+    except DecodeError as error:
+        if "depth" in str(error).lower():
+            raise GraphlabError(f"{path}: graphs are nested more than {MAX_DEPTH} deep") from error
+        kind = next((name for mark, name in _OTHER_FILES.items() if start.startswith(mark)), None)
+        fault = f"is {kind}," if kind else "is truncated, damaged or"
+        raise GraphlabError(f"{path} {fault} not an ONNX model") from error
 
 
 class Draft:
@@ -58,7 +81,7 @@ class Draft:
     def fits_one_file(self) -> bool:
         """Whether the model stays under protobuf's limit with all its tensors inside."""
         rest = self.model.ByteSize() + sum(spool.size() for spool in self.spools.values())
-        return not self.bulky or rest + self.bulk + 64 * len(self.bulky) <= read.MAX_FILE
+        return not self.bulky or rest + self.bulk + 64 * len(self.bulky) <= MAX_FILE
 
     def embed_up_to(self, size: float) -> None:
         """Put the tensors smaller than `size` bytes into the model itself."""
@@ -86,7 +109,7 @@ class Draft:
                 for batch in spool.drain():
                     shell.graph.MergeFromString(batch)
             data: bytes = shell.SerializeToString()
-            if len(data) <= read.MAX_FILE:
+            if len(data) <= MAX_FILE:
                 return data
         except (EncodeError, DecodeError):
             pass

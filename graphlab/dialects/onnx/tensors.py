@@ -11,7 +11,7 @@ from onnx import SparseTensorProto, TensorProto, numpy_helper
 
 from graphlab.dialects.onnx.dtypes import DTYPE_NAMES, dtype_code
 from graphlab.dialects.onnx.extras import extras_of
-from graphlab.errors import GraphlabError
+from graphlab.errors import Decline, GraphlabError
 from graphlab.files import Source, is_inside, refuse_placeholder
 from graphlab.ir.adjacency import Data
 from graphlab.ir.weights import MissingWeight, Weight, dtype_name, frozen, numpy_dtype
@@ -28,6 +28,7 @@ _PLAIN = {
     if name != "string" and name not in _PACKED_BITS
 }
 _PLAIN_CODES = {dtype: code for code, dtype in _PLAIN.items()}
+_LARGEST_DENSE = 1 << 31  # bytes; a few in a file can declare a sparse tensor of any size
 _CONTENT = set(TensorProto.DESCRIPTOR.fields_by_name) - {"doc_string", "metadata_props"}
 
 
@@ -76,6 +77,8 @@ class SparseWeight(Weight):
         self.indices = indices
 
     def read(self) -> np.ndarray:
+        if self.nbytes > _LARGEST_DENSE:
+            raise Decline(f"the sparse {self!r} is too large to be made dense", "no_weights")
         indices = np.asarray(self.indices)
         try:
             dense = np.full(self.shape, "" if self.dtype_name == "string" else 0, self.dtype)
@@ -122,7 +125,18 @@ class TensorReader:
             ) from error
 
     def read_sparse(self, sparse: SparseTensorProto) -> SparseWeight:
-        return SparseWeight(tuple(sparse.dims), self.read(sparse.values), self.read(sparse.indices))
+        shape, values, indices = (
+            tuple(sparse.dims),
+            *map(self.read, (sparse.values, sparse.indices)),
+        )
+        is_flat = indices.shape == values.shape
+        fits = values.ndim == 1 and (is_flat or indices.shape == (*values.shape, len(shape)))
+        if fits and isinstance(indices, np.ndarray) and indices.dtype == np.int64:
+            fits = bool(np.all((indices >= 0) & (indices < (prod(shape) if is_flat else shape))))
+        if not fits or indices.dtype != np.int64 or min(shape, default=0) < 0:
+            name = sparse.values.name
+            raise GraphlabError(f"the indices of the sparse tensor {name!r} do not fit its shape")
+        return SparseWeight(shape, values, indices)
 
     def _external(self, tensor: TensorProto, dtype: str, shape: tuple[int, ...]) -> Weight:
         place = {entry.key: entry.value for entry in tensor.external_data}

@@ -51,8 +51,8 @@ def settle(block: Block, op: Node) -> None:
     given = {*attrs, *data.get("blocks", ())}
     for name, attribute in sorted(found.attributes.items()) if found else ():
         if attribute.required and name not in given:
-            kind = "block" if attribute.type.name == "GRAPH" else "attribute"
-            raise GraphlabError(f"{data['op']} needs its {kind} {name!r}")
+            part = "block" if attribute_kinds(found)[name] == A.GRAPH else "attribute"
+            raise GraphlabError(f"{data['op']} needs its {part} {name!r}")
     for name, kind in attribute_kinds(found).items():
         if name in attrs:
             attrs[name] = _settled(attrs[name], kind)

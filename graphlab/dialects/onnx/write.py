@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-from itertools import count
 from typing import Any
 
 from google.protobuf.message import DecodeError
@@ -24,13 +21,15 @@ from onnx import (
 from graphlab.dialects.onnx.attributes import PutTensor, write_attribute, write_sparse
 from graphlab.dialects.onnx.dtypes import type_of, type_proto
 from graphlab.dialects.onnx.extras import restore_extras
+from graphlab.dialects.onnx.names import Names
 from graphlab.dialects.onnx.read import MAX_DEPTH
 from graphlab.dialects.onnx.schemas import attribute_kinds, join_type, opsets, schema, split_type
 from graphlab.dialects.onnx.tensors import declare_tensor, embed_tensor
 from graphlab.errors import GraphlabError
+from graphlab.files import refusing_misfits
 from graphlab.ir.adjacency import Data, Neighbours, Node, collector_paused
 from graphlab.ir.block import Block
-from graphlab.ir.graph import OUTER, Graph, Type
+from graphlab.ir.graph import Graph, Type
 
 _NO_META: Data = {}
 _LISTED_BLOCK = re.compile(r"(.*)\[\d+\]", re.DOTALL)
@@ -50,40 +49,29 @@ def to_proto(graph: Graph, put: PutTensor = embed, lists: Any = None) -> ModelPr
     root, model = Block(graph), ModelProto()
     if root.dialect.name != "onnx":
         raise GraphlabError(f"a {root.dialect.name} program cannot be written as ONNX")
-    with collector_paused(), _naming_faults():
+    with collector_paused(), refusing_misfits("ONNX", DecodeError):
         stated = root.info.get("meta", _NO_META).get("model", {"producer_name": "graphlab"})
         restore_extras(model, stated)
         model.ir_version = _ir_version(root, model.ir_version)
         writer = _BlockWriter(root, put, model.ir_version)
         writer.graph(model.graph, "main", lists)
-        imports = dict(opsets(root))
         for op_type, body in root.functions().items():
             function = model.functions.add()
             _BlockWriter(body, put, model.ir_version).function(function, op_type)
             for entry in function.opset_import:
-                if entry.domain not in opsets(body) or "opsets" in body.info:
-                    writer.domains.setdefault(entry.domain, entry.version)
+                writer.domains.setdefault(entry.domain, entry.version)
             writer.domains.setdefault(function.domain, 1)
         if model.ir_version >= 3:
-            _import(model, imports, writer.domains)
+            _import(model, opsets(root), writer.domains)
     return model
 
 
 def node_proto(block: Block, node: Node) -> NodeProto:
     """One op with its attributes and blocks. Its values keep the names that they have."""
     proto = NodeProto()
-    with _naming_faults():
+    with refusing_misfits("ONNX", DecodeError):
         _BlockWriter(block, embed, 4, whole=False).node(proto, node)
     return proto
-
-
-@contextmanager
-def _naming_faults() -> Iterator[None]:
-    # Graphs can be edited by hand and typed as text, so protobuf may be handed anything.
-    try:
-        yield
-    except (TypeError, ValueError, AttributeError, LookupError, DecodeError) as error:
-        raise GraphlabError(f"the program holds something that ONNX cannot: {error}") from error
 
 
 def _ir_version(root: Block, stated: int) -> int:
@@ -95,8 +83,7 @@ def _ir_version(root: Block, stated: int) -> int:
 
 def _import(proto: ModelProto | FunctionProto, stated: Any, used: dict[str, int]) -> None:
     for domain, version in {**stated, **used, **stated}.items():
-        entry = proto.opset_import.add(domain=domain)
-        entry.version = version
+        proto.opset_import.add(domain=domain, version=version)
 
 
 class _BlockWriter:
@@ -113,64 +100,13 @@ class _BlockWriter:
         self.block, self.put, self.ir_version, self.parent = block, put, ir_version, parent
         self.nodes = block.nodes
         self.meta: Data = block.info.get("meta", _NO_META)
-        self.whole = whole
-        self.outside: list[_BlockWriter] = [parent, *parent.outside] if parent else []
-        if len(self.outside) > MAX_DEPTH:
+        self.names: Names = Names(block, parent.names if parent else None, whole)
+        self.name = self.names.of
+        if len(self.names.outside) > MAX_DEPTH:
             raise GraphlabError(f"ONNX files cannot hold graphs nested more than {MAX_DEPTH} deep")
         self.domains: dict[str, int] = parent.domains if parent else {}
-        self.renamed: dict[Node, str] = {}
         self.op_types: dict[str, tuple[str, str, str, dict[str, int]]] = {}
-        self.ranks: dict[Node, int] = {}  # the place of each op, once a nested block asks
-        self.writing: Node = -1
         self.node_names: set[str] = set()
-        self.numbers = count(1)
-        self._by_name: dict[str, Node] | None = None
-
-    def name(self, var: Node) -> str:
-        return self.renamed.get(var) or self.nodes[var]["name"]
-
-    def by_name(self) -> dict[str, Node]:
-        if self._by_name is None:
-            values: Any = (var for var, data in self.nodes.items() if data["kind"] == "var")
-            if not self.whole:
-                values = self.block.inputs(self.writing).values()
-            self._by_name = {self.name(var): var for var in values}
-        return self._by_name
-
-    def _fresh(self, name: str) -> str:
-        while True:
-            fresh = f"{name}_{next(self.numbers)}"
-            if not any(fresh in writer.by_name() for writer in (self, *self.outside)):
-                self.by_name()[fresh] = -1
-                return fresh
-
-    def _choose_names(self, reads: dict[Any, Node]) -> None:
-        """Stand-ins take the name outside. A value of this block must not hide one of those."""
-        assert self.parent is not None
-        own = []
-        for var, data in self.nodes.items():
-            if "outer" in data:
-                self.renamed[var] = self.parent.name(reads[OUTER, data["outer"]])
-            elif data["kind"] == "var":
-                own.append(var)
-        for var in own:
-            data = self.nodes[var]
-            came_so = data.get("meta", _NO_META).get("shadows", False)
-            if any(writer._has(data["name"], came_so) for writer in self.outside):
-                self.renamed[var] = fresh = self._fresh(data["name"])
-                self.by_name()[fresh] = var
-
-    def _has(self, name: str, only_so_far: bool) -> bool:
-        var = self.by_name().get(name)
-        if var is None:
-            return False
-        if not only_so_far or var not in self.nodes:
-            return True
-        producer = self.block.producer(var)
-        if producer is None or not self.whole:
-            return True
-        self.ranks = self.ranks or {op: rank for rank, op in enumerate(self.block.ops())}
-        return self.ranks[producer] < self.ranks[self.writing]
 
     def graph(self, proto: GraphProto, default_name: str, lists: Any = None) -> None:
         lists = lists or proto
@@ -215,7 +151,7 @@ class _BlockWriter:
         _import(proto, opsets(self.block), used)
 
     def _copy(self, proto: Any, var: Node) -> str:
-        fresh = self._fresh(self.name(var))
+        fresh = self.names.fresh(self.name(var))
         proto.node.add(op_type="Identity", input=[self.name(var)], output=[fresh])
         self.domains.setdefault("", 1)
         return fresh
@@ -281,8 +217,8 @@ class _BlockWriter:
                 self._declare(add(), var, (dtype, data.get("shape")))
         for stored in self.meta.get("other_infos", ()):
             info = ValueInfoProto.FromString(stored)
-            var = self.by_name().get(info.name)
-            if var is None or "outer" in self.nodes.get(var, ()):
+            holder = self.names.by_name().get(info.name)
+            if holder is None or "outer" in self.nodes.get(holder, ()):
                 add().CopyFrom(info)
 
     def _nodes(self, proto: Any) -> None:
@@ -293,7 +229,7 @@ class _BlockWriter:
     def node(self, proto: NodeProto, op: Node) -> None:
         data = self.nodes[op]
         meta = data.get("meta", _NO_META)
-        self.writing = op
+        self.names.writing = op
         domain, op_name, overload, kinds = self.op_types.get(data["op"]) or self._new(data["op"])
         reads, writes = self._names(self.block.pred[op]), self._names(self.block.succ[op])
         if meta:
@@ -311,7 +247,7 @@ class _BlockWriter:
             proto.overload = overload
         if name := data.get("name"):
             while name in self.node_names:  # onnxruntime refuses two nodes of one name
-                name = f"{data['name']}_{next(self.numbers)}"
+                name = f"{data['name']}_{next(self.names.numbers)}"
             self.node_names.add(name)
             proto.name = name
         if data["attrs"]:
@@ -327,7 +263,7 @@ class _BlockWriter:
 
     def _names(self, row: Neighbours) -> list[str]:
         names: list[str] = []
-        nodes, renamed = self.nodes, self.renamed
+        nodes, renamed = self.nodes, self.names.renamed
         for var, ports in row.items():
             for port in ports:
                 if type(port) is int:
@@ -370,7 +306,7 @@ class _BlockWriter:
                 graph = attribute.g
             restore_extras(attribute, meta.get("attributes", _NO_META).get(attribute.name, {}))
             writer = _BlockWriter(child, self.put, self.ir_version, self)
-            writer._choose_names(reads)
+            writer.names.choose(reads)
             writer.graph(graph, key)
         rank = {name: n for n, name in enumerate(meta.get("attribute_order", ()))}
         if rank:

@@ -14,6 +14,7 @@ from typing import Any
 from graphlab.dialects.paddle.base import PaddleDialect
 from graphlab.dialects.paddle.traits import is_end
 from graphlab.errors import GraphlabError
+from graphlab.files import refusing_misfits
 from graphlab.ir.adjacency import Data, Node, stamp
 from graphlab.ir.block import Block
 from graphlab.ir.graph import Program, is_outer
@@ -61,10 +62,8 @@ def completed(graph: Program, read_program: Callable[[bytes, Any], Program]) -> 
     if not _has_effects(typed):
         return graph
     assert isinstance(typed.dialect, PaddleDialect)
-    try:
+    with refusing_misfits("Paddle"):
         encoded = typed.dialect.encode(graph)
-    except (AttributeError, LookupError, TypeError, ValueError, ArithmeticError) as error:
-        raise GraphlabError(f"Paddle's format cannot hold it ({error})") from error
     weights = {name: _Held(array) for name, array in encoded.weights.items()}
     read = Block(read_program(encoded.program, lambda declared: weights))
     _as_typed(read, typed, {})

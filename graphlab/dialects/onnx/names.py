@@ -1,0 +1,69 @@
+"""The names under which a block's values are written. A nested graph sees those outside it."""
+
+from __future__ import annotations
+
+from itertools import count
+from typing import Any
+
+from graphlab.ir.adjacency import Node
+from graphlab.ir.block import Block
+from graphlab.ir.graph import OUTER
+
+
+class Names:
+    """One block's names. Unless `whole`, only the op that is being written counts."""
+
+    def __init__(self, block: Block, parent: Names | None, whole: bool) -> None:
+        self.block, self.nodes, self.parent, self.whole = block, block.nodes, parent, whole
+        self.outside: list[Names] = [parent, *parent.outside] if parent else []
+        self.renamed: dict[Node, str] = {}
+        self.writing: Node = -1
+        self.ranks: dict[Node, int] = {}  # the place of each op, once a nested block asks
+        self.numbers = count(1)
+        self._by_name: dict[str, Node] | None = None
+
+    def of(self, var: Node) -> str:
+        return self.renamed.get(var) or self.nodes[var]["name"]
+
+    def by_name(self) -> dict[str, Node]:
+        if self._by_name is None:
+            values: Any = (var for var, data in self.nodes.items() if data["kind"] == "var")
+            if not self.whole:
+                values = self.block.inputs(self.writing).values()
+            self._by_name = {self.of(var): var for var in values}
+        return self._by_name
+
+    def fresh(self, name: str) -> str:
+        while True:
+            fresh = f"{name}_{next(self.numbers)}"
+            if not any(fresh in names.by_name() for names in (self, *self.outside)):
+                self.by_name()[fresh] = -1
+                return fresh
+
+    def choose(self, reads: dict[Any, Node]) -> None:
+        """Stand-ins take the name outside. A value of this block must not hide one of those."""
+        assert self.parent is not None
+        own = []
+        for var, data in self.nodes.items():
+            if "outer" in data:
+                self.renamed[var] = self.parent.of(reads[OUTER, data["outer"]])
+            elif data["kind"] == "var":
+                own.append(var)
+        for var in own:
+            data = self.nodes[var]
+            came_so = data.get("meta", {}).get("shadows", False)
+            if any(names._has(data["name"], came_so) for names in self.outside):
+                self.renamed[var] = fresh = self.fresh(data["name"])
+                self.by_name()[fresh] = var
+
+    def _has(self, name: str, only_so_far: bool) -> bool:
+        var = self.by_name().get(name)
+        if var is None:
+            return False
+        if not only_so_far or var not in self.nodes:
+            return True
+        producer = self.block.producer(var)
+        if producer is None or not self.whole:
+            return True
+        self.ranks = self.ranks or {op: rank for rank, op in enumerate(self.block.ops())}
+        return self.ranks[producer] < self.ranks[self.writing]
