@@ -8,6 +8,7 @@ from math import isfinite
 from numbers import Real
 from typing import Any
 
+from graphlab.analysis.stats import measure
 from graphlab.draw.selection import Finder
 from graphlab.draw.style import CATEGORIES, SCALE, blend
 from graphlab.draw.text import rounded, shorten
@@ -96,6 +97,4 @@ def _values(finder: Finder, color_by: ColorBy) -> Mapping[Node, Any]:
         return {op: data["op"] for op, data in ops.items()}
     if not isinstance(color_by, str):
         raise GraphlabError(f"color_by takes a name, a mapping or a function, not {color_by!r}")
-    from graphlab.analysis.stats import stats
-
-    return stats(finder.root.graph).measure(color_by)
+    return measure(finder.root.graph, color_by)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 import networkx as nx
@@ -21,44 +21,55 @@ from graphlab.rewrite.trace import Step, Trace
 
 MOST_PARTS = 12
 
+_Types = tuple[str, ...]
+
 
 def trace_figure(trace: Trace, *, pass_name: str | None = None, limit: int = MOST_PARTS) -> Figure:
-    """A run, or one pass of it: the first step of each rule, with how often that rule applied."""
-    by_rule: dict[str, list[Step]] = defaultdict(list)
-    for step in trace:
-        if pass_name in (None, step.pass_name):
-            by_rule[step.rule].append(step)
-    if pass_name is not None and not by_rule:
+    """A run, or one pass of it. Steps that swap the same op types are shown once, and counted."""
+    steps = [step for step in trace if pass_name in (None, step.pass_name)]
+    if pass_name is not None and not steps:
         known = dict.fromkeys(step.pass_name for step in trace)
-        hint = (
-            did_you_mean(pass_name, known) or f"; the steps are from {', '.join(known) or 'none'}"
-        )
+        hint = did_you_mean(pass_name, known) or f"; it has {', '.join(known) or 'no steps'}"
         raise GraphlabError(f"no step of this trace is from a pass {pass_name!r}{hint}")
-    steps = [step for group in by_rule.values() for step in group]
-    names = list(dict.fromkeys(step.pass_name for step in sorted(steps, key=lambda s: s.index)))
+    alike: dict[tuple[str, _Types, _Types], list[Step]] = defaultdict(list)
+    for step in steps:
+        old, new = step.views()
+        alike[step.rule, _op_types(old, step.removed), _op_types(new, step.added)].append(step)
+    growth = sum((len(new) - len(old)) * len(group) for (_, old, new), group in alike.items())
+    names = list(dict.fromkeys(step.pass_name for step in steps))
     title = ", ".join(names[:5]) + ", …" * (len(names) > 5)
-    figure = Figure(title or "No steps", _trace_subtitle(trace, steps))
-    commonest = sorted(by_rule, key=lambda rule: -len(by_rule[rule]))
-    for rule, group in by_rule.items():
-        if rule in commonest[:limit]:
-            part = step_figure(group[0], limit=12)
-            shown = f"step {group[0].index + 1:,}{', the first of them' * (len(group) > 1)}"
-            part.title, part.subtitle = f"{rule} × {len(group):,}", f"{shown}: {part.subtitle}"
-            figure.parts.append(part)
-    if hidden := [step.rule for rule in commonest[limit:] for step in by_rule[rule]]:
+    figure = Figure(title or "No steps", _trace_subtitle(steps, growth))
+    groups = _every_rule_first(list(alike.values()))
+    for group in sorted(groups[:limit], key=lambda group: group[0].index):
+        part, first = step_figure(group[0], limit=12), f"step {group[0].index + 1:,}"
+        part.title = group[0].rule + f" × {len(group):,}" * (len(group) > 1)
+        part.subtitle = f"{first}{', the first of them' * (len(group) > 1)}: {part.subtitle}"
+        figure.parts.append(part)
+    if hidden := [step.rule for group in groups[limit:] for step in group]:
         figure.notes.append(f"not shown: {counted(len(hidden), 'step')} ({tally(hidden, 8)})")
     figure.notes += trace.notes[:5]
     return figure
 
 
-def _trace_subtitle(trace: Trace, steps: list[Step]) -> str:
+def _op_types(block: Block, nodes: Iterable[Node]) -> _Types:
+    return tuple(sorted(block.nodes[node]["op"] for node in nodes if is_op(block, node)))
+
+
+def _every_rule_first(groups: list[list[Step]]) -> list[list[Step]]:
+    """The largest group of each rule, then the second largest of each, and so on."""
+    seen: Counter[str] = Counter()
+
+    def turn(group: list[Step]) -> int:
+        seen[group[0].rule] += 1
+        return seen[group[0].rule]
+
+    return sorted(sorted(groups, key=len, reverse=True), key=turn)
+
+
+def _trace_subtitle(steps: list[Step], growth: int) -> str:
     if not steps:
         return "the program is as it was"
     rules = counted(len({step.rule for step in steps}), "rule")
-    growth = 0
-    for step in steps:
-        for block, nodes, sign in zip(step.views(), (step.removed, step.added), (-1, 1)):
-            growth += sign * sum(n in block.nodes and "op" in block.nodes[n] for n in nodes)
     change = f"{counted(abs(growth), 'op')} {'fewer' if growth < 0 else 'more'}"
     return f"{counted(len(steps), 'step')} by {rules} · {change if growth else 'as many ops'}"
 

@@ -130,7 +130,8 @@ def repeat_values(panel: Panel, far: set[Arrow], name_of: Callable[[Arrow], str]
             if len(names) > _MOST_LINES:
                 names[_MOST_LINES - 1 :] = [f"and {counted(len(names) - _MOST_LINES + 1, 'other')}"]
             values = tuple(dict.fromkeys(var for arrow in cut for var in arrow.nodes))
-            copy = Box(f"{prefix}_{key}", "far", names[0], tuple(names[1:]), nodes=values)
+            name = f"{prefix}_{key}" + "_2" * (f"{prefix}_{key}" in boxes)
+            copy = Box(name, "far", names[0], tuple(names[1:]), nodes=values)
             boxes[copy.key] = replace(copy, cluster=boxes[key].cluster)
             source, target = (copy.key, key) if ends is arriving else (key, copy.key)
             only = cut[0] if len(names) == 1 else Arrow(source, target, nodes=values)

@@ -24,6 +24,8 @@ _LONGEST_PERIOD = 1500
 _LEAST_SAVING = 6  # ops that a fold must hide to be worth a frame
 _FEWEST_SIDE_BY_SIDE = 4  # so that query, key and value stay apart
 _SHARED_SPREAD = 6
+# How frameworks number the members of a list of layers, and not just the ops of one type.
+_NUMBERED = re.compile(r"[./]$|(^|[./])(layer|block|stage|cell|unit)s?_?$", re.IGNORECASE)
 _MOST_PHASES = 2000
 
 
@@ -166,30 +168,44 @@ class _Row:
                     offer(period, first, last, is_checked=True)
 
     def _wired_alike(self, period: int, start: int, end: int) -> Iterator[tuple[int, int]]:
-        """The parts of a stretch in which the copies have the same inner edges."""
+        """The parts of a stretch in which the copies have the same edges."""
         count, slack = divmod(end - start, period)
         # A block begins where the least flows in, and best after a value that many ops read.
         begin = min(
             range(start, start + min(slack, _MOST_PHASES) + 1),
             key=lambda at: (self.crossings[at + period], -self.uses[at + period - 1]),
         )
-        starts = range(begin, begin + count * period, period)
-        wirings = [
-            [
-                [other - at for other in reads if other >= at]
-                for reads in self.reads[at : at + period]
+        first, wiring, links = begin, None, None
+        for at in range(begin, begin + count * period, period):
+            reads = [
+                (index, other - at)
+                for index, sources in enumerate(self.reads[at : at + period])
+                for other in sources
             ]
-            for at in starts
-        ]
-        alike = np.array([first == second for first, second in zip(wirings, wirings[1:])])  # noqa: RUF007
-        for first, last in _runs(alike, 1):
-            is_chain = any(
-                starts[first] <= other < starts[first + 1]
-                for reads in self.reads[starts[first + 1] : starts[first + 1] + period]
-                for other in reads
-            )
-            if is_chain or last - first + 1 >= _FEWEST_SIDE_BY_SIDE:
-                yield starts[first], starts[last] + period
+            inner = [edge for edge in reads if edge[1] >= 0]
+            # Each copy reads the same ops of the one before it, and the same ops from outside.
+            outer = [
+                (index, offset if at + offset >= max(first, at - period) else at + offset)
+                for index, offset in reads
+                if offset < 0
+            ]
+            is_chain = any(offset < 0 for _, offset in outer)
+            is_second = at == first + period
+            if inner == wiring and (outer == links or (is_second and is_chain)):
+                links = outer
+                continue
+            yield from _worth_folding(first, at, period, links)
+            first, wiring = at, inner
+            links = [(index, at + offset) for index, offset in reads if offset < 0]
+        yield from _worth_folding(first, begin + count * period, period, links)
+
+
+def _worth_folding(
+    start: int, end: int, period: int, links: list[tuple[int, int]] | None
+) -> Iterator[tuple[int, int]]:
+    is_chain = any(source < 0 for _, source in links or ())
+    if end - start >= period * (2 if is_chain else _FEWEST_SIDE_BY_SIDE):
+        yield start, end
 
 
 def _runs(flags: np.ndarray, shortest: int) -> Iterator[tuple[int, int]]:
@@ -211,8 +227,7 @@ def common_name(first: Sequence[str], second: Sequence[str]) -> str:
     stems: Counter[str] = Counter()
     for one, other in zip(first, second):
         stem = commonprefix([one, other]).rstrip("0123456789")  # noqa: RUF071 - not paths
-        if one != other and re.match(r"\d+[./_][^.]*[A-Za-z]", one[len(stem) :]):
+        if _NUMBERED.search(stem) and re.match(r"\d+[./][^.]*[A-Za-z]", one[len(stem) :]):
             stems[" ".join(re.findall(r"[^\W_]+", stem)[-2:])] += 1
     name, votes = max(stems.items(), key=lambda item: item[1], default=("", 0))
-    is_numbered_type = len(stems) > 1 and votes < 0.8 * stems.total()
-    return "" if is_numbered_type or 8 * votes < len(first) else name
+    return name if votes >= max(0.8 * stems.total(), len(first) / 8) else ""

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from graphlab.draw import labels
 from graphlab.draw.asides import find_asides
 from graphlab.draw.coloring import Coloring
+from graphlab.draw.columns import in_columns
 from graphlab.draw.folding import Item, Repeat, Sources, common_name, fold_repeats, shown_size
 from graphlab.draw.scene import Box, Cluster, Panel, Role, key_of
 from graphlab.draw.sections import Section, in_sections
@@ -79,18 +80,19 @@ class Overview:
         self._served: dict[Node, list[Node]] = {}  # for an op, the asides that its box stands for
         self._with_notes = settings.vars or settings.names
 
-    def panel(self, block: Block, only: Collection[Node] | None) -> Panel:
-        """The panel of a block, or of only some of its ops."""
+    def panels(self, block: Block, only: Collection[Node] | None, columns: int = 1) -> list[Panel]:
+        """A block, or only some of its ops, as one panel for each column."""
         self._add_block(block, only, None, 0)
         settings = self.settings
         wiring = Wiring(self.placed, settings.vars, settings.names, settings.highlight)
         panel = wiring.panel()
         settings.left_out["shapes"] += wiring.has_bare_edges
         settings.left_out["orderings"] += wiring.implied_orderings
-        settings.left_out["far"] += wiring.has_far_values
+        panels = in_columns(panel, columns, wiring.far_name)
+        settings.left_out["far"] += wiring.has_far_values or len(panels) > 1
         if not panel.boxes:
             panel.notes.append("no ops")
-        return panel
+        return panels
 
     def _add_block(
         self, block: Block, only: Collection[Node] | None, cluster: str | None, depth: int

@@ -52,15 +52,15 @@ def _source_of(function: Callable[..., Any]) -> str:
     code = getattr(function, "__code__", None)
     if code is None or code.co_name != "<lambda>":
         return ""
-    lines = linecache.getlines(code.co_filename)
+    source = "".join(linecache.getlines(code.co_filename))
     steps = {(line, start) for line, _, start, end in code.co_positions() if end}
     try:
-        nodes = ast.walk(ast.parse("".join(lines)))
+        nodes = ast.walk(ast.parse(source))
     except SyntaxError:  # a notebook cell with magics
         return ""
     for node in nodes:
         if isinstance(node, ast.Lambda) and (node.body.lineno, node.body.col_offset) in steps:
-            return shorten(ast.unparse(node.body), 300)
+            return shorten(" ".join((ast.get_source_segment(source, node.body) or "").split()), 300)
     return ""
 
 
@@ -155,6 +155,8 @@ class _Overlay:
             else box
             for box in panel.boxes
         ]
+        if self.miss.rule.where and (condition := _source_of(self.miss.rule.where)):
+            panel.notes.append(f"where {condition}")
         return panel
 
     def _title(self, index: int) -> str:

@@ -21,6 +21,7 @@ from graphlab.ir.graph import Graph
 MOST_OPS = 400
 _MOST_OPS_WITH_NAMES = 12
 _MOST_FUNCTIONS = 12
+_MOST_COLUMNS = 50
 
 
 def program_figure(
@@ -37,6 +38,7 @@ def program_figure(
     groups: Mapping[str, Iterable[Any]] | None = None,
     highlight: Any = None,
     limit: int | None = MOST_OPS,
+    columns: int = 1,
 ) -> Figure:
     """A program's ops, with repeated blocks folded. docs/pictures.md describes the options.
 
@@ -45,6 +47,8 @@ def program_figure(
     if isinstance(graph, Graph) and graph.graph.get("pattern"):
         return Figure(panels=[pattern_panel(graph)])
     _check(fold, folds or {}, radius, limit, around, between)
+    if not isinstance(columns, int) or not 1 <= columns <= _MOST_COLUMNS:
+        raise GraphlabError(f"columns is a number from 1 to {_MOST_COLUMNS}, not {columns!r}")
     root = Block(graph)
     finder = Finder(root)
     op_count = sum(block.nodes[n]["kind"] == "op" for n, block in finder.homes.items())
@@ -63,8 +67,7 @@ def program_figure(
     }
     block, only, subtitle = _part(finder, settings, around, radius, between)
     with collector_paused():
-        main = Overview(settings)
-        figure = Figure(panels=[main.panel(block, only)])
+        figure = Figure(panels=Overview(settings).panels(block, only, columns))
         if only is None:
             _add_functions(figure, root, settings)
     figure.subtitle = subtitle or _totals(finder, op_count)
@@ -115,7 +118,7 @@ def _add_functions(figure: Figure, root: Block, settings: Settings) -> None:
     for name, body in functions[:_MOST_FUNCTIONS]:
         if settings.room <= 0:
             break
-        panel = Overview(settings).panel(body, None)
+        (panel,) = Overview(settings).panels(body, None)
         figure.parts.append(Figure(panels=[replace(panel, title=f"function {shorten(name, 60)}")]))
     if left_out := len(functions) - len(figure.parts):
         figure.notes.append(f"not shown: the bodies of {counted(left_out, 'function')}")

@@ -93,7 +93,7 @@ class Wiring:
         panel = with_gates(panel)
         far = long_arrows(panel)
         self.has_far_values = bool(far)
-        return repeat_values(panel, far, self._far_name)
+        return repeat_values(panel, far, self.far_name)
 
     def _entrances(self, arrows: list[Arrow]) -> Iterator[Arrow]:
         """From an op to the start of each of its blocks, and from a block's last op to the end."""
@@ -242,7 +242,8 @@ class Wiring:
         """The box of an input or output, unless its neighbour has too many already."""
         key = key_of(var)
         if key not in self.boxes:
-            is_op = neighbour in self.boxes and self.boxes[neighbour].kind == "op"
+            box = self.boxes.get(neighbour)
+            is_op = box is not None and box.kind == "op" and box.nodes[0] not in self.placed.copies
             self.ends_at[neighbour, kind] += 1
             if self.ends_at[neighbour, kind] > (_MOST_ENDS if is_op else _MOST_ENDS_OF_FOLD):
                 self.beyond[neighbour, f"more {kind}"].add(var)
@@ -308,13 +309,14 @@ class Wiring:
         kind: ArrowKind = "operand" if is_side else "data"
         return Arrow(source, target, label, kind, nodes=tuple(values))
 
-    def _far_name(self, arrow: Arrow) -> str:
+    def far_name(self, arrow: Arrow) -> str:
+        """What stands at both ends of an edge that is cut."""
         if arrow.nodes and arrow.nodes[0] in self.names_of:
             return short_name(self.names_of[arrow.nodes[0]])
         return f"{self.boxes[arrow.source].title}, then {self.boxes[arrow.target].title}"
 
 
 def _is_only_passed_in(block: Block, var: Node, ports: Collection[Port]) -> bool:
-    """Whether an op reads a value just for its blocks. It may list it too, unless as a condition."""
+    """Whether an op reads a value just for its blocks, and not as its condition."""
     is_listed = any(map(is_outer, ports)) and block.nodes[var].get("dtype") != "bool"
     return is_listed or all(map(is_outer, ports))
