@@ -1,4 +1,5 @@
 """The cases of Paddle's DRR, its reasons for a miss and its faults, in our rule language."""
+# ruff: noqa: E501 - the tables hold one case a line
 
 import pytest
 
@@ -61,15 +62,15 @@ FIVE_RULES = [
 def test_fourteen_ops_become_seven():
     before = pir(
         """
-        filled = full(shape=[4, 3, 16], value=1.5, dtype="float32")
+        filled = full(shape=[3, 16, 1], value=1.5, dtype="float32")
         wide = expand(filled, shape=[4, 3, 16, 16])
         a = relu(reshape(reshape(wide, shape=[16, 3, 4, 16]), shape=[16, 3, 4, 16]))
         b = cast(cast(a, dtype="float64"), dtype="float32")
         out = relu(transpose(transpose(b, perm=[0, 2, 1, 3]), perm=[1, 0, 2, 3]))
         fetch(out, name="out", col=0)
         output out
-    """.replace("[4, 3, 16],", "[3, 16, 1],")
-    )  # Paddle's own test never runs its expand
+    """
+    )
     after = rewritten(before, FIVE_RULES)
     assert len(types(before)) == 14
     assert types(after) == [
@@ -91,7 +92,7 @@ def test_two_casts_through_an_integer_stay():
 
 
 def test_look_alike_ops_that_fan_out_from_shared_values():
-    """Twenty ops with five ends and seven outputs, of which thirteen are transposes."""
+    """Twenty ops with five ends and seven outputs; one output is unused."""
 
     def turn(value, times=1):
         for _ in range(times):
@@ -101,7 +102,7 @@ def test_look_alike_ops_that_fan_out_from_shared_values():
     def pattern(x):
         inner = turn(x, 2)
         shared = turn(x)
-        left, right = op.softmax(turn(shared, 2)), op.softmax(turn(shared, 3))
+        left, right = op.softmax(turn(shared, 2)), op.softmax(turn(shared))
         both = op.add(turn(left), turn(right))
         return (
             op.softmax(inner),
@@ -115,28 +116,33 @@ def test_look_alike_ops_that_fan_out_from_shared_values():
 
     ends = [op.abs, op.exp, op.sin, op.cos, op.square, op.sigmoid, op.erf]
     rule = gl.Rule("fan", pattern, lambda x: tuple(end(x) for end in ends))
-    before = pir(
-        """
-        x = full(shape=[2, 2], value=1.0, dtype="float32")
-        shared = T(x)
-        right = softmax(T(T(T(shared))), axis=-1)
-        o4 = relu(softmax(T(T(shared)), axis=-1))
-        left = softmax(T(T(shared)), axis=-1)
-        o3 = relu(T(shared))
-        inner = T(T(x))
-        o0 = softmax(inner, axis=-1)
-        o5 = relu(add(T(right), T(left)))
-        o6 = tanh(x)
-        output o0, inner, left, o3, o4, o5, o6
-        """.replace("T(", "transpose(")
-    )
-    for each in ops_of(before, "transpose"):
-        before.nodes[each.node]["attrs"]["perm"] = [1, 0]
-    after = rewritten(before, rule)
-    made = {each.out().name: each.type.removeprefix("pd_op.") for each in ops_of(after)}
-    assert made == {
-        **{"x": "full", "o0": "abs", "inner": "exp", "left": "sin", "o3": "cos"},
-        **{"o4": "square", "o5": "sigmoid", "o6": "erf"},
+    text = """
+x = full(shape=[2, 2], value=1.0, dtype="float32")
+shared = transpose(x, P)
+right = softmax(transpose(shared, P), axis=-1)
+o4 = relu(softmax(transpose(transpose(shared, P), P), axis=-1))
+left = softmax(transpose(transpose(shared, P), P), axis=-1)
+o3 = relu(transpose(shared, P))
+inner = transpose(transpose(x, P), P)
+o0 = softmax(inner, axis=-1)
+o5 = relu(add(transpose(right, P), transpose(left, P)))
+o6 = tanh(x)
+""".replace("P", "perm=[1, 0]")
+    fetched = {
+        "o0": "abs",
+        "left": "sin",
+        "o3": "cos",
+        "o4": "square",
+        "o5": "sigmoid",
+        "o6": "erf",
+    }
+    text += "".join(f'fetch({name}, name="{name}", col={n})\n' for n, name in enumerate(fetched))
+    before = pir(f"{text}output {', '.join(fetched)}")
+    after = rewritten(before, rule, "dce")
+    assert (len(types(before)), len(types(after))) == (27, 13)
+    ends_read = [each.input() for each in ops_of(after, "fetch")]
+    assert {end.name: end.producer.type for end in ends_read} == {
+        name: f"pd_op.{op_type}" for name, op_type in fetched.items()
     }
 
 

@@ -1,4 +1,5 @@
 """Serialized PassDescs as rules: Paddle's order and terms, without its faults."""
+# ruff: noqa: E501 - the tables hold one case a line
 
 import pytest
 from google.protobuf import text_format
@@ -207,7 +208,7 @@ def test_maps_may_set_one_element_and_the_shape_of_a_new_variable():
     assert (custom.attrs, custom.out().shape) == ({"sizes": [0, 3]}, (2, 3))
 
 
-MINUS_ONE = f"pattern_attr {shape('x')} replace_attr {of_op('axis')} {operation('kSub', f'value {number(1)}')}"  # noqa: E501
+MINUS_ONE = f"pattern_attr {shape('x')} replace_attr {of_op('axis')} {operation('kSub', f'value {number(1)}')}"
 
 
 @pytest.mark.parametrize(

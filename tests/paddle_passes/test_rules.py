@@ -1,4 +1,5 @@
 """Each rule on what it must rewrite, and on the look-alikes that it must leave alone."""
+# ruff: noqa: E501 - the tables hold one case a line
 
 from pathlib import Path
 
@@ -265,7 +266,7 @@ n: int64[1], a: float32[4], b: float32[4] = while(less_than(zero, limit), zero, 
     output go, i2, p2, q2
 y = subtract(h, x)
 output a, b, y
-""",  # noqa: E501
+""",
     )
     assert_same_results(before, gl.apply(before, "optimize").result)
 

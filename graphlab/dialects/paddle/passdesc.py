@@ -129,6 +129,9 @@ class _Side:
         except CycleError as error:
             raise GraphlabError(f"the {role} has a cycle") from error
 
+    def __str__(self) -> str:
+        return " + ".join(self.types[index] for index in self.order) or "nothing"
+
     def _attribute(self, attr: Any) -> tuple[str, Any]:
         value, kind = decode_attr(attr)
         if kind == OPAQUE or kind.startswith(("BLOCK", "VAR")):
@@ -176,8 +179,7 @@ class ImportedRule(Rule):
         self.shape_maps: dict[str, Expression] = {}
         for message in (*desc.var_attr_maps, *desc.op_attr_maps):
             self._add_map(message.replace_attr, computed(message.pattern_attr, message, scope))
-        description = f"Imported from a PassDesc: {', '.join(self.old.types)} becomes "
-        description += f"{', '.join(self.new.types) or 'nothing'}."
+        description = f"Imported from a PassDesc: {self.old} becomes {self.new}."
         super().__init__(name, self._traceable(), self._build, self._check, description=description)
 
     def _pair_variables(self, var_maps: Any) -> None:
@@ -274,7 +276,8 @@ class ImportedRule(Rule):
         return Place(ops, values)
 
     def _check(self, match: Match) -> bool:
-        place, first_name = self._place(match), {}  # type: ignore[var-annotated]
+        place = self._place(match)
+        first_name: dict[int, str] = {}
         for name, value in place.values.items():
             if (other := first_name.setdefault(value.node, name)) != name:
                 problem = f"{other} and {name} are both {value.name!r}"

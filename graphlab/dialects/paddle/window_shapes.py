@@ -28,7 +28,8 @@ def _laid_out(op: Op, batch: Any, channels: Any, spatial: Sizes) -> Sizes:
 
 def _slid(op: Op, sizes: Sizes, spans: Sequence[int]) -> Sizes:
     """How many places a window of these spans takes along each axis."""
-    paddings, result = window_paddings(op, len(sizes)), []
+    paddings = window_paddings(op, len(sizes))
+    result: Sizes = []
     for axis, (size, span, stride) in enumerate(zip(sizes, spans, op.attr("strides"), strict=True)):
         if size is None:
             result.append(None)
@@ -55,7 +56,8 @@ def _convolution(op: Op) -> Sizes:
 
 def _transposed_convolution(op: Op) -> Sizes:
     batch, _, *sizes = _image(op)
-    paddings, result = window_paddings(op, len(sizes)), []
+    paddings = window_paddings(op, len(sizes))
+    result: Sizes = []
     extra = op.attr("output_padding") or [0] * len(sizes)
     for axis, (size, span, stride) in enumerate(zip(sizes, _spans(op), op.attr("strides"))):
         if size is None:
