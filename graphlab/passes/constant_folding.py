@@ -5,7 +5,7 @@ A dialect may add a module `folding` with any of these:
     may_fold(block, op) -> bool      False keeps a deterministic op of constants as it is
     known(block, var) -> array|None  elements that follow without running, such as a static shape
     type_of(block, var) -> Type      stands in for `block.type`, to size results before they exist
-    forget(block)                    called after values became constants
+    refresh(edit)                    called at the start, and after values became constants
     LIFTS_LITERALS = True            ops that only state a constant become weights
 
 `dialect.run` raises `Decline(why, "no_runtime")` if the runtime is not installed.
@@ -40,25 +40,27 @@ def fold(edit: Editor, *, max_growth: int = 16384) -> None:
     Each connected group of constant ops is one step.
     """
     hooks = edit.dialect.part("folding")
+    refresh = getattr(hooks, "refresh", lambda edit: None)
+    refresh(edit)
     for _ in range(MAX_WAVES):
         wave = _Wave(edit, hooks, max_growth)
         if not wave.fold():
             break
-        if hasattr(hooks, "forget"):
-            hooks.forget(edit)
+        refresh(edit)
         if not wave.is_partial:
             break
     if getattr(hooks, "LIFTS_LITERALS", False):
-        _lift_literals(edit)
+        _lift_literals(edit, hooks)
 
 
-def _lift_literals(edit: Editor) -> None:
+def _lift_literals(edit: Editor, hooks: Any) -> None:
     literals = {
         var: value
         for op, data in edit.nodes.items()
         if data["kind"] == "op" and (value := edit.dialect.literal(edit, op)) is not None
         for var in edit.outputs(op).values()
         if var not in edit.protected
+        and (not hasattr(hooks, "may_fold") or hooks.may_fold(edit, op))
     }
     if literals:
         edit.replace(literals)
@@ -79,6 +81,7 @@ class _Wave:
         self.sizes: dict[Node, int | None] = {}
         self.shares: dict[Node, float] = {}
         self.ops: dict[Node, None] = {}
+        self.failures: list[str] = []
         self.is_partial = False
 
     def fold(self) -> bool:
@@ -90,6 +93,9 @@ class _Wave:
         except Decline as why:
             self.edit.note(f"skipped the ops that have to be run, because {why}")
             self.refused.update(self._pending())
+        if self.failures:
+            more = f" and {len(self.failures) - 1} more" if self.failures[1:] else ""
+            self.edit.note(f"kept what could not be run: {self.failures[0]}{more}")
         for op in self._pending():
             del self.ops[op]
         changed = False
@@ -234,7 +240,7 @@ class _Wave:
             if isinstance(error, Decline) and error.reason == "no_runtime":
                 raise
             if len(ops) == 1:
-                edit.note(f"left {edit.describe(ops[0])} alone, because it failed: {error}")
+                self.failures.append(f"{edit.describe(ops[0])} ({error})")
                 self.refused.add(ops[0])
             else:
                 self._evaluate(ops[: len(ops) // 2])

@@ -4,23 +4,40 @@ from __future__ import annotations
 
 import numpy as np
 
+from graphlab.dialects.onnx.rules.reshapes import scalar_range
 from graphlab.dialects.onnx.schemas import opsets
 from graphlab.dialects.onnx.shapes import fact_of, forget, type_of
 from graphlab.dialects.onnx.shapes.elementwise import ON_SIZES
 from graphlab.dialects.onnx.shapes.movement import RULES as MOVING
+from graphlab.dialects.onnx.tensors import SparseWeight
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
+from graphlab.ir.editor import Editor
+from graphlab.rewrite.driver import run_rules
 
-__all__ = ["LIFTS_LITERALS", "forget", "known", "may_fold", "type_of"]
+__all__ = ["LIFTS_LITERALS", "known", "may_fold", "refresh", "type_of"]
 
 LIFTS_LITERALS = True
 _ON_SHAPES = frozenset({*ON_SIZES, *MOVING, "ReduceProd"})
 
 
+def refresh(edit: Editor) -> None:
+    """Let inference see the new constants, and keep the model loadable with them."""
+    forget(edit)
+    present = {data.get("op") for data in edit.nodes.values()}
+    edit.memo["has sizes"] = edit.parent is not None or not present.isdisjoint(("Shape", "Size"))
+    if "Range" in present:
+        run_rules(edit, [scalar_range])
+
+
 def known(block: Block, var: Node) -> np.ndarray | None:
     """The elements of a value that follows from fixed sizes, even of a tensor that varies."""
     op = block.producer(var)
-    if op is None or block.nodes[op]["op"] not in _ON_SHAPES:
+    if (
+        op is None
+        or block.nodes[op]["op"] not in _ON_SHAPES
+        or not block.memo.get("has sizes", True)
+    ):
         return None
     fact = fact_of(block, var)
     if fact.items is None or not all(type(item) is int for item in fact.items.flat):
@@ -31,6 +48,13 @@ def known(block: Block, var: Node) -> np.ndarray | None:
 def may_fold(block: Block, op: Node) -> bool:
     """Whether an op of constants may be run and replaced."""
     op_type = block.nodes[op]["op"]
+    if any(
+        isinstance(block.weight(var), SparseWeight)
+        for var in (*block.inputs(op).values(), *block.outputs(op).values())
+    ):
+        return False  # it would be stored dense
+    if op_type == "Constant":
+        return True
     if op_type == "DequantizeLinear":  # it would undo the quantisation
         return False
     if op_type in block.root.info.get("functions", ()):  # it may hold anything, even a long loop
@@ -39,6 +63,9 @@ def may_fold(block: Block, op: Node) -> bool:
         return False
     if any(fact_of(block, var).container is not None for var in block.outputs(op).values()):
         return False
+    data = block.inputs(op).get(0)
+    if op_type not in _ON_SHAPES and data is not None and 0 in (fact_of(block, data).shape or ()):
+        return False  # onnxruntime aborts the process on some empty layers
     return op_type not in ("Div", "Mod") or _divides_safely(block, op)
 
 

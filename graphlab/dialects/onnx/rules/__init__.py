@@ -2,21 +2,29 @@
 
 from __future__ import annotations
 
-from graphlab.dialects.onnx.rules import activations, identities, layers, reshapes
+from graphlab.dialects.onnx.rules import activations, identities, layers, padding, reshapes, slices
 from graphlab.dialects.onnx.rules.control import (
     constant_branch,
     sequence_item,
     split_sequence,
+    unused_branch_results,
     zero_state,
 )
 from graphlab.dialects.onnx.rules.shape_chains import shared_sizes, stale_shapes
 from graphlab.rewrite.registry import rule_pass
 
-_SIMPLIFYING = [*identities.RULES, *reshapes.RULES, sequence_item]
-_FUSING = [*activations.WHOLE, *layers.RULES]
+_SIMPLIFYING = [*identities.RULES, *reshapes.RULES, *slices.RULES, sequence_item]
+_FUSING = [*activations.WHOLE, *layers.RULES, *padding.RULES]
 
 RULES = [*_SIMPLIFYING, *_FUSING, *activations.PARTS]
-PASSES = [stale_shapes(), constant_branch(), split_sequence(), zero_state(), shared_sizes()]
+PASSES = [
+    stale_shapes(),
+    constant_branch(),
+    unused_branch_results(),
+    split_sequence(),
+    zero_state(),
+    shared_sizes(),
+]
 # Rules first take away most shape chains whole; `shared_sizes` shortens those that are left.
 SIMPLIFY = [*PASSES[:-1], *_SIMPLIFYING, PASSES[-1]]
 FUSE = [*_FUSING, rule_pass("fuse", activations.PARTS)]

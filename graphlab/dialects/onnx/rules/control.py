@@ -49,6 +49,31 @@ def constant_branch(edit: Editor) -> None:
 
 
 @graph_pass
+def unused_branch_results(edit: Editor) -> None:
+    """Take the results that nothing reads out of an If and out of both its branches. The ops that
+    computed them there are then dead.
+    """
+    for choice in edit.owners():
+        if edit.nodes[choice]["op"] != "If":
+            continue
+        results, branches = edit.outputs(choice), edit.children(choice).values()
+        kept = [p for p in sorted(results) if edit.succ[results[p]] or results[p] in edit.protected]
+        if len(kept) in (0, len(results)):
+            continue
+        if any(len(branch.info["outputs"]) != len(results) for branch in branches):
+            continue
+        with edit.step(raw=True):
+            for port, var in results.items():
+                edit.unlink(choice, var, port)
+                if port not in kept:
+                    edit.remove_node(var)
+            for new, port in enumerate(kept):
+                edit.link(choice, results[port], new)
+            for branch in branches:
+                branch.set_info(outputs=tuple(branch.info["outputs"][port] for port in kept))
+
+
+@graph_pass
 def split_sequence(edit: Editor) -> None:
     """Replace a SplitToSequence whose parts are only read at constant positions by one Split.
     The parts are then plain tensors, with shapes that other rules can use.

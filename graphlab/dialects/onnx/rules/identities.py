@@ -10,7 +10,6 @@ from graphlab.dialects.arithmetic import is_lossless_step
 from graphlab.dialects.onnx.dtypes import DTYPE_CODES, DTYPE_NAMES
 from graphlab.dialects.onnx.rules.questions import (
     FLOATS,
-    constant,
     has_type,
     is_all,
     keeps_shape,
@@ -19,7 +18,7 @@ from graphlab.dialects.onnx.rules.questions import (
     sizes,
     stretched,
 )
-from graphlab.ir.handles import Value
+from graphlab.ir.handles import Op, Value
 from graphlab.ir.terms import op
 from graphlab.rewrite.match import Match
 from graphlab.rewrite.pattern import any_of
@@ -137,22 +136,32 @@ cast_chain = Rule(
 )
 
 
-def _clip_at_zero(x: Value, low: Value | None, high: Value | None) -> Any:
-    needs_opset(x, 11, "a Clip with inputs for its bounds")
+def _limits(clip: Op) -> tuple[Any, Any]:
+    """The bounds of a Clip or a Relu."""
+    if clip.type == "Relu":
+        return 0.0, np.inf
+    # A bound that is left out is the largest finite number, which an infinity is clipped to.
+    largest = float(np.finfo(clip.inputs[0].dtype).max)
+    low, high = (np.ravel(clip.attr(*bound)) for bound in (("min", -largest), ("max", largest)))
+    require(low.size == high.size == 1 and low <= high, "its bounds are not in order")
+    return low.item(), high.item()
+
+
+def _one_clip(x: Value, match: Match) -> Any:
     has_type(x, *FLOATS)
-    floor = np.zeros((), x.dtype) if low is None else np.maximum(constant(low), 0)
-    require(high is None or constant(high) >= floor, "the upper bound is below the lower one")
-    return op.Clip(x, floor, high)
+    needs_opset(x, 6, "a Clip")
+    low, high = np.clip(_limits(match[0]), *_limits(match[1])).tolist()
+    return op.Clip(x, min=low, max=high)
 
 
-relu_clip = Rule(
-    "relu_clip",
-    pattern=lambda x, low=None, high=None: any_of(
-        op.Clip(op.Relu(x), low, high), op.Relu(op.Clip(x, low, high))
+clip_chain = Rule(
+    "clip_chain",
+    pattern=lambda x, a=None, b=None, low=None, high=None: any_of(
+        op.Clip((op.Relu | op.Clip)(x, a, b), low, high), op.Relu(op.Clip(x, a, b))
     ),
-    replace=_clip_at_zero,
-    description="A Relu before or after a Clip only raises its lower bound to zero. The bounds "
-    "must be constants.",
+    replace=_one_clip,
+    description="A Clip after a Clip only narrows the bounds, and a Relu is a Clip at zero. Two "
+    "in a row with constant bounds become one Clip.",
 )
 
 _STRETCHING = op.Add | op.Sub | op.Mul | op.Div | op.And | op.Or | op.Equal | op.Less | op.Greater
@@ -188,6 +197,6 @@ RULES = [
     idle_cast,
     cast_like,
     cast_chain,
-    relu_clip,
+    clip_chain,
     implied_expand,
 ]

@@ -17,7 +17,6 @@ from graphlab.dialects.onnx.rules.questions import (
     FLOATS,
     constant,
     has_type,
-    is_all,
     keeps_shape,
     needs_opset,
     rank,
@@ -89,15 +88,21 @@ def _with_affine(layer: Op, factor: np.ndarray | None, offset: np.ndarray | None
     return layer.like(changes, **({"beta": None} if is_gemm else {}))
 
 
-def _without_batch_norm(scale: Value, bias: Value, mean: Value, var: Value, match: Match) -> Any:
-    layer, norm = match[0], match.root
+def _infers(norm: Op) -> None:
     trains = len(norm.outputs) > 1 or norm.attr("training_mode")
     trains = trains or (opset(norm.block) < 7 and not norm.attr("is_test"))
     require(not trains, "the batch norm is in training mode")
+
+
+def _without_batch_norm(scale: Value, bias: Value, mean: Value, var: Value, match: Match) -> Any:
+    layer, norm = match[0], match.root
+    _infers(norm)
     statistics = [constant(value) for value in (scale, bias, mean, var)]
     is_per_channel = all(array.shape == (_channels(layer),) for array in statistics)
     require(is_per_channel, "the statistics are not one number for each channel")
-    return _with_affine(layer, *batch_norm_as_affine(*statistics, norm.attr("epsilon")))  # type: ignore[call-arg]
+    gamma, beta, centre, spread = statistics
+    factor, offset = batch_norm_as_affine(gamma, beta, centre, spread, norm.attr("epsilon"))
+    return _with_affine(layer, factor, offset)
 
 
 fold_batch_norm = Rule(
@@ -111,19 +116,23 @@ fold_batch_norm = Rule(
 )
 
 
-def _per_channel(c: Value, layer: Op) -> np.ndarray:
-    """A constant operand as one number for each of a layer's output channels."""
-    require(c.is_constant, f"{c.name!r} is not a constant")
+def _along_channels(c: Value, axes: int, channels: int) -> np.ndarray:
+    """A constant that is broadcast over a tensor of this rank, as one number for each channel."""
     needs_opset(c, 7, "today's broadcasting")
-    axes = 2 if layer.type in ("Gemm", "MatMul") else rank(layer.inputs[1])
-    if layer.type == "MatMul":
-        require(rank(layer.inputs[1]) == 2, "the weights are not one matrix")
-        axes = min(2, rank(layer.inputs[0])) if rank(c) > 1 else 2
-    shape, channels = (1,) * (axes - rank(c)) + sizes(c), _channels(layer)
-    fits = rank(c) <= axes and (prod(shape) == 1 or prod(shape) == shape[-1 if axes < 2 else 1])
-    require(fits and prod(shape) in (1, channels), f"{c.name!r} is not one number for each channel")
+    shape = (1,) * (axes - rank(c)) + sizes(c)
+    fits = rank(c) <= axes and (prod(shape) == 1 or (prod(shape),) == shape[1:2] == (channels,))
+    require(fits, f"{c.name!r} is not one number for each channel")
     has_type(c, *FLOATS)
     return np.broadcast_to(constant(c).astype(np.float64).ravel(), channels)
+
+
+def _per_channel(c: Value, layer: Op) -> np.ndarray:
+    require(c.is_constant, f"{c.name!r} is not a constant")
+    x, weights = layer.inputs[:2]
+    if layer.type == "MatMul":
+        require(rank(weights) == 2, "the weights are not one matrix")
+        require(rank(c) < 2 or rank(x) >= 2, f"{c.name!r} adds an axis to the product")
+    return _along_channels(c, rank(weights), _channels(layer))
 
 
 def _shifted(c: Value, match: Match) -> Any:
@@ -161,31 +170,27 @@ fold_scale = Rule(
 )
 
 
-def _padded_conv(x: Value, w: Value, fill: Value | None, match: Match) -> Any:
-    pad, conv = match["Pad"], match["Conv"]
-    is_zero = is_all(fill, 0) if fill is not None else not pad.attr("value")
-    require(pad.attr("mode") == "constant" and is_zero, "it pads with something else than zeros")
-    require(conv.attr("auto_pad") in ("NOTSET", "VALID"), "the Conv works out its own padding")
-    axes, amounts = pad.attr("axes", range(rank(w))), pad.attr("pads", ())
-    fits = len(amounts) == 2 * len(axes) and all(-rank(w) <= axis < rank(w) for axis in axes)
-    require(fits, "the amounts do not fit the axes")
-    sides = np.zeros((2, rank(w)), np.int64)
-    sides[:, list(axes)] = np.reshape(amounts, (2, -1))
-    require(not sides[:, :2].any(), "it pads the batch or the channels")
-    require(sides.min() >= 0, "it crops")
-    own = conv.attr("pads") if conv.attr("auto_pad") == "NOTSET" else 0
-    return conv.like({0: x}, pads=(sides[:, 2:].ravel() + own).tolist(), auto_pad=None)
+def _scaled_batch_norm(x: Value, scale: Value, bias: Value, c: Value, match: Match) -> Any:
+    norm = match[0]
+    _infers(norm)
+    require(c.is_constant and rank(scale) == 1, "there is no constant for each channel")
+    numbers = _along_channels(c, rank(x), len(constant(scale)))
+    if match.root.type == "Add":
+        return norm.like({2: narrowed(constant(bias) + numbers, bias.dtype)})
+    with np.errstate(all="ignore"):
+        return norm.like(
+            {n: narrowed(constant(v) * numbers, v.dtype) for n, v in ((1, scale), (2, bias))}
+        )
 
 
-fold_pad = Rule(
-    "fold_pad",
-    pattern=lambda x, w, amounts=None, fill=None, axes=None, b=None: op.Conv(
-        op.Pad(x, amounts, fill, axes), w, b
+batch_norm_scale = Rule(
+    "batch_norm_scale",
+    pattern=lambda x, scale, bias, mean, var, c: (op.Mul | op.Add)(
+        op.BatchNormalization(x, scale, bias, mean, var), c
     ),
-    replace=_padded_conv,
-    shared=True,
-    description="A Conv pads with zeros by itself. A Pad before it joins its own padding if that "
-    "adds only zeros, and only along the spatial axes.",
+    replace=_scaled_batch_norm,
+    description="A batch norm ends with a factor and an offset for each channel. A constant "
+    "factor or offset right after it joins those.",
 )
 
 
@@ -203,6 +208,16 @@ gemm = Rule(
     where=_is_gemm,
     description="A product of two matrices plus a bias is one Gemm. Both operands must have rank "
     "2 and a floating type, and the bias must not be larger than the product.",
+)
+
+
+gemm_sum = Rule(
+    "gemm_sum",
+    pattern=lambda a, b, c: op.Add(op.Gemm(a, b), c),
+    replace=lambda c, match: match[0].like({2: c}, beta=None),
+    where=lambda c, match: keeps_shape(match[0].out(), c),
+    description="A Gemm with no third operand can take what is added to its result. That value "
+    "must not be larger than the product.",
 )
 
 
@@ -251,4 +266,13 @@ batched_gemm = Rule(
     "restoring them afterwards is a MatMul and an Add, with no shape to compute.",
 )
 
-RULES = [fold_batch_norm, fold_bias, fold_scale, fold_pad, gemm, gemm_transpose, batched_gemm]
+RULES = [
+    fold_batch_norm,
+    fold_bias,
+    fold_scale,
+    batch_norm_scale,
+    gemm,
+    gemm_sum,
+    gemm_transpose,
+    batched_gemm,
+]

@@ -1,4 +1,4 @@
-"""Reshapes, slices and joins: those that do nothing, those in a row, and their computed targets."""
+"""Reshapes that do nothing, reshapes in a row, and their computed targets."""
 
 from __future__ import annotations
 
@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from graphlab.dialects.onnx.rules.questions import items, needs_opset, rank, require, site, sizes
+from graphlab.dialects.onnx.rules.questions import items, needs_opset, rank, require, sizes
 from graphlab.dialects.onnx.shapes import fact_of
-from graphlab.dialects.onnx.shapes.facts import CANNOT_TELL
-from graphlab.dialects.onnx.shapes.movement import slice_bounds
+from graphlab.dialects.onnx.shapes.layers import REDUCTIONS
 from graphlab.dialects.onnx.shapes.sizes import is_positive
 from graphlab.errors import Decline
 from graphlab.ir.handles import Op, Value
 from graphlab.ir.terms import op
 from graphlab.rewrite.match import Match
+from graphlab.rewrite.pattern import any_of
 from graphlab.rewrite.rule import Rule
 
 VIEW = op.Reshape | op.Flatten | op.Squeeze | op.Unsqueeze  # they keep the elements in order
@@ -27,35 +27,6 @@ idle_reshape = Rule(
     where=lambda x, match: sizes(match.root.out()) == sizes(x),
     description="A Reshape, Flatten, Squeeze, Expand or Tile to the shape that a value already "
     "has changes nothing. Sizes that vary count if they are sure to be equal.",
-)
-
-
-def _bounds(slicing: Op) -> dict[int, tuple[Any, Any, Any]]:
-    try:
-        return slice_bounds(site(slicing))
-    except CANNOT_TELL:
-        raise Decline("the axes of the Slice are not known", "unknown", slicing.node) from None
-
-
-idle_slice = Rule(
-    "idle_slice",
-    pattern=lambda x, *bounds: op.Slice(x, *bounds),
-    replace=lambda x: x,
-    where=lambda x, match: (
-        sizes(match.root.out()) == sizes(x)
-        and all(is_positive(step) for _, _, step in _bounds(match.root).values())
-    ),
-    description="A Slice that takes every element, front to back, changes nothing. One that runs "
-    "backwards has the same shape, but stays.",
-)
-
-idle_pad = Rule(
-    "idle_pad",
-    pattern=lambda x, *how: op.Pad(x, *how),
-    replace=lambda x: x,
-    where=lambda match: not any(match.root.attr("pads", [1])),
-    description="A Pad by zero on every side changes nothing. One that adds on one side what it "
-    "crops on the other has the same shape, but stays.",
 )
 
 
@@ -150,54 +121,6 @@ reshape_chain = Rule(
 )
 
 
-def _one_slice(x: Value, match: Match) -> Any:
-    first, second = _bounds(match[0]), _bounds(match[1])
-    require(first.keys().isdisjoint(second), "both cut the same axis")
-    axes = sorted(first | second)
-    rows = [(first | second)[axis] for axis in axes]
-    require(rows and all(type(n) is int for row in rows for n in row), "a bound is not a constant")
-    starts, ends, steps = map(list, zip(*rows))
-    more = {"steps": steps} if set(steps) != {1} else {}
-    return op.Slice(x, starts=starts, ends=ends, axes=axes, **more)
-
-
-slice_chain = Rule(
-    "slice_chain",
-    pattern=lambda x, s1=None, e1=None, a1=None, t1=None, s2=None, e2=None, a2=None, t2=None: (
-        op.Slice(op.Slice(x, s1, e1, a1, t1), s2, e2, a2, t2)
-    ),
-    replace=_one_slice,
-    description="One Slice can cut several axes. Two in a row with constant bounds on different "
-    "axes become one.",
-)
-
-
-def _flat_concat(parts: list[Value], axis: int, match: Match) -> Any:
-    flat = []
-    for part in parts:
-        inner, shape = part.producer, fact_of(part.block, part.node).shape
-        is_private = len(part.block.succ[part.node]) == 1 and not part.is_output
-        if shape and -len(shape) <= axis < len(shape) and shape[axis] == 0:
-            continue
-        if inner is None or inner.type != "Concat" or not is_private or parts.count(part) > 1:
-            flat.append(part)
-        elif (other := inner.attr("axis")) == axis or (shape and (other - axis) % rank(part) == 0):
-            flat += inner.inputs
-        else:
-            flat.append(part)
-    require(flat and flat != parts, "no part is empty or joined along the same axis")
-    return op.Concat(*flat, axis=axis)
-
-
-flat_concat = Rule(
-    "flat_concat",
-    pattern=lambda *parts, axis: op.Concat(*parts, axis=axis),
-    replace=_flat_concat,
-    description="A Concat takes over the parts of a Concat along the same axis that only it "
-    "reads. Parts that are empty along that axis are left out.",
-)
-
-
 def _swapping_last_axes(x: Value, flat: Value, match: Match) -> Any:
     old = sizes(x)
     require(len(old) > 2, "there are no leading axes to flatten")
@@ -217,13 +140,63 @@ batched_transpose = Rule(
     "ones is one Transpose. Exported attention does this to its keys.",
 )
 
+
+def _with_scalars(bounds: list[Value]) -> Any:
+    require(all(x.is_constant for x in bounds) and any(map(rank, bounds)), "there is none to mend")
+    require(all(x.value.size == 1 for x in bounds), "a bound is not one number")
+    return op.Range(*(x.value.reshape(()) for x in bounds))
+
+
+scalar_range = Rule(
+    "scalar_range",
+    pattern=lambda start, limit, delta: op.Range(start, limit, delta),
+    replace=lambda start, limit, delta: _with_scalars([start, limit, delta]),
+    description="Runtimes take a list of one number as a bound of a Range, but refuse to load "
+    "the model once all three are constants. Such bounds become true scalars.",
+)
+
+
+def _keeps_order(transpose: Op) -> bool:
+    shape, perm = sizes(transpose.inputs[0]), transpose.attr("perm")
+    require(sorted(perm) == list(range(len(shape))), "the permutation does not fit the rank")
+    moved = [axis for axis in perm if shape[axis] != 1]
+    return require(moved == sorted(moved), "the Transpose reorders the elements")
+
+
+unit_transpose = Rule(
+    "unit_transpose",
+    pattern=lambda x, how=None: any_of(VIEW(op.Transpose(x), how), op.Transpose(VIEW(x, how))),
+    replace=_one_view,
+    where=lambda match: _keeps_order(match["Transpose"]),
+    description="A Transpose that moves only axes of size 1 keeps the elements in order. Next to "
+    "a reshape it is part of that reshape.",
+)
+
+
+def _keeping_axes(x: Value, match: Match) -> Any:
+    reduced, restored = match[0].attr("axes"), match.root.attr("axes")
+    require(reduced and rank(x), "the reduction names no axes")
+    same = sorted(axis % rank(x) for axis in reduced) == sorted(axis % rank(x) for axis in restored)
+    require(same, "the Unsqueeze adds other axes than those that were reduced")
+    return match[0].like(keepdims=1)
+
+
+reduce_keepdims = Rule(
+    "reduce_keepdims",
+    pattern=lambda x, reduced=None, restored=None: op.Unsqueeze(
+        op["|".join(sorted(REDUCTIONS))](x, reduced, keepdims=0), restored
+    ),
+    replace=_keeping_axes,
+    description="A reduction can keep its axes with size 1. So an Unsqueeze that puts exactly "
+    "those axes back can go.",
+)
+
 RULES = [
     idle_reshape,
-    idle_slice,
-    idle_pad,
     fixed_reshape,
     reshape_chain,
-    slice_chain,
-    flat_concat,
+    unit_transpose,
     batched_transpose,
+    reduce_keepdims,
+    scalar_range,
 ]

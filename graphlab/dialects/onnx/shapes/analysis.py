@@ -65,8 +65,13 @@ def analysis_of(block: Block) -> Analysis:
 
 
 def forget(block: Block) -> None:
-    """Start afresh, since new constants may tell more."""
-    block.root.memo.pop(Analysis, None)
+    """Start afresh on a block and those inside it, since new constants may tell more."""
+    analysis = analysis_of(block)
+    analysis.scopes.pop(block, None)
+    if block.parent is None:
+        analysis.trial_ops = 0
+    for child in block.opened():
+        forget(child)
 
 
 def fact_of(block: Block, var: Node) -> Fact:

@@ -1,0 +1,116 @@
+"""Slices, pads, splits and joins that do nothing, or that stand in a row."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from graphlab.dialects.onnx.rules.questions import require, site, sizes
+from graphlab.dialects.onnx.shapes import fact_of
+from graphlab.dialects.onnx.shapes.facts import CANNOT_TELL
+from graphlab.dialects.onnx.shapes.movement import slice_bounds
+from graphlab.dialects.onnx.shapes.sizes import is_positive
+from graphlab.errors import Decline
+from graphlab.ir.handles import Op, Value
+from graphlab.ir.terms import op
+from graphlab.rewrite.match import Match
+from graphlab.rewrite.rule import Rule
+
+
+def _bounds(slicing: Op) -> dict[int, tuple[Any, Any, Any]]:
+    try:
+        return slice_bounds(site(slicing))
+    except CANNOT_TELL:
+        raise Decline("the axes of the Slice are not known", "unknown", slicing.node) from None
+
+
+idle_slice = Rule(
+    "idle_slice",
+    pattern=lambda x, *bounds: op.Slice(x, *bounds),
+    replace=lambda x: x,
+    where=lambda x, match: (
+        sizes(match.root.out()) == sizes(x)
+        and all(is_positive(step) for _, _, step in _bounds(match.root).values())
+    ),
+    description="A Slice that takes every element, front to back, changes nothing. One that runs "
+    "backwards has the same shape, but stays.",
+)
+
+idle_pad = Rule(
+    "idle_pad",
+    pattern=lambda x, *how: op.Pad(x, *how),
+    replace=lambda x: x,
+    where=lambda match: not any(match.root.attr("pads", [1])),
+    description="A Pad by zero on every side changes nothing. One that adds on one side what it "
+    "crops on the other has the same shape, but stays.",
+)
+
+
+idle_split = Rule(
+    "idle_split",
+    pattern=lambda x, lengths=None: op.Split(x, lengths).outs(1),
+    replace=lambda x: x,
+    where=lambda x, match: sizes(match.root.out()) == sizes(x),
+    description="A Split into one part gives its input back. It goes like an Identity.",
+)
+
+
+def _one_slice(x: Value, match: Match) -> Any:
+    first, second = _bounds(match[0]), _bounds(match[1])
+    require(first.keys().isdisjoint(second), "both cut the same axis")
+    axes = sorted(first | second)
+    rows = [(first | second)[axis] for axis in axes]
+    require(rows and all(type(n) is int for row in rows for n in row), "a bound is not a constant")
+    starts, ends, steps = map(list, zip(*rows))
+    more = {"steps": steps} if set(steps) != {1} else {}
+    return op.Slice(x, starts=starts, ends=ends, axes=axes, **more)
+
+
+slice_chain = Rule(
+    "slice_chain",
+    pattern=lambda x, s1=None, e1=None, a1=None, t1=None, s2=None, e2=None, a2=None, t2=None: (
+        op.Slice(op.Slice(x, s1, e1, a1, t1), s2, e2, a2, t2)
+    ),
+    replace=_one_slice,
+    description="One Slice can cut several axes. Two in a row with constant bounds on different "
+    "axes become one.",
+)
+
+
+def _joins_into(part: Value) -> bool:
+    """Whether a Concat makes this value, and only a Concat along the same axis reads it, once."""
+    block, inner = part.block, part.producer
+    if inner is None or inner.type != "Concat" or part.is_output or len(block.succ[part.node]) != 1:
+        return False
+    ((reader, ports),) = block.succ[part.node].items()
+    if len(ports) > 1 or block.nodes[reader]["op"] != "Concat":
+        return False
+    axes = inner.attr("axis", 1), Op(block, reader).attr("axis", 1)
+    shape = fact_of(block, part.node).shape
+    return bool(axes[0] == axes[1] or (shape and (axes[0] - axes[1]) % len(shape) == 0))
+
+
+def _flat_concat(parts: list[Value], axis: int, match: Match) -> Any:
+    # Starting from the last of a chain keeps the work linear.
+    require(not _joins_into(match.root.out()), "the Concat that reads it takes over its parts")
+    flat, waiting = [], parts[::-1]
+    while waiting:
+        part = waiting.pop()
+        shape = fact_of(part.block, part.node).shape or ()
+        if part.producer is not None and _joins_into(part):
+            waiting += reversed(part.producer.inputs)
+        elif not -len(shape) <= axis < len(shape) or shape[axis] != 0:
+            flat.append(part)
+    require(flat and flat != parts, "no part is empty or joined along the same axis")
+    return op.Concat(*flat, axis=axis)
+
+
+flat_concat = Rule(
+    "flat_concat",
+    pattern=lambda *parts, axis: op.Concat(*parts, axis=axis),
+    replace=_flat_concat,
+    description="A Concat takes over the parts of a Concat along the same axis that only it "
+    "reads. Parts that are empty along that axis are left out.",
+)
+
+
+RULES = [idle_slice, idle_pad, idle_split, slice_chain, flat_concat]
