@@ -47,6 +47,7 @@ class History:
         self.final = {block.graph: block.graph for block in blocks}
         self.places: dict[Graph, tuple[Graph, Node | None]] = {}
         self.types: dict[Graph, dict[Node, Type]] = defaultdict(dict)
+        self.memo: dict[Any, Any] = {}  # for analyses that all its steps share
         self._note_places(editor)
         self._seals = [(graph, seal(graph), _contents(graph)) for graph in self.final]
         _READING[self.root] = ref(self)
