@@ -10,6 +10,7 @@ from typing import Any
 from graphlab.draw import labels
 from graphlab.draw.excerpt import COUNT_UP_TO, Excerpt, in_order, is_op, ring
 from graphlab.draw.scene import Figure, Panel, Role
+from graphlab.draw.selection import check_count
 from graphlab.draw.text import counted, shorten, tally
 from graphlab.ir.adjacency import Data, Node
 from graphlab.ir.block import Block
@@ -48,6 +49,8 @@ class Side:
 
 def step_figure(step: Step, *, limit: int = MOST_MARKS, count_up_to: int = COUNT_UP_TO) -> Figure:
     """One rewrite, before and after. `limit` is the most changed nodes to draw on a side."""
+    check_count("limit", limit)
+    check_count("count_up_to", count_up_to)
     old, new = step.views()
     before = Side(old, "removed", step.removed, step.changed)
     after = Side(new, "added", step.added, step.changed)
@@ -125,9 +128,11 @@ def _choose(side: Side, other: Side, limit: int) -> tuple[list[Node], list[Node]
     marked = [node for node, role in side.roles.items() if role != "context"]
     ops = [node for node in marked if is_op(block, node) and node not in side.rewired]
     # A constant op is a note beside its reader. The last ops are those nearest to what stays.
-    ops = [op for op in ops if not _is_note(side, op)][-limit:]
+    ops = [op for op in ops if not _is_note(side, op)]
     values = [node for node in marked if not is_op(block, node) and _stands_alone(side, node)]
-    focus = (ops + values)[:limit]
+    constants = dict.fromkeys(op for op in ops if labels.is_literal(block, op))
+    focus = [op for op in ops if op not in constants][-limit:]
+    focus += [*constants, *values][: max(1, limit // 5)]  # these stand side by side
     near = dict.fromkeys(ring(block, focus))
     context = [op for op in near if op not in side.rewired and side.roles.get(op) != side.own]
     rewired = sorted(in_order(block, side.rewired), key=lambda op: op not in near)

@@ -19,10 +19,11 @@ def in_columns(panel: Panel, count: int, name_of: Callable[[Arrow], str]) -> lis
         crossing.update(range(rows[arrow.source] + 1, rows[arrow.target] + 1))
     top, bottom = min(rows.values()), max(rows.values())
     free = sorted(set(range(top + 1, bottom + 1)) - _rows_inside_frames(panel, rows))
+    count = min(count, len(free) + 1)
     height = (bottom - top + 1) / count
     cuts = {
         min(free, key=lambda row: 3 * crossing[row] + abs(row - top - number * height))
-        for number in range(1, count if free else 1)
+        for number in range(1, count)
     }
     column = {key: sum(row >= cut for cut in cuts) for key, row in rows.items()}
     cut = {arrow for arrow in panel.arrows if column[arrow.source] != column[arrow.target]}

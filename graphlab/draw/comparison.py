@@ -13,6 +13,7 @@ from graphlab.draw.changes import MOST_MARKS, Side, change_panels, place, step_f
 from graphlab.draw.excerpt import in_order, is_op
 from graphlab.draw.labels import is_literal
 from graphlab.draw.scene import Figure, Panel, key_of
+from graphlab.draw.selection import check_count
 from graphlab.draw.text import counted, shorten, tally
 from graphlab.errors import GraphlabError, did_you_mean
 from graphlab.ir.adjacency import Node
@@ -26,6 +27,7 @@ _Types = tuple[str, ...]
 
 def trace_figure(trace: Trace, *, pass_name: str | None = None, limit: int = MOST_PARTS) -> Figure:
     """A run, or one pass of it. Steps that swap the same op types are shown once, and counted."""
+    check_count("limit", limit)
     steps = [step for step in trace if pass_name in (None, step.pass_name)]
     if pass_name is not None and not steps:
         known = dict.fromkeys(step.pass_name for step in trace)
@@ -76,6 +78,7 @@ def _trace_subtitle(steps: list[Step], growth: int) -> str:
 
 def diff_figure(diff: Diff, *, limit: int = MOST_PARTS) -> Figure:
     """Each place where two programs differ. Places that differ alike are shown once."""
+    check_count("limit", limit)
     back = {new: old for old, new in diff.pairs.items()}
     alike: dict[object, list[tuple[Side, Side]]] = defaultdict(list)
     for sides in _places(diff, back):

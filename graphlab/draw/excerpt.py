@@ -81,8 +81,17 @@ class Excerpt:
         self.block, self.roles, self.lines = block, roles, lines
         self.focus = set(focus)
         nodes = in_order(block, {node for node in (*focus, *context) if node in block.nodes})
-        self.ops = dict.fromkeys(node for node in nodes if is_op(block, node))
-        self.vars = dict.fromkeys(node for node in nodes if node not in self.ops)
+        ops = [node for node in nodes if is_op(block, node)]
+        # The box of an input or an output stands for the op that feeds or fetches it.
+        self.ends = {op for op in ops if op not in roles and labels.is_end(block, op)}
+        self.ops = dict.fromkeys(op for op in ops if op not in self.ends)
+        fed = [
+            var
+            for op in ops
+            if op in self.ends and not block.operands(op)
+            for var in block.results(op)
+        ]
+        self.vars = dict.fromkeys([*(node for node in nodes if not is_op(block, node)), *fed])
         self.boxes: dict[str, Box] = {}
         self.arrows: list[Arrow] = []
         self._weights: dict[Node, dict[Node, str]] = defaultdict(dict)  # by reader, its slot
@@ -122,7 +131,9 @@ class Excerpt:
         if key in self.boxes:
             return
         role, data = self.roles.get(var, "context"), block.nodes[var]
-        kind: BoxKind = "var" if block.pred[var] else "far" if "outer" in data else "input"
+        kind: BoxKind = (
+            "var" if block.pred[var].keys() - self.ends else "far" if "outer" in data else "input"
+        )
         title, lines = shorten(data["name"]), (labels.type_text(block, var),)
         if var in block.protected:
             kind = "output"
@@ -175,7 +186,7 @@ class Excerpt:
                 hidden += 1
             if op in self.focus and not is_literal(block, op):
                 readers = block.succ[var]
-                hidden += len(readers) - sum(other in readers for other in self.ops)
+                hidden += len(readers) - sum(other in readers for other in (*self.ops, *self.ends))
         if hidden and op in self.focus:
             self._gap(f"out_{key_of(op)}", f"… {counted(hidden, 'more use')}", [op], above=False)
 

@@ -228,6 +228,7 @@ def common_name(first: Sequence[str], second: Sequence[str]) -> str:
     for one, other in zip(first, second):
         stem = commonprefix([one, other]).rstrip("0123456789")  # noqa: RUF071 - not paths
         if _NUMBERED.search(stem) and re.match(r"\d+[./][^.]*[A-Za-z]", one[len(stem) :]):
-            stems[" ".join(re.findall(r"[^\W_]+", stem)[-2:])] += 1
+            words = re.findall(r"[^\W_]+", stem)[-2:]
+            stems[" ".join(word for word in words if not word.isdigit())] += 1
     name, votes = max(stems.items(), key=lambda item: item[1], default=("", 0))
     return name if votes >= max(0.8 * stems.total(), len(first) / 8) else ""

@@ -16,16 +16,17 @@ from typing import Any
 import numpy as np
 
 from graphlab.draw.text import counted, short_name, shorten, visible
+from graphlab.draw.value_types import known_type
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node, Port
 from graphlab.ir.block import Block
-from graphlab.ir.graph import AFTER, Type, is_outer, shape_text
+from graphlab.ir.graph import AFTER, is_outer, shape_text
 from graphlab.ir.weights import MissingWeight, Weight
 
 _LINE = 34  # characters
 _MADE_UP_SIZE = re.compile(r".*_dim_\d+|unk__\d+|.{25,}", re.DOTALL)
 _MOST_ELEMENTS = 6
-_MOST_NODES_TO_INFER = 30_000  # inference reads all that lies upstream of a value
+_SIZE_WORD = re.compile(r"(?<=\w{3})_(size|length|len)$")
 
 
 def value_text(value: Any) -> str:
@@ -129,21 +130,12 @@ def differing(first: Mapping[str, Any], second: Mapping[str, Any]) -> list[str]:
     return [key for key in {**first, **second} if not same_value(first.get(key), second.get(key))]
 
 
-def known_type(block: Block, var: Node) -> Type:
-    """A value's type. In a huge program, only as far as it is known without inference."""
-    if len(block.root.graph) <= _MOST_NODES_TO_INFER:
-        try:
-            return block.type(var)
-        except GraphlabError:
-            pass
-    data = block.nodes[var]
-    return block.types.get(var) or Type(data.get("dtype"), data.get("shape"))
-
-
 def type_text(block: Block, var: Node, always_dtype: bool = False) -> str:
     """A value's shape, and its element type unless that is the usual float32."""
     dtype, shape = known_type(block, var)
     dims = shape and tuple(None if _MADE_UP_SIZE.fullmatch(str(dim)) else dim for dim in shape)
+    if dims and not always_dtype:  # the box of the input spells "batch_size" out
+        dims = tuple(_SIZE_WORD.sub("", dim) if isinstance(dim, str) else dim for dim in dims)
     shown = dtype if always_dtype or (dtype != "float32" and shape is not None) else None
     return " ".join(filter(None, (shorten(shape_text(dims), 48), shown)))
 
@@ -224,6 +216,16 @@ def is_literal(block: Block, op: Node) -> bool:
         return False
     (var,) = made
     return block.nodes[var]["kind"] == "var" and block.weight(var) is not None
+
+
+def is_end(block: Block, op: Node) -> bool:
+    """Whether an op does nothing but feed an input or fetch an output."""
+    if block.nodes[op]["op"] not in getattr(block.dialect.part("labels"), "ENDS", ()):
+        return False
+    read, made = block.operands(op), block.results(op)
+    if read:
+        return not any(map(block.succ.get, made)) and not block.protected.isdisjoint(read)
+    return all(var in block.info.get("inputs", ()) for var in made)
 
 
 def reads_only_weights(block: Block, op: Node) -> bool:

@@ -108,7 +108,6 @@ class Overview:
     def _sources(self, block: Block, only: Collection[Node] | None) -> Sources:
         """The ops that get a place, each with those of them that it needs."""
         settings, sources = self.settings, {}
-        ends = getattr(block.dialect.part("labels"), "ENDS", ())
         ops = [op for op in block.ops() if only is None or op in only]
         marked = {op for op in ops if self._is_marked(block, op)}
         if settings.fold and not self._with_notes and len(ops) >= _FEWEST_OPS_WITH_ASIDES:
@@ -122,7 +121,7 @@ class Overview:
                 settings.left_out["constants"] += 1
             elif op in self.placed.asides:
                 settings.left_out["asides"] += 1
-            elif not is_marked and block.nodes[op]["op"] in ends and self._serves_end(block, op):
+            elif not is_marked and labels.is_end(block, op):
                 settings.left_out["ends"] += 1
                 self.placed.ends.add(op)
             else:
@@ -142,15 +141,6 @@ class Overview:
     def _is_only_read(block: Block, op: Node) -> bool:
         (var,) = block.succ[op]
         return bool(block.succ[var]) and var not in block.protected
-
-    @staticmethod
-    def _serves_end(block: Block, op: Node) -> bool:
-        if read := block.operands(op):
-            made = block.results(op)
-            return not any(map(block.succ.get, made)) and not block.protected.isdisjoint(
-                read + made
-            )
-        return all(var in block.info.get("inputs", ()) for var in block.results(op))
 
     def _token(self, block: Block, op: Node) -> Hashable:
         data, settings = block.nodes[op], self.settings
@@ -218,7 +208,7 @@ class Overview:
         title = f"{name} × {len(copies):,}"
         settings.left_out["repeats"] += state != "open"
         if state == "closed":
-            each = f"{counted(len(copies[0]), 'op')} each"
+            each = f"{counted(len(repeat.ops), 'op')} in all"
             self._add_fold(block, key, title, repeat.ops, cluster, each)
             return
         cluster = self._group_cluster(copies[0], cluster)

@@ -10,7 +10,7 @@ from graphlab.draw.coloring import ColorBy, Coloring
 from graphlab.draw.overview import FOLD_STATES, Overview, Settings
 from graphlab.draw.patterns import pattern_panel
 from graphlab.draw.scene import Figure, Panel
-from graphlab.draw.selection import Finder, ops_around, ops_between
+from graphlab.draw.selection import Finder, check_count, ops_around, ops_between
 from graphlab.draw.style import CATEGORIES, WEIGHTED
 from graphlab.draw.text import counted, rounded, shorten
 from graphlab.errors import GraphlabError
@@ -21,7 +21,6 @@ from graphlab.ir.graph import Graph
 MOST_OPS = 400
 _MOST_OPS_WITH_NAMES = 12
 _MOST_FUNCTIONS = 12
-_MOST_COLUMNS = 50
 
 
 def program_figure(
@@ -47,8 +46,7 @@ def program_figure(
     if isinstance(graph, Graph) and graph.graph.get("pattern"):
         return Figure(panels=[pattern_panel(graph)])
     _check(fold, folds or {}, radius, limit, around, between)
-    if not isinstance(columns, int) or not 1 <= columns <= _MOST_COLUMNS:
-        raise GraphlabError(f"columns is a number from 1 to {_MOST_COLUMNS}, not {columns!r}")
+    check_count("columns", columns)
     root = Block(graph)
     finder = Finder(root)
     op_count = sum(block.nodes[n]["kind"] == "op" for n, block in finder.homes.items())
@@ -86,10 +84,9 @@ def _check(
     for state in folds.values():
         if state not in FOLD_STATES:
             raise GraphlabError(f"a fold is one of {', '.join(FOLD_STATES)}, not {state!r}")
-    if not isinstance(radius, int) or radius < 0:
-        raise GraphlabError(f"radius is a number of ops, not {radius!r}")
-    if limit is not None and (not isinstance(limit, int) or limit < 1):
-        raise GraphlabError(f"limit is a number of ops or None, not {limit!r}")
+    check_count("radius", radius, 0)
+    if limit is not None:
+        check_count("limit", limit)
     if between is not None and (not isinstance(between, tuple | list) or len(between) != 2):
         raise GraphlabError(f"between takes two ops or values, not {between!r}")
     if around is not None and between is not None:

@@ -19,6 +19,7 @@ from matplotlib.transforms import Affine2D
 from graphlab.draw.paint import Group, Line, Pen, Text, Tile, paint
 from graphlab.draw.scene import Figure
 from graphlab.draw.text import FONTS, text_width
+from graphlab.errors import GraphlabError
 
 _MOST_PIXELS = 40_000_000
 _LONGEST_SIDE = 32_000
@@ -27,6 +28,8 @@ _SETTINGS: Any = {"pdf.fonttype": 42, "text.hinting": "no_hinting", "savefig.bbo
 
 def figure_png(figure: Figure, scale: float = 2) -> bytes:
     """A PNG with `scale` pixels for each of the SVG's, or fewer if it would be huge."""
+    if not isinstance(scale, int | float) or not scale >= 0.1:
+        raise GraphlabError(f"scale is a number from 0.1 up, not {scale!r}")
     page = paint(figure)
     by_area = sqrt(_MOST_PIXELS / (page.width * page.height))
     scale = min(scale, by_area, _LONGEST_SIDE / max(page.width, page.height))

@@ -12,7 +12,14 @@ from graphlab.ir.adjacency import Adjacency, Node
 from graphlab.ir.block import Block
 from graphlab.ir.schedule import ops_before
 
+_MOST_NEIGHBOURS = 6  # on each side of one op; the picture counts the others
 _MOST_SUGGESTIONS = 3000  # comparing with more names takes too long
+
+
+def check_count(option: str, value: Any, least: int = 1) -> None:
+    """Raise GraphlabError unless an option's value is a whole number that is large enough."""
+    if not isinstance(value, int) or value < least:
+        raise GraphlabError(f"{option} is a whole number from {least} up, not {value!r}")
 
 
 class Finder:
@@ -69,7 +76,9 @@ def ops_around(block: Block, centers: list[Node], radius: int, limit: int) -> di
         for node in rim:
             for rows in (block.pred, block.succ):
                 near = ops_before(rows, node) if block.nodes[node]["kind"] == "op" else rows[node]
-                reached |= dict.fromkeys(op for op in near if op not in found)
+                fresh = (op for op in near if op not in found)
+                most = _MOST_NEIGHBOURS * (4 if rim is centers else 1)
+                reached |= dict.fromkeys(islice(fresh, most))
         rim = list(islice(reached, max(0, limit - len(found))))
         found |= dict.fromkeys(rim)
         if not rim:

@@ -231,8 +231,6 @@ class Wiring:
 
     def _join_output(self, block: Block, var: Node) -> None:
         producer = block.producer(var)
-        if producer in self.placed.ends and (read := block.operands(producer)):
-            producer = block.producer(read[0])
         source = self._exit(producer) if producer in self.placed.homes else None
         key = self._end(block, var, "output", source or "unwritten")
         if key and source:
@@ -312,7 +310,8 @@ class Wiring:
     def far_name(self, arrow: Arrow) -> str:
         """What stands at both ends of an edge that is cut."""
         if arrow.nodes and arrow.nodes[0] in self.names_of:
-            return short_name(self.names_of[arrow.nodes[0]])
+            others = f" and {len(arrow.nodes) - 1:,} more" * (len(arrow.nodes) > 1)
+            return short_name(self.names_of[arrow.nodes[0]]) + others
         return f"{self.boxes[arrow.source].title}, then {self.boxes[arrow.target].title}"
 
 

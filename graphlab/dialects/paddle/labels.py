@@ -22,6 +22,12 @@ _USUAL = {
     "bias_after_scale": True,
     "is_test": True,
     "use_global_stats": True,
+    # Old exporters wrote these settings of one CPU library on every op.
+    **dict.fromkeys(("Scale_in", "Scale_in_eltwise", "Scale_out", "Scale_x", "Scale_y"), 1.0),
+    **dict.fromkeys(("scale_x", "scale_y", "scale_out"), 1.0),
+    **dict.fromkeys(("fuse_alpha", "fuse_beta"), 0.0),
+    "Scale_weights": [1.0],
+    "fuse_brelu_threshold": 6.0,
 }
 
 
@@ -38,7 +44,7 @@ def attribute(op_type: str, name: str, value: Any) -> tuple[str, Any] | None:
         return "training", True
     if name in _UNTOLD or value is False:
         return None
-    if isinstance(value, int | str) and value == _USUAL.get(name):
+    if isinstance(value, int | str | float | list) and value == _USUAL.get(name):
         return None
     if name.endswith("dtype") and isinstance(value, int):
         return name, DTYPES.get(value, value)
