@@ -16,6 +16,7 @@ interrupt at any moment can be rolled back.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, NamedTuple
 
 from graphlab.ir.adjacency import Adjacency, Data, Node, Port, tables
@@ -66,12 +67,19 @@ class Journal:
             )
             gone = (entry[3] for entry in self.entries if entry[0] in (REMOVE, SET))
             self._names = {data.get("name", "") for group in (present, gone) for data in group}
-        name = hint
+        name, last = hint, self._suffixes.get(hint, 0)
         while name in self._names:
             self._suffixes[hint] = suffix = self._suffixes.get(hint, 0) + 1
             name = f"{hint}_{suffix}"
         self._names.add(name)
+        # The entry that uses the name comes next; a rewrite that is only tried gives it back.
+        self.on_rollback.append((len(self.entries) + 1, partial(self._release, name, hint, last)))
         return name
+
+    def _release(self, name: str, hint: str, suffix: int) -> None:
+        if self._names is not None:
+            self._names.discard(name)
+        self._suffixes[hint] = suffix
 
     def rollback(self, mark: int) -> None:
         """Undo and forget everything since the record had `mark` entries."""
