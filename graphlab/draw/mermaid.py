@@ -29,10 +29,6 @@ _MERMAID_SYNTAX = re.compile(r"[!-+:-@\[-`{-~]|^[-\s]|(?<=\d)\.(?=\s)|(?<=\s)\s"
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>&|~#$!@]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|:(?=\S)")
 
 
-class TooLarge(GraphlabError):
-    """A diagram that Mermaid would refuse."""
-
-
 def write_markdown(
     subject: Any, path: Path, *, steps: Iterable[int] | slice | None = None, **options: Any
 ) -> None:
@@ -102,14 +98,18 @@ def _markdown(text: str) -> str:
 def _label(*lines: str) -> str:
     """Text that Mermaid shows as it is: all that it could read as markup becomes an entity code.
 
+    Lines end in real line breaks, since a `<br>` makes Mermaid decode the entities too early.
+
     >>> print(_label('+ a "b"', "<i>"))
-    "#43; a #34;b#34;<br>#60;i#62;"
+    "#43; a #34;b#34;
+    #60;i#62;"
     """
 
     def code(found: re.Match[str]) -> str:
         return f"#{160 if found[0].isspace() else ord(found[0])};"
 
-    return f'"{"<br>".join(_MERMAID_SYNTAX.sub(code, visible(line)) for line in lines) or " "}"'
+    text = "\n".join(_MERMAID_SYNTAX.sub(code, visible(line)) for line in lines if line)
+    return f'"{text or " "}"'
 
 
 def figure_mermaid(figure: Figure, titled: bool = False) -> str:
@@ -120,7 +120,7 @@ def figure_mermaid(figure: Figure, titled: bool = False) -> str:
     lines = [f"flowchart {direction}", *(f"  {line}" for line in (*chart.lines, *chart.styles()))]
     text = "\n".join(lines)
     if chart.edges > MOST_EDGES or len(text) > MOST_CHARACTERS:
-        raise TooLarge(
+        raise GraphlabError(
             f"this diagram has {chart.edges:,} edges and {len(text):,} characters, but Mermaid "
             f"shows at most {MOST_EDGES} and {MOST_CHARACTERS:,}: draw a part, with around=, "
             "between= or a lower limit="
@@ -138,6 +138,7 @@ class _Chart:
         self._looks: dict[str, list[str]] = defaultdict(list)
 
     def styles(self) -> Iterator[str]:
+        yield f"linkStyle default stroke:{style.FAINT}"  # a dark theme's own would vanish on white
         for number, (look, members) in enumerate(self._looks.items()):
             yield f"classDef look{number} {look}"
             yield f"class {','.join(members)} look{number}"
@@ -153,9 +154,11 @@ class _Chart:
             return [frame]
         row = [self._panel(panel) for panel in figure.panels]
         row += (frame for part in figure.parts for frame in self.figure(part, titled=True))
-        for colour, text in figure.legend:
-            row.append(self._box(Box("", "remark", text, fill=colour or None)))
-        row += (self._box(Box("", "gap", note)) for note in figure.notes)
+        if figure.legend or figure.notes:
+            keys = [
+                Box(text, "remark", text, fill=colour or None) for colour, text in figure.legend
+            ]
+            row.append(self._panel(Panel(boxes=keys, notes=figure.notes), direction="LR"))
         # Links that cannot be seen keep the frames in order.
         self.lines += (f"{first} ~~~ {second}" for first, second in zip(row, row[1:]))
         self.edges += len(row[1:])
@@ -167,9 +170,9 @@ class _Chart:
         self._looks[f"fill:{fill},stroke:{stroke},color:{ink}"].append(frame)
         return frame
 
-    def _panel(self, panel: Panel) -> str:
+    def _panel(self, panel: Panel, direction: str = "TB") -> str:
         frame = self._open(panel.title, style.PAPER, style.FRAME, style.MUTED)
-        self.lines.append("direction TB")
+        self.lines.append(f"direction {direction}")
         ids: dict[str, str] = {}
         self._members(panel, None, ids)
         self.lines += (_link(arrow, ids) for arrow in panel.arrows)

@@ -20,7 +20,7 @@ import graphlab
 from graphlab.analysis.diff import Diff
 from graphlab.draw.export import _checked_figure as checked_figure, figure_of
 from graphlab.draw.scene import Figure
-from graphlab.draw.svg import figure_svg
+from graphlab.draw.svg import panel_svg
 from graphlab.draw.text import counted, visible
 from graphlab.draw.viewer.facts import Lineage, step_key, step_words, text_diff, trace_summary
 from graphlab.draw.viewer.folds import OVERVIEW, ProgramPages
@@ -34,6 +34,8 @@ from graphlab.rewrite.trace import Step, Trace
 _MOST_MISSES = 50  # of one rule
 _MOST_DIFF_LINES = 2000
 _LONGEST_CODE = 2000  # characters
+# Counting the ops above and below a step is half the cost of its page, so long traces stop early.
+_LONG_TRACE, _SHORT_COUNT = 300, 20
 _TRACE_OPTIONS = ("explain", "verify", "step", "title", "theme")
 
 
@@ -46,12 +48,13 @@ class Book:
         self.subject, self.options = subject, options
         self.rules: dict[Rule, str] = {}
         self.index: dict[str, Any] = {
-            "title": "graphlab",
+            "title": visible(str(options.get("title", "graphlab"))),
             "summary": "",
             "theme": theme,
             "first": OVERVIEW,
             "steps": 0,
             "runs": [],
+            "passes": [],
             "notes": [],
         }
 
@@ -130,8 +133,8 @@ class TraceBook(Book):
         super().__init__(trace, theme=theme)
         self.trace, self.lineage = trace, Lineage(trace)
         self.misses: dict[str, NearMiss] = {}
-        if step is not None and (step or len(trace)):
-            self.index["first"] = step_key(trace[step].index)
+        if step != 0 or len(trace):
+            self.index["first"] = page_of_step(trace, step)
         verdict = graphlab.verify(trace) if verify else trace.verdict
         notes = [*trace.notes, *["The rules did not reach a fixed point."] * (not trace.converged)]
         self.index |= _step_list(trace) | {
@@ -171,7 +174,8 @@ class TraceBook(Book):
             return self._page_of(self.misses[key], figure_of(self.misses[key]))
         if kind == "step" and number.isdecimal():
             step = self.trace[int(number) - 1]
-            return self._page_of(step, figure_of(step))
+            options = {"count_up_to": _SHORT_COUNT} if len(self.trace) > _LONG_TRACE else {}
+            return self._page_of(step, figure_of(step, **options))
         return super().page(key)
 
     def pages(self, most_ops: int | None) -> Iterator[tuple[str, Page]]:
@@ -206,6 +210,13 @@ def open_book(subject: Any, **options: Any) -> Book:
     return TraceBook(subject, **options)
 
 
+def page_of_step(trace: Trace, step: Any) -> str:
+    """The key of the page for a step's index, or for None, which stands for the whole program."""
+    if step is not None and not hasattr(step, "__index__"):
+        raise GraphlabError(f"a step is a whole number, or None for the program, not {step!r}")
+    return OVERVIEW if step is None else step_key(trace[int(step)].index)
+
+
 def _step_list(trace: Sequence[Step]) -> dict[str, Any]:
     """The steps as runs of [pass, rule, count], with the names given once."""
     passes: dict[str, int] = {}
@@ -220,10 +231,9 @@ def _step_list(trace: Sequence[Step]) -> dict[str, Any]:
 
 def _rule_page(rule: Rule) -> Page:
     figure = figure_of(rule)
-    return {
-        "name": visible(rule.name),
+    return picture_page(figure, lambda _: None) | {
         "description": " ".join((*rule.description.split(), *figure.notes)),
-        "svg": figure_svg(Figure(panels=figure.panels)),
+        "sketches": [(panel.title, panel_svg(panel)) for panel in figure.panels],
         "code": [*_code("where", rule.where), *_code("replace", rule.replace)],
     }
 

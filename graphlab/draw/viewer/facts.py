@@ -153,25 +153,30 @@ class Lineage:
 
 
 def text_diff(step: Step) -> list[str]:
-    """The lines of the text form that a step took out ("- ") and put in ("+ ")."""
+    """The lines of the text form that a step took out ("- ") and put in ("+ "): ops, then values."""
     old, new = step.views()
-    before, after = _lines(old, step.removed | step.changed), _lines(new, step.added | step.changed)
     lines = []
-    for sign, mine, theirs in (("-", before, after), ("+", after, before)):
-        own = [line for node, line in mine.items() if theirs.get(node) != line]
-        lines += (f"{sign} {line}" for line in own)
-    # An op that only reads a new value of the same name keeps its line.
-    return lines + [f"  {line}" for node, line in after.items() if before.get(node) == line]
-
-
-def _lines(block: Block, nodes: Iterable[Node]) -> dict[Node | None, str]:
-    here = in_order(block, (node for node in nodes if node in block.nodes))
-    sources = [node for node in here if not is_op(block, node) and not block.pred[node]]
-    listed = sources + [node for node in here if is_op(block, node)]
-    lines: dict[Node | None, str] = {node: node_line(block, node) for node in listed[:_MOST_LINES]}
-    if len(listed) > _MOST_LINES:
-        lines[None] = f"… {len(listed) - _MOST_LINES:,} more lines"
+    for of_ops in (True, False):
+        before = _listed(old, step.removed | step.changed, of_ops)
+        after = _listed(new, step.added | step.changed, of_ops)
+        texts = [
+            {node: node_line(block, node) for node in nodes[:_MOST_LINES]}
+            for block, nodes in ((old, before), (new, after))
+        ]
+        # An op that only reads a new value of the same name keeps its line.
+        kept = {node: line for node, line in texts[1].items() if texts[0].get(node) == line}
+        for sign, nodes, own in zip("-+", (before, after), texts):
+            lines += (f"{sign} {line}" for node, line in own.items() if node not in kept)
+            if len(nodes) > _MOST_LINES:
+                lines.append(f"{sign} … {counted(len(nodes) - _MOST_LINES, 'more line')}")
+        lines += (f"  {line}" for line in kept.values())
     return lines
+
+
+def _listed(block: Block, nodes: Iterable[Node], of_ops: bool) -> list[Node]:
+    """The ops among these nodes, or the values that have a line of their own."""
+    here = (node for node in nodes if node in block.nodes and is_op(block, node) == of_ops)
+    return in_order(block, (node for node in here if of_ops or not block.pred[node]))
 
 
 def node_line(block: Block, node: Node) -> str:

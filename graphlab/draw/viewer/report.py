@@ -18,7 +18,7 @@ from graphlab.files import write_file
 from graphlab.ir.adjacency import collector_paused
 from graphlab.progress import working
 
-MOST_UNFOLDED = 2500
+MOST_UNFOLDED = 4000
 _PAGES_IN_A_CHUNK = 32  # alike pages pack well together, and the browser unpacks a chunk at a time
 
 _TEMPLATE = """\

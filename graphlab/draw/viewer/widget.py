@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from operator import index as whole_number
 from typing import Any
 
 import anywidget
@@ -10,9 +9,7 @@ import traitlets
 
 from graphlab.draw.notebook import static_data
 from graphlab.draw.viewer import assets
-from graphlab.draw.viewer.book import open_book
-from graphlab.draw.viewer.facts import step_key
-from graphlab.draw.viewer.folds import OVERVIEW
+from graphlab.draw.viewer.book import open_book, page_of_step
 from graphlab.errors import GraphlabError
 from graphlab.rewrite.trace import Step, Trace
 
@@ -28,10 +25,10 @@ class TraceView(anywidget.AnyWidget):
     _index = traitlets.Dict().tag(sync=True)
     _opening = traitlets.Dict().tag(sync=True)  # the first pages, which then need no kernel
     _page = traitlets.Unicode().tag(sync=True)
-    height = traitlets.Int(680).tag(sync=True)
+    height = traitlets.Int(720).tag(sync=True)
     step = traitlets.Any()
 
-    def __init__(self, trace: Trace, *, height: int = 680, **options: Any) -> None:
+    def __init__(self, trace: Trace, *, height: int = 720, **options: Any) -> None:
         self._book = book = open_book(trace, **options)
         self.trace, self.verdict = trace, trace.verdict
         first = book.index["first"]
@@ -44,19 +41,16 @@ class TraceView(anywidget.AnyWidget):
     @property
     def selected(self) -> Step | None:
         """The step on show."""
-        return None if self.step is None else self.trace[whole_number(self.step)]
+        return None if self.step is None else self.trace[self.step]
 
     @traitlets.validate("step")
     def _checked_step(self, proposal: Any) -> int | None:
-        step = proposal["value"]
-        if step is not None and not hasattr(step, "__index__"):
-            raise GraphlabError(f"a step is a whole number, or None for the program, not {step!r}")
-        return None if step is None else self.trace[whole_number(step)].index
+        return _step_of(page_of_step(self.trace, proposal["value"]))
 
     @traitlets.observe("step")
     def _show_step(self, _: Any) -> None:
         if self.step != _step_of(self._page):
-            self._page = OVERVIEW if self.step is None else step_key(self.step)
+            self._page = page_of_step(self.trace, self.step)
 
     @traitlets.observe("_page")
     def _follow_page(self, _: Any) -> None:

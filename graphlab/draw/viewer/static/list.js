@@ -6,11 +6,10 @@ const ruleColour = (rule) => RULE_COLOURS[rule % RULE_COLOURS.length];
 
 // The index lists runs of equal steps as [pass, rule, count]. This gives each pass its rules' steps.
 function groupSteps(index) {
-  const passes = [];
+  const passes = index.passes.map((name) => ({ name, rules: new Map() }));
   let step = 0;
   for (const [pass, rule, count] of index.runs) {
-    if (passes.at(-1)?.pass !== pass) passes.push({ pass, rules: new Map() });
-    const rules = passes.at(-1).rules;
+    const { rules } = passes[pass];
     if (!rules.has(rule)) rules.set(rule, []);
     for (let left = count; left > 0; left--) rules.get(rule).push(step++);
   }
@@ -80,8 +79,8 @@ class StepList {
     };
     const misses = new Map((index.misses ?? []).flatMap((each) => each.listed));
     const miss = (key) => html("button", { class: "miss", "data-page": key, onclick: () => pick(key) }, misses.get(key));
-    const passes = this.passes.map(({ pass, rules }) =>
-      section(index.passes[pass], [...rules].flatMap(([rule, steps]) => group(index.rules[rule], ruleColour(rule), steps.map(stepKey), chip))),
+    const passes = this.passes.map(({ name, rules }) =>
+      section(name, [...rules].flatMap(([rule, steps]) => group(index.rules[rule], ruleColour(rule), steps.map(stepKey), chip))),
     );
     const missed = (index.misses ?? []).flatMap((each) => group(each.rule, null, each.listed.map(([key]) => key), miss));
     setChildren(

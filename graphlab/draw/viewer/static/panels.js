@@ -1,16 +1,17 @@
 // The text diff, the rule and the clicked node. Where there is no room for all three, they are tabs.
 
 const LINE_ROLES = { "-": "removed", "+": "added", "~": "changed" };
+const SKETCH_SCALE = 0.7;
 const TABS = { text: "Text", rule: "Rule", node: "Node" };
 
 class Panels {
-  constructor(pick) {
-    this.pick = pick;
+  constructor({ pick, enlargeRule }) {
+    Object.assign(this, { pick, enlargeRule });
     this.tabs = {};
     this.panels = {};
     for (const [name, label] of Object.entries(TABS)) {
       this.tabs[name] = html("button", { role: "tab", onclick: () => this.open(name) }, label);
-      this.panels[name] = html("section", { class: `panel ${name}-panel`, "aria-label": label });
+      this.panels[name] = html("section", { class: `pane ${name}-panel`, "aria-label": label });
     }
     this.elements = [html("div", { class: "tabs", role: "tablist" }, Object.values(this.tabs)), Object.values(this.panels)];
     this.wanted = "text";
@@ -40,12 +41,15 @@ class Panels {
   }
 
   ruleParts(rule, theme) {
-    const sketch = rule.svg && readPicture(rule.svg, theme);
-    sketch?.querySelector(":scope > rect")?.remove();
-    sketch?.removeAttribute("height");
-    sketch?.classList.add("sketch");
-    const code = rule.code.map(([role, text]) => html("details", {}, html("summary", { class: "link" }, `The code of ${role}`), html("p", { class: "code" }, text)));
-    return [sketch && html("div", { class: "sketch-frame" }, sketch), html("h2", {}, rule.name), rule.description && html("p", { class: "soft" }, rule.description), code];
+    const sides = rule.sketches.map(([title, text]) => {
+      const picture = readPicture(text, theme);
+      picture.setAttribute("width", sizeOf(picture).width * SKETCH_SCALE);
+      picture.removeAttribute("height");
+      return html("span", {}, title, picture);
+    });
+    const sketch = html("button", { class: "sketch", title: "Show the rule large", onclick: this.enlargeRule }, sides);
+    const code = rule.code.map(([role, text]) => html("details", {}, html("summary", { class: "jump" }, `The code of ${role}`), html("p", { class: "code" }, text)));
+    return [sketch, html("h2", {}, rule.title), rule.description && html("p", { class: "soft" }, rule.description), code];
   }
 
   inspect(nodes, more) {
@@ -55,15 +59,12 @@ class Panels {
   }
 
   nodeParts(node) {
-    const table = ([heading, rows]) => [
-      heading && html("h3", {}, heading),
-      html("dl", {}, rows.map(([name, value]) => [html("dt", {}, name), html("dd", {}, value)])),
-    ];
-    const entry = ([text, key]) => (key ? html("button", { class: "link", onclick: () => this.pick(key) }, text) : html("p", {}, text));
+    const row = ([name, value]) => [html("dt", {}, name), html("dd", {}, value)];
+    const [own, ...tables] = node.tables.map(([heading, rows]) => html("div", {}, heading && html("h3", {}, heading), html("dl", {}, rows.map(row))));
+    const entry = ([text, key]) => (key ? html("button", { class: "jump", onclick: () => this.pick(key) }, text) : html("p", {}, text));
     return [
       html("h2", {}, node.title, node.role && html("span", { class: node.role }, node.role)),
-      node.tables.map(table),
-      node.ancestry && [html("h3", {}, "Ancestry"), html("div", { class: "ancestry" }, node.ancestry.map(entry))],
+      html("div", { class: "facts" }, own, node.ancestry && html("div", { class: "ancestry" }, html("h3", {}, "Ancestry"), node.ancestry.map(entry)), tables),
     ];
   }
 }

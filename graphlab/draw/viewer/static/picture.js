@@ -1,13 +1,16 @@
 // Reads, recolours and saves the SVG pictures that Python drew.
 
+const DARK_CAST = [-4, -1, 5]; // greys lean to blue, as the dark page does
+
 // The dark twin of a colour keeps its hue and mirrors its lightness.
 function darkTwin(colour) {
   const channels = [1, 3, 5].map((at) => parseInt(colour.slice(at, at + 2), 16));
   const [low, high] = [Math.min(...channels), Math.max(...channels)];
   const light = (low + high) / 2;
-  const tint = light > 200 && high - low > 12 ? 1.25 : 0.85;
-  const middle = light > 200 ? 24 + (255 - light) * 1.25 : clamp(278 - light * 0.98, 110, 236);
-  const twin = channels.map((channel, at) => clamp(Math.round(middle + (channel - light) * tint + (light > 245 ? [-4, -1, 5][at] : 0)), 0, 255));
+  const [isGround, isGrey] = [light > 180, high - low <= 12];
+  const middle = isGround ? 24 + (255 - light) * (isGrey ? 1.5 : 1.1) : clamp(278 - light, 110, 236);
+  const tint = isGround ? 1.1 : 0.85;
+  const twin = channels.map((channel, at) => clamp(Math.round(middle + (channel - light) * tint + (isGrey ? DARK_CAST[at] : 0)), 0, 255));
   return `#${twin.map((channel) => channel.toString(16).padStart(2, "0")).join("")}`;
 }
 

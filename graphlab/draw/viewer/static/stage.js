@@ -35,7 +35,7 @@ class Stage {
   show(page = this.page, theme = this.theme) {
     Object.assign(this, { page, theme, motion: null });
     cancelAnimationFrame(this.frame);
-    const back = page.back && html("button", { class: "link back", onclick: () => this.pick(page.back) }, "‹ Back");
+    const back = page.back && html("button", { class: "jump back", onclick: () => this.pick(page.back) }, "‹ Back");
     setChildren(this.heading, html("h2", {}, page.title), html("p", { class: page.wrong && "bad" }, back, page.subtitle));
     const picture = page.svg && readPicture(page.svg, theme);
     picture?.querySelector(":scope > rect")?.remove();
@@ -55,6 +55,7 @@ class Stage {
     setChildren(this.legend, roles.map(([role, sign]) => html("span", { class: role }, `${sign} ${role}`)), hint);
     this.camera.open(this.motion?.size ?? (picture ? sizeOf(picture) : { width: 1, height: 1 }));
     this.mark(this.matches);
+    if (this.camera.scrolls && this.marked.length) this.camera.centreOn(this.marked[0]);
   }
 
   // Pairs each element with what Python says of it. Both are in the same order.

@@ -2,6 +2,7 @@
 
 const OVERVIEW = "program";
 const PATIENCE = 2500;
+const PHONE_WIDTH = 520; // too narrow for two pictures side by side
 const PLAY_INTERVAL = 1400;
 const stepKey = (step) => `step-${step + 1}`;
 const stepOf = (key) => (/^step-\d+$/.test(key) ? Number(key.slice(5)) - 1 : null);
@@ -18,7 +19,7 @@ class Viewer {
       move: (by) => this.move(by),
       togglePlay: () => this.setPlaying(!this.timer),
     });
-    this.panels = new Panels(pick);
+    this.panels = new Panels({ pick, enlargeRule: () => this.enlargeRule() });
     this.stage = new Stage({
       pick,
       inspect: (nodes, more) => this.panels.inspect(nodes, more),
@@ -29,6 +30,7 @@ class Viewer {
     this.element = html("div", { class: classes, tabindex: 0, onkeydown: (event) => this.onKey(event) }, parts);
     this.element.dataset.theme = theme;
     host.attachShadow({ mode: "open" }).append(html("style", {}, css), this.element);
+    this.stage.moving = host.clientWidth > 0 && host.clientWidth < PHONE_WIDTH;
   }
 
   topBar() {
@@ -80,6 +82,12 @@ class Viewer {
     Object.assign(this, { page, rule });
     this.element.dataset.page = key;
     this.paint();
+  }
+
+  // The rule takes the place of the picture, and "Back" leads to the page that is still selected.
+  enlargeRule() {
+    this.setPlaying(false);
+    this.stage.show({ ...this.rule, back: this.key });
   }
 
   paint() {
@@ -177,7 +185,7 @@ class Viewer {
       "+": () => this.stage.camera.zoom(ZOOM_STEP),
       "=": () => this.stage.camera.zoom(ZOOM_STEP),
       "-": () => this.stage.camera.zoom(1 / ZOOM_STEP),
-      Escape: () => parentOf(this.key) && this.pick(parentOf(this.key)),
+      Escape: () => this.stage.page?.back && this.pick(this.stage.page.back),
       0: () => this.stage.camera.fit(),
       m: () => this.stage.setMoving(!this.stage.moving),
     };

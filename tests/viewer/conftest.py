@@ -1,0 +1,44 @@
+"""A real Chromium, and pages that fail their test on a console error."""
+
+import os
+import shutil
+
+import pytest
+
+QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = os.environ.get("GRAPHLAB_CHROMIUM") or shutil.which("chromium")
+    if not path:
+        stop = pytest.fail if os.environ.get("GRAPHLAB_REQUIRE_BROWSER") == "1" else pytest.skip
+        stop("no Chromium: put `chromium` on the PATH, or set GRAPHLAB_CHROMIUM")
+    from playwright.sync_api import expect, sync_playwright
+
+    expect.set_options(timeout=30_000)
+    with sync_playwright() as playwright:
+        running = playwright.chromium.launch(executable_path=path, args=QUIET)
+        yield running
+        running.close()
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a report from file://, and checks afterwards that it was silent and self-contained."""
+    contexts, faults = [], []
+
+    def open_report(path, anchor="", width=1400, **options):
+        contexts.append(browser.new_context(viewport={"width": width, "height": 850}, **options))
+        page, address = contexts[-1].new_page(), path.as_uri()
+        page.on("console", lambda message: faults.append(message.text))
+        page.on("pageerror", lambda error: faults.append(error.stack))
+        page.on("request", lambda sent: sent.url.startswith(address) or faults.append(sent.url))
+        page.goto(address + anchor)
+        page.wait_for_selector(".viewer[data-page]")
+        return page
+
+    yield open_report
+    for context in contexts:
+        context.close()
+    assert faults == []

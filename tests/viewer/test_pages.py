@@ -1,0 +1,142 @@
+"""What the viewer and a notebook are given, checked without a browser."""
+
+import json
+from xml.etree import ElementTree
+
+import pytest
+
+import graphlab as gl
+from graphlab.draw.viewer.book import TraceBook, open_book
+from tests.viewer.traces import GEMM, NEVER, TWICE, dense, dense_trace
+
+WIDGET = "application/vnd.jupyter.widget-view+json"
+BRANCHES = """
+input x: float32[2]
+input c: bool[]
+y = If(c) reads(x)
+  then_branch:
+    outer x
+    a = Relu(x) as inner
+    b = Relu(a)
+    output b
+  else_branch:
+    outer x
+    n = Neg(x)
+    output n
+"""
+
+
+def svg_text(data):
+    return " ".join(ElementTree.fromstring(data["image/svg+xml"]).itertext())
+
+
+def test_programs_rules_and_steps_show_as_pictures():
+    trace = dense_trace(1)
+    for subject in (trace.result, GEMM, trace[0], gl.diff(trace.source, trace.result)):
+        data = subject._repr_mimebundle_()
+        assert "Gemm" in svg_text(data)
+        assert data["text/plain"] == repr(subject)
+
+
+def test_a_trace_shows_as_a_widget_with_a_picture_to_stand_in():
+    trace = dense_trace()
+    data, _ = trace._repr_mimebundle_()
+    assert data[WIDGET]["model_id"] == trace.view().model_id
+    assert "gemm × 3" in svg_text(data)
+    assert data["text/plain"] == "<trace of 6 steps: gemm × 3, twice × 3>"
+
+
+def test_what_cannot_be_drawn_says_why_in_a_notebook():
+    trace = dense_trace()
+    trace.result.add_node("by hand", kind="var", name="extra", dtype=None, shape=None)
+    assert "edited by hand" in trace._repr_mimebundle_()["text/plain"]
+
+
+def test_the_step_is_read_set_and_observed_from_python():
+    view, seen = dense_trace().view(step=1), []
+    view.observe(lambda change: seen.append(change["new"]), "step")
+    assert (view.step, view.selected.rule) == (1, "gemm")
+    view.step = -1
+    assert view.get_state()["_page"] == "step-6"
+    view.set_state({"_page": "step-3"})
+    view.set_state({"_page": "program/1"})
+    assert (seen, view.selected, view.get_state()["_page"]) == ([5, 2, None], None, "program/1")
+    for wrong, message in ((6, "no step 6"), ("gemm", "whole number")):
+        with pytest.raises(gl.GraphlabError, match=message):
+            view.step = wrong
+
+
+def test_a_widget_makes_only_the_pages_that_are_asked_for(monkeypatch):
+    made, page = [], TraceBook.page
+    monkeypatch.setattr(TraceBook, "page", lambda book, key: made.append(key) or page(book, key))
+    view, sent = dense_trace(300).view(), []
+    assert made == ["step-1", "rule-1"]
+    assert len(json.dumps(view.get_state()["_index"])) < 1000
+    monkeypatch.setattr(view, "send", sent.append)
+    for key in ("step-600", "step-601"):
+        view._handle_custom_msg({"key": key}, [])
+    assert sent[0]["page"]["title"] == "Step 600 of 600: twice"
+    assert "no step 600" in sent[1]["error"]
+
+
+def test_the_same_trace_gives_the_same_file(tmp_path):
+    files = [dense_trace(8).report(tmp_path / name).read_bytes() for name in ("a.html", "b.html")]
+    assert files[0] == files[1]
+
+
+def test_a_step_adds_little_to_a_report(tmp_path):
+    sizes = [dense_trace(n).report(tmp_path / "r.html", unfold=0).stat().st_size for n in (10, 110)]
+    assert (sizes[1] - sizes[0]) / 200 < 3000
+
+
+@pytest.mark.parametrize("layers", [7, 13, 40, 500])
+def test_opening_every_fold_shows_every_op_once(layers):
+    program = dense(layers)
+    pages = dict(gl.apply(program, GEMM).view()._book.overview.pages(None))
+    shown = [
+        dict(page["nodes"][box["nodes"][0]]["tables"][0][1]).get("name", "")
+        for page in pages.values()
+        for panel in page["panels"]
+        for box in panel["boxes"]
+        if box.get("nodes") and page["nodes"][box["nodes"][0]]["title"] == "MatMul"
+    ]
+    assert sorted(shown) == sorted(f"product{n}" for n in range(layers))
+
+
+def test_nodes_in_nested_blocks_have_their_facts():
+    book = open_book(gl.apply(gl.parse(BRANCHES), TWICE))
+    for key in ("step-1", "program"):
+        (inner,) = [node for node in book.page(key)["nodes"] if "inner" in node["words"]][:1]
+        assert ("Removed by step 1: twice", "step-1") in inner["ancestry"]
+
+
+def test_a_long_ancestry_says_that_it_is_cut():
+    lines = [f"v{n + 1} = Relu(v{n})" for n in range(40)]
+    trace = gl.apply(gl.parse("\n".join(["input v0: float32[2]", *lines])), TWICE)
+    (last,) = [node for node, kind in trace.result.nodes(data="kind") if kind == "op"]
+    assert len(trace.ancestry(last).origins) == 40
+    told = [text for text, _ in open_book(trace).lineage.of(last)]
+    assert told[0] == "Made by step 39: twice"
+    assert len(told) < 30 and any("earlier steps" in text for text in told)
+
+
+def test_explain_takes_rules_that_the_trace_did_not_run():
+    index = open_book(dense_trace(1), explain=[NEVER]).index
+    assert [group["rule"] for group in index["misses"]] == ["never"]
+    assert "misses" not in open_book(dense_trace(1)).index
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"explian": True}, "did you mean 'explain'"),
+        ({"theme": "blue"}, "'light', 'dark' or None"),
+        ({"step": 9}, "no step 9"),
+        ({"step": "gemm"}, "whole number"),
+        ({"unfold": "all"}, "number of ops"),
+    ],
+)
+def test_a_bad_option_is_named_and_nothing_is_written(tmp_path, options, message):
+    with pytest.raises(gl.GraphlabError, match=message):
+        dense_trace(1).report(tmp_path / "r.html", **options)
+    assert list(tmp_path.iterdir()) == []
