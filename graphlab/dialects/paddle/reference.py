@@ -24,6 +24,7 @@ from graphlab.rewrite.api import apply
 
 _NO_KERNEL = re.compile(
     r"""no\ kernels\ which\ are\ registered | does\ not\ have\ kernel | has\ no\ kernel
+    | kernel\ output\ args\ \(0\)
     | (kernel|operator).{0,200}\ (is|has)\ not\ (been\ )?registered""",
     re.VERBOSE | re.IGNORECASE,
 )
@@ -93,7 +94,7 @@ class PaddleReference(Reference):
         return list(map(value, block.operands(op)[1:])) if is_loop else []
 
     def defining_passes(self, block: Block, op: Node) -> set[str]:
-        return {"inline"} if block.nodes[op]["op"].endswith("ngraph_engine") else set()
+        return {"inline"} if block.dialect.part("partition").is_call(block, op) else set()
 
     def make_runnable(self, program: Program, twins: Mapping[Node, Node]) -> Program:
         root = Block(program)
