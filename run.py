@@ -3,7 +3,7 @@
     python run.py demo          or any other graphlab command
     python run.py test          further arguments go to pytest
     python run.py notebooks     opens the course in JupyterLab
-    python run.py lint | gallery | benchmarks
+    python run.py lint | gallery | refresh | benchmarks
 """
 
 import hashlib
@@ -22,6 +22,7 @@ JOBS = {
     "test": ("test", [["pytest", "-q", "-n", "auto", "--maxprocesses", "4", "--dist", "loadfile"]]),
     "lint": ("lint", [["ruff", "check", "."], ["ruff", "format", "--check", "."], ["mypy"]]),
     "notebooks": ("notebooks", [["jupyterlab", "notebooks"]]),
+    "refresh": ("test", [["notebooks.refresh"]]),
     "gallery": ("paddle", [["gallery.build"]]),
     "benchmarks": ("bench", [["benchmarks"]]),
 }

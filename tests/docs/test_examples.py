@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+import graphlab as gl
 from tests.test_cli import graphlab
 
 ROOT = Path(__file__).parents[2]
@@ -48,3 +49,8 @@ def test_the_links_lead_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists(), link
         assert not anchor or anchor in anchors(target), link
+
+
+def test_the_api_page_has_every_public_name():
+    text = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    assert [name for name in gl.__all__ if not re.search(rf"`gl\.{name}\b", text)] == []

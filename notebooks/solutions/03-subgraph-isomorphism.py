@@ -1,0 +1,1 @@
+matches, rewrites = 4, 2

@@ -1,0 +1,4 @@
+text = """
+    input x: float32[4]
+    y = Add(Exp(Neg(x)), Exp(Neg(x)))
+"""
