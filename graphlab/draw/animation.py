@@ -10,7 +10,7 @@ from typing import Any
 from PIL import Image, ImageDraw
 
 from graphlab.draw import style
-from graphlab.draw.export import _checked_figure as checked_figure
+from graphlab.draw.export import checked_figure
 from graphlab.draw.paint import paint
 from graphlab.draw.raster import figure_png
 from graphlab.draw.scene import Figure

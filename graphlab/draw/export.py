@@ -20,7 +20,7 @@ from graphlab.draw.program import program_figure
 from graphlab.draw.scene import Figure
 from graphlab.draw.svg import figure_svg
 from graphlab.errors import GraphlabError, did_you_mean
-from graphlab.files import reporting, write_file
+from graphlab.files import replacing, reporting, write_file
 from graphlab.ir.graph import Graph
 from graphlab.passes.partitioning import Parts
 from graphlab.rewrite.miss import NearMiss
@@ -41,6 +41,7 @@ _WRITERS = {
     "mmd": ("mermaid", "write_markdown"),
     "gif": ("animation", "write_gif"),
 }
+_FILES_AT_ONCE = 100  # each save looks through the folder first
 _STEP_FILE = re.compile(r"step-\d{3,}-[\w-]*\.(svg|png|pdf|dot|gv)", re.ASCII)
 
 
@@ -75,7 +76,7 @@ def render(figure: Figure, format: str = "svg", **options: Any) -> bytes:
 
 def to_svg(subject: Any, **options: Any) -> str:
     """The picture of a subject as one `<svg>` element."""
-    return figure_svg(_checked_figure(subject, options))
+    return figure_svg(checked_figure(subject, options))
 
 
 def write_picture(
@@ -88,7 +89,7 @@ def write_picture(
         _load(*_WRITERS[format])(subject, path, **options)
     elif format in _RENDERERS:
         sizing = {"scale": options.pop("scale")} if format == "png" and "scale" in options else {}
-        write_file(path, render(_checked_figure(subject, options), format, **sizing))
+        write_file(path, render(checked_figure(subject, options), format, **sizing))
     else:
         known = ", ".join(f".{name}" for name in (*_RENDERERS, *_WRITERS))
         raise GraphlabError(f"cannot write {path}: the name of a picture ends in one of {known}")
@@ -102,11 +103,12 @@ def write_steps(trace: Trace, folder: str | PathLike[str], format: str = "svg") 
     with reporting("write", folder):
         folder.mkdir(parents=True, exist_ok=True)
         earlier = {path for path in folder.iterdir() if _STEP_FILE.fullmatch(path.name)}
-    paths = []
-    for step in trace:
-        rule = re.sub(r"[^\w-]+", "_", step.rule, flags=re.ASCII)[:60]
-        paths.append(folder / f"step-{step.index + 1:0{digits}}-{rule}.{format}")
-        write_file(paths[-1], render(step_figure(step), format))
+    names = (re.sub(r"[^\w-]+", "_", step.rule, flags=re.ASCII)[:60] for step in trace)
+    paths = [folder / f"step-{n:0{digits}}-{name}.{format}" for n, name in enumerate(names, 1)]
+    for start in range(0, len(paths), _FILES_AT_ONCE):
+        with replacing(*paths[start : start + _FILES_AT_ONCE]) as files:
+            for index, file in enumerate(files, start):
+                file.write(render(step_figure(trace[index]), format))
     for path in earlier.difference(paths):
         with reporting("delete", path):
             if path.suffix == f".{format}" and path.is_file():
@@ -119,7 +121,7 @@ def _load(module: str, name: str) -> Callable[..., Any]:
     return function
 
 
-def _checked_figure(subject: Any, options: dict[str, Any]) -> Figure:
+def checked_figure(subject: Any, options: dict[str, Any]) -> Figure:
     """`figure_of`, with `title=` for every subject and a plain error for a misspelt option."""
     options = dict(options)
     title = options.pop("title", None)

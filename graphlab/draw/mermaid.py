@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from graphlab.draw import style
-from graphlab.draw.export import _checked_figure as checked_figure
+from graphlab.draw.export import checked_figure
 from graphlab.draw.scene import Arrow, Box, Figure, Panel
 from graphlab.draw.sampling import chosen_steps
 from graphlab.draw.text import counted, visible

@@ -18,7 +18,7 @@ from typing import Any
 
 import graphlab
 from graphlab.analysis.diff import Diff
-from graphlab.draw.export import _checked_figure as checked_figure, figure_of
+from graphlab.draw.export import checked_figure, figure_of
 from graphlab.draw.scene import Figure
 from graphlab.draw.svg import panel_svg
 from graphlab.draw.text import counted, visible

@@ -13,7 +13,7 @@ from math import ceil
 from typing import Any
 
 from graphlab.draw import labels
-from graphlab.draw.export import _checked_figure as checked_figure
+from graphlab.draw.export import checked_figure
 from graphlab.draw.program import program_figure
 from graphlab.draw.scene import Arrow, Box, Cluster, Figure, Panel
 from graphlab.draw.text import counted, tally
