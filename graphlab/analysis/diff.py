@@ -61,7 +61,10 @@ class Diff(Drawable):
         for port in a.reads[x] | b.reads[y]:
             old, new = a.reads[x].get(port), b.reads[y].get(port)
             if old is None or new is None or not self._same_value(old, new):
-                yield f"{_port_text(port)}: {_operand_text(a, old)} → {_operand_text(b, new)}"
+                texts = [_operand_text(a, old), _operand_text(b, new)]
+                if texts[0] == texts[1]:  # one name for two values
+                    texts = [f"{texts[0]} {_origin(*pair)}" for pair in ((a, old), (b, new))]
+                yield f"{_port_text(port)}: {texts[0]} → {texts[1]}"
 
     def _same_value(self, old: Node, new: Node) -> bool:
         a, b = self._sides
@@ -249,6 +252,10 @@ def _port_text(port: Port) -> str:
     if type(port) is not tuple:
         return f"input {port}"
     return f"{port[0]}[{port[1]}]" if len(port) == 2 else " ".join(map(str, port))
+
+
+def _origin(side: Outline, var: Any) -> str:
+    return f"from {side.data(side.maker[var])['op']}" if var in side.maker else "as given"
 
 
 def _operand_text(side: Outline, var: Node | None) -> str:

@@ -1,13 +1,15 @@
 """Finds which nodes of one program stand for which nodes of another, by structure.
 
 Sure pairs come first: ops that compute the same from the inputs, or hold the same weights. Pairs
-then spread along the edges, the surest kind of step first. Names only settle what is left.
+then spread along the edges, the surest kind of step first. Names count only where they
+agree with the pairs found so far.
 """
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import partial
 from itertools import islice
 
 from graphlab.analysis.outline import Codes, Outline
@@ -17,6 +19,7 @@ from graphlab.ir.block import Block
 Key = Callable[[Outline, Node], Hashable]
 
 _TELLING_SIZE = 8  # a weight with this many elements identifies the op that reads it
+_UNLIKE_HANDICAP = 3  # how much further away an op counts if only its type agrees
 _BRIDGE_REACH = 24  # how many ops a search for the far side of a rewritten region looks at
 
 
@@ -39,6 +42,11 @@ def _name(side: Outline, op: Node) -> str | None:
     return side.data(op).get("name") or next(results, None)
 
 
+def _named(key: Key, side: Outline, op: Node) -> Hashable:
+    name = _name(side, op)
+    return None if name is None else (key(side, op), name)
+
+
 class Pairing:
     """`pairs` maps nodes of `a` to nodes of `b`, and `back` is its inverse."""
 
@@ -57,6 +65,7 @@ class Pairing:
         self._agenda: list[tuple[Node, Node]] = []
         self._done: dict[Hashable, int] = defaultdict(int)
         self._crowds: set[Hashable] = set()
+        self._paired_ops = 0
         self._pair_ops(codes)
         self._pair_values()
 
@@ -73,6 +82,7 @@ class Pairing:
         """Pair two ops, with their results."""
         a, b = self.a, self.b
         self._join(x, y)
+        self._paired_ops += 1
         for port, var in a.writes[x].items():
             if port in b.writes[y]:
                 self._join(var, b.writes[y][port])
@@ -114,9 +124,11 @@ class Pairing:
 
         self._match(a.ops, b.ops, computation)
         self._match(a.ops, b.ops, _weighted)
+        if self._names_agree():
+            self._match(a.ops, b.ops, partial(_named, _label))
         self._spread(2)
         if self._names_agree():
-            self._match(a.ops, b.ops, lambda side, op: (side.kind[op], _name(side, op)))
+            self._match(a.ops, b.ops, partial(_named, _kind))
         self._spread(len(_MOVES))
         # What no output depends on can have twins that nothing tells apart.
         self._match(reversed(a.ops), reversed(b.ops), computation, ties=True)
@@ -124,17 +136,18 @@ class Pairing:
 
     def _names_agree(self) -> bool:
         """Whether names tell ops apart, as opposed to being numbers that a tool dealt out."""
-        if len(self.pairs) == len(self.a.home):
+        if self._paired_ops == len(self.a.ops):
             return False
         names = {_name(self.b, op) for op in self.b.ops}
         both = ((_name(self.a, x), self.pairs[x]) for x in self.a.ops if x in self.pairs)
         votes = Counter(name == _name(self.b, y) for name, y in both if name in names)
-        return votes[True] >= 9 * votes[False]
+        return votes[True] > 9 * votes[False]
 
     def _spread(self, moves: int) -> None:
         """Try the first few moves on every link. A weaker move waits until no surer one is left."""
         done, agenda, level = self._done, self._agenda, 0
-        while level < moves:
+        most = min(len(self.a.ops), len(self.b.ops))
+        while level < moves and self._paired_ops < most:
             if done[level] == len(agenda):
                 level += 1
                 continue
@@ -163,12 +176,19 @@ class Pairing:
         if x not in self.a.content and any(op not in self.pairs for op in xs):
             self._match(xs, ys, key)
 
-    def _bridge(self, x: Node, y: Node, key: Key) -> None:
-        """Look past a region that was rewritten, for the ops that both sides have beyond it."""
-        for upwards in (True, False):
-            if xs := list(islice(_free_ops(self.a, self.pairs, x, upwards), _BRIDGE_REACH)):
-                ys = list(islice(_free_ops(self.b, self.back, y, upwards), _BRIDGE_REACH))
-                self._match(xs, ys, key)
+    def _bridge(self, x: Node, y: Node, key: Key, upwards: bool = True) -> None:
+        """Look past a region that was rewritten, for the nearest op that both sides have."""
+        xs = list(islice(_free_ops(self.a, self.pairs, x, upwards), _BRIDGE_REACH))
+        ys = list(islice(_free_ops(self.b, self.back, y, upwards), _BRIDGE_REACH)) if xs else []
+        candidates = []
+        for likeness, handicap in ((_label, 0), (key, _UNLIKE_HANDICAP)):
+            nearest = {likeness(self.b, op): index for index, op in reversed(list(enumerate(ys)))}
+            for i, op in enumerate(xs):
+                if (j := nearest.get(likeness(self.a, op))) is not None:
+                    candidates.append((i + j + handicap, i, j))
+        if candidates:
+            _, i, j = min(candidates)
+            self._pair(xs[i], ys[j])
 
     def _pair_values(self) -> None:
         a, b = self.a, self.b
@@ -217,8 +237,8 @@ _MOVES: list[tuple[Callable[[Pairing, Node, Node, Key], None], Key]] = [
     (Pairing._down, _label),
     (Pairing._up, _kind),
     (Pairing._down, _kind),
-    (Pairing._bridge, _label),
     (Pairing._bridge, _kind),
+    (partial(Pairing._bridge, upwards=False), _kind),
 ]
 
 

@@ -103,7 +103,10 @@ def _checked(given: Mapping[str, Any], block: Block, place: str) -> Sample:
             raise GraphlabError(f"{place}there is no input {name!r}{did_you_mean(name, inputs)}")
         dtype, shape = block.type(inputs[name])
         if dtype is not None:
-            value, wanted = np.asarray(value), numpy_dtype(dtype)
+            try:
+                value, wanted = np.asarray(value), numpy_dtype(dtype)
+            except ValueError as error:
+                raise GraphlabError(f"{place}the value for {name!r} is not an array") from error
             if value.dtype.kind == "V" and value.dtype.itemsize == wanted.itemsize:
                 value = value.view(wanted)  # how .npz files hold bfloat16 and its like
             if not np.can_cast(value.dtype, wanted if wanted.kind != "V" else float, "same_kind"):

@@ -41,6 +41,7 @@ class Finding:
     text: str = ""  # the fault, the reason why nothing is known, or why nothing had to run
     difference: float = 0.0
     case: Case | None = field(default=None, repr=False)
+    is_refusal: bool = False  # the runtime ran the original only
 
 
 def combined(findings: Iterable[Finding]) -> Finding:
@@ -158,7 +159,8 @@ def refusal(before: Version, after: Version, sample: Sample, error: GraphlabErro
     if is_excused or reference_of(after.dialect).lacks_kernel(str(error)):
         return Finding(None, str(error))
     case = Case(before.program, after.program, sample)
-    return Finding(False, f"the original runs, but the result does not: {error}", inf, case)
+    fault = f"the original runs, but the result does not: {error}"
+    return Finding(False, fault, inf, case, is_refusal=True)
 
 
 def _can_feed(value: Any) -> bool:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 from math import inf
 from typing import Any
@@ -227,12 +226,14 @@ class _Session:
             replay.check(old, new, touched)
             return self._inside_whole(step, Finding(None, "it changes several blocks at once"))
         finding = replay.check(old, new, touched, by_rule=step.definition is not None)
-        if finding.ok is False and not finding.text.startswith("the original runs"):
+        if finding.ok is False and not finding.is_refusal:
             return finding
         if finding.ok is False:
             # The runtime may object to the cut only, so the whole program has the last word.
             whole = self._whole(step.after)
-            return finding if whole.ok is False else replace(finding, ok=None, case=None)
+            if whole.ok is False:
+                return finding
+            return whole if old.parent is None else Finding(None, finding.text)
         if old.parent is None:
             return finding if finding.ok else self._inside_whole(step, finding)
         for outer in self._from_outside(old, new, replay, is_needed=not finding.ok):
