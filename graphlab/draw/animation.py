@@ -13,8 +13,8 @@ from graphlab.draw import style
 from graphlab.draw.export import checked_figure
 from graphlab.draw.paint import paint
 from graphlab.draw.raster import figure_png
-from graphlab.draw.scene import Figure
 from graphlab.draw.sampling import chosen_steps
+from graphlab.draw.scene import Figure
 from graphlab.errors import GraphlabError
 from graphlab.files import write_file
 from graphlab.progress import working

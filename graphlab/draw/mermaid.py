@@ -5,14 +5,14 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import count
+from itertools import count, pairwise
 from pathlib import Path
 from typing import Any
 
 from graphlab.draw import style
 from graphlab.draw.export import checked_figure
-from graphlab.draw.scene import Arrow, Box, Figure, Panel
 from graphlab.draw.sampling import chosen_steps
+from graphlab.draw.scene import Arrow, Box, Figure, Panel
 from graphlab.draw.text import counted, visible
 from graphlab.draw.viewer.facts import text_diff, trace_summary
 from graphlab.errors import GraphlabError
@@ -160,7 +160,7 @@ class _Chart:
             ]
             row.append(self._panel(Panel(boxes=keys, notes=figure.notes), direction="LR"))
         # Links that cannot be seen keep the frames in order.
-        self.lines += (f"{first} ~~~ {second}" for first, second in zip(row, row[1:]))
+        self.lines += (f"{first} ~~~ {second}" for first, second in pairwise(row))
         self.edges += len(row[1:])
         return row or [self._box(Box("", "gap", "nothing to show"))]
 

@@ -8,6 +8,8 @@ from graphlab.draw.export import to_svg
 from graphlab.errors import GraphlabError
 from graphlab.rewrite.trace import Trace
 
+_LONG_TRACE = 2000  # the picture of a whole trace reads every step, so past this one step stands in
+
 
 def display_data(subject: Any) -> Any:
     """The mime bundle: a picture and a line of text, and for a trace the viewer too."""
@@ -21,8 +23,12 @@ def display_data(subject: Any) -> Any:
 
 def static_data(subject: Any) -> dict[str, str]:
     """The part of the bundle that needs no kernel, which is what a code host shows."""
+    is_long = isinstance(subject, Trace) and len(subject) > _LONG_TRACE
     try:
-        return {"image/svg+xml": to_svg(subject), "text/plain": repr(subject)}
+        return {
+            "image/svg+xml": to_svg(subject[0] if is_long else subject),
+            "text/plain": repr(subject),
+        }
     except GraphlabError as error:
         return _without_picture(subject, error)
 

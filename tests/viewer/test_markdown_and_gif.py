@@ -1,6 +1,7 @@
 """Markdown with Mermaid, and the animated GIF."""
 
 import re
+from itertools import pairwise
 
 import pytest
 from markdown_it import MarkdownIt
@@ -68,7 +69,7 @@ def test_a_bare_diagram_joins_the_ops_as_the_program_does(tmp_path):
     names = dict(re.findall(r'(n\d+)[(\[]+"(\w+)', diagram))
     edges = {(names[a], names[b]) for a, b in re.findall(r"(n\d+) -->.* (n\d+)", diagram)}
     chain = ["x", "MatMul", "Add", "Relu", "Relu", "Tanh", "y"]
-    assert edges == set(zip(chain, chain[1:]))
+    assert edges == set(pairwise(chain))
 
 
 def test_names_stay_text_in_markdown_and_mermaid(tmp_path):

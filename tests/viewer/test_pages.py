@@ -110,6 +110,26 @@ def test_nodes_in_nested_blocks_have_their_facts():
         assert ("Removed by step 1: twice", "step-1") in inner["ancestry"]
 
 
+def test_the_summary_counts_ops_in_blocks_that_went_or_changed():
+    assert open_book(gl.apply(gl.parse(BRANCHES), TWICE)).index["summary"] == "1 step · 4 ops → 3"
+    unused = gl.parse(f"{BRANCHES}z = Abs(x)\noutput z")
+    assert open_book(gl.apply(unused, TWICE, "dce")).index["summary"].endswith("5 ops → 1")
+
+
+def test_the_copies_of_a_repeat_keep_the_ops_that_prepare_their_operands():
+    lines = ["input v0: float32[4, 4]"]
+    for n in range(30):
+        lines += [f"s{n} = Shape(v{n})", f"a{n} = Relu(v{n})", f"b{n} = Tanh(a{n})"]
+        lines += [f"c{n} = Reshape(b{n}, s{n})", f"d{n} = Neg(c{n})", f"v{n + 1} = Abs(d{n})"]
+    pages = open_book(gl.parse("\n".join(lines))).overview
+    pages.page("program")
+    _, fold = pages.folds["program/1"]
+    assert len(fold.copies) >= 29
+    for copy in fold.copies:
+        types = sorted(fold.block.nodes[op]["op"] for op in copy)
+        assert types == ["Abs", "Neg", "Relu", "Reshape", "Shape", "Tanh"]
+
+
 def test_a_long_ancestry_says_that_it_is_cut():
     lines = [f"v{n + 1} = Relu(v{n})" for n in range(40)]
     trace = gl.apply(gl.parse("\n".join(["input v0: float32[2]", *lines])), TWICE)

@@ -1,4 +1,4 @@
-"""The offline report, driven in Chromium. `visit` fails a test on any request or console message."""
+"""The offline report in Chromium. `visit` fails a test on any request or console message."""
 
 import re
 from xml.etree import ElementTree
@@ -208,7 +208,7 @@ def test_folded_blocks_open_on_a_click(visit, tmp_path):
         at(page, title)
     page.locator(".found.op.removed").click()
     expect(page.locator(".node-panel")).to_contain_text("Removed by step 60: gemm")
-    page.get_by_text("‹ Back").click()
+    page.get_by_text("← Back").click()
     at(page, re.compile("× 60"))
 
 

@@ -232,9 +232,9 @@ def _step_list(trace: Sequence[Step]) -> dict[str, Any]:
 def _rule_page(rule: Rule) -> Page:
     figure = figure_of(rule)
     return picture_page(figure, lambda _: None) | {
-        "description": " ".join((*rule.description.split(), *figure.notes)),
+        "description": " ".join(rule.description.split()),
         "sketches": [(panel.title, panel_svg(panel)) for panel in figure.panels],
-        "code": [*_code("where", rule.where), *_code("replace", rule.replace)],
+        "code": [*_code("Condition", rule.where), *_code("Replacement", rule.replace)],
     }
 
 

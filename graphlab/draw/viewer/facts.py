@@ -11,9 +11,10 @@ import numpy as np
 from graphlab.draw import labels
 from graphlab.draw.excerpt import in_order, is_op
 from graphlab.draw.text import counted, shorten, visible
-from graphlab.ir.adjacency import Node, Port
+from graphlab.ir.adjacency import Data, Node, Port, tables
 from graphlab.ir.block import Block
-from graphlab.ir.graph import describe, is_outer, shape_text
+from graphlab.ir.graph import Graph, describe, is_outer, shape_text
+from graphlab.ir.history import History
 from graphlab.ir.weights import Weight, dtype_name
 from graphlab.rewrite.trace import Step, Trace
 from graphlab.text.printer import op_line
@@ -153,7 +154,7 @@ class Lineage:
 
 
 def text_diff(step: Step) -> list[str]:
-    """The lines of the text form that a step took out ("- ") and put in ("+ "): ops, then values."""
+    """The lines of text that a step took out ("- ") and put in ("+ "): ops, then values."""
     old, new = step.views()
     lines = []
     for of_ops in (True, False):
@@ -193,13 +194,23 @@ def node_line(block: Block, node: Node) -> str:
 
 def trace_summary(trace: Trace) -> str:
     """As in "41 steps · 120 ops → 79"."""
-    history = trace.history
-    roots = (history.block(history.root, time) for time in (0, len(history.entries)))
-    before, after = (
-        sum(data["kind"] == "op" for block in root.walk() for data in block.nodes.values())
-        for root in roots
-    )
+    before, after = (_op_count(trace.history, trace.history.root, start) for start in (True, False))
     return f"{counted(len(trace), 'step')} · {counted(before, 'op')} → {after:,}"
+
+
+def _op_count(history: History, graph: Graph, at_start: bool) -> int:
+    """The ops in and under a block at either end of a history, without the cost of a view."""
+    index, last = history.index, history.last_state(graph)
+    nodes, info = tables(last)[0], last.graph
+    data: Iterable[Data] = nodes.values()
+    if at_start:
+        first = (n for n in (*nodes, *index.gone.get(graph, ())) if n not in index.born)
+        data = [index.older[n][0][1] if n in index.older else nodes[n] for n in first]
+        info = index.data(graph, 0) or info
+    ops = [each for each in data if "op" in each]
+    inner = [child for op in ops if "blocks" in op for child in op["blocks"].values()]
+    inner += info.get("functions", {}).values()
+    return len(ops) + sum(_op_count(history, child, at_start) for child in inner)
 
 
 def step_words(step: Step) -> str:

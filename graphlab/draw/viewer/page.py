@@ -43,7 +43,7 @@ def picture_page(
         return {"nodes": listed, "more": max(0, len(nodes) - _MOST_NODES)}
 
     panels = []
-    for panel in _panels(figure):
+    for panel in panels_of(figure):
         block = block_of(panel)
         order = {box.key: number for number, box in enumerate(panel.boxes)}
         boxes = [opener(panel, box) or told(block, box.nodes) for box in panel.boxes]
@@ -59,7 +59,7 @@ def picture_page(
         "svg": figure_svg(replace(figure, title="", subtitle="")),
         "panels": panels,
         "nodes": facts,
-        "moves": [panel.title for panel in _panels(figure)] == ["before", "after"],
+        "moves": [panel.title for panel in panels_of(figure)] == ["before", "after"],
     }
 
 
@@ -68,7 +68,8 @@ def by_side(before: Block, after: Block) -> Callable[[Panel], Block]:
     return lambda panel: after if panel.title == "after" else before
 
 
-def _panels(figure: Figure) -> Iterator[Panel]:
+def panels_of(figure: Figure) -> Iterator[Panel]:
+    """All panels, in the order in which they are painted."""
     yield from figure.panels
     for part in figure.parts:
-        yield from _panels(part)
+        yield from panels_of(part)

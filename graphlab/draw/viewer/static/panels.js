@@ -48,7 +48,7 @@ class Panels {
       return html("span", {}, title, picture);
     });
     const sketch = html("button", { class: "sketch", title: "Show the rule large", onclick: this.enlargeRule }, sides);
-    const code = rule.code.map(([role, text]) => html("details", {}, html("summary", { class: "jump" }, `The code of ${role}`), html("p", { class: "code" }, text)));
+    const code = rule.code.map(([role, text]) => html("details", {}, html("summary", { class: "jump" }, `${role}, in Python`), html("p", { class: "code" }, text)));
     return [sketch, html("h2", {}, rule.title), rule.description && html("p", { class: "soft" }, rule.description), code];
   }
 

@@ -35,7 +35,7 @@ class Stage {
   show(page = this.page, theme = this.theme) {
     Object.assign(this, { page, theme, motion: null });
     cancelAnimationFrame(this.frame);
-    const back = page.back && html("button", { class: "jump back", onclick: () => this.pick(page.back) }, "‹ Back");
+    const back = page.back && html("button", { class: "jump back", onclick: () => this.pick(page.back) }, "← Back");
     setChildren(this.heading, html("h2", {}, page.title), html("p", { class: page.wrong && "bad" }, back, page.subtitle));
     const picture = page.svg && readPicture(page.svg, theme);
     picture?.querySelector(":scope > rect")?.remove();

@@ -35,7 +35,7 @@ class Viewer {
 
   topBar() {
     const { title, summary, verdict } = this.index;
-    this.search = html("input", { class: "search", type: "search", placeholder: "Search ops and names", "aria-label": "Search", oninput: () => (this.searching = this.find()) });
+    this.search = html("input", { class: "search", type: "search", placeholder: "Search", "aria-label": "Search", oninput: () => (this.searching = this.find()) });
     const [tone, sign] = { true: ["good", "✓"], false: ["bad", "✗"], null: ["", "?"] }[verdict?.ok ?? null];
     const showVerdict = () => (verdict.step === null ? this.stage.say(verdict.text) : this.pick(stepKey(verdict.step)));
     return html(
