@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-from html import escape
-
 import graphviz
 
 from graphlab.draw import style
 from graphlab.draw.scene import Box, Figure, Panel
-from graphlab.draw.style import Font
 from graphlab.draw.text import FONTS, visible
 
 _SHAPES = {"weight": "note", "fold": "box3d", "gap": "plaintext"}
@@ -21,30 +18,24 @@ def figure_dot(figure: Figure) -> str:
     root = graphviz.Digraph(
         graph_attr=font | {"labelloc": "t", "ranksep": "0.3"},
         node_attr=font | {"height": "0.3", "margin": "0.15,0.06"},
-        edge_attr=font | {"arrowsize": "0.7"},
+        edge_attr=font | {"arrowsize": "0.7", "fontsize": "11"},
     )
     _add_figure(root, figure, "")
     return str(root.source)
 
 
-def _label(*lines: tuple[str, Font]) -> str:
-    """An HTML-like label. Graphviz expands `\\N` and its like even there."""
-    parts = []
-    for text, font in lines:
-        literal = escape(visible(text), quote=False).replace("\\", "\\\\").replace("]", "&#93;")
-        if text.strip():
-            literal = f"<B>{literal}</B>" if font.bold else literal
-            parts.append(f'<FONT POINT-SIZE="{font.size:g}">{literal}</FONT>')
-    return f"<{'<BR/>'.join(parts)}>" if parts else ""
+def _label(*lines: str) -> str:
+    """Lines as one label. Graphviz would act on a name's backslashes and entities."""
+    literal = (graphviz.escape(visible(line).replace("&", "&amp;")) for line in lines if line)
+    label: str = graphviz.nohtml("\\n".join(literal))
+    return label
 
 
 def _add_figure(graph: graphviz.Digraph, figure: Figure, prefix: str) -> None:
-    notes = [(note, style.NOTE_FONT) for note in figure.notes]
-    graph.attr(label=_label((figure.title, Font(19, True)), (figure.subtitle, Font(13)), *notes))
+    graph.attr(label=_label(figure.title, figure.subtitle, *figure.notes))
     for index, (color, text) in enumerate(figure.legend):
-        label = _label((text, style.NOTE_FONT))
-        fill = color or style.PAPER
-        graph.node(f"{prefix}legend{index}", label, shape="none", style="filled", fillcolor=fill)
+        look = {"shape": "none", "style": "filled", "fillcolor": color or style.PAPER}
+        graph.node(f"{prefix}legend{index}", _label(text), **look)
     for index, panel in enumerate(figure.panels):
         graph.subgraph(_panel(panel, f"{prefix}p{index}_"))
     for index, part in enumerate(figure.parts):
@@ -54,14 +45,14 @@ def _add_figure(graph: graphviz.Digraph, figure: Figure, prefix: str) -> None:
 
 
 def _panel(panel: Panel, prefix: str) -> graphviz.Digraph:
-    label = _label((panel.title, Font(14)), *((note, style.NOTE_FONT) for note in panel.notes))
+    label = _label(panel.title, *panel.notes)
     graph = graphviz.Digraph(f"cluster_{prefix}")
     graph.attr(label=label, style="rounded", color=style.FRAME)
     frames: dict[str | None, graphviz.Digraph] = {None: graph}
     for cluster in panel.clusters:
         frames[cluster.key] = frame = graphviz.Digraph(f"cluster_{prefix}{cluster.key}")
         color = cluster.color or style.CLUSTERS[cluster.kind].stroke
-        frame.attr(label=_label((cluster.title, style.CLUSTER_FONT)), color=color, labeljust="l")
+        frame.attr(label=_label(cluster.title), color=color, labeljust="l")
     for box in panel.boxes:
         frames[box.cluster].node(prefix + box.key, **_box(box))
     if not panel.boxes:  # Graphviz drops an empty cluster, and its label with it
@@ -73,7 +64,7 @@ def _panel(panel: Panel, prefix: str) -> graphviz.Digraph:
         graph.edge(
             prefix + arrow.source,
             prefix + arrow.target,
-            _label((arrow.label, style.ARROW_FONT)) or None,
+            _label(arrow.label) or None,
             color=color,
             fontcolor=color,
             style="dashed" if arrow.role == "ghost" else _LINES.get(arrow.kind),
@@ -82,12 +73,11 @@ def _panel(panel: Panel, prefix: str) -> graphviz.Digraph:
 
 
 def _box(box: Box) -> dict[str, str]:
-    first, other = style.box_fonts(box)
-    title, *lines = box.text
     fill, stroke, ink = style.box_colors(box)
     dashed = ",dashed" * (box.role == "ghost" or box.kind == "far")
     return {
-        "label": _label((title, first), *((line, other) for line in lines)),
+        "label": _label(*box.text),
+        "fontsize": f"{style.box_fonts(box)[0].size:g}",
         "shape": _SHAPES.get(box.kind, "box"),
         "style": ""
         if box.kind == "gap"

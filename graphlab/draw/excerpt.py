@@ -156,7 +156,7 @@ class Excerpt:
             if source in self.vars:
                 self._join(source, op, source, "", len(keys))
             elif producer in self.ops:
-                is_near = op in self.focus or producer in self.focus or op in self.roles
+                is_near = any(n in self.focus or n in self.roles for n in (op, producer))
                 label = labels.type_text(block, source) if is_near else ""
                 self._join(producer, op, source, label, len(keys))
             elif op not in self.focus and self.roles.get(source, "context") == "context":

@@ -21,9 +21,7 @@ from graphlab.rewrite.pattern_graph import as_graph
 from graphlab.rewrite.rule import Rule
 
 _WORDS = {
-    "op_type": "another op",
-    "no_producer": "no such op",
-    "no_reader": "no such op",
+    "same_value": "not the same value",
     "where": "the condition is false",
     "read_outside": "read outside the match",
     "output": "an output of the program",
@@ -176,7 +174,7 @@ class _Overlay:
         self._name_parameters(panel)
         self._add_ghosts(panel)
         if self.fault is not None:
-            if miss.part in self.places and miss.part not in miss.matched:
+            if miss.part not in miss.matched:
                 text = f"the pattern has {self._title(miss.part)}"
             else:
                 text = _WORDS.get(miss.reason, miss.reason.replace("_", " "))

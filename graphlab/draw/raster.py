@@ -23,7 +23,13 @@ from graphlab.errors import GraphlabError
 
 _MOST_PIXELS = 40_000_000
 _LONGEST_SIDE = 32_000
-_SETTINGS: Any = {"pdf.fonttype": 42, "text.hinting": "no_hinting", "savefig.bbox": "standard"}
+_SETTINGS: Any = {
+    "pdf.fonttype": 42,
+    "text.hinting": "no_hinting",
+    "savefig.bbox": "standard",
+    "figure.autolayout": False,
+    "figure.constrained_layout.use": False,
+}
 
 
 def figure_png(figure: Figure, scale: float = 2) -> bytes:
@@ -44,7 +50,7 @@ def figure_pdf(figure: Figure) -> bytes:
 def _save(page: Group, **options: Any) -> bytes:
     file = BytesIO()
     with matplotlib.rc_context(_SETTINGS):
-        sheet = mpl_figure.Figure(figsize=(page.width / 72, page.height / 72), layout="none")
+        sheet = mpl_figure.Figure(figsize=(page.width / 72, page.height / 72))
         sheet.add_artist(_Marks(page))
         sheet.savefig(file, **options)
     return file.getvalue()
@@ -76,7 +82,7 @@ def _draw_group(renderer: Any, group: Group, outer: Affine2D) -> None:
 
 def _path(mark: Tile | Line) -> Path:
     if isinstance(mark, Tile):
-        path: Path = BoxStyle("round", pad=0, rounding_size=mark.radius)(*mark.rect, 1)
+        path: Path = BoxStyle.Round(pad=0, rounding_size=mark.radius)(*mark.rect, 1)
         return path
     if mark.curved:
         return Path(mark.points, [Path.MOVETO] + [Path.CURVE4] * (len(mark.points) - 1))
@@ -98,7 +104,9 @@ def _draw_text(renderer: Any, mark: Text, place: Affine2D) -> None:
     # A character that no installed font has is spelt out, where it would be an empty box.
     text = "".join(c if families.get(c, c) else ascii(c)[1:-1] for c in mark.text)
     names = list(dict.fromkeys([_families()[0], *filter(None, families.values())]))
-    font = FontProperties(names, weight="bold" if mark.font.bold else "normal", size=mark.font.size)
+    font = FontProperties(
+        family=names, weight="bold" if mark.font.bold else "normal", size=mark.font.size
+    )
     width = renderer.get_text_width_height_descent(text, font, False)[0]
     room = renderer.points_to_pixels(text_width(mark.text, *mark.font) + 6)
     if width > room:
@@ -124,5 +132,5 @@ def _families() -> list[str]:
 
 @cache
 def _family_with(char: str) -> str | None:
-    fonts = ((name, get_font(findfont(FontProperties([name])))) for name in _families())
+    fonts = ((name, get_font(findfont(FontProperties(family=[name])))) for name in _families())
     return next((name for name, font in fonts if font.get_char_index(ord(char))), None)

@@ -36,7 +36,7 @@ ROLES: dict[str, Colors] = {
     "changed": Colors("#fef6c3", "#b58a04"),
     "highlight": Colors("#fef6c3", "#b58a04"),
     "matched": Colors("#d9f5e5", "#178a52"),
-    "ghost": Colors(PAPER, "#8b6fd6", "#6d4fc2"),
+    "ghost": Colors("#f5f1ff", "#8b6fd6", "#6d4fc2"),
     "fault": Colors("#fee2e2", "#d11f2f"),
 }
 _KINDS = {

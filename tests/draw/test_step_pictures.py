@@ -1,0 +1,197 @@
+"""What the picture of one step shows, and what it says of the rest."""
+
+import re
+from types import SimpleNamespace
+
+import networkx as nx
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import graphlab as gl
+from graphlab import op
+from graphlab.draw.export import figure_of, to_svg
+from graphlab.draw.layout import lay_out
+from graphlab.draw.scene import key_of
+from graphlab.ir.handles import Value
+from graphlab.ir.history import Index
+from tests.draw.programs import GEMM, Net, mlp, ops_of, tangle, texts
+
+DROP_ABS = gl.Rule("drop", pattern=lambda x: op.Abs(x), replace=lambda x: x)
+
+
+def step_of(graph, work):
+    @gl.graph_pass
+    def by_hand(edit):
+        """Does one thing."""
+        with edit.step():
+            work(edit)
+
+    return gl.apply(graph, by_hand)[0]
+
+
+def test_a_fusion_shows_its_ops_one_ring_and_the_counts():
+    figure = figure_of(gl.apply(mlp(5), GEMM)[2])
+    before, after = figure.panels
+    assert (figure.title, figure.subtitle) == ("Step 3 of 5: gemm", "2 ops become 1")
+    assert texts(before, "op") == ["Relu", "− MatMul", "− Add", "Relu"]
+    assert texts(after, "op") == ["Relu", "+ Gemm", "Relu"]
+    assert texts(before, "gap") == texts(after, "gap") == ["… 3 ops above", "… 6 ops below"]
+    assert {arrow.label for arrow in after.arrows if arrow.kind == "data"} == {"2×4"}
+    assert [len(box.text) for box in after.boxes if box.kind == "weight"] == [2]
+
+
+def test_a_batch_norms_weights_share_one_note():
+    graph = gl.parse("""
+        input x: float32[N, 2, 5, 5]
+        w = const float32[4, 2, 3, 3] random
+        s = const float32[4] random
+        b = const float32[4] random
+        m = const float32[4] random
+        v = const float32[4] random(1, 2)
+        c = Conv(x, w, kernel_shape=[3, 3], pads=[1, 1, 1, 1], strides=[1, 1], group=1)
+        y = BatchNormalization(c, s, b, m, v)
+    """)
+    figure = figure_of(gl.apply(graph, "optimize")[0])
+    assert figure.subtitle == "2 ops become 1 · 3 weights fewer"
+    boxes = {box.text for box in figure.panels[0].boxes}
+    assert ("− Conv", "kernel 3×3, pad 1") in boxes
+    assert ("− scale, B, input_mean, input_var  4",) in boxes
+
+
+def test_the_verdict_ends_the_subtitle():
+    trace = gl.apply(mlp(2), GEMM)
+    trace.verdict = SimpleNamespace(describe_step=lambda index: f"verdict {index}")
+    assert figure_of(trace[1]).subtitle == "2 ops become 1 · verdict 1"
+
+
+@settings(derandomize=True, max_examples=25, deadline=None)
+@given(st.integers(0, 10_000))
+def test_counts_and_edges_are_those_of_the_whole_program(seed):
+    fuse = gl.Rule("fuse", lambda x, y: op.Mul(x, y), lambda x, y: op.Div(x, y))
+    for step in gl.apply(tangle(30, seed), [DROP_ABS, fuse])[:4]:
+        for panel, graph in zip(figure_of(step).panels, (step.before, step.after)):
+            ops = {box.key: box.nodes[0] for box in panel.boxes if box.kind == "op"}
+            assert (step.added | step.removed) & ops_of(graph) <= set(ops.values())
+            for word, beyond in (("above", nx.ancestors), ("below", nx.descendants)):
+                ends = [{a.source, a.target} for a in panel.arrows if word in (a.source, a.target)]
+                found = {n for pair in ends for n in beyond(graph, ops[(pair - {word}).pop()])}
+                count = len(found & ops_of(graph) - set(ops.values()))
+                said = [re.findall(r"\d+", box.title) for box in panel.boxes if box.key == word]
+                assert said == ([[str(count)]] if count else [])
+            for arrow in panel.arrows:
+                if arrow.source in ops and arrow.target in ops:
+                    assert nx.is_path(graph, [ops[arrow.source], *arrow.nodes, ops[arrow.target]])
+
+
+def test_a_step_reads_as_much_of_a_long_program_as_of_a_shorter_one(monkeypatch):
+    reads, original = [], Index.neighbours
+    monkeypatch.setattr(Index, "neighbours", lambda *args: reads.append(1) or original(*args))
+    costs = []
+    for layers in (150, 600):
+        trace = gl.apply(mlp(layers), GEMM)
+        figure_of(trace[-1])  # infers the shapes, once for the trace
+        reads.clear()
+        figure = figure_of(trace[layers // 2])
+        costs.append(len(reads))
+        assert texts(figure.panels[0], "gap") == ["… over 100 ops above", "… over 100 ops below"]
+    assert costs[0] == costs[1]
+
+
+def test_steps_of_equal_shape_share_a_layout():
+    trace = gl.apply(mlp(9), GEMM)
+    first, second = (figure_of(trace[index]).panels[1] for index in (4, 5))
+    assert first.boxes != second.boxes
+    assert lay_out(first) is lay_out(second)
+
+
+def test_a_picture_does_not_depend_on_those_drawn_before_it():
+    trace = gl.apply(mlp(6), GEMM)
+    assert [to_svg(step) for step in trace][3] == to_svg(gl.apply(mlp(6), GEMM)[3])
+
+
+def test_a_hub_is_capped_and_says_so():
+    net = Net()
+    hub = net.add("Abs", net.add("Relu", net.x))
+    for _ in range(300):
+        net.add("Neg", hub)
+    figure = figure_of(gl.apply(net.finish(), DROP_ABS)[0])
+    assert figure.subtitle == "1 op removed · 300 ops rewired"
+    for panel in figure.panels:
+        assert texts(panel).count("~ Neg") == 6
+        assert panel.notes == ["not shown: 294 more changed ops (294 Neg)"]
+
+
+def test_a_huge_step_is_capped_and_says_so():
+    net = Net()
+    for _ in range(200):
+        net.add("Neg", net.values[-1])
+    first, last = net.values[1], net.values[-2]
+    step = step_of(net.finish(), lambda edit: edit.replace({last: Value(edit, first)}))
+    before = figure_of(step).panels[0]
+    assert texts(before).count("− Neg") == 30
+    assert before.notes == ["not shown: 168 more removed ops (168 Neg)"]
+
+
+def test_a_changed_attribute_shows_both_values():
+    graph = gl.parse("input x: float32[2, 3]\ny = Softmax(x)")
+    step = step_of(graph, lambda edit: edit.set_attrs(next(edit.find()), axis=1))
+    shown = [box.text for panel in figure_of(step).panels for box in panel.boxes]
+    assert [text for text in shown if "Softmax" in text[0]] == [
+        ("~ Softmax", "axis -1"),
+        ("~ Softmax", "axis 1"),
+    ]
+
+
+def test_a_step_that_only_removes_a_weight():
+    graph = mlp(1)
+    graph.add_node(99, kind="var", name="spare", dtype="float32", shape=(3,), value=np.ones(3, "f"))
+    figure = figure_of(step_of(graph, lambda edit: edit.remove_node(99)))
+    assert figure.subtitle == "1 weight fewer"
+    assert [texts(panel) for panel in figure.panels] == [["− spare  3"], []]
+
+
+def test_a_step_that_only_changes_the_graphs_attributes():
+    graph = gl.parse("input x: float32[2]\nh = Relu(x)\ny = Neg(h)")
+    (inner,) = (node for node, name in graph.nodes(data="name") if name == "h")
+    step = step_of(graph, lambda edit: edit.set_info(outputs=(*edit.info["outputs"], inner)))
+    assert [panel.notes for panel in figure_of(step).panels] == [[], ["+ outputs: h"]]
+
+
+def test_a_folded_result_is_a_new_weight():
+    graph = gl.parse("input x: float32[3]\nw = const float32[3] 2\nn = Neg(w)\ny = Add(x, n)")
+    before, after = figure_of(gl.apply(graph, "fold")[0]).panels
+    assert {"− Neg", "− w  3", "Add"} <= set(texts(before))
+    assert {"+ n  3", "Add"} <= set(texts(after))
+
+
+def test_a_step_in_a_branch_says_where_it_is():
+    graph = gl.parse("""
+        input x: float32[2], c: bool[]
+        y = If(c)
+            then_branch:
+                a = Neg(Abs(x))
+                output a
+            else_branch:
+                b = Relu(x)
+                output b
+    """)
+    figure = figure_of(gl.apply(graph, DROP_ABS)[0])
+    assert figure.subtitle.endswith("in If › then_branch")
+    assert texts(figure.panels[1], "far", "op") == ["~ Neg", "x"]
+
+
+def test_an_ordering_edge_is_drawn():
+    graph = gl.parse("dialect pir\ninput x: float32[2]\nh = exp(x)\na = tanh(h)\nb = relu_(h)")
+    rule = gl.Rule("swap", lambda x: op.tanh(x), lambda x: op.sin(x))
+    step = gl.apply(graph, rule)[0]
+    for panel, program in zip(figure_of(step).panels, (step.before, step.after)):
+        ((first, second),) = (edge[:2] for edge in program.edges(keys=True) if edge[2] == "after")
+        drawn = [(arrow.source, arrow.target) for arrow in panel.arrows if arrow.kind == "after"]
+        assert drawn == [(key_of(first), key_of(second))]
+
+
+def test_a_bad_limit_is_refused():
+    with pytest.raises(gl.GraphlabError, match="limit is a whole number"):
+        figure_of(gl.apply(mlp(1), GEMM)[0], limit=0)
