@@ -11,11 +11,10 @@ from graphlab.ir.graph import Type
 from graphlab.ir.handles import Value
 from graphlab.ir.terms import Call
 from graphlab.text.scope import Scope
-from graphlab.text.tokens import WORDS, Label
+from graphlab.text.tokens import LITERALS, Label
 from graphlab.text.values import DTYPES, ValueReader
 
 Target = tuple[Label, Type | None]
-_NOT_NAMES = {*WORDS, "inf", "nan"}
 
 
 class CallReader:
@@ -131,10 +130,10 @@ class CallReader:
             return self.row("[", lambda: self._argument(scope))
         if tokens.accept("_"):
             return None
-        if not tokens.at_label() or token in _NOT_NAMES or tokens.peek(1) == "[":
+        if not tokens.at_label() or token in LITERALS or tokens.peek(1) == "[":
             return self.values.value()
         if tokens.peek(1) == "(":
-            if token == "complex" and (tokens.peek(2) in _NOT_NAMES or not tokens.at_label(2)):
+            if token == "complex" and (tokens.peek(2) in LITERALS or not tokens.at_label(2)):
                 return self.values.value()
             at = tokens.at
             call, slots, stated = self.call(scope)

@@ -61,11 +61,12 @@ def lines_of(graph: Graph, brief: bool = False, types: bool = True) -> Iterator[
     check_if_edited(graph)
     below = _Below(brief)
     yield f"graphlab {VERSION} {name_text(root.dialect.name)}"
-    yield from _BlockPrinter(root, below, types).lines("")
+    # Functions come first, so that text which is cut short lacks the `output` line.
     for op_type, body in root.functions().items():
-        yield ""
         yield f"function {name_text(op_type)}:"
         yield from _BlockPrinter(body, below, types).lines(_INDENT)
+        yield ""
+    yield from _BlockPrinter(root, below, types).lines("")
     yield from below.lines()
 
 
@@ -112,7 +113,7 @@ class _Below:
             return "missing" if self.brief else elements_text(array)
         if array.size <= INLINE_ELEMENTS:
             text = elements_text(array)
-            return text if len(text) <= 4 * _LONG else self._shortened(text)
+            return "..." if self.brief and len(text) > _LONG else self._shortened(text)
         if self.brief:
             return "..."
         if id(array) not in self.arrays:

@@ -13,8 +13,9 @@ MAX_BRACKETS = 64
 
 BARE_NAME = r"(?:[^\W\d]|[/%])(?:[\w./@%]++|::)*+"
 WORDS = {"true": True, "false": False, "none": None, "True": True, "False": False, "None": None}
+LITERALS = {*WORDS, "inf", "nan"}
 KEYWORDS = {"graphlab", "dialect", "set", "input", "output", "state", "var", "outer", "function"}
-RESERVED = {*WORDS, *KEYWORDS, "inf", "nan", "_", "const", "param"}
+RESERVED = {*LITERALS, *KEYWORDS, "_", "const", "param"}
 
 # A token is its own text. A line break is "\n" with the indentation after it.
 _TOKEN = re.compile(

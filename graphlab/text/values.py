@@ -14,7 +14,7 @@ import numpy as np
 from graphlab.errors import did_you_mean
 from graphlab.ir.graph import Dim, Type
 from graphlab.ir.weights import MissingWeight, frozen, numpy_dtype
-from graphlab.text.tokens import WORDS, Tokens
+from graphlab.text.tokens import LITERALS, WORDS, Tokens
 
 MAX_MADE_BYTES = 1 << 29  # of all the arrays that one text fills or asks to be random
 DTYPES = frozenset(
@@ -131,7 +131,9 @@ class ValueReader:
         while more:
             at = tokens.at
             key = (
-                tokens.name() if tokens.at_label() and tokens.peek() not in WORDS else self.value()
+                tokens.name()
+                if tokens.at_label() and tokens.peek() not in LITERALS
+                else self.value()
             )
             tokens.expect(":")
             item = self.value()
@@ -146,7 +148,7 @@ class ValueReader:
         """Read a type and its elements, or elements alone, which are float32 or int64."""
         tokens = self.tokens
         at = tokens.at
-        if not tokens.at_label() or tokens.peek() in (*WORDS, "inf", "nan"):
+        if not tokens.at_label() or tokens.peek() in LITERALS:
             return self._converted(self.value(), None, None, at)
         dtype, dims = self.type()
         assert dtype is not None

@@ -119,3 +119,7 @@ def test_big_weights_reach_the_runtime_through_a_file(monkeypatch):
     monkeypatch.setattr(runtime, "_IN_MEMORY", 0)
     graph = gl.parse("w = const float32[1000] 2\ny = ReduceSum(w)")
     assert run(graph) == [[2000]]
+
+
+def test_8_bit_floats_come_back_as_numbers():
+    assert run(gl.parse("y = Cast(float32[1] 1.5, to=float8_e4m3fn)")) == [[1.5]]

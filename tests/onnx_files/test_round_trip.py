@@ -166,3 +166,21 @@ def test_trained_weights_are_state():
     model.training_info.add().update_binding.add(key="w", value="y")
     result = gl.apply(gl.load(model), "dce").result
     assert [weight.name for weight in to_proto(result).graph.initializer] == ["w"]
+
+
+def test_a_loop_input_hides_an_outer_name_until_the_body_needs_that_value(tmp_path):
+    ends = [info("i", (), TensorProto.INT64), FLAG]
+    nodes = [node("Add", ["x", "h"], ["next"]), node("Identity", ["c"], ["more"])]
+    outputs = [info("more", (), TensorProto.BOOL), info("next")]
+    body = helper.make_graph(nodes, "body", [*ends, info("x")], outputs)
+    loop = node("Loop", ["n", "", "start"], ["y"], body=body)
+    weights = [tensor("n", 2, np.int64), tensor("start", [1, 1])]
+    model = model_of([node("Identity", ["x"], ["h"]), loop], weights=weights)
+    assert normalised(saved(gl.load(model), tmp_path)) == normalised(model)
+    graph = gl.load(model)
+    skip = gl.Rule(
+        "skip", pattern=lambda x: op.Identity(x), replace=lambda x: x, where=lambda x: x.rank == 1
+    )
+    result = gl.apply(graph, skip).result
+    assert [n.op_type for n in saved(result, tmp_path).graph.node] == ["Loop"]
+    assert run(result, x=X) == [[-7, 5]]

@@ -37,8 +37,9 @@ def test_a_newer_version_is_refused_before_its_syntax_is_read():
         gl.parse("graphlab 2 onnx\n)))")
 
 
-def test_no_part_of_a_file_passes_for_the_whole():
-    text = VERSION_1.read_text().rstrip()
+@pytest.mark.parametrize("brief", [False, True])
+def test_no_part_of_a_file_passes_for_the_whole(brief):
+    text = gl.to_text(gl.load(VERSION_1), brief=brief).rstrip().removesuffix(" y")
     for length in range(len(text)):
         with pytest.raises(gl.GraphlabError):
             gl.parse(text[:length])

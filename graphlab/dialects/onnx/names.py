@@ -49,9 +49,13 @@ class Names:
                 self.renamed[var] = self.parent.of(reads[OUTER, data["outer"]])
             elif data["kind"] == "var":
                 own.append(var)
+        captured = set(self.renamed.values())
         for var in own:
             data = self.nodes[var]
             came_so = data.get("meta", {}).get("shadows", False)
+            # ONNX lets an input or a weight hide a name that its graph does not need.
+            if came_so and not self.block.pred[var] and data["name"] not in captured:
+                continue
             if any(names._has(data["name"], came_so) for names in self.outside):
                 self.renamed[var] = fresh = self.fresh(data["name"])
                 self.by_name()[fresh] = var

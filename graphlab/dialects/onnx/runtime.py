@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import onnxruntime as ort
 
+from graphlab.dialects.onnx.dtypes import SCHEMA_DTYPES
 from graphlab.dialects.onnx.store import Draft
 from graphlab.errors import GraphlabError
 from graphlab.files import reporting
@@ -44,6 +45,9 @@ def _run(model: bytes | str, inputs: Mapping[str, Any]) -> list[Any]:
         session = ort.InferenceSession(
             model, options, providers=["CPUExecutionProvider"], enable_fallback=False
         )
-        return list(session.run(None, feeds))
+        results = session.run(None, feeds)
     except Exception as error:  # its errors share no narrower base class
         raise GraphlabError(f"onnxruntime: {' '.join(str(error).split())}") from error
+    stated = (SCHEMA_DTYPES.get(output.type, "") for output in session.get_outputs())
+    # It hands over 8-bit floats as their bytes.
+    return [x.view(dtype) if dtype.startswith("float8") else x for x, dtype in zip(results, stated)]

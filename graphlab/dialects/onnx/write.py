@@ -32,6 +32,7 @@ from graphlab.ir.block import Block
 from graphlab.ir.graph import Graph, Type
 
 _NO_META: Data = {}
+_INFO_KEYS = {"declared", "doc_string", "metadata_props"}
 _LISTED_BLOCK = re.compile(r"(.*)\[\d+\]", re.DOTALL)
 
 
@@ -212,7 +213,7 @@ class _BlockWriter:
                 wanted = "listed" in meta
             else:
                 is_alive = pred[var] or self.block.succ[var] or "initial" in data
-                wanted = is_alive and (dtype is not None or meta.keys() - {"shadows"})
+                wanted = is_alive and (dtype is not None or meta.keys() & _INFO_KEYS)
             if wanted:
                 self._declare(add(), var, (dtype, data.get("shape")))
         for stored in self.meta.get("other_infos", ()):
