@@ -35,7 +35,7 @@ def check_agreement(name: str, first: Declaration, second: Declaration) -> None:
     for (what, one), other in zip(facts(first).items(), facts(second).values()):
         if one is not None and other is not None and one != other:
             raise GraphlabError(
-                f"cannot merge: the {what} of {name!r} is {one} in one program and {other} in another"
+                f"cannot merge: the {what} of {name!r} is {one} in one program, {other} in another"
             )
 
 

@@ -30,6 +30,7 @@ _FLAGS = {
     "FLAGS_pir_apply_inplace_pass": "0",
     "FLAGS_new_executor_use_inplace": "0",
     "FLAGS_new_executor_serial_run": "1",
+    "FLAGS_new_executor_sequential_run": "1",  # its scheduler misses overwrites inside blocks
     "FLAGS_use_mkldnn": "0",
     "FLAGS_use_onednn": "0",
     "FLAGS_call_stack_level": "0",

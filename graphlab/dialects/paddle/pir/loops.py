@@ -23,9 +23,19 @@ def shared_operands(graph: Graph, loop: Node, position: Callable[[Node], int]) -
             lives_on = var in outputs or not (pred[var] or var in graph.graph.get("inputs", ()))
             if port == 0:
                 is_shared = lives_on or len(succ[var]) > 1 or len(ports) > 1
-            else:  # memory that is overwritten has to stay the same memory
+            else:  # memory that the loop overwrites has to stay the same memory
                 read_later = any(position(reader) > position(loop) for reader in succ[var])
-                is_shared = (lives_on or read_later) and "storage" not in nodes[var]
+                is_shared = (lives_on or read_later) and not _overwrites(graph, loop, var)
             if is_shared:
                 shared.append(port)
     return sorted(shared)
+
+
+def _overwrites(graph: Graph, loop: Node, var: Node) -> bool:
+    nodes, _, succ = tables(graph)
+    before = nodes[var]
+    return "storage" in before and any(
+        nodes[result].get("storage") == before["storage"]
+        and nodes[result]["version"] > before["version"]
+        for result in succ[loop]
+    )

@@ -206,7 +206,7 @@ class _BlockWriter:
         ids |= {} if first is None else {0: first}
         if op_type == ops.WHILE:
             for port in shared_operands(block.graph, node, self.positions.__getitem__):
-                if port not in meta.get("shares", ()):
+                if port not in meta.get("shares", ()) or (port and self.file.to_run):
                     ids[port] = self.copy(inputs[port])
         attrs = dict(data["attrs"] if attrs is None else attrs)
         slots = PIR_OPS[op_type].inputs
