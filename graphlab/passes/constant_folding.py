@@ -5,7 +5,8 @@ A dialect may add a module `folding` with any of these:
     may_fold(block, op) -> bool      False keeps a deterministic op of constants as it is
     known(block, var) -> array|None  elements that follow without running, such as a static shape
     type_of(block, var) -> Type      stands in for `block.type`, to size results before they exist
-    refresh(edit)                    called at the start, and after values became constants
+    refresh(block)                   called at the start, and after values became constants
+    settle(edit) -> int              the edits that new constants call for; returns their number
     LIFTS_LITERALS = True            ops that only state a constant become weights
 
 `dialect.run` raises `Decline(why, "no_runtime")` if the runtime is not installed.
@@ -47,7 +48,8 @@ def fold(edit: Editor, *, max_growth: int = 16384) -> None:
         if not wave.fold():
             break
         refresh(edit)
-        if not wave.is_partial:
+        settled = hasattr(hooks, "settle") and hooks.settle(edit)
+        if not settled and not wave.is_partial:
             break
     if getattr(hooks, "LIFTS_LITERALS", False):
         _lift_literals(edit, hooks)
@@ -189,9 +191,10 @@ class _Wave:
 
     def _size(self, var: Node) -> int | None:
         dtype, shape = self.type_of(self.edit, var)
-        if dtype is None or shape is None or not all(type(size) is int for size in shape):
+        fixed = [size for size in shape or () if type(size) is int]
+        if dtype is None or shape is None or len(fixed) < len(shape):
             return None
-        return int(prod(shape)) * numpy_dtype(dtype).itemsize
+        return prod(fixed) * numpy_dtype(dtype).itemsize
 
     def _share(self, var: Node, candidates: dict[Node, None]) -> float:
         """The bytes that one reader of a value frees. None go while another reader stays."""

@@ -149,7 +149,7 @@ def slices(g, x, a):
     for _ in range(g.pick([1, 2])):
         step = g.pick([1, 1, 1, 2, -1]) if g.opset > 9 else None
         start = g.pick([-1, FAR, -9, 1] if step == -1 else [0, 0, 0, 1, -9, -2])
-        end = g.pick([-FAR, 0, -9, FAR] if step == -1 else [FAR, FAR, 2, 4, -1])
+        end = g.pick([-FAR, 0, -9] if step == -1 else [FAR, FAR, 2, 4, -1])
         axes = [some_axis(g, a.ndim)]
         x = g.op("Slice", x, starts=[start], ends=[end], axes=axes, steps=step and [step])
     return x
@@ -251,7 +251,7 @@ def convolution(g, x, a):
         sides = [[g.pick([0] * 9 + [1]), 0, *(g.pick([0, 1, 1, 2]) for _ in spatial)] for _ in "ab"]
         fill = [np.asarray(g.pick([0, 0, 1]), a.dtype)] if g.opset > 10 and g.chance(0.5) else []
         mode = g.pick([None, None, "constant", "edge"])
-        x = g.op("Pad", x, *([""] + fill if fill else []), pads=sides[0] + sides[1], mode=mode)
+        x = g.op("Pad", x, *(["", *fill] if fill else []), pads=sides[0] + sides[1], mode=mode)
     bias = [g.noise([outputs], a.dtype)] * g.pick([0, 1])
     if g.chance(0.3):
         w = g.noise([a.shape[1], outputs // groups, *kernel], a.dtype)

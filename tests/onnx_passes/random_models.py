@@ -134,7 +134,7 @@ class Draft:
         return model
 
 
-def check_seed(seed):
+def check_seed(seed, rewrite=True):
     """Put one random model through random passes. Returns the names of the steps made."""
     draft = Draft(seed)
     for _ in range(draft.pick([3, 6, 10])):
@@ -142,7 +142,7 @@ def check_seed(seed):
     model = draft.finish()
     assert_inferred(model, draft.values)
     passes = draft.random.choices(PASSES, k=draft.pick([1, 2, 4])) + ["optimize"] * (seed % 2)
-    result, trace = rewritten(model, *passes)
+    result, trace = rewritten(model, *passes * rewrite)
     assert list(result.graph.input) == list(model.graph.input)
     assert [o.name for o in result.graph.output] == [o.name for o in model.graph.output]
     # Stale shapes can mislead the runtime too, and only `optimize` is sure to mend them.

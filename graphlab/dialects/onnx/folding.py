@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from graphlab.dialects.onnx.rules.control import constant_branch
 from graphlab.dialects.onnx.rules.reshapes import scalar_range
 from graphlab.dialects.onnx.schemas import opsets
 from graphlab.dialects.onnx.shapes import fact_of, forget, type_of
@@ -15,19 +16,26 @@ from graphlab.ir.block import Block
 from graphlab.ir.editor import Editor
 from graphlab.rewrite.driver import run_rules
 
-__all__ = ["LIFTS_LITERALS", "known", "may_fold", "refresh", "type_of"]
+__all__ = ["LIFTS_LITERALS", "known", "may_fold", "refresh", "settle", "type_of"]
 
 LIFTS_LITERALS = True
 _ON_SHAPES = frozenset({*ON_SIZES, *MOVING, "ReduceProd"})
 
 
-def refresh(edit: Editor) -> None:
-    """Let inference see the new constants, and keep the model loadable with them."""
-    forget(edit)
-    present = {data.get("op") for data in edit.nodes.values()}
-    edit.memo["has sizes"] = edit.parent is not None or not present.isdisjoint(("Shape", "Size"))
-    if "Range" in present:
-        run_rules(edit, [scalar_range])
+def refresh(block: Block) -> None:
+    """Let inference see the block as it is now."""
+    forget(block)
+    has_sizes = any(data.get("op") in ("Shape", "Size") for data in block.nodes.values())
+    block.memo["has sizes"] = has_sizes or block.parent is not None
+
+
+def settle(edit: Editor) -> int:
+    """Keep the model loadable. A runtime checks constants harder, even in a branch never taken."""
+    first_step = len(edit.journal.steps)
+    constant_branch().function(edit)
+    run_rules(edit, [scalar_range])
+    refresh(edit)
+    return len(edit.journal.steps) - first_step
 
 
 def known(block: Block, var: Node) -> np.ndarray | None:
@@ -42,7 +50,7 @@ def known(block: Block, var: Node) -> np.ndarray | None:
     fact = fact_of(block, var)
     if fact.items is None or not all(type(item) is int for item in fact.items.flat):
         return None
-    return fact.items.astype(fact.dtype)  # type: ignore[no-any-return]
+    return fact.items.astype(fact.dtype)
 
 
 def may_fold(block: Block, op: Node) -> bool:
@@ -79,4 +87,4 @@ def _divides_safely(block: Block, op: Node) -> bool:
         return False
     if not np.any(np.asarray(divisor) == -1):
         return True
-    return dividend is not None and not np.any(dividend == np.iinfo(facts[1].dtype).min)
+    return dividend is not None and not np.any(dividend == np.iinfo(facts[1].dtype or "int64").min)

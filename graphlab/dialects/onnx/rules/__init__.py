@@ -17,7 +17,7 @@ _SIMPLIFYING = [*identities.RULES, *reshapes.RULES, *slices.RULES, sequence_item
 _FUSING = [*activations.WHOLE, *layers.RULES, *padding.RULES]
 
 RULES = [*_SIMPLIFYING, *_FUSING, *activations.PARTS]
-PASSES = [
+_PASSES = [
     stale_shapes(),
     constant_branch(),
     unused_branch_results(),
@@ -26,5 +26,5 @@ PASSES = [
     shared_sizes(),
 ]
 # Rules first take away most shape chains whole; `shared_sizes` shortens those that are left.
-SIMPLIFY = [*PASSES[:-1], *_SIMPLIFYING, PASSES[-1]]
+SIMPLIFY = [*_PASSES[:-1], *_SIMPLIFYING, _PASSES[-1]]
 FUSE = [*_FUSING, rule_pass("fuse", activations.PARTS)]

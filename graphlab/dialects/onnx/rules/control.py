@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from graphlab.dialects.onnx.rules.questions import constant, is_all, require, sizes
+from graphlab.dialects.onnx.rules.questions import constant, is_all, items, require, sizes
 from graphlab.dialects.onnx.shapes import forget
 from graphlab.ir.editor import Editor
 from graphlab.ir.handles import Op, Value
@@ -21,20 +21,19 @@ MAX_LOOK_BACK = 8
 
 @graph_pass
 def constant_branch(edit: Editor) -> None:
-    """Replace an If whose condition is a constant by the ops of the branch that it takes. What
-    only the other branch read goes too.
+    """Replace an If whose condition is the same in every run by the ops of the branch that it
+    takes. What only the other branch read goes too.
     """
     waiting, first_step = edit.owners()[::-1], len(edit.journal.steps)
     while waiting:
         choice = Op(edit, waiting.pop())
         if choice.node not in edit.nodes or choice.type != "If":
             continue
-        condition = choice.input(0)
-        if condition is None or not condition.is_constant:
-            continue
-        with edit.step(raw=True):
-            require(constant(condition).size == 1, "the condition is not one value")
-            name = "then_branch" if constant(condition).item() else "else_branch"
+        with edit.step("constant_branch", raw=True):
+            condition = choice.input(0)
+            known = [] if condition is None else items(condition)
+            require(known in ([0], [1]), "the condition is not known before the model runs")
+            name = "then_branch" if known[0] else "else_branch"
             branches, reads = edit.children(choice.node), edit.inputs(choice.node).values()
             require(name in branches, "the branch is missing")
             added = inline_block(edit, choice.node, branches[name])

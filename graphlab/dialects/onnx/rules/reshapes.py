@@ -142,9 +142,9 @@ batched_transpose = Rule(
 
 
 def _with_scalars(bounds: list[Value]) -> Any:
-    require(all(x.is_constant for x in bounds) and any(map(rank, bounds)), "there is none to mend")
-    require(all(x.value.size == 1 for x in bounds), "a bound is not one number")
-    return op.Range(*(x.value.reshape(()) for x in bounds))
+    lists = [x for x in bounds if x.is_constant and sizes(x) == (1,)]
+    require(lists, "no bound is a constant list of one number")
+    return op.Range(*(x.value.reshape(()) if x in lists else x for x in bounds))
 
 
 scalar_range = Rule(
@@ -152,7 +152,7 @@ scalar_range = Rule(
     pattern=lambda start, limit, delta: op.Range(start, limit, delta),
     replace=lambda start, limit, delta: _with_scalars([start, limit, delta]),
     description="Runtimes take a list of one number as a bound of a Range, but refuse to load "
-    "the model once all three are constants. Such bounds become true scalars.",
+    "the model once all three are constants. So each constant bound becomes a true scalar.",
 )
 
 

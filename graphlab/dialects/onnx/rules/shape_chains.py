@@ -12,6 +12,7 @@ from graphlab.dialects.onnx.shapes.movement import RULES as MOVING
 from graphlab.dialects.onnx.shapes.sizes import Size
 from graphlab.ir.adjacency import Node
 from graphlab.ir.editor import Editor
+from graphlab.ir.graph import Shape
 from graphlab.ir.handles import Op, Value
 from graphlab.ir.terms import op
 from graphlab.rewrite.registry import graph_pass
@@ -73,25 +74,40 @@ def stale_shapes(edit: Editor) -> None:
     """Correct the sizes that a file states for inner values where they contradict its inputs.
     They are left over when someone makes an input dynamic, and would mislead rules and runtimes.
     """
+    doubted: dict[Node, Shape | None] = {}
+    for var, data in edit.nodes.items():
+        is_inner = edit.pred[var] and (edit.parent is not None or var not in edit.protected)
+        if is_inner and data.get("shape") is not None:
+            found = type_of(edit, var).shape
+            if not _confirms(found, data["shape"]):
+                doubted[var] = found
+    if any(_contradicts(found, edit.nodes[var]["shape"]) for var, found in doubted.items()):
+        edit.root.memo["has stale shapes"] = True
+    # Once one size is wrong, none that cannot be confirmed is believed. A 1 never is: it is the
+    # usual leftover, and the one that decides how values broadcast.
     stale = {
-        var: data | {"shape": type_of(edit, var).shape}
-        for var, data in edit.nodes.items()
-        if data.get("shape") is not None and edit.pred[var] and _is_stale(edit, var)
+        var: found
+        for var, found in doubted.items()
+        if "has stale shapes" in edit.root.memo or _doubts_a_one(found, edit.nodes[var]["shape"])
     }
     if stale:
         with edit.step():
-            for var, data in stale.items():
-                edit.set_data(var, data)
+            for var, found in stale.items():
+                edit.set_data(var, edit.nodes[var] | {"shape": found})
         edit.types.clear()
 
 
-def _is_stale(edit: Editor, var: Node) -> bool:
-    if edit.parent is None and var in edit.protected:
+def _confirms(found: Shape | None, stated: Shape) -> bool:
+    if found is None or len(found) != len(stated):
         return False
-    stated, found = edit.nodes[var]["shape"], fact_of(edit, var).shape
-    if found is None or tuple(stated) == found:
-        return False
-    if len(stated) != len(found):
-        return True
-    found = type_of(edit, var).shape
-    return any(type(a) is int and b is not None and a != b for a, b in zip(stated, found or ()))
+    return all(type(size) is not int or size == real for size, real in zip(stated, found))
+
+
+def _contradicts(found: Shape | None, stated: Shape) -> bool:
+    if found is None or len(found) != len(stated):
+        return found is not None
+    return any(type(size) is int and real not in (size, None) for size, real in zip(stated, found))
+
+
+def _doubts_a_one(found: Shape | None, stated: Shape) -> bool:
+    return any(size == 1 != real for size, real in zip(stated, found or [None] * len(stated)))

@@ -61,7 +61,7 @@ def analysis_of(block: Block) -> Analysis:
     memo = block.root.memo
     if Analysis not in memo:
         memo[Analysis] = Analysis()
-    return memo[Analysis]  # type: ignore[no-any-return]
+    return memo[Analysis]
 
 
 def forget(block: Block) -> None:

@@ -33,7 +33,7 @@ class Fact(NamedTuple):
     def listed(self) -> list[Any]:
         """The items as a flat list, with None for each one that is not known."""
         if self.items is not None:
-            return self.items.ravel().tolist()  # type: ignore[no-any-return]
+            return self.items.ravel().tolist()
         if not is_small(self.shape):
             raise ValueError("the number of items is not known")
         return [None] * prod(self.shape)
@@ -71,7 +71,7 @@ class Site:
 
     @property
     def type(self) -> str:
-        return self.block.nodes[self.op]["op"]  # type: ignore[no-any-return]
+        return self.block.nodes[self.op]["op"]
 
     @property
     def opset(self) -> int:

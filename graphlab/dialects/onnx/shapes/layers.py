@@ -48,18 +48,18 @@ def _windows(site: Site, kernel: Any) -> list[Any]:
         stride, reach = strides[axis], (kernel[axis] - 1) * dilations[axis] + 1
         before, after = (0, 0) if padding == "VALID" else pads[axis :: len(sizes)]
         room = size - 1 if padding.startswith("SAME") else size + before + after - reach
+        key = size, reach, stride, before, after, padding, rounds_up
         count: Any = None
         if padding.startswith("SAME") and (rounds_up or dilations[axis] != 1):
             pass  # runtimes and the specification disagree
         elif type(room) is not int:
             count = None if rounds_up else quotient(room, stride)
-            other = size, reach, stride, before, after, padding, rounds_up
-            count = site.symbols.of("window", *other) if count is None else count + 1
+            count = site.symbols.of("window", *key) if count is None else count + 1
         elif room >= 0:
             count = (-(-room // stride) if rounds_up else room // stride) + 1
             if rounds_up and (count - 1) * stride >= size + before:
                 count = None  # opsets disagree on a window that starts in the padding
-        counts.append(count)
+        counts.append(site.symbols.disputed(*key) if count is None else count)
     return counts
 
 

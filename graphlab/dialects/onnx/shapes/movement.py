@@ -38,6 +38,8 @@ def _viewed(x: Fact, shape: Sequence[Any]) -> Fact:
 
 def _shape(site: Site) -> Fact:
     sizes = site[0].shape[site.attr("start", 0) : site.attr("end")]
+    # A Reshape to a disputed size hides the dispute from the runtime's check, so it has to stay.
+    sizes = [None if site.symbols.is_disputed(size) else size for size in sizes]
     return Fact("int64", (len(sizes),), objects(sizes, len(sizes)))
 
 
@@ -127,7 +129,11 @@ def _concat(site: Site) -> Fact | None:
     parts = site.operands
     axis = axis_of(site.attr("axis"), len(parts[0].shape))
     columns = list(zip(*(part.shape for part in parts), strict=True))
-    sizes = [next((n for n in column if type(n) is int), column[0]) for column in columns]
+    # Runtimes let a part that is empty have any other sizes, so only a full one speaks for all.
+    full = [part.shape for part in parts if is_positive(part.shape[axis])]
+    sizes = [column[0] if len(set(column)) == 1 else None for column in columns]
+    for shape in full:
+        sizes = [new if old is None or type(new) is int else old for old, new in zip(sizes, shape)]
     sizes[axis] = sum(columns[axis])
     items = None
     if is_small(sizes) and any(part.items is not None for part in parts):

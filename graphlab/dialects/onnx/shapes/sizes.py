@@ -118,6 +118,7 @@ class Symbols:
     def __init__(self) -> None:
         self._by_key: dict[Hashable, Size] = {}
         self._names: dict[int, str] = {}
+        self._disputed: set[int] = set()
         self._cut_from: dict[Size, Any] = {}
         self._joined: dict[Size, frozenset[Any]] = {}
 
@@ -129,6 +130,16 @@ class Symbols:
             if name:
                 self._names[number] = name
         return self._by_key[key]
+
+    def disputed(self, *key: Hashable) -> Size:
+        """A size on which a runtime's kernel and its own check of the model may disagree."""
+        found = self.of("disputed", *key)
+        self._disputed.update(symbols_in([found]))
+        return found
+
+    def is_disputed(self, size: Any) -> bool:
+        """Whether a size depends on a disputed one."""
+        return bool(self._disputed) and not self._disputed.isdisjoint(symbols_in([size]))
 
     def at_most(self, size: Size, limit: int) -> Size:
         """The smaller of a size and a number."""
@@ -161,7 +172,7 @@ class Symbols:
     def text(self, size: Any) -> int | str | None:
         """A size as a shape holds it: a number, a formula in the inputs' names, or None."""
         if type(size) is not Size:
-            return size  # type: ignore[no-any-return]
+            return size
         if any(symbol not in self._names for symbol in symbols_in([size])):
             return None
         terms = []

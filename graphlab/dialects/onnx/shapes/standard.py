@@ -34,7 +34,7 @@ def infer_by_schema(block: Block, op: Node, facts: Mapping[Any, Fact]) -> dict[i
 
     def proto_of(fact: Fact) -> TypeProto:
         if fact.container is not None:
-            return fact.container  # type: ignore[no-any-return]
+            return fact.container
         shape = fact.shape and tuple(
             size if size is None or type(size) is int else names.setdefault(size, f"s{len(names)}")
             for size in fact.shape
@@ -62,7 +62,7 @@ def _elements(fact: Fact) -> np.ndarray | None:
     if fact.weight is not None and fact.weight.size <= MAX_ITEMS and fact.dtype != "string":
         return np.asarray(fact.weight)
     if fact.items is not None and all(type(item) is int for item in fact.items.flat):
-        return fact.items.astype(fact.dtype)  # type: ignore[no-any-return]
+        return fact.items.astype(fact.dtype)
     return None
 
 
