@@ -86,10 +86,8 @@ def diff_figure(diff: Diff, *, limit: int = MOST_PARTS) -> Figure:
             sorted((role, side.block.nodes[n].get("op", "")) for n, role in side.roles.items())
             for side in sides
         ]
-        details = [diff.details[node] for node in sides[0].changed if not _is_rewiring(diff, node)]
-        alike[repr((ops, [line.split(":")[0] for lines in details for line in lines]))].append(
-            sides
-        )
+        aspects = {line.split(":")[0] for node in sides[0].changed for line in diff.details[node]}
+        alike[repr((ops, sorted(aspects)))].append(sides)
     groups = sorted(alike.values(), key=_interest, reverse=True)
     figure = Figure("Differences" if diff else "No differences", diff.summary() if diff else "")
     for (before, after), *others in groups[:limit]:
@@ -101,7 +99,7 @@ def diff_figure(diff: Diff, *, limit: int = MOST_PARTS) -> Figure:
         notes = [
             f"{shorten(before.block.describe(node), 70)}: {'; '.join(diff.details[node][:3])}"
             for node in in_order(before.block, before.changed)
-            if not _is_rewiring(diff, node)
+            if node not in before.rewired  # the edges show that
         ]
         figure.parts.append(Figure(title, subtitle, panels, notes=notes[:4]))
     if hidden := sum(map(len, groups[limit:])):
@@ -117,11 +115,6 @@ def _interest(places: list[tuple[Side, Side]]) -> int:
         for side in sides
         for node in side.roles
     )
-
-
-def _is_rewiring(diff: Diff, node: Node) -> bool:
-    """Whether a node differs only in reading other values, which the edges show."""
-    return all(line.startswith("input ") and "'" in line for line in diff.details[node])
 
 
 def _places(diff: Diff, back: Mapping[Node, Node]) -> Iterator[tuple[Side, Side]]:

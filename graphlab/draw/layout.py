@@ -147,10 +147,9 @@ def _weights(outline: _Outline) -> list[int]:
     main = [arrow for arrow in outline.arrows if arrow[3] in ("data", "gap")]
     leaving = Counter(arrow[0] for arrow in main)
     entering = Counter(arrow[1] for arrow in main)
+    fixed = {"operand": 1, "after": 1, "gap": 12}  # an op stays next to the blocks that it holds
     return [
-        2 + 8 * (leaving[source] == 1) + 8 * (entering[target] == 1)
-        if kind in ("data", "gap")
-        else 1
+        fixed.get(kind) or 2 + 8 * (leaving[source] == 1) + 8 * (entering[target] == 1)
         for source, target, _, kind in outline.arrows
     ]
 

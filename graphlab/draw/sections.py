@@ -38,16 +38,26 @@ def ops_of(items: Sequence[Item]) -> Iterator[Node]:
         yield from item.ops if isinstance(item, Repeat) else (item,)
 
 
+def _load(items: Sequence[Item], sources: Sources) -> int:
+    """The ops to draw, or half the edges if that is more: Graphviz slows down with both."""
+    shown = (
+        op for item in items for op in (item.copies[0] if isinstance(item, Repeat) else (item,))
+    )
+    edges = sum(len(set(sources[op])) for op in shown)
+    return max(shown_size(items), edges // 2)
+
+
 def in_sections(
     items: Sequence[Item], sources: Sources, limit: int, first: int = 0
 ) -> list[Item | Section]:
     """The items as they are if they fit the limit, and otherwise cut where the least crosses."""
-    if shown_size(items) <= limit or len(items) == 1:
+    load = _load(items, sources)
+    if load <= limit or len(items) == 1:
         return list(items)
     sizes = [len(item.ops) if isinstance(item, Repeat) else 1 for item in items]
     starts = np.cumsum([0, *sizes])
     widths = crossings(list(ops_of(items)), sources)[starts]
-    count = min(_MOST_SECTIONS, len(items), max(2, ceil(3 * shown_size(items) / limit)))
+    count = min(_MOST_SECTIONS, len(items), max(2, ceil(3 * load / limit)))
     step = len(items) / count
     cuts = [0]
     for number in range(1, count):

@@ -177,6 +177,13 @@ def test_a_long_program_with_no_repeats_is_cut_into_sections():
     assert smallest.key in {cluster.key for cluster in opened.clusters}
 
 
+def test_few_ops_with_very_many_edges_are_cut_into_sections_too():
+    net = Net()
+    for index in range(150):
+        net.add("Sum", *net.values[index % 7 :][-40:], *net.values[:1])
+    assert len(panel_of(net.finish(), fold=False).arrows) < 100
+
+
 def test_columns_keep_every_box_and_mark_the_cuts():
     graph = encoder(6)
     whole, columns = panel_of(graph, fold=False), figure_of(graph, fold=False, columns=3).panels
