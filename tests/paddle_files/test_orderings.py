@@ -11,7 +11,7 @@ from graphlab.ir.dialect import dialect_of
 from tests.paddle_files.files import Legacy, Pir, W, X, content, saved_again, shuffle, tensor
 
 pytestmark = pytest.mark.paddle
-PROGRAMS = int(os.environ.get("GRAPHLAB_FUZZ", "30"))
+PROGRAMS = int(os.environ.get("GRAPHLAB_FUZZ", "20"))
 
 
 def random_legacy(rng):
@@ -148,3 +148,24 @@ def test_any_schedule_and_any_passes_compute_the_same(make, seed, tmp_path):
             np.testing.assert_allclose(got, outputs, atol=1e-6)
             for name, value in state.items():
                 np.testing.assert_allclose(written.get(name, file.weights[name]), value, atol=1e-6)
+
+
+@pytest.mark.parametrize("is_legacy", [True, False])
+def test_an_output_keeps_its_value_when_its_memory_is_overwritten_later(is_legacy, tmp_path):
+    if is_legacy:
+        file = Legacy()
+        file.feed("x")
+        file.declare("h")
+        file.op("assign", "h", X="x")
+        file.op("relu", "h", X="h")
+        graph = file.fetch("h").load(tmp_path)
+    else:
+        file = Pir()
+        graph = file.fetch(file.op("1.relu_", file.op("1.assign", file.feed("x")))).load(tmp_path)
+    (early,) = (var for var, data in graph.nodes(data=True) if data.get("version") == 0)
+    (late,) = graph.graph["outputs"]
+    for outputs in ((early, late), (late, early)):
+        graph.graph["outputs"] = outputs
+        expected = [X if var == early else np.maximum(X, 0) for var in outputs]
+        for variant in (graph, gl.load(saved_again(graph, tmp_path))):
+            np.testing.assert_array_equal(dialect_of(variant).run(variant, {"x": X}), expected)

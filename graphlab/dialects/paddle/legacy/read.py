@@ -217,7 +217,7 @@ class _BlockReader:
         inner = list(dict.fromkeys(name for child in children.values() for name in child.writes))
         effects = has_effects(op.type, op.attrs)
         # A write that may not happen, or that covers only a part, lets the earlier value through.
-        partly = [*inner, *written] if children or effects else filter(self.is_container, written)
+        partly = [*inner, *written] if children else filter(self.is_container, written)
         reads = [name for child in children.values() for name in child.reads]
         reads += [name for name in partly if self.holds_value(name)]
         captured = {name: index for index, name in enumerate(dict.fromkeys(reads))}

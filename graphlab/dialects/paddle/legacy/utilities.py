@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
+from graphlab.dialects.paddle.base import Names
 from graphlab.dialects.paddle.legacy.ops import BLOCK_SLOTS, HOLDERS
 from graphlab.dialects.paddle.legacy.read import read_program
 from graphlab.dialects.paddle.legacy.scopes import Scope, names_read, names_written, read_scopes
@@ -78,6 +79,7 @@ def merge(parts: list[Graph], main: int) -> Program:
             _add_op_versions(merged, program)
         for name, weight in each.weights.items():
             weights[name] = shared_weight(name, weights.get(name, weight), weight)
+    ops = _with_safe_fetches(ops, block, declared)
     used = {name for op in ops for name in (*names_read(op), *names_written(op))}
     for name in sorted(used - declared.keys()):
         encode_var(name, Type(), {}, block.vars.add())
@@ -106,6 +108,21 @@ def _add_op_versions(merged: Any, source: Any) -> None:
     for pair in source.op_version_map.pair:
         if pair.op_name not in known:
             merged.op_version_map.pair.append(pair)
+
+
+def _with_safe_fetches(ops: list[PlainOp], block: Any, declared: dict[str, Any]) -> list[PlainOp]:
+    """A fetch shares its variable's memory, so it gets a copy of what is overwritten later."""
+    last_write = {name: position for position, op in enumerate(ops) for name in names_written(op)}
+    names, safe = Names({*declared, *last_write}), []
+    for position, op in enumerate(ops):
+        if op.type == "fetch" and last_write.get(name := op.inputs["X"][0], -1) > position:
+            copy = names.fresh(name)
+            type = decode_var(declared[name], False)[0] if name in declared else Type()
+            declared[copy] = encode_var(copy, type, {}, block.vars.add())
+            safe.append(PlainOp("assign", {"X": [name]}, {"Out": [copy]}))
+            op.inputs["X"] = [copy]
+        safe.append(op)
+    return safe
 
 
 def _joined_ops(parts: list[list[PlainOp]]) -> list[PlainOp]:

@@ -132,8 +132,11 @@ class ProgramWriter:
             for name, number in self.meta["op_versions"].items():
                 program.op_version_map.pair.add(op_name=name).op_version.version = number
         info, names = self.root.block.info, self.root.names
-        ends = ([names[var] for var in info.get(role, ())] for role in ("inputs", "outputs"))
-        return Encoded(program.SerializeToString(), self.weights, *ends)
+        inputs = [names[var] for var in info.get("inputs", ())]
+        outputs = [
+            self.root.fetched.get(i, names[v]) for i, v in enumerate(info.get("outputs", ()))
+        ]
+        return Encoded(program.SerializeToString(), self.weights, inputs, outputs)
 
     def is_lost_weight(self, var: Any) -> bool:
         """Whether Paddle would look in vain for this declaration's record."""
@@ -152,6 +155,8 @@ class _BlockWriter:
             self.desc.forward_block_idx = self.meta["forward_block_idx"]
         self.declared: dict[str, Any] = {}
         self.names: dict[Node, str] = {}
+        self.overwritten: set[Node] = set()
+        self.fetched: dict[int, str] = {}  # the names that new fetch ops read, by column
         program.writers.append(self)
 
     def write(self) -> None:
@@ -170,7 +175,8 @@ class _BlockWriter:
         for column, var in fetches.pop(None, ()):
             waiting.setdefault(var, []).append(column)
         # An output that is overwritten later has to be fetched as soon as it is there.
-        early = {var for var in waiting if "storage" in block.nodes[var]}
+        self.overwritten = {var for versions in own.values() for var in versions[:-1]}
+        early = self.overwritten & waiting.keys()
         self._fetch([var for var in waiting if var in early and not block.pred[var]], waiting)
         columns = feeds | fetches
         for node in block.ops():
@@ -191,7 +197,13 @@ class _BlockWriter:
     def _fetch(self, values: list[Node], waiting: dict[Node, list[int]]) -> None:
         for var in values:
             for column in waiting.pop(var, ()):
-                self._add(PlainOp("fetch", {"X": [self.names[var]]}, attrs={"col": column}))
+                name = self.names[var]
+                if var in self.overwritten:  # a fetch shares its variable's memory
+                    source, name = name, self.program.names.fresh(name)
+                    self.declared[name] = encode_var(name, self.block.type(var), {})
+                    self._add(PlainOp("assign", {"X": [source]}, {"Out": [name]}))
+                self.fetched[column] = name
+                self._add(PlainOp("fetch", {"X": [name]}, attrs={"col": column}))
 
     def _name_values(self) -> dict[str, list[Node]]:
         """Name every value. Returns the versions of each name that this block has to declare."""

@@ -15,7 +15,7 @@ from graphlab.ir.graph import Graph
 
 def shared_operands(graph: Graph, loop: Node, position: Callable[[Node], int]) -> list[int]:
     """The ports of a loop whose values are still needed after it. `position` is the schedule."""
-    nodes, pred, succ = tables(graph)
+    _, pred, succ = tables(graph)
     outputs = graph.graph.get("outputs", ())
     shared = []
     for var, ports in pred[loop].items():
