@@ -5,45 +5,21 @@ A replaced value keeps its node, and with it its name, type and readers: only it
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
-from graphlab.errors import Decline, GraphlabError
-from graphlab.ir.adjacency import Node, Port
+from graphlab.errors import Decline
+from graphlab.ir.adjacency import Node
+from graphlab.ir.forwarding import Forwarding
 from graphlab.ir.graph import AFTER
-from graphlab.ir.handles import Value
-from graphlab.ir.literals import checked_attrs, constant_data, constant_for, operand_dtype
 from graphlab.ir.ordering import Ordering
-from graphlab.ir.primitives import Recorder
-from graphlab.ir.signature import Signature
-from graphlab.ir.terms import Call, Result, Term
-
-Claims = list[tuple[Any, Node]]  # which result of a call takes over which old value
+from graphlab.ir.terms import Call, Result
 
 
-class Splice:
+class Splice(Forwarding):
     """Carries out the replacements in one block, one at a time."""
 
-    def __init__(self, block: Recorder) -> None:
-        self.block = block
-        self.nodes, self.pred, self.succ = block.nodes, block.pred, block.succ
-        self.protected = block.protected
-        self.ordering: Ordering | None = None
-        self._usable: dict[str, Signature] = {}
-        self.begin((), 0, "")
-
-    def begin(self, upstream: Container[Node], order: float, hint: str) -> None:
-        """Start an edit. Reading a value in `upstream` is known not to make a cycle."""
-        self.upstream = upstream
-        self.order = order
-        self.hint = hint
-        self.claims: dict[Call, Claims] = {}
-        self.built: dict[Call, Node] = {}
-        self.fresh: list[Node] = []
-        self.superseded: dict[Node, Node] = {}  # value: the producer that it is taken from
-        self.forwards: list[tuple[Node, Any]] = []
-        self.rewired: list[tuple[Node, Node]] = []
-        self.delicate = False  # whether cycles and hazards need a look
+    ordering: Ordering | None = None
 
     def replace(
         self,
@@ -113,220 +89,6 @@ class Splice:
         """Drop the indexes, after changes that went past them."""
         self.ordering = None
 
-    def type_fresh_values(self) -> None:
-        """Give the values that this edit made their inferred types."""
-        for var in self.fresh:
-            if var in self.nodes:
-                self.nodes[var]["dtype"], self.nodes[var]["shape"] = self.block.type(var)
-
-    def value_of(self, term: Any) -> Node:
-        """The value that a term stands for, with its ops and constants added if need be."""
-        if isinstance(term, Value):
-            var = term.node
-            if var not in self.upstream:
-                if var not in self.nodes:
-                    raise GraphlabError("a replacement uses a value that is not in this block")
-                self.delicate = True
-            if "storage" in self.nodes[var]:
-                self.delicate = True
-            return var
-        if not isinstance(term, Term):
-            return self.block.add_var(self.hint, **constant_data(term))
-        if not isinstance(term, Call | Result):
-            raise GraphlabError(f"{term!r} belongs in a pattern, not in a replacement")
-        call, key = (term, 0) if isinstance(term, Call) else (term.call, term.key)
-        op = self.built[call] if call in self.built else self._build(call)
-        port = self.block.signature(self.nodes[op]["op"]).output_port(key)
-        for var, keys in self.succ[op].items():
-            if port in keys:
-                return var
-        var = self._fresh_value(self.nodes[op]["op"])
-        self.block.link(op, var, port)
-        return var
-
-    def _signature(self, op_type: str) -> Signature:
-        signature = self.block.signature(op_type)
-        problem = self.block.dialect.why_unavailable(self.block, signature.type)
-        if problem:
-            raise Decline(problem, "opset")
-        self._usable[op_type] = signature
-        return signature
-
-    def _build(self, written: Call) -> Node:
-        block = self.block
-        call = block.dialect.lower(block, written)
-        signature = self._usable.get(call.type) or self._signature(call.type)
-        arguments, attrs = signature.place(call)
-        if signature.operand_attrs:
-            arguments = arguments | self._operand_attrs(signature, arguments, attrs)
-        inputs: dict[Port, Node] = {}
-        for port, argument in arguments.items():
-            if isinstance(argument, Term):
-                inputs[port] = self.value_of(argument)
-        if len(inputs) < len(arguments):
-            self._add_constants(signature, arguments, inputs)
-        if signature.closed and not inputs.keys() >= signature.required_inputs:
-            missing = signature.input_slot(min(signature.required_inputs - inputs.keys()))
-            raise Decline(f"{signature.type} needs its input {missing and missing.name!r}", "opset")
-        outputs: dict[Port, Node] = {}
-        for key, old in self.claims.get(written, ()):
-            port = signature.first_output if key == 0 else signature.output_port(key)
-            if port in outputs:  # several old values become one: the first survives
-                del self.superseded[old]
-                self.forwards.append((old, Result(written, key)))
-            else:
-                outputs[port] = old
-        for port in (
-            self._result_ports(signature, call) if call.results else signature.required_outputs
-        ):
-            if port not in outputs:
-                outputs[port] = self._fresh_value(signature.type)
-                if type(call.results) is dict:
-                    self.nodes[outputs[port]].update(call.results[port])
-        attrs = checked_attrs(signature, attrs) if attrs else attrs
-        data = {"kind": "op", "op": signature.type, "attrs": attrs, "order": self.order}
-        op = block.add_node(data | call.data if call.data else data, inputs, outputs)
-        self.built[written] = op
-        if block.dialect.has_storage and block.dialect.overwrites(block, op):
-            self.delicate = True
-        return op
-
-    @staticmethod
-    def _result_ports(signature: Signature, call: Call) -> Iterable[Port]:
-        if isinstance(call.results, int):
-            return [signature.output_port(index) for index in range(call.results)]
-        return call.results
-
-    def _operand_attrs(
-        self, signature: Signature, arguments: dict[Port, Any], attrs: dict[str, Any]
-    ) -> dict[Port, Any]:
-        operands = {}
-        for name, port in signature.operand_attrs.items():
-            value = attrs.pop(name, None)
-            if value is None and port not in arguments:
-                value = signature.attrs.get(name)
-            if value is not None:
-                operands[port] = self.block.dialect.operand(signature, name, value)
-        return operands
-
-    def _add_constants(
-        self, signature: Signature, arguments: dict[Port, Any], inputs: dict[Port, Node]
-    ) -> None:
-        for port, argument in arguments.items():
-            if port not in inputs:
-                dtype = operand_dtype(self.block, signature, port, argument, inputs)
-                slot = signature.input_slot(port)
-                hint = f"{self.hint}_{slot.name.lower() if slot else 'const'}"
-                inputs[port] = self.block.add_var(hint, **constant_data(argument, dtype))
-
-    def _fresh_value(self, op_type: str) -> Node:
-        short = op_type.rpartition(".")[2].rpartition(":")[2].lower()
-        # Rewrites of rewrites would otherwise grow names without end.
-        self.fresh.append(self.block.add_var(f"{self.hint[:80]}_{short}"))
-        return self.fresh[-1]
-
-    def _forward_all(self) -> None:
-        """Let existing values and constants stand for old ones."""
-        moved: dict[Node, Node] = {}
-        for old, new in self.forwards:  # grows while it is walked
-            if not isinstance(new, Term):
-                new = constant_for(self.block, old, new)
-                if self._become_constant(old, new):
-                    continue
-            if isinstance(new, Value) and new.node in moved:
-                new = Value(self.block, moved[new.node])
-            var = self.value_of(new)
-            if var == old:
-                continue
-            if old not in self.protected:
-                self.move_readers(old, var)
-                moved[old] = var
-                if not self.pred[old]:
-                    self._drop_if_unused(old)
-            elif self._take_name(old, var):
-                moved[var] = old
-            else:
-                self._copy_into(old, var)
-
-    def _become_constant(self, old: Node, value: Any) -> bool:
-        data = self.nodes[old]
-        if old in self.protected or "storage" in data or not self.pred[old]:
-            return False
-        self.superseded[old] = next(iter(self.pred[old]))
-        self.block.set_data(old, data | constant_data(value))
-        self.block.types.pop(old, None)
-        return True
-
-    def move_readers(self, old: Node, new: Node) -> None:
-        """Point the readers of `old` at `new`, but for the replacement's own ops."""
-        block, own = self.block, set(self.built.values())
-        for reader, keys in list(self.succ[old].items()):
-            if reader not in own or self.pred[old]:
-                for port in keys:
-                    self.rewire(reader, port, old, new)
-        if "storage" in block.nodes[old]:
-            self.delicate = True
-
-    def rewire(self, reader: Node, port: Port, old: Node, new: Node) -> None:
-        """Move one edge."""
-        block, storage = self.block, self.nodes[old].get("storage")
-        if storage is not None and any(
-            self.nodes[result].get("storage") == storage for result in self.succ[reader]
-        ):
-            message = f"{block.describe(reader)} writes over {block.describe(old)}"
-            raise Decline(f"{message}, so it cannot read another value", "ordering", reader)
-        if "blocks" in self.nodes[reader] and "storage" in self.nodes[new]:
-            written = (self.nodes[result].get("storage") for result in self.succ[reader])
-            if self.nodes[new]["storage"] in written:
-                message = f"the blocks of {block.describe(reader)} write over {block.describe(new)}"
-                raise Decline(f"{message}, so they would read a later version", "ordering", reader)
-        block.unlink(old, reader, port)
-        block.link(new, reader, port)
-        self.rewired.append((new, reader))
-        if block.dialect.has_storage:
-            self.delicate = True  # an ordering may have rested on the old edge
-
-    def _take_name(self, output: Node, var: Node) -> bool:
-        """Have the producer of `var` write a protected value directly, if it can."""
-        block, producer = self.block, self.block.producer(var)
-        if producer is None or var in self.protected or not self.pred[output]:
-            return False
-        if "storage" in self.nodes[var] or "storage" in self.nodes[output]:
-            return False
-        if (
-            var in self.superseded
-            or "blocks" in self.nodes[producer]
-            or not block.is_pure(producer)
-        ):
-            return False
-        if producer in self.pred[output]:
-            return False
-        self.superseded[output] = next(iter(self.pred[output]))
-        ports = list(self.pred[var][producer])
-        for reader, keys in list(self.succ[var].items()):
-            if reader != self.superseded[output]:
-                for port in keys:
-                    self.rewire(reader, port, var, output)
-        block.remove_node(var)
-        for port in ports:
-            block.link(producer, output, port)
-        self.rewired += [(output, reader) for reader in self.succ[output]]
-        self.delicate = True
-        return True
-
-    def _copy_into(self, output: Node, var: Node) -> None:
-        block, producer = self.block, self.block.producer(output)
-        if producer is not None and self.nodes[producer]["op"] == block.dialect.copy_op:
-            source = block.operands(producer)[0]
-            if source == var or all(block.weight(v) is not None for v in (source, var)):
-                producer = None  # it is that copy already
-        if producer is None:
-            raise Decline(f"{block.describe(output)} is an output of the program", "output", output)
-        copy = Call(block.dialect.copy_op, (Value(block, var),), {})
-        self.claims[copy] = [(0, output)]
-        self.superseded[output] = producer
-        self._build(copy)
-
     def _is_used(self, var: Node) -> bool:
         return bool(self.succ.get(var)) or var in self.protected
 
@@ -376,10 +138,6 @@ class Splice:
                             stack += pred[var]
                         else:
                             self._drop_if_unused(var)
-
-    def _drop_if_unused(self, var: Node) -> None:
-        if "value" in self.nodes[var] and not self.succ[var] and var not in self.protected:
-            self.block.remove_node(var)
 
     def release(self, var: Node) -> None:
         """Remove a value that lost a reader, with its producers, if that was the last one."""
