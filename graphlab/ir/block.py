@@ -204,7 +204,11 @@ class Block:
     def functions(self) -> dict[str, Self]:
         """The functions that the program defines, by the op type that calls them."""
         defined = self.root.info.get("functions", {})
-        return {name: self.root._child(graph, None) for name, graph in defined.items()}
+        return {name: self.function(name) for name in defined}
+
+    def function(self, name: str) -> Self:
+        """The body of one function that the program defines."""
+        return self.root._child(self.root.info["functions"][name], None)
 
     def _child(self, graph: Graph, owner: Node | None) -> Self:
         child = self._children.get(id(graph))

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from graphlab.ir.adjacency import Data, Node
 from graphlab.ir.block import Block
-from graphlab.ir.graph import Program, copy_program
+from graphlab.ir.graph import Program, all_graphs, copy_program
 from graphlab.ir.journal import highest_id
 
 _PLACE_KEYS = ("outer", "ambient", "initial", "value")
@@ -49,9 +49,20 @@ def extract(block: Block, ops: Iterable[Node], outputs: Sequence[Node]) -> Progr
                 result.add_edges_from((source, target, key, dict(d)) for key, d in keys.items())
     result.graph.update(inputs=tuple(inputs), outputs=tuple(outputs))
     if "functions" in info:
-        result.graph["functions"] = {n: _whole(f) for n, f in block.functions().items()}
+        result.graph["functions"] = _called(block.root, result)
     result.graph["next_id"] = max(info.get("next_id", 0), highest_id(result) + 1)
     return result
+
+
+def _called(root: Block, program: Program) -> dict[str, Program]:
+    """Copies of the functions that a program calls, directly or not, in their own order."""
+    defined, copies, callers = root.info["functions"], {}, [program]
+    for caller in callers:  # grows while it is walked
+        for name in {op for graph in all_graphs(caller) for _, op in graph.nodes(data="op")}:
+            if name in defined and name not in copies:
+                copies[name] = _whole(root.function(name))
+                callers.append(copies[name])
+    return {name: copies[name] for name in defined if name in copies}
 
 
 def _whole(block: Block) -> Program:
