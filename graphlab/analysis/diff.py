@@ -46,13 +46,16 @@ class Diff(Drawable):
                 for var, change in self._interface_changes(*blocks):
                     self.details.setdefault(var, []).append(change)
         self.changed = frozenset(self.details)
+        read = getattr(first.root.dialect.part("likeness"), "settings", lambda block: {})
+        old, new = read(first.root), read(second.root)
+        self.settings = [f"{k}: {old[k]} → {new[k]}" for k in old if new.get(k, old[k]) != old[k]]
 
     def views(self) -> tuple[Block, Block]:
         """The two programs, as a step gives them."""
         return self._sides[0].root, self._sides[1].root
 
     def __len__(self) -> int:
-        return len(self.added) + len(self.removed) + len(self.changed)
+        return len(self.added) + len(self.removed) + len(self.changed) + len(self.settings)
 
     def _op_changes(self, x: Node, y: Node) -> Iterator[str]:
         a, b = self._sides
@@ -145,7 +148,7 @@ class Diff(Drawable):
             counts = [(sum((n in s.kind) == are_ops for n in nodes), v) for nodes, s, v in groups]
             if listed := ", ".join(f"{count} {verb}" for count, verb in counts if count):
                 parts.append(f"{noun}: {listed}")
-        return "; ".join(parts)
+        return "; ".join(parts + self.settings)
 
     def __str__(self) -> str:
         a, b = self._sides

@@ -34,7 +34,9 @@ class Codes:
                 if dtype_name(array.dtype) == "string":
                     content = tuple(array.flat)
                 else:
-                    content = sha256(np.ascontiguousarray(array).reshape(-1).view("u1")).digest()
+                    content = sha256(
+                        np.ascontiguousarray(array).reshape(-1).view("u1").data
+                    ).digest()
             code = self((dtype_name(value.dtype), tuple(value.shape), content))
             self._tensors[id(value)] = code, value  # held, so that its id is not used again
         return self._tensors[id(value)][0]
@@ -74,7 +76,7 @@ class Outline:
         self.label: dict[Node, int] = {}  # that, its attributes and the constants that it reads
         self.content: dict[Node, int] = {}  # of each value that the program stores
         self._naming: dict[str, frozenset[str]] = getattr(
-            root.dialect.part("naming"), "NAMING_ATTRS", {}
+            root.dialect.part("likeness"), "NAMING_ATTRS", {}
         )
         self._add(root, 0)
         for name, body in root.functions().items():

@@ -208,7 +208,8 @@ class Pairing:
             self._join(x, y)
         for first, second in self.blocks:  # grows while it is walked
             for op in first.owners():
-                twins = b.home[y].children(y) if (y := self.pairs.get(op)) is not None else {}
+                twin = self.pairs.get(op)
+                twins = {} if twin is None else b.home[twin].children(twin)
                 self.blocks += [(c, twins[n]) for n, c in first.children(op).items() if n in twins]
             self._pair_loose_values(first, second)
 

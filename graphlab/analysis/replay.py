@@ -148,8 +148,8 @@ class _Change:
             return Finding(None, str(error))
 
     def _compare(self, table: Values) -> Finding:
-        boundary, sample = self.region.boundary, {}
-        expected = list(table.of(self.old, boundary).values())
+        sample: Sample = {}
+        expected = list(table.of(self.old, self.region.boundary).values())
         for block, touched in ((self.old, self.region.old_ops), (self.new, self.region.new_ops)):
             if block not in self.ops:
                 self.ops[block] = self._ops(block, touched, table)

@@ -67,8 +67,8 @@ def explorations(seed: int) -> Iterator[Recipe]:
     random = np.random.default_rng(seed)
     for number in range(_EXPLORATIONS):
         spread = 10 ** random.uniform(-2, 2)
-        changes = {"mean": spread * random.normal(), "flag": None, "count": number % 12}
-        yield replace(RECIPES[number % len(RECIPES)], spread=spread, **changes)
+        changes: dict[str, Any] = {"mean": spread * random.normal(), "flag": None}
+        yield replace(RECIPES[number % len(RECIPES)], spread=spread, count=number % 12, **changes)
 
 
 def read_inputs(inputs: Any, block: Block) -> list[Sample]:
@@ -232,7 +232,8 @@ def _carried(block: Block, op: Node, var: Node) -> Iterator[tuple[Block, Node]]:
     for child in block.children(op).values():
         stand_ins = (n for n, data in child.nodes.items() if "outer" in data)
         yield from ((child, n) for n in stand_ins if child.source(n) == block.source(var))
-    if body := block.functions().get(block.nodes[op]["op"]):
+    if block.nodes[op]["op"] in block.root.info.get("functions", ()):
+        body = block.function(block.nodes[op]["op"])
         formal = dict(enumerate(body.info.get("inputs", ())))
         yield from ((body, formal[port]) for port in block.succ[var][op] if port in formal)
 

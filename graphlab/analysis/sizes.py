@@ -87,8 +87,9 @@ class Sizes:
         for shape in (value.type.shape, self.declared.get(value.node, Type()).shape):
             if shape is not None:
                 sizes = [self.dims.get(d, -1) if isinstance(d, str) else d for d in shape]
-                if None not in sizes and min(sizes, default=0) >= 0:  # type: ignore[type-var]
-                    return tuple(sizes)  # type: ignore[arg-type]
+                known = tuple(size for size in sizes if size is not None and size >= 0)
+                if len(known) == len(shape):
+                    return known
         raise Decline(f"the shape of {value.name!r} is not known", "unknown")
 
     def elements(self, value: Value | None) -> int:

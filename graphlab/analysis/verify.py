@@ -225,7 +225,11 @@ class _Session:
         if graphs - {id(step.record.graph)} or _redefines(old, new, entries):
             replay.check(old, new, touched)
             return self._inside_whole(step, Finding(None, "it changes several blocks at once"))
-        finding = replay.check(old, new, touched, by_rule=step.definition is not None)
+        is_rule = step.definition is not None
+        # A merge of values that turn out equal needs no run of their readers.
+        finding = replay.check(old, new, touched, by_rule=is_rule or not step.added)
+        if not (is_rule or step.added or (finding.ok and not finding.difference)):
+            finding = replay.check(old, new, touched)
         if finding.ok is False and not finding.is_refusal:
             return finding
         if finding.ok is False:

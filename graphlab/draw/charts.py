@@ -101,7 +101,7 @@ def _axes(title: str, subtitle: str, height: float) -> Iterator[Any]:
     with _styled():
         axes = Figure((8, height), layout="constrained").subplots()
         axes.set_title(title, loc="left", fontsize=13, fontweight="bold", pad=24)
-        place = {"xycoords": "axes fraction", "textcoords": "offset points"}
+        place: dict[str, Any] = {"xycoords": "axes fraction", "textcoords": "offset points"}
         axes.annotate(_label(subtitle, 90), (0, 1), (0, 9), color=FAINT, **place)
         yield axes
 
@@ -124,7 +124,9 @@ def op_mix(a: Trace | Graph, b: Graph | None = None, *, top: int = 16) -> Chart:
     shown, rest = (names, []) if len(names) <= top + 1 else (names[:top], names[top:])
     labels = [*map(_label, shown), *[f"{len(rest)} other types"] * bool(rest)]
     totals = [count.total() for count in counts]
-    subtitle = f"Ops: {_change(*totals)}" if len(counts) > 1 else counted(totals[0], "op")
+    subtitle = (
+        f"Ops: {_change(totals[0], totals[-1])}" if len(counts) > 1 else counted(totals[0], "op")
+    )
     title = "Op mix, before and after" if len(counts) > 1 else "Op mix"
     with _axes(title, subtitle, 1.3 + len(labels) * (0.2 + 0.07 * len(counts))) as axes:
         thickness = 0.76 / len(counts)
@@ -217,7 +219,9 @@ def memory(a: Trace | Graph | Stats, *, dims: Mapping[str, int] | None = None) -
     subjects = [a.source, a.result] if isinstance(a, Trace) else [a]
     found = [x if isinstance(x, Stats) else stats(x, dims=dims) for x in subjects]
     last, peaks = found[-1], [one.peak_memory for one in found]
-    parts = [f"Peak {_change(*peaks, byte_text) if len(found) > 1 else byte_text(peaks[0])}"]  # type: ignore[call-arg,arg-type]
+    parts = [
+        f"Peak {_change(peaks[0], peaks[-1], byte_text) if len(found) > 1 else byte_text(peaks[0])}"
+    ]
     parts += [", ".join(f"{name}={size}" for name, size in last.dims.items()), "weights left out"]
     parts += [f"{counted(last.unsized, 'value')} of unknown size too"] * bool(last.unsized)
     with _axes("Live memory over the schedule", " · ".join(filter(None, parts)), 3.8) as axes:

@@ -1,5 +1,7 @@
 """`gl.diff` sees structure and ignores names, order and spelling."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -87,6 +89,14 @@ def test_defaults_spelled_out_are_no_change():
     assert str(gl.diff(terse, program(spelled, *ends, w=w))) == "no differences"
 
 
+def test_another_opset_counts(tmp_path):
+    a, b = program("y = Softmax(x)"), program("y = Softmax(x)")
+    b.graph["opsets"] = {"": 11}
+    found = gl.diff(a, b)
+    assert len(found) == 1 and str(found) == "opset: 20 → 11"
+    assert "opset" in found.draw(tmp_path / "diff.svg").read_text()
+
+
 def test_noise_attributes_are_no_change():
     text = "dialect paddle\ninput x: float32[2]\ny = relu(x{})\noutput y"
     assert not gl.diff(gl.parse(text.format("")), gl.parse(text.format(', op_namescope="/a"')))
@@ -142,7 +152,7 @@ def test_a_branch_that_reads_another_outer_value_differs():
 def test_a_deep_chain_needs_no_recursion():
     build = Builder("onnx")
     values = [build.var(f"v{n}") for n in range(3001)]
-    for source, result in zip(values, values[1:]):
+    for source, result in pairwise(values):
         build.op("Relu", {}, [(0, source)], [(0, result)])
     chain = build.finish(values[:1], values[-1:])
     assert not gl.diff(chain, disguised(chain)[0])

@@ -234,8 +234,8 @@ def test_two_programs_are_verified_only_if_their_changed_branches_ran(limit, ok)
 
 
 def test_a_fault_that_shows_only_in_a_later_iteration_is_named():
-    loop = """zero = Sub(x, x); y = Loop<body = b (int64 i, bool c, float[N,4] h) =>
-        (bool go, float[N,4] out) { go = Identity(c); t = Tanh(h); out = Add(t, x) }>(n, "", zero)"""
+    loop = """z = Sub(x, x); y = Loop<body = b (int64 i, bool c, float[N,4] h) =>
+        (bool go, float[N,4] out) { go = Identity(c); t = Tanh(h); out = Add(t, x) }>(n, "", z)"""
     graph = program(loop, inputs="float[N,4] x, int64 n")
     assert gl.verify(gl.apply(graph, SUB_AS_ADD, swap("Tanh", "Sin"))).step == 1
 
