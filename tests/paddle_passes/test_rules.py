@@ -293,6 +293,31 @@ def test_a_constant_branch_keeps_only_the_effects_that_run(dialect, truth):
     assert ("bernoulli" in kinds(result)) == (truth == "1.0")
 
 
+@pytest.mark.paddle
+@pytest.mark.parametrize("inner", ["always", "positive"])
+def test_a_block_inside_a_constant_branch_still_writes_its_result(inner):
+    before = gl.parse(f"""
+dialect paddle
+input x: float32[2]
+always = fill_constant(shape=[1], value=1.0, dtype=0)
+positive = greater_equal(reduce_sum(abs(x), keep_dim=true), 0.0)
+(Out=y: float32[2]) = conditional_block(Cond=always, is_scalar_condition=true) writes(y: float32[2])
+  sub_block:
+    (Out=h: float32[2]) = conditional_block(Cond={inner}, is_scalar_condition=true) writes(h: float32[2])
+      sub_block:
+        h = relu(x)
+        state h
+        output
+    y = tanh(h)
+    state y
+    output
+output y
+""")
+    after = gl.apply(before, "constant_branch").result
+    assert kinds(after).count("conditional_block") == (inner == "positive")
+    assert_same_results(before, after)
+
+
 @both_formats
 def test_the_fusions_need_no_paddle(dialect, monkeypatch):
     monkeypatch.setattr(runner, "find_spec", lambda name: None)

@@ -15,9 +15,10 @@ MAX_COPIED_ELEMENTS = 1024
 
 def may_fold(block: Block, op: Node) -> bool:
     """Whether an op of constants may be run and replaced."""
+    if ("XShape", 0) in block.outputs(op):  # it holds no elements, so Paddle cannot hand it out
+        return False
     name = kind(Op(block, op))
     # A list is no tensor, and folding a dequantisation would undo the quantisation.
-
     return "quantize" not in name and not name.startswith("builtin.")
 
 

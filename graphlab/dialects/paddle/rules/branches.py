@@ -21,6 +21,7 @@ def constant_branch(edit: Editor) -> None:
     branch goes, with what only it read.
     """
     waiting = edit.ops(*_CHOICES)[::-1]
+    taken = {data["name"] for data in edit.nodes.values() if data["kind"] == "var"}
     while waiting:
         op = Op(edit, waiting.pop())
         if op.node not in edit.nodes or kind(op) not in _CHOICES:
@@ -33,14 +34,14 @@ def constant_branch(edit: Editor) -> None:
                 edit.replace({op: options[number]})
         elif kind(op) == "if" or number:
             with edit.step(raw=True):
-                waiting += reversed(_inline(edit, op, number))
+                waiting += reversed(_inline(edit, op, number, taken))
     # A block that never runs can go once no select reads it, even if it has effects.
     for op in edit.find("conditional_block"):
         if _constant_number(op) == 0:
             edit.remove(op)
 
 
-def _inline(edit: Editor, op: Op, truth: int) -> list[int]:
+def _inline(edit: Editor, op: Op, truth: int, taken: set[str]) -> list[int]:
     name = ("then" if truth else "else") if kind(op) == "if" else "sub_block"
     branch, reads = edit.children(op.node).get(name), edit.inputs(op.node).values()
     if branch is None:
@@ -49,7 +50,15 @@ def _inline(edit: Editor, op: Op, truth: int) -> list[int]:
     state = {branch.nodes[var]["name"]: var for var in branch.info.get("state", ())}
     written = {port: edit.nodes[var]["name"] for port, var in edit.outputs(op.node).items()}
     outputs = {port: state[name] for port, name in written.items() if name in state}
-    added = inline_block(edit, op.node, branch, outputs | dict(enumerate(branch.info["outputs"])))
+    # So what a block further in writes cannot be given another name.
+    inner = (var for owner in branch.owners() for var in branch.outputs(owner).values())
+    if (
+        edit.dialect.by_slot
+        and ({branch.nodes[var]["name"] for var in inner} - state.keys()) & taken
+    ):
+        raise Decline("a block in the branch writes a name that is in use outside")
+    outputs |= dict(enumerate(branch.info["outputs"]))
+    added = inline_block(edit, op.node, branch, outputs, taken=taken)
     edit.splice.begin((), 0, "")
     for var in reads:
         if var in edit.nodes and not edit.succ[var]:
