@@ -6,6 +6,7 @@ from pathlib import Path
 
 from graphlab.errors import GraphlabError
 from graphlab.files import refuse_placeholder, replacing, reporting
+from graphlab.ir.check import check
 from graphlab.ir.graph import Graph, Program
 from graphlab.text.parser import parse
 from graphlab.text.printer import lines_of
@@ -24,6 +25,7 @@ def load_text(path: Path) -> Program:
 
 def save_text(graph: Graph, path: Path) -> None:
     """Write a `.gl` file, one weight at a time."""
+    check(graph)  # opening the file checks it, so none is written that would not open
     with replacing(path) as (file,):
         for line in lines_of(graph):
             file.write(line.encode())

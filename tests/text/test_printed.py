@@ -13,7 +13,7 @@ from graphlab.ir.weights import MissingWeight
 from graphlab.text.printer import op_line
 from graphlab.text.tokens import RESERVED
 from graphlab.text.values import DTYPES
-from tests.onnx_files.models import nested_ifs, run, values, with_everything
+from tests.onnx_files.models import model_of, nested_ifs, node, run, values, with_everything
 from tests.text.programs import contents
 
 VERSION_1 = Path(__file__).with_name("version1.gl")
@@ -138,3 +138,8 @@ def test_any_names_and_attributes_round_trip(dialect, value_names, words, shape,
     build.after(first, second)
     build.graph.edges[x, first, ports[1]]["meta"] = attrs
     assert_round_trip(build.finish([x], [y, z, y], meta=attrs))
+
+
+def test_no_file_is_written_that_would_not_open(tmp_path):
+    with pytest.raises(gl.GraphlabError, match="lacks its input 'B'"):
+        gl.save(gl.load(model_of([node("Add", ["x"], ["y"])])), tmp_path / "m.gl")
