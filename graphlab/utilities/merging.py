@@ -28,7 +28,7 @@ def merge(dst: Graph, srcs: Graph | Iterable[Graph], append: bool = True) -> Pro
     <onnx program of 2 ops>
     """
     dialect = dialect_of(dst)
-    sources = [srcs] if isinstance(srcs, Graph) or not isinstance(srcs, Iterable) else list(srcs)
+    sources = list(srcs) if isinstance(srcs, Iterable) and not hasattr(srcs, "graph") else [srcs]
     for number, source in enumerate(sources, 1):
         if (other := dialect_of(source)) is not dialect:
             raise GraphlabError(
@@ -89,7 +89,8 @@ class _Joiner:
         inputs, outputs = (set(block.info.get(role, ())) for role in ("inputs", "outputs"))
         moved: dict[Node, Node] = {}
         added: dict[str, tuple[Node, Declaration]] = {}
-        connected, skipped = set(), set()
+        connected: set[Node] = set()
+        skipped: set[Node] = set()
         for var, data in block.nodes.items():
             if data["kind"] != "var":
                 continue

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from graphlab.dialects.paddle.params import missing_weights, read_weights
 from graphlab.errors import GraphlabError
-from graphlab.files import recover
+from graphlab.files import recover, refuse_placeholder
 from graphlab.ir.adjacency import collector_paused
 from graphlab.ir.graph import Program, Type
 from graphlab.ir.weights import Weight
@@ -94,8 +94,7 @@ def _is_pir(path: Path) -> bool:
 
 def _refuse_other_kinds(path: Path, subject: str) -> None:
     head = _head(path)
-    if head.startswith(b"version https://git-lfs"):
-        raise GraphlabError(f"{subject} is a Git LFS pointer: fetch it with `git lfs pull`")
+    refuse_placeholder(subject, head)
     if head[:2] in (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"):
         raise GraphlabError(f"{subject} {_PICKLED}")
     if head.startswith((b"PK\x03\x04", b"\x1f\x8b")) or path.suffix == ".tar":

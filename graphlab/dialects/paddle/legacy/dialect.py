@@ -139,10 +139,10 @@ class LegacyDialect(PaddleDialect):
         if data["op"] not in ("fill_constant", "assign_value") or block.inputs(node):
             return None
         attrs = LEGACY_OPS[data["op"]].defaults | data["attrs"]
-        dtype = attrs.get("dtype")
-        dtype = dtype if isinstance(dtype, str) else DTYPES.get(dtype)  # type: ignore[arg-type]
+        dtype: Any = attrs.get("dtype")
+        dtype = dtype if isinstance(dtype, str) else DTYPES.get(dtype)
         if data["op"] == "assign_value":
-            values = next((attrs[key] for key in _VALUE_LISTS if len(attrs.get(key, ()))), [])
+            values: Any = next((attrs[key] for key in _VALUE_LISTS if len(attrs.get(key, ()))), [])
             return stated_array(values, dtype, attrs.get("shape"))
         value = attrs["value"]
         if attrs["str_value"]:

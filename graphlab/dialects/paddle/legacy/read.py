@@ -177,7 +177,9 @@ class _BlockReader:
             if type.shape is not None and type.shape != weight.shape:
                 meta = {"dims": dims_of(type.shape)} | meta
             type = Type(dtype_name(weight.dtype), weight.shape)
-        return self.build.var(name, *type, **more, **({"meta": dict(meta)} if meta else {}))
+        if meta:
+            more["meta"] = dict(meta)
+        return self.build.var(name, type.dtype, type.shape, **more)
 
     def holds_value(self, name: str) -> bool:
         if name in self.scope.own:

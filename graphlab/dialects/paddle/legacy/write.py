@@ -16,9 +16,9 @@ from graphlab.dialects.paddle.legacy.ops import (
     needed_outputs,
     unwritten_outputs,
 )
+from graphlab.dialects.paddle.legacy.plain import as_transpose, plain_op
 from graphlab.dialects.paddle.proto import (
     DENSE,
-    EMPTY,
     KIND_CODES,
     BlockDesc,
     PlainOp,
@@ -40,40 +40,11 @@ from graphlab.ir.weights import MissingWeight, dtype_name, numpy_dtype
 VERSION = 3003001
 _HOLDER_KINDS = {"feed": "FEED_MINIBATCH", "fetch": "FETCH_LIST"}
 _SCOPE_SLOTS = ("Scope", "StepScopes")
-_NHWC, _NCHW = 1, 2
-_TRANSPOSES = {(_NCHW, _NHWC): [0, 2, 3, 1], (_NHWC, _NCHW): [0, 3, 1, 2]}
 
 
 def encode_program(graph: Graph, to_run: bool = False) -> Encoded:
     """The serialized ProgramDesc and the weights of a graph."""
     return ProgramWriter(graph, to_run).encoded()
-
-
-def plain_op(block: Block, node: Node, names: dict[Node, str] | None = None) -> PlainOp:
-    """One op with its slots and attributes, but for its blocks. `names` overrides var names."""
-    data = block.nodes[node]
-    meta, entry = data.get("meta", {}), LEGACY_OPS[data["op"]]
-    op = PlainOp(data["op"], attrs=dict(data["attrs"]), types=dict(meta.get("types", ())))
-    op.original = meta.get("original")
-    for side, edges in (("inputs", block.inputs(node)), ("outputs", block.outputs(node))):
-        slots = getattr(op, side)
-        slots.update({slot: [EMPTY] * size for slot, size in meta.get(f"empty_{side}", {}).items()})
-        for (slot, index), var in edges.items():
-            if slot != OUTER:
-                arguments = slots.setdefault(slot, [])
-                arguments += [EMPTY] * (index + 1 - len(arguments))
-                arguments[index] = names[var] if names else block.nodes[var]["name"]
-    for slot in list(op.inputs):
-        if op.types.get(slot) in ("VAR", "VARS") or slot in entry.attrs:
-            arguments = op.inputs.pop(slot)
-            op.types[slot] = "VARS" if len(arguments) > 1 or op.types.get(slot) == "VARS" else "VAR"
-            op.attrs[slot] = arguments if op.types[slot] == "VARS" else arguments[0]
-    for name in data["attrs"].keys() & op.types.keys():
-        if op.types[name] in ("VAR", "VARS") and op.attrs[name] is data["attrs"][name] != []:
-            del op.types[name]  # a rewrite gave it a plain value
-    if not meta.get("as_is"):
-        op.attrs |= {name: value for name, value in entry.defaults.items() if name not in op.attrs}
-    return op
 
 
 def _ordered(items: dict[str, Any], first: Iterable[str], rest: Iterable[str]) -> dict[str, Any]:
@@ -330,7 +301,7 @@ class _BlockWriter:
         if "blocks" in data:
             self._write_blocks(node, op)
         if self.program.to_run and op.type == "transfer_layout":
-            op, meta = _as_transpose(op), {}
+            op, meta = as_transpose(op), {}
         if not meta.get("as_is") and op.type not in HOLDERS:
             for slot in needed_outputs(op.type):
                 if not op.outputs.get(slot):
@@ -390,13 +361,3 @@ class _BlockWriter:
         ordered = _ordered(declared, self.meta.get("declared", ()), sorted(declared))
         self.desc.vars.extend(ordered.values())
         return self.desc
-
-
-def _as_transpose(op: PlainOp) -> PlainOp:
-    """The CPU kernel of transfer_layout does not follow its `src_layout`."""
-    source, target = op.attrs.get("src_layout"), op.attrs.get("dst_layout")
-    if source == target:
-        return PlainOp("assign", op.inputs, op.outputs)
-    if (source, target) not in _TRANSPOSES:
-        return op
-    return PlainOp("transpose2", op.inputs, op.outputs, {"axis": _TRANSPOSES[source, target]})

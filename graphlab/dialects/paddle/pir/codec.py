@@ -99,7 +99,8 @@ def _own_tag(value: Any) -> str:
 
 def _plain(item: Data) -> Any:
     """The value of one tagged item, or None if it has no plain one."""
-    tag, value = item["#"], item.get("D")
+    tag = item["#"]
+    value: Any = item.get("D")
     if len(item) == 2 and tag in _HOLDS:
         if "VD" in item and float in _HOLDS[tag]:
             return _NON_FINITE[item["VD"]]

@@ -93,7 +93,7 @@ class PirDialect(PaddleDialect):
         ports = call.ports and dict(call.ports)
         for index, slot in enumerate(entry.inputs):
             holder: Any = ports if ports else args if index < len(args) else keywords
-            key = slot.name if holder is keywords else index
+            key: Any = slot.name if holder is keywords else index
             argument = holder[key] if holder is args else holder.get(key)
             if argument is None or isinstance(argument, Term):
                 continue

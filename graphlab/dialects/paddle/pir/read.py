@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from math import inf
+from typing import Any
 
 from graphlab.dialects.paddle.base import Names
 from graphlab.dialects.paddle.params import FindWeights
@@ -109,7 +110,7 @@ class _BlockReader:
                 nodes[loop]["meta"] = nodes[loop].get("meta", {}) | {"shares": shared}
         return graph
 
-    def define(self, number: int, lasts: bool = False, **more: object) -> Node:
+    def define(self, number: int, lasts: bool = False, **more: Any) -> Node:
         """Add the next version of a value."""
         type, meta = self.file.types[number]
         if meta and "outer" not in more:
@@ -120,7 +121,9 @@ class _BlockReader:
             self.tenants.setdefault(memory, []).append(number)
             if lasts:
                 self.lasting.add(memory)
-        var = self.newest[number] = self.build.var(self.file.names[number], *type, **more)
+        var = self.newest[number] = self.build.var(
+            self.file.names[number], type.dtype, type.shape, **more
+        )
         return var
 
     def add_parameter(self, op: TreeOp, ops_before: int) -> None:

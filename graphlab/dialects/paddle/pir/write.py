@@ -12,12 +12,12 @@ import numpy as np
 from graphlab.dialects.paddle.base import Encoded, Names
 from graphlab.dialects.paddle.ends import end_ops, is_weightless, weight_of
 from graphlab.dialects.paddle.pir import ops
-from graphlab.dialects.paddle.pir.codec import NULL, attr_tag, encode_attr, encode_name, encode_type
+from graphlab.dialects.paddle.pir.attributes import completed, spell_attrs
+from graphlab.dialects.paddle.pir.codec import NULL, encode_attr, encode_name, encode_type
 from graphlab.dialects.paddle.pir.loops import shared_operands
 from graphlab.dialects.paddle.pir.types import TypeWriter
 from graphlab.dialects.paddle.proto import dims_of
-from graphlab.dialects.paddle.table import LEGACY_OPS, PIR_OPS
-from graphlab.dialects.paddle.traits import bare
+from graphlab.dialects.paddle.table import PIR_OPS
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Data, Node
 from graphlab.ir.block import Block
@@ -25,8 +25,6 @@ from graphlab.ir.graph import OUTER, Graph, Type
 from graphlab.ir.weights import MissingWeight, dtype_name
 
 BASE_CODE = {"magic": "pir", "trainable": True, "version": 4}
-_ANYWHERE = [0, 0, ""]
-_LEGACY_NAMES = {"data_format": "data_layout"}
 
 
 def encode_program(graph: Graph, to_run: bool = False) -> Encoded:
@@ -52,33 +50,6 @@ class _File:
         self.results, self.args = count(1), count(-1, -1)
         self.regions, self.blocks = count(), count()
         self.head: list[Data] = []  # the parameters that nested blocks hand up to block 0
-
-
-def _spell_attrs(op_type: str, attrs: Data, tags: dict[str, str]) -> list[Data]:
-    spelled = []
-    for name, value in attrs.items():
-        tag = tags.get(name) or attr_tag(op_type, name, value)
-        try:
-            spelled.append({"N": name, "AT": encode_attr(value, tag)})
-        except (TypeError, ValueError, KeyError) as error:
-            message = f"the attribute {name!r} of {op_type} takes {tag}, not {value!r:.80}"
-            raise GraphlabError(message) from error
-    return spelled
-
-
-def _completed(op_type: str, attrs: Data) -> Data:
-    """PIR has no optional attributes. Where its table has no default, the legacy op's serves."""
-    entry = PIR_OPS[op_type]
-    filled = dict(attrs)
-    for name in (name for name in entry.attrs if name not in attrs):
-        legacy = LEGACY_OPS[bare(op_type)].defaults
-        default = entry.defaults.get(
-            name, legacy.get(name, legacy.get(_LEGACY_NAMES.get(name, "")))
-        )
-        filled[name] = _ANYWHERE if default is None and name == "place" else default
-        if filled[name] is None:
-            raise GraphlabError(f"{op_type} needs its attribute {name!r}")
-    return filled
 
 
 class _BlockWriter:
@@ -181,18 +152,18 @@ class _BlockWriter:
         """Append one op. Returns the numbers of its results."""
         meta = meta or {}
         if not meta.get("as_is"):
-            attrs = _completed(op_type, attrs)
+            attrs = completed(op_type, attrs)
         results = [next(self.file.results) for _ in types]
-        op = {
+        op: Data = {
             "#": encode_name(op_type),
-            "A": _spell_attrs(op_type, attrs, meta.get("tags", {})),
+            "A": spell_attrs(op_type, attrs, meta.get("tags", {})),
             "I": [{"%": number} for number in operands],
             "O": [{"%": number, "TT": type} for number, type in zip(results, types)],
         }
         flags = meta.get("flags")
         fits = flags is not None and all(np.size(v) == len(types) for v in flags.values())
         if self.file.trainable or fits:
-            op["OA"] = _spell_attrs("", flags if fits else ops.plain_flags(op_type, len(types)), {})
+            op["OA"] = spell_attrs("", flags if fits else ops.plain_flags(op_type, len(types)), {})
         self.ops.append(op | meta.get("extra", {}))
         return results
 
