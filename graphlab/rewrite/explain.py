@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from math import inf
 from typing import Any
 
 from graphlab.errors import Decline
@@ -72,6 +73,7 @@ class _Search:
         self.failures: list[_Failure] = []
         self.seen: dict[tuple[Node, str], Any] = {}
         self.best: _Failure | None = None
+        self.progress: tuple[float, int] = (0, 0)
         self.budget = 0
         by_type = defaultdict(list)
         for op in edit.ops():
@@ -81,10 +83,10 @@ class _Search:
             self.search(variant)
 
     def search(self, variant: Variant) -> None:
-        def miss(reason: str, part: int, matched: dict[int, Node], found: Any, wanted: Any) -> None:
+        def miss(line: int, reason: str, part: int, matched: Any, found: Any, wanted: Any) -> None:
             is_computed = reason == "constant" and self.edit.weight(found) is None
             stage = STAGES.index("computed" if is_computed else reason)
-            self.offer(_Failure(variant, reason, part, matched, found, wanted, None, stage))
+            self.offer(_Failure(variant, reason, part, matched, found, wanted, None, stage), line)
 
         accept = acceptor(self.rule, variant, self.edit, self.verdict)
         for anchor, part in enumerate(variant.ops):
@@ -99,9 +101,10 @@ class _Search:
                 if self.best is not None and self.best.matched:
                     self.failures.append(self.best)
 
-    def offer(self, failure: _Failure) -> None:
-        if self.best is None or failure.closeness > self.best.closeness:
-            self.best = failure
+    def offer(self, failure: _Failure, line: float = inf) -> None:
+        """Within one run, the try that passed the most checks is the one that was meant."""
+        if self.best is None or (line, failure.stage) > self.progress:
+            self.best, self.progress = failure, (line, failure.stage)
         self.spend()
 
     def spend(self) -> None:

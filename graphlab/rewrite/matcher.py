@@ -5,7 +5,7 @@ only over the orders of commutative operands and over the readers of a shared va
 come from the same lines, so they cannot disagree:
 
 - "search" finds the other ops, and calls `accept` for each binding until that returns true;
-- "explain" also tells `miss` about every check that fails;
+- "explain" also tells `miss` about every check that fails, and how far down the code it is;
 - "bind" is given all the ops, by VF2, and only binds and checks their values.
 
 `print(source(variant, ...))` shows what a pattern becomes.
@@ -59,7 +59,8 @@ class _Writer:
         if self.mode != "explain":
             return leave
         so_far = ", ".join(f"{index}: op{index}" for index in self.found)
-        return f"miss({reason!r}, {op}, {{{so_far}}}, {found}, {self.constant(wanted)}); {leave}"
+        details = f"{reason!r}, {op}, {{{so_far}}}, {found}, {self.constant(wanted)}"
+        return f"miss({len(self.lines)}, {details}); {leave}"
 
     def fail_if(self, condition: str, *miss: Any) -> None:
         self.emit(f"if {condition}: {self.give_up(*miss)}")

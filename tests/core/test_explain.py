@@ -146,3 +146,11 @@ def test_a_program_without_the_patterns_ops_is_told_so():
     assert "the program has no Add and no MatMul" in str(
         gl.explain(program("y = Relu(x)"), RULE["gemm"])
     )
+
+
+@pytest.mark.parametrize("operands", ["t, w", "w, t"])
+def test_the_other_order_of_a_commutative_op_does_not_take_the_blame(operands):
+    graph = program(f"t = MatMul(x, x); s = Add({operands}); y = Relu(s)", weights="float w = {1}")
+    rule = gl.Rule("r", lambda x, w, b: op.Tanh(op.Add(op.MatMul(x, w), b)))
+    (miss,) = gl.explain(graph, rule)
+    assert (miss.reason, miss.node) == ("op_type", maker_of(graph, "y"))
