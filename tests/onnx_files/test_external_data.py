@@ -106,3 +106,12 @@ def test_a_model_opens_without_its_data_and_never_takes_other_data_for_it(tmp_pa
     (tmp_path / "w.bin").write_bytes(bytes(8))
     with pytest.raises(gl.GraphlabError, match="another file of that name"):
         gl.save(graph, tmp_path / "out.onnx")
+
+
+def test_a_cache_in_which_both_files_are_links_opens(tmp_path):
+    blob = write_model(tmp_path / "blobs" / "a1")
+    np.float32([1, 2]).tofile(blob.with_name("b2"))
+    (snapshot := tmp_path / "snapshot").mkdir()
+    (snapshot / "m.onnx").symlink_to(blob)
+    (snapshot / "w.bin").symlink_to(blob.with_name("b2"))
+    assert run(gl.load(snapshot / "m.onnx"))[0].tolist() == [-1, -2]

@@ -37,14 +37,14 @@ _FUNCTION_FIELDS = {*_NODE_FIELDS, *_GRAPH_FIELDS, "opset_import"} - {"attribute
 _MODEL_FIELDS = {"graph", "functions", "opset_import"}
 
 
-def from_proto(model: ModelProto, folder: Path | None = None) -> Program:
-    """The program of a `ModelProto`, whose data files lie in `folder`."""
+def from_proto(model: ModelProto, file: Path | None = None) -> Program:
+    """The program of a `ModelProto`, whose data files lie beside `file`."""
     if not model.HasField("graph"):
         raise GraphlabError("it holds no graph, so it is truncated or not an ONNX model")
     if not model.opset_import and not 0 < model.ir_version < 3:
         raise GraphlabError("it imports no opset, so it is truncated or not an ONNX model")
     with collector_paused():
-        shared = _Shared(model, folder)
+        shared = _Shared(model, file)
         root = _BlockReader(shared, Builder("onnx"))
         functions = {}
         for function in model.functions:
@@ -91,8 +91,8 @@ def _check_calls(functions: dict[str, Program]) -> None:
 class _Shared:
     """What all blocks of a model have in common. Equal types and op names are decoded once."""
 
-    def __init__(self, model: ModelProto, folder: Path | None) -> None:
-        self.tensors = TensorReader(folder)
+    def __init__(self, model: ModelProto, file: Path | None) -> None:
+        self.tensors = TensorReader(file)
         self.lists_constants = 0 < model.ir_version < 4
         self.types: dict[bytes, tuple[Type, bool]] = {}
         self.op_types: dict[tuple[str, str, str], tuple[str, bool]] = {}

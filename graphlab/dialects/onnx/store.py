@@ -41,7 +41,7 @@ def read_model(path: Path) -> Program:
     refuse_placeholder(path, start)
     try:
         with reporting("open", "its data file"):
-            return from_proto(Shell.FromString(source.read(0, source.size)), path.parent)
+            return from_proto(Shell.FromString(source.read(0, source.size)), path)
     except GraphlabError as error:
         raise GraphlabError(f"{path}: {error}") from error
     except DecodeError as error:

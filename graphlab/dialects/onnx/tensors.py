@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from math import prod
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -92,10 +93,11 @@ class SparseWeight(Weight):
 
 
 class TensorReader:
-    """Reads the tensors of one model. `folder` is where its data files lie."""
+    """Reads the tensors of one model. Its data files lie beside `file`."""
 
-    def __init__(self, folder: Path | None = None) -> None:
-        self.folder = folder
+    def __init__(self, file: Path | None = None) -> None:
+        self.file = file
+        self.folder = file and file.parent
         self.sources: dict[str, Source | None] = {}
 
     def read(self, tensor: TensorProto) -> Any:
@@ -166,13 +168,22 @@ class TensorReader:
     def _open(self, location: str) -> Source | None:
         relative = Path(location)
         escapes = "\0" in location or relative.is_absolute() or ".." in relative.parts
-        if escapes or (self.folder and not is_inside(self.folder / relative, self.folder)):
+        if escapes or (self.file and not _is_beside(self.file.parent / relative, self.file)):
             raise GraphlabError(f"the data file {location!r} lies outside the model's folder")
         if self.folder is None or not (self.folder / relative).exists():
             return None
         source = Source(self.folder / relative)
         refuse_placeholder(location, source.read(0, min(source.size, 64)))
         return source
+
+
+def _is_beside(data: Path, model: Path) -> bool:
+    # In a model hub's cache both files are links, into one folder of blobs.
+    return is_inside(data, model.parent) or _real_folder(data) == _real_folder(model)
+
+
+def _real_folder(file: Path) -> str:
+    return os.path.dirname(os.path.realpath(file))
 
 
 def tensor_extras(tensor: TensorProto) -> Data:
