@@ -114,4 +114,4 @@ def test_a_cache_in_which_both_files_are_links_opens(tmp_path):
     (snapshot := tmp_path / "snapshot").mkdir()
     (snapshot / "m.onnx").symlink_to(blob)
     (snapshot / "w.bin").symlink_to(blob.with_name("b2"))
-    assert run(gl.load(snapshot / "m.onnx"))[0].tolist() == [-1, -2]
+    assert run(gl.load(snapshot / "m.onnx"))[0] == [-1, -2]
