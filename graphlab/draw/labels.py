@@ -43,6 +43,8 @@ def value_text(value: Any) -> str:
         except GraphlabError:  # its file is missing
             return shape_text(tuple(value.shape))
         return value_text(array.ravel().tolist() if array.ndim else array.item())
+    if isinstance(value, bytes):
+        return f"of {len(value):,} bytes"
     if isinstance(value, float | np.floating):
         return f"{value:.4g}"
     if isinstance(value, list | tuple):
