@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -167,22 +168,12 @@ class _Inlining:
             name = storage = self._name(nodes[inner[0]]["name"])
             first = 0
         else:
-            data = edit.nodes[result]
-            name, first = data["name"], data.get("version", 0)
-            storage = data.get("storage", name)
-            moved = [
-                var
-                for number in versions.numbers.get(storage, ())
-                if number >= first
-                for var in versions.values[storage, number]
-            ]
-            for var in reversed(moved or [result]):
-                data = edit.nodes[var]
-                if "storage" in data:
-                    versions.discard(var, storage, data["version"])
-                number = data.get("version", 0) + len(inner)
-                edit.set_data(var, data | {"storage": storage, "version": number})
-                versions.add(var, storage, number)
+            if "storage" not in edit.nodes[result]:
+                data = edit.nodes[result]
+                edit.set_data(result, data | {"storage": data["name"], "version": 0})
+                versions.add(result, data["name"], 0)
+            name, storage = edit.nodes[result]["name"], edit.nodes[result]["storage"]
+            first = _room_before(edit, result, len(inner), versions)
         for number, var in enumerate(inner, first):
             place = {"name": name, "storage": storage, "version": number}
             self.outside[var] = edit.add_node(nodes[var] | place)
@@ -226,6 +217,25 @@ class _Inlining:
                 for first in firsts:
                     for second in seconds:
                         self.edit.link(first, second, AFTER)
+
+
+def _room_before(edit: Editor, var: Node, count: int, versions: Versions) -> int:
+    """The first of `count` free version numbers just below that of a value."""
+    storage, own = edit.nodes[var]["storage"], edit.nodes[var]["version"]
+    numbers = versions.numbers[storage]
+    place = bisect_left(numbers, own)
+    first = numbers[place - 1] + 1 if place else 0
+    if own - first < count:
+        # All later versions move apart, so that the next engine op need not move them again.
+        later = [list(versions.values[storage, number]) for number in numbers[place:]]
+        for moved in (var for members in reversed(later) for var in members):
+            versions.discard(moved, storage, edit.nodes[moved]["version"])
+        for index, members in enumerate(later):
+            number = first + count + index * (2 * count + 1)
+            for moved in members:
+                edit.set_data(moved, edit.nodes[moved] | {"version": number})
+                versions.add(moved, storage, number)
+    return first
 
 
 def _effect_neighbours(row: Mapping[Node, Mapping[Port, Data]]) -> list[Node]:

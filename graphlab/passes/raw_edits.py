@@ -14,14 +14,15 @@ from graphlab.ir.terms import Call
 
 
 def build(edit: Editor, term: Any, order: float, hint: str, into: Node | None = None) -> Node:
-    """Add the ops and constants of a term, and return its value: `into`, which nothing writes."""
+    """Add the ops and constants of a term, and return its value: `into`, which nothing writes.
+
+    The new values are in `edit.splice.fresh`. They get no types, as the graph may be half changed.
+    """
     splice = edit.splice
     splice.begin((), order, hint)
     if into is not None:
         splice.claims[term] = [(0, into)]
-    var = splice.value_of(term)
-    splice.type_fresh_values()
-    return var
+    return splice.value_of(term)
 
 
 def copy_into(edit: Editor, source: Node, target: Node, order: float) -> None:

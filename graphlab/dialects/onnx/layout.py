@@ -56,6 +56,11 @@ def unsqueeze(block: Block, value: Any, axes: list[int]) -> Call:
     return Call("Unsqueeze", (value, np.array(axes, np.int64)), {})
 
 
+def reshape(value: Value, sizes: list[int]) -> Call:
+    """A Reshape."""
+    return Call("Reshape", (value, np.array(sizes, np.int64)), {})
+
+
 def movable(op: Op, rank_of: RankOf) -> Movable | None:
     """How the op runs in another layout, if it can."""
     describe = _MOVABLE.get(op.type)
@@ -166,16 +171,16 @@ def _pairs(values: Sequence[Any], perm: Perm) -> list[Any]:
     return [*permuted(values[: len(perm)], perm), *permuted(values[len(perm) :], perm)]
 
 
-def _pad(op: Op, rank: int) -> Movable | None:
+def _pad(op: Op, rank: int) -> Movable:
     if axes := op.attr("axes"):
         return _first(op, rank, lambda perm: _setting(op, "axes", moved_axes(axes, perm)))
-    pads = op.attr("pads")
-    return pads and _first(op, rank, lambda perm: _setting(op, "pads", _pairs(pads, perm)))
+    pads = op.attr("pads", [])
+    return _first(op, rank, lambda perm: _setting(op, "pads", _pairs(pads, perm)))
 
 
-def _tile(op: Op, rank: int) -> Movable | None:
-    repeats = op.attr("repeats")
-    return repeats and _first(op, rank, lambda p: _setting(op, "repeats", permuted(repeats, p)))
+def _tile(op: Op, rank: int) -> Movable:
+    repeats = op.attr("repeats", [])
+    return _first(op, rank, lambda p: _setting(op, "repeats", permuted(repeats, p)))
 
 
 def _resize(op: Op, rank: int) -> Movable | None:

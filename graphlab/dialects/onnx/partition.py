@@ -85,6 +85,8 @@ def _bind(data: Data, values: Data) -> None:
     for name, value in list(data["attrs"].items()):
         if is_reference(value):
             del data["attrs"][name]
+            if type(values.get(value["ref"])) is dict:
+                raise Decline(f"its attribute {value['ref']!r} is a graph or a type")
             if value["ref"] in values:
                 data["attrs"][name] = values[value["ref"]]
 

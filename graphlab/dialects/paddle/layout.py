@@ -73,6 +73,11 @@ def unsqueeze(block: Block, value: Any, axes: list[int]) -> Call:
     return (LEGACY if block.dialect.by_slot else PIR).unsqueeze(value, axis=axes)
 
 
+def reshape(value: Value, sizes: list[int]) -> Call:
+    """A reshape."""
+    return (LEGACY if is_legacy(value) else PIR).reshape(value, shape=sizes)
+
+
 def movable(op: Op, rank_of: RankOf) -> Movable | None:
     """How the op runs in another layout, if it can. One that packs a list answers for its user."""
     op = list_user(op) or op
@@ -127,8 +132,11 @@ def _cast(op: Op, rank: int) -> Movable | None:
     return _unary(op, rank) if {given(op).type.dtype, op.out().type.dtype} <= _PLAIN_TYPES else None
 
 
-def _broadcasting(op: Op, rank: int) -> Movable:
-    align = "axis" if "axis" in op.block.signature(op.type).attrs else None
+def _broadcasting(op: Op, rank: int) -> Movable | None:
+    # Comparisons have an `axis` too, but only some versions of Paddle heed it.
+    align = "axis" if op.type.startswith("elementwise_") else None
+    if not align and op.attr("axis", -1) != -1:
+        return None
     return Movable(op.node, rank, pins(op), result_pins(op), align=align)
 
 

@@ -26,7 +26,6 @@ import numpy as np
 from graphlab.ir.adjacency import Data, Node, Port, tables
 from graphlab.ir.editor import Editor
 from graphlab.ir.graph import AFTER, Graph, Program
-from graphlab.ir.schedule import schedule
 from graphlab.ir.weights import MissingWeight, Weight
 from graphlab.passes.partitioning.grouping import Part
 from graphlab.passes.raw_edits import copy_nodes
@@ -72,24 +71,24 @@ def digest(graph: Graph) -> bytes:
 
 
 def _canonical(graph: Graph) -> list[Any]:
+    """Its nodes in the order in which it holds them, with names in the place of ids."""
     nodes, pred, succ = tables(graph)
-
-    def value(var: Node) -> tuple[Any, ...]:
-        data = nodes[var]
-        return data["name"], data.get("dtype"), data.get("shape"), _plain(data.get("value"))
-
-    def edges(row: Mapping[Node, Any]) -> list[str]:
-        named = ((port, var) for var, ports in row.items() for port in ports if port != AFTER)
-        return sorted([f"{port}{value(var)}" for port, var in named])
-
-    def describe(op: Node) -> tuple[Any, ...]:
-        data = nodes[op]
-        attrs = sorted((name, _plain(given)) for name, given in data["attrs"].items())
-        blocks = [(name, _canonical(child)) for name, child in data.get("blocks", {}).items()]
-        return data["op"], attrs, edges(pred[op]), edges(succ[op]), blocks
-
-    ends = [[nodes[var]["name"] for var in graph.graph[role]] for role in ("inputs", "outputs")]
-    return [ends, *map(describe, schedule(graph))]
+    found: list[Any] = [[nodes[v]["name"] for v in graph.graph[r]] for r in ("inputs", "outputs")]
+    for node, data in nodes.items():
+        if "op" not in data:
+            found += data["name"], data.get("dtype"), data.get("shape")
+            if "value" in data:
+                found.append(_plain(data["value"]))
+            continue
+        found.append(data["op"])
+        for row in (pred[node], succ[node]):
+            for other, ports in row.items():
+                found += nodes[other].get("name"), *ports
+        for name in sorted(data["attrs"]):
+            found += name, _plain(data["attrs"][name])
+        if "blocks" in data:
+            found += [(name, _canonical(child)) for name, child in data["blocks"].items()]
+    return found
 
 
 def _plain(value: Any) -> Any:

@@ -8,7 +8,7 @@ levels, and no two of those runs can share a part.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 from graphlab.errors import Decline, GraphlabError
@@ -18,7 +18,7 @@ from graphlab.ir.graph import AFTER
 from graphlab.ir.handles import Op
 from graphlab.ir.schedule import ops_after, ops_before
 
-Supported = Iterable[str] | Callable[[Op], Any]
+Supported = Collection[str] | Callable[[Op], Any]
 Teller = Callable[[Block, Node], bool]
 
 
@@ -64,9 +64,11 @@ def _predicate(root: Block, supported: Supported) -> Callable[[Op], Any]:
     if callable(supported):
         return supported
     listed = [supported] if isinstance(supported, str) else supported
-    names = list(listed) if isinstance(listed, Iterable) else [None]
+    names = list(listed) if isinstance(listed, Collection) else [None]
     if not all(isinstance(name, str) for name in names):
-        raise GraphlabError(f"`supported` takes op types or a function of an op, not {supported!r}")
+        raise GraphlabError(
+            f"`supported` takes a set of op types or a function of an op, not {supported!r}"
+        )
     types = set(map(root.dialect.canonical, names))
     return lambda op: op.type in types
 

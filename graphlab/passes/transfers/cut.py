@@ -2,13 +2,14 @@
 
 A family needs one transfer less than the number of layouts in which it is made and read. One cut
 decides for every op whether it keeps its layout or takes a given other one. With two layouts in a
-region that gives the true minimum; with more, cuts are repeated until none gains.
+region that gives the true minimum; with more, cuts are repeated until none gains, and a
+small region is then searched.
 """
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable
 from itertools import cycle, islice
 from typing import Any
 
@@ -18,12 +19,11 @@ from networkx.algorithms.flow import boykov_kolmogorov
 from graphlab.ir.adjacency import Node
 from graphlab.passes.transfers.perms import Perm, identity, inverse, is_identity, permuted
 from graphlab.passes.transfers.rebuild import rebuild
-from graphlab.passes.transfers.regions import Family, Mover, Region, Survey
+from graphlab.passes.transfers.regions import Choice, Mover, Region, Survey
+from graphlab.passes.transfers.search import MAX_LAYOUTS, searched
 
-MAX_LAYOUTS = 24  # all that there are at rank 4
 MAX_ROUNDS = 4
 KEEP, TAKE = -1, -2  # the two ends of the flow network
-Choice = dict[Mover, Perm]
 
 
 def cut_block(survey: Survey, transfers: list[Node], counts: Counter[str]) -> None:
@@ -38,43 +38,29 @@ def cut_block(survey: Survey, transfers: list[Node], counts: Counter[str]) -> No
                 seen.update(family.transfers)
         choice = _best_choice(region)
         moves = {mover: perm for mover, perm in choice.items() if not is_identity(perm)}
-        touched = {f: None for f in region.families if not moves.keys().isdisjoint(_movers(f))}
+        touched = {f: None for f in region.families if not moves.keys().isdisjoint(f.movers)}
         for family in region.families:
-            if family not in touched and _needed(family, choice) < len(family.transfers):
+            if family not in touched and family.needed(choice) < len(family.transfers):
                 rebuild(survey, [family], {}, counts)
         if moves:
             rebuild(survey, list(touched), moves, counts, "choose_layout")
 
 
-def _movers(family: Family) -> list[Mover]:
-    return [*([family.maker] if family.maker else []), *(mover for mover, _ in family.readers)]
-
-
-def _layouts(family: Family, choice: Mapping[Mover, Perm]) -> Iterator[tuple[Mover, Perm]]:
-    if family.maker:
-        yield family.maker, family.maker.result_layout(choice[family.maker])
-    for mover, pin in family.readers:
-        yield mover, family.wanted(mover, pin, choice[mover])
-
-
-def _needed(family: Family, choice: Choice) -> int:
-    return len(family.fixed.keys() | {layout for _, layout in _layouts(family, choice)}) - 1
-
-
 def _cost(region: Region, choice: Choice) -> int:
     extra = sum(mover.extra_transfers(perm) for mover, perm in choice.items())
-    return extra + sum(_needed(family, choice) for family in region.families)
+    return extra + sum(family.needed(choice) for family in region.families)
 
 
 def _best_choice(region: Region) -> Choice:
     choice = {mover: identity(len(frame)) for mover, frame in region.frames.items()}
     cost = _cost(region, choice)
-    least = 0 if region.twisted else max(len(set(region.anchors)) - 1, 0)
+    least = 1 if region.twisted else max(len(set(region.anchors)) - 1, 0)
     if not choice or cost <= least:
         return choice
     anchored = [layout for layout, _ in Counter(region.anchors).most_common()]
     candidates = [*dict.fromkeys([*anchored, *map(inverse, region.frames.values())])][:MAX_LAYOUTS]
-    rounds = 1 if len(candidates) <= 2 and not region.twisted else MAX_ROUNDS
+    is_exact = len(candidates) <= 2 and not region.twisted
+    rounds = 1 if is_exact else MAX_ROUNDS
     in_vain = 0
     for layout in islice(cycle(candidates), rounds * len(candidates)):
         proposal = _expanded(region, choice, layout)
@@ -83,7 +69,7 @@ def _best_choice(region: Region) -> Choice:
         in_vain += 1
         if cost <= least or in_vain == len(candidates):
             break
-    return choice
+    return choice if is_exact or cost <= least else searched(region, choice, cost, least)
 
 
 def _expanded(region: Region, choice: Choice, layout: Perm) -> Choice:
@@ -99,7 +85,7 @@ def _expanded(region: Region, choice: Choice, layout: Perm) -> Choice:
         certain = set(family.fixed)
         keepers: dict[Perm, dict[Mover, None]] = {}
         takers: dict[Perm, dict[Mover, None]] = {}
-        for (mover, old), (_, new) in zip(_layouts(family, choice), _layouts(family, offered)):
+        for (mover, old), (_, new) in zip(family.demands(choice), family.demands(offered)):
             if old == new:
                 certain.add(old)
             else:

@@ -6,6 +6,7 @@ A dialect's `layout` module has:
     permutation(op)                 what one of them does
     transfer(value, perm, like)     a new one, spelled like the old node `like` if there is one
     unsqueeze(block, value, axes)   a term with new axes of size 1
+    reshape(value, sizes)           a term with other sizes
     movable(op, rank_of)            a `Movable`, or None
 
 Each may raise Decline, which leaves the op where it is.

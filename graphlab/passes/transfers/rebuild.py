@@ -61,6 +61,7 @@ class _Rebuild:
         self.counts = Counter(sinks=len(moves))
         self.adapted: dict[tuple[Any, ...], Node] = {}
         self.released: list[Node] = []
+        self.fresh: list[Node] = []
         # A new transfer is spelled like an old one that did the same.
         self.spellings = {
             transfer.perm: self.edit.nodes[op]
@@ -81,7 +82,14 @@ class _Rebuild:
         for var in self.released:
             if var in edit.nodes:
                 edit.splice.release(var)
+        edit.splice.fresh = self.fresh
+        edit.splice.type_fresh_values()
         return self.counts
+
+    def _build(self, term: Any, order: float, hint: str, into: Node | None = None) -> Node:
+        var = build(self.edit, term, order, hint[:80], into)
+        self.fresh += self.edit.splice.fresh
+        return var
 
     def _root_type(self, family: Family) -> Type:
         known = self.edit.type(family.root) if self.moves else Type()
@@ -118,7 +126,7 @@ class _Rebuild:
         edit, (op, port) = self.edit, pin
         old = edit.inputs(op).get(port)
         hint = edit.nodes[edit.results(op)[0] if old is None else old]["name"]
-        new = build(edit, term, self._order(op), hint[:80])
+        new = self._build(term, self._order(op), hint)
         if old is None:
             edit.link(new, op, port)
         elif old != new:
@@ -135,20 +143,34 @@ class _Rebuild:
         gaps = tuple(axis - start for axis in range(start, end) if axis not in places)
         key = (var, own_perm, gaps)
         if key not in self.adapted:
-            term: Any = Value(edit, var)
-            if operand.is_constant and (gaps or not is_identity(own_perm)):
-                term = np.ascontiguousarray(np.expand_dims(term.value.transpose(own_perm), gaps))
-            elif not operand.is_constant:
-                if not is_identity(own_perm):
-                    term = self.format_ops.transfer(term, own_perm)
-                    self.counts["saved"] -= 1
-                term = self.format_ops.unsqueeze(edit, term, list(gaps)) if gaps else term
+            term = self._lined_up(Value(edit, var), operand, own_perm, gaps, perm)
             hint = f"{edit.nodes[var]['name'][:80]}_{_suffix(perm)}"
-            self.adapted[key] = build(edit, term, self._order(op), hint)
+            self.adapted[key] = self._build(term, self._order(op), hint)
         changes: dict[Any, Any] = {operand.pin: Value(edit, self.adapted[key])}
         if align and len(places) < len(perm):
             changes[align] = start if end - start < len(perm) else -1
         return changes
+
+    def _lined_up(
+        self, value: Value, operand: Broadcast, own_perm: Perm, gaps: tuple[int, ...], perm: Perm
+    ) -> Any:
+        """The operand with its axes permuted, and new axes of size 1 in the gaps."""
+        if is_identity(own_perm) and not gaps:
+            return value
+        if operand.is_constant:
+            return np.ascontiguousarray(np.expand_dims(value.value.transpose(own_perm), gaps))
+        term: Any = value
+        if operand.needs_transfer(perm):
+            term = self.format_ops.transfer(value, own_perm)
+            self.counts["saved"] -= 1
+        elif not is_identity(own_perm):
+            sizes = [
+                size if type(size) is int else -1 for size in permuted(operand.shape, own_perm)
+            ]
+            for gap in gaps:
+                sizes.insert(gap, 1)
+            return self.format_ops.reshape(value, sizes)
+        return self.format_ops.unsqueeze(self.edit, term, list(gaps)) if gaps else term
 
     def _rebuild(self, family: Family, root_type: Type) -> None:
         edit, root = self.edit, family.root
@@ -236,7 +258,7 @@ class _Rebuild:
     def _add_transfer(self, source: Node, perm: Perm, result: Node, order: float) -> None:
         edit = self.edit
         term = self.format_ops.transfer(Value(edit, source), perm, self.spellings.get(perm))
-        build(edit, term, order, edit.nodes[result]["name"][:80], result)
+        self._build(term, order, edit.nodes[result]["name"], result)
         self.counts["saved"] -= 1
 
     def _renew_list(self, var: Node) -> None:

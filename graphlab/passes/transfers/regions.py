@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -48,8 +49,13 @@ class Broadcast(NamedTuple):
         return all(old == new or size == 1 for old, (new, size) in places)
 
     def needs_transfer(self, perm: Perm) -> bool:
-        places = self.places(perm)
-        return not (self.is_constant or self.stays(perm) or list(places) == sorted(places))
+        """Whether its elements change order, or it has too many unknown sizes for a reshape."""
+        if self.is_constant or self.stays(perm):
+            return False
+        places = list(self.places(perm))
+        if 0 not in self.shape and sum(type(size) is not int for size in self.shape) < 2:
+            places = [place for place, size in zip(places, self.shape) if size != 1]
+        return places != sorted(places)
 
 
 class Mover:
@@ -79,6 +85,9 @@ class Mover:
         return perm if kept is None else restricted(perm, kept)
 
 
+Choice = dict[Mover, Perm]  # how each op is permuted
+
+
 @dataclass(eq=False)
 class Family:
     """One value and those that transfers make of it. A layout is a permutation of the root."""
@@ -93,6 +102,21 @@ class Family:
     def wanted(self, mover: Mover, pin: Pin, perm: Perm) -> Perm:
         """The layout that a reader needs when it runs permuted by `perm`."""
         return permuted(self.layouts[mover.follows[pin]], perm)
+
+    @property
+    def movers(self) -> list[Mover]:
+        return [*([self.maker] if self.maker else []), *(mover for mover, _ in self.readers)]
+
+    def demands(self, choice: Choice) -> Iterator[tuple[Mover, Perm]]:
+        """The layout in which each of its movers makes or reads it."""
+        if self.maker:
+            yield self.maker, self.maker.result_layout(choice[self.maker])
+        for mover, pin in self.readers:
+            yield mover, self.wanted(mover, pin, choice[mover])
+
+    def needed(self, choice: Choice) -> int:
+        """The transfers that it needs: one for each layout but that in which it is made."""
+        return len(self.fixed.keys() | {layout for _, layout in self.demands(choice)}) - 1
 
 
 @dataclass
