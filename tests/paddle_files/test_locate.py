@@ -222,6 +222,17 @@ def opens_or_is_refused(path):
     gl.check(gl.load(again))
 
 
+def test_odd_ops_open_or_are_refused(tmp_path):
+    file = legacy()
+    file.block.ops[-1].outputs[0].parameter = "Other"
+    opens_or_is_refused(file.write(tmp_path))
+    file.block.ops[1].attrs.add().MergeFromString(b"\x0a\x01\xff\x10\x03")
+    assert "not UTF-8" in refusal(file.write(tmp_path))
+    file = Pir()
+    file.fetch(file.op("0.split", file.feed("x")))
+    opens_or_is_refused(file.write(tmp_path, "split"))
+
+
 def places(value):
     items = value.items() if isinstance(value, dict) else enumerate(value)
     for key, item in items:

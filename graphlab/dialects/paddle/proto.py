@@ -195,7 +195,7 @@ def attr_type(op_type: str, name: str, value: Any) -> str:
     if isinstance(value, np.ndarray):
         value = value.ravel().tolist()
     if isinstance(value, list | tuple):
-        empty = "STRING" if name.startswith(("op_", "skip_")) else "INT"
+        empty = "STRING" if str(name).startswith(("op_", "skip_")) else "INT"
         kinds = {_own_type(item) for item in value} or {empty}
         return min(kinds, key=["STRING", "SCALAR", "FLOAT", "LONG", "INT", "BOOLEAN"].index) + "S"
     return "FLOAT" if isinstance(entry.extras.get(name), float) else _own_type(value)

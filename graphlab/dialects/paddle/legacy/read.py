@@ -212,7 +212,7 @@ class _BlockReader:
             if (holder := slots[side].pop(slot, [])) != [op.type]:
                 meta["holder"] = holder
         inputs = [(port, self.value(name)) for port, name in _ports(slots["inputs"])]
-        written = [] if op.type == "fetch" else names_written(op)
+        written = names_written(PlainOp(op.type, op.inputs, slots["outputs"], op.attrs))
         if len(set(written)) < len(written):
             twice = next(name for name in written if written.count(name) > 1)
             raise GraphlabError(f"one {op.type} op writes {twice!r} twice")

@@ -184,7 +184,7 @@ class _BlockWriter:
         total = _count(ids, meta.get("operands", len(slots)))
         operands = [ids.get(port) or self._default(op_type, port, attrs) for port in range(total)]
         total = _count(outputs, meta.get("results", len(PIR_OPS[op_type].outputs)))
-        if op_type == ops.SPLIT:
+        if op_type == ops.SPLIT and 0 in inputs and self.types.of(inputs[0])["#"] == "0.t_vec":
             types = self.types.of(inputs[0])["D"]
             self.types.spelled |= {var: types[i] for i, var in outputs.items() if i < len(types)}
         else:
