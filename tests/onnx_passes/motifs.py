@@ -272,6 +272,9 @@ def pooling(g, x, a):
         kernel, strides = ([g.pick([1, 2, 3]) for _ in spatial] for _ in "ab")
         pads = [g.pick([0, size - 1]) for size in kernel * 2]
         rounding = g.pick([0, 1]) if g.opset > 9 else None
+        if rounding and g.opset < 22:
+            # onnxruntime's check and its kernel disagree on a window that starts in the padding.
+            pads, strides = None, list(map(min, kernel, strides))
         kind = g.pick(["MaxPool", "AveragePool"])
         more = {"count_include_pad": g.pick([0, 1])} if kind == "AveragePool" else {}
         if g.chance(0.6):
@@ -351,6 +354,8 @@ def norm(g, x, a):
 
 
 def branches(g, x, a):
+    if g.opset < 11:
+        raise ValueError("the branches would need equal shapes")
     size = size_of(g, x, some_axis(g, a.ndim))
     test = g.pick([np.array(g.chance(0.5)), g.op("Equal", size, np.int64([g.pick([1, 2])]))])
     inside = [unary, arithmetic, views, computed_reshape, constants, branches, lambda g, x, a: x]

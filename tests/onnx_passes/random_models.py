@@ -79,6 +79,8 @@ class Draft:
         names = [x if isinstance(x, str) else self.constant(x) for x in inputs]
         slots = [slot.name for slot in onnx.defs.get_schema(op_type, self.opset).inputs]
         attrs = {name: value for name, value in attrs.items() if value is not None}
+        if self.opset < 11 and "queeze" in op_type and min(attrs.get("axes", [0])) < 0:
+            raise ValueError("this opset has no negative axes")
         for key in [key for key in attrs if key in slots]:
             names += [""] * (slots.index(key) + 1 - len(names))
             names[slots.index(key)] = self.constant(attrs.pop(key), np.int64)
@@ -157,6 +159,8 @@ def check_seed(seed, rewrite=True):
             others += [(0, 3), (2, 0)]  # onnxruntime aborts on an empty recurrent layer
         trials += [draft.make_feeds(dict(zip(INPUT_NAMES, sizes))) for sizes in others]
     for feeds in trials:
+        if any(value.shape.count(0) > 1 for value in feeds.values()):
+            continue  # a limit that docs/passes.md states
         try:
             expected = before.run(None, feeds)
         except Exception:

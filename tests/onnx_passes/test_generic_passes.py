@@ -5,6 +5,7 @@ import pytest
 
 import graphlab as gl
 from graphlab.dialects.onnx.dialect import DIALECT
+from graphlab.ir.graph import all_graphs
 from graphlab.ir.weights import MissingWeight, Weight
 from graphlab.passes.pipeline import run_to_fixed_point
 from tests.onnx_passes.texts import check, ops, parse
@@ -259,7 +260,7 @@ def test_fold_leaves_a_loadable_model():
         steps = Range(zero, Abs(Shape(x, start=1)), one)
         y = If(Equal(Shape(x, start=1), one))
           then_branch:
-            a = Squeeze(Reshape(x, Concat(Neg(one), Abs(Shape(x, start=1)), axis=0)), one)
+            a = Squeeze(Reshape(x, Max(Shape(x), zero)), one)
             output a
           else_branch:
             b = Add(x, Cast(steps, to="float32"))
@@ -267,6 +268,10 @@ def test_fold_leaves_a_loadable_model():
         output y
         """,
     )
+    for block in all_graphs(g):  # as in a file that states no inner types
+        for var, data in block.nodes.items():
+            if data["kind"] == "var" and block.pred[var]:
+                data["shape"] = None
     check(g, "fold", "Add")
 
 

@@ -152,6 +152,13 @@ def test_stale_inner_shapes_are_not_believed():
     assert (shapes["h"], shapes["flat"]) == (("N", 4), (1, "4*N"))
 
 
+def test_a_size_that_varies_under_no_name_contradicts_a_stated_one():
+    g = parse("input x: float32[?, 4]\nh: float32[3, 4] = Tanh(x)\ny = Neg(h)")
+    result = check(g, "simplify", None).result
+    (h,) = (data for data in result.nodes.values() if data.get("name") == "h")
+    assert h["shape"] == (None, 4)
+
+
 def test_a_stale_one_does_not_excuse_a_transpose():
     g = parse(
         X,
@@ -169,16 +176,6 @@ def test_a_placeholder_name_does_not_make_sizes_equal(shape):
     inputs = (f"input {name}: float32[{shape}]" for name in "xz")
     g = parse(*inputs, "y = Expand(x, Shape(z))")
     assert len(gl.apply(g, "optimize")) == 0
-
-
-def test_a_reshape_stays_where_the_runtime_misjudges_a_size():
-    g = parse(
-        "input x: float32[1, 1, 2, 1]",
-        "pooled = MaxPool(x, kernel_shape=[1, 1], strides=[3, 1], ceil_mode=1)",
-        "y = Reshape(pooled, Shape(pooled))",
-        opset=13,
-    )
-    assert "Reshape" in ops(gl.apply(g, "optimize").result)
 
 
 def test_sizes_are_computed_once():

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from graphlab.dialects.onnx.rules.questions import constant, is_all, items, require, sizes
 from graphlab.dialects.onnx.shapes import forget
+from graphlab.ir.adjacency import Node
 from graphlab.ir.editor import Editor
 from graphlab.ir.handles import Op, Value
 from graphlab.ir.terms import op
@@ -37,10 +39,7 @@ def constant_branch(edit: Editor) -> None:
             branches, reads = edit.children(choice.node), edit.inputs(choice.node).values()
             require(name in branches, "the branch is missing")
             added = inline_block(edit, choice.node, branches[name])
-            edit.splice.begin((), 0, "")
-            for var in reads:
-                if var in edit.nodes and not edit.succ[var]:
-                    edit.splice.release(var)
+            _release(edit, reads)
             waiting += reversed(added)
     if len(edit.journal.steps) > first_step:
         edit.types.clear()
@@ -50,7 +49,7 @@ def constant_branch(edit: Editor) -> None:
 @graph_pass
 def unused_branch_results(edit: Editor) -> None:
     """Take the results that nothing reads out of an If and out of both its branches. The ops that
-    computed them there are then dead.
+    computed them there go too.
     """
     for choice in edit.owners():
         if edit.nodes[choice]["op"] != "If":
@@ -69,7 +68,17 @@ def unused_branch_results(edit: Editor) -> None:
             for new, port in enumerate(kept):
                 edit.link(choice, results[port], new)
             for branch in branches:
-                branch.set_info(outputs=tuple(branch.info["outputs"][port] for port in kept))
+                before = branch.info["outputs"]
+                branch.set_info(outputs=tuple(before[port] for port in kept))
+                _release(branch, before)
+
+
+def _release(edit: Editor, values: Iterable[Node]) -> None:
+    """Remove those values that nothing reads any more, and what only they needed."""
+    edit.splice.begin((), 0, "")
+    for var in values:
+        if var in edit.nodes and not edit.succ[var]:
+            edit.splice.release(var)
 
 
 @graph_pass

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from graphlab.dialects.onnx.shapes import Fact, fact_of, type_of
+from graphlab.dialects.onnx.shapes.analysis import analysis_of
 from graphlab.dialects.onnx.shapes.elementwise import ON_SIZES
 from graphlab.dialects.onnx.shapes.movement import RULES as MOVING
 from graphlab.dialects.onnx.shapes.sizes import Size
@@ -81,7 +82,7 @@ def stale_shapes(edit: Editor) -> None:
             found = type_of(edit, var).shape
             if not _confirms(found, data["shape"]):
                 doubted[var] = found
-    if any(_contradicts(found, edit.nodes[var]["shape"]) for var, found in doubted.items()):
+    if any(_is_wrong(edit, var) for var in doubted):
         edit.root.memo["has stale shapes"] = True
     # Once one size is wrong, none that cannot be confirmed is believed. A 1 never is: it is the
     # usual leftover, and the one that decides how values broadcast.
@@ -103,10 +104,15 @@ def _confirms(found: Shape | None, stated: Shape) -> bool:
     return all(type(size) is not int or size == real for size, real in zip(stated, found))
 
 
-def _contradicts(found: Shape | None, stated: Shape) -> bool:
+def _is_wrong(edit: Editor, var: Node) -> bool:
+    found, stated = fact_of(edit, var).shape, edit.nodes[var]["shape"]
     if found is None or len(found) != len(stated):
         return found is not None
-    return any(type(size) is int and real not in (size, None) for size, real in zip(stated, found))
+    varies = analysis_of(edit).symbols.is_chosen
+    return any(
+        type(size) is int and size != real and (type(real) is int or varies(real))
+        for size, real in zip(stated, found)
+    )
 
 
 def _doubts_a_one(found: Shape | None, stated: Shape) -> bool:

@@ -130,18 +130,18 @@ class Scope:
             return self.given[var]
         if block.parent is not None or data.get("shape") is None:
             return _declared(data)
-        return Fact(data.get("dtype"), self._input_shape(data["shape"]))
+        axes = range(len(data["shape"]))
+        return Fact(data.get("dtype"), tuple(self._input_size(var, axis) for axis in axes))
 
-    def _input_shape(self, declared: Sequence[Any]) -> tuple[Any, ...]:
+    def _input_size(self, var: Node, axis: int) -> Any:
         """One name is one size across inputs. Twice in one input, it often only means "any"."""
-        shape = []
-        for axis, size in enumerate(declared):
-            if isinstance(size, str):
-                is_shared = size.lower() not in _PLACEHOLDERS and declared.count(size) == 1
-                key = size if is_shared else (object(), axis)
-                size = self.symbols.of("input", key, name=size if is_shared else None)
-            shape.append(size)
-        return tuple(shape)
+        declared = self.block.nodes[var]["shape"]
+        size = declared[axis]
+        if size is None or isinstance(size, str):
+            if size and size.lower() not in _PLACEHOLDERS and declared.count(size) == 1:
+                return self.symbols.of_input(size, size)
+            return self.symbols.of_input((var, axis), None)
+        return size
 
     def _visit(self, op: Node) -> None:
         block, known = self.block, self._known

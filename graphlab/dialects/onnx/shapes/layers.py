@@ -54,12 +54,12 @@ def _windows(site: Site, kernel: Any) -> list[Any]:
             pass  # runtimes and the specification disagree
         elif type(room) is not int:
             count = None if rounds_up else quotient(room, stride)
-            count = site.symbols.of("window", *key) if count is None else count + 1
+            count = None if count is None else count + 1
         elif room >= 0:
             count = (-(-room // stride) if rounds_up else room // stride) + 1
             if rounds_up and (count - 1) * stride >= size + before:
                 count = None  # opsets disagree on a window that starts in the padding
-        counts.append(site.symbols.disputed(*key) if count is None else count)
+        counts.append(site.symbols.of("window", *key) if count is None else count)
     return counts
 
 

@@ -38,8 +38,6 @@ def _viewed(x: Fact, shape: Sequence[Any]) -> Fact:
 
 def _shape(site: Site) -> Fact:
     sizes = site[0].shape[site.attr("start", 0) : site.attr("end")]
-    # A Reshape to a disputed size hides the dispute from the runtime's check, so it has to stay.
-    sizes = [None if site.symbols.is_disputed(size) else size for size in sizes]
     return Fact("int64", (len(sizes),), objects(sizes, len(sizes)))
 
 

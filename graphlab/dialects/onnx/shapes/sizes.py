@@ -117,29 +117,25 @@ class Symbols:
 
     def __init__(self) -> None:
         self._by_key: dict[Hashable, Size] = {}
-        self._names: dict[int, str] = {}
-        self._disputed: set[int] = set()
+        self._names: dict[int, str | None] = {}  # of the inputs' sizes
         self._cut_from: dict[Size, Any] = {}
         self._joined: dict[Size, frozenset[Any]] = {}
 
-    def of(self, *key: Hashable, name: str | None = None) -> Size:
+    def of(self, *key: Hashable) -> Size:
         """The symbol for whatever `key` describes."""
         if key not in self._by_key:
-            number = len(self._by_key)
-            self._by_key[key] = Size({(number,): 1})
-            if name:
-                self._names[number] = name
+            self._by_key[key] = Size({(len(self._by_key),): 1})
         return self._by_key[key]
 
-    def disputed(self, *key: Hashable) -> Size:
-        """A size on which a runtime's kernel and its own check of the model may disagree."""
-        found = self.of("disputed", *key)
-        self._disputed.update(symbols_in([found]))
-        return found
+    def of_input(self, key: Hashable, name: str | None) -> Size:
+        """The symbol for a size that the caller of the program chooses."""
+        size = self.of("input", key)
+        self._names[symbols_in([size])[0]] = name
+        return size
 
-    def is_disputed(self, size: Any) -> bool:
-        """Whether a size depends on a disputed one."""
-        return bool(self._disputed) and not self._disputed.isdisjoint(symbols_in([size]))
+    def is_chosen(self, size: Any) -> bool:
+        """Whether a size is a formula in sizes that the caller chooses, so that it does vary."""
+        return type(size) is Size and all(symbol in self._names for symbol in symbols_in([size]))
 
     def at_most(self, size: Size, limit: int) -> Size:
         """The smaller of a size and a number."""
@@ -173,10 +169,10 @@ class Symbols:
         """A size as a shape holds it: a number, a formula in the inputs' names, or None."""
         if type(size) is not Size:
             return size
-        if any(symbol not in self._names for symbol in symbols_in([size])):
+        if not all(map(self._names.get, symbols_in([size]))):
             return None
         terms = []
         for monomial, factor in sorted(size.terms.items(), key=lambda term: not term[0]):
-            names = sorted(self._names[symbol] for symbol in monomial)
+            names = sorted(str(self._names[symbol]) for symbol in monomial)
             terms.append("*".join(names if factor == 1 and names else [str(factor), *names]))
         return " + ".join(terms).replace("+ -", "- ")
