@@ -46,7 +46,7 @@ class Diff(Drawable):
                 for var, change in self._interface_changes(*blocks):
                     self.details.setdefault(var, []).append(change)
         self.changed = frozenset(self.details)
-        read = getattr(first.root.dialect.part("likeness"), "settings", lambda block: {})
+        read: Any = getattr(first.root.dialect.part("likeness"), "settings", lambda block: {})
         old, new = read(first.root), read(second.root)
         self.settings = [f"{k}: {old[k]} → {new[k]}" for k in old if new.get(k, old[k]) != old[k]]
 

@@ -124,24 +124,24 @@ class Pairing:
 
         self._match(a.ops, b.ops, computation)
         self._match(a.ops, b.ops, _weighted)
-        if self._names_agree():
+        if self._names_agree(by_default=False):
             self._match(a.ops, b.ops, partial(_named, _label))
         self._spread(2)
-        if self._names_agree():
+        if self._names_agree(by_default=True):
             self._match(a.ops, b.ops, partial(_named, _kind))
         self._spread(len(_MOVES))
         # What no output depends on can have twins that nothing tells apart.
         self._match(reversed(a.ops), reversed(b.ops), computation, ties=True)
         self._spread(len(_MOVES))
 
-    def _names_agree(self) -> bool:
+    def _names_agree(self, by_default: bool) -> bool:
         """Whether names tell ops apart, as opposed to being numbers that a tool dealt out."""
         if self._paired_ops == len(self.a.ops):
             return False
         names = {_name(self.b, op) for op in self.b.ops}
         both = ((_name(self.a, x), self.pairs[x]) for x in self.a.ops if x in self.pairs)
         votes = Counter(name == _name(self.b, y) for name, y in both if name in names)
-        return votes[True] > 9 * votes[False]
+        return votes[True] > 9 * votes[False] if votes else by_default
 
     def _spread(self, moves: int) -> None:
         """Try the first few moves on every link. A weaker move waits until no surer one is left."""

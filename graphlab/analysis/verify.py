@@ -175,6 +175,9 @@ class _Session:
         if self.recorded and trace:
             replay = Replay(self.old, [sample for sample, _ in self.recorded], self.tolerances)
             replay.prefetch(self.old, self._asked_for(trace))
+            # Each step's view would otherwise infer these again, from the inputs on.
+            types = trace[0].views()[0].root.types
+            types.update(self.old.types | types)
             for step in trace:
                 finding = self.findings[step.index] = self._check(step, replay)
                 if finding.ok is False:
