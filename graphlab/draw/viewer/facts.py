@@ -81,7 +81,6 @@ def _value_rows(block: Block, var: Node) -> list[Row]:
         rows.append((name, labels.value_text(tensor) if is_short else f"{tensor.size:,} elements"))
     if (producer := block.producer(var)) is not None:
         rows.append(("made by", _text(describe(block.nodes[producer], producer))))
-    rows.append(("readers", f"{len(block.succ[var]):,}"))
     return [*rows, ("node id", _text(repr(var)))]
 
 

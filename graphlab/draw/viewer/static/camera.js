@@ -7,8 +7,20 @@ const MARGIN = 12;
 
 class Camera {
   constructor(canvas, world, ownsWheel) {
-    Object.assign(this, { canvas, world, x: 0, y: 0, scale: 1, size: { width: 1, height: 1 }, pointers: new Map() });
-    canvas.addEventListener("wheel", (event) => (event.ctrlKey || ownsWheel()) && this.onWheel(event), { passive: false });
+    Object.assign(this, {
+      canvas,
+      world,
+      x: 0,
+      y: 0,
+      scale: 1,
+      size: { width: 1, height: 1 },
+      pointers: new Map(),
+    });
+    canvas.addEventListener(
+      "wheel",
+      (event) => (event.ctrlKey || ownsWheel()) && this.onWheel(event),
+      { passive: false },
+    );
     canvas.addEventListener("pointerdown", (event) => this.onPress(event));
     canvas.addEventListener("pointermove", (event) => this.onMove(event));
     for (const name of ["pointerup", "pointercancel", "pointerleave"]) {
@@ -26,7 +38,11 @@ class Camera {
     this.size = size;
     const { width, height } = this.room();
     this.scrolls = height / size.height < Math.min(READABLE * 0.75, (width / size.width) * 0.75);
-    this.frame(this.scrolls ? Math.min(1, width / size.width) : Math.min(width / size.width, height / size.height));
+    this.frame(
+      this.scrolls
+        ? Math.min(1, width / size.width)
+        : Math.min(width / size.width, height / size.height),
+    );
     this.moved = false;
   }
 
@@ -37,13 +53,20 @@ class Camera {
 
   room() {
     const { clientWidth, clientHeight } = this.canvas;
-    return { width: Math.max(1, clientWidth - 2 * MARGIN), height: Math.max(1, clientHeight - 2 * MARGIN) };
+    return {
+      width: Math.max(1, clientWidth - 2 * MARGIN),
+      height: Math.max(1, clientHeight - 2 * MARGIN),
+    };
   }
 
   frame(scale) {
     const { width, height } = this.room();
     scale = Math.min(scale, LARGEST_FIT);
-    this.set(MARGIN + (width - this.size.width * scale) / 2, MARGIN + Math.max(0, (height - this.size.height * scale) / 2), scale);
+    this.set(
+      MARGIN + (width - this.size.width * scale) / 2,
+      MARGIN + Math.max(0, (height - this.size.height * scale) / 2),
+      scale,
+    );
   }
 
   centreOn(element) {
@@ -72,8 +95,13 @@ class Camera {
   onWheel(event) {
     event.preventDefault();
     const unit = event.deltaMode ? 16 : 1;
-    if (this.scrolls && !event.ctrlKey) this.set(this.x - event.deltaX * unit, this.y - event.deltaY * unit, this.scale);
-    else this.zoom(Math.exp(-clamp(event.deltaY * unit * (event.ctrlKey ? 0.01 : 0.002), -0.3, 0.3)), ...this.local(event));
+    if (this.scrolls && !event.ctrlKey)
+      this.set(this.x - event.deltaX * unit, this.y - event.deltaY * unit, this.scale);
+    else
+      this.zoom(
+        Math.exp(-clamp(event.deltaY * unit * (event.ctrlKey ? 0.01 : 0.002), -0.3, 0.3)),
+        ...this.local(event),
+      );
   }
 
   onPress(event) {

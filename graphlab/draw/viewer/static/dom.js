@@ -5,7 +5,8 @@ const SVG = "http://www.w3.org/2000/svg";
 function fill(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
-    else if (value !== undefined && value !== null && value !== false) element.setAttribute(name, value);
+    else if (value !== undefined && value !== null && value !== false)
+      element.setAttribute(name, value);
   }
   return setChildren(element, children);
 }
@@ -18,8 +19,10 @@ function setChildren(element, ...children) {
   return element;
 }
 
-const html = (tag, attributes = {}, ...children) => fill(document.createElement(tag), attributes, children);
-const svg = (tag, attributes = {}, ...children) => fill(document.createElementNS(SVG, tag), attributes, children);
+const html = (tag, attributes = {}, ...children) =>
+  fill(document.createElement(tag), attributes, children);
+const svg = (tag, attributes = {}, ...children) =>
+  fill(document.createElementNS(SVG, tag), attributes, children);
 
 const ICONS = {
   menu: "M2.5 4h11M2.5 8h11M2.5 12h11",
@@ -36,7 +39,12 @@ const ICONS = {
   program: "M5.5 1.8h5v3.4h-5zM1.8 10.8h5v3.4h-5zM9.2 10.8h5v3.4h-5zM8 5.2V8M4.3 10.8V8h7.4v2.8",
 };
 
-const icon = (name) => svg("svg", { class: "icon", viewBox: "0 0 16 16", "aria-hidden": "true" }, svg("path", { d: ICONS[name] }));
+const icon = (name) =>
+  svg(
+    "svg",
+    { class: "icon", viewBox: "0 0 16 16", "aria-hidden": "true" },
+    svg("path", { d: ICONS[name] }),
+  );
 
 function tool(name, label, onclick, caption) {
   const attributes = { class: `tool ${name}`, title: label, "aria-label": label, onclick };

@@ -1,7 +1,18 @@
 // The list of steps, grouped by pass and rule, and the slider that runs through them.
 
 const CHIPS_AT_ONCE = 60;
-const RULE_COLOURS = ["#4c8bf5", "#f0a04b", "#41b39a", "#b07be0", "#e8748f", "#8fb339", "#45b4d9", "#c4915f", "#7f8ce0", "#d6bb3a"];
+const RULE_COLOURS = [
+  "#4c8bf5",
+  "#f0a04b",
+  "#41b39a",
+  "#b07be0",
+  "#e8748f",
+  "#8fb339",
+  "#45b4d9",
+  "#c4915f",
+  "#7f8ce0",
+  "#d6bb3a",
+];
 const ruleColour = (rule) => RULE_COLOURS[rule % RULE_COLOURS.length];
 
 // The index lists runs of equal steps as [pass, rule, count]. This gives each pass its rules' steps.
@@ -29,8 +40,17 @@ class Group {
       this.open(0);
       pick(keys[0]);
     };
-    const label = [dot, html("span", { class: "name" }, name), html("span", { class: "count" }, number(keys.length))];
-    this.element = html("details", {}, html("summary", { class: "row", title: name, onclick }, label), this.body);
+    const label = [
+      dot,
+      html("span", { class: "name" }, name),
+      html("span", { class: "count" }, number(keys.length)),
+    ];
+    this.element = html(
+      "details",
+      {},
+      html("summary", { class: "row", title: name, onclick }, label),
+      this.body,
+    );
   }
 
   open(place) {
@@ -39,7 +59,8 @@ class Group {
     if (start === this.start) return;
     this.start = start;
     const end = start + CHIPS_AT_ONCE;
-    const more = (text, to) => html("button", { class: "chip soft", onclick: () => this.open(to) }, text);
+    const more = (text, to) =>
+      html("button", { class: "chip soft", onclick: () => this.open(to) }, text);
     setChildren(
       this.body,
       start > 0 && more(`${number(start)} earlier`, start - 1),
@@ -69,29 +90,63 @@ class StepList {
     };
     const section = (title, groups) => {
       const total = groups.reduce((sum, each) => sum + each.keys.length, 0);
-      const heading = html("h3", {}, html("span", { class: "name" }, title), html("span", { class: "count" }, number(total)));
+      const heading = html(
+        "h3",
+        {},
+        html("span", { class: "name" }, title),
+        html("span", { class: "count" }, number(total)),
+      );
       return total > 0 && [heading, groups.map((each) => each.element)];
     };
     const chip = (key) => {
       const wrong = stepOf(key) === index.verdict?.step;
       const title = wrong ? "The first wrong step" : `Step ${stepOf(key) + 1}`;
-      return html("button", { class: wrong ? "chip wrong" : "chip", "data-page": key, title, onclick: () => pick(key) }, `${stepOf(key) + 1}`);
+      return html(
+        "button",
+        { class: wrong ? "chip wrong" : "chip", "data-page": key, title, onclick: () => pick(key) },
+        `${stepOf(key) + 1}`,
+      );
     };
     const misses = new Map((index.misses ?? []).flatMap((each) => each.listed));
-    const miss = (key) => html("button", { class: "miss", "data-page": key, onclick: () => pick(key) }, misses.get(key));
+    const miss = (key) =>
+      html(
+        "button",
+        { class: "miss", "data-page": key, onclick: () => pick(key) },
+        misses.get(key),
+      );
     const passes = this.passes.map(({ name, rules }) =>
-      section(name, [...rules].flatMap(([rule, steps]) => group(index.rules[rule], ruleColour(rule), steps.map(stepKey), chip))),
+      section(
+        name,
+        [...rules].flatMap(([rule, steps]) =>
+          group(index.rules[rule], ruleColour(rule), steps.map(stepKey), chip),
+        ),
+      ),
     );
-    const missed = (index.misses ?? []).flatMap((each) => group(each.rule, null, each.listed.map(([key]) => key), miss));
+    const missed = (index.misses ?? []).flatMap((each) =>
+      group(
+        each.rule,
+        null,
+        each.listed.map(([key]) => key),
+        miss,
+      ),
+    );
     setChildren(
       this.element,
-      html("button", { class: "row", "data-page": OVERVIEW, onclick: () => pick(OVERVIEW) }, icon("program"), html("span", { class: "name" }, "Whole program")),
+      html(
+        "button",
+        { class: "row", "data-page": OVERVIEW, onclick: () => pick(OVERVIEW) },
+        icon("program"),
+        html("span", { class: "name" }, "Whole program"),
+      ),
       wanted && html("p", { role: "status" }, `${number(this.found().length)} found`),
       passes,
       !index.steps && html("p", {}, "No rewrite applied, so the program is unchanged."),
       section("Near misses", missed),
       index.misses?.length === 0 && html("p", {}, "No near misses."),
-      index.notes.length > 0 && [html("h3", {}, html("span", { class: "name" }, "Notes")), index.notes.map((note) => html("p", {}, note))],
+      index.notes.length > 0 && [
+        html("h3", {}, html("span", { class: "name" }, "Notes")),
+        index.notes.map((note) => html("p", {}, note)),
+      ],
     );
     this.select(this.current);
   }
@@ -114,7 +169,8 @@ class StepList {
     if (!chosen) return;
     // scrollIntoView would scroll the notebook around the viewer too.
     const [list, item] = [this.element, chosen].map((element) => element.getBoundingClientRect());
-    this.element.scrollTop += Math.min(0, item.top - list.top - 40) + Math.max(0, item.bottom - list.bottom + 20);
+    this.element.scrollTop +=
+      Math.min(0, item.top - list.top - 40) + Math.max(0, item.bottom - list.bottom + 20);
   }
 }
 
@@ -122,13 +178,28 @@ class Transport {
   constructor(index, { go, move, togglePlay }) {
     this.steps = index.steps;
     const oninput = () => go(this.slider.valueAsNumber - 1);
-    this.slider = html("input", { type: "range", min: 1, max: index.steps, value: 1, "aria-label": "Step", oninput });
+    this.slider = html("input", {
+      type: "range",
+      min: 1,
+      max: index.steps,
+      value: 1,
+      "aria-label": "Step",
+      oninput,
+    });
     this.previous = tool("previous", "Previous step (←)", () => move(-1));
     this.play = tool("play", "Play (space)", togglePlay);
     this.next = tool("next", "Next step (→)", () => move(1));
     this.position = html("span", { class: "position" });
     const track = html("div", { class: "track" }, this.stripes(index), this.slider);
-    this.element = html("div", { class: "transport", hidden: index.steps ? null : "" }, this.previous, this.play, this.next, track, this.position);
+    this.element = html(
+      "div",
+      { class: "transport", hidden: index.steps ? null : "" },
+      this.previous,
+      this.play,
+      this.next,
+      track,
+      this.position,
+    );
   }
 
   // The slider's track has the colour of each step's rule.

@@ -13,7 +13,10 @@ class Panels {
       this.tabs[name] = html("button", { role: "tab", onclick: () => this.open(name) }, label);
       this.panels[name] = html("section", { class: `pane ${name}-panel`, "aria-label": label });
     }
-    this.elements = [html("div", { class: "tabs", role: "tablist" }, Object.values(this.tabs)), Object.values(this.panels)];
+    this.elements = [
+      html("div", { class: "tabs", role: "tablist" }, Object.values(this.tabs)),
+      Object.values(this.panels),
+    ];
     this.wanted = "text";
   }
 
@@ -32,11 +35,22 @@ class Panels {
   }
 
   show(page, rule, theme) {
-    const lines = (page.text ?? []).map((line) => html("div", { class: LINE_ROLES[line[0]] ?? "context" }, line));
+    const lines = (page.text ?? []).map((line) =>
+      html("div", { class: LINE_ROLES[line[0]] ?? "context" }, line),
+    );
     this.put("text", lines.length > 0 && "Text diff", html("div", { class: "lines" }, lines));
-    if (rule !== this.rule || theme !== this.theme || !rule) this.put("rule", rule && "Rule", rule && this.ruleParts(rule, theme));
+    if (rule !== this.rule || theme !== this.theme || !rule)
+      this.put("rule", rule && "Rule", rule && this.ruleParts(rule, theme));
     Object.assign(this, { rule, theme });
-    this.put("node", "Node", html("p", { class: "soft" }, "Click a node or an edge for its attributes, shapes and ancestry."));
+    this.put(
+      "node",
+      "Node",
+      html(
+        "p",
+        { class: "soft" },
+        "Click a node or an edge for its attributes, shapes and ancestry.",
+      ),
+    );
     this.open(this.wanted);
   }
 
@@ -47,24 +61,58 @@ class Panels {
       picture.removeAttribute("height");
       return html("span", {}, title, picture);
     });
-    const sketch = html("button", { class: "sketch", title: "Show the rule large", onclick: this.enlargeRule }, sides);
-    const code = rule.code.map(([role, text]) => html("details", {}, html("summary", { class: "jump" }, `${role}, in Python`), html("p", { class: "code" }, text)));
-    return [sketch, html("h2", {}, rule.title), rule.description && html("p", { class: "soft" }, rule.description), code];
+    const sketch = html(
+      "button",
+      { class: "sketch", title: "Show the rule large", onclick: this.enlargeRule },
+      sides,
+    );
+    const code = rule.code.map(([role, text]) =>
+      html(
+        "details",
+        {},
+        html("summary", { class: "jump" }, `${role}, in Python`),
+        html("p", { class: "code" }, text),
+      ),
+    );
+    return [
+      sketch,
+      html("h2", {}, rule.title),
+      rule.description && html("p", { class: "soft" }, rule.description),
+      code,
+    ];
   }
 
   inspect(nodes, more) {
-    if (!nodes.length) return this.put("node", "Node", html("p", { class: "soft" }, "No node is selected."));
-    this.put("node", "Node", nodes.map((node) => this.nodeParts(node)), more && html("p", { class: "soft" }, `… and ${number(more)} more`));
+    if (!nodes.length)
+      return this.put("node", "Node", html("p", { class: "soft" }, "No node is selected."));
+    this.put(
+      "node",
+      "Node",
+      nodes.map((node) => this.nodeParts(node)),
+      more && html("p", { class: "soft" }, `… and ${number(more)} more`),
+    );
     this.open("node");
   }
 
   nodeParts(node) {
     const row = ([name, value]) => [html("dt", {}, name), html("dd", {}, value)];
-    const [own, ...tables] = node.tables.map(([heading, rows]) => html("div", {}, heading && html("h3", {}, heading), html("dl", {}, rows.map(row))));
-    const entry = ([text, key]) => (key ? html("button", { class: "jump", onclick: () => this.pick(key) }, text) : html("p", {}, text));
+    const [own, ...tables] = node.tables.map(([heading, rows]) =>
+      html("div", {}, heading && html("h3", {}, heading), html("dl", {}, rows.map(row))),
+    );
+    const entry = ([text, key]) =>
+      key
+        ? html("button", { class: "jump", onclick: () => this.pick(key) }, text)
+        : html("p", {}, text);
     return [
       html("h2", {}, node.title, node.role && html("span", { class: node.role }, node.role)),
-      html("div", { class: "facts" }, own, node.ancestry && html("div", { class: "ancestry" }, html("h3", {}, "Ancestry"), node.ancestry.map(entry)), tables),
+      html(
+        "div",
+        { class: "facts" },
+        own,
+        node.ancestry &&
+          html("div", { class: "ancestry" }, html("h3", {}, "Ancestry"), node.ancestry.map(entry)),
+        tables,
+      ),
     ];
   }
 }

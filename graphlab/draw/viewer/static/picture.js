@@ -8,23 +8,34 @@ function darkTwin(colour) {
   const [low, high] = [Math.min(...channels), Math.max(...channels)];
   const light = (low + high) / 2;
   const [isGround, isGrey] = [light > 180, high - low <= 12];
-  const middle = isGround ? 24 + (255 - light) * (isGrey ? 1.5 : 1.1) : clamp(278 - light, 110, 236);
+  const middle = isGround
+    ? 24 + (255 - light) * (isGrey ? 1.5 : 1.1)
+    : clamp(278 - light, 110, 236);
   const tint = isGround ? 1.1 : 0.85;
-  const twin = channels.map((channel, at) => clamp(Math.round(middle + (channel - light) * tint + (isGrey ? DARK_CAST[at] : 0)), 0, 255));
+  const twin = channels.map((channel, at) =>
+    clamp(Math.round(middle + (channel - light) * tint + (isGrey ? DARK_CAST[at] : 0)), 0, 255),
+  );
   return `#${twin.map((channel) => channel.toString(16).padStart(2, "0")).join("")}`;
 }
 
 function readPicture(text, theme) {
-  const root = document.importNode(new DOMParser().parseFromString(text, "image/svg+xml").documentElement, true);
+  const root = document.importNode(
+    new DOMParser().parseFromString(text, "image/svg+xml").documentElement,
+    true,
+  );
   if (theme === "dark") {
     for (const name of ["fill", "stroke"]) {
-      for (const element of root.querySelectorAll(`[${name}^="#"]`)) element.setAttribute(name, darkTwin(element.getAttribute(name)));
+      for (const element of root.querySelectorAll(`[${name}^="#"]`))
+        element.setAttribute(name, darkTwin(element.getAttribute(name)));
     }
   }
   return root;
 }
 
-const sizeOf = (picture) => ({ width: picture.viewBox.baseVal.width, height: picture.viewBox.baseVal.height });
+const sizeOf = (picture) => ({
+  width: picture.viewBox.baseVal.width,
+  height: picture.viewBox.baseVal.height,
+});
 
 // The picture under its title, as an SVG file.
 function pictureFile(page, theme) {
@@ -32,7 +43,10 @@ function pictureFile(page, theme) {
   const colour = (light) => (theme === "dark" ? darkTwin(light) : light);
   const pen = document.createElement("canvas").getContext("2d");
   const family = picture.getAttribute("font-family");
-  const lines = [[page.title, 19, "bold", "#111827"], [page.subtitle, 13, "normal", "#4b5563"]].filter(([text]) => text);
+  const lines = [
+    [page.title, 19, "bold", "#111827"],
+    [page.subtitle, 13, "normal", "#4b5563"],
+  ].filter(([text]) => text);
   const measure = ([text, size, weight]) => {
     pen.font = `${weight} ${size}px ${family}`;
     return Math.ceil(pen.measureText(text).width) + 40;
@@ -42,10 +56,27 @@ function pictureFile(page, theme) {
   const height = sizeOf(picture).height + top;
   fill(picture, { x: (width - sizeOf(picture).width) / 2, y: top }, [...picture.childNodes]);
   const headings = lines.map(([text, size, weight, ink], row) =>
-    svg("text", { x: width / 2, y: 34 + 22 * row, "font-size": size, "font-weight": weight, "text-anchor": "middle", fill: colour(ink) }, text),
+    svg(
+      "text",
+      {
+        x: width / 2,
+        y: 34 + 22 * row,
+        "font-size": size,
+        "font-weight": weight,
+        "text-anchor": "middle",
+        fill: colour(ink),
+      },
+      text,
+    ),
   );
   const ground = svg("rect", { width, height, fill: colour("#ffffff") });
-  const file = svg("svg", { width, height, viewBox: `0 0 ${width} ${height}`, "font-family": family }, ground, picture, headings);
+  const file = svg(
+    "svg",
+    { width, height, viewBox: `0 0 ${width} ${height}`, "font-family": family },
+    ground,
+    picture,
+    headings,
+  );
   return new Blob([new XMLSerializer().serializeToString(file)], { type: "image/svg+xml" });
 }
 

@@ -1,27 +1,39 @@
 // Runs the viewer in a file of its own. The pages are in the file, in gzipped chunks.
 
 function startReport() {
-  const { index, css, homes, chunks } = JSON.parse(document.getElementById("graphlab-data").textContent);
+  const { index, css, homes, chunks } = JSON.parse(
+    document.getElementById("graphlab-data").textContent,
+  );
   const opened = new Map();
 
   function inflate(chunk) {
     const bytes = Uint8Array.from(atob(chunk), (character) => character.charCodeAt(0));
-    return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
+    return new Response(
+      new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip")),
+    ).json();
   }
 
-  const linked = () => (Object.hasOwn(homes, location.hash.slice(1)) ? location.hash.slice(1) : index.first);
+  const linked = () =>
+    Object.hasOwn(homes, location.hash.slice(1)) ? location.hash.slice(1) : index.first;
   let addressTimer;
   const source = {
     index,
     async get(key) {
-      if (!Object.hasOwn(homes, key)) throw new Error("To stay small, this file does not hold it. Write the file with unfold=None, or use trace.view() in a notebook.");
+      if (!Object.hasOwn(homes, key))
+        throw new Error(
+          "To stay small, this file does not hold it. Write the file with unfold=None, or use trace.view() in a notebook.",
+        );
       if (!opened.has(homes[key])) opened.set(homes[key], inflate(chunks[homes[key]]));
       return (await opened.get(homes[key]))[key];
     },
     shown(key) {
       // Browsers refuse a page that changes its address many times a second.
       clearTimeout(addressTimer);
-      const update = () => key !== linked() && history.replaceState(null, "", this.link(key));
+      const address = location.href; // if it changes meanwhile, the reader has followed a link
+      const update = () =>
+        location.href === address &&
+        key !== linked() &&
+        history.replaceState(null, "", this.link(key));
       addressTimer = setTimeout(update, 60);
     },
     link: (key) => `${location.href.split("#")[0]}#${key}`,

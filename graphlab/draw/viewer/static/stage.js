@@ -8,19 +8,44 @@ class Stage {
     Object.assign(this, { pick, inspect, moving: false, marked: [], targets: new Map() });
     this.heading = html("div", { "aria-live": "polite" });
     this.modeButtons = [
-      html("button", { title: "Before and after next to each other", onclick: () => this.setMoving(false) }, "Side by side"),
-      html("button", { title: "Nodes move from before to after (m)", onclick: () => this.setMoving(true) }, "Move"),
+      html(
+        "button",
+        { title: "Before and after next to each other", onclick: () => this.setMoving(false) },
+        "Side by side",
+      ),
+      html(
+        "button",
+        { title: "Nodes move from before to after (m)", onclick: () => this.setMoving(true) },
+        "Move",
+      ),
     ];
     this.modes = html("div", { class: "modes" }, this.modeButtons);
     this.world = svg("g", { class: "world" });
-    this.canvas = svg("svg", { class: "canvas", onclick: (event) => this.camera.dragged || this.activate(event.target) }, this.world);
+    this.canvas = svg(
+      "svg",
+      { class: "canvas", onclick: (event) => this.camera.dragged || this.activate(event.target) },
+      this.world,
+    );
     this.camera = new Camera(this.canvas, this.world, ownsWheel);
     const oninput = () => {
       cancelAnimationFrame(this.frame);
       this.motion.seek(this.scrubber.valueAsNumber);
     };
-    this.scrubber = html("input", { type: "range", min: 0, max: 1, step: 0.01, "aria-label": "From before to after", oninput });
-    this.scrub = html("div", { class: "scrub" }, html("span", {}, "before"), this.scrubber, html("span", {}, "after"));
+    this.scrubber = html("input", {
+      type: "range",
+      min: 0,
+      max: 1,
+      step: 0.01,
+      "aria-label": "From before to after",
+      oninput,
+    });
+    this.scrub = html(
+      "div",
+      { class: "scrub" },
+      html("span", {}, "before"),
+      this.scrubber,
+      html("span", {}, "after"),
+    );
     this.legend = html("div", { class: "legend" });
     this.toast = html("div", { class: "toast", role: "status", hidden: "" });
     const zoom = [
@@ -29,17 +54,34 @@ class Stage {
       tool("fit", "Fit the picture (0)", () => this.camera.fit()),
     ];
     const foot = html("div", { class: "foot" }, this.legend, this.scrub, zoom);
-    this.element = html("main", { class: "stage" }, html("div", { class: "heading" }, this.heading, this.modes), this.canvas, foot, this.toast);
+    this.element = html(
+      "main",
+      { class: "stage" },
+      html("div", { class: "heading" }, this.heading, this.modes),
+      this.canvas,
+      foot,
+      this.toast,
+    );
   }
 
   show(page = this.page, theme = this.theme) {
     Object.assign(this, { page, theme, motion: null });
     cancelAnimationFrame(this.frame);
-    const back = page.back && html("button", { class: "jump back", onclick: () => this.pick(page.back) }, "← Back");
-    setChildren(this.heading, html("h2", {}, page.title), html("p", { class: page.wrong && "bad" }, back, page.subtitle));
+    const back =
+      page.back &&
+      html("button", { class: "jump back", onclick: () => this.pick(page.back) }, "← Back");
+    setChildren(
+      this.heading,
+      html("h2", {}, page.title),
+      html("p", { class: page.wrong && "bad" }, back, page.subtitle),
+    );
     const picture = page.svg && readPicture(page.svg, theme);
     picture?.querySelector(":scope > rect")?.remove();
-    setChildren(this.world, picture && svg("g", { "font-family": picture.getAttribute("font-family") }, [...picture.childNodes]));
+    setChildren(
+      this.world,
+      picture &&
+        svg("g", { "font-family": picture.getAttribute("font-family") }, [...picture.childNodes]),
+    );
     const graphs = [...this.world.querySelectorAll(".graph")];
     this.bind(graphs, page.panels);
     if (page.moves && this.moving) {
@@ -49,10 +91,20 @@ class Stage {
     }
     this.modes.hidden = !page.moves;
     this.scrub.hidden = !this.motion;
-    this.modeButtons.forEach((button, at) => button.setAttribute("aria-pressed", this.moving === Boolean(at)));
-    const roles = Object.entries({ removed: "−", added: "+", changed: "~" }).filter(([role]) => this.world.querySelector(`.box.${role}`));
-    const hint = this.world.querySelector(".opens") && html("span", { class: "soft" }, "Click a folded block to open it.");
-    setChildren(this.legend, roles.map(([role, sign]) => html("span", { class: role }, `${sign} ${role}`)), hint);
+    this.modeButtons.forEach((button, at) =>
+      button.setAttribute("aria-pressed", this.moving === Boolean(at)),
+    );
+    const roles = Object.entries({ removed: "−", added: "+", changed: "~" }).filter(([role]) =>
+      this.world.querySelector(`.box.${role}`),
+    );
+    const hint =
+      this.world.querySelector(".opens") &&
+      html("span", { class: "soft" }, "Click a folded block to open it.");
+    setChildren(
+      this.legend,
+      roles.map(([role, sign]) => html("span", { class: role }, `${sign} ${role}`)),
+      hint,
+    );
     this.camera.open(this.motion?.size ?? (picture ? sizeOf(picture) : { width: 1, height: 1 }));
     this.mark(this.matches);
     if (this.camera.scrolls && this.marked.length) this.camera.centreOn(this.marked[0]);
@@ -62,7 +114,11 @@ class Stage {
   bind(graphs, panels) {
     this.targets = new Map();
     graphs.forEach((graph, at) => {
-      for (const [selector, facts] of [[".box", panels[at].boxes], [".arrow", panels[at].arrows], [".cluster", panels[at].clusters]]) {
+      for (const [selector, facts] of [
+        [".box", panels[at].boxes],
+        [".arrow", panels[at].arrows],
+        [".cluster", panels[at].clusters],
+      ]) {
         graph.querySelectorAll(selector).forEach((element, place) => {
           const target = facts[selector === ".cluster" ? element.dataset.key : place];
           if (!target.nodes?.length && !target.opens) return;
@@ -71,7 +127,8 @@ class Stage {
           if (selector === ".arrow") return;
           const onkeydown = (event) => event.key === "Enter" && this.activate(element);
           fill(element, { tabindex: 0, role: "button", onkeydown }, [...element.childNodes]);
-          if (target.opens && !element.querySelector("title")) element.prepend(svg("title", {}, "Click to open"));
+          if (target.opens && !element.querySelector("title"))
+            element.prepend(svg("title", {}, "Click to open"));
         });
       }
     });
@@ -82,10 +139,17 @@ class Stage {
     const target = this.targets.get(element);
     if (target?.opens) return this.pick(target.opens);
     for (const other of this.targets.keys()) {
-      other.classList.toggle("chosen", other === element || Boolean(element?.dataset.key && other.dataset.key === element.dataset.key));
+      other.classList.toggle(
+        "chosen",
+        other === element ||
+          Boolean(element?.dataset.key && other.dataset.key === element.dataset.key),
+      );
     }
     const role = ["removed", "added", "changed"].find((name) => element?.classList.contains(name));
-    this.inspect((target?.nodes ?? []).map((at) => ({ ...this.page.nodes[at], role })), target?.more);
+    this.inspect(
+      (target?.nodes ?? []).map((at) => ({ ...this.page.nodes[at], role })),
+      target?.more,
+    );
   }
 
   setMoving(moving) {
@@ -97,7 +161,9 @@ class Stage {
     const start = performance.now() + MOTION_PAUSE;
     const isCalm = matchMedia("(prefers-reduced-motion: reduce)").matches;
     const tick = (now) => {
-      const time = isCalm ? Number(now > start + MOTION_TIME / 2) : ramp(now, start, start + MOTION_TIME);
+      const time = isCalm
+        ? Number(now > start + MOTION_TIME / 2)
+        : ramp(now, start, start + MOTION_TIME);
       this.scrubber.value = time;
       this.motion.seek(time);
       if (time < 1) this.frame = requestAnimationFrame(tick);
@@ -111,9 +177,13 @@ class Stage {
     const elements = [...this.targets.keys()].filter((element) => !element.matches(".arrow"));
     const textOf = (element) => {
       const { nodes = [], words = "" } = this.targets.get(element);
-      return [element.textContent, words, ...nodes.map((at) => this.page.nodes[at].words)].join(" ");
+      return [element.textContent, words, ...nodes.map((at) => this.page.nodes[at].words)].join(
+        " ",
+      );
     };
-    this.marked = elements.filter((element) => element.classList.toggle("found", Boolean(matches?.(textOf(element)))));
+    this.marked = elements.filter((element) =>
+      element.classList.toggle("found", Boolean(matches?.(textOf(element)))),
+    );
     this.nextMark = 0;
   }
 
@@ -126,7 +196,8 @@ class Stage {
   }
 
   save(key) {
-    if (this.page?.svg) download(pictureFile(this.page, this.theme), `${key.replace(/[^\w-]+/g, "-")}.svg`);
+    if (this.page?.svg)
+      download(pictureFile(this.page, this.theme), `${key.replace(/[^\w-]+/g, "-")}.svg`);
   }
 
   say(text) {

@@ -25,9 +25,21 @@ class Viewer {
       inspect: (nodes, more) => this.panels.inspect(nodes, more),
       ownsWheel: () => !embedded || this.element.matches(":focus-within"),
     });
-    const classes = ["viewer", embedded && "embedded", !this.index.trace && "single"].filter(Boolean).join(" ");
-    const parts = [this.topBar(), this.list.element, this.stage.element, this.transport.element, this.panels.elements];
-    this.element = html("div", { class: classes, tabindex: 0, onkeydown: (event) => this.onKey(event) }, parts);
+    const classes = ["viewer", embedded && "embedded", !this.index.trace && "single"]
+      .filter(Boolean)
+      .join(" ");
+    const parts = [
+      this.topBar(),
+      this.list.element,
+      this.stage.element,
+      this.transport.element,
+      this.panels.elements,
+    ];
+    this.element = html(
+      "div",
+      { class: classes, tabindex: 0, onkeydown: (event) => this.onKey(event) },
+      parts,
+    );
     this.element.dataset.theme = theme;
     host.attachShadow({ mode: "open" }).append(html("style", {}, css), this.element);
     this.stage.moving = host.clientWidth > 0 && host.clientWidth < PHONE_WIDTH;
@@ -35,20 +47,36 @@ class Viewer {
 
   topBar() {
     const { title, summary, verdict } = this.index;
-    this.search = html("input", { class: "search", type: "search", placeholder: "Search", "aria-label": "Search", oninput: () => (this.searching = this.find()) });
-    const [tone, sign] = { true: ["good", "✓"], false: ["bad", "✗"], null: ["", "?"] }[verdict?.ok ?? null];
-    const showVerdict = () => (verdict.step === null ? this.stage.say(verdict.text) : this.pick(stepKey(verdict.step)));
+    this.search = html("input", {
+      class: "search",
+      type: "search",
+      placeholder: "Search",
+      "aria-label": "Search",
+      oninput: () => (this.searching = this.find()),
+    });
+    const [tone, sign] = { true: ["good", "✓"], false: ["bad", "✗"], null: ["", "?"] }[
+      verdict?.ok ?? null
+    ];
+    const showVerdict = () =>
+      verdict.step === null ? this.stage.say(verdict.text) : this.pick(stepKey(verdict.step));
     return html(
       "header",
       { class: "top" },
       tool("menu", "List of steps", () => this.list.element.classList.toggle("open")),
       html("h1", {}, title),
       html("span", { class: "summary" }, summary),
-      verdict && html("button", { class: `badge ${tone}`, title: verdict.text, onclick: showVerdict }, `${sign} ${verdict.text}`),
+      verdict &&
+        html(
+          "button",
+          { class: `badge ${tone}`, title: verdict.text, onclick: showVerdict },
+          `${sign} ${verdict.text}`,
+        ),
       this.search,
       tool("link", "Copy a link to this page", () => this.copyLink(), "Link"),
       tool("save", "Save the picture as SVG", () => this.stage.save(this.key), "Save"),
-      tool("theme", "Switch between light and dark", () => this.setTheme(this.element.dataset.theme === "dark" ? "light" : "dark")),
+      tool("theme", "Switch between light and dark", () =>
+        this.setTheme(this.element.dataset.theme === "dark" ? "light" : "dark"),
+      ),
     );
   }
 
@@ -74,8 +102,14 @@ class Viewer {
     // While the slider is dragged, only the page that it rests on is worth asking for.
     await this.loading;
     if (request !== this.request) return;
-    this.loading = this.load(key).catch((error) => ({ page: { title: "This page cannot be shown", subtitle: error.message, panels: [] } }));
-    const patience = setTimeout(() => this.stage.say("Waiting for Python: this page needs a kernel that is running and free."), PATIENCE);
+    this.loading = this.load(key).catch((error) => ({
+      page: { title: "This page cannot be shown", subtitle: error.message, panels: [] },
+    }));
+    const patience = setTimeout(
+      () =>
+        this.stage.say("Waiting for Python: this page needs a kernel that is running and free."),
+      PATIENCE,
+    );
     const { page, rule } = await this.loading;
     clearTimeout(patience);
     if (request !== this.request) return;
@@ -96,7 +130,8 @@ class Viewer {
     this.panels.show(this.page, this.rule, theme);
     this.stage.show({ ...this.page, back: parentOf(this.element.dataset.page) }, theme);
     // The focused element may have gone with the old page, and the keys would go with it.
-    if (hadFocus && !this.element.matches(":focus-within")) this.element.focus({ preventScroll: true });
+    if (hadFocus && !this.element.matches(":focus-within"))
+      this.element.focus({ preventScroll: true });
   }
 
   async load(key) {
@@ -108,7 +143,8 @@ class Viewer {
     const step = stepOf(this.key);
     if (this.key.startsWith("miss-")) {
       const misses = this.list.found().filter((key) => key.startsWith("miss-"));
-      if (misses.length) this.pick(misses[clamp(misses.indexOf(this.key) + by, 0, misses.length - 1)]);
+      if (misses.length)
+        this.pick(misses[clamp(misses.indexOf(this.key) + by, 0, misses.length - 1)]);
     } else if (this.index.steps) {
       const key = stepKey(clamp((step ?? -1) + by, 0, this.index.steps - 1));
       if (key !== this.key) this.pick(key);

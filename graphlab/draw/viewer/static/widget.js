@@ -34,18 +34,27 @@ function render({ model, el }) {
       model.set("_page", key);
       model.save_changes();
     },
-    link: (key) => (stepOf(key) === null ? "trace.view(step=None)" : `trace.view(step=${stepOf(key)})`),
+    link: (key) =>
+      stepOf(key) === null ? "trace.view(step=None)" : `trace.view(step=${stepOf(key)})`,
   };
 
   // The attribute keeps Jupyter's own shortcuts, such as "m" and the arrows, out of the viewer.
   const host = html("div", { class: "graphlab-viewer", "data-lm-suppress-shortcuts": "true" });
   host.style.height = `${model.get("height")}px`;
-  const viewer = new Viewer(host, model.get("_style"), source, { embedded: true, theme: index.theme ?? hostTheme() });
+  const viewer = new Viewer(host, model.get("_style"), source, {
+    embedded: true,
+    theme: index.theme ?? hostTheme(),
+  });
   const themeWatcher = new MutationObserver(() => viewer.setTheme(index.theme ?? hostTheme()));
-  themeWatcher.observe(document.body, { attributeFilter: ["data-jp-theme-light", "data-vscode-theme-kind"] });
+  themeWatcher.observe(document.body, {
+    attributeFilter: ["data-jp-theme-light", "data-vscode-theme-kind"],
+  });
 
   model.on("msg:custom", onReply);
-  model.on("change:_page", () => model.get("_page") !== viewer.key && viewer.show(model.get("_page")));
+  model.on(
+    "change:_page",
+    () => model.get("_page") !== viewer.key && viewer.show(model.get("_page")),
+  );
   model.on("change:height", () => (host.style.height = `${model.get("height")}px`));
   el.append(host);
   viewer.show(model.get("_page"));
