@@ -109,6 +109,7 @@ def optimize(
     before = op_counts(graph)
     trace = gl.apply(graph, *pipeline, inplace=True)
     say(summary(trace, before))
+    _explain_idle_rules(trace, pipeline)
     is_wrong = False
     if verify or inputs:
         verdict = gl.verify(trace, inputs=inputs)
@@ -120,6 +121,16 @@ def optimize(
         raise typer.Exit(DIFFERS)
     gl.save(trace.result, output)
     say(f"Saved {output}")
+
+
+def _explain_idle_rules(trace: Any, pipeline: list[Any]) -> None:
+    """A user's rule that never applied would otherwise look like a success."""
+    fired = trace.counts()
+    for given in pipeline:
+        for rule in given if isinstance(given, list) else [given]:
+            if isinstance(rule, gl.Rule) and rule.name not in fired:
+                misses = gl.explain(trace.result, rule)
+                say(f"note: {rule.name} never applied" + "".join(f": {m}" for m in misses[:1]))
 
 
 def _pipeline(written: list[str], files: list[list[Any]]) -> list[Any]:
@@ -238,7 +249,8 @@ def _rules_named(text: str, files: list[Path]) -> list[Any]:
     items += [rule for item in items for rule in getattr(item, "rules", ())]
     own = {getattr(item, "name", ""): item for item in items}
     if path and name not in own:
-        raise GraphlabError(f"{path}: it has no rule named {name!r}{did_you_mean(name, own)}")
+        hint = did_you_mean(name, own) or f"; it has {', '.join(own)}"
+        raise GraphlabError(f"{path}: it has no rule named {name!r}{hint}")
     return [own.get(name, name)]
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import traceback
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -20,6 +22,18 @@ class Decline(GraphlabError):
         super().__init__(message)
         self.reason = reason
         self.node = node
+
+
+def cause_of(error: BaseException) -> str:
+    """An error from a user's function in one line, with the place in their own code."""
+    if isinstance(error, GraphlabError):
+        return str(error)
+    ours = os.path.dirname(__file__) + os.sep
+    frames = [
+        f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith(ours)
+    ]
+    place = f" ({os.path.basename(frames[0].filename)}:{frames[0].lineno})" if frames else ""
+    return f"{type(error).__name__}: {error}{place}"
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

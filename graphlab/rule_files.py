@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import runpy
+import sys
 import traceback
 from os import PathLike
 from pathlib import Path
@@ -41,6 +42,8 @@ def load_rules(path: str | PathLike[str]) -> list[Any]:
 
 
 def _run(path: Path) -> dict[str, Any]:
+    folder = str(path.resolve().parent)
+    sys.path.insert(0, folder)  # as for a script, so that it can import its neighbours
     try:
         return runpy.run_path(str(path), run_name=path.stem)
     except SyntaxError as error:
@@ -50,3 +53,5 @@ def _run(path: Path) -> dict[str, Any]:
         lines = [f":{frame.lineno}" for frame in frames if frame.filename == str(path)]
         kind = "" if isinstance(error, GraphlabError) else f"{type(error).__name__}: "
         raise GraphlabError(f"{path}{''.join(lines[-1:])}: {kind}{error}") from error
+    finally:
+        sys.path.remove(folder)

@@ -67,6 +67,11 @@ def test_passes_take_options_and_rules_come_from_files(run):
     assert op_counts(result)["Add"] == 3 and result.graph["functions"]
 
 
+def test_a_rule_that_never_applied_is_explained(run):
+    out = run("optimize", "mlp.onnx", "-o", "a.onnx", "--rules", "rules.py", "-p", "near")[1]
+    assert "note: near never applied: " in out and "where the pattern has" in out
+
+
 def test_a_wrong_rule_is_named_and_nothing_is_saved(run):
     code, out, _ = run("optimize", "mlp.onnx", "-o", "a.onnx", "--rules", "rules.py", "--verify")
     assert code == 1 and out.count("wrong") > 1  # in the counts, and in the verdict

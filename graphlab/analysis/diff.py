@@ -15,6 +15,7 @@ from graphlab.display import Drawable
 from graphlab.errors import Decline, GraphlabError
 from graphlab.ir.adjacency import Node, Port, collector_paused
 from graphlab.ir.block import Block
+from graphlab.ir.check import check_if_edited
 from graphlab.ir.graph import Graph, describe, shape_text
 from graphlab.ir.weights import MissingWeight, Weight, dtype_name
 from graphlab.rewrite.comparisons import same_attribute
@@ -180,6 +181,8 @@ def diff(a: Graph, b: Graph) -> Diff:
     if formats[0] != formats[1]:
         raise GraphlabError("cannot compare programs of two formats, {} and {}".format(*formats))
     with collector_paused():
+        check_if_edited(a)
+        check_if_edited(b)
         return Diff(a, b)
 
 

@@ -14,6 +14,7 @@ from graphlab.analysis.sizes import Sizes, chosen_dimensions
 from graphlab.errors import GraphlabError, did_you_mean
 from graphlab.ir.adjacency import Node, collector_paused
 from graphlab.ir.block import Block
+from graphlab.ir.check import check_if_edited
 from graphlab.ir.graph import Graph
 from graphlab.ir.schedule import ops_before
 from graphlab.ir.weights import dtype_name
@@ -201,6 +202,7 @@ def stats(graph: Graph, *, dims: Mapping[str, int] | None = None) -> Stats:
     <stats: 8 ops, 484 parameters, 8,960 FLOPs>
     """
     with collector_paused():
+        check_if_edited(graph)
         return Stats(graph, dims or {})
 
 

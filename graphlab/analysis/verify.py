@@ -29,6 +29,7 @@ from graphlab.dialects.reference import reference_of
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
+from graphlab.ir.check import check_if_edited
 from graphlab.ir.graph import Graph
 from graphlab.ir.journal import INFO
 from graphlab.progress import working
@@ -66,6 +67,8 @@ def verify(
     if not isinstance(seed, int) or seed < 0:
         raise GraphlabError(f"the seed must be a whole number from 0 up, not {seed!r}")
     trace = a if isinstance(a, Trace) else None
+    for program in (a, b) if trace is None else ():
+        check_if_edited(program)
     old, new = (Block(a), Block(b)) if trace is None else (Block(trace.source), Block(trace.result))
     if old.dialect is not new.dialect:
         formats = f"{old.dialect.name} and {new.dialect.name}"

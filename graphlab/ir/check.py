@@ -10,6 +10,7 @@ import networkx as nx
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Data, Node, collector_paused, stamp_of, tables
 from graphlab.ir.block import Block
+from graphlab.ir.dialect import dialect_of
 from graphlab.ir.graph import AFTER, MAX_NESTING, OUTER, Graph, all_graphs, describe, is_outer
 from graphlab.ir.schedule import schedule
 from graphlab.ir.storage import Versions
@@ -26,6 +27,7 @@ def check(graph: Graph) -> None:
 
 def check_if_edited(graph: Graph) -> None:
     """`check`, skipped where a loader or the editor vouches for the graph and no names clash."""
+    dialect_of(graph)
     for block in all_graphs(graph):
         names = [d.get("name") for d in tables(block)[0].values() if d.get("kind") == "var"]
         if not stamp_of(block) or len(set(names)) < len(names):

@@ -89,7 +89,7 @@ class Editor(Recorder):
     def decline(self, name: str, start: int, declined: Decline) -> None:
         """Take back the step that began at journal entry `start`."""
         self.journal.rollback(start)
-        if declined.reason in ("no_weights", "no_runtime"):
+        if declined.reason in ("no_weights", "no_runtime", "opset"):
             self.note(f"skipped {name}, because {declined}")
 
     def replace(self, changes: Mapping[Any, Any], *, drop: Iterable[Op | Node] = ()) -> Outcome:

@@ -91,9 +91,9 @@ class Growth:
                 inputs[port] = self.value_of(argument)
         if len(inputs) < len(arguments):
             self._add_constants(signature, arguments, inputs)
-        if signature.closed and not inputs.keys() >= signature.required_inputs:
-            missing = signature.input_slot(min(signature.required_inputs - inputs.keys()))
-            raise Decline(f"{signature.type} needs its input {missing and missing.name!r}", "opset")
+        attrs = checked_attrs(signature, attrs) if attrs else attrs
+        if signature.closed and not call.data and (fault := signature.fault(inputs, attrs)):
+            raise Decline(f"{signature.type} {fault}", "opset")
         outputs: dict[Port, Node] = {}
         for key, old in self.claims.get(written, ()):
             port = signature.first_output if key == 0 else signature.output_port(key)
@@ -109,7 +109,6 @@ class Growth:
                 outputs[port] = self._fresh_value(signature.type)
                 if type(call.results) is dict:
                     self.nodes[outputs[port]].update(call.results[port])
-        attrs = checked_attrs(signature, attrs) if attrs else attrs
         data = {"kind": "op", "op": signature.type, "attrs": attrs, "order": self.order}
         op = block.add_node(data | call.data if call.data else data, inputs, outputs)
         self.built[written] = op

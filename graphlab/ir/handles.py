@@ -13,6 +13,8 @@ from graphlab.ir.graph import Type, shape_text
 from graphlab.ir.terms import Call, Term
 from graphlab.ir.weights import dtype_name
 
+NOT_CONSTANT = "not constant"  # in a block's memo: the last value whose `.value` was None
+
 
 class DType(str):
     """An element type that equals its name and the NumPy type: `"float32"`, `np.float32`."""
@@ -108,7 +110,7 @@ class Value(Term):
         """The elements of a constant as a read-only array, or None."""
         array = self.block.constant(self.node)
         if array is None:
-            self.block.memo["not constant"] = self.node
+            self.block.memo[NOT_CONSTANT] = self.node
         return array
 
     @property
@@ -130,7 +132,14 @@ class Value(Term):
         return answer
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Value) and other.node == self.node
+        if isinstance(other, Value):
+            return other.node == self.node
+        if isinstance(other, int | float | np.ndarray | np.generic):
+            self.__array__()
+        return False
+
+    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError(f"{self.name!r} is a Value, not an array")
 
     def __hash__(self) -> int:
         return hash(self.node)

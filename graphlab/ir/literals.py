@@ -26,6 +26,8 @@ def plain(value: Any) -> Any:
         raise Decline(f"the size {str(value)!r} is not known before the model runs", "unknown")
     if isinstance(value, DType):
         return str(value)
+    if isinstance(value, np.dtype | type):
+        return dtype_name(np.dtype(value))
     return value.item() if isinstance(value, np.generic) else value
 
 

@@ -41,6 +41,8 @@ def schedule(graph: Graph) -> list[Node]:
 
     Raises GraphlabError if there is a cycle.
     """
+    if not isinstance(graph, Graph):
+        raise GraphlabError(f"expected a program graph, got {type(graph).__name__}")
     nodes, pred, _ = tables(graph)
     return schedule_tables(nodes, pred)
 

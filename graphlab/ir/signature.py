@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from math import inf
 from typing import Any
 
 from graphlab.errors import GraphlabError, did_you_mean
@@ -34,6 +35,22 @@ class Signature:
     attrs: Mapping[str, Any] = field(default_factory=dict)  # defaults; None where there is none
     by_slot: bool = False  # ports are (slot, index), not positions
     closed: bool = False  # there are no other attributes or inputs than those listed
+    required_attrs: frozenset[str] = frozenset()
+
+    @cached_property
+    def most_inputs(self) -> float:
+        return inf if self.inputs and self.inputs[-1].variadic else len(self.inputs)
+
+    def fault(self, inputs: Mapping[Port, Any], attrs: Data) -> str | None:
+        """What keeps an op with these inputs and attributes from being valid, if it is closed."""
+        if not inputs.keys() >= self.required_inputs:
+            missing = self.input_slot(min(self.required_inputs - inputs.keys()))
+            return f"needs its input {missing and missing.name!r}"
+        if len(inputs) > self.most_inputs:
+            return f"has {len(inputs)} inputs, but takes at most {self.most_inputs}"
+        if self.required_attrs and (absent := self.required_attrs - attrs.keys()):
+            return f"needs its attribute {min(absent)!r}"
+        return None
 
     @cached_property
     def input_index(self) -> dict[str, int]:
@@ -81,8 +98,8 @@ class Signature:
                 return slots[0].name, key
             if key < len(slots):
                 return slots[key].name, 0
-            if side == "output" and not slots:
-                return "Out", key
+            if not slots:  # an op that neither the table nor the program has
+                return ("Out" if side == "output" else "X"), key
             raise GraphlabError(f"{self.type} has no {side} number {key}: name the slot instead")
         names = [slot.name for slot in slots]
         if self.by_slot and (key in names or not self.closed):

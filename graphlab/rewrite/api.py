@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from graphlab.errors import Decline, GraphlabError, did_you_mean
+from graphlab.errors import Decline, GraphlabError, cause_of, did_you_mean
 from graphlab.ir.adjacency import Node, collector_paused, overwrite, seal, seal_of
 from graphlab.ir.check import check
 from graphlab.ir.dialect import dialect_of
@@ -101,10 +101,7 @@ def _run(found: Pass, edit: Editor) -> None:
         if seal_of(edit.graph) is not before:
             del edit.journal.entries[mark:]
             overwrite(edit.graph, backup)
-        cause = (
-            str(error) if isinstance(error, GraphlabError) else f"{type(error).__name__}: {error}"
-        )
-        raise GraphlabError(f"the pass {found.name!r} failed: {cause}") from error
+        raise GraphlabError(f"the pass {found.name!r} failed: {cause_of(error)}") from error
 
 
 def rules_of(given: Any, edit: Editor) -> list[Rule]:

@@ -5,15 +5,17 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Container
 from typing import Any
 
-from graphlab.errors import Decline, GraphlabError
+from graphlab.errors import Decline, GraphlabError, cause_of
 from graphlab.ir.adjacency import Node
 from graphlab.ir.editor import Editor
 from graphlab.ir.graph import AFTER
+from graphlab.ir.handles import NOT_CONSTANT
 from graphlab.ir.signature import holds_terms
-from graphlab.ir.terms import Call
+from graphlab.ir.terms import Call, Result
 from graphlab.rewrite.match import Match
 from graphlab.rewrite.rule import Rule
 from graphlab.rewrite.variant import Variant
@@ -31,7 +33,7 @@ def acceptor(
     With `verdict`, the rewrite is only tried: it is taken back, and `verdict` gets the match and
     the reason against it, if there is one.
     """
-    succ, protected, entries = edit.succ, edit.protected, edit.journal.entries
+    succ, protected, entries, memo = edit.succ, edit.protected, edit.journal.entries, edit.memo
     splice, name, is_shared = edit.splice.replace, rule.name, rule.shared
     where = rule.condition.fastest if rule.condition else None
     replace = rule.builder.fastest if rule.builder else None
@@ -60,7 +62,11 @@ def acceptor(
             try:
                 if where is not None and not where(*given):
                     raise Decline(FALSE_CONDITION)
+                if NOT_CONSTANT in memo:
+                    del memo[NOT_CONSTANT]
                 news = None if replace is None else replace(*given)
+                if NOT_CONSTANT in memo and _has_gap(news, set()):
+                    raise _not_constant(edit, memo[NOT_CONSTANT])
             except Decline:
                 raise
             except Exception as error:
@@ -118,11 +124,28 @@ def _read_outside(edit: Editor, var: Node, reader: Node) -> Decline:
     return Decline(message, "read_outside", var)
 
 
+def _not_constant(edit: Editor, var: Node) -> Decline:
+    return Decline(f"{edit.describe(var)} is not a constant", "unknown", var)
+
+
+def _has_gap(term: Any, seen: set[Call]) -> bool:
+    """Whether an op in a replacement is given None, as `x.value` is where x is computed."""
+    if isinstance(term, tuple | list):
+        return any(_has_gap(item, seen) for item in term)
+    call = term.call if isinstance(term, Result) else term
+    if not isinstance(call, Call) or call in seen:
+        return False
+    seen.add(call)
+    arguments = [*call.args, *call.keywords.values()]
+    return any(argument is None for argument in arguments) or _has_gap(arguments, seen)
+
+
 def _failure(rule: Rule, edit: Editor, ops: Ops, error: Exception) -> GraphlabError:
     """The error for a rule that raised. Arithmetic on a value that is no constant only declines."""
-    var = edit.memo.pop("not constant", None)
+    var = edit.memo.pop(NOT_CONSTANT, None)
     is_near = any(var in edit.pred[op] for op in ops)
     if is_near and isinstance(error, TypeError | AttributeError) and "NoneType" in str(error):
-        return Decline(f"{edit.describe(var)} is not a constant", "unknown", var)
-    cause = str(error) if isinstance(error, GraphlabError) else f"{type(error).__name__}: {error}"
+        return _not_constant(edit, var)
+    hint = "; a constant's elements are its .value" if re.search(r"\bValue\b", str(error)) else ""
+    cause = f"{cause_of(error)}{hint}"
     return GraphlabError(f"rule {rule.name!r} failed at {edit.describe(ops[-1])}: {cause}")

@@ -177,6 +177,10 @@ def _inputs_sentence(block: Block, variant: Variant, part: int, op: Node) -> str
     if len(ports) == len(wanted.inputs) and not wanted.rests:
         has, asked = (", ".join(sorted(map(_port, side))) for side in (ports, wanted.inputs))
         return f"{block.describe(op)} has the inputs {has}, but the pattern has {asked}"
+    slots = block.signature(block.nodes[op]["op"]).input_index
+    for name in wanted.attrs:
+        if name not in slots and name.lower() in map(str.lower, slots):
+            return f"{block.describe(op)} has no input `{name}`{did_you_mean(name, slots)}"
     asked = f"{len(wanted.inputs)}{' and a list' if wanted.rests else ''}"
     return f"{block.describe(op)} has {counted(len(ports), 'input')}, but the pattern has {asked}"
 

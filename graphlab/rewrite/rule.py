@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import re
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -95,6 +96,8 @@ class Rule(Drawable):
         shared: bool = False,
         description: str = "",
     ) -> None:
+        if not isinstance(name, str):
+            raise GraphlabError('a rule needs a name first: Rule("name", pattern, replace)')
         self.name, self.benefit, self.shared, self.description = name, benefit, shared, description
         self.where, self.replace = where, replace
         self._variants: dict[Any, list[Variant]] = {}
@@ -181,6 +184,8 @@ def _trace(pattern: Callable[..., Any]) -> tuple[tuple[str, ...], tuple[Any, ...
         outputs = pattern(*args, **keywords)
     except (TypeError, AttributeError) as error:
         hint = "a pattern only nests ops; conditions belong in `where`"
+        if re.search("unpack|subscriptable", str(error)):
+            hint = "pick one result of an op with .out(0), or all with .outs(n)"
         raise GraphlabError(
             f"the pattern raised {type(error).__name__}: {error} ({hint})"
         ) from error

@@ -135,8 +135,8 @@ class _Resolver:
             if signature.by_slot and not block.dialect.signature(block, signature.type):
                 self.variant.from_table = False
         inputs, attrs = signature.place(call)
-        if not block:
-            inputs |= _keyword_inputs(attrs)
+        if not block or not (signature.inputs or signature.closed):
+            inputs |= _keyword_inputs(attrs, with_params=not block)
         op = PatternOp(None if call.type == ANY else signature.type, written.label, attrs=attrs)
         for port, argument in inputs.items():
             if isinstance(argument, Rest):
@@ -158,10 +158,12 @@ class _Resolver:
         return self.ops[written]
 
 
-def _keyword_inputs(attrs: Data) -> dict[Port, Any]:
-    """With no dialect to ask, a keyword that is given terms is shown as an input."""
+def _keyword_inputs(attrs: Data, with_params: bool) -> dict[Port, Any]:
+    """With no op table to ask, a keyword that is given terms counts as an input."""
     inputs: dict[Port, Any] = {}
     for name in [name for name, value in attrs.items() if holds_terms(value)]:
+        if isinstance(attrs[name], Param) and not with_params:
+            continue
         value = attrs.pop(name)
         items = value if isinstance(value, list) else [value]
         inputs |= {(name, index): item for index, item in enumerate(items)}

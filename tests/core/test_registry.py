@@ -125,6 +125,12 @@ abs_neg = gl.Rule("abs_neg", lambda x: op.Abs(op.Neg(x)), lambda x: op.Abs(x))
 """
 
 
+def test_a_file_of_rules_can_import_its_neighbour(tmp_path):
+    (tmp_path / "neighbour_rules.py").write_text(RULE_FILE)
+    (tmp_path / "rules.py").write_text("from neighbour_rules import abs_neg")
+    assert [rule.name for rule in gl.load_rules(tmp_path / "rules.py")] == ["abs_neg"]
+
+
 def test_an_entry_point_adds_a_pass(tmp_path, monkeypatch):
     (tmp_path / "their_rules.py").write_text(RULE_FILE)
     info = tmp_path / "theirs-1.0.dist-info"

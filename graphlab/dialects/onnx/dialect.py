@@ -90,7 +90,9 @@ class OnnxDialect(Dialect):
         if found is not None:
             return f"{op_type} is deprecated in opset {version}" if found.deprecated else None
         if domain not in opsets(block):
-            hint = did_you_mean(domain, opsets(block))
+            hint = (
+                did_you_mean(domain, opsets(block)) or "; add it to g.graph['opsets'] to allow it"
+            )
             return f"the model does not import the domain {domain!r} of {op_type}{hint}"
         if op_type in first_versions():
             return f"{op_type} needs opset {first_versions()[op_type]}, and the model has {version}"

@@ -106,4 +106,6 @@ def signature_of(found: defs.OpSchema) -> Signature:
         for name, a in sorted(found.attributes.items())
     }
     inputs, outputs = tuple(map(slot, found.inputs)), tuple(map(slot, found.outputs))
-    return Signature(join_type(found.domain, found.name), inputs, outputs, defaults, closed=True)
+    op_type = join_type(found.domain, found.name)
+    required = frozenset(name for name, a in found.attributes.items() if a.required)
+    return Signature(op_type, inputs, outputs, defaults, closed=True, required_attrs=required)
