@@ -138,7 +138,9 @@ def test_any_schedule_and_any_passes_compute_the_same(make, seed, tmp_path):
     file = make(rng)
     graph = file.load(tmp_path)
     assert content(saved_again(graph, tmp_path)) == content(file.write(tmp_path))
-    optimised = gl.apply(graph, "cse", "dce", "simplify", "dce").result
+    optimised = gl.apply(
+        graph, *rng.sample(["cse", "dce", "simplify", "fold", "optimize"], 4)
+    ).result
     gl.check(optimised)
     for flag in (True, False):
         feed = {"x": X, "flag": np.array([flag])}

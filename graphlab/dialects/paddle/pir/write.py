@@ -131,11 +131,11 @@ class _BlockWriter:
         self.ids[var] = next(self.file.results)
         result = {"%": self.ids[var], "TT": self.types.of(var)}
         if "data" in meta and not self.file.to_run:
-            attrs = [
+            spelled = [
                 {"N": "name", "AT": encode_attr(name, "0.a_str")} if attr["N"] == "name" else attr
                 for attr in meta["data"]["A"]
             ]
-            op = meta["data"] | {"#": encode_name(ops.DATA), "A": attrs, "I": [], "O": [result]}
+            op = meta["data"] | {"#": encode_name(ops.DATA), "A": spelled, "I": [], "O": [result]}
         else:
             stated = ops.PLAIN_PARAMETER | ({} if self.file.to_run else meta.get("parameter", {}))
             op = {key: value for key, value in stated.items() if value is not None}
