@@ -9,6 +9,8 @@ from itertools import count, pairwise
 from pathlib import Path
 from typing import Any
 
+import networkx as nx
+
 from graphlab.draw import style
 from graphlab.draw.export import checked_figure
 from graphlab.draw.sampling import chosen_steps
@@ -22,6 +24,7 @@ from graphlab.rewrite.trace import Step, Trace
 MOST_STEPS = 20
 # Mermaid's own defaults. A diagram cannot raise them, and one that is larger is not shown.
 MOST_EDGES, MOST_CHARACTERS = 500, 50_000
+_MOST_OPS, _MOST_OPS_WITH_VARS = 200, 100  # of a program, which then stays within those
 
 _SHAPES = {"op": "()", "fold": "[[]]", "weight": "[]", "remark": "[]", "gap": "[]"}
 _LINKS = {"data": "-->", "operand": "-->", "after": "-.->", "gap": "-.->"}
@@ -33,6 +36,8 @@ def write_markdown(
     subject: Any, path: Path, *, steps: Iterable[int] | slice | None = None, **options: Any
 ) -> None:
     """Write Markdown with Mermaid in it, or a bare diagram if the name ends in `.mmd`."""
+    if isinstance(subject, nx.MultiDiGraph):
+        options.setdefault("limit", _MOST_OPS_WITH_VARS if options.get("vars") else _MOST_OPS)
     if path.suffix.lower() == ".mmd":
         if steps is not None and isinstance(subject, Trace):
             chosen = chosen_steps(subject, steps, MOST_STEPS)

@@ -86,6 +86,9 @@ def test_a_diagram_that_mermaid_would_refuse_is_not_written(tmp_path):
     with pytest.raises(gl.GraphlabError, match="Mermaid shows at most 500"):
         gl.draw(dense(150), tmp_path / "p.md", fold=False, limit=None)
     assert list(tmp_path.iterdir()) == []
+    for options in ({}, {"vars": True}):
+        _, fences = read_markdown(gl.draw(dense(95), tmp_path / "p.md", fold=False, **options))
+        assert 0 < fences["mermaid"][0].count("-->") <= 500
 
 
 def frames(path):

@@ -103,6 +103,16 @@ def test_opening_every_fold_shows_every_op_once(layers):
     assert sorted(shown) == sorted(f"product{n}" for n in range(layers))
 
 
+def test_a_program_too_hard_to_lay_out_leaves_the_steps(monkeypatch):
+    def give_up(*_):
+        raise gl.GraphlabError("Graphviz gave up")
+
+    monkeypatch.setattr("graphlab.draw.viewer.folds.checked_figure", give_up)
+    pages = dict(open_book(dense_trace(1)).pages(None))
+    assert pages["program"]["subtitle"] == "Graphviz gave up"
+    assert pages["step-2"]["title"] == "Step 2 of 2: twice"
+
+
 def test_nodes_in_nested_blocks_have_their_facts():
     book = open_book(gl.apply(gl.parse(BRANCHES), TWICE))
     for key in ("step-1", "program"):

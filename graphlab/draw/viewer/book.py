@@ -16,6 +16,8 @@ from itertools import groupby
 from textwrap import dedent
 from typing import Any
 
+import networkx as nx
+
 import graphlab
 from graphlab.analysis.diff import Diff
 from graphlab.draw.export import checked_figure, figure_of
@@ -26,7 +28,6 @@ from graphlab.draw.viewer.facts import Lineage, step_key, step_words, text_diff,
 from graphlab.draw.viewer.folds import OVERVIEW, ProgramPages
 from graphlab.draw.viewer.page import Page, by_side, picture_page
 from graphlab.errors import GraphlabError, did_you_mean
-from graphlab.ir.graph import Graph
 from graphlab.rewrite.miss import NearMiss
 from graphlab.rewrite.rule import Rule
 from graphlab.rewrite.trace import Step, Trace
@@ -82,7 +83,9 @@ class Book:
 
     @cached_property
     def overview(self) -> ProgramPages | None:
-        is_program = isinstance(self.subject, Graph) and not self.subject.graph.get("pattern")
+        is_program = isinstance(self.subject, nx.MultiDiGraph) and not self.subject.graph.get(
+            "pattern"
+        )
         return ProgramPages({"": self.subject}, self.options) if is_program else None
 
     def _words(self) -> Page:

@@ -155,7 +155,7 @@ class Lineage:
 def text_diff(step: Step) -> list[str]:
     """The lines of text that a step took out ("- ") and put in ("+ "): ops, then values."""
     old, new = step.views()
-    lines = []
+    lines: list[str] = []
     for of_ops in (True, False):
         before = _listed(old, step.removed | step.changed, of_ops)
         after = _listed(new, step.added | step.changed, of_ops)

@@ -38,15 +38,22 @@ class ProgramPages:
 
     def pages(self, most_boxes: int | None) -> Iterator[tuple[str, Page]]:
         """The overview, then its folds, outermost first, until those have drawn so many boxes."""
-        yield OVERVIEW, self.page(OVERVIEW)
+        yield OVERVIEW, self._page_or_reason(OVERVIEW) if self.lineage else self.page(OVERVIEW)
         waiting, drawn = deque(self.folds), 0
         while waiting and (most_boxes is None or drawn < most_boxes):
             key = waiting.popleft()
-            page = self.page(key)
+            page = self._page_or_reason(key)
             boxes = [box for panel in page["panels"] for box in panel["boxes"]]
             waiting += (box["opens"] for box in boxes if "opens" in box)
             drawn += len(boxes)
             yield key, page
+
+    def _page_or_reason(self, key: str) -> Page:
+        """A picture that Graphviz gives up on must not cost the reader all the other pages."""
+        try:
+            return self.page(key)
+        except GraphlabError as error:
+            return {"title": "This page cannot be shown", "subtitle": str(error), "panels": []}
 
     def page(self, key: str) -> Page:
         if key != OVERVIEW and key not in self.folds:
