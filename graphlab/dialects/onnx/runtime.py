@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -17,6 +18,8 @@ from graphlab.files import reporting
 from graphlab.ir.graph import Graph
 
 _IN_MEMORY = 256 << 20  # more weights than this go through a temporary data file
+# Seconds for one run, with and without that file. A wrong rewrite can make a loop endless.
+TIME_LIMIT, SMALL_TIME_LIMIT = 600.0, 60.0
 
 
 def run(graph: Graph, inputs: Mapping[str, Any]) -> list[Any]:
@@ -26,16 +29,28 @@ def run(graph: Graph, inputs: Mapping[str, Any]) -> list[Any]:
         raise GraphlabError(f"the program cannot run: {draft.absent[0].why}")
     if draft.bulk <= _IN_MEMORY:
         draft.embed_up_to(float("inf"))
-        return _run(draft.serialized(), inputs)
+        return _run(draft.serialized(), inputs, SMALL_TIME_LIMIT)
     draft.embed_up_to(1024)
     with TemporaryDirectory() as folder, reporting("write", folder):
         with open(Path(folder, "weights"), "wb") as file:
             draft.stream(file, "weights")
         Path(folder, "model.onnx").write_bytes(draft.serialized())
-        return _run(str(Path(folder, "model.onnx")), inputs)
+        return _run(str(Path(folder, "model.onnx")), inputs, TIME_LIMIT)
 
 
-def _run(model: bytes | str, inputs: Mapping[str, Any]) -> list[Any]:
+def _run_until_stopped(session: Any, feeds: Mapping[str, Any], limit: float) -> list[Any]:
+    """Run in a thread, so that the time limit and Ctrl-C can end it."""
+    options = ort.RunOptions()
+    options.log_severity_level = 4
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            results: list[Any] = pool.submit(session.run, None, feeds, options).result(limit)
+        finally:
+            options.terminate = True
+    return results
+
+
+def _run(model: bytes | str, inputs: Mapping[str, Any], limit: float) -> list[Any]:
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 4
@@ -45,7 +60,9 @@ def _run(model: bytes | str, inputs: Mapping[str, Any]) -> list[Any]:
         session = ort.InferenceSession(
             model, options, providers=["CPUExecutionProvider"], enable_fallback=False
         )
-        results = session.run(None, feeds)
+        results = _run_until_stopped(session, feeds, limit)
+    except TimeoutError as error:
+        raise GraphlabError(f"onnxruntime needed more than {limit:g} s for one run") from error
     except Exception as error:  # its errors share no narrower base class
         raise GraphlabError(f"onnxruntime: {' '.join(str(error).split())}") from error
     stated = (SCHEMA_DTYPES.get(output.type, "") for output in session.get_outputs())
