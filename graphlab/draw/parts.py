@@ -51,7 +51,8 @@ def _types(homes: Homes, ops: Iterable[Node]) -> str:
 def _in_full(parts: Parts, options: dict[str, Any]) -> Figure:
     groups = {_title(number, part.ops): part.ops for number, part in enumerate(parts, 1)}
     between = [op for part in parts for op in part.kept_apart_by]
-    figure = program_figure(parts.graph, **options | {"groups": groups, "highlight": between})
+    options = options | {"groups": groups, "highlight": between}
+    figure = program_figure(parts.graph, **options)
     for panel in figure.panels:
         panel.boxes = [
             replace(b, role="fault") if b.role == "highlight" else b for b in panel.boxes

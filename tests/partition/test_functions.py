@@ -92,7 +92,9 @@ def test_omitted_inputs_and_outputs_and_references_inside_a_branch(tmp_path):
         """Limit<slope>(i, low, high) => (o, spare) {
             yes = Constant<value = bool {1}>()
             o = If(yes) <
-                then_branch = g1() => (t) { c = Clip(i, low, high) t = Elu<alpha: float = @slope>(c) },
+                then_branch = g1() => (t) {
+                    c = Clip(i, low, high) t = Elu<alpha: float = @slope>(c)
+                },
                 else_branch = g2() => (e) { e = Neg(i) }>
             spare = Abs(i)
         }""",
@@ -117,7 +119,8 @@ def test_each_call_gets_values_and_blocks_of_its_own(tmp_path):
         "t = my.Pick(x) y = my.Pick(t)",
         """Pick(x) => (y) {
             t = Constant<value = bool {1}>()
-            y = If(t) <then_branch = g1() => (a) { a = Sin(x) }, else_branch = g2() => (b) { b = Cos(x) }>
+            y = If(t) <then_branch = g1() => (a) { a = Sin(x) },
+                       else_branch = g2() => (b) { b = Cos(x) }>
         }""",
     )
     result = inlined(graph, tmp_path)

@@ -114,7 +114,7 @@ def test_many_parts_each_have_their_function_by_their_own_step():
 def test_keys_are_the_same_in_every_process():
     script = """
 import graphlab as gl
-for dialect, a, b in (("onnx", "Relu", "Tanh"), ("paddle", "relu", "tanh"), ("pir", "relu", "tanh")):
+for dialect, a, b in (("onnx", "Sin", "Cos"), ("paddle", "sin", "cos"), ("pir", "sin", "cos")):
     text = f"dialect {dialect}\\ninput x: float32[2]\\ny = {a}({b}(x))\\nz = {b}({a}(x))"
     print(gl.to_text(gl.apply(gl.parse(text), gl.passes.partition(supported={a, b})).result))
 """

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from graphlab.dialects.paddle.guesses import has_sure_rank
 from graphlab.dialects.paddle.pir.ops import COMBINE, SPLIT
 from graphlab.dialects.paddle.spelling import (
     LEGACY,
@@ -37,7 +38,7 @@ from graphlab.passes.transfers.perms import Perm, as_perm, inverse, permuted
 
 _NHWC, _NCHW = 1, 2
 _LAYOUT_PAIRS = {(_NCHW, _NHWC): (0, 2, 3, 1), (_NHWC, _NCHW): (0, 3, 1, 2)}
-_FORMATS = {4: ("NCHW", "NHWC"), 5: ("NCDHW", "NDHWC")}
+_FORMATS: dict[int, tuple[str, ...]] = {4: ("NCHW", "NHWC"), 5: ("NCDHW", "NDHWC")}
 
 _UNARY = """abs acos acosh asin asinh assign atan atanh bitwise_not brelu ceil celu clip cos cosh
     dropout elu erf exp expm1 floor gelu hard_shrink hardshrink hardsigmoid hardswish hardtanh
@@ -84,6 +85,8 @@ def movable(op: Op, rank_of: RankOf) -> Movable | None:
     describe = _MOVABLE.get(kind(op))
     if describe is None:
         return None
+    for operand in op.inputs:
+        has_sure_rank(operand)
     if describe is _broadcasting:
         return describe(op, max(map(rank_of, op.inputs), default=0))
     packer = given(op).producer

@@ -22,7 +22,7 @@ from graphlab.passes.transfers.movable import Pin
 from graphlab.passes.transfers.perms import Perm, inverse, is_identity, permuted
 from graphlab.passes.transfers.regions import Broadcast, Family, Mover, Survey
 
-_SUFFIXES = {(0, 2, 3, 1): "nhwc", (0, 3, 1, 2): "nchw"}
+_SUFFIXES: dict[Perm, str] = {(0, 2, 3, 1): "nhwc", (0, 3, 1, 2): "nchw"}
 
 
 def rebuild(
