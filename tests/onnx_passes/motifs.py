@@ -67,7 +67,7 @@ def views(g, x, a):
                 sizes[g.pick(range(len(sizes)))] = -1
             x = g.op(kind, x, shape=sizes, allowzero=g.pick([0, 1]) if g.opset > 13 else None)
         elif kind == "Flatten":
-            x = g.op(kind, x, axis=g.pick([0, 1, 1, -1]))
+            x = g.op(kind, x, axis=g.pick([0, 1, 1, -1 if g.opset > 10 else 1]))
         elif kind == "Unsqueeze":
             x = g.op(kind, x, axes=g.pick([[0], [1], [-1], [2, 0]]))
         else:

@@ -149,8 +149,7 @@ def check_seed(seed, rewrite=True):
     assert [o.name for o in result.graph.output] == [o.name for o in model.graph.output]
     # Stale shapes can mislead the runtime too, and only `optimize` is sure to mend them.
     if model.graph.value_info and passes[-1] != "optimize":
-        del result.graph.value_info[:]
-    del model.graph.value_info[:]
+        del result.graph.value_info[:], model.graph.value_info[:]
     before, after = session(model), session(result)
     trials = [draft.feeds]
     if any(type(n) is not int for _, shape in draft.declared.values() for n in shape):

@@ -117,6 +117,14 @@ def test_a_target_that_no_constant_can_spell_stays(parts, reason):
     check_declined(g, "fixed_reshape", reason)
 
 
+@pytest.mark.parametrize("parts", ["n, s, rest", "two, s, rest", "rest, Mul(s, two), three"])
+def test_a_minus_one_beside_an_allowed_zero_gives_the_same_empty_tensor(parts):
+    reshape = f"y = Reshape(x, Concat({parts}, axis=0), allowzero=1)"
+    g = parse(SEQUENCE, SIZES, ints(rest=[-1]), reshape)
+    empty = np.zeros((2, 0, 6), np.float32)
+    check(g, "optimize", ops(gl.apply(g, "optimize").result), sizes=(2,), x=empty)
+
+
 def test_a_zero_in_the_second_of_two_reshapes_copies_from_the_first():
     g = parse(
         "input x: float32[2, 6]", ints(a=[3, 4], b=[0, 2, 2]), "y = Reshape(Reshape(x, a), b)"

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from graphlab.dialects.onnx.rules.questions import is_all, needs_opset, rank, require
+from graphlab.dialects.onnx.shapes import fact_of
 from graphlab.ir.handles import Op, Value
 from graphlab.ir.terms import op
 from graphlab.rewrite.match import Match
@@ -54,7 +55,9 @@ def _padded_average(x: Value, match: Match) -> Any:
     pads = _joint_pads(match["Pad"], pool, len(kernel) + 2)
     counts_all = pool.attr("count_include_pad") or not any(pool.attr("pads", ()))
     require(counts_all, "the average leaves out its own padding, but not that of the Pad")
-    require(not pool.attr("ceil_mode"), "a window may reach past the padding")
+    padded = (fact_of(x.block, match["Pad"].out().node).shape or ())[2:]
+    is_short = any(type(size) is int and size < length for size, length in zip(padded, kernel))
+    require(not pool.attr("ceil_mode") and not is_short, "a window may reach past the padding")
     require(all(n < size for n, size in zip(pads, kernel * 2)), "a window could hold only padding")
     return pool.like({0: x}, pads=pads, count_include_pad=1, auto_pad=None)
 

@@ -59,7 +59,10 @@ def _fixed_reshape(x: Value, shape: Value, match: Match) -> Any:
         found if size == 0 or (type(found) is int and found > 0) else size
         for size, found in zip(wanted, result)
     ]
-    return op.Reshape(x, constant_target(old, new))
+    target = constant_target(old, new)
+    is_ambiguous = match.root.attr("allowzero") and -1 in target and 0 in target
+    require(not is_ambiguous, "a -1 would be ambiguous when another size is 0")
+    return op.Reshape(x, target)
 
 
 fixed_reshape = Rule(

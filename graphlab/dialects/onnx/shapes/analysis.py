@@ -32,7 +32,7 @@ from graphlab.ir.weights import MissingWeight, dtype_name
 
 RULES = elementwise.RULES | layers.RULES | movement.RULES
 MAX_TRIAL_OPS = 200_000  # calls and loops nest, so following them all could take for ever
-_PLACEHOLDERS = {"none", "null", "dynamic", "dyn", "unk", "unknown", "*"}
+_PLACEHOLDERS = {"none", "null", "dynamic", "dyn", "unk", "unknown", "any", "n/a", "*"}
 _BITS = {"int32": 31, "int64": 63}
 
 

@@ -68,6 +68,32 @@ def _conv(site: Site) -> Fact:
     return Fact(x.dtype, (x.shape[0], w.shape[0], *_windows(site, w.shape[2:])))
 
 
+def _conv_transpose(site: Site) -> Fact | None:
+    """ONNX adds `output_padding` to a SAME size, and onnxruntime does not."""
+    if site.attr("auto_pad").startswith("SAME") and any(site.attr("output_padding", ())):
+        x = site[0]
+        return Fact(x.dtype, x.shape and (x.shape[0], *[None] * (len(x.shape) - 1)))
+    return None
+
+
+def _einsum(site: Site) -> Fact:
+    """ONNX gives each label the first size that it meets, although a size of 1 stretches."""
+    if any(x.shape is None for x in site.operands):
+        return Fact(site[0].dtype)
+    terms, arrow, result = (
+        site.attr("equation").replace(" ", "").replace("...", ".").partition("->")
+    )
+    shapes: dict[str, tuple[Any, ...]] = {}  # one size for a letter, any number for the dots
+    for term, x in zip(terms.split(","), site.operands, strict=True):
+        rest = x.shape
+        for label in term:
+            width = len(x.shape) - len(term) + 1 if label == "." else 1
+            shapes[label], rest = site.broadcast(shapes.get(label, ()), rest[:width]), rest[width:]
+    if not arrow:
+        result = sorted(label for label in shapes if label == "." or terms.count(label) == 1)
+    return Fact(site[0].dtype, tuple(size for label in result for size in shapes.get(label, ())))
+
+
 def _pool(site: Site) -> list[Fact]:
     x = site[0]
     shape = (*x.shape[:2], *_windows(site, site.attr("kernel_shape")))
@@ -127,6 +153,8 @@ RULES: dict[str, Inference] = {
     "MatMul": _matmul,
     "Gemm": _gemm,
     "Conv": _conv,
+    "ConvTranspose": _conv_transpose,
+    "Einsum": _einsum,
     **dict.fromkeys(("AveragePool", "LpPool", "MaxPool"), _pool),
     **dict.fromkeys(("GlobalAveragePool", "GlobalMaxPool"), _global_pool),
     **dict.fromkeys(REDUCTIONS, _reduce),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from math import prod
 from typing import Any
@@ -59,6 +60,9 @@ def reshaped(shape: Any, target: Sequence[Any], allowzero: bool) -> list[Any]:
         axis = sizes.index(-1)
         others = sizes[:axis] + sizes[axis + 1 :]
         is_known = shape is not None and None not in others
+        if is_known and allowzero and (varying := Counter(n for n in others if type(n) is Size)):
+            # Beside a 0, onnxruntime works out a -1 from the sizes that are not 0.
+            is_known = varying == Counter(n for n in shape if type(n) is Size)
         sizes[axis] = quotient(prod(shape), prod(others)) if is_known else None
     if doubtful and not _holds_when_empty(shape, target, sizes):
         unsure = {*doubtful, *(axis for axis, size in enumerate(target) if size == -1)}
