@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from graphlab.dialects.arithmetic import narrowed, scaled_along
+from graphlab.dialects.paddle.guesses import has_sure_rank
 from graphlab.dialects.paddle.rules.convolutions import batch_norm, norm_as_affine
 from graphlab.dialects.paddle.rules.define import (
     Parts,
@@ -32,6 +33,7 @@ def _leading_axes(product: Op, x: Value) -> int:
         raise Decline("fc neither transposes its input nor scales the product", node=product.node)
     if product.attr("head_number", 1) != 1:
         raise Decline("the product is split into heads", node=product.node)
+    has_sure_rank(x)
     return x.rank - 1
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from graphlab.dialects.paddle.guesses import has_sure_sizes
 from graphlab.dialects.paddle.rules.define import RESHAPES, Parts, constant, paddle_rule
 from graphlab.dialects.paddle.spelling import Spelling, attr, entries, given, is_legacy, kind
 from graphlab.errors import Decline
@@ -21,6 +22,7 @@ def _keeps_shape(x: Value, match: Match) -> bool:
     # What older Paddle declared as one element, today's computes as a scalar.
     if shape == (1,) and x.producer and is_legacy(x):
         return False
+    has_sure_sizes(x)
     if kind(root) == "flatten":
         return bool(shape) and (root.attr("start_axis") - root.attr("stop_axis")) % len(shape) == 0
     sizes = attr(root, "shape")
@@ -39,6 +41,8 @@ def no_op_reshape(op: Spelling) -> Parts:
 
 def _own_sizes(outer: Op) -> list[int]:
     """The sizes of a reshaping op's result, stated without reference to its input."""
+    if kind(outer) != "reshape" or 0 in attr(outer, "shape"):
+        has_sure_sizes(outer.out())
     if kind(outer) == "reshape":
         source = given(outer)
         sizes = [size or source.shape[axis] for axis, size in enumerate(attr(outer, "shape"))]
