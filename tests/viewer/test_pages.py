@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 import pytest
 
 import graphlab as gl
+from graphlab.draw.viewer import folds
 from graphlab.draw.viewer.book import TraceBook, open_book
 from tests.viewer.traces import GEMM, NEVER, TWICE, dense, dense_trace
 
@@ -107,7 +108,7 @@ def test_a_program_too_hard_to_lay_out_leaves_the_steps(monkeypatch):
     def give_up(*_):
         raise gl.GraphlabError("Graphviz gave up")
 
-    monkeypatch.setattr("graphlab.draw.viewer.folds.checked_figure", give_up)
+    monkeypatch.setattr(folds, "checked_figure", give_up)
     pages = dict(open_book(dense_trace(1)).pages(None))
     assert pages["program"]["subtitle"] == "Graphviz gave up"
     assert pages["step-2"]["title"] == "Step 2 of 2: twice"
