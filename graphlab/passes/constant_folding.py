@@ -7,6 +7,7 @@ A dialect may add a module `folding` with any of these:
     type_of(block, var) -> Type      stands in for `block.type`, to size results before they exist
     refresh(block)                   called at the start, and after values became constants
     settle(edit) -> int              the edits that new constants call for; returns their number
+    HOLLOW_PORTS = {port}            results with no elements; `may_fold` sees that they are unread
     LIFTS_LITERALS = True            ops that only state a constant become weights
 
 `dialect.run` raises `Decline(why, "no_runtime")` if the runtime is not installed.
@@ -76,6 +77,7 @@ class _Wave:
         self.may_fold = getattr(hooks, "may_fold", lambda block, op: True)
         self.known = getattr(hooks, "known", None)
         self.type_of = getattr(hooks, "type_of", Block.type)
+        self.hollow = getattr(hooks, "HOLLOW_PORTS", ())
         self.literals_are_stored = getattr(hooks, "LIFTS_LITERALS", False)
         self.refused: set[Node] = edit.memo.setdefault(("not folded", max_growth), set())
         self.values: dict[Node, np.ndarray] = {}
@@ -110,8 +112,8 @@ class _Wave:
         return changed
 
     def _results(self, op: Node) -> list[Node]:
-        nodes = self.edit.nodes
-        return [var for var in self.edit.outputs(op).values() if not nodes[var].get("phantom")]
+        nodes, outputs = self.edit.nodes, self.edit.outputs(op).items()
+        return [v for p, v in outputs if p not in self.hollow and not nodes[v].get("phantom")]
 
     def _candidates(self) -> dict[Node, None]:
         """The ops whose results are the same in every run, in program order."""

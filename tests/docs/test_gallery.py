@@ -34,7 +34,9 @@ def stored(name):
 @pytest.mark.parametrize("entry", CASES)
 def test_each_example_fires_is_verified_and_is_pictured(entry):
     verdict = gl.verify(entry.trace(entry.dialects[0]))
-    assert verdict.ok is True, str(verdict)
+    # Paddle cannot run an engine op, and `inline` cannot be the judge of itself.
+    can_run = entry.name != "inline" or entry.dialects == ["onnx"]
+    assert verdict.ok is (True if can_run else None), str(verdict)
     assert len(re.findall(r"\.(?:\s|$)", build.summary(entry.item))) == 2
     for name, svg in build.pictures(entry).items():
         assert labels(svg) == stored(name) != [], STALE

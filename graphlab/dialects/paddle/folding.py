@@ -11,11 +11,13 @@ from graphlab.ir.block import Block
 from graphlab.ir.handles import Op, Value
 
 MAX_COPIED_ELEMENTS = 1024
+HOLLOW_PORTS = {("XShape", 0)}  # it holds no elements, so Paddle cannot hand it out
 
 
 def may_fold(block: Block, op: Node) -> bool:
     """Whether an op of constants may be run and replaced."""
-    if ("XShape", 0) in block.outputs(op):  # it holds no elements, so Paddle cannot hand it out
+    hollow = [var for port, var in block.outputs(op).items() if port in HOLLOW_PORTS]
+    if any(block.succ[var] or var in block.protected for var in hollow):
         return False
     name = kind(Op(block, op))
     # A list is no tensor, and folding a dequantisation would undo the quantisation.

@@ -35,6 +35,8 @@ def unwritten_outputs(op_type: str, attrs: Mapping[str, Any]) -> Mapping[str, st
     return STATISTICS[op_type] if op_type in STATISTICS and keeps_statistics(attrs) else {}
 
 
-def needed_outputs(op_type: str) -> list[str]:
+def needed_outputs(op_type: str, attrs: Mapping[str, Any]) -> list[str]:
     """The output slots without which Paddle refuses the op."""
-    return [s.name for s in LEGACY_OPS[op_type].outputs if not s.optional and not s.is_list]
+    slots = [s.name for s in LEGACY_OPS[op_type].outputs if not s.optional and not s.is_list]
+    is_training_norm = STATISTICS.get(op_type) is _NORM and not attrs.get("is_test")
+    return [*slots, "ReserveSpace"] if is_training_norm else slots

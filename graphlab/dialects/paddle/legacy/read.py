@@ -282,7 +282,7 @@ def _split_op(op: PlainOp, children: dict[str, Scope]) -> tuple[Data, Data, dict
         if empty := {slot: end for slot, end in ends.items() if end or not slots[slot]}:
             meta[f"empty_{side}"] = empty
     complete = op.attrs.keys() >= LEGACY_OPS[op.type].defaults.keys()
-    if not complete or not all(op.outputs.get(slot) for slot in needed_outputs(op.type)):
+    if not complete or not all(op.outputs.get(slot) for slot in needed_outputs(op.type, op.attrs)):
         meta["as_is"] = True
     if op.original is not None:
         meta["original"] = op.original

@@ -29,6 +29,7 @@ from graphlab.dialects.paddle.proto import (
     encode_var,
     parse,
 )
+from graphlab.dialects.paddle.schema import DTYPE_CODES
 from graphlab.dialects.paddle.table import LEGACY_OPS
 from graphlab.dialects.paddle.traits import shares_element_type
 from graphlab.errors import GraphlabError
@@ -290,10 +291,16 @@ class _BlockWriter:
         op = plain_op(block, node, self.names)
         if column is not None:
             op.attrs["col"] = column
+        if op.type == "cast" and "in_dtype" not in data["attrs"] and not meta.get("as_is"):
+            op.attrs["in_dtype"] = DTYPE_CODES.get(
+                block.type(block.operands(node)[0]).dtype or "", -1
+            )
         outputs = block.outputs(node)
         for slot, source in unwritten_outputs(op.type, op.attrs).items():
             var = outputs.get((slot, 0))
-            is_new = var is None and slot in needed_outputs(op.type) and not meta.get("as_is")
+            is_new = (
+                var is None and slot in needed_outputs(op.type, op.attrs) and not meta.get("as_is")
+            )
             if source in op.inputs and (
                 is_new or (var is not None and self._repeats_an_input(var))
             ):
@@ -303,7 +310,7 @@ class _BlockWriter:
         if self.program.to_run and op.type == "transfer_layout":
             op, meta = as_transpose(op), {}
         if not meta.get("as_is") and op.type not in HOLDERS:
-            for slot in needed_outputs(op.type):
+            for slot in needed_outputs(op.type, op.attrs):
                 if not op.outputs.get(slot):
                     name = self.program.names.fresh(f"{op.type}.{slot}")
                     kind = {"kind": "STEP_SCOPES"} if slot in _SCOPE_SLOTS else {}
