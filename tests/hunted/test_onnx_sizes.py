@@ -5,6 +5,7 @@ import pytest
 from onnx import parser
 
 import graphlab as gl
+from graphlab.dialects.onnx.dialect import from_proto
 from tests.onnx_passes.running import assert_same, rewritten, session
 
 
@@ -67,3 +68,23 @@ def test_a_placeholder_on_two_inputs_is_not_one_size():
     after, _ = rewritten(before, "optimize")
     (y,) = session(after).run(None, {"x": counting(1, 3), "like": counting(4, 3)})
     assert y.shape == (4, 3)
+
+
+@pytest.mark.parametrize("supported", [{"Constant"}, {"Constant", "Concat", "Resize"}])
+def test_a_resize_still_loads_when_its_constants_move_into_a_function(supported):
+    before = model("""(float[N, 1, 2, 2] x, float[N, 1, H, W] like) => (y) {
+        zero = Constant<value = int64[1] {0}>()
+        two = Constant<value = int64[1] {2}>()
+        four = Constant<value = int64[1] {4}>()
+        own = Shape(x)
+        other = Shape(like)
+        front = Slice(own, zero, two)
+        back = Slice(other, two, four)
+        sizes = Concat<axis = 0>(front, back)
+        y = Resize(x, "", "", sizes)
+    }""")
+    after, _ = rewritten(before, gl.passes.partition(supported=supported))
+    feeds = {"x": counting(2, 1, 2, 2), "like": counting(2, 1, 4, 6)}
+    assert after.functions
+    assert_same(session(after).run(None, feeds), session(before).run(None, feeds))
+    assert not gl.diff(from_proto(before), gl.apply(from_proto(after), "inline").result)

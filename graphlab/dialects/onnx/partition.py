@@ -11,13 +11,15 @@ from onnx import AttributeProto, version_converter
 from graphlab.dialects.onnx.attributes import is_reference, read_attribute
 from graphlab.dialects.onnx.read import from_proto
 from graphlab.dialects.onnx.schemas import join_type, opsets, schema_at, split_type
+from graphlab.dialects.onnx.shapes import type_of
+from graphlab.dialects.onnx.shapes.facts import is_small
 from graphlab.dialects.onnx.tensors import TensorReader
 from graphlab.dialects.onnx.write import to_proto
 from graphlab.errors import Decline, GraphlabError
 from graphlab.ir.adjacency import Data, Node, tables
 from graphlab.ir.block import Block
 from graphlab.ir.editor import Editor
-from graphlab.ir.graph import Graph, all_graphs, copy_program, is_outer
+from graphlab.ir.graph import Graph, Type, all_graphs, copy_program, is_outer
 from graphlab.passes.inlining import Body
 from graphlab.passes.partitioning.engines import Engine, body_of, digest
 from graphlab.passes.partitioning.grouping import Part
@@ -47,6 +49,23 @@ def engine(edit: Editor, part: Part) -> Engine:
     function.graph["opsets"] = dict(opsets(edit))
     data = {"op": join_type(DOMAIN, f"part_{digest(function).hex()[:16]}"), "attrs": {}}
     return Engine(data, dict(enumerate(part.inputs)), dict(enumerate(part.outputs)), function)
+
+
+def types_to_state(block: Block) -> dict[Node, Type]:
+    """The small tensors that a Resize's `sizes` is computed from, where the file has no shape.
+
+    A Resize does not load unless that length is known, and ONNX sees no constant leave a function.
+    """
+    waiting = [block.inputs(op)[3] for op in block.ops("Resize") if 3 in block.inputs(op)]
+    found: dict[Node, Type] = {}
+    while waiting:
+        var = waiting.pop()
+        op = block.producer(var)
+        if op is not None and var not in found and is_small((known := type_of(block, var)).shape):
+            found[var] = known
+            if block.nodes[op]["op"] != "Shape":
+                waiting += block.inputs(op).values()
+    return {v: t for v, t in found.items() if t.dtype and not is_small(block.nodes[v].get("shape"))}
 
 
 def is_call(block: Block, op: Node) -> bool:

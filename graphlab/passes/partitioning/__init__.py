@@ -33,6 +33,8 @@ def partition(edit: Editor, *, supported: Supported, min_size: int = 0) -> None:
     ]
     functions = [e for _, _, made in planned for e in made if e.function is not None]
     batch, defined, done = len(functions) // MAX_DEFINITION_STEPS + 1, 0, 0
+    types_to_state = getattr(engines, "types_to_state", lambda block: {})
+    unstated = {block: types_to_state(block) for block, found, _ in planned if found}
     for block, found, made in planned:
         for part, engine in zip(found, made):
             with block.step("partition", raw=True):
@@ -41,6 +43,8 @@ def partition(edit: Editor, *, supported: Supported, min_size: int = 0) -> None:
                     new = {e.data["op"]: e.function for e in functions[defined : defined + batch]}
                     edit.set_info(functions=edit.info.get("functions", {}) | new)
                     defined += batch
+                for var, known in unstated.pop(block, {}).items():
+                    block.set_data(var, block.nodes[var] | known._asdict())
                 _replace(block, part, engine)
 
 

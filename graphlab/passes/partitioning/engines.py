@@ -6,6 +6,7 @@ A dialect's `partition` module has, for `partition`:
     goes_with(block, op)            the op itself, or the one whose list it packs or unpacks
     keeps_all_results(root)         whether every value made in a part is an output of it
     engine(edit, part)              an `Engine`
+    types_to_state(block)           optional: types that the runtime cannot infer past an engine op
 
 and for `inline`:
 

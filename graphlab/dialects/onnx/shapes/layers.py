@@ -80,9 +80,8 @@ def _einsum(site: Site) -> Fact:
     """ONNX gives each label the first size that it meets, although a size of 1 stretches."""
     if any(x.shape is None for x in site.operands):
         return Fact(site[0].dtype)
-    terms, arrow, result = (
-        site.attr("equation").replace(" ", "").replace("...", ".").partition("->")
-    )
+    equation = site.attr("equation").replace(" ", "").replace("...", ".")
+    terms, arrow, result = equation.partition("->")
     shapes: dict[str, tuple[Any, ...]] = {}  # one size for a letter, any number for the dots
     for term, x in zip(terms.split(","), site.operands, strict=True):
         rest = x.shape
