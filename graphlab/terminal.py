@@ -7,6 +7,8 @@ import sys
 from collections import Counter
 from typing import TYPE_CHECKING
 
+from graphlab.wording import counted
+
 if TYPE_CHECKING:
     from graphlab.ir.graph import Graph
     from graphlab.rewrite.trace import Trace
@@ -41,10 +43,8 @@ def op_counts(graph: Graph) -> Counter[str]:
 
 def summary(trace: Trace, before: Counter[str]) -> str:
     """What a run did: each rule with its count, then the op types whose counts changed."""
-    from graphlab.rewrite.miss import counted
-
     after = op_counts(trace.result)
-    lines = [f"{counted(len(trace), 'step')}: {counted(before.total(), 'op')} → {after.total()}"]
+    lines = [f"{counted(len(trace), 'step')}: {counted(before.total(), 'op')} → {after.total():,}"]
     purposes: dict[str, str] = {}
     for step in trace:
         if step.rule not in purposes:

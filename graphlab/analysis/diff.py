@@ -19,6 +19,7 @@ from graphlab.ir.check import check_if_edited
 from graphlab.ir.graph import Graph, describe, shape_text
 from graphlab.ir.weights import MissingWeight, Weight, dtype_name
 from graphlab.rewrite.comparisons import same_attribute
+from graphlab.wording import visible
 
 _SHOWN_ELEMENTS = 8
 
@@ -157,13 +158,13 @@ class Diff(Drawable):
         counts = [Counter(side.data(op)["op"] for op in side.ops) for side in self._sides]
         moved = [t for t in sorted(counts[0] | counts[1]) if counts[0][t] != counts[1][t]]
         if moved and self:
-            lines.append(", ".join(f"{_plain(t)} {counts[0][t]} → {counts[1][t]}" for t in moved))
+            lines.append(", ".join(f"{visible(t)} {counts[0][t]} → {counts[1][t]}" for t in moved))
         for mark, side, nodes in (("-", a, self.removed), ("+", b, self.added)):
             lines += (f"{mark} {_line(side, node)}" for node in _worth_listing(side, nodes))
         for node in (*a.ops, *(node for node in a.home if node not in a.kind)):
             if node in self.details:
-                lines.append(f"~ {_plain(a.home[node].describe(node))}")
-                lines += (f"    {_plain(change)}" for change in self.details[node])
+                lines.append(f"~ {visible(a.home[node].describe(node))}")
+                lines += (f"    {visible(change)}" for change in self.details[node])
         if any(isinstance(s.stored(var), MissingWeight) for s in self._sides for var in s.content):
             lines.append("some weights are missing, so their elements were not compared")
         return "\n".join(lines)
@@ -204,12 +205,7 @@ def _line(side: Outline, node: Node) -> str:
     operands = [block.nodes[var]["name"] for var in block.operands(node)]
     operands += (f"{name}={_value_text(value)}" for name, value in side.stated(node).items())
     results = ", ".join(block.nodes[var]["name"] for var in block.results(node))
-    return _plain(f"{results}{' = ' if results else ''}{data['op']}({', '.join(operands)})")
-
-
-def _plain(text: str) -> str:
-    """A model's text with nothing in it that a terminal would act on."""
-    return text if text.isprintable() else repr(text)[1:-1]
+    return visible(f"{results}{' = ' if results else ''}{data['op']}({', '.join(operands)})")
 
 
 def _attribute(side: Outline, op: Node, name: str) -> Any:

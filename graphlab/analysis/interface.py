@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from graphlab.ir.block import Block
 from graphlab.ir.graph import Shape, shape_text
+from graphlab.wording import first_few
 
 
 def shapes_differ(old: Shape | None, new: Shape | None, strictly: bool) -> bool:
@@ -48,4 +49,4 @@ def _change(old: list[str], new: list[str]) -> str:
 
 
 def _listed(names: list[str]) -> str:
-    return ", ".join(map(repr, names[:6])) + f" and {len(names) - 6} more" * (len(names) > 6)
+    return first_few([repr(name) for name in names], 6)

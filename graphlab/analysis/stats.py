@@ -18,7 +18,7 @@ from graphlab.ir.check import check_if_edited
 from graphlab.ir.graph import Graph
 from graphlab.ir.schedule import ops_before
 from graphlab.ir.weights import dtype_name
-from graphlab.rewrite.miss import counted
+from graphlab.wording import byte_text, counted
 
 _QUANTIZED = ("int8", "uint8", "int4", "uint4")
 
@@ -180,16 +180,6 @@ class Stats:
             f'<div class="tex2jax_ignore"><table>{figures}</table><table>{ops}</table>{notes}</div>'
         )
         return {"text/html": page, "text/plain": str(self)}
-
-
-def byte_text(count: float) -> str:
-    """A number of bytes in the unit that suits it.
-
-    >>> byte_text(512), byte_text(3 << 19)
-    ('512 B', '1.5 MiB')
-    """
-    power = min(4, max(0, int(count).bit_length() - 1) // 10)
-    return f"{count / 1024**power:.1f} {'KMGT'[power - 1]}iB" if power else f"{count:.0f} B"
 
 
 def stats(graph: Graph, *, dims: Mapping[str, int] | None = None) -> Stats:

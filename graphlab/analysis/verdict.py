@@ -20,7 +20,7 @@ from graphlab.files import write_file
 from graphlab.io import save
 from graphlab.ir.dialect import dialect_of
 from graphlab.ir.graph import Graph
-from graphlab.rewrite.miss import counted
+from graphlab.wording import counted
 
 if TYPE_CHECKING:
     from graphlab.rewrite.trace import Trace

@@ -33,8 +33,8 @@ from graphlab.ir.check import check_if_edited
 from graphlab.ir.graph import Graph
 from graphlab.ir.journal import INFO
 from graphlab.progress import working
-from graphlab.rewrite.miss import counted
 from graphlab.rewrite.trace import Step, Trace
+from graphlab.wording import counted
 
 _DRIFT = 4  # rounding adds up through a whole program, so its outputs get this many tolerances
 _WHOLE_RUNS = 50  # how many steps that cannot be cut out are run inside the whole program

@@ -14,16 +14,16 @@ from typing import Any
 
 import numpy as np
 
-from graphlab.analysis.stats import Stats, byte_text, stats
+from graphlab.analysis.stats import Stats, stats
 from graphlab.draw.style import FAINT, FRAME, INK, MUTED, ROLES
 from graphlab.errors import GraphlabError, did_you_mean
 from graphlab.files import write_file
 from graphlab.ir.block import Block
 from graphlab.ir.graph import Graph
 from graphlab.ir.journal import ADD, REMOVE
-from graphlab.rewrite.miss import counted
 from graphlab.rewrite.trace import Trace
 from graphlab.terminal import op_counts
+from graphlab.wording import byte_text, counted, visible
 
 __all__ = ["Chart", "memory", "op_mix", "steps"]
 
@@ -107,7 +107,7 @@ def _axes(title: str, subtitle: str, height: float) -> Iterator[Any]:
 
 
 def _label(name: str, length: int = 32) -> str:
-    text = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in name)
+    text = visible(name)
     return text if len(text) <= length else f"{text[: length // 2 - 1]}…{text[-length // 2 :]}"
 
 

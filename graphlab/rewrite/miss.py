@@ -16,6 +16,7 @@ from graphlab.ir.graph import shape_text
 from graphlab.rewrite.probe import Unknown
 from graphlab.rewrite.rule import Rule
 from graphlab.rewrite.variant import Variant
+from graphlab.wording import counted
 
 
 @dataclass(eq=False)
@@ -71,15 +72,6 @@ class Explanation(Sequence[NearMiss]):
             lines[0] += f"; the program has no {' and no '.join(self.absent)}"
         lines += [f"{number:3}. [{miss.reason}] {miss}" for number, miss in enumerate(self.misses)]
         return "\n".join(lines)
-
-
-def counted(number: int, one: str, many: str = "") -> str:
-    """A number with its noun.
-
-    >>> counted(1, "op"), counted(2, "op")
-    ('1 op', '2 ops')
-    """
-    return f"{number} {one if number == 1 else many or one + 's'}"
 
 
 def brief(value: Any) -> str:

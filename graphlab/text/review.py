@@ -12,6 +12,7 @@ from graphlab.ir.check import check
 from graphlab.ir.graph import Program, is_outer
 from graphlab.ir.terms import Term
 from graphlab.text.tokens import ParseError, Tokens
+from graphlab.wording import counted
 
 
 def review(graph: Program, typed: bool, places: dict[Node, int], tokens: Tokens) -> Program:
@@ -75,7 +76,7 @@ def _faults(block: Block, op: Node, typed: bool) -> Iterator[str]:
     for side, ports, slots in sides:
         given = max((port + 1 for port in ports if type(port) is int), default=0)
         if given > len(slots) and not any(slot.variadic for slot in slots):
-            yield f"{op_type} has {len(slots)} {side}{'s' * (len(slots) != 1)}, not {given}"
+            yield f"{op_type} has {counted(len(slots), side)}, not {given}"
         names = [slot.name for slot in slots]
         for port in ports:
             if type(port) is tuple and not is_outer(port) and port[0] not in names:

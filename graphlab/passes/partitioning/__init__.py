@@ -13,6 +13,7 @@ from graphlab.ir.graph import AFTER, Graph, copy_program
 from graphlab.passes.partitioning.engines import Engine
 from graphlab.passes.partitioning.grouping import Part, Supported, find_parts, format_of, teller
 from graphlab.rewrite.registry import graph_pass
+from graphlab.wording import counted
 
 # Each new table of functions is kept in the history, so a block adds at most this many.
 MAX_DEFINITION_STEPS = 64
@@ -104,7 +105,7 @@ class Parts(Drawable, Sequence[Part]):
 
     def __repr__(self) -> str:
         held = sum(len(part.ops) for part in self)
-        return f"<{len(self)} part{'s' * (len(self) != 1)} of {held} op{'s' * (held != 1)}>"
+        return f"<{counted(len(self), 'part')} of {counted(held, 'op')}>"
 
 
 def parts(graph: Graph, *, supported: Supported, min_size: int = 0) -> Parts:

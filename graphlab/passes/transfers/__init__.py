@@ -10,6 +10,7 @@ from graphlab.passes.transfers.cut import cut_block
 from graphlab.passes.transfers.greedy import walk_block
 from graphlab.passes.transfers.regions import Survey
 from graphlab.rewrite.registry import graph_pass
+from graphlab.wording import counted
 
 _METHODS = {"cut": cut_block, "greedy": walk_block}
 
@@ -35,10 +36,6 @@ def layout(edit: Editor, *, method: str = "cut", report: bool = True) -> None:
     if report and counts["found"]:
         left = counts["found"] - counts["saved"]
         edit.note(
-            f"{_counted(counts['sinks'], 'sink')}, {_counted(counts['pairs'], 'cancelled pair')}; "
-            f"{left} of {_counted(counts['found'], 'transfer')} left"
+            f"{counted(counts['sinks'], 'sink')}, {counted(counts['pairs'], 'cancelled pair')}; "
+            f"{left} of {counted(counts['found'], 'transfer')} left"
         )
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
