@@ -360,6 +360,8 @@ def branches(g, x, a):
     test = g.pick([np.array(g.chance(0.5)), g.op("Equal", size, np.int64([g.pick([1, 2])]))])
     inside = [unary, arithmetic, views, computed_reshape, constants, branches, lambda g, x, a: x]
     first, second = (g.block(lambda: [g.pick(inside)(g, x, a) for _ in "ab"]) for _ in "ab")
+    # The dead twin runs the other branch, so that only valid ones are kept.
+    g.op("If", g.op("Not", test), then_branch=first, else_branch=second, results=2)
     return g.pick(g.op("If", test, then_branch=first, else_branch=second, results=2))
 
 
