@@ -18,6 +18,7 @@ from graphlab.rewrite.trace import Step
 
 MOST_MARKS = 30  # on each side
 _MOST_REWIRED = 6
+_MOST_SURVIVORS = 2
 
 
 @dataclass
@@ -74,9 +75,13 @@ def change_panels(
     _compare(after, before)
     sides = (before, after), (after, before)
     chosen = [_choose(side, other, limit) for side, other in sides]
+    survivors = _survivors(before, after)
     panels = []
     for (side, other), (focus, context), theirs in zip(sides, chosen, chosen[::-1]):
         context = [*context, *_counterparts(other, *theirs, side)]
+        kept = [pair[side is after] for pair in survivors]
+        focus = [*focus, *kept]
+        context += (op for op in ring(side.block, kept) if side.roles.get(op) != side.own)
         excerpt = Excerpt(side.block, side.roles, focus, context, side.lines)
         panel = excerpt.panel("before" if side is before else "after", count_up_to)
         panel.notes += _left_out(side, {node for box in panel.boxes for node in box.nodes})
@@ -132,7 +137,7 @@ def _choose(side: Side, other: Side, limit: int) -> tuple[list[Node], list[Node]
     values = [node for node in marked if not is_op(block, node) and _stands_alone(side, node)]
     constants = dict.fromkeys(op for op in ops if labels.is_literal(block, op))
     focus = [op for op in ops if op not in constants][-limit:]
-    focus += [*constants, *values][: max(1, limit // 5)]  # these stand side by side
+    focus += [*constants, *values][: max(min(limit, 4), limit // 5)]  # these stand side by side
     near = dict.fromkeys(ring(block, focus))
     context = [op for op in near if op not in side.rewired and side.roles.get(op) != side.own]
     rewired = sorted(in_order(block, side.rewired), key=lambda op: op not in near)
@@ -141,6 +146,37 @@ def _choose(side: Side, other: Side, limit: int) -> tuple[list[Node], list[Node]
         swapped = [v for port, v in block.inputs(op).items() if side.twin(v) != theirs.get(port)]
         context += (op, *_origins(side, swapped[:_MOST_REWIRED]))
     return focus, context
+
+
+def _survivors(before: Side, after: Side) -> list[tuple[Node, Node]]:
+    """The ops and constants from elsewhere that take over readers, by their id on each side.
+
+    Drawn in full beside what they replace, they show why the two are equal.
+    """
+    old, new = before.block, after.block
+    taken = [
+        var
+        for op in in_order(new, after.rewired)[:_MOST_REWIRED]
+        for port, var in new.inputs(op).items()
+        if after.twin(var) != old.inputs(after.twin(op)).get(port)
+    ]
+    origins = _origins(after, taken[:_MOST_REWIRED])
+    if not after.marked("added", "op"):  # an op that takes over an output is itself rewired
+        origins += (
+            op
+            for op in in_order(new, after.rewired)[:_MOST_REWIRED]
+            if [*map(after.twin, new.results(op))] != old.results(after.twin(op))
+        )
+    gone = before.marked("removed", "op")
+    near = {node for op in gone for var in old.pred[op] for node in (var, *old.pred[var])}
+    kinds = {old.nodes[op]["op"] for op in gone}
+    pairs = [(after.twin(node), node) for node in dict.fromkeys(origins)]
+    return [
+        (twin, node)
+        for twin, node in pairs
+        if twin in old.nodes and twin not in near
+        if node not in after.rewired or new.nodes[node]["op"] in kinds
+    ][:_MOST_SURVIVORS]
 
 
 def _is_note(side: Side, op: Node) -> bool:

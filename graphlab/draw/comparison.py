@@ -34,10 +34,11 @@ def trace_figure(trace: Trace, *, pass_name: str | None = None, limit: int = MOS
         hint = did_you_mean(pass_name, known) or f"; it has {', '.join(known) or 'no steps'}"
         raise GraphlabError(f"no step of this trace is from a pass {pass_name!r}{hint}")
     alike: dict[tuple[str, _Types, _Types], list[Step]] = defaultdict(list)
+    growth = 0
     for step in steps:
         old, new = step.views()
         alike[step.rule, _op_types(old, step.removed), _op_types(new, step.added)].append(step)
-    growth = sum((len(new) - len(old)) * len(group) for (_, old, new), group in alike.items())
+        growth += sum(is_op(new, n) for n in step.added) - sum(is_op(old, n) for n in step.removed)
     names = list(dict.fromkeys(step.pass_name for step in steps))
     title = ", ".join(names[:5]) + ", …" * (len(names) > 5)
     figure = Figure(title or "No steps", _trace_subtitle(steps, growth))
@@ -54,7 +55,9 @@ def trace_figure(trace: Trace, *, pass_name: str | None = None, limit: int = MOS
 
 
 def _op_types(block: Block, nodes: Iterable[Node]) -> _Types:
-    return tuple(sorted(block.nodes[node]["op"] for node in nodes if is_op(block, node)))
+    """Constant ops do not count: a shared one goes only with the last step that reads it."""
+    ops = (node for node in nodes if is_op(block, node) and not is_literal(block, node))
+    return tuple(sorted(block.nodes[op]["op"] for op in ops))
 
 
 def _every_rule_first(groups: list[list[Step]]) -> list[list[Step]]:

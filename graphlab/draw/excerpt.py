@@ -105,6 +105,10 @@ class Excerpt:
         for op in self.ops:
             self._add_inputs(op)
             self._add_outputs(op)
+        for var in self.vars:
+            is_source = var in self.focus and self.block.producer(var) not in self.focus
+            if is_source and (unseen := self._unseen_readers(var)):
+                self._gap(f"out_{key_of(var)}", f"… {counted(unseen, 'more use')}", [var], False)
         self._add_weights()
         self._drop_strays()
         self._add_gaps(count_up_to)
@@ -184,11 +188,14 @@ class Excerpt:
                 self._join(op, var, var, "")
             elif var in block.protected:
                 hidden += 1
-            if op in self.focus and not is_literal(block, op):
-                readers = block.succ[var]
-                hidden += len(readers) - sum(other in readers for other in (*self.ops, *self.ends))
+            if op in self.focus:
+                hidden += self._unseen_readers(var)
         if hidden and op in self.focus:
             self._gap(f"out_{key_of(op)}", f"… {counted(hidden, 'more use')}", [op], above=False)
+
+    def _unseen_readers(self, var: Node) -> int:
+        readers = self.block.succ[var]
+        return len(readers) - sum(other in readers for other in (*self.ops, *self.ends))
 
     def _join(self, source: Node, target: Node, var: Node, label: str, times: int = 1) -> None:
         is_side = self.boxes[key_of(source)].kind == "weight" or (
@@ -225,6 +232,7 @@ class Excerpt:
     def _add_gaps(self, most: int) -> None:
         """Count what lies beyond the ops at the top and at the bottom."""
         main = [(a.source, a.target) for a in self.arrows if a.kind != "operand"]
+        weighted = {arrow.target for arrow in self.arrows if arrow.kind == "operand"}
         marked = {key for key, box in self.boxes.items() if box.role != "context"}
         for word, rows, edges in (
             ("above", self.block.pred, [edge[::-1] for edge in main]),
@@ -235,6 +243,8 @@ class Excerpt:
             rim = [op for op in self.ops if key_of(op) not in inner and op not in self.focus]
             rim = [op for op in rim if key_of(op) in reached] or rim
             rim = [op for op in rim if count_beyond(rows, [op], self.ops, 0)]
+            if word == "above" and len(rim) > 1:  # these would cross the edges of the weights
+                rim = [op for op in rim if key_of(op) not in weighted]
             if rim:
                 count = count_beyond(rows, rim, self.ops, most)
                 amount = f"over {most:,} ops" if count > most else counted(count, "op")

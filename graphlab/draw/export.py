@@ -11,9 +11,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import networkx as nx
+
 from graphlab.analysis.diff import Diff
 from graphlab.draw.changes import step_figure
 from graphlab.draw.comparison import diff_figure, trace_figure
+from graphlab.draw.fragments import as_program
 from graphlab.draw.parts import parts_figure
 from graphlab.draw.patterns import miss_figure, rule_figure
 from graphlab.draw.program import program_figure
@@ -85,6 +88,9 @@ def write_picture(
     """Write the picture of a subject. The path's suffix chooses the format, unless one is given."""
     path = Path(path)
     format = (format or path.suffix).lower().removeprefix(".")
+    is_graph = isinstance(subject, nx.MultiDiGraph)
+    if format == "html" and is_graph and not subject.graph.get("pattern"):
+        subject = as_program(subject)  # the viewer infers types, which needs whole ops
     if format in _WRITERS:
         _load(*_WRITERS[format])(subject, path, **options)
     elif format in _RENDERERS:

@@ -47,6 +47,8 @@ def value_text(value: Any) -> str:
         return f"of {len(value):,} bytes"
     if isinstance(value, float | np.floating):
         return f"{value:.4g}"
+    if isinstance(value, int) and abs(value) >= 2**62:  # "to the end", in a slice
+        return f"{value:.2g}"
     if isinstance(value, list | tuple):
         items = [value_text(item) for item in value[:_MOST_ELEMENTS]]
         return f"[{', '.join(items + ['…'] * (len(value) > _MOST_ELEMENTS))}]"
@@ -195,7 +197,7 @@ def weight_lines(
     for var, slot, text in list(zip(weights, slots, texts))[:5]:
         name, is_told = block.nodes[var]["name"], is_small(stored(block, var))
         if (producer := block.producer(var)) in stating:
-            name = op_title(block, producer)
+            name = op_title(block, producer) + f" {slot}" * (len(set(slots)) > 1)
         elif is_told and slot and len(name) > 16:  # exporters make such names up
             name = slot
         lines.append(f"{short_name(name)}{' = ' if is_told else '  '}{text}")

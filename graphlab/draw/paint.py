@@ -232,7 +232,7 @@ def _box(box: Box, rect: Rect, prefix: str) -> Group:
     title, *lines = map(visible, box.text)
     ink = FAINT if box.kind == "gap" else style.box_colors(box).text
     detail = MUTED if ink == INK and box.kind not in ("weight", "remark") else ink
-    is_list = box.kind == "weight"
+    is_list = box.kind == "weight" or (box.kind == "remark" and bool(lines))
     x = 9 if is_list else rect.width / 2
     y = (rect.height - first.leading - other.leading * len(lines)) / 2 + first.size - 0.5
     group.marks.append(Text(x, y, title, first, ink, not is_list, "title"))

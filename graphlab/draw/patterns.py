@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import ast
-import linecache
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
 from graphlab.draw import labels
 from graphlab.draw.excerpt import Excerpt, is_op, ring
 from graphlab.draw.scene import Arrow, Box, Figure, Panel, Role, key_of
+from graphlab.draw.sources import code_lines, expression_of
 from graphlab.draw.style import ROLES
 from graphlab.draw.text import counted, short_name, shorten
 from graphlab.ir.adjacency import Node, Port, tables
@@ -20,6 +19,7 @@ from graphlab.rewrite.miss import NearMiss
 from graphlab.rewrite.pattern_graph import as_graph
 from graphlab.rewrite.rule import Rule
 
+_COMPUTED = "computed for each match"
 _WORDS = {
     "same_value": "not the same value",
     "where": "the condition is false",
@@ -35,31 +35,15 @@ def rule_figure(rule: Rule) -> Figure:
     if rule.replacement is not None:
         panels.append(pattern_panel(rule.replacement, "replacement", "added"))
     elif rule.replace is not None:
-        remark = Box("computed", "remark", "computed for each match", role="added")
-        panels.append(Panel("replacement", [remark]))
+        first, *rest = (code := code_lines(rule.replace)) or [_COMPUTED]
+        remark = Box("computed", "remark", first, tuple(rest), "added")
+        panels.append(Panel("replacement", [remark], notes=[_COMPUTED] if code else []))
     figure = Figure(rule.name, rule.description, panels)
     if len(rule.sketches) > 1:
         panels[0].notes.append(f"the first of {len(rule.sketches):,} alternatives")
     if rule.where is not None:
-        figure.notes.append(f"where {_source_of(rule.where) or 'its condition holds'}")
+        figure.notes.append(f"where {expression_of(rule.where) or 'its condition holds'}")
     return figure
-
-
-def _source_of(function: Callable[..., Any]) -> str:
-    """The expression of a lambda, if its file can be read."""
-    code = getattr(function, "__code__", None)
-    if code is None or code.co_name != "<lambda>":
-        return ""
-    source = "".join(linecache.getlines(code.co_filename))
-    steps = {(line, start) for line, _, start, end in code.co_positions() if end}
-    try:
-        nodes = ast.walk(ast.parse(source))
-    except SyntaxError:  # a notebook cell with magics
-        return ""
-    for node in nodes:
-        if isinstance(node, ast.Lambda) and (node.body.lineno, node.body.col_offset) in steps:
-            return shorten(" ".join((ast.get_source_segment(source, node.body) or "").split()), 300)
-    return ""
 
 
 def pattern_panel(graph: Graph, title: str = "", role: Role = "plain") -> Panel:
@@ -153,7 +137,7 @@ class _Overlay:
             else box
             for box in panel.boxes
         ]
-        if self.miss.rule.where and (condition := _source_of(self.miss.rule.where)):
+        if self.miss.rule.where and (condition := expression_of(self.miss.rule.where)):
             panel.notes.append(f"where {condition}")
         return panel
 

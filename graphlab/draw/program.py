@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from graphlab.draw.coloring import ColorBy, Coloring
+from graphlab.draw.fragments import fragment_of
 from graphlab.draw.overview import FOLD_STATES, Overview, Settings
 from graphlab.draw.patterns import pattern_panel
 from graphlab.draw.scene import Figure, Panel
@@ -47,7 +48,8 @@ def program_figure(
         return Figure(panels=[pattern_panel(graph)])
     _check(fold, folds or {}, radius, limit, around, between)
     check_count("columns", columns)
-    root = Block(graph)
+    fragment = fragment_of(graph)
+    root = fragment.root
     finder = Finder(root)
     op_count = sum(block.nodes[n]["kind"] == "op" for n, block in finder.homes.items())
     settings = Settings(
@@ -60,6 +62,7 @@ def program_figure(
         groups={n: str(name) for name, ops in (groups or {}).items() for n in finder.nodes(ops)},
         highlight=set() if highlight is None else set(finder.nodes(highlight)),
     )
+    settings.highlight.update(op for ends in fragment.back_edges for op in ends)
     settings.group_colors = {
         str(name): CATEGORIES[index % len(CATEGORIES)] for index, name in enumerate(groups or ())
     }
@@ -72,6 +75,7 @@ def program_figure(
     if only is not None:
         figure.subtitle += f" · {len(only):,} of {counted(op_count, 'op')}"
     figure.notes += settings.remarks()
+    fragment.annotate(figure)
     _tint(figure, settings.coloring)
     return figure
 

@@ -27,6 +27,11 @@ def tables(graph: nx.MultiDiGraph) -> tuple[Nodes, Adjacency, Adjacency]:
     return graph._node, graph._pred, graph._succ
 
 
+def viewed(graph: nx.MultiDiGraph) -> nx.MultiDiGraph | None:
+    """The graph of which this one is a NetworkX view, if it is one."""
+    return getattr(graph, "_graph", None)
+
+
 # NetworkX empties a graph's cache in every call that edits it, so a mark kept there tells
 # whether the graph was edited by hand since.
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from functools import cache, partial
+from itertools import chain
 
 import networkx as nx
 
@@ -11,12 +12,25 @@ from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Data, Node, collector_paused, stamp_of, tables
 from graphlab.ir.block import Block
 from graphlab.ir.dialect import dialect_of
-from graphlab.ir.graph import AFTER, MAX_NESTING, OUTER, Graph, all_graphs, describe, is_outer
+from graphlab.ir.graph import (
+    AFTER,
+    MAX_NESTING,
+    OUTER,
+    Graph,
+    all_graphs,
+    child_graphs,
+    describe,
+    is_outer,
+)
 from graphlab.ir.schedule import schedule
 from graphlab.ir.storage import Versions
 from graphlab.ir.weights import dtype_name
 
 Fault = tuple[Node, str]
+
+
+class _Slight(str):
+    """A fault that stops a program from running, but leaves its nodes and edges a meaning."""
 
 
 def check(graph: Graph) -> None:
@@ -33,6 +47,20 @@ def check_if_edited(graph: Graph) -> None:
         if not stamp_of(block) or len(set(names)) < len(names):
             check(graph)
             return
+
+
+def check_readable(graph: Graph) -> None:
+    """`check` for a part of a program: things may be missing, and there may be cycles."""
+    seen: set[Node] = set()
+    blocks = [(Block(graph), 0)]
+    for block, depth in blocks:
+        if depth > MAX_NESTING:
+            raise GraphlabError(f"blocks are nested more than {MAX_NESTING} deep")
+        own = block.graph
+        for node, fault in chain(_node_faults(own, seen), _op_faults(block), _var_faults(own, ())):
+            if not isinstance(fault, _Slight):
+                raise GraphlabError(f"{describe(block.nodes[node], node)} {fault}")
+        blocks += [(Block(child, block), depth + 1) for child in child_graphs(own)]
 
 
 def _check_block(block: Block, seen: set[Node], outer_ports: set[int], depth: int) -> None:
@@ -103,19 +131,19 @@ def _op_faults(block: Block) -> Iterator[Fault]:
                     elif type(port) is not port_type and not is_outer(port):
                         yield op, f"has an {side} whose edge key {port!r} is not a port"
                     elif port in ports:
-                        yield op, f"has two values at {side} port {port!r}"
+                        yield op, _Slight(f"has two values at {side} port {port!r}")
                     ports.add(port)
             signature = signature_of(data["op"])
             if signature is None or not signature.closed:
                 continue
             if side == "output" and not ports and signature.outputs:
-                yield op, "has no result"
+                yield op, _Slight("has no result")
             elif side == "input" and (missing := signature.required_inputs - ports):
                 slot = signature.input_slot(min(missing))
-                yield op, f"lacks its input {slot and slot.name!r}"
+                yield op, _Slight(f"lacks its input {slot and slot.name!r}")
 
 
-def _var_faults(graph: Graph, outer_ports: set[int]) -> Iterator[Fault]:
+def _var_faults(graph: Graph, outer_ports: Container[int]) -> Iterator[Fault]:
     nodes, pred, succ = tables(graph)
     inputs, outputs = set(graph.graph.get("inputs", ())), set(graph.graph.get("outputs", ()))
     by_name: dict[str, Data] = {}
@@ -132,14 +160,17 @@ def _var_faults(graph: Graph, outer_ports: set[int]) -> Iterator[Fault]:
             yield from ((var, fault) for fault in _constant_faults(data, bool(producers)))
         elif "outer" in data:
             if data["outer"] not in outer_ports:
-                yield var, f"stands for the port {(OUTER, data['outer'])}, which its op lacks"
+                yield (
+                    var,
+                    _Slight(f"stands for the port {(OUTER, data['outer'])}, which its op lacks"),
+                )
         elif not producers and (succ[var] or var in outputs):
             if var not in inputs and "initial" not in data and not data.get("ambient"):
-                yield var, "is used, but it is no input or constant and no op writes it"
+                yield var, _Slight("is used, but it is no input or constant and no op writes it")
         if not data.get("phantom") and "outer" not in data:
             twin = by_name.setdefault(data["name"], data)
             if twin is not data and twin.get("storage", 0) != data.get("storage", 1):
-                yield var, "has the name of another value"
+                yield var, _Slight("has the name of another value")
 
 
 def _constant_faults(data: Data, is_written: bool) -> Iterator[str]:
@@ -149,6 +180,10 @@ def _constant_faults(data: Data, is_written: bool) -> Iterator[str]:
     if not hasattr(value, "dtype"):
         yield f"holds a {type(value).__name__} where an array belongs"
     elif data.get("shape") is not None and tuple(data["shape"]) != tuple(value.shape):
-        yield f"has the shape {list(data['shape'])} but holds an array of {list(value.shape)}"
+        yield _Slight(
+            f"has the shape {list(data['shape'])} but holds an array of {list(value.shape)}"
+        )
     elif data.get("dtype") not in (None, dtype_name(value.dtype)):
-        yield f"has the type {data['dtype']} but holds an array of {dtype_name(value.dtype)}"
+        yield _Slight(
+            f"has the type {data['dtype']} but holds an array of {dtype_name(value.dtype)}"
+        )

@@ -24,8 +24,46 @@ def test_a_rule_shows_both_graphs_and_its_condition():
 def test_a_replacement_may_be_bare_computed_or_absent():
     assert texts(figure_of(TWICE).panels[1]) == ["x", "result"]
     computed = gl.Rule("fold", lambda w: op.Neg(w), lambda w: -w.value)
-    assert texts(figure_of(computed).panels[1]) == ["computed for each match"]
+    panel = figure_of(computed).panels[1]
+    assert (texts(panel), panel.notes) == (["-w.value"], ["computed for each match"])
     assert len(figure_of(gl.Rule("find", lambda x: op.Neg(x))).panels) == 1
+
+
+def test_named_functions_show_their_source():
+    def is_small(c):
+        """Not part of the picture."""
+        return c.rank == 0
+
+    def inverted(x, c):
+        if c.value == 0:
+            raise gl.Decline("zero")
+        return op.Mul(x, 1 / c.value)
+
+    figure = figure_of(gl.Rule("r", lambda x, c: op.Div(x, c), inverted, is_small))
+    assert figure.notes == ["where c.rank == 0"]
+    assert figure.panels[1].boxes[0].text == (
+        "if c.value == 0:",
+        '    raise gl.Decline("zero")',
+        "return op.Mul(x, 1 / c.value)",
+    )
+
+
+def test_a_replacement_with_no_source_still_draws():
+    rule = gl.Rule("r", lambda w: op.Neg(w), eval("lambda w: -w.value"))
+    assert figure_of(rule).panels[1].boxes[0].text == ("computed for each match",)
+
+
+def test_a_shared_constant_op_does_not_split_a_group():
+    graph = gl.parse("""
+        input x: float32[2]
+        two = Constant(value_float=2.0)
+        y = Pow(Relu(Pow(x, two)), two)
+    """)
+    trace = gl.apply(graph, gl.Rule("square", lambda x: op.Pow(x, 2), lambda x: op.Mul(x, x)))
+    figure = figure_of(trace)
+    assert len(trace[0].removed) != len(trace[1].removed)
+    assert [part.title for part in figure.parts] == ["square × 2"]
+    assert figure.subtitle == "2 steps by 1 rule · 1 op fewer"
 
 
 def test_a_pattern_graph_draws_without_a_dialect():

@@ -8,12 +8,15 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from matplotlib.bezier import BezierSegment
 
 import graphlab as gl
 from graphlab import op
 from graphlab.draw.export import figure_of, to_svg
 from graphlab.draw.layout import lay_out
 from graphlab.draw.scene import key_of
+from graphlab.draw.style import ARROW_FONT
+from graphlab.draw.text import text_width
 from graphlab.ir.handles import Value
 from graphlab.ir.history import Index
 from tests.draw.programs import GEMM, Net, mlp, ops_of, tangle, texts
@@ -190,6 +193,58 @@ def test_an_ordering_edge_is_drawn():
         ((first, second),) = (edge[:2] for edge in program.edges(keys=True) if edge[2] == "after")
         drawn = [(arrow.source, arrow.target) for arrow in panel.arrows if arrow.kind == "after"]
         assert drawn == [(key_of(first), key_of(second))]
+
+
+@pytest.mark.parametrize("last", ["y = Add(Neg(a), Exp(b))", "y = Neg(a)\noutput y, b"])
+def test_a_merge_shows_both_twins_with_what_they_read(last):
+    graph = gl.parse(
+        "input x: float32[2]\nw = const float32[2] random\nh = Relu(x)\n"
+        f"a = Gemm(h, w, alpha=2.0)\nb = Gemm(h, w, alpha=2.0)\n{last}"
+    )
+    for panel, count in zip(figure_of(gl.apply(graph, "cse")[0]).panels, (2, 1)):
+        titles = {box.key: box.title for box in panel.boxes}
+        twins = [box for box in panel.boxes if box.title == "Gemm"]
+        assert [box.lines for box in twins] == [("alpha 2",)] * count
+        for box in twins:
+            assert {titles[a.source] for a in panel.arrows if a.target == box.key} == {
+                "Relu",
+                "w  2",
+            }
+
+
+def test_a_constant_counts_the_readers_that_are_not_shown():
+    readers = "".join(f"\ny{n} = Add(x, c)" for n in range(9))
+    graph = gl.parse(f"input x: float32[2]\nc = Constant(value_float=2.0){readers}")
+    for panel in figure_of(gl.apply(graph, "fold")[0]).panels:
+        assert texts(panel).count("Add") == 4
+        assert "… 5 more uses" in texts(panel, "gap")
+
+
+def test_the_far_bounds_of_a_slice_are_short_and_named():
+    graph = gl.parse(f"""
+        input x: float32[4]
+        a = Constant(value_ints=[1])
+        b = Constant(value_ints=[{2**63 - 1}])
+        y = Slice(x, a, b)
+    """)
+    rule = gl.Rule("r", lambda x, a, b: op.Slice(x, a, b), lambda x: op.Abs(x))
+    (note,) = (b for b in figure_of(gl.apply(graph, rule)[0]).panels[0].boxes if b.kind == "weight")
+    assert note.text == ("− Constant starts = [1]", "− Constant ends = [9.2e+18]")
+
+
+def test_no_edge_runs_through_a_label():
+    steps = [*gl.apply(gl.examples.resnet(), "optimize"), *gl.apply(tangle(30, 1), DROP_ABS)]
+    checked = 0
+    for panel in (panel for step in steps for panel in figure_of(step).panels):
+        routes = lay_out(panel).arrows
+        curves = [r.points[n : n + 4] for r in routes for n in range(0, len(r.points) - 1, 3)]
+        xs, ys = np.concatenate([BezierSegment(c)(np.linspace(0, 1, 200)) for c in curves]).T
+        for arrow, route in zip(panel.arrows, routes):
+            if route.label:
+                (x, y), width = route.label, text_width(arrow.label, *ARROW_FONT)
+                assert not np.any((x < xs) & (xs < x + width) & (abs(ys - y) < 4)), arrow
+                checked += 1
+    assert checked > 20
 
 
 def test_a_bad_limit_is_refused():

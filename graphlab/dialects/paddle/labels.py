@@ -11,7 +11,16 @@ ENDS = frozenset({"feed", "fetch", "fetch_v2", "pd_op.data", "pd_op.feed", "pd_o
 SHAPE_READERS = frozenset({"shape", "pd_op.shape", "pd_op.shape64"})
 
 _WINDOW = {"ksize": "kernel", "strides": "stride", "dilations": "dilation", "paddings": "pad"}
-_UNTOLD = {"place", "place_type", "force_cpu", "momentum", "str_value", "in_dtype", "stop_gradient"}
+_UNTOLD = {
+    "place",
+    "place_type",
+    "force_cpu",
+    "momentum",
+    "str_value",
+    "in_dtype",
+    "stop_gradient",
+    "infer_flags",
+}
 _SPEAKS_FOR_ITSELF = {"data_format", "data_layout", "pooling_type", "dropout_implementation"}
 _USUAL = {
     "data_format": "NCHW",

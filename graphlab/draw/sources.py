@@ -1,0 +1,67 @@
+"""The source text of a rule's functions, where their file or notebook cell can be read."""
+
+from __future__ import annotations
+
+import ast
+import linecache
+import textwrap
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+from graphlab.draw.text import shorten
+
+_WIDTH = 84  # characters
+_MOST_LINES = 14
+
+
+def expression_of(function: Callable[..., Any]) -> str:
+    """The expression of a lambda, or of a function that only returns one. Otherwise empty."""
+    match _body_of(function):
+        case source, [ast.Return(value=ast.expr() as value)]:
+            return shorten(" ".join((ast.get_source_segment(source, value) or "").split()), 300)
+    return ""
+
+
+def code_lines(function: Callable[..., Any]) -> list[str]:
+    """A function's body in a few short lines."""
+    source, body = _body_of(function)
+    statements = (ast.get_source_segment(source, each) for each in body)
+    code = expression_of(function) or "\n".join(
+        textwrap.dedent(" " * each.col_offset + (text or ""))
+        for each, text in zip(body, statements)
+    )
+    lines = []
+    for line in code.splitlines():
+        indent = " " * (len(line) - len(line.lstrip()) + 6)
+        lines += textwrap.wrap(line, _WIDTH, subsequent_indent=indent[: _WIDTH // 2])
+    if len(lines) <= _MOST_LINES:
+        return lines
+    half = _MOST_LINES // 2 - 1  # the end says what is built
+    return [*lines[:half], f"… {len(lines) - 2 * half:,} more lines", *lines[-half:]]
+
+
+def _body_of(function: Callable[..., Any]) -> tuple[str, list[ast.stmt]]:
+    """The text of the function's file, and its statements without the docstring."""
+    code = getattr(function, "__code__", None)
+    if code is None:
+        return "", []
+    source = "".join(linecache.getlines(code.co_filename))
+    steps = {(line, start) for line, _, start, end in code.co_positions() if end}
+    for node in _functions_in(source):
+        if isinstance(node, ast.Lambda):
+            if code.co_name == "<lambda>" and (node.body.lineno, node.body.col_offset) in steps:
+                return source, [ast.Return(node.body)]
+        elif node.name == code.co_name:
+            if min(each.lineno for each in (node, *node.decorator_list)) == code.co_firstlineno:
+                return source, node.body[ast.get_docstring(node) is not None :]
+    return source, []
+
+
+@lru_cache(maxsize=16)
+def _functions_in(source: str) -> list[ast.Lambda | ast.FunctionDef]:
+    try:
+        tree = ast.parse(source)
+    except SyntaxError:  # a notebook cell with magics
+        return []
+    return [node for node in ast.walk(tree) if isinstance(node, ast.Lambda | ast.FunctionDef)]
