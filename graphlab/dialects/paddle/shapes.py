@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from math import prod
 from typing import Any
 
+from graphlab.dialects.broadcasting import broadcast, stretch_plain
 from graphlab.dialects.paddle import window_shapes
 from graphlab.dialects.paddle.spelling import (
     REDUCTIONS,
@@ -16,8 +17,10 @@ from graphlab.dialects.paddle.spelling import (
     is_legacy,
     kind,
     listed,
+    named_axes,
     reduced_axes,
 )
+from graphlab.dialects.paddle.traits import FIXED_DTYPES, LAYOUT_PERMS
 from graphlab.errors import Decline
 from graphlab.ir.adjacency import Node, Port
 from graphlab.ir.block import Block
@@ -38,11 +41,6 @@ _ARITHMETIC = """add subtract multiply divide maximum minimum remainder floor_di
     fmax fmin atan2 bitwise_and bitwise_or bitwise_xor where"""
 _COMPARISONS = """equal not_equal less_than less_equal greater_than greater_equal logical_and
     logical_or logical_xor"""
-_FIXED_DTYPES = {
-    **dict.fromkeys([*_COMPARISONS.split(), "logical_not", "isfinite", "isinf", "isnan"], "bool"),
-    **{"all": "bool", "any": "bool", "shape": "int32", "shape64": "int64"},
-}
-_LAYOUT_PERMS = {(2, 1): (0, 2, 3, 1), (1, 2): (0, 3, 1, 2)}
 
 
 def infer(block: Block, node: Node) -> dict[Port, Type]:
@@ -102,10 +100,10 @@ def _total(sizes: Sizes) -> int | None:
 
 
 def _dtype(op: Op, name: str) -> str | None:
-    if name in _FIXED_DTYPES:
-        return _FIXED_DTYPES[name]
-    stated: str | None = attr(op, "dtype")
-    if stated and not stated.startswith("Undefined"):
+    if name in FIXED_DTYPES:
+        return FIXED_DTYPES[name]
+    stated = attr(op, "dtype")
+    if stated and isinstance(stated, str) and not stated.startswith("Undefined"):
         return stated
     dtype = listed(op, 1 if name in ("where", "embedding") else 0)[0].type.dtype
     return "int64" if name == "sum" and dtype in ("bool", "int32") else dtype
@@ -135,32 +133,17 @@ def _side_results(op: Op, name: str, main: Type) -> list[Type]:
     return []
 
 
-def broadcast(*shapes: Sequence[Any]) -> Sizes:
-    """The shape that these broadcast to.
-
-    >>> broadcast([None, 1, 3], [4, 1])
-    [None, 4, 3]
-    """
-    rank = max(map(len, shapes))
-    result = []
-    for sizes in zip(*([1] * (rank - len(shape)) + list(shape) for shape in shapes)):
-        others = set(sizes) - {1}
-        known = [size for size in others if isinstance(size, int)]
-        result.append(known[0] if known else None if len(others) > 1 else next(iter(others), 1))
-    return result
-
-
 def _elementwise(op: Op) -> Sizes:
     shapes = [tuple(sizes_of(value)) for value in op.inputs]
     rank = max(map(len, shapes))
-    return broadcast(*(aligned(op, shape, rank) for shape in shapes))
+    return list(broadcast(stretch_plain, [aligned(op, shape, rank) for shape in shapes]))
 
 
 def _matmul(op: Op) -> Sizes:
     left, right = _shape(op), _shape(op, 1)
     rows = left[-1:] if attr(op, "transpose_x") else left[-2:-1]
     columns = right[-2:-1] if attr(op, "transpose_y") else right[-1:]
-    batch = broadcast(left[:-2], right[:-2])
+    batch = list(broadcast(stretch_plain, [left[:-2], right[:-2]]))
     return batch + rows * (len(left) > 1) + columns * (len(right) > 1)
 
 
@@ -186,15 +169,10 @@ def _reshape(op: Op) -> Sizes:
     return result
 
 
-def _axes(op: Op) -> list[int]:
-    axes: int | list[int] = attr(op, "axis")
-    return [axes] if isinstance(axes, int) else axes
-
-
 def squeezed_axes(op: Op) -> list[int]:
     """The axes that a squeeze removes: of those it names, only the ones of size 1."""
     shape = given(op).shape
-    named = {axis % len(shape) for axis in _axes(op) if shape} or range(len(shape))
+    named = {axis % len(shape) for axis in named_axes(op) if shape} or range(len(shape))
     return [axis for axis in sorted(named) if shape[axis] == 1]
 
 
@@ -206,7 +184,7 @@ def _squeeze(op: Op) -> Sizes:
 def unsqueezed_axes(op: Op) -> list[int]:
     """The axes of an unsqueeze's result that are new. Paddle inserts them one after another."""
     is_new = [False] * given(op).rank
-    for axis in _axes(op):
+    for axis in named_axes(op):
         is_new.insert(axis % (len(is_new) + 1), True)
     return [axis for axis, new in enumerate(is_new) if new]
 
@@ -228,13 +206,13 @@ def _transfer_layout(op: Op) -> Sizes:
     shape, layouts = _shape(op), (op.attr("src_layout"), op.attr("dst_layout"))
     if layouts[0] == layouts[1]:
         return shape
-    return [shape[axis] for axis in _LAYOUT_PERMS[layouts]]
+    return [shape[axis] for axis in LAYOUT_PERMS[layouts]]
 
 
 def _concat(op: Op) -> Sizes:
     columns = [list(sizes) for sizes in zip(*map(sizes_of, listed(op)), strict=True)]
     result = [next((size for size in sizes if isinstance(size, int)), None) for sizes in columns]
-    axis = _axes(op)[0]
+    axis = named_axes(op)[0]
     result[axis] = _total(columns[axis])
     return result
 
@@ -252,7 +230,7 @@ def _items(op: Op) -> list[Type]:
         return [value.type for value in op.inputs]
     if kind(op) not in ("split", "split_with_num"):
         return []
-    shape, axis = _shape(op), _axes(op)[0] % given(op).rank
+    shape, axis = _shape(op), named_axes(op)[0] % given(op).rank
     whole, number = shape[axis], op.attr("num")
     if number:
         sections = [whole // number if isinstance(whole, int) else None] * number
@@ -283,7 +261,9 @@ def _reduce(op: Op) -> Sizes:
 
 def _arg_extreme(op: Op) -> Sizes:
     shape, keeps = _shape(op), op.attr("keepdims")
-    axes = range(len(shape)) if op.attr("flatten") or not shape else [_axes(op)[0] % len(shape)]
+    axes = (
+        range(len(shape)) if op.attr("flatten") or not shape else [named_axes(op)[0] % len(shape)]
+    )
     return [1 if i in axes else size for i, size in enumerate(shape) if keeps or i not in axes]
 
 
@@ -302,7 +282,7 @@ def _tile(op: Op) -> Sizes:
 
 def _gather(op: Op) -> Sizes:
     shape = _shape(op)
-    axis = _axes(op)[0] % len(shape)
+    axis = named_axes(op)[0] % len(shape)
     return [*shape[:axis], *_shape(op, 1)[:1], *shape[axis + 1 :]]
 
 
