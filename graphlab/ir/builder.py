@@ -6,9 +6,8 @@ from collections.abc import Iterable, Iterator
 from itertools import count
 from typing import Any
 
-from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Data, Node, Port, stamp, tables
-from graphlab.ir.graph import AFTER, MAX_NESTING, Program, Shape
+from graphlab.ir.graph import AFTER, Program, Shape, check_nesting
 
 
 class Builder:
@@ -25,9 +24,9 @@ class Builder:
         self.graph = Program(dialect=dialect)
         self.nodes, self.pred, self.succ = tables(self.graph)
         self.ids: Iterator[int] = parent.ids if parent else count()
+        self.last_effect: Node | None = None
         self.depth: int = parent.depth + 1 if parent else 0
-        if self.depth > MAX_NESTING:
-            raise GraphlabError(f"blocks are nested more than {MAX_NESTING} deep")
+        check_nesting(self.depth)
 
     def var(
         self, name: str, dtype: str | None = None, shape: Shape | None = None, **more: Any
@@ -62,6 +61,12 @@ class Builder:
     def after(self, first: Node, second: Node) -> None:
         """Order two ops that have effects."""
         self.graph.add_edge(first, second, AFTER)
+
+    def effect(self, op: Node) -> None:
+        """Have an op with effects run after the last one that had any."""
+        if self.last_effect is not None:
+            self.after(self.last_effect, op)
+        self.last_effect = op
 
     def finish(self, inputs: Iterable[Node], outputs: Iterable[Node], **more: Any) -> Program:
         """The graph. The caller vouches that it is valid: saving does not check it again."""

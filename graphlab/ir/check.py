@@ -14,10 +14,10 @@ from graphlab.ir.block import Block
 from graphlab.ir.dialect import dialect_of
 from graphlab.ir.graph import (
     AFTER,
-    MAX_NESTING,
     OUTER,
     Graph,
     all_graphs,
+    check_nesting,
     child_graphs,
     describe,
     is_outer,
@@ -54,8 +54,7 @@ def check_readable(graph: Graph) -> None:
     seen: set[Node] = set()
     blocks = [(Block(graph), 0)]
     for block, depth in blocks:
-        if depth > MAX_NESTING:
-            raise GraphlabError(f"blocks are nested more than {MAX_NESTING} deep")
+        check_nesting(depth)
         own = block.graph
         for node, fault in chain(_node_faults(own, seen), _op_faults(block), _var_faults(own, ())):
             if not isinstance(fault, _Slight):
@@ -65,8 +64,7 @@ def check_readable(graph: Graph) -> None:
 
 def _check_block(block: Block, seen: set[Node], outer_ports: set[int], depth: int) -> None:
     graph, nodes, pred = block.graph, block.nodes, block.pred
-    if depth > MAX_NESTING:
-        raise GraphlabError(f"blocks are nested more than {MAX_NESTING} deep")
+    check_nesting(depth)
     for role in ("inputs", "outputs", "state"):
         for var in graph.graph.get(role, ()):
             if nodes.get(var, {}).get("kind") != "var":

@@ -47,7 +47,7 @@ class Dialect:
 
     def part(self, topic: str) -> Any:
         """The module in which this dialect serves one generic pass or analysis, or None."""
-        return _optional_module(f"{self.package}.{topic}")
+        return optional_module(f"{self.package}.{topic}")
 
     def canonical(self, op_type: str) -> str:
         """The `op` attribute that a name written in a rule stands for."""
@@ -134,7 +134,8 @@ class Dialect:
 
 
 @cache
-def _optional_module(name: str) -> Any:
+def optional_module(name: str) -> Any:
+    """The module of this name, or None."""
     return import_module(name) if find_spec(name) else None
 
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 import networkx as nx
 
 from graphlab.display import Drawable
+from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Data, Neighbours, Node, Port, stamp, stamp_of, tables
 
 Graph: TypeAlias = nx.MultiDiGraph
@@ -37,6 +38,17 @@ class Program(Drawable, nx.MultiDiGraph):
 def is_outer(port: Port) -> bool:
     """Whether the edge stands for something that the op's blocks do, not for an operand."""
     return type(port) is tuple and port[0] == OUTER
+
+
+def is_effect_edge(keys: Mapping[Port, Data]) -> bool:
+    """Whether the edges between two nodes order effects, as opposed to uses of one storage."""
+    return AFTER in keys and "storage" not in keys[AFTER]
+
+
+def check_nesting(depth: int) -> None:
+    """Raise GraphlabError if a block lies too deep."""
+    if depth > MAX_NESTING:
+        raise GraphlabError(f"blocks are nested more than {MAX_NESTING} deep")
 
 
 def child_graphs(graph: Graph) -> list[Graph]:

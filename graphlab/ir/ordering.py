@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from functools import partial
 
 from graphlab.errors import Decline
-from graphlab.ir.adjacency import Data, Node
-from graphlab.ir.graph import AFTER
+from graphlab.ir.adjacency import Node
+from graphlab.ir.graph import AFTER, is_effect_edge
 from graphlab.ir.journal import REMOVE
 from graphlab.ir.primitives import Recorder
 from graphlab.ir.ranks import Ranks
@@ -72,7 +72,7 @@ class Ordering:
 
         def ordered(side: int) -> list[Node]:
             rows = (entry[side].items() for entry in removed)
-            ops = (op for row in rows for op, keys in row if _is_effect_edge(keys))
+            ops = (op for row in rows for op, keys in row if is_effect_edge(keys))
             return [op for op in dict.fromkeys(ops) if op in self.block.nodes]
 
         earlier, later = ordered(4), ordered(5)
@@ -89,7 +89,7 @@ class Ordering:
         for op in touched:
             self._check_sharing(op, op in added)
             for later, keys in list(block.succ[op].items()):
-                if AFTER in keys and not _is_effect_edge(keys):
+                if AFTER in keys and not is_effect_edge(keys):
                     block.unlink(op, later, AFTER)
         successors = [w for _, d in gone for w in versions.next_writers(d["storage"], d["version"])]
         hazards = [hazard for op in touched for hazard in versions.hazards_from(op)]
@@ -143,7 +143,3 @@ class Ordering:
     def level_of(self, ops: Iterable[Node]) -> int:
         """The rank of the earliest of these ops."""
         return min((self.ranks.rank[op] for op in ops), default=0)
-
-
-def _is_effect_edge(keys: dict[object, Data]) -> bool:
-    return AFTER in keys and "storage" not in keys[AFTER]

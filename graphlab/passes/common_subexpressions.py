@@ -34,9 +34,8 @@ class _Contents:
     """Gives tensors with the same bytes the same key, and reads as little as it can."""
 
     def __init__(self) -> None:
-        self.keys: dict[
-            int, tuple[Any, Hashable]
-        ] = {}  # holds each tensor, so its id stays its own
+        # It holds each tensor, so that no other takes its id.
+        self.keys: dict[int, tuple[Any, Hashable]] = {}
         self.first_alike: dict[Hashable, Any] = {}
         self.digests: dict[Hashable, bytes] = {}
 

@@ -11,7 +11,7 @@ from graphlab.errors import Decline
 from graphlab.ir.adjacency import Data, Node, Port
 from graphlab.ir.block import Block
 from graphlab.ir.editor import Editor
-from graphlab.ir.graph import AFTER, OUTER
+from graphlab.ir.graph import AFTER, OUTER, is_effect_edge
 from graphlab.ir.storage import Versions
 from graphlab.passes.raw_edits import copied_data, copy_into
 from graphlab.rewrite.registry import graph_pass
@@ -239,4 +239,4 @@ def _room_before(edit: Editor, var: Node, count: int, versions: Versions) -> int
 
 
 def _effect_neighbours(row: Mapping[Node, Mapping[Port, Data]]) -> list[Node]:
-    return [op for op, keys in row.items() if AFTER in keys and "storage" not in keys[AFTER]]
+    return [op for op, keys in row.items() if is_effect_edge(keys)]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from graphlab.ir.adjacency import Data, Node, Port, tables
@@ -43,6 +43,14 @@ def move_readers(edit: Editor, old: Node, new: Node) -> None:
     for reader, ports in list(edit.succ[old].items()):
         for port in ports:
             move_input(edit, reader, port, old, new)
+
+
+def release_unread(edit: Editor, values: Iterable[Node]) -> None:
+    """Remove those values that nothing reads any more, and what only they needed."""
+    edit.splice.begin((), 0, "")
+    for var in values:
+        if var in edit.nodes and not edit.succ[var]:
+            edit.splice.release(var)
 
 
 def copied_data(block: Block, node: Node, new_id: Callable[[], Node]) -> Data:

@@ -132,7 +132,7 @@ def rule_pass(
 ) -> Pass:
     """Rules that run together to a fixed point, or for at most `max_sweeps` sweeps.
 
-    With `once`, each rule in turn gets one sweep over the ops that it finds, as in Paddle.
+    With `once`, each rule in turn gets one sweep over the ops that it finds.
     """
     listed = tuple(rules)
     for rule in listed:

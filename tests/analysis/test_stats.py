@@ -139,3 +139,33 @@ def test_names_stay_text_and_files_are_repeatable(tmp_path):
 def test_an_empty_trace_has_charts_too(chart, tmp_path):
     trace = gl.apply(program("", outputs="float[N,4] x"), "dce")
     assert getattr(gl.charts, chart)(trace).draw(tmp_path / "c.png").read_bytes()[1:4] == b"PNG"
+
+
+@pytest.mark.parametrize(
+    ("call", "additions"),
+    [
+        ("ConvInteger(x, w, zero)", 0),
+        ("QLinearConv(x, scale, zero, w, scale, zero, scale, zero)", 0),
+        ("QLinearConv(x, scale, zero, w, scale, zero, scale, zero, b)", 2 * 4),
+    ],
+)
+def test_a_zero_point_is_not_counted_as_a_bias(call, additions):
+    g = gl.parse(f"""
+        input x: uint8[1, 3, 4]
+        w = const uint8[2, 3, 1] 1
+        scale = const float32[] 0.5
+        zero = const uint8[] 0
+        b = const int32[2] 1
+        y = {call}
+    """)
+    found = gl.stats(g)
+    assert (found.flops, found.other_flops) == (2 * 8 * 3, additions)
+
+
+def test_a_legacy_gradient_op_is_costed_under_its_forward_op_s_shared_name():
+    g = gl.parse("""
+        dialect paddle
+        input x: float32[2, 3]
+        y: float32[2, 3] = hard_swish_grad(X=x)
+    """)
+    assert gl.stats(g).other_flops == 4 * 6

@@ -30,7 +30,11 @@ def test_signatures_follow_the_opset():
         ("Gelu", "Gelu needs opset 20, and the model has 18"),
         ("Upsample", "Upsample is deprecated in opset 18"),
         ("Matmul", "ONNX has no op 'Matmul'; did you mean 'MatMul'?"),
-        ("my::Op", "the model does not import the domain 'my' of my::Op"),
+        (
+            "my::Op",
+            "the model does not import the domain 'my' of my::Op; "
+            "add it to g.graph['opsets'] to allow it",
+        ),
         ("local::Leaky", None),
     ],
 )

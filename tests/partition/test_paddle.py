@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import graphlab as gl
-from graphlab.dialects.paddle.proto import BlockDesc, as_bytes
+from graphlab.dialects.paddle.proto import BlockDesc
+from graphlab.dialects.strings import bytes_of
 from graphlab.ir.block import Block
 from graphlab.ir.handles import Op
 from tests.layout.programs import assert_same_outputs, op_types
@@ -32,7 +33,7 @@ def ends(engine):
 
 
 def held(engine):
-    return BlockDesc.FromString(as_bytes(engine.attr("graph")))
+    return BlockDesc.FromString(bytes_of(engine.attr("graph")))
 
 
 def reopened(graph, folder):

@@ -15,7 +15,8 @@ from onnx import AttributeProto as A
 from onnx import SparseTensorProto, TensorProto
 
 from graphlab.dialects.onnx.dtypes import DTYPE_CODES
-from graphlab.dialects.onnx.tensors import SparseWeight, TensorReader, bytes_of, text_of
+from graphlab.dialects.onnx.tensors import SparseWeight, TensorReader
+from graphlab.dialects.strings import bytes_of, text_of
 from graphlab.errors import GraphlabError
 from graphlab.ir.weights import Weight
 

@@ -8,6 +8,7 @@ from math import prod
 import numpy as np
 
 from graphlab.dialects.costs import Cost, Sizes
+from graphlab.dialects.onnx.schemas import KERNELS
 from graphlab.ir.handles import Op
 
 LOOPS = {"Loop", "Scan", "SequenceMap"}
@@ -48,10 +49,11 @@ def _gemm(op: Op, sizes: Sizes) -> Cost:
 
 
 def _conv(op: Op, sizes: Sizes) -> Cost:
-    kernel = sizes.shape(op.input(3 if op.type == "QLinearConv" else 1))
+    kernel = sizes.shape(op.input(KERNELS[op.type]))
     # A transposed convolution spreads each input element as a plain one gathers each result.
     places = sizes.elements(op.input(0) if op.type == "ConvTranspose" else op.out())
-    return Cost(2 * places * prod(kernel[1:]), sizes.elements(op.out()) * (op.input(2) is not None))
+    has_bias = op.type != "ConvInteger" and op.input("B") is not None
+    return Cost(2 * places * prod(kernel[1:]), sizes.elements(op.out()) * has_bias)
 
 
 def _einsum(op: Op, sizes: Sizes) -> Cost | None:
@@ -92,7 +94,7 @@ def _variadic(op: Op, sizes: Sizes) -> Cost:
 
 _FORMULAS: dict[str, Callable[[Op, Sizes], Cost | None]] = {
     **dict.fromkeys(("MatMul", "MatMulInteger", "QLinearMatMul"), _matmul),
-    **dict.fromkeys(("Conv", "ConvInteger", "ConvTranspose", "DeformConv", "QLinearConv"), _conv),
+    **dict.fromkeys(KERNELS, _conv),
     **dict.fromkeys(("GRU", "LSTM", "RNN"), _recurrent),
     **dict.fromkeys(("AveragePool", "LpPool", "MaxPool"), _pool),
     **dict.fromkeys(("Max", "Mean", "Min", "Sum"), _variadic),

@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from graphlab.dialects.onnx.attributes import is_reference
-from graphlab.dialects.onnx.dtypes import DTYPE_CODES
+from graphlab.dialects.onnx.dtypes import DTYPE_ATTRS, DTYPE_CODES
 from graphlab.dialects.onnx.read import from_proto
 from graphlab.dialects.onnx.schemas import (
+    KERNELS,
+    RANDOM,
     first_versions,
     opset,
     opsets,
@@ -33,16 +35,12 @@ __all__ = ["DIALECT", "from_proto", "opset", "to_proto"]
 
 _COMMUTATIVE = {"Add", "Mul", "And", "Or", "Xor", "Equal", "Max", "Min", "Sum", "Mean"}
 _COMMUTATIVE |= {"BitwiseAnd", "BitwiseOr", "BitwiseXor"}
-_RANDOM = {"Bernoulli", "Multinomial", "RandomNormal", "RandomUniform"}
-_RANDOM |= {"RandomNormalLike", "RandomUniformLike"}
 _LITERAL_TYPES = {
     **dict.fromkeys(("value_float", "value_floats"), np.float32),
     **dict.fromkeys(("value_int", "value_ints"), np.int64),
     **dict.fromkeys(("value_string", "value_strings"), object),
 }
-# The port of the kernel, for the ops whose window it defines.
-_KERNELS = {"Conv": 1, "ConvTranspose": 1, "ConvInteger": 1, "DeformConv": 1, "QLinearConv": 3}
-_WINDOWED = {*_KERNELS, "AveragePool", "MaxPool", "LpPool", "MaxUnpool"}
+_WINDOWED = {*KERNELS, "AveragePool", "MaxPool", "LpPool", "MaxUnpool"}
 _WINDOW_DEFAULTS = {"strides": [1], "dilations": [1], "pads": [0, 0], "output_padding": [0]}
 
 
@@ -107,7 +105,7 @@ class OnnxDialect(Dialect):
         if is_reference(value):
             message = f"{name} of {block.describe(node)} is set by the caller of its function"
             raise Decline(message, "attribute", node)
-        if type(value) is str and name in ("to", "dtype", "output_dtype"):
+        if type(value) is str and name in DTYPE_ATTRS:
             return DTYPE_CODES.get(value, value)
         return value
 
@@ -127,7 +125,7 @@ class OnnxDialect(Dialect):
     def is_deterministic(self, block: Block, node: Node) -> bool:
         data = block.nodes[node]
         op_type = data["op"]
-        if op_type in _RANDOM or any(map(is_reference, data["attrs"].values())):
+        if op_type in RANDOM or any(map(is_reference, data["attrs"].values())):
             return False
         if op_type in block.root.info.get("functions", ()):
             return _body_holds(block, op_type, "is_deterministic")
@@ -145,8 +143,8 @@ class OnnxDialect(Dialect):
         return frozen(np.array(value, _LITERAL_TYPES[name]))
 
     def infer(self, block: Block, node: Node) -> Mapping[Port, Type]:
-        shapes = self.part("shapes")
-        return shapes.infer(block, node) if shapes else {}
+        types: Mapping[Port, Type] = self.part("shapes").infer(block, node)
+        return types
 
 
 def _body_holds(block: Block, op_type: str, question: str) -> bool:
@@ -192,7 +190,7 @@ def _computed_default(block: Block, node: Node, name: str) -> Any:
         return list(reversed(range(len(dims))))
     if op_type not in _WINDOWED or name not in block.signature(op_type).attrs:
         return None
-    kernel = shape(_KERNELS[op_type]) if op_type in _KERNELS else None
+    kernel = shape(KERNELS[op_type]) if op_type in KERNELS else None
     if name == "kernel_shape":
         if kernel is None or not all(type(size) is int for size in kernel[2:]):
             raise unknown()

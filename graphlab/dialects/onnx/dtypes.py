@@ -21,6 +21,10 @@ SCHEMA_DTYPES = {
     f"tensor({TensorProto.DataType.Name(code).lower()})": name for code, name in DTYPE_NAMES.items()
 }
 
+# The element types that the CPU runtime transposes and casts at every opset.
+PLAIN_TYPES = {"bool", "float16", "float32", "float64"}
+PLAIN_TYPES |= {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
+DTYPE_ATTRS = ("to", "dtype", "output_dtype")  # the attributes that hold a code
 _NO_NAME = ("", "?", "-1")  # exporters write these for sizes that need not be equal
 
 

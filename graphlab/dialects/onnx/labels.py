@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from graphlab.dialects.onnx.dtypes import DTYPE_NAMES
+from graphlab.dialects.onnx.dtypes import DTYPE_ATTRS, DTYPE_NAMES
 from graphlab.dialects.windows import window_attribute
 
 SHAPE_READERS = frozenset({"Shape", "Size"})
@@ -21,7 +21,7 @@ def attribute(op_type: str, name: str, value: Any) -> tuple[str, Any] | None:
     """The name and value to show, or None if the attribute says nothing."""
     if name in _WINDOW:
         return window_attribute(_WINDOW[name], value)
-    if name in ("to", "dtype", "output_dtype") and isinstance(value, int):
+    if name in DTYPE_ATTRS and isinstance(value, int):
         return name, DTYPE_NAMES.get(value, value)
     if (op_type, name) == ("BatchNormalization", "momentum"):
         return None

@@ -7,7 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from graphlab.dialects.onnx.dtypes import PLAIN_TYPES
 from graphlab.dialects.onnx.schemas import opset
+from graphlab.dialects.onnx.shapes.elementwise import (
+    BROADCASTING,
+    COMPARING,
+    FIRST_BROADCASTING_OPSET,
+)
+from graphlab.dialects.onnx.shapes.layers import REDUCTIONS
 from graphlab.errors import Decline
 from graphlab.ir.adjacency import Data
 from graphlab.ir.block import Block
@@ -31,13 +38,6 @@ TRANSFERS = ("Transpose",)
 _UNARY = """Abs Acos Acosh Asin Asinh Atan Atanh BitwiseNot Ceil Celu Clip Cos Cosh Elu Erf Exp
     Floor Gelu HardSigmoid HardSwish Identity IsInf IsNaN LeakyRelu Log Mish Neg Not Reciprocal Relu
     Round Selu Shrink Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Swish Tan Tanh ThresholdedRelu"""
-_BROADCASTING = """Add And BitShift BitwiseAnd BitwiseOr BitwiseXor Div Equal Greater GreaterOrEqual
-    Less LessOrEqual Max Mean Min Mod Mul Or PRelu Pow Sub Sum Where Xor"""
-_REDUCTIONS = """ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin
-    ReduceProd ReduceSum ReduceSumSquare"""
-# The element types that the CPU runtime transposes at every opset.
-_PLAIN_TYPES = {"bool", "float16", "float32", "float64"}
-_PLAIN_TYPES |= {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
 
 
 def permutation(op: Op) -> Perm:
@@ -95,12 +95,12 @@ def _unary(op: Op, rank: int) -> Movable:
 
 
 def _cast(op: Op, rank: int) -> Movable | None:
-    is_plain = {op.inputs[0].type.dtype, op.out().type.dtype} <= _PLAIN_TYPES
+    is_plain = {op.inputs[0].type.dtype, op.out().type.dtype} <= PLAIN_TYPES
     return _unary(op, rank) if is_plain else None
 
 
 def _broadcasting(op: Op, rank: int) -> Movable | None:
-    if opset(op.block) < 7:  # operands were lined up by attributes
+    if opset(op.block) < FIRST_BROADCASTING_OPSET:  # operands were lined up by attributes
         return None
     return Movable(op.node, rank, pins(op), result_pins(op))
 
@@ -237,8 +237,8 @@ def _refuse(why: str) -> Any:
 
 _MOVABLE: dict[str, Callable[[Op, int], Movable | None]] = {
     **dict.fromkeys(_UNARY.split(), _unary),
-    **dict.fromkeys(_BROADCASTING.split(), _broadcasting),
-    **dict.fromkeys(_REDUCTIONS.split(), _reduction),
+    **dict.fromkeys((*BROADCASTING, *COMPARING, "Where"), _broadcasting),
+    **dict.fromkeys(REDUCTIONS, _reduction),
     **dict.fromkeys(("Cast", "CastLike"), _cast),
     **dict.fromkeys(("CumSum", "LpNormalization", "Split", "TopK"), _along_axis),
     **dict.fromkeys(("Softmax", "LogSoftmax", "Hardmax"), _softmax),

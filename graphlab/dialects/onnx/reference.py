@@ -9,14 +9,12 @@ from zlib import crc32
 
 import numpy as np
 
-from graphlab.dialects.onnx.schemas import opset
+from graphlab.dialects.onnx.schemas import RANDOM, opset
 from graphlab.dialects.reference import Reference
 from graphlab.ir.adjacency import Node, tables
 from graphlab.ir.block import Block
 from graphlab.ir.graph import Program, all_graphs
 
-_SEEDED = {"Bernoulli", "Multinomial", "RandomNormal", "RandomUniform"}
-_SEEDED |= {"RandomNormalLike", "RandomUniformLike"}
 _INDEXING = {"Gather", "GatherElements", "ScatterElements", "Scatter"}
 _LOSSES = {"NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"}
 _NOT_IN_NUMPY = re.compile(r"bfloat16|float[48].*|u?int[24]")
@@ -71,7 +69,7 @@ class OnnxReference(Reference):
         for graph in all_graphs(program):
             for node, data in tables(graph)[0].items():
                 op_type = data.get("op")
-                if op_type in _SEEDED or (op_type == "Dropout" and has_seeded_dropout):
+                if op_type in RANDOM or (op_type == "Dropout" and has_seeded_dropout):
                     seed = crc32(repr(twins.get(node, node)).encode()) % (1 << 24)
                     data["attrs"].setdefault("seed", seed if op_type == "Dropout" else float(seed))
         return program

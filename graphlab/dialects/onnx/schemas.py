@@ -15,6 +15,11 @@ from graphlab.ir.block import Block
 from graphlab.ir.signature import Signature, Slot
 
 DEFAULT_OPSET = 21  # for programs that state none
+RANDOM = {"Bernoulli", "Multinomial", "RandomNormal", "RandomUniform"}
+RANDOM |= {"RandomNormalLike", "RandomUniformLike"}
+# The port of the kernel, for the ops whose window it defines.
+KERNELS = {"Conv": 1, "ConvTranspose": 1, "ConvInteger": 1, "DeformConv": 1, "QLinearConv": 3}
+
 _DEFAULT_OPSETS = {"": DEFAULT_OPSET}
 _OPTION = defs.OpSchema.FormalParameterOption
 

@@ -12,6 +12,7 @@ from onnx import SparseTensorProto, TensorProto, numpy_helper
 
 from graphlab.dialects.onnx.dtypes import DTYPE_NAMES, dtype_code
 from graphlab.dialects.onnx.extras import extras_of
+from graphlab.dialects.strings import bytes_of, text_of
 from graphlab.errors import Decline, GraphlabError
 from graphlab.files import Source, is_inside, refuse_placeholder
 from graphlab.ir.adjacency import Data
@@ -189,19 +190,6 @@ def _real_folder(file: Path) -> str:
 def tensor_extras(tensor: TensorProto) -> Data:
     """A tensor's doc string and metadata."""
     return extras_of(tensor, _CONTENT) if tensor.doc_string or tensor.metadata_props else {}
-
-
-def text_of(raw: bytes) -> str | bytes:
-    """ONNX strings should be UTF-8. Those that are not, such as a compiled engine, stay bytes."""
-    try:
-        return raw.decode()
-    except UnicodeDecodeError:
-        return raw
-
-
-def bytes_of(text: str | bytes) -> bytes:
-    """The inverse of `text_of`."""
-    return text if isinstance(text, bytes) else text.encode()
 
 
 def declare_tensor(tensor: TensorProto, value: Any) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from graphlab.dialects.paddle import traits
 from graphlab.dialects.paddle.table import OpTable
 from graphlab.ir.adjacency import Node, Port, collector_paused
-from graphlab.ir.dialect import Dialect
+from graphlab.ir.dialect import Dialect, optional_module
 from graphlab.ir.graph import Graph, Program, Type
 from graphlab.ir.signature import Signature
 from graphlab.ir.weights import numpy_dtype
@@ -71,6 +71,10 @@ class PaddleDialect(Dialect):
 
         return run(self, graph, inputs)
 
+    def part(self, topic: str) -> Any:
+        """The format's own module, or else the one that the two formats share."""
+        return super().part(topic) or optional_module(f"{__package__}.{topic}")
+
     def signature(self, block: Block, op_type: str) -> Signature | None:
         return self._signature(op_type)
 
@@ -85,8 +89,8 @@ class PaddleDialect(Dialect):
         return traits.is_repeatable(block.nodes[node]["op"])
 
     def infer(self, block: Block, node: Node) -> Mapping[Port, Type]:
-        shapes = self.part("shapes")
-        return shapes.infer(block, node) if shapes else {}
+        types: Mapping[Port, Type] = self.part("shapes").infer(block, node)
+        return types
 
 
 def stated_array(values: Any, dtype: str | None, shape: Any) -> np.ndarray | None:

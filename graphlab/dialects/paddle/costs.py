@@ -8,7 +8,7 @@ from math import prod
 import numpy as np
 
 from graphlab.dialects.costs import Cost, Sizes
-from graphlab.dialects.paddle.spelling import REDUCTIONS, attr, entries, kind, listed
+from graphlab.dialects.paddle.spelling import LEGACY_KINDS, REDUCTIONS, attr, entries, kind, listed
 from graphlab.ir.handles import Op
 
 LOOPS = {"while", "pd_op.while"}
@@ -41,14 +41,6 @@ _PER_RESULT = {
     7: "bilinear_interp group_norm instance_norm layer_norm",
 }
 _OPERATIONS = {name: count for count, names in _PER_RESULT.items() for name in names.split()}
-_LEGACY_FORWARD = {
-    "matmul_v2": "matmul",
-    "elementwise_sub": "subtract",
-    "elementwise_mul": "multiply",
-    "elementwise_div": "divide",
-    "reshape2": "reshape",
-    "transpose2": "transpose",
-}
 _UPDATES = {"sgd": 2, "momentum": 4, "adam": 12, "adamw": 14}  # for each element of a parameter
 _ARITHMETIC = {"add": np.add, "subtract": np.subtract, "multiply": np.multiply}
 _REDUCING = {*REDUCTIONS, "mean_all", "argmax", "argmin"}
@@ -124,7 +116,8 @@ def cost(op: Op, sizes: Sizes) -> Cost | None:
 def _gradient(op: Op, sizes: Sizes) -> Cost | None:
     """Each gradient that a product or a convolution gives costs as much as the op itself."""
     block, name = op.block, kind(op).removesuffix("_grad")
-    name = _LEGACY_FORWARD.get(name, name.removeprefix("elementwise_").removeprefix("reduce_"))
+    if block.dialect.by_slot:
+        name = LEGACY_KINDS.get(name, name)
     results = [value for value in op.outputs if value.readers or value.is_output]
     if name in _OPERATIONS or name in _REDUCING:
         return Cost(0, _OPERATIONS.get(name, 1) * sum(map(sizes.elements, results)))

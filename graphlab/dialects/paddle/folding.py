@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
+from graphlab.dialects.paddle.guesses import type_of
 from graphlab.dialects.paddle.spelling import attr, given, kind, listed
 from graphlab.errors import Decline
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 from graphlab.ir.handles import Op, Value
+
+__all__ = ["HOLLOW_PORTS", "known", "may_fold", "type_of"]
 
 MAX_COPIED_ELEMENTS = 1024
 HOLLOW_PORTS = {("XShape", 0)}  # it holds no elements, so Paddle cannot hand it out

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from enum import IntEnum
 
-from graphlab.dialects.paddle.spelling import attr, given, kind
+from graphlab.dialects.paddle.spelling import given, kind, named_axes
 from graphlab.errors import Decline
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
@@ -94,9 +94,8 @@ def _varies(sizes: tuple[object, ...]) -> bool:
 
 
 def _may_keep_an_axis(squeeze: Op) -> bool:
-    shape, axes = given(squeeze).shape, attr(squeeze, "axis")
-    axes = [axes] if isinstance(axes, int) else axes
-    return _varies(tuple(shape[axis % len(shape)] for axis in axes or () if shape) or shape)
+    shape, axes = given(squeeze).shape, named_axes(squeeze)
+    return _varies(tuple(shape[axis % len(shape)] for axis in axes if shape) or shape)
 
 
 def _may_stretch_a_batch(product: Op) -> bool:

@@ -5,9 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from graphlab.dialects.paddle.schema import DTYPES
+from graphlab.dialects.paddle.traits import ENDS
 from graphlab.dialects.windows import window_attribute
 
-ENDS = frozenset({"feed", "fetch", "fetch_v2", "pd_op.data", "pd_op.feed", "pd_op.fetch"})
+__all__ = ["ENDS", "SHAPE_READERS", "attribute", "title"]
+
 SHAPE_READERS = frozenset({"shape", "pd_op.shape", "pd_op.shape64"})
 
 _WINDOW = {"ksize": "kernel", "strides": "stride", "dilations": "dilation", "paddings": "pad"}

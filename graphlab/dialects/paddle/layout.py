@@ -17,7 +17,7 @@ from graphlab.dialects.paddle.spelling import (
     kind,
     reduced_axes,
 )
-from graphlab.dialects.paddle.traits import keeps_statistics
+from graphlab.dialects.paddle.traits import LAYOUT_PERMS, keeps_statistics
 from graphlab.errors import Decline
 from graphlab.ir.adjacency import Data
 from graphlab.ir.block import Block
@@ -36,8 +36,6 @@ from graphlab.passes.transfers.movable import (
 )
 from graphlab.passes.transfers.perms import Perm, as_perm, inverse, permuted
 
-_NHWC, _NCHW = 1, 2
-_LAYOUT_PAIRS = {(_NCHW, _NHWC): (0, 2, 3, 1), (_NHWC, _NCHW): (0, 3, 1, 2)}
 _FORMATS: dict[int, tuple[str, ...]] = {4: ("NCHW", "NHWC"), 5: ("NCDHW", "NDHWC")}
 
 _UNARY = """abs acos acosh asin asinh assign atan atanh bitwise_not brelu ceil celu clip cos cosh
@@ -57,9 +55,9 @@ def permutation(op: Op) -> Perm:
     if op.type != "transfer_layout":
         return as_perm(attr(op, "perm"))
     pair = op.attr("src_layout"), op.attr("dst_layout")
-    if pair not in _LAYOUT_PAIRS or given(op).rank != 4:
+    if pair not in LAYOUT_PERMS or given(op).rank != 4:
         raise Decline("it is no transfer between NCHW and NHWC at rank 4")
-    return _LAYOUT_PAIRS[pair]
+    return LAYOUT_PERMS[pair]
 
 
 def transfer(value: Value, perm: Perm, like: Data | None = None) -> Call:

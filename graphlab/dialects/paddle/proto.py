@@ -25,6 +25,7 @@ from graphlab.dialects.paddle.schema import (
     codes,
 )
 from graphlab.dialects.paddle.table import LEGACY_OPS
+from graphlab.dialects.strings import bytes_of, text_of
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Data
 from graphlab.ir.graph import Shape, Type
@@ -40,7 +41,6 @@ __all__ = [
     "PlainOp",
     "ProgramDesc",
     "VarDesc",
-    "as_bytes",
     "decode_attr",
     "decode_op",
     "decode_var",
@@ -109,18 +109,6 @@ def has_unknown_fields(message: Any) -> bool:
     return bool(known.ByteSize() != message.ByteSize())
 
 
-def as_bytes(value: str | bytes) -> bytes:
-    """A STRING attribute's bytes. It is decoded as text if it is UTF-8, and as bytes otherwise."""
-    return value.encode() if isinstance(value, str) else value
-
-
-def _as_text(value: bytes) -> str | bytes:
-    try:
-        return value.decode()
-    except UnicodeDecodeError:
-        return value
-
-
 def _decode_scalar(scalar: Any) -> Any:
     plain = {1: scalar.b, 2: scalar.i, 3: scalar.r}
     return plain.get(scalar.type, complex(scalar.c.r, scalar.c.i))
@@ -150,8 +138,8 @@ def decode_attr(attr: Any) -> tuple[Any, str]:
 
 
 _DECODERS: dict[str, Any] = {
-    "STRING": _as_text,
-    "STRINGS": _as_text,
+    "STRING": text_of,
+    "STRINGS": text_of,
     "SCALAR": _decode_scalar,
     "SCALARS": _decode_scalar,
 }
@@ -182,7 +170,7 @@ def encode_attr(attr: Any, name: str, value: Any, kind: str) -> None:
 
 def _fitted(value: Any, kind: str) -> Any:
     if kind == "STRING":
-        return as_bytes(value)
+        return bytes_of(value)
     whole = isinstance(value, bool) or (isinstance(value, float) and value.is_integer())
     return int(value) if whole and kind in ("INT", "LONG") else value
 

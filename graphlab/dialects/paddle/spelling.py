@@ -15,6 +15,8 @@ from graphlab.ir.handles import Op, Value
 from graphlab.ir.terms import Call
 
 REDUCTIONS = ("mean", "sum", "max", "min", "prod", "all", "any")
+CONVOLUTIONS = ("conv2d", "depthwise_conv2d", "conv3d")
+TRANSPOSED_CONVOLUTIONS = ("conv2d_transpose", "depthwise_conv2d_transpose", "conv3d_transpose")
 
 # The first spelling is the one that new ops get.
 _LEGACY_TYPES = {
@@ -50,7 +52,7 @@ _LEGACY_TYPES = {
     "mean_all": "mean",
     **{kind: f"reduce_{kind}" for kind in REDUCTIONS},
 }
-_LEGACY_KINDS = {name: kind for kind, names in _LEGACY_TYPES.items() for name in names.split("|")}
+LEGACY_KINDS = {name: kind for kind, names in _LEGACY_TYPES.items() for name in names.split("|")}
 _PIR_TYPES = {"batch_norm": "batch_norm_|batch_norm", "shape": "shape64|shape"}
 
 _LAYOUT = {"data_format": "data_layout"}
@@ -130,7 +132,7 @@ def is_legacy(op: Op | Value) -> bool:
 def kind(op: Op) -> str:
     """The op's name in the shared vocabulary. An in-place op has that of its plain twin."""
     if is_legacy(op):
-        return _LEGACY_KINDS.get(op.type, op.type)
+        return LEGACY_KINDS.get(op.type, op.type)
     return bare(op.type)
 
 
@@ -200,10 +202,15 @@ def window_paddings(op: Op, spatial: int = 2) -> list[int] | None:
     return [side for side in paddings for _ in range(2 if len(paddings) == spatial else 1)]
 
 
+def named_axes(op: Op) -> list[int]:
+    """The op's `axis` as a list, however it is stated."""
+    axes: int | list[int] | None = attr(op, "axis")
+    return [axes] if isinstance(axes, int) else axes or []
+
+
 def reduced_axes(op: Op, rank: int) -> list[int]:
     """The axes that a reduction removes, ascending. No axes at all means every one."""
-    axes = attr(op, "axis")
-    axes = [axes] if isinstance(axes, int) else axes
+    axes = named_axes(op)
     if not axes or not rank or op.attr("reduce_all"):
         return list(range(rank))
     return sorted({axis % rank for axis in axes})

@@ -36,7 +36,24 @@ NOISE = frozenset(
     }
 )
 
-_ENDS = frozenset({"feed", "fetch", "fetch_v2", "pd_op.feed", "pd_op.data", "pd_op.fetch"})
+_NHWC, _NCHW = 1, 2
+# What a transfer_layout does, by its src_layout and dst_layout.
+LAYOUT_PERMS = {(_NCHW, _NHWC): (0, 2, 3, 1), (_NHWC, _NCHW): (0, 3, 1, 2)}
+# The ops whose result has one element type, whatever they read.
+FIXED_DTYPES = {
+    name: dtype
+    for dtype, names in {
+        "bool": """equal not_equal less_than less_equal greater_than greater_equal equal_all
+            isnan isinf isfinite isclose allclose is_empty all any
+            logical_and logical_or logical_xor logical_not""",
+        "int32": "shape",
+        "int64": "shape64 numel nonzero array_length",
+        "float32": "one_hot",
+    }.items()
+    for name in names.split()
+}
+
+ENDS = frozenset({"feed", "fetch", "fetch_v2", "pd_op.feed", "pd_op.data", "pd_op.fetch"})
 _STRUCTURAL = frozenset(
     {"builtin.combine", "builtin.split", "builtin.slice", "pd_op.if", "pd_op.while"}
 )
@@ -78,7 +95,7 @@ def bare(op_type: str) -> str:
 def _kind(op_type: str) -> str:
     name = bare(op_type)
     entry = (PIR_OPS if "." in op_type else LEGACY_OPS)[op_type]
-    if op_type in _ENDS:
+    if op_type in ENDS:
         return "end"
     if op_type in _STRUCTURAL:
         return "pure"
@@ -95,7 +112,7 @@ def _kind(op_type: str) -> str:
 
 def is_end(op_type: str) -> bool:
     """Whether the op takes in an input or hands out an output."""
-    return op_type in _ENDS
+    return op_type in ENDS
 
 
 def has_effects(op_type: str, attrs: Mapping[str, Any]) -> bool:

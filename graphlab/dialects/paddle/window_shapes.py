@@ -6,7 +6,14 @@ from collections.abc import Callable, Sequence
 from math import prod
 from typing import Any
 
-from graphlab.dialects.paddle.spelling import attr, channel_axis, given, window_paddings
+from graphlab.dialects.paddle.spelling import (
+    CONVOLUTIONS,
+    TRANSPOSED_CONVOLUTIONS,
+    attr,
+    channel_axis,
+    given,
+    window_paddings,
+)
 from graphlab.ir.handles import Op
 
 Sizes = list[Any]
@@ -119,11 +126,8 @@ def bit_mask(shape: Sizes) -> tuple[Any, ...]:
 
 
 FORMULAS: dict[str, Callable[[Op], Sizes]] = {
-    **dict.fromkeys(("conv2d", "depthwise_conv2d", "conv3d"), _convolution),
-    **dict.fromkeys(
-        ("conv2d_transpose", "depthwise_conv2d_transpose", "conv3d_transpose"),
-        _transposed_convolution,
-    ),
+    **dict.fromkeys(CONVOLUTIONS, _convolution),
+    **dict.fromkeys(TRANSPOSED_CONVOLUTIONS, _transposed_convolution),
     **dict.fromkeys(("nearest_interp", "bilinear_interp"), _resize),
     "pool2d": _pool,
     "pad": lambda op: _padded(given(op).shape, op.attr("paddings")),

@@ -34,7 +34,7 @@ def partition(edit: Editor, *, supported: Supported, min_size: int = 0) -> None:
     ]
     functions = [e for _, _, made in planned for e in made if e.function is not None]
     batch, defined, done = len(functions) // MAX_DEFINITION_STEPS + 1, 0, 0
-    types_to_state = getattr(engines, "types_to_state", lambda block: {})
+    types_to_state: Any = getattr(engines, "types_to_state", lambda block: {})
     unstated = {block: types_to_state(block) for block, found, _ in planned if found}
     for block, found, made in planned:
         for part, engine in zip(found, made):

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from graphlab.dialects.onnx.rules.questions import constant, is_all, items, require, sizes
 from graphlab.dialects.onnx.shapes import forget
-from graphlab.ir.adjacency import Node
 from graphlab.ir.editor import Editor
 from graphlab.ir.handles import Op, Value
 from graphlab.ir.terms import op
 from graphlab.passes.inlining import inline_block
+from graphlab.passes.raw_edits import release_unread
 from graphlab.rewrite.registry import graph_pass
 from graphlab.rewrite.rule import Rule
 
@@ -39,7 +38,7 @@ def constant_branch(edit: Editor) -> None:
             branches, reads = edit.children(choice.node), edit.inputs(choice.node).values()
             require(name in branches, "the branch is missing")
             added = inline_block(edit, choice.node, branches[name])
-            _release(edit, reads)
+            release_unread(edit, reads)
             waiting += reversed(added)
     if len(edit.journal.steps) > first_step:
         edit.types.clear()
@@ -70,15 +69,7 @@ def unused_branch_results(edit: Editor) -> None:
             for branch in branches:
                 before = branch.info["outputs"]
                 branch.set_info(outputs=tuple(before[port] for port in kept))
-                _release(branch, before)
-
-
-def _release(edit: Editor, values: Iterable[Node]) -> None:
-    """Remove those values that nothing reads any more, and what only they needed."""
-    edit.splice.begin((), 0, "")
-    for var in values:
-        if var in edit.nodes and not edit.succ[var]:
-            edit.splice.release(var)
+                release_unread(branch, before)
 
 
 @graph_pass

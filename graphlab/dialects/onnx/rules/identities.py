@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from graphlab.dialects.arithmetic import is_lossless_step
-from graphlab.dialects.onnx.dtypes import DTYPE_CODES, DTYPE_NAMES
+from graphlab.dialects.onnx.dtypes import DTYPE_CODES, DTYPE_NAMES, PLAIN_TYPES
 from graphlab.dialects.onnx.rules.questions import (
     FLOATS,
     has_type,
@@ -116,12 +116,10 @@ cast_like = Rule(
     "it is a plain Cast, which can fold or go.",
 )
 
-_PLAIN_TYPES = {*FLOATS, "bool", *(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64))}
-
 
 def _loses_nothing(x: Value, middle: int, to: int) -> bool:
     types = [x.dtype, DTYPE_NAMES.get(middle, ""), DTYPE_NAMES.get(to, "")]
-    holds = (types[0] == types[2] or _PLAIN_TYPES.issuperset(types)) and is_lossless_step(*types)
+    holds = (types[0] == types[2] or PLAIN_TYPES.issuperset(types)) and is_lossless_step(*types)
     return require(holds, f"the step from {types[0]} to {types[1]} may change a value")
 
 

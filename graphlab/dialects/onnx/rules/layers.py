@@ -242,13 +242,8 @@ gemm_transpose = Rule(
 
 def _batched_product(x: Value, w: Value, b: Value | None, match: Match) -> Any:
     product, result = match["Gemm"], match.root.out()
-    is_plain = [product.attr(name) for name in ("alpha", "beta", "transA", "transB")] == [
-        1,
-        1,
-        0,
-        0,
-    ]
-    require(is_plain, "the Gemm scales or transposes")
+    settings = [product.attr(name) for name in ("alpha", "beta", "transA", "transB")]
+    require(settings == [1, 1, 0, 0], "the Gemm scales or transposes")
     require(b is None or rank(b) <= 1, "the bias differs from row to row")
     rows, width = sizes(x)[:-1], sizes(x)[-1:]
     keeps_rows = sizes(result) == (*rows, sizes(w)[-1]) and sizes(match[0].out())[1:] == width

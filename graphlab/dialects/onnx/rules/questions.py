@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from graphlab.dialects.broadcasting import broadcast
 from graphlab.dialects.onnx.schemas import opset
 from graphlab.dialects.onnx.shapes import fact_of
 from graphlab.dialects.onnx.shapes.analysis import analysis_of
 from graphlab.dialects.onnx.shapes.elementwise import FIRST_BROADCASTING_OPSET
-from graphlab.dialects.onnx.shapes.facts import Site, broadcast
+from graphlab.dialects.onnx.shapes.facts import Site
 from graphlab.errors import Decline
 from graphlab.ir.handles import Op, Value
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from graphlab.dialects.broadcasting import broadcast, stretch_plain
 from graphlab.dialects.onnx.schemas import opset
 from graphlab.dialects.onnx.shapes.analysis import analysis_of, fact_of, forget
 from graphlab.dialects.onnx.shapes.elementwise import (
@@ -11,7 +12,7 @@ from graphlab.dialects.onnx.shapes.elementwise import (
     FIRST_BROADCASTING_OPSET,
     LIKE_INPUT,
 )
-from graphlab.dialects.onnx.shapes.facts import Fact, broadcast
+from graphlab.dialects.onnx.shapes.facts import Fact
 from graphlab.dialects.onnx.shapes.layers import product_shape
 from graphlab.dialects.onnx.shapes.standard import infer_by_schema
 from graphlab.ir.adjacency import Node, Port
@@ -57,16 +58,10 @@ def _from_input_types(block: Block, node: Node) -> Type | None:
         return types[0]
     if op_type == "MatMul":
         right = types.get(1, Type()).shape
-        return Type(types[0].dtype, product_shape(_stretch, types[0].shape, right))
+        return Type(types[0].dtype, product_shape(stretch_plain, types[0].shape, right))
     if opset(block) < FIRST_BROADCASTING_OPSET:
         return None
-    return Type(types[0].dtype, broadcast(_stretch, [known.shape for known in types.values()]))
-
-
-def _stretch(first: Any, second: Any) -> Any:
-    if first == second or second == 1 or (type(first) is int and first != 1):
-        return first
-    return second if first == 1 or type(second) is int else None
+    return Type(types[0].dtype, broadcast(stretch_plain, [known.shape for known in types.values()]))
 
 
 def _merged(first: Type, second: Any) -> Type:

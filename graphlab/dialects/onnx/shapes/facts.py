@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from graphlab.dialects.broadcasting import broadcast
 from graphlab.dialects.onnx.schemas import opset
 from graphlab.dialects.onnx.shapes.sizes import Symbols
 from graphlab.ir.adjacency import Node
@@ -95,19 +96,6 @@ class Site:
     def broadcast(self, *shapes: Any) -> Any:
         """The shape that these stretch to."""
         return broadcast(self.symbols.broadcast, shapes)
-
-
-def broadcast(stretch: Callable[[Any, Any], Any], shapes: Any) -> Any:
-    """Shapes aligned at their last axes, with each pair of sizes joined by `stretch`."""
-    result = shapes[0]
-    for shape in shapes[1:]:
-        if result is None or shape is None:
-            return None
-        if shape and shape != result:
-            longer, shorter = (result, shape) if len(result) >= len(shape) else (shape, result)
-            lead = len(longer) - len(shorter)
-            result = (*longer[:lead], *map(stretch, longer[lead:], shorter))
-    return result
 
 
 def axis_of(axis: int, rank: int) -> int:

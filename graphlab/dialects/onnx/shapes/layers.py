@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from graphlab.dialects.onnx.shapes.facts import Fact, Inference, Site, axis_of, broadcast, objects
+from graphlab.dialects.broadcasting import broadcast
+from graphlab.dialects.onnx.shapes.facts import Fact, Inference, Site, axis_of, objects
 from graphlab.dialects.onnx.shapes.sizes import quotient
 
 REDUCTIONS = frozenset(

@@ -13,7 +13,7 @@ from graphlab.dialects.paddle.base import Encoded, PaddleDialect, attribute_valu
 from graphlab.dialects.paddle.legacy.ops import STATISTICS
 from graphlab.dialects.paddle.schema import DTYPES
 from graphlab.dialects.paddle.table import LEGACY_OPS, UNKNOWN, TableSlot
-from graphlab.dialects.paddle.traits import NOISE, keeps_statistics, shares_element_type
+from graphlab.dialects.paddle.traits import keeps_statistics, shares_element_type
 from graphlab.errors import Decline
 from graphlab.ir.adjacency import Node, Port
 from graphlab.ir.graph import Graph
@@ -22,7 +22,6 @@ from graphlab.ir.signature import Signature, Slot
 if TYPE_CHECKING:
     from graphlab.ir.block import Block
 
-__all__ = ["DIALECT", "NOISE"]
 
 _COMMUTATIVE = re.compile(
     r"elementwise_(add|mul|max|min)|(logical|bitwise)_(and|or|xor)|(not_)?equal"

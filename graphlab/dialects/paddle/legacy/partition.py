@@ -13,12 +13,12 @@ from graphlab.dialects.paddle.proto import (
     BlockDesc,
     PlainOp,
     ProgramDesc,
-    as_bytes,
     decode_op,
     encode_op,
     parse,
 )
 from graphlab.dialects.paddle.traits import is_end
+from graphlab.dialects.strings import bytes_of
 from graphlab.errors import Decline, GraphlabError
 from graphlab.ir.adjacency import Node, Port
 from graphlab.ir.block import Block
@@ -94,7 +94,7 @@ def body(edit: Editor, op: Node) -> Body:
         raise Decline("it holds no block")
     given = [var for (slot, _), var in sorted(edit.inputs(op).items()) if slot == "Xs"]
     try:
-        desc = parse(BlockDesc, as_bytes(stored))
+        desc = parse(BlockDesc, bytes_of(stored))
         names = _input_names(desc, [edit.nodes[var]["name"] for var in given])
         graph, inputs = _read_block(desc, names)
     except GraphlabError as error:

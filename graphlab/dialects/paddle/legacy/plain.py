@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from graphlab.dialects.paddle.proto import EMPTY, PlainOp
 from graphlab.dialects.paddle.table import LEGACY_OPS
+from graphlab.dialects.paddle.traits import LAYOUT_PERMS
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 from graphlab.ir.graph import OUTER
-
-_NHWC, _NCHW = 1, 2
-_TRANSPOSES = {(_NCHW, _NHWC): [0, 2, 3, 1], (_NHWC, _NCHW): [0, 3, 1, 2]}
 
 
 def plain_op(block: Block, node: Node, names: dict[Node, str] | None = None) -> PlainOp:
@@ -44,6 +42,7 @@ def as_transpose(op: PlainOp) -> PlainOp:
     source, target = op.attrs.get("src_layout", -1), op.attrs.get("dst_layout", -1)
     if source == target:
         return PlainOp("assign", op.inputs, op.outputs)
-    if (source, target) not in _TRANSPOSES:
+    if (source, target) not in LAYOUT_PERMS:
         return op
-    return PlainOp("transpose2", op.inputs, op.outputs, {"axis": _TRANSPOSES[source, target]})
+    perm = list(LAYOUT_PERMS[source, target])
+    return PlainOp("transpose2", op.inputs, op.outputs, {"axis": perm})

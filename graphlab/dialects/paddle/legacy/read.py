@@ -92,7 +92,6 @@ class _BlockReader:
         self.build: Builder = Builder("paddle", parent.build if parent else None)
         self.nodes = self.build.nodes
         self.versions: dict[str, list[Node]] = {}
-        self.last_effect: Node | None = None
         self.fed = {name for op in scope.ops if op.type == "feed" for name in names_written(op)}
         self.ends: dict[str, list[tuple[Any, Node]]] = {"feed": [], "fetch": []}
 
@@ -230,7 +229,7 @@ class _BlockReader:
                 k: _BlockReader(v, self.weights, self, captured) for k, v in children.items()
             }
             more["blocks"] = {name: reader.read() for name, reader in readers.items()}
-            effects |= any(reader.last_effect is not None for reader in readers.values())
+            effects |= any(reader.build.last_effect is not None for reader in readers.values())
         made = {name: self.write(name) for name in dict.fromkeys(written + inner)}
         outputs: Edges = [((OUTER, index), made[name]) for index, name in enumerate(inner)]
         repeats = unwritten_outputs(op.type, op.attrs)
@@ -239,9 +238,7 @@ class _BlockReader:
             outputs.append((port, self.phantom(name) if is_phantom else made[name]))
         node = self.build.op(op.type, attrs, inputs, outputs, **more)
         if effects:
-            if self.last_effect is not None:
-                self.build.after(self.last_effect, node)
-            self.last_effect = node
+            self.build.effect(node)
         if op.type in HOLDERS:
             ends = [v for port, v in (outputs if op.type == "feed" else inputs) if port[0] != OUTER]
             if len(ends) != 1 or type(attrs.get("col")) is not int:

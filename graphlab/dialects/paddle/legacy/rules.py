@@ -3,4 +3,4 @@
 from graphlab.dialects.paddle.rules import rule_sets
 from graphlab.dialects.paddle.spelling import LEGACY
 
-RULES, PASSES, SIMPLIFY, FUSE = rule_sets(LEGACY)
+RULES, SIMPLIFY, FUSE = rule_sets(LEGACY)

@@ -7,7 +7,7 @@ from typing import Any
 from graphlab.dialects.paddle.legacy.ops import unwritten_outputs
 from graphlab.dialects.paddle.proto import EMPTY, PlainOp, attr_type, decode_op, decode_var
 from graphlab.errors import GraphlabError
-from graphlab.ir.graph import MAX_NESTING
+from graphlab.ir.graph import MAX_NESTING, check_nesting
 
 
 class Scope:
@@ -93,8 +93,7 @@ def _check_parents(scopes: list[Scope]) -> None:
 
 
 def _descend(scopes: list[Scope], scope: Scope, depth: int) -> None:
-    if depth > MAX_NESTING:
-        raise GraphlabError(f"blocks are nested more than {MAX_NESTING} deep")
+    check_nesting(depth)
     if depth:
         # A persistable variable is one and the same, however many blocks declare it.
         for name in scope.declared.keys() & scopes[0].declared.keys():

@@ -2,54 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from itertools import chain, count
+from itertools import count
 from typing import Any
 
-import numpy as np
-
 from graphlab.dialects.paddle.base import Encoded, Names
-from graphlab.dialects.paddle.ends import end_ops, is_weightless, weight_of
-from graphlab.dialects.paddle.legacy.ops import (
-    BLOCK_SLOTS,
-    HOLDERS,
-    needed_outputs,
-    unwritten_outputs,
-)
-from graphlab.dialects.paddle.legacy.plain import as_transpose, plain_op
-from graphlab.dialects.paddle.proto import (
-    DENSE,
-    KIND_CODES,
-    BlockDesc,
-    PlainOp,
-    ProgramDesc,
-    VarDesc,
-    dtype_code,
-    encode_op,
-    encode_var,
-    parse,
-)
-from graphlab.dialects.paddle.schema import DTYPE_CODES
-from graphlab.dialects.paddle.table import LEGACY_OPS
-from graphlab.dialects.paddle.traits import shares_element_type
-from graphlab.errors import GraphlabError
-from graphlab.ir.adjacency import Data, Node, Port, tables
+from graphlab.dialects.paddle.ends import is_weightless
+from graphlab.dialects.paddle.legacy.write_block import BlockWriter
+from graphlab.dialects.paddle.proto import DENSE, KIND_CODES, BlockDesc, ProgramDesc, parse
+from graphlab.ir.adjacency import Data, tables
 from graphlab.ir.block import Block
-from graphlab.ir.graph import OUTER, Graph, Type, all_graphs, is_outer
-from graphlab.ir.weights import MissingWeight, dtype_name, numpy_dtype
+from graphlab.ir.graph import Graph, all_graphs
 
 VERSION = 3003001
-_HOLDER_KINDS = {"feed": "FEED_MINIBATCH", "fetch": "FETCH_LIST"}
-_SCOPE_SLOTS = ("Scope", "StepScopes")
 
 
 def encode_program(graph: Graph, to_run: bool = False) -> Encoded:
     """The serialized ProgramDesc and the weights of a graph."""
     return ProgramWriter(graph, to_run).encoded()
-
-
-def _ordered(items: dict[str, Any], first: Iterable[str], rest: Iterable[str]) -> dict[str, Any]:
-    return {key: items[key] for key in (*first, *rest) if key in items}
 
 
 class ProgramWriter:
@@ -63,14 +32,12 @@ class ProgramWriter:
         graphs = list(all_graphs(graph))
         nodes = (data for each in graphs for data in tables(each)[0].values())
         self.names = Names({data["name"] for data in nodes if data["kind"] == "var"})
-        self.blocks = {b.idx: b for b in (parse(BlockDesc, data) for data in self._spare())}
+        spare = (parse(BlockDesc, data) for data in self.meta.get("spare_blocks", ()))
+        self.blocks = {block.idx: block for block in spare}
         self.index = self._number(graphs)
-        self.writers: list[_BlockWriter] = []
-        self.root = _BlockWriter(self, Block(graph), None)
+        self.writers: list[BlockWriter] = []
+        self.root = BlockWriter(self, Block(graph), None)
         self.root.write()
-
-    def _spare(self) -> list[bytes]:
-        return list(self.meta.get("spare_blocks", ()))
 
     def _number(self, graphs: list[Graph]) -> dict[int, int]:
         """Blocks keep their order. They keep their numbers where those are referred to."""
@@ -114,257 +81,3 @@ class ProgramWriter:
         """Whether Paddle would look in vain for this declaration's record."""
         is_weight = var.persistable and var.type.type == KIND_CODES[DENSE]
         return bool(is_weight and var.name not in self.weights)
-
-
-class _BlockWriter:
-    def __init__(self, program: ProgramWriter, block: Block, parent: _BlockWriter | None) -> None:
-        self.program, self.block, self.parent = program, block, parent
-        self.meta: Data = block.info.get("meta", {})
-        self.desc = parse(BlockDesc, self.meta.get("rest", b""))
-        self.desc.idx = program.index[id(block.graph)]
-        self.desc.parent_idx = self.meta.get("parent_idx", parent.desc.idx if parent else -1)
-        if "forward_block_idx" in self.meta:
-            self.desc.forward_block_idx = self.meta["forward_block_idx"]
-        self.declared: dict[str, Any] = {}
-        self.names: dict[Node, str] = {}
-        self.overwritten: set[Node] = set()
-        self.fetched: dict[int, str] = {}  # the names that new fetch ops read, by column
-        program.writers.append(self)
-
-    def write(self) -> None:
-        block = self.block
-        own = self._name_values()
-        feeds, fetches = ({}, {}) if self.parent else self._ends()
-        for column, var in feeds.pop(None, ()):
-            self._add(PlainOp("feed", outputs={"Out": [self.names[var]]}, attrs={"col": column}))
-        # Paddle looks for feed ops only at the start of a program.
-        first = {node: None for node in block.ops("feed") if not block.pred[node]}
-        for node in first:
-            self._write_op(node, feeds.get(node))
-        for name, versions in own.items():
-            self._declare(name, versions)
-        waiting: dict[Node, list[int]] = {}
-        for column, var in fetches.pop(None, ()):
-            waiting.setdefault(var, []).append(column)
-        # An output that is overwritten later has to be fetched as soon as it is there.
-        self.overwritten = {var for versions in own.values() for var in versions[:-1]}
-        early = self.overwritten & waiting.keys()
-        self._fetch([var for var in waiting if var in early and not block.pred[var]], waiting)
-        columns = feeds | fetches
-        for node in block.ops():
-            if node not in first:
-                self._write_op(node, columns.get(node))
-            if early:
-                self._fetch([var for var in block.succ[node] if var in early], waiting)
-        self._fetch(list(waiting), waiting)
-
-    def _ends(self) -> tuple[dict[Any, Any], dict[Any, Any]]:
-        to_run = self.program.to_run
-        feeds = end_ops(self.block, "inputs", ("feed",), to_run)
-        if not to_run:
-            metas = {var: self.block.nodes[var].get("meta", {}) for _, var in feeds[None]}
-            feeds[None] = [end for end in feeds[None] if not metas[end[1]].get("unfed")]
-        return feeds, end_ops(self.block, "outputs", ("fetch",), to_run)
-
-    def _fetch(self, values: list[Node], waiting: dict[Node, list[int]]) -> None:
-        for var in values:
-            for column in waiting.pop(var, ()):
-                name = self.names[var]
-                if var in self.overwritten:  # a fetch shares its variable's memory
-                    source, name = name, self.program.names.fresh(name)
-                    self.declared[name] = encode_var(name, self.block.type(var), {})
-                    self._add(PlainOp("assign", {"X": [source]}, {"Out": [name]}))
-                self.fetched[column] = name
-                self._add(PlainOp("fetch", {"X": [name]}, attrs={"col": column}))
-
-    def _name_values(self) -> dict[str, list[Node]]:
-        """Name every value. Returns the versions of each name that this block has to declare."""
-        block, nodes = self.block, self.block.nodes
-        outside: dict[str, str] = {}
-        captured: dict[Port, Node] = {}
-        if self.parent is not None and block.owner is not None:
-            owner, outer_names = self.parent.block, self.parent.names
-            captured = owner.inputs(block.owner)
-            written = owner.outputs(block.owner).values()
-            outside = {owner.nodes[var]["name"]: outer_names[var] for var in written}
-        values = [var for var, data in nodes.items() if data["kind"] == "var"]
-        for var in values:
-            if "outer" in nodes[var] and self.parent is not None:
-                self.names[var] = self.parent.names[captured[OUTER, nodes[var]["outer"]]]
-                if "storage" in nodes[var]:
-                    outside[nodes[var]["name"]] = self.names[var]
-        borrowed = set(self.names.values())
-        renamed: dict[str, str] = {}
-        own: dict[str, list[Node]] = {}
-        for var in values:
-            data = nodes[var]
-            name = data["name"]
-            if var in self.names:
-                continue
-            if name in outside and not data.get("meta", {}).get("local"):
-                self.names[var] = outside[name]
-                continue
-            if name in borrowed and not data.get("phantom"):  # it would hide the outer value
-                if name not in renamed:
-                    renamed[name] = self.program.names.fresh(name)
-                name = renamed[name]
-            self.names[var] = name
-            if not self._repeats_an_input(var):
-                own.setdefault(name, []).append(var)
-        return own
-
-    def _repeats_an_input(self, var: Node) -> bool:
-        block, op = self.block, self.block.producer(var)
-        if op is None or block.succ[var] or var in block.protected:
-            return False
-        repeats = unwritten_outputs(block.nodes[op]["op"], block.nodes[op]["attrs"])
-        slots = [port[0] for port in block.pred[var][op] if port[0] in repeats]
-        must_follow = block.nodes[var].get("phantom") or "MeanOut" in repeats
-        return bool(slots and must_follow and (repeats[slots[0]], 0) in block.inputs(op))
-
-    def _declare(self, name: str, versions: list[Node]) -> None:
-        block, program = self.block, self.program
-        versions.sort(key=lambda var: block.nodes[var].get("version", 0))
-        last, weight = versions[-1], weight_of(block.nodes[versions[0]])
-        meta: Data = block.nodes[last].get("meta", {})
-        if weight is None and meta.get("undeclared"):
-            return
-        type = Type() if "kind" in meta or meta.get("untyped") else self._type(versions)
-        if weight is None and "kind" not in meta:
-            is_state = self.parent is None and last in block.info.get("state", ())
-            if meta.get("persistable", is_state):
-                weight = self._never_read(name, type)
-        if weight is not None and block.nodes[versions[0]].get("value") is not None:
-            if program.weightless and not isinstance(weight, MissingWeight):
-                self._state_in_an_op(name, np.asarray(weight))
-                return
-        home = self
-        if weight is not None:
-            program.weights[name] = weight
-            if not meta.get("persistable"):
-                meta = {"persistable": True, "stop_gradient": True}
-            meta = block.nodes[versions[0]].get("meta", {}) | meta if len(versions) > 1 else meta
-            type = Type(dtype_name(weight.dtype), tuple(weight.shape))
-            home = self if meta.get("local") else self._root()
-        elif not meta and (op := block.producer(last)) is not None and "blocks" in block.nodes[op]:
-            if any(port[0] in _SCOPE_SLOTS for port in block.pred[last][op]):
-                meta = {"kind": "STEP_SCOPES"}
-        elif not meta and versions[0] in block.info.get("inputs", ()):
-            meta = {"need_check_feed": None not in type}
-        home.declared[name] = encode_var(name, type, meta)
-
-    def _type(self, versions: list[Node]) -> Type:
-        block = self.block
-        dtype, shape = block.type(versions[-1])
-        if dtype is not None:
-            return Type(dtype, shape)
-        # Paddle refuses arithmetic on a variable that is declared with no element type.
-        readers = (op for var in versions for op in block.succ[var])
-        alike = (op for op in readers if shares_element_type(block.nodes[op]["op"]))
-        related = chain(reversed(versions), (var for op in alike for var in block.operands(op)))
-        return Type(next(filter(None, (block.type(var).dtype for var in related)), None), shape)
-
-    def _root(self) -> _BlockWriter:
-        return self.parent._root() if self.parent else self
-
-    def _never_read(self, name: str, type: Type) -> Any:
-        """A start value for state that is written before it is read; the file needs a record."""
-        dtype = type.dtype or "float32"
-        shape = tuple(dim if isinstance(dim, int) else 0 for dim in type.shape or ())
-        if self.program.weightless:
-            return MissingWeight(dtype, shape, f"{name!r} has no start value")
-        return np.zeros(shape, numpy_dtype(dtype))
-
-    def _state_in_an_op(self, name: str, array: np.ndarray) -> None:
-        """A new constant of a program whose weights are missing has no file to go to."""
-        dtype = dtype_name(array.dtype)
-        attrs = {"dtype": dtype_code(dtype), "shape": array.shape, "values": array}
-        self.declared[name] = encode_var(name, Type(dtype, array.shape), {})
-        self._add(PlainOp("assign_value", outputs={"Out": [name]}, attrs=attrs))
-
-    def _write_op(self, node: Node, column: int | None) -> None:
-        block = self.block
-        data = block.nodes[node]
-        meta = data.get("meta", {})
-        if self.program.to_run and data["op"] in HOLDERS and column is None:
-            return
-        op = plain_op(block, node, self.names)
-        if column is not None:
-            op.attrs["col"] = column
-        if op.type == "cast" and "in_dtype" not in data["attrs"] and not meta.get("as_is"):
-            op.attrs["in_dtype"] = DTYPE_CODES.get(
-                block.type(block.operands(node)[0]).dtype or "", -1
-            )
-        outputs = block.outputs(node)
-        for slot, source in unwritten_outputs(op.type, op.attrs).items():
-            var = outputs.get((slot, 0))
-            is_new = (
-                var is None and slot in needed_outputs(op.type, op.attrs) and not meta.get("as_is")
-            )
-            if source in op.inputs and (
-                is_new or (var is not None and self._repeats_an_input(var))
-            ):
-                op.outputs[slot] = op.inputs[source]
-        if "blocks" in data:
-            self._write_blocks(node, op)
-        if self.program.to_run and op.type == "transfer_layout":
-            op, meta = as_transpose(op), {}
-        if not meta.get("as_is") and op.type not in HOLDERS:
-            for slot in needed_outputs(op.type, op.attrs):
-                if not op.outputs.get(slot):
-                    name = self.program.names.fresh(f"{op.type}.{slot}")
-                    kind = {"kind": "STEP_SCOPES"} if slot in _SCOPE_SLOTS else {}
-                    self.declared[name] = encode_var(name, Type(), kind)
-                    op.outputs[slot] = [name]
-        self._add(op, meta)
-
-    def _write_blocks(self, node: Node, op: PlainOp) -> None:
-        block = self.block
-        for key, child in block.children(node).items():
-            writer = _BlockWriter(self.program, child, self)
-            writer.write()
-            name, _, number = key.rpartition(".")
-            if number.isdigit() and name:
-                op.attrs[name] = [*op.attrs.get(name, ()), writer.desc.idx]
-                op.types[name] = "BLOCKS"
-            else:
-                op.attrs[key] = writer.desc.idx
-                if key != "sub_block" or "sub_block" not in LEGACY_OPS[op.type].attrs:
-                    op.types[key] = "BLOCK"
-            # A block from a file keeps the lists that it came with, complete or not.
-            if op.type in BLOCK_SLOTS and "idx" not in writer.meta:
-                sides = ((op.inputs, block.inputs(node)), (op.outputs, block.outputs(node)))
-                for slot, (slots, edges) in zip(BLOCK_SLOTS[op.type], sides):
-                    used = [self.names[var] for port, var in edges.items() if is_outer(port)]
-                    slots[slot] = list(dict.fromkeys([*slots.get(slot, ()), *used]))
-
-    def _add(self, op: PlainOp, meta: Data | None = None) -> None:
-        meta = meta or {}
-        if op.type in HOLDERS:
-            side, slot = HOLDERS[op.type]
-            holder = [op.type] if self.program.to_run else meta.get("holder", [op.type])
-            getattr(op, side)[slot] = holder
-        op.inputs = _ordered(op.inputs, meta.get("inputs_order", ()), sorted(op.inputs))
-        op.outputs = _ordered(op.outputs, meta.get("outputs_order", ()), sorted(op.outputs))
-        op.attrs = _ordered(op.attrs, meta.get("attr_order", ()), op.attrs)
-        encode_op(op, self.desc.ops.add())
-
-    def finished(self) -> Any:
-        """The BlockDesc, once all blocks have declared their weights."""
-        declared = self.declared
-        for var in (parse(VarDesc, data) for data in self.meta.get("unused", ())):
-            if not self.program.is_lost_weight(var):
-                declared.setdefault(var.name, var)
-        for end in HOLDERS.keys() & {op.type for op in self.desc.ops}:
-            op = next(op for op in self.desc.ops if op.type == end)
-            side, slot = HOLDERS[end]
-            for name in (n for s in getattr(op, side) if s.parameter == slot for n in s.arguments):
-                holder = {"kind": _HOLDER_KINDS[end], "persistable": True}
-                if (
-                    declared.setdefault(name, encode_var(name, Type(), holder)).type.type
-                    == KIND_CODES[DENSE]
-                ):
-                    raise GraphlabError(f"Paddle keeps the name {name!r} for itself")
-        ordered = _ordered(declared, self.meta.get("declared", ()), sorted(declared))
-        self.desc.vars.extend(ordered.values())
-        return self.desc

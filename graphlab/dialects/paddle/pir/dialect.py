@@ -11,7 +11,7 @@ import numpy as np
 from graphlab.dialects.paddle.base import Encoded, PaddleDialect, attribute_value, stated_array
 from graphlab.dialects.paddle.pir import ops
 from graphlab.dialects.paddle.table import PIR_OPS, UNKNOWN
-from graphlab.dialects.paddle.traits import NOISE, shares_element_type
+from graphlab.dialects.paddle.traits import shares_element_type
 from graphlab.errors import Decline, GraphlabError, did_you_mean
 from graphlab.ir.adjacency import Node, Port
 from graphlab.ir.graph import Graph
@@ -23,7 +23,6 @@ from graphlab.ir.weights import Weight
 if TYPE_CHECKING:
     from graphlab.ir.block import Block
 
-__all__ = ["DIALECT", "NOISE"]
 
 _CPU = [1, 0, ""]
 _COMMUTATIVE = re.compile(

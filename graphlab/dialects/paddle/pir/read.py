@@ -72,7 +72,6 @@ class _BlockReader:
         self.lasting: set[int] = set()  # the memory that outlives this block
         self.written: dict[int, None] = {}
         self.state: dict[Node, None] = {}
-        self.last_effect: Node | None = None
         self.loops: list[Node] = []
         self.inputs: list[tuple[int, Node]] = []
         self.outputs: list[tuple[int, Node]] = []
@@ -150,7 +149,7 @@ class _BlockReader:
         if op.blocks:
             readers = {k: _BlockReader(file, b, self, captured) for k, b in op.blocks.items()}
             more["blocks"] = {name: reader.read() for name, reader in readers.items()}
-            effects |= any(reader.last_effect is not None for reader in readers.values())
+            effects |= any(reader.build.last_effect is not None for reader in readers.values())
             written += [memory for reader in readers.values() for memory in reader.written]
         written = [memory for memory in dict.fromkeys(written) if memory in self.tenants]
         renewed = [n for memory in written for n in self.overwrite(memory, op, position)]
@@ -175,9 +174,7 @@ class _BlockReader:
         if written:
             self.protect_writes(written, inputs, outputs)
         if effects:
-            if self.last_effect is not None:
-                self.build.after(self.last_effect, node)
-            self.last_effect = node
+            self.build.effect(node)
         if op.type in (ops.DATA, ops.FEED):
             self.inputs.append((op.attrs.get("col", 0), outputs[0][1]))
         elif op.type == ops.FETCH:

@@ -3,4 +3,4 @@
 from graphlab.dialects.paddle.rules import rule_sets
 from graphlab.dialects.paddle.spelling import PIR
 
-RULES, PASSES, SIMPLIFY, FUSE = rule_sets(PIR)
+RULES, SIMPLIFY, FUSE = rule_sets(PIR)

@@ -12,7 +12,7 @@ from graphlab.dialects.paddle.pir.codec import NULL, decode_attr, decode_name, d
 from graphlab.dialects.paddle.table import PIR_OPS
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Data
-from graphlab.ir.graph import MAX_NESTING, Type
+from graphlab.ir.graph import MAX_NESTING, Type, check_nesting
 
 MAX_JSON_DEPTH = 32  # of what one op holds, its blocks aside
 _MALFORMED = (KeyError, TypeError, ValueError, IndexError, AttributeError, OverflowError)
@@ -91,8 +91,7 @@ class Tree:
         raise ValueError(f"it reads the value {number}, which nothing before it defines")
 
     def _block(self, spelled: Data, depth: int) -> TreeBlock:
-        if depth > MAX_NESTING:
-            raise GraphlabError(f"blocks are nested more than {MAX_NESTING} deep")
+        check_nesting(depth)
         block = TreeBlock([self._define(arg["#"], arg["TT"]) for arg in spelled["args"]])
         if 0 in block.args or (block.args and not depth):
             raise ValueError("it has a block argument that nothing can feed")

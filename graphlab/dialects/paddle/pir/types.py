@@ -6,6 +6,7 @@ from graphlab.dialects.paddle.pir import ops
 from graphlab.dialects.paddle.pir.codec import decode_type, encode_type
 from graphlab.dialects.paddle.schema import DTYPE_CODES
 from graphlab.dialects.paddle.table import PIR_OPS
+from graphlab.dialects.paddle.traits import FIXED_DTYPES
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Data, Node
 from graphlab.ir.block import Block
@@ -13,28 +14,6 @@ from graphlab.ir.graph import Type
 
 # Results whose element type is not that of the op's first operand, by the name of the result.
 _RESULT_DTYPES = {"indices": "int64", "mask": "uint8", "reserve_space": "uint8", "reserve": "uint8"}
-_OP_DTYPES = {
-    f"pd_op.{name}": dtype
-    for dtype, names in {
-        "bool": """equal not_equal less_than less_equal greater_than greater_equal equal_all
-            isnan isinf isfinite isclose allclose is_empty all any
-            logical_and logical_or logical_xor logical_not""",
-        "int32": "shape",
-        "int64": "shape64 numel nonzero array_length",
-        "float32": "one_hot",
-    }.items()
-    for name in names.split()
-}
-
-
-def item_types(block: Block, var: Node) -> list[Type] | None:
-    """The types of the items of a list value, or None if it is no list or nothing tells."""
-    block, var = block.source(var)
-    op = block.producer(var)
-    if op is not None and block.nodes[op]["op"] == ops.COMBINE:
-        return [block.type(item) for item in block.operands(op)]
-    stated = block.nodes[var].get("meta", {}).get("type", {})
-    return [decode_type(item)[0] for item in stated["D"]] if stated.get("#") == "0.t_vec" else None
 
 
 class TypeWriter:
@@ -102,7 +81,7 @@ class TypeWriter:
         slots = PIR_OPS[data["op"]].outputs
         name = slots[port].name if port < len(slots) else ""
         stated = data["attrs"].get("dtype", PIR_OPS[data["op"]].defaults.get("dtype"))
-        known = _RESULT_DTYPES.get(name) or _OP_DTYPES.get(data["op"])
+        known = _RESULT_DTYPES.get(name) or FIXED_DTYPES.get(data["op"].removeprefix("pd_op."))
         if known or (isinstance(stated, str) and stated in DTYPE_CODES):
             return str(known or stated)
         for child in block.children(op).values():

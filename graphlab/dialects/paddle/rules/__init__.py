@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 from graphlab.dialects.paddle.rules import convolutions, dense, formulas, identities, reshapes
 from graphlab.dialects.paddle.rules.branches import constant_branch
 from graphlab.dialects.paddle.spelling import Spelling
-from graphlab.rewrite.registry import Pass
 from graphlab.rewrite.rule import Rule
 
 _SIMPLIFY = (
@@ -44,10 +43,9 @@ _FUSE = (
 
 
 class RuleSets(NamedTuple):
-    """Every rule and pass of a format, and what `simplify` and `fuse` run."""
+    """Every rule of a format, and what `simplify` and `fuse` run."""
 
     rules: list[Rule]
-    passes: list[Pass]
     simplify: list[Any]
     fuse: list[Any]
 
@@ -57,5 +55,4 @@ def rule_sets(op: Spelling) -> RuleSets:
     from graphlab.dialects.paddle.resnet_unit import unit_rules  # it imports this package
 
     simplify, fuse = ([rule(op) for rule in rules] for rules in (_SIMPLIFY, _FUSE))
-    passes = [constant_branch()]
-    return RuleSets([*simplify, *fuse, *unit_rules(op)], passes, [*passes, *simplify], fuse)
+    return RuleSets([*simplify, *fuse, *unit_rules(op)], [constant_branch(), *simplify], fuse)

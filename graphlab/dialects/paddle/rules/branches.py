@@ -10,6 +10,7 @@ from graphlab.errors import Decline
 from graphlab.ir.editor import Editor
 from graphlab.ir.handles import Op
 from graphlab.passes.inlining import inline_block
+from graphlab.passes.raw_edits import release_unread
 from graphlab.rewrite.registry import graph_pass
 
 _CHOICES = ("if", "conditional_block", "select_input")
@@ -59,10 +60,7 @@ def _inline(edit: Editor, op: Op, truth: int, taken: set[str]) -> list[int]:
         raise Decline("a block in the branch writes a name that is in use outside")
     outputs |= dict(enumerate(branch.info["outputs"]))
     added = inline_block(edit, op.node, branch, outputs, taken=taken)
-    edit.splice.begin((), 0, "")
-    for var in reads:
-        if var in edit.nodes and not edit.succ[var]:
-            edit.splice.release(var)
+    release_unread(edit, reads)
     return added
 
 

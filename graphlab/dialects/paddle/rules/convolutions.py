@@ -11,9 +11,11 @@ from typing import Any
 import numpy as np
 
 from graphlab.dialects.arithmetic import batch_norm_as_affine, narrowed, scaled_along
+from graphlab.dialects.paddle.movement_shapes import squeezed_axes, unsqueezed_axes
 from graphlab.dialects.paddle.rules.define import CPU_FLOATS, Parts, along, constant, paddle_rule
-from graphlab.dialects.paddle.shapes import squeezed_axes, unsqueezed_axes
 from graphlab.dialects.paddle.spelling import (
+    CONVOLUTIONS,
+    TRANSPOSED_CONVOLUTIONS,
     Spelling,
     attr,
     channel_axis,
@@ -28,12 +30,9 @@ from graphlab.ir.terms import Call, Term
 from graphlab.rewrite.match import Match
 from graphlab.rewrite.pattern import any_of, optional
 
-FORWARD = ("conv2d", "depthwise_conv2d", "conv3d")
-TRANSPOSED = ("conv2d_transpose", "depthwise_conv2d_transpose", "conv3d_transpose")
-
 
 def _convolution(op: Spelling, x: Term, w: Term) -> Call:
-    return op.either(*FORWARD, *TRANSPOSED)(x, w).named("conv")
+    return op.either(*CONVOLUTIONS, *TRANSPOSED_CONVOLUTIONS)(x, w).named("conv")
 
 
 def _layer(op: Spelling, x: Term, w: Term, b: Term) -> Term:
@@ -50,7 +49,7 @@ class _Layer:
             raise Decline(f"a scaled filter would lose too much in {self.filter.dtype}")
         self.rank = self.filter.rank
         self.axis = channel_axis(self.conv, self.rank)
-        self.is_transposed = kind(self.conv) in TRANSPOSED
+        self.is_transposed = kind(self.conv) in TRANSPOSED_CONVOLUTIONS
         self.groups = self.conv.attr("groups")
         sizes = self.filter.shape
         self.channels = int(sizes[1] * self.groups if self.is_transposed else sizes[0])
@@ -199,7 +198,7 @@ def pad_conv(op: Spelling) -> Parts:
         padded = any_of(
             op.either("pad", "pad3d")(x).named("padding"), op.squeeze(volume).named("squeezed")
         )
-        return op.either(*FORWARD)(padded, w)
+        return op.either(*CONVOLUTIONS)(padded, w)
 
     def replace(x: Value, w: Value, match: Match) -> Call:
         conv, added = match.root, _zeros_added(match)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from math import pi, sqrt
 from typing import Any
 
@@ -27,6 +28,15 @@ from graphlab.rewrite.pattern import any_of, optional
 MAX_EPSILON = 0.001  # Paddle's layer_norm refuses more
 
 
+def _halved_product(op: Spelling, x: Term, gate: Term, times: Any) -> Term:
+    """The pattern `x * gate / 2`, with the products in any order."""
+    return any_of(
+        times(op.multiply(x, gate), 0.5),
+        op.multiply(times(x, 0.5), gate),
+        op.multiply(x, times(gate, 0.5)),
+    )
+
+
 @paddle_rule
 def gelu(op: Spelling) -> Parts:
     """`x * (1 + erf(x / √2)) / 2` is the GELU activation.
@@ -34,11 +44,7 @@ def gelu(op: Spelling) -> Parts:
 
     def pattern(x: Term) -> Term:
         gate = plus(op, op.erf(times(op, x, sqrt(0.5))), 1.0)
-        return any_of(
-            times(op, op.multiply(x, gate), 0.5),
-            op.multiply(times(op, x, 0.5), gate),
-            op.multiply(x, times(op, gate, 0.5)),
-        )
+        return _halved_product(op, x, gate, partial(times, op))
 
     return Parts(pattern, lambda x: op.gelu(x, approximate=False), where=stays_float)
 
@@ -52,11 +58,7 @@ def gelu_tanh(op: Spelling) -> Parts:
         square = any_of(op.multiply(x, x), op.square(x))
         cube = any_of(op.pow(x, y=3.0), op.elementwise_pow(x, 3.0), op.multiply(square, x))
         gate = plus(op.tanh(times(op.add(x, times(cube, 0.044715)), sqrt(2 / pi))), 1.0)
-        return any_of(
-            times(op.multiply(x, gate), 0.5),
-            op.multiply(times(x, 0.5), gate),
-            op.multiply(x, times(gate, 0.5)),
-        )
+        return _halved_product(op, x, gate, times)
 
     def pattern(x: Term) -> Term:
         # One exporter spells all its numbers alike; every mixture would be 600 patterns.

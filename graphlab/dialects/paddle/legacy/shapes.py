@@ -1,5 +1,0 @@
-"""Type inference, which the two Paddle formats share."""
-
-from graphlab.dialects.paddle.shapes import infer
-
-__all__ = ["infer"]

@@ -1,0 +1,238 @@
+"""Writes the ops, parameters and regions of one PIR block."""
+
+from __future__ import annotations
+
+import re
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from graphlab.dialects.paddle.base import Names
+from graphlab.dialects.paddle.ends import is_weightless, weight_of
+from graphlab.dialects.paddle.pir import ops
+from graphlab.dialects.paddle.pir.attributes import completed, spell_attrs
+from graphlab.dialects.paddle.pir.codec import NULL, encode_attr, encode_name, encode_type
+from graphlab.dialects.paddle.pir.loops import shared_operands
+from graphlab.dialects.paddle.pir.types import TypeWriter
+from graphlab.dialects.paddle.table import PIR_OPS
+from graphlab.errors import GraphlabError
+from graphlab.ir.adjacency import Data, Node
+from graphlab.ir.block import Block
+from graphlab.ir.graph import OUTER, Graph, Type
+from graphlab.ir.weights import MissingWeight, dtype_name
+
+
+class File:
+    """What the blocks of one file share."""
+
+    def __init__(self, graph: Graph, to_run: bool, trainable: bool) -> None:
+        self.to_run, self.trainable = to_run, trainable
+        self.weightless = is_weightless(graph)
+        self.weights: dict[str, Any] = {}
+        self.results, self.args = count(1), count(-1, -1)
+        self.regions, self.blocks = count(), count()
+        self.head: list[Data] = []  # the parameters that nested blocks hand up to block 0
+
+
+class BlockWriter:
+    """One block. Values get their numbers as they are first needed."""
+
+    def __init__(self, file: File, block: Block, parent: BlockWriter | None) -> None:
+        self.file, self.block, self.parent = file, block, parent
+        self.meta: Data = block.info.get("meta", {})
+        self.types: TypeWriter = TypeWriter(block, parent.types if parent else None)
+        self.ids: dict[Node, int] = {}
+        self.ops: list[Data] = []
+        self.positions: dict[Node, int] = {}
+
+    def write(self) -> Data:
+        block = self.block
+        spelled: Data = self.meta.get("extra", {}) | {"#": f"block_{next(self.file.blocks)}"}
+        args = block.info.get("inputs", ()) if self.parent else ()
+        self.ids |= {var: next(self.file.args) for var in args}
+        spelled["args"] = [{"#": self.ids[var], "TT": self.types.of(var)} for var in args]
+        due = self._parameters()
+        self.positions = {node: position for position, node in enumerate(block.ops())}
+        for node, position in self.positions.items():
+            for var in due.pop(position, ()):
+                self.id_of(var)
+            self.write_op(node)
+        for var in (var for values in due.values() for var in values):
+            self.id_of(var)
+        self.finish()
+        return spelled | {"ops": self.ops}
+
+    def finish(self) -> None:
+        outputs = self.block.info.get("outputs", ())
+        if outputs or self.meta.get("yield", {}) is not None:
+            self.emit(ops.YIELD, {}, [self.id_of(var) for var in outputs], [])
+            self.ops[-1] |= self.meta.get("yield") or {}
+
+    def _parameters(self) -> dict[int, list[Node]]:
+        """The values that need a `p` op, by the number of ops that stand before it."""
+        block, inputs = self.block, set(self.block.info.get("inputs", ()))
+        place = {name: index for index, name in enumerate(self.meta.get("parameters", ()))}
+        found = [
+            (place.get(data["name"], len(place)), data["name"], var)
+            for var, data in block.nodes.items()
+            if data["kind"] == "var" and not block.pred[var] and var not in inputs
+            if data.get("ambient") or weight_of(data) is not None
+        ]
+        due: dict[int, list[Node]] = {}
+        for *_, var in sorted(found):
+            due.setdefault(block.nodes[var].get("meta", {}).get("at", 0), []).append(var)
+        return due
+
+    def id_of(self, var: Node) -> int:
+        """A value's number. A parameter is written now if it has not been yet."""
+        if var not in self.ids:
+            block, index = self.block, self.block.nodes[var].get("outer")
+            if index is not None and self.parent is not None and block.owner is not None:
+                self.ids[var] = self.parent.id_of(
+                    self.parent.block.inputs(block.owner)[OUTER, index]
+                )
+            else:
+                self._write_parameter(var)
+        return self.ids[var]
+
+    def _write_parameter(self, var: Node) -> None:
+        data = self.block.nodes[var]
+        name, meta, weight = data["name"], data.get("meta", {}), weight_of(data)
+        if self.file.weightless and "value" in data and not isinstance(weight, MissingWeight):
+            # A new constant of a program whose weights are missing has no file to go to.
+            array = np.asarray(weight)
+            attrs = {
+                "shape": array.shape,
+                "dtype": dtype_name(array.dtype),
+                "values": array.ravel(),
+            }
+            (self.ids[var],) = self.emit("pd_op.assign_value", attrs, [], [self.types.of(var)])
+            return
+        if weight is not None:
+            if self.file.weights.setdefault(name, weight) is not weight:
+                name = Names(set(self.file.weights)).fresh(f"{name}_{var}")  # as in another block
+                self.file.weights[name] = weight
+        self.ids[var] = next(self.file.results)
+        result = {"%": self.ids[var], "TT": self.types.of(var)}
+        if "data" in meta and not self.file.to_run:
+            spelled = [
+                {"N": "name", "AT": encode_attr(name, "0.a_str")} if attr["N"] == "name" else attr
+                for attr in meta["data"]["A"]
+            ]
+            op = meta["data"] | {"#": encode_name(ops.DATA), "A": spelled, "I": [], "O": [result]}
+        else:
+            stated = ops.PLAIN_PARAMETER | ({} if self.file.to_run else meta.get("parameter", {}))
+            op = {key: value for key, value in stated.items() if value is not None}
+            op |= {"#": ops.PARAMETER, "A": [*op["A"], name], "O": result}
+            if weight is None:
+                op["OA"] = [0, *op.get("OA", [0, 1, 0])[1:]]
+        # Paddle loads only the weights that block 0 names.
+        stays = self.parent is None or ("at" in meta and not self.file.to_run)
+        (self.ops if stays else self.file.head).append(op)
+
+    def emit(
+        self, op_type: str, attrs: Data, operands: list[int], types: list[Data], meta: Any = None
+    ) -> list[int]:
+        """Append one op. Returns the numbers of its results."""
+        meta = meta or {}
+        if not meta.get("as_is"):
+            attrs = completed(op_type, attrs)
+        results = [next(self.file.results) for _ in types]
+        op: Data = {
+            "#": encode_name(op_type),
+            "A": spell_attrs(op_type, attrs, meta.get("tags", {})),
+            "I": [{"%": number} for number in operands],
+            "O": [{"%": number, "TT": type} for number, type in zip(results, types)],
+        }
+        flags = meta.get("flags")
+        fits = flags is not None and all(np.size(v) == len(types) for v in flags.values())
+        if self.file.trainable or fits:
+            op["OA"] = spell_attrs("", flags if fits else ops.plain_flags(op_type, len(types)), {})
+        self.ops.append(op | meta.get("extra", {}))
+        return results
+
+    def write_op(self, node: Node, attrs: Data | None = None, first: int | None = None) -> None:
+        """Write one op, perhaps with other attributes or another first operand."""
+        block = self.block
+        data = block.nodes[node]
+        op_type, meta = block.dialect.canonical(data["op"]), data.get("meta", {})
+        inputs, outputs = block.inputs(node), block.outputs(node)
+        ids = {port: self.id_of(var) for port, var in inputs.items()}
+        ids |= {} if first is None else {0: first}
+        if op_type == ops.WHILE:
+            for port in shared_operands(block.graph, node, self.positions.__getitem__):
+                if port not in meta.get("shares", ()) or (port and self.file.to_run):
+                    ids[port] = self.copy(inputs[port])
+        attrs = dict(data["attrs"] if attrs is None else attrs)
+        slots = PIR_OPS[op_type].inputs
+        total = _count(ids, meta.get("operands", len(slots)))
+        operands = [ids.get(port) or self._default(op_type, port, attrs) for port in range(total)]
+        total = _count(outputs, meta.get("results", len(PIR_OPS[op_type].outputs)))
+        if op_type == ops.SPLIT and 0 in inputs and self.types.of(inputs[0])["#"] == "0.t_vec":
+            types = self.types.of(inputs[0])["D"]
+            self.types.spelled |= {var: types[i] for i, var in outputs.items() if i < len(types)}
+        else:
+            types = [self._result_type(node, port, outputs.get(port)) for port in range(total)]
+        results = self.emit(op_type, attrs, operands, types, meta)
+        for port, var in outputs.items():
+            self.ids[var] = results[port] if type(port) is int else ids[port]
+        if "blocks" in data or "regions" in meta:
+            self.ops[-1]["regions"] = self._regions(node)
+
+    def copy(self, var: Node) -> int:
+        """The number of a new copy of a value. Only dense tensors need and have one."""
+        type = self.types.of(var)
+        if type["#"] != "0.t_dtensor":
+            return self.id_of(var)
+        return self.emit("pd_op.assign", {}, [self.id_of(var)], [type])[0]
+
+    def _default(self, op_type: str, port: int, attrs: Data) -> int:
+        """An operand attribute that a hand-typed op states as a plain value, or leaves out."""
+        entry = PIR_OPS[op_type]
+        name = entry.inputs[port].name if port < len(entry.inputs) else ""
+        if name not in entry.operands:
+            return 0
+        value = attrs.pop(name, entry.operands[name][1])
+        if value is None:
+            if entry.inputs[port].optional:
+                return 0
+            raise GraphlabError(f"{op_type} needs its attribute {name!r}")
+        call = self.block.dialect.operand(self.block.signature(op_type), name, value)
+        shape = call.keywords.get("shape") or [len(call.keywords["value"])]
+        type = encode_type(Type(call.keywords["dtype"], tuple(shape)), {})
+        return self.emit(call.type, call.keywords, [], [type])[0]
+
+    def _result_type(self, node: Node, port: int, var: Node | None) -> Data:
+        if var is not None:
+            return self.types.of(var)
+        data = self.block.nodes[node]
+        if data["op"] == ops.FETCH:
+            return self.types.of(self.block.inputs(node)[0])
+        slots = PIR_OPS[data["op"]].outputs
+        is_optional = port < len(slots) and slots[port].optional and not slots[port].scratch
+        if port in data.get("meta", {}).get("omitted", ()) or is_optional:
+            return NULL
+        return encode_type(Type(self.types.likely_dtype(node, port) or "float32"), {})
+
+    def _regions(self, node: Node) -> list[Data]:
+        data = self.block.nodes[node]
+        names = ops.REGION_NAMES.get(data["op"], ())
+        held: dict[int, list[Block]] = {}
+        for position, (name, child) in enumerate(self.block.children(node).items()):
+            numbered = re.fullmatch(r"region(\d+)\.\d+", name)
+            index = (
+                int(numbered[1]) if numbered else names.index(name) if name in names else position
+            )
+            held.setdefault(index, []).append(child)
+        return [
+            {
+                "#": f"region_{next(self.file.regions)}",
+                "blocks": [BlockWriter(self.file, b, self).write() for b in held.get(index, ())],
+            }
+            for index in range(_count(held, data.get("meta", {}).get("regions", 0)))
+        ]
+
+
+def _count(by_port: dict[Any, Any], at_least: int) -> int:
+    return max([at_least, *(port + 1 for port in by_port if type(port) is int)])
