@@ -37,7 +37,7 @@ TOOLS = {"graphlab": _graphlab, "onnxslim": _onnxslim, "onnxscript": _onnxscript
 
 def _measure(tool: str, sources: list[Path]) -> tuple[float, int, bool]:
     """CPU time, ops left, and whether the results give the outputs that their sources give."""
-    from graphlab.terminal import op_counts
+    from graphlab.ir.graph import op_counts
 
     seconds, left, is_right = 0.0, 0, True
     with TemporaryDirectory() as scratch:

@@ -13,7 +13,7 @@ from typing import Any
 import graphlab as gl
 from benchmarks.timing import Comparison, apart, best, same_work
 from graphlab import op
-from graphlab.terminal import op_counts
+from graphlab.ir.graph import op_counts
 
 CALLS = {
     "paddle": "t{next} = relu(elementwise_add(elementwise_add(t{i}, w{i}), t0))",

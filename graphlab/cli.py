@@ -13,9 +13,9 @@ import typer
 from typer import Argument, Option
 
 import graphlab as gl
-from graphlab.errors import GraphlabError, did_you_mean
+from graphlab.errors import GraphlabError, nearest_or_all
 from graphlab.progress import show_in_logs, working
-from graphlab.terminal import first_sentence, op_counts, say, summary, table
+from graphlab.terminal import first_sentence, say, summary, table
 
 DIFFERS, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
@@ -63,6 +63,8 @@ def demo(
     ),
 ) -> None:
     """Optimise a built-in ResNet, and write a picture of each step."""
+    from graphlab.ir.graph import op_counts
+
     say("Optimising a built-in ResNet.")
     graph = gl.examples.resnet()
     trace = gl.apply(graph, "optimize")
@@ -104,6 +106,8 @@ def optimize(
 
     The rules of each --rules file run first, unless -p names them to set the order.
     """
+    from graphlab.ir.graph import op_counts
+
     pipeline = _pipeline(passes or [], [gl.load_rules(path) for path in rules or []])
     graph = gl.load(model)
     before = op_counts(graph)
@@ -249,7 +253,7 @@ def _rules_named(text: str, files: list[Path]) -> list[Any]:
     items += [rule for item in items for rule in getattr(item, "rules", ())]
     own = {getattr(item, "name", ""): item for item in items}
     if path and name not in own:
-        hint = did_you_mean(name, own) or f"; it has {', '.join(own)}"
+        hint = nearest_or_all(name, own)
         raise GraphlabError(f"{path}: it has no rule named {name!r}{hint}")
     return [own.get(name, name)]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import traceback
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 
 
@@ -45,3 +45,12 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     by_lower = {name.lower(): name for name in sorted(known)}
     nearest = get_close_matches(word.lower(), by_lower, n=1)
     return f"; did you mean {by_lower[nearest[0]]!r}?" if nearest else ""
+
+
+def nearest_or_all(word: str, known: Collection[str], lead: str = "it has") -> str:
+    """`did_you_mean` for a short list of choices, which it names if none is near.
+
+    >>> nearest_or_all("speed", ["flops", "memory"])
+    '; it has flops, memory'
+    """
+    return did_you_mean(word, known) or f"; {lead} {', '.join(known) or 'none'}"

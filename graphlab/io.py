@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -43,8 +42,9 @@ def load(path: Any) -> Program:
         for name in plugin_names("dialects") if suffix not in _FORMATS else ():
             if name not in BUILT_IN["dialects"] and dialect_named(name).suffix == suffix:
                 return dialect_named(name).load(file)
-        found: Program = import_module("graphlab.dialects.paddle.locate").load_paddle(file)
-        return found
+        from graphlab.dialects.paddle.locate import load_paddle
+
+        return load_paddle(file)
 
 
 def save(graph: Graph, path: PathLike) -> None:

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 from graphlab.wording import counted
 
 if TYPE_CHECKING:
-    from graphlab.ir.graph import Graph
     from graphlab.rewrite.trace import Trace
 
 # Escape sequences, and the marks that reorder text on screen.
@@ -34,15 +33,10 @@ def table(rows: list[tuple[str, ...]]) -> str:
     return "\n".join(map(line, rows))
 
 
-def op_counts(graph: Graph) -> Counter[str]:
-    """How many ops of each type a program has, in all its blocks."""
-    from graphlab.ir.graph import all_graphs
-
-    return Counter(op for block in all_graphs(graph) for _, op in block.nodes(data="op") if op)
-
-
 def summary(trace: Trace, before: Counter[str]) -> str:
     """What a run did: each rule with its count, then the op types whose counts changed."""
+    from graphlab.ir.graph import op_counts
+
     after = op_counts(trace.result)
     lines = [f"{counted(len(trace), 'step')}: {counted(before.total(), 'op')} → {after.total():,}"]
     purposes: dict[str, str] = {}

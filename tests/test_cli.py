@@ -12,7 +12,7 @@ import pytest
 import graphlab as gl
 from graphlab import progress
 from graphlab.cli import main
-from graphlab.terminal import op_counts
+from graphlab.ir.graph import op_counts
 
 RULES = """
 import graphlab as gl

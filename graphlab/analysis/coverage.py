@@ -35,8 +35,7 @@ def _is_reached_by_ops(block: Block) -> bool:
     """False in loops and functions, where one run takes a branch many times."""
     if block.parent is None or block.owner is None:
         return block.parent is None
-    names = (n for n, child in block.parent.children(block.owner).items() if child is block)
-    is_branch = reference_of(block.dialect).condition(block.parent, block.owner, next(names))
+    is_branch = reference_of(block.dialect).condition(block.parent, block.owner, _name(block))
     return bool(is_branch) and _is_reached_by_ops(block.parent)
 
 
@@ -61,7 +60,10 @@ def branches_taken(root: Block, sample: Sample) -> set[Block]:
 
 def describe_branch(branch: Block) -> str:
     """A branch as messages name it."""
-    parent, owner = branch.parent, branch.owner
-    assert parent is not None and owner is not None
-    name = next(name for name, child in parent.children(owner).items() if child is branch)
-    return f"the block {name!r} of {parent.describe(owner)}"
+    assert branch.parent is not None
+    return f"the block {_name(branch)!r} of {branch.parent.describe(branch.owner)}"
+
+
+def _name(branch: Block) -> str:
+    assert branch.parent is not None
+    return next(n for n, child in branch.parent.children(branch.owner).items() if child is branch)

@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from graphlab.analysis.interface import shapes_differ
+from graphlab.analysis.interface import check_one_format, shapes_differ
 from graphlab.analysis.outline import Outline
 from graphlab.analysis.pairing import Pairing, interface_pairs
 from graphlab.display import Drawable
-from graphlab.errors import Decline, GraphlabError
+from graphlab.errors import Decline
 from graphlab.ir.adjacency import Node, Port, collector_paused
 from graphlab.ir.block import Block
 from graphlab.ir.check import check_if_edited
 from graphlab.ir.graph import Graph, describe, shape_text
-from graphlab.ir.weights import MissingWeight, Weight, dtype_name
+from graphlab.ir.weights import MissingWeight, dtype_name, is_array
 from graphlab.rewrite.comparisons import same_attribute
 from graphlab.wording import visible
 
@@ -87,8 +87,8 @@ class Diff(Drawable):
                 old, new = _attribute(a, x, name), _attribute(b, y, name)
             # The codes see equal tensors without a second read, and NaN as equal to itself.
             same_code = a.codes.attribute(old) == a.codes.attribute(new)
-            if not (same_code and (_is_tensor(old) or repr(old) == repr(new))):
-                if _is_tensor(old) and _is_tensor(new):
+            if not (same_code and (is_array(old) or repr(old) == repr(new))):
+                if is_array(old) and is_array(new):
                     yield f"{name}: {_tensor_change(old, new)}"
                 elif not same_attribute(old, new):
                     yield f"{name}: {_value_text(old)} → {_value_text(new)}"
@@ -178,9 +178,7 @@ def diff(a: Graph, b: Graph) -> Diff:
 
     Raises GraphlabError if their formats differ.
     """
-    formats = Block(a).dialect.name, Block(b).dialect.name
-    if formats[0] != formats[1]:
-        raise GraphlabError("cannot compare programs of two formats, {} and {}".format(*formats))
+    check_one_format(Block(a), Block(b))
     with collector_paused():
         check_if_edited(a)
         check_if_edited(b)
@@ -215,12 +213,8 @@ def _attribute(side: Outline, op: Node, name: str) -> Any:
         return side.data(op)["attrs"].get(name)
 
 
-def _is_tensor(value: Any) -> bool:
-    return isinstance(value, np.ndarray | Weight)
-
-
 def _value_text(value: Any) -> str:
-    if _is_tensor(value):
+    if is_array(value):
         if value.size > _SHOWN_ELEMENTS or isinstance(value, MissingWeight):
             return f"{dtype_name(value.dtype)} {shape_text(tuple(value.shape))}"
         value = np.asarray(value).tolist()

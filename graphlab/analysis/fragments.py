@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphlab.analysis.trial import add_copy
+from graphlab.analysis.trial import add_copy, copy_outputs
 from graphlab.dialects.reference import reference_of
 from graphlab.ir.adjacency import Node, tables
 from graphlab.ir.block import Block
@@ -86,9 +86,8 @@ def _moved_operands(old: Block, new: Block, op: Node) -> list[tuple[Node, Node]]
 def _matters(block: Block, op: Node) -> bool:
     """False for an op that is plainly dead, such as one that a step left for `dce`."""
     results = block.outputs(op).values()
-    return any(block.succ[var] or var in block.protected for var in results) or not block.is_pure(
-        op
-    )
+    is_used = any(block.succ[var] or var in block.protected for var in results)
+    return is_used or not block.is_pure(op)
 
 
 def ops_behind(block: Block, values: Iterable[Node], goes_on: Callable[[Node], bool]) -> list[Node]:
@@ -159,13 +158,8 @@ def cut(
 
 def name_outputs(program: Program, names: Sequence[str]) -> None:
     """Have a cut program hand out its outputs under these names, by copies where they differ."""
-    edit, outputs = Recorder(program), list(program.graph["outputs"])
-    for index, (var, name) in enumerate(zip(outputs, names)):
-        if edit.nodes[var]["name"] != name:
-            outputs[index] = edit.add_var(name, **edit.type(var)._asdict())
-            add_copy(edit, var, outputs[index])
-    program.graph.update(outputs=tuple(outputs), next_id=edit.journal.next_id)
-    add_hazard_edges(program)
+    own = [program.nodes[var]["name"] for var in program.graph["outputs"]]
+    copy_outputs(program, {n: name for n, name in enumerate(names) if name != own[n]})
 
 
 def share_inputs(first: Program, second: Program) -> None:

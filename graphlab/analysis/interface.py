@@ -2,9 +2,17 @@
 
 from __future__ import annotations
 
+from graphlab.errors import GraphlabError
 from graphlab.ir.block import Block
 from graphlab.ir.graph import Shape, shape_text
 from graphlab.wording import first_few
+
+
+def check_one_format(old: Block, new: Block) -> None:
+    """Raise GraphlabError unless the two can be compared."""
+    if old.dialect is not new.dialect:
+        formats = f"{old.dialect.name} and {new.dialect.name}"
+        raise GraphlabError(f"cannot compare programs of two formats, {formats}")
 
 
 def shapes_differ(old: Shape | None, new: Shape | None, strictly: bool) -> bool:

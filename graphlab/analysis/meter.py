@@ -88,14 +88,11 @@ class Meter:
                 continue
             if block.weight(var) is not None or data.get("storage", var) in weights:
                 continue
-            size, is_used = (
-                sizes.nbytes(Value(block, var)),
-                block.succ[var] or var in block.protected,
-            )
             if block.dialect.has_storage and not is_real(block, var):
                 continue
-            if size is None:
-                self.unsized.update([var] if is_used else [])
+            if (size := sizes.nbytes(Value(block, var))) is None:
+                if block.succ[var] or var in block.protected:
+                    self.unsized.add(var)
                 continue
             first = 0 if var in inputs else time[next(iter(block.pred[var]))]
             last = max((time[op] for op in block.succ[var]), default=first)

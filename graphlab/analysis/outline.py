@@ -12,7 +12,7 @@ import numpy as np
 from graphlab.ir.adjacency import Data, Node, Port
 from graphlab.ir.block import Block
 from graphlab.ir.graph import OUTER, is_outer
-from graphlab.ir.weights import MissingWeight, Weight, dtype_name
+from graphlab.ir.weights import MissingWeight, dtype_name, is_array
 
 
 class Codes:
@@ -34,9 +34,8 @@ class Codes:
                 if dtype_name(array.dtype) == "string":
                     content = tuple(array.flat)
                 else:
-                    content = sha256(
-                        np.ascontiguousarray(array).reshape(-1).view("u1").data
-                    ).digest()
+                    raw = np.ascontiguousarray(array).reshape(-1).view("u1")
+                    content = sha256(raw.data).digest()
             code = self((dtype_name(value.dtype), tuple(value.shape), content))
             self._tensors[id(value)] = code, value  # held, so that its id is not used again
         return self._tensors[id(value)][0]
@@ -49,7 +48,7 @@ class Codes:
             return tuple(map(self.attribute, value))
         if isinstance(value, float):
             return f"{value:.6g}"
-        if isinstance(value, np.ndarray | Weight):
+        if is_array(value):
             return "tensor", self.tensor(value)
         if isinstance(value, dict):
             return frozenset((key, self.attribute(item)) for key, item in value.items())
@@ -87,8 +86,7 @@ class Outline:
 
     def stored(self, var: Node) -> Any:
         """The constant or the start value that the program holds for a value, or None."""
-        weight = self.home[var].weight(var)
-        return self.data(var).get("initial") if weight is None else weight
+        return self.home[var].stored(var)
 
     def stated(self, op: Node) -> Data:
         """The attributes that bear on what an op computes."""

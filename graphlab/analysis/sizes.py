@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from math import prod
 
-from graphlab.errors import Decline, GraphlabError, did_you_mean
+from graphlab.errors import Decline, GraphlabError, nearest_or_all
 from graphlab.ir.adjacency import Node, tables
 from graphlab.ir.block import Block
 from graphlab.ir.graph import Graph, Type, all_graphs, copy_program
@@ -34,7 +34,7 @@ def chosen_dimensions(block: Block, dims: Mapping[str, int]) -> dict[str, int]:
     known = dynamic_dimensions(block)
     for name, size in dims.items():
         if name not in known:
-            hint = did_you_mean(str(name), known) or f"; it has {', '.join(known) or 'none'}"
+            hint = nearest_or_all(str(name), known)
             raise GraphlabError(f"the model has no dynamic dimension {name!r}{hint}")
         if not hasattr(size, "__index__") or size < 0:
             raise GraphlabError(f"the size of {name!r} must be a whole number, not {size!r}")

@@ -11,7 +11,7 @@ import numpy as np
 
 from graphlab.analysis.meter import Meter
 from graphlab.analysis.sizes import Sizes, chosen_dimensions
-from graphlab.errors import GraphlabError, did_you_mean
+from graphlab.errors import GraphlabError, nearest_or_all
 from graphlab.ir.adjacency import Node, collector_paused
 from graphlab.ir.block import Block
 from graphlab.ir.check import check_if_edited
@@ -66,7 +66,7 @@ class Stats:
             for var, data in block.nodes.items():
                 if data["kind"] != "var" or "outer" in data:
                     continue
-                weight = data["initial"] if "initial" in data else block.weight(var)
+                weight = block.stored(var)
                 is_stated = bool(block.pred[var])
                 # An op that fills a tensor with one number stores nothing.
                 is_fill = isinstance(weight, np.ndarray) and not any(weight.strides)
@@ -200,6 +200,6 @@ def measure(graph: Graph, name: str) -> dict[Node, int]:
     """The "flops", "parameters" or "memory" (bytes in use while it runs) of each op."""
     measures = stats(graph).measures
     if name not in measures:
-        hint = did_you_mean(name, measures) or f"; use {', '.join(measures)}"
+        hint = nearest_or_all(name, measures, "use")
         raise GraphlabError(f"there is no measure {name!r}{hint}")
     return measures[name]

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from graphlab.analysis.closeness import Gap, gap, jittered
-from graphlab.analysis.samples import Sample
+from graphlab.analysis.samples import Sample, nothing_can_run
 from graphlab.dialects.reference import reference_of
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node, tables
@@ -73,7 +73,10 @@ class Version:
     def runnable(self) -> Program:
         program = copy_program(self.program)
         program.graph["outputs"] = tuple(self.results)
-        _copy_out_storage(program)
+        nodes = tables(program)[0]
+        # Memory that ops write to cannot be handed out as it is.
+        if names := {n: "copy" for n, var in enumerate(self.results) if "storage" in nodes[var]}:
+            copy_outputs(program, names)
         return reference_of(self.dialect).make_runnable(program, self.twins)
 
     def run(self, sample: Sample) -> list[Any]:
@@ -89,17 +92,13 @@ class Version:
         return self.dialect.run(program, {n: jittered(sample[n], random) for n in self.inputs})
 
 
-def _copy_out_storage(program: Program) -> None:
-    """Hand out copies of the outputs that live in memory which ops write to."""
-    nodes = tables(program)[0]
-    outputs = list(program.graph["outputs"])
-    if not any("storage" in nodes[var] for var in outputs):
-        return
-    edit = Recorder(program)
-    for index, var in enumerate(outputs):
-        if "storage" in nodes[var]:
-            outputs[index] = edit.add_var("copy", **edit.type(var)._asdict())
-            add_copy(edit, var, outputs[index])
+def copy_outputs(program: Program, names: Mapping[int, str]) -> None:
+    """Have a program hand out copies, under these names, of the outputs at these positions."""
+    edit, outputs = Recorder(program), list(program.graph["outputs"])
+    for index, name in names.items():
+        var = outputs[index]
+        outputs[index] = edit.add_var(name, **edit.type(var)._asdict())
+        add_copy(edit, var, outputs[index])
     program.graph.update(outputs=tuple(outputs), next_id=edit.journal.next_id)
     add_hazard_edges(program)
 
@@ -155,8 +154,7 @@ def judge(
 
 def refusal(before: Version, after: Version, sample: Sample, error: GraphlabError) -> Finding:
     """The finding when the original ran and the new version does not."""
-    is_excused = getattr(error, "reason", None) in ("no_runtime", "no_weights")
-    if is_excused or reference_of(after.dialect).lacks_kernel(str(error)):
+    if nothing_can_run(error) or reference_of(after.dialect).lacks_kernel(str(error)):
         return Finding(None, str(error))
     case = Case(before.program, after.program, sample)
     fault = f"the original runs, but the result does not: {error}"

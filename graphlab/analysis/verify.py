@@ -12,17 +12,11 @@ from typing import Any
 from graphlab.analysis.closeness import tolerances_from
 from graphlab.analysis.coverage import branches_taken, changed_branches, describe_branch
 from graphlab.analysis.fragments import used_results
-from graphlab.analysis.interface import interface_fault
+from graphlab.analysis.given_inputs import read_inputs
+from graphlab.analysis.interface import check_one_format, interface_fault
 from graphlab.analysis.pairing import Pairing
 from graphlab.analysis.replay import Replay, calls_of
-from graphlab.analysis.samples import (
-    RECIPES,
-    Sample,
-    Sampler,
-    explorations,
-    read_inputs,
-    valid_samples,
-)
+from graphlab.analysis.samples import RECIPES, Sample, Sampler, explorations, valid_samples
 from graphlab.analysis.trial import Finding, Version, combined, judge, refusal
 from graphlab.analysis.verdict import Verdict, step_text
 from graphlab.dialects.reference import reference_of
@@ -70,9 +64,7 @@ def verify(
     for program in (a, b) if trace is None else ():
         check_if_edited(program)
     old, new = (Block(a), Block(b)) if trace is None else (Block(trace.source), Block(trace.result))
-    if old.dialect is not new.dialect:
-        formats = f"{old.dialect.name} and {new.dialect.name}"
-        raise GraphlabError(f"cannot compare programs of two formats, {formats}")
+    check_one_format(old, new)
     given = [] if inputs is None else read_inputs(inputs, old)
     session = _Session(old, new, trace, tolerances_from(tolerance))
     with working(lambda: f"verifying{f' step {len(session.findings)}' * (trace is not None)}"):
@@ -268,9 +260,8 @@ class _Session:
 
     def _inside_whole(self, step: Step, unknown: Finding) -> Finding:
         self.whole_runs += 1
-        if self.whole_runs > _WHOLE_RUNS or reference_of(self.old.dialect).lacks_kernel(
-            unknown.text
-        ):
+        lacks_kernel = reference_of(self.old.dialect).lacks_kernel
+        if self.whole_runs > _WHOLE_RUNS or lacks_kernel(unknown.text):
             return unknown
         return self._whole(step.after)
 

@@ -11,10 +11,11 @@ from graphlab.draw import labels
 from graphlab.draw.excerpt import COUNT_UP_TO, Excerpt, in_order, is_op, ring
 from graphlab.draw.scene import Figure, Panel, Role
 from graphlab.draw.selection import check_count
-from graphlab.draw.text import counted, shorten, tally
+from graphlab.draw.text import shorten, tally
 from graphlab.ir.adjacency import Data, Node
 from graphlab.ir.block import Block
 from graphlab.rewrite.trace import Step
+from graphlab.wording import counted, first_few
 
 MOST_MARKS = 30  # on each side
 _MOST_REWIRED = 6
@@ -289,8 +290,7 @@ def _graph_changes(old: Block, new: Block) -> tuple[list[str], list[str]]:
         entries = [_entries(block, name) for block in (old, new)]
         for lines, sign, mine, theirs in zip(sides, "−+", entries, entries[::-1]):
             if own := [entry for entry in mine if entry not in theirs]:
-                more = f" and {len(own) - 4:,} more" * (len(own) > 4)
-                lines.append(f"{sign} {name}: {', '.join(own[:4])}{more}")
+                lines.append(f"{sign} {name}: {first_few(own, 4)}")
     return sides
 
 

@@ -16,13 +16,12 @@ import numpy as np
 
 from graphlab.analysis.stats import Stats, stats
 from graphlab.draw.style import FAINT, FRAME, INK, MUTED, ROLES
-from graphlab.errors import GraphlabError, did_you_mean
+from graphlab.errors import GraphlabError, nearest_or_all
 from graphlab.files import write_file
 from graphlab.ir.block import Block
-from graphlab.ir.graph import Graph
+from graphlab.ir.graph import Graph, op_counts
 from graphlab.ir.journal import ADD, REMOVE
 from graphlab.rewrite.trace import Trace
-from graphlab.terminal import op_counts
 from graphlab.wording import byte_text, counted, visible
 
 __all__ = ["Chart", "memory", "op_mix", "steps"]
@@ -156,7 +155,7 @@ def steps(
     if not isinstance(trace, Trace):
         raise GraphlabError(f"expected the trace that apply returns, got {type(trace).__name__}")
     if not callable(measure) and measure not in _MEASURES:
-        hint = did_you_mean(str(measure), _MEASURES) or f"; use {', '.join(_MEASURES)}"
+        hint = nearest_or_all(str(measure), _MEASURES, "use")
         raise GraphlabError(f"there is no measure {measure!r}{hint}")
     values = _ops_by_step(trace) if measure == "ops" else None
     done = list(range(len(trace) + 1))

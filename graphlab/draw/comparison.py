@@ -14,11 +14,12 @@ from graphlab.draw.excerpt import in_order, is_op
 from graphlab.draw.labels import is_literal
 from graphlab.draw.scene import Figure, Panel, key_of
 from graphlab.draw.selection import check_count
-from graphlab.draw.text import counted, shorten, tally
-from graphlab.errors import GraphlabError, did_you_mean
+from graphlab.draw.text import shorten, tally
+from graphlab.errors import GraphlabError, nearest_or_all
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 from graphlab.rewrite.trace import Step, Trace
+from graphlab.wording import counted
 
 MOST_PARTS = 12
 
@@ -31,7 +32,7 @@ def trace_figure(trace: Trace, *, pass_name: str | None = None, limit: int = MOS
     steps = [step for step in trace if pass_name in (None, step.pass_name)]
     if pass_name is not None and not steps:
         known = dict.fromkeys(step.pass_name for step in trace)
-        hint = did_you_mean(pass_name, known) or f"; it has {', '.join(known) or 'no steps'}"
+        hint = nearest_or_all(pass_name, known)
         raise GraphlabError(f"no step of this trace is from a pass {pass_name!r}{hint}")
     alike: dict[tuple[str, _Types, _Types], list[Step]] = defaultdict(list)
     growth = 0
@@ -122,7 +123,7 @@ def _interest(places: list[tuple[Side, Side]]) -> int:
 
 def _places(diff: Diff, back: Mapping[Node, Node]) -> Iterator[tuple[Side, Side]]:
     """The differences, in groups that touch each other in either program."""
-    homes = [{n: block for block in root.walk() for n in block.nodes} for root in diff.views()]
+    homes = [root.homes() for root in diff.views()]
     changed = [diff.changed, {diff.pairs[node] for node in diff.changed}]
     marked = [diff.removed | changed[0], diff.added | changed[1]]
 

@@ -6,7 +6,8 @@ import graphviz
 
 from graphlab.draw import style
 from graphlab.draw.scene import Box, Figure, Panel
-from graphlab.draw.text import FONTS, visible
+from graphlab.draw.text import FONTS
+from graphlab.wording import visible
 
 _SHAPES = {"weight": "note", "fold": "box3d", "gap": "plaintext"}
 _LINES = {"after": "dashed", "gap": "dotted"}

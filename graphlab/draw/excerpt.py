@@ -7,16 +7,18 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 from itertools import islice
 
 from graphlab.draw import labels
 from graphlab.draw.labels import is_literal
 from graphlab.draw.scene import Arrow, Box, BoxKind, Panel, Role, key_of
-from graphlab.draw.text import counted, shorten
+from graphlab.draw.text import shorten
 from graphlab.ir.adjacency import Adjacency, Node
 from graphlab.ir.block import Block
 from graphlab.ir.graph import AFTER
 from graphlab.ir.schedule import ops_before, position
+from graphlab.wording import counted
 
 MOST_NEIGHBOURS = 4  # of one value or op
 MOST_OPERANDS = 8
@@ -110,6 +112,7 @@ class Excerpt:
             if is_source and (unseen := self._unseen_readers(var)):
                 self._gap(f"out_{key_of(var)}", f"… {counted(unseen, 'more use')}", [var], False)
         self._add_weights()
+        self._name_operands()
         self._drop_strays()
         self._add_gaps(count_up_to)
         return Panel(title, list(self.boxes.values()), self.arrows)
@@ -141,7 +144,7 @@ class Excerpt:
         title, lines = shorten(data["name"]), (labels.type_text(block, var),)
         if var in block.protected:
             kind = "output"
-        elif block.producer(var) not in self.ops and labels.stored(block, var) is not None:
+        elif block.producer(var) not in self.ops and block.stored(var) is not None:
             slots = [labels.slot_of(block, var, op) for op in self.ops if op in block.succ[var]]
             kind, title, lines = "weight", labels.weight_lines(block, [var], [*slots, ""])[0], ("",)
         shown = tuple(filter(None, (*lines, *self.lines.get(var, ()))))
@@ -165,7 +168,7 @@ class Excerpt:
                 self._join(producer, op, source, label, len(keys))
             elif op not in self.focus and self.roles.get(source, "context") == "context":
                 continue
-            elif labels.stored(block, source) is not None:
+            elif block.stored(source) is not None:
                 self._weights[source][op] = labels.slot_name(block, op, next(iter(keys)))
             elif producer is None and drawn < MOST_OPERANDS:
                 drawn += 1
@@ -221,6 +224,23 @@ class Excerpt:
             box = Box(key, "weight", title, tuple(lines), role, (*weights, *stating), tooltip=names)
             self.boxes[key] = box
             self.arrows += (Arrow(key, key_of(op), "", "operand", nodes=(*weights,)) for op in ops)
+
+    def _name_operands(self) -> None:
+        """Layout puts edges in any order, so `Sub(a, b)` would look like `Sub(b, a)`."""
+        entering: dict[str, list[int]] = defaultdict(list)
+        for at, arrow in enumerate(self.arrows):
+            if arrow.nodes:
+                entering[arrow.target].append(at)
+        for op in self.ops:
+            places = entering[key_of(op)]
+            if self.roles.get(op) not in ("removed", "added", "changed") or len(places) < 2:
+                continue
+            names = labels.operand_names(self.block, op)
+            for at in places:
+                arrow = self.arrows[at]
+                if own := ", ".join(name for var in arrow.nodes for name in names.get(var, ())):
+                    label = ": ".join(filter(None, (shorten(own, 28), arrow.label)))
+                    self.arrows[at] = replace(arrow, label=label)
 
     def _drop_strays(self) -> None:
         """Context that touches nothing here only distracts, unless there is nothing else."""

@@ -22,7 +22,7 @@ from graphlab.draw.patterns import miss_figure, rule_figure
 from graphlab.draw.program import program_figure
 from graphlab.draw.scene import Figure
 from graphlab.draw.svg import figure_svg
-from graphlab.errors import GraphlabError, did_you_mean
+from graphlab.errors import GraphlabError, nearest_or_all
 from graphlab.files import replacing, reporting, write_file
 from graphlab.ir.graph import Graph
 from graphlab.passes.partitioning import Parts
@@ -136,7 +136,7 @@ def checked_figure(subject: Any, options: dict[str, Any]) -> Figure:
         known = ["title", *(parameter.name for parameter in parameters)]
         for name in options:
             if name not in known:
-                hint = did_you_mean(name, known) or f"; it has {', '.join(known)}"
+                hint = nearest_or_all(name, known)
                 raise GraphlabError(f"this picture has no option {name!r}{hint}")
     figure = figure_of(subject, **options)
     return figure if title is None else Figure(**vars(figure) | {"title": title})

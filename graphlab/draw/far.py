@@ -13,7 +13,7 @@ from dataclasses import replace
 import networkx as nx
 
 from graphlab.draw.scene import Arrow, Box, Panel
-from graphlab.draw.text import counted
+from graphlab.wording import counted
 
 _LONGEST = 36  # rows; a residual edge around an attention block is shorter
 _ROWS_CROSSED = 700  # by all edges together

@@ -139,7 +139,7 @@ def _cut_cycles(graph: Graph) -> list[tuple[Node, Node]]:
 
 def _settle_types(root: Block, whole: Block | None) -> None:
     """Inference needs all of an op's inputs, so take the whole program's types or the declared."""
-    homes = {} if whole is None else {n: block for block in whole.walk() for n in block.nodes}
+    homes = {} if whole is None else whole.homes()
     for block in root.walk():
         for node, data in block.nodes.items():
             if data["kind"] == "var" and node in homes:

@@ -9,19 +9,21 @@ those that read nothing of a value but its shape.
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from graphlab.draw.text import counted, short_name, shorten, visible
+from graphlab.draw.text import short_name, shorten
 from graphlab.draw.value_types import known_type
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node, Port
 from graphlab.ir.block import Block
 from graphlab.ir.graph import AFTER, is_outer, shape_text
-from graphlab.ir.weights import MissingWeight, Weight
+from graphlab.ir.weights import MissingWeight, is_array
+from graphlab.wording import counted, visible
 
 _LINE = 34  # characters
 _MADE_UP_SIZE = re.compile(r".*_dim_\d+|unk__\d+|.{25,}", re.DOTALL)
@@ -35,7 +37,7 @@ def value_text(value: Any) -> str:
     >>> [value_text(v) for v in (1e-05, [0, 2, 1], np.float32(0.5), np.zeros((8, 3)), "same")]
     ['1e-05', '[0, 2, 1]', '0.5', '8×3', 'same']
     """
-    if isinstance(value, np.ndarray | Weight):
+    if is_array(value):
         if not 0 < prod(value.shape) <= _MOST_ELEMENTS or sum(n > 1 for n in value.shape) > 1:
             return shape_text(tuple(value.shape))
         try:
@@ -104,7 +106,7 @@ def attribute_phrases(block: Block, op: Node) -> list[str]:
 
 
 def _is_default(value: Any, default: Any) -> bool:
-    if isinstance(value, np.ndarray | Weight):
+    if is_array(value):
         return False
     if value is None or (isinstance(value, list | str) and not value):
         return True
@@ -117,7 +119,7 @@ def same_value(first: Any, second: Any) -> bool:
     """Whether two attribute values are equal, arrays among them."""
     if first is second:
         return True
-    if isinstance(first, np.ndarray | Weight) or isinstance(second, np.ndarray | Weight):
+    if is_array(first) or is_array(second):
         try:
             return bool(np.array_equal(first, second))
         except GraphlabError:
@@ -142,12 +144,6 @@ def type_text(block: Block, var: Node, always_dtype: bool = False) -> str:
         dims = tuple(_SIZE_WORD.sub("", dim) if isinstance(dim, str) else dim for dim in dims)
     shown = dtype if always_dtype or (dtype != "float32" and shape is not None) else None
     return " ".join(filter(None, (shorten(shape_text(dims), 48), shown)))
-
-
-def stored(block: Block, var: Node) -> Any:
-    """The tensor that a value holds before the program runs, or None."""
-    value = block.weight(var)
-    return block.nodes[var].get("initial") if value is None else value
 
 
 def is_small(tensor: Any) -> bool:
@@ -180,6 +176,27 @@ def slot_of(block: Block, var: Node, op: Node) -> str:
     return slot_name(block, op, next(iter(block.pred[op][var])))
 
 
+def operand_names(block: Block, op: Node) -> dict[Node, list[str]]:
+    """What an op calls each value that it reads, if a picture would leave their order in doubt.
+
+    There is none if the order does not matter, or if only weights follow the first operand.
+    """
+    operands, dialect = block.operands(op), block.dialect
+    if len(set(operands)) < 2 or all(block.stored(var) is not None for var in operands[1:]):
+        return {}
+    if dialect.commutative_ports(block.nodes[op]["op"]) and dialect.commutes(block, op):
+        return {}
+    ports = {port: var for port, var in block.inputs(op).items() if not is_outer(port)}
+    slots = {port: slot_name(block, op, port) for port in sorted(ports)}
+    uses = Counter(slots.values())
+    names: dict[Node, list[str]] = {}
+    for port, slot in slots.items():
+        if not slot or uses[slot] > 1:
+            slot = f"{slot}[{port[1]}]" if type(port) is tuple else f"input {port}"
+        names.setdefault(ports[port], []).append(slot)
+    return names
+
+
 def weight_lines(
     block: Block, weights: Sequence[Node], slots: Sequence[str], stating: Collection[Node] = ()
 ) -> list[str]:
@@ -187,15 +204,15 @@ def weight_lines(
 
     Three or more weights of one shape share a line, under their slots' names.
     """
-    texts = [tensor_text(stored(block, var)) for var in weights]
+    texts = [tensor_text(block.stored(var)) for var in weights]
     if len(weights) > 2 and len(set(texts)) == 1 and not stating:
-        gap = " = " if is_small(stored(block, weights[0])) else "  "
+        gap = " = " if is_small(block.stored(weights[0])) else "  "
         if len(weights) <= 5 and all(slots) and len(set(slots)) == len(slots):
             return [f"{', '.join(slots)}{gap}{texts[0]}"]
         return [f"{counted(len(weights), 'weight')}, each{gap}{texts[0]}"]
     lines = []
     for var, slot, text in list(zip(weights, slots, texts))[:5]:
-        name, is_told = block.nodes[var]["name"], is_small(stored(block, var))
+        name, is_told = block.nodes[var]["name"], is_small(block.stored(var))
         if (producer := block.producer(var)) in stating:
             name = op_title(block, producer) + f" {slot}" * (len(set(slots)) > 1)
         elif is_told and slot and len(name) > 16:  # exporters make such names up
@@ -234,7 +251,7 @@ def is_end(block: Block, op: Node) -> bool:
 
 def reads_only_weights(block: Block, op: Node) -> bool:
     """Whether an op just prepares a weight, and so belongs at the side of a picture."""
-    return all(stored(block, var) is not None for var in block.inputs(op).values())
+    return all(block.stored(var) is not None for var in block.inputs(op).values())
 
 
 def op_lines(block: Block, op: Node) -> tuple[str, ...]:
@@ -251,7 +268,7 @@ def operand_phrases(block: Block, op: Node, asides: Collection[Node] = ()) -> li
         port = next(iter(keys))
         if port == AFTER or any(map(is_outer, keys)):
             continue
-        if (tensor := stored(block, var)) is not None:
+        if (tensor := block.stored(var)) is not None:
             text = f"{'= ' * is_small(tensor)}{tensor_text(tensor)}"
         elif (producer := block.producer(var)) in asides:
             dtype, shape = known_type(block, var)

@@ -15,11 +15,11 @@ from graphlab.draw import style
 from graphlab.draw.export import checked_figure
 from graphlab.draw.sampling import chosen_steps
 from graphlab.draw.scene import Arrow, Box, Figure, Panel
-from graphlab.draw.text import counted, visible
 from graphlab.draw.viewer.facts import text_diff, trace_summary
 from graphlab.errors import GraphlabError
 from graphlab.files import write_file
 from graphlab.rewrite.trace import Step, Trace
+from graphlab.wording import counted, visible
 
 MOST_STEPS = 20
 # Mermaid's own defaults. A diagram cannot raise them, and one that is larger is not shown.

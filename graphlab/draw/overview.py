@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from graphlab.draw import labels
 from graphlab.draw.asides import find_asides
@@ -14,11 +14,13 @@ from graphlab.draw.folding import Item, Repeat, Sources, common_name, fold_repea
 from graphlab.draw.scene import Box, Cluster, Panel, Role, key_of
 from graphlab.draw.sections import Section, in_sections
 from graphlab.draw.style import WEIGHTED
-from graphlab.draw.text import counted, shorten, tally
+from graphlab.draw.text import shorten, tally
+from graphlab.draw.value_types import known_type
 from graphlab.draw.wiring import Placement, Wiring
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 from graphlab.ir.graph import AFTER, Shape
+from graphlab.wording import counted
 
 FOLD_STATES = ("closed", "first", "open")
 _FEWEST_OPS_TO_FOLD = 24
@@ -156,10 +158,10 @@ class Overview:
 
     def _weight_shape(self, block: Block, var: Node) -> Shape | None:
         """The shape of a weight, whether it is stored or prepared; None for all else."""
-        if (tensor := labels.stored(block, var)) is not None:
+        if (tensor := block.stored(var)) is not None:
             return None if labels.is_small(tensor) else tuple(tensor.shape)
         if block.producer(var) in self.placed.asides:
-            dtype, shape = labels.known_type(block, var)
+            dtype, shape = known_type(block, var)
             is_fixed = shape is not None and all(type(size) is int for size in shape)
             return (
                 shape if is_fixed and "float" in (dtype or "") and set(shape or ()) - {1} else None
@@ -210,6 +212,8 @@ class Overview:
         if state == "closed":
             each = f"{counted(len(repeat.ops), 'op')} in all"
             self._add_fold(block, key, title, repeat.ops, cluster, each)
+            boxes, held = self.placed.boxes, tuple(map(self._with_asides, copies))
+            boxes[key] = replace(boxes[key], copies=held, copy_name=name)
             return
         cluster = self._group_cluster(copies[0], cluster)
         self.placed.clusters.append(Cluster(key, title, "repeat", cluster))

@@ -11,7 +11,8 @@ from graphlab.draw import style
 from graphlab.draw.layout import Point, Rect, Route, lay_out
 from graphlab.draw.scene import Arrow, Box, Cluster, Figure, Panel
 from graphlab.draw.style import FAINT, FRAME, INK, MUTED, NOTE_FONT, PAPER, Font
-from graphlab.draw.text import shorten, text_width, visible, wrap
+from graphlab.draw.text import shorten, text_width, wrap
+from graphlab.wording import visible
 
 _MARGIN = 20
 _PADDING = 16

@@ -10,11 +10,12 @@ from graphlab.draw import labels
 from graphlab.draw.program import program_figure
 from graphlab.draw.scene import Arrow, Box, Cluster, Figure, Panel, key_of
 from graphlab.draw.style import CATEGORIES, ROLES
-from graphlab.draw.text import counted, tally
+from graphlab.draw.text import tally
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 from graphlab.ir.schedule import ops_before
 from graphlab.passes.partitioning import Parts
+from graphlab.wording import counted
 
 _MOST_OPS_IN_FULL = 60
 _MOST_PARTS = 16

@@ -11,13 +11,14 @@ from graphlab.draw.excerpt import Excerpt, is_op, ring
 from graphlab.draw.scene import Arrow, Box, Figure, Panel, Role, key_of
 from graphlab.draw.sources import code_lines, expression_of
 from graphlab.draw.style import ROLES
-from graphlab.draw.text import counted, short_name, shorten
+from graphlab.draw.text import short_name, shorten
 from graphlab.ir.adjacency import Node, Port, tables
 from graphlab.ir.graph import AFTER, Graph
 from graphlab.ir.terms import ANY
 from graphlab.rewrite.miss import NearMiss
 from graphlab.rewrite.pattern_graph import as_graph
 from graphlab.rewrite.rule import Rule
+from graphlab.wording import counted
 
 _COMPUTED = "computed for each match"
 _WORDS = {

@@ -13,11 +13,12 @@ from graphlab.draw.patterns import pattern_panel
 from graphlab.draw.scene import Figure, Panel
 from graphlab.draw.selection import Finder, check_count, ops_around, ops_between
 from graphlab.draw.style import CATEGORIES, WEIGHTED
-from graphlab.draw.text import counted, rounded, shorten
+from graphlab.draw.text import rounded, shorten
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node, collector_paused
 from graphlab.ir.block import Block
 from graphlab.ir.graph import Graph
+from graphlab.wording import counted
 
 MOST_OPS = 400
 _MOST_OPS_WITH_NAMES = 12

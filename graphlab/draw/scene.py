@@ -34,6 +34,8 @@ class Box:
     cluster: str | None = None
     fill: str | None = None  # "#rrggbb", in place of the role's colour
     tooltip: str = ""
+    copies: tuple[tuple[Node, ...], ...] = ()  # for a folded repeat, `nodes` copy by copy
+    copy_name: str = ""  # what one of them is called
 
     @property
     def text(self) -> tuple[str, ...]:

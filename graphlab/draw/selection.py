@@ -30,7 +30,7 @@ class Finder:
 
     @cached_property
     def homes(self) -> dict[Node, Block]:
-        return {node: block for block in self.root.walk() for node in block.nodes}
+        return self.root.homes()
 
     @cached_property
     def names(self) -> dict[str, Node]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import inspect
 import linecache
 import textwrap
 from collections.abc import Callable
@@ -26,11 +27,7 @@ def expression_of(function: Callable[..., Any]) -> str:
 def code_lines(function: Callable[..., Any]) -> list[str]:
     """A function's body in a few short lines."""
     source, body = _body_of(function)
-    statements = (ast.get_source_segment(source, each) for each in body)
-    code = expression_of(function) or "\n".join(
-        textwrap.dedent(" " * each.col_offset + (text or ""))
-        for each, text in zip(body, statements)
-    )
+    code = expression_of(function) or "\n".join(_segment(source, each) for each in body)
     lines = []
     for line in code.splitlines():
         indent = " " * (len(line) - len(line.lstrip()) + 6)
@@ -41,21 +38,39 @@ def code_lines(function: Callable[..., Any]) -> list[str]:
     return [*lines[:half], f"… {len(lines) - 2 * half:,} more lines", *lines[-half:]]
 
 
+def source_of(function: Any) -> str:
+    """A function or a lambda as it was written, without the rest of its line. Otherwise empty."""
+    source, node = _definition(function)
+    return "" if node is None else _segment(source, node)
+
+
+def _segment(source: str, node: ast.stmt | ast.expr) -> str:
+    text = ast.get_source_segment(source, node) or ""
+    return textwrap.dedent(" " * node.col_offset + text).strip()
+
+
 def _body_of(function: Callable[..., Any]) -> tuple[str, list[ast.stmt]]:
     """The text of the function's file, and its statements without the docstring."""
-    code = getattr(function, "__code__", None)
+    source, node = _definition(function)
+    if isinstance(node, ast.Lambda):
+        return source, [ast.Return(node.body)]
+    return source, [] if node is None else node.body[ast.get_docstring(node) is not None :]
+
+
+def _definition(function: Any) -> tuple[str, ast.Lambda | ast.FunctionDef | None]:
+    code = getattr(inspect.unwrap(function), "__code__", None)
     if code is None:
-        return "", []
+        return "", None
     source = "".join(linecache.getlines(code.co_filename))
     steps = {(line, start) for line, _, start, end in code.co_positions() if end}
     for node in _functions_in(source):
         if isinstance(node, ast.Lambda):
             if code.co_name == "<lambda>" and (node.body.lineno, node.body.col_offset) in steps:
-                return source, [ast.Return(node.body)]
+                return source, node
         elif node.name == code.co_name:
             if min(each.lineno for each in (node, *node.decorator_list)) == code.co_firstlineno:
-                return source, node.body[ast.get_docstring(node) is not None :]
-    return source, []
+                return source, node
+    return source, None
 
 
 @lru_cache(maxsize=16)

@@ -13,7 +13,8 @@ from html import escape
 
 from graphlab.draw.paint import Group, Line, Pen, Text, Tile, paint, paint_panel
 from graphlab.draw.scene import Figure, Panel
-from graphlab.draw.text import FONTS, visible
+from graphlab.draw.text import FONTS
+from graphlab.wording import visible
 
 _FAMILY = ", ".join((*FONTS, "sans-serif"))
 
@@ -23,10 +24,10 @@ def figure_svg(figure: Figure) -> str:
     return _document(paint(figure))
 
 
-def panel_svg(panel: Panel, prefix: str = "") -> str:
+def panel_svg(panel: Panel) -> str:
     """One panel's graph as an `<svg>` element, without its title and notes."""
     margin = 8
-    graph = paint_panel(panel, prefix)
+    graph = paint_panel(panel)
     page = Group(width=graph.width + 2 * margin, height=graph.height + 2 * margin)
     page.add(graph, margin, margin)
     return _document(page)

@@ -9,6 +9,8 @@ from collections.abc import Iterable
 from functools import lru_cache
 from unicodedata import combining, east_asian_width
 
+from graphlab.wording import visible
+
 FONTS = ("Helvetica", "Arial", "Liberation Sans")  # three fonts with the same widths
 
 # Helvetica's advance widths, in thousandths of the font size.
@@ -32,17 +34,6 @@ _WIDTHS = {
     for char in chars
 }
 _BOLD = 1.08
-
-
-def visible(text: str) -> str:
-    r"""The text with control characters spelt out, as no format can show them as they are.
-
-    >>> print(visible("a\nb\x00 <名>"))
-    a\nb\x00 <名>
-    """
-    if text.isprintable():
-        return text
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 @lru_cache(maxsize=8192)
@@ -91,15 +82,6 @@ def wrap(text: str, width: float, size: float) -> list[str]:
     return textwrap.wrap(
         text, max(8, int(len(text) * width / whole * 0.96)), break_on_hyphens=False
     )
-
-
-def counted(number: int, noun: str) -> str:
-    """A count with its noun.
-
-    >>> counted(1, "op"), counted(1200, "op")
-    ('1 op', '1,200 ops')
-    """
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def tally(names: Iterable[str], most: int = 3) -> str:

@@ -15,10 +15,11 @@ from graphlab.draw.far import (
     without_repeated_labels,
 )
 from graphlab.draw.scene import Arrow, ArrowKind, Box, BoxKind, Cluster, Panel, Role, key_of
-from graphlab.draw.text import counted, short_name, shorten
+from graphlab.draw.text import short_name, shorten
 from graphlab.ir.adjacency import Node, Port
 from graphlab.ir.block import Block
 from graphlab.ir.graph import AFTER, is_outer
+from graphlab.wording import counted
 
 _MOST_ENDS = 12  # inputs or outputs with a box of their own, for one op
 _MOST_ENDS_OF_FOLD = 3
@@ -61,9 +62,8 @@ class Wiring:
         self.frames = {id(block): cluster for block, cluster, _ in placed.blocks}
         self.names_of: dict[Node, str] = {}
         self.ends_at: Counter[tuple[str, BoxKind]] = Counter()
-        self.beyond: dict[tuple[str, str], set[Node]] = defaultdict(
-            set
-        )  # left out, by box and what
+        # What is left out, by the box that it joins and by what it is.
+        self.beyond: dict[tuple[str, str], set[Node]] = defaultdict(set)
         self.implied_orderings = 0
         self.has_far_values = self.has_bare_edges = False
 
@@ -141,7 +141,7 @@ class Wiring:
             if producer in homes:
                 if home is not block or self._are_apart(producer, op):
                     self._flow(home, var, target)
-            elif labels.stored(home, var) is not None:
+            elif home.stored(var) is not None:
                 weights.append((source, labels.slot_name(block, op, next(iter(keys)))))
             elif producer in self.placed.asides:
                 continue
@@ -167,10 +167,9 @@ class Wiring:
         producer = block.producer(var)
         source = self._exit(producer)
         if (self.vars or var in self.marked) and self._is_shown(producer):
-            self.flows[source, self._value(block, var, "var", self.boxes[source].cluster)][var] = (
-                block
-            )
-            source = key_of(var)
+            key = self._value(block, var, "var", self.boxes[source].cluster)
+            self.flows[source, key][var] = block
+            source = key
         elif self.vars and self.boxes[source].kind == "op":
             source = self._twin_value(block, var, self.boxes[source].nodes[0])
         self.flows[source, target][var] = block
@@ -201,7 +200,7 @@ class Wiring:
     def _add_ends(self, block: Block, cluster: str | None) -> None:
         """Inputs that nothing reads, and outputs. Those of a nested block go to its op."""
         for var in block.info.get("inputs", ()):
-            if not block.succ[var] and labels.stored(block, var) is None:
+            if not block.succ[var] and block.stored(var) is None:
                 self._end(block, var, "input", f"unused_{cluster}")
         owner = self._exit(block.owner) if cluster else None
         for var in block.info.get("outputs", ()):
@@ -212,10 +211,9 @@ class Wiring:
             if home.producer(origin) in self.placed.homes:
                 self._flow(home, origin, owner)
             else:
-                kind: BoxKind = "input" if labels.stored(home, origin) is None else "var"
-                self.flows[self._value(home, origin, kind, self.frames[id(home)]), owner][
-                    origin
-                ] = home
+                kind: BoxKind = "input" if home.stored(origin) is None else "var"
+                key = self._value(home, origin, kind, self.frames[id(home)])
+                self.flows[key, owner][origin] = home
         if owner is not None:
             self._tie_to_owner(block, owner)
         if cluster and not any(op in self.placed.homes for op in block.ops()):

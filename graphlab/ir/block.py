@@ -146,6 +146,11 @@ class Block:
         op = self.producer(var)
         return None if op is None else self.dialect.literal(self, op)
 
+    def stored(self, var: Node) -> Any:
+        """The tensor that a value holds before the program runs, constant or not; else None."""
+        weight = self.weight(var)
+        return self.nodes[var].get("initial") if weight is None else weight
+
     def constant(self, var: Node) -> np.ndarray | None:
         """A constant's elements, read-only. Raises Decline if its file is missing."""
         value = self.weight(var)
@@ -228,6 +233,10 @@ class Block:
         """The ops that hold blocks."""
         found = [node for node, data in self.nodes.items() if "blocks" in data]
         return in_program_order(self.nodes, found)
+
+    def homes(self) -> dict[Node, Self]:
+        """For each node here or further in, the block that holds it."""
+        return {node: block for block in self.walk() for node in block.nodes}
 
     def walk(self) -> Iterator[Self]:
         """This block, then those nested in it. The caller may edit each one as it comes."""

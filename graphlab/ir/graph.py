@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
@@ -63,6 +64,11 @@ def all_graphs(graph: Graph) -> Iterator[Graph]:
     yield graph
     for child in child_graphs(graph):
         yield from all_graphs(child)
+
+
+def op_counts(graph: Graph) -> Counter[str]:
+    """How many ops of each type a program has, in all its blocks."""
+    return Counter(op for block in all_graphs(graph) for _, op in block.nodes(data="op") if op)
 
 
 def copy_block(graph: Graph) -> Program:

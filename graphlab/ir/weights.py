@@ -91,6 +91,11 @@ class Weight(NDArrayOperatorsMixin):
         return f"<weight {self.dtype_name}{list(self.shape)}>"
 
 
+def is_array(value: Any) -> bool:
+    """Whether a value is a tensor, read or not."""
+    return isinstance(value, np.ndarray | Weight)
+
+
 class MissingWeight(Weight):
     """A weight whose file is absent. A rewrite that needs it is skipped, with this reason."""
 

@@ -16,12 +16,11 @@ from graphlab.ir.adjacency import Data, Neighbours, Node, Port, collector_paused
 from graphlab.ir.block import Block
 from graphlab.ir.check import check_if_edited
 from graphlab.ir.graph import AFTER, OUTER, Graph, is_outer
-from graphlab.ir.weights import MissingWeight, dtype_name
+from graphlab.ir.weights import MissingWeight, dtype_name, is_array
 from graphlab.text.spelling import (
     INLINE_ELEMENTS,
     array_type,
     elements_text,
-    is_array,
     key_text,
     name_text,
     quoted_name,
@@ -277,10 +276,8 @@ class _BlockPrinter:
         outputs, writes = _by_port(block.succ[op])
         result = self._typed if self.types else self.label
         if not block.dialect.by_slot:
-            arguments, results = (
-                _in_a_row(inputs, self.label),
-                ", ".join(_in_a_row(outputs, result)),
-            )
+            arguments = _in_a_row(inputs, self.label)
+            results = ", ".join(_in_a_row(outputs, result))
         else:
             arguments = _by_slot(inputs, self.label, signature.input_index)
             if list(outputs) == [signature.first_output] == [("Out", 0)]:

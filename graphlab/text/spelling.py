@@ -13,7 +13,7 @@ import numpy as np
 
 from graphlab.errors import GraphlabError
 from graphlab.ir.graph import Shape
-from graphlab.ir.weights import MissingWeight, Weight, dtype_name
+from graphlab.ir.weights import MissingWeight, dtype_name, is_array
 from graphlab.text.tokens import BARE_NAME, MAX_BRACKETS, RESERVED
 
 INLINE_ELEMENTS = 16
@@ -56,10 +56,6 @@ def type_text(dtype: str | None, shape: Shape | None) -> str:
         return element
     dims = ("?" if d is None else name_text(d) if isinstance(d, str) else str(d) for d in shape)
     return f"{element}[{', '.join(dims)}]"
-
-
-def is_array(value: Any) -> bool:
-    return isinstance(value, np.ndarray | Weight)
 
 
 def array_type(array: Any) -> str:

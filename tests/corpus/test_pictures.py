@@ -4,7 +4,7 @@ import pytest
 
 import graphlab as gl
 from graphlab.draw.export import figure_of, to_svg
-from graphlab.draw.text import visible
+from graphlab.wording import visible
 from tests.corpus.folder import models
 from tests.draw.programs import ops_of, svg_texts
 

@@ -17,7 +17,7 @@ from graphlab.draw.layout import lay_out
 from graphlab.draw.scene import key_of
 from graphlab.draw.style import ARROW_FONT
 from graphlab.draw.text import text_width
-from graphlab.ir.handles import Value
+from graphlab.ir.handles import Op, Value
 from graphlab.ir.history import Index
 from tests.draw.programs import GEMM, Net, mlp, ops_of, tangle, texts
 
@@ -43,6 +43,46 @@ def test_a_fusion_shows_its_ops_one_ring_and_the_counts():
     assert texts(before, "gap") == texts(after, "gap") == ["… 3 ops above", "… 6 ops below"]
     assert {arrow.label for arrow in after.arrows if arrow.kind == "data"} == {"2×4"}
     assert [len(box.text) for box in after.boxes if box.kind == "weight"] == [2]
+
+
+def operand_labels(panel):
+    titles = {box.key: box.title for box in panel.boxes}
+    (last,) = (arrow.source for arrow in panel.arrows if titles[arrow.target] == "y")
+    return {titles[a.source].split()[0]: a.label for a in panel.arrows if a.target == last}
+
+
+@pytest.mark.parametrize(
+    ("lines", "before", "after"),
+    [
+        ("y = Sub(a, b)", {"a": "A", "b": "B"}, {"a": "B", "b": "A"}),
+        ("y = Sub(a, w)", {"a": "", "w": ""}, {"a": "B", "w": "A"}),
+        (
+            "t = Neg(a)\ny = Div(t, b)\noutput y, t",
+            {"Neg": "A: 2", "b": "B"},
+            {"Neg": "B: 2", "b": "A"},
+        ),
+        (
+            "y = Concat(a, b, axis=0)",
+            {"a": "input 0", "b": "input 1"},
+            {"a": "input 1", "b": "input 0"},
+        ),
+        ("y = Add(a, b)", {"a": "", "b": ""}, {"a": "", "b": ""}),
+    ],
+)
+@pytest.mark.parametrize("in_place", [False, True])
+def test_operands_are_named_where_their_order_matters(lines, before, after, in_place):
+    graph = gl.parse(f"input a: float32[2], b: float32[2]\nw = const float32[2] 1\n{lines}")
+
+    def swap(edit):
+        last = Op(edit, edit.ops()[-1])
+        first, second = last.inputs
+        if in_place:
+            edit.set_input(last, 0, second)
+            edit.set_input(last, 1, first)
+        else:
+            edit.replace({last.out(): last.like({0: second, 1: first})})
+
+    assert list(map(operand_labels, figure_of(step_of(graph, swap)).panels)) == [before, after]
 
 
 def test_a_batch_norms_weights_share_one_note():

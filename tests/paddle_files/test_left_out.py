@@ -5,7 +5,7 @@ import pytest
 
 import graphlab as gl
 from graphlab.ir.dialect import dialect_of
-from graphlab.terminal import op_counts
+from graphlab.ir.graph import op_counts
 
 pytestmark = pytest.mark.paddle
 X = np.float32([[1, 2], [3, 6]])

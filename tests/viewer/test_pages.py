@@ -141,6 +141,15 @@ def test_the_copies_of_a_repeat_keep_the_ops_that_prepare_their_operands():
         assert types == ["Abs", "Neg", "Relu", "Reshape", "Shape", "Tanh"]
 
 
+def test_a_rules_page_has_each_function_without_the_rest_of_its_line():
+    rule = gl.Rule("r", lambda x: gl.op.Relu(x), lambda x: gl.op.Abs(x), lambda x: x.rank > 0)
+    book = open_book(gl.apply(gl.parse("input x: float32[2]\ny = Relu(x)"), rule))
+    assert book.page(book.page("step-1")["rule"])["code"] == [
+        ("Condition", "lambda x: x.rank > 0"),
+        ("Replacement", "lambda x: gl.op.Abs(x)"),
+    ]
+
+
 def test_a_long_ancestry_says_that_it_is_cut():
     lines = [f"v{n + 1} = Relu(v{n})" for n in range(40)]
     trace = gl.apply(gl.parse("\n".join(["input v0: float32[2]", *lines])), TWICE)

@@ -21,9 +21,10 @@ from graphlab.dialects.onnx.tensors import (
 )
 from graphlab.dialects.onnx.write import to_proto
 from graphlab.errors import GraphlabError
-from graphlab.files import Source, refuse_placeholder, replacing, reporting, write_file
+from graphlab.files import refuse_placeholder, replacing, reporting, write_file
 from graphlab.ir.graph import Graph, Program
 from graphlab.ir.weights import MissingWeight
+from graphlab.open_files import Source
 
 MAX_FILE = (1 << 31) - 1  # protobuf's limit for one message
 _OTHER_FILES = {b"PK\x03\x04": "a zip archive", b"\x89HDF": "an HDF5 file", b"\x80": "a pickle"}

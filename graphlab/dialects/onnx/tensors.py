@@ -14,9 +14,10 @@ from graphlab.dialects.onnx.dtypes import DTYPE_NAMES, dtype_code
 from graphlab.dialects.onnx.extras import extras_of
 from graphlab.dialects.strings import bytes_of, text_of
 from graphlab.errors import Decline, GraphlabError
-from graphlab.files import Source, is_inside, refuse_placeholder
+from graphlab.files import is_inside, refuse_placeholder
 from graphlab.ir.adjacency import Data
 from graphlab.ir.weights import MissingWeight, Weight, dtype_name, frozen, numpy_dtype
+from graphlab.open_files import Source
 
 _PACKED_BITS = {
     **dict.fromkeys(("int2", "uint2"), 2),

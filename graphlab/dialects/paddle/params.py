@@ -14,9 +14,10 @@ from google.protobuf.message import DecodeError
 from graphlab.dialects.paddle.proto import dtype_code
 from graphlab.dialects.paddle.schema import DTYPES, TensorDesc
 from graphlab.errors import GraphlabError
-from graphlab.files import Source, replacing
+from graphlab.files import replacing
 from graphlab.ir.graph import Type, shape_text
 from graphlab.ir.weights import MissingWeight, Weight, dtype_name, numpy_dtype
+from graphlab.open_files import Source
 
 MAX_RANK = 32
 MAX_LOD_LEVELS = 64

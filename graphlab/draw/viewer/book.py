@@ -9,11 +9,9 @@ The `index` is what the viewer needs before any page: the list of steps, the ver
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import groupby
-from textwrap import dedent
 from typing import Any
 
 import networkx as nx
@@ -22,15 +20,16 @@ import graphlab
 from graphlab.analysis.diff import Diff
 from graphlab.draw.export import checked_figure, figure_of
 from graphlab.draw.scene import Figure
+from graphlab.draw.sources import source_of
 from graphlab.draw.svg import panel_svg
-from graphlab.draw.text import counted, visible
 from graphlab.draw.viewer.facts import Lineage, step_key, step_words, text_diff, trace_summary
 from graphlab.draw.viewer.folds import OVERVIEW, ProgramPages
 from graphlab.draw.viewer.page import Page, by_side, picture_page
-from graphlab.errors import GraphlabError, did_you_mean
+from graphlab.errors import GraphlabError, nearest_or_all
 from graphlab.rewrite.miss import NearMiss
 from graphlab.rewrite.rule import Rule
 from graphlab.rewrite.trace import Step, Trace
+from graphlab.wording import counted, visible
 
 _MOST_MISSES = 50  # of one rule
 _MOST_DIFF_LINES = 2000
@@ -83,10 +82,9 @@ class Book:
 
     @cached_property
     def overview(self) -> ProgramPages | None:
-        is_program = isinstance(self.subject, nx.MultiDiGraph) and not self.subject.graph.get(
-            "pattern"
-        )
-        return ProgramPages({"": self.subject}, self.options) if is_program else None
+        if not isinstance(self.subject, nx.MultiDiGraph) or self.subject.graph.get("pattern"):
+            return None
+        return ProgramPages({"": self.subject}, self.options)
 
     def _words(self) -> Page:
         return {}
@@ -208,7 +206,7 @@ def open_book(subject: Any, **options: Any) -> Book:
     if not isinstance(subject, Trace):
         return Book(subject, **options)
     for name in options.keys() - _TRACE_OPTIONS:
-        hint = did_you_mean(name, _TRACE_OPTIONS) or f"; it has {', '.join(_TRACE_OPTIONS)}"
+        hint = nearest_or_all(name, _TRACE_OPTIONS)
         raise GraphlabError(f"the viewer has no option {name!r}{hint}")
     return TraceBook(subject, **options)
 
@@ -243,7 +241,5 @@ def _rule_page(rule: Rule) -> Page:
 
 def _code(role: str, function: Any) -> list[tuple[str, str]]:
     """The source of a rule's function, since no picture shows what that computes."""
-    try:
-        return [(role, dedent(inspect.getsource(function)).strip()[:_LONGEST_CODE])]
-    except (OSError, TypeError):  # there is no such function, or no file that holds it
-        return []
+    source = source_of(function)
+    return [(role, source[:_LONGEST_CODE])] if source else []

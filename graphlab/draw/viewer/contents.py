@@ -16,11 +16,12 @@ from typing import Any
 from graphlab.draw import labels
 from graphlab.draw.program import program_figure
 from graphlab.draw.scene import Arrow, Box, Cluster, Figure, Panel
-from graphlab.draw.text import counted, tally
+from graphlab.draw.text import tally
+from graphlab.draw.value_types import known_type
 from graphlab.ir.adjacency import Data, Node
 from graphlab.ir.block import Block
 from graphlab.ir.graph import AFTER, Program
-from graphlab.ir.schedule import ops_after
+from graphlab.wording import counted
 
 _MOST_UNFOLDED = 150  # ops in one figure
 _MOST_RUNS = 12
@@ -72,31 +73,9 @@ class Fold:
 
 
 def fold_of(box: Box, block: Block, path: tuple[str, ...]) -> Fold:
-    """The fold that a box stands for. A repeat's title ends in its count."""
-    name, _, times = box.title.rpartition(" × ")
-    count = int(times.replace(",", "")) if name else 1
-    return Fold(block, (*path, box.title), _copies(block, box.nodes, count), name, total=count)
-
-
-def _copies(block: Block, ops: Sequence[Node], count: int) -> list[list[Node]]:
-    """A box lists its copies one after another, and then the ops that only prepare operands."""
-    types = [block.nodes[op]["op"] for op in ops]
-    size = len(ops) // count
-    while size > 1 and any(types[at] != types[at - size] for at in range(size, size * count)):
-        size -= 1
-    numbers = {op: at // size for at, op in enumerate(ops[: size * count])}
-    rest = set(ops[size * count :])
-    for op in ops[size * count :]:
-        chain = [op]
-        while chain[-1] not in numbers:
-            readers = ops_after(block.succ, chain[-1])
-            reader = next((each for each in readers if each in numbers or each in rest), ops[0])
-            chain.append(reader)
-        numbers |= dict.fromkeys(chain, numbers[chain[-1]])
-    copies: list[list[Node]] = [[] for _ in range(count)]
-    for op in ops:
-        copies[numbers[op]].append(op)
-    return copies
+    """The fold that a box stands for."""
+    copies = box.copies or (box.nodes,)
+    return Fold(block, (*path, box.title), copies, box.copy_name, total=len(copies))
 
 
 def _part_of(block: Block, ops: Sequence[Node]) -> Program:
@@ -119,7 +98,7 @@ def _part_of(block: Block, ops: Sequence[Node]) -> Program:
     outputs = set(leaving)
     part.graph.update(
         {key: value for key, value in block.root.info.items() if key not in ("functions", "state")},
-        inputs=tuple(v for v in values if v not in made and labels.stored(block, v) is None),
+        inputs=tuple(v for v in values if v not in made and block.stored(v) is None),
         outputs=tuple(var for var in values if var in outputs),
     )
     return part
@@ -130,7 +109,7 @@ def _value_data(block: Block, var: Node, is_made_inside: bool) -> Data:
     data = {key: value for key, value in block.nodes[var].items() if key != "outer"}
     if not is_made_inside and (weight := block.weight(var)) is not None:
         data["value"] = weight
-    return data | labels.known_type(block, var)._asdict()
+    return data | known_type(block, var)._asdict()
 
 
 def _frame_copies(panel: Panel, copies: dict[str, Fold]) -> None:

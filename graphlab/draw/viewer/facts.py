@@ -6,19 +6,19 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
-import numpy as np
-
 from graphlab.draw import labels
 from graphlab.draw.excerpt import in_order, is_op
-from graphlab.draw.text import counted, shorten, visible
+from graphlab.draw.text import shorten
+from graphlab.draw.value_types import known_type
 from graphlab.ir.adjacency import Data, Node, Port, tables
 from graphlab.ir.block import Block
 from graphlab.ir.graph import Graph, describe, is_outer, shape_text
 from graphlab.ir.history import History
-from graphlab.ir.weights import Weight, dtype_name
+from graphlab.ir.weights import dtype_name, is_array
 from graphlab.rewrite.trace import Step, Trace
 from graphlab.text.printer import op_line
 from graphlab.text.spelling import array_type, name_text
+from graphlab.wording import counted, visible
 
 Row = tuple[str, str]
 Entry = tuple[str, str | None]  # a sentence, and the page that it leads to
@@ -73,9 +73,9 @@ def _text(text: str) -> str:
 
 
 def _value_rows(block: Block, var: Node) -> list[Row]:
-    dtype, shape = labels.known_type(block, var)
+    dtype, shape = known_type(block, var)
     rows = [("dtype", dtype or "unknown"), ("shape", _text(shape_text(shape)) or "unknown")]
-    if (tensor := labels.stored(block, var)) is not None:
+    if (tensor := block.stored(var)) is not None:
         is_short = tensor.size <= 16 and labels.value_text(tensor) != shape_text(tensor.shape)
         name = "constant" if block.weight(var) is not None else "starts as"
         rows.append((name, labels.value_text(tensor) if is_short else f"{tensor.size:,} elements"))
@@ -92,7 +92,7 @@ def _attribute_rows(block: Block, op: Node) -> list[Row]:
 def _full(value: Any) -> str:
     if isinstance(value, list | tuple):
         return f"[{', '.join([*map(_full, value[:32]), *['…'] * (len(value) > 32)])}]"
-    if isinstance(value, np.ndarray | Weight):
+    if is_array(value):
         elements = f" = {labels.value_text(value)}" if labels.is_small(value) else ""
         return f"{dtype_name(value.dtype)} {shape_text(tuple(value.shape))}{elements}"
     return f"{value:.7g}" if isinstance(value, float) else str(value)
@@ -103,9 +103,9 @@ def _port_rows(block: Block, op: Node, ports: dict[Port, Node], named: bool) -> 
     for port in sorted(ports, key=lambda port: port if type(port) is int else 0)[:_MOST_ROWS]:
         var = ports[port]
         slot = labels.slot_name(block, op, port) if named or type(port) is tuple else ""
-        dtype, shape = labels.known_type(block, var)
+        dtype, shape = known_type(block, var)
         kind = " ".join(filter(None, (dtype, _text(shape_text(shape))))) or "type unknown"
-        tensor = labels.stored(block, var)
+        tensor = block.stored(var)
         if tensor is not None and labels.is_small(tensor):
             kind += f" = {labels.value_text(tensor)}"
         label = "in a block" if is_outer(port) else slot or str(port)
@@ -183,7 +183,7 @@ def node_line(block: Block, node: Node) -> str:
     """An op, or a value that no op writes, much as the text form has it."""
     if is_op(block, node):
         return visible(shorten(op_line(block, node), _LONGEST_LINE))
-    name, tensor = name_text(block.nodes[node]["name"]), labels.stored(block, node)
+    name, tensor = name_text(block.nodes[node]["name"]), block.stored(node)
     if tensor is None:
         return _text(f"var {name}")
     word = "const" if block.weight(node) is not None else "param"

@@ -8,10 +8,10 @@ from typing import Any
 
 from graphlab.draw.scene import Box, Cluster, Figure, Panel
 from graphlab.draw.svg import figure_svg
-from graphlab.draw.text import visible
 from graphlab.draw.viewer.facts import Lineage, home_of, node_facts
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
+from graphlab.wording import visible
 
 Page = dict[str, Any]
 
