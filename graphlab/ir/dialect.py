@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import networkx as nx
 import numpy as np
 
 from graphlab.errors import Decline, GraphlabError
@@ -148,7 +149,7 @@ def dialect_named(name: str) -> Dialect:
 
 def dialect_of(graph: Graph) -> Dialect:
     """The dialect of a program. Raises GraphlabError for anything that is not one."""
-    if not isinstance(graph, Graph):
+    if not isinstance(graph, nx.MultiDiGraph):
         hint = "use its .result" if hasattr(graph, "result") else "open a model with graphlab.load"
         raise GraphlabError(f"expected a program graph, got {type(graph).__name__}: {hint}")
     if "dialect" not in graph.graph:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from math import inf
 
+import networkx as nx
+
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Adjacency, Node, Nodes, tables
 from graphlab.ir.graph import AFTER, Graph, describe
@@ -41,7 +43,7 @@ def schedule(graph: Graph) -> list[Node]:
 
     Raises GraphlabError if there is a cycle.
     """
-    if not isinstance(graph, Graph):
+    if not isinstance(graph, nx.MultiDiGraph):
         raise GraphlabError(f"expected a program graph, got {type(graph).__name__}")
     nodes, pred, _ = tables(graph)
     return schedule_tables(nodes, pred)

@@ -92,7 +92,8 @@ def run_rules(
     limit = first_step + REWRITES_PER_NODE * len(nodes) + SPARE_REWRITES
     sweeps, anchors = 0, index.anchors()
     while True:
-        before, made = len(steps), []
+        before = len(steps)
+        made: list[Node] = []
         for anchor in anchors:
             waiting, streak = [anchor], 0
             while waiting and streak < patience:

@@ -8,6 +8,8 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
+import networkx as nx
+
 from graphlab.display import Drawable
 from graphlab.errors import GraphlabError, did_you_mean
 from graphlab.ir.block import Block
@@ -102,7 +104,9 @@ class Rule(Drawable):
         self.where, self.replace = where, replace
         self._variants: dict[Any, list[Variant]] = {}
         try:
-            traced = from_graph(pattern) if isinstance(pattern, Graph) else _trace(pattern)
+            traced = (
+                from_graph(pattern) if isinstance(pattern, nx.MultiDiGraph) else _trace(pattern)
+            )
             self.params, self.outputs = traced
             self.sketches = resolve(self.outputs, None)
             self._check_params()
