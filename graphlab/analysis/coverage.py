@@ -60,10 +60,10 @@ def branches_taken(root: Block, sample: Sample) -> set[Block]:
 
 def describe_branch(branch: Block) -> str:
     """A branch as messages name it."""
-    assert branch.parent is not None
+    assert branch.parent is not None and branch.owner is not None
     return f"the block {_name(branch)!r} of {branch.parent.describe(branch.owner)}"
 
 
 def _name(branch: Block) -> str:
-    assert branch.parent is not None
+    assert branch.parent is not None and branch.owner is not None
     return next(n for n, child in branch.parent.children(branch.owner).items() if child is branch)

@@ -44,6 +44,10 @@ class Side:
     def twin(self, node: Node) -> Node | None:
         return node if self.twins is None else self.twins.get(node)
 
+    def twin_of_changed(self, node: Node) -> Node:
+        """`twin` for a changed node, which is on both sides."""
+        return node if self.twins is None else self.twins[node]
+
     def marked(self, role: Role, kind: str) -> list[Node]:
         nodes = self.block.nodes
         return [n for n, mark in self.roles.items() if mark == role and nodes[n]["kind"] == kind]
@@ -61,7 +65,8 @@ def step_figure(step: Step, *, limit: int = MOST_MARKS, count_up_to: int = COUNT
         panel.notes += lines
     verdict = step.trace.verdict
     phrases = [*summary(before, after), place(new)]
-    phrases.append(verdict.describe_step(step.index) if verdict is not None else None)
+    if verdict is not None:
+        phrases.append(verdict.describe_step(step.index) or "")
     if not any(panel.boxes or panel.notes for panel in panels):
         phrases.insert(0, "the program is as it was")
     title = f"Step {step.index + 1:,} of {len(step.trace):,}: {step.rule}"
@@ -143,7 +148,7 @@ def _choose(side: Side, other: Side, limit: int) -> tuple[list[Node], list[Node]
     context = [op for op in near if op not in side.rewired and side.roles.get(op) != side.own]
     rewired = sorted(in_order(block, side.rewired), key=lambda op: op not in near)
     for op in rewired[:_MOST_REWIRED]:
-        theirs = other.block.inputs(side.twin(op))
+        theirs = other.block.inputs(side.twin_of_changed(op))
         swapped = [v for port, v in block.inputs(op).items() if side.twin(v) != theirs.get(port)]
         context += (op, *_origins(side, swapped[:_MOST_REWIRED]))
     return focus, context
@@ -159,14 +164,14 @@ def _survivors(before: Side, after: Side) -> list[tuple[Node, Node]]:
         var
         for op in in_order(new, after.rewired)[:_MOST_REWIRED]
         for port, var in new.inputs(op).items()
-        if after.twin(var) != old.inputs(after.twin(op)).get(port)
+        if after.twin(var) != old.inputs(after.twin_of_changed(op)).get(port)
     ]
     origins = _origins(after, taken[:_MOST_REWIRED])
     if not after.marked("added", "op"):  # an op that takes over an output is itself rewired
         origins += (
             op
             for op in in_order(new, after.rewired)[:_MOST_REWIRED]
-            if [*map(after.twin, new.results(op))] != old.results(after.twin(op))
+            if [*map(after.twin, new.results(op))] != old.results(after.twin_of_changed(op))
         )
     gone = before.marked("removed", "op")
     near = {node for op in gone for var in old.pred[op] for node in (var, *old.pred[var])}
@@ -194,7 +199,7 @@ def _origins(side: Side, values: Iterable[Node]) -> list[Node]:
     for var in values:
         producer = side.block.producer(var)
         origin = var if producer is None or labels.is_literal(side.block, producer) else producer
-        if side.own not in (side.roles.get(origin), side.roles.get(producer)):
+        if side.own not in map(side.roles.get, (origin, *side.block.pred[var])):
             found.append(origin)
     return found
 
@@ -270,10 +275,11 @@ def place(block: Block) -> str:
     path: list[str] = []
     while (parent := block.parent) is not None:
         graph = getattr(block, "key", block.graph)
-        is_held = block.owner is not None and block.owner in parent.nodes
-        held = parent.nodes[block.owner]["blocks"] if is_held else parent.info.get("functions", {})
+        held, owner = parent.info.get("functions", {}), "function"
+        if block.owner is not None and block.owner in parent.nodes:
+            held = parent.nodes[block.owner]["blocks"]
+            owner = f"{labels.op_title(parent, block.owner)} ›"
         name = next((name for name, child in held.items() if child is graph), "block")
-        owner = f"{labels.op_title(parent, block.owner)} ›" if is_held else "function"
         path.insert(0, f"{owner} {shorten(name)}")
         block = parent
     return f"in {' › '.join(path)}" if path else ""

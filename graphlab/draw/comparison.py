@@ -150,8 +150,8 @@ def _places(diff: Diff, back: Mapping[Node, Node]) -> Iterator[tuple[Side, Side]
     for group in nx.connected_components(touching):
         members = sorted(group, key=rank.__getitem__)
         old = [node for side, node in members if not side]
-        new = [node if side else diff.pairs.get(node) for side, node in members]
-        new = [node for node in new if node is not None]
+        twins = (node if side else diff.pairs.get(node) for side, node in members)
+        new = [node for node in twins if node is not None]
         first = homes[0][old[0]] if old else _twin_block(homes[1][new[0]], back, homes[0])
         second = homes[1][new[0]] if new else _twin_block(first, diff.pairs, homes[1])
         yield (

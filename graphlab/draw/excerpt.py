@@ -12,7 +12,7 @@ from itertools import islice
 
 from graphlab.draw import labels
 from graphlab.draw.labels import is_literal
-from graphlab.draw.scene import Arrow, Box, BoxKind, Panel, Role, key_of
+from graphlab.draw.scene import Arrow, ArrowKind, Box, BoxKind, Panel, Role, key_of
 from graphlab.draw.text import shorten
 from graphlab.ir.adjacency import Adjacency, Node
 from graphlab.ir.block import Block
@@ -205,7 +205,7 @@ class Excerpt:
             source in self.ops and is_literal(self.block, source)
         )
         label = labels.with_times("" if is_side else label, times)
-        kind = "operand" if is_side else "data"
+        kind: ArrowKind = "operand" if is_side else "data"
         self.arrows.append(Arrow(key_of(source), key_of(target), label, kind, nodes=(var,)))
 
     def _add_weights(self) -> None:
@@ -213,7 +213,8 @@ class Excerpt:
         block = self.block
         notes: dict[tuple[Role, tuple[Node, ...]], list[Node]] = defaultdict(list)
         for var, readers in self._weights.items():
-            role = self.roles.get(block.producer(var)) or self.roles.get(var, "context")
+            marks = (self.roles[node] for node in (*block.pred[var], var) if node in self.roles)
+            role: Role = next(marks, "context")
             notes[role, tuple(readers)].append(var)
         for (role, ops), weights in notes.items():
             slots = [self._weights[var][ops[0]] for var in weights]

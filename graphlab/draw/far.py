@@ -12,7 +12,7 @@ from dataclasses import replace
 
 import networkx as nx
 
-from graphlab.draw.scene import Arrow, Box, Panel
+from graphlab.draw.scene import Arrow, ArrowKind, Box, Panel
 from graphlab.wording import counted
 
 _LONGEST = 36  # rows; a residual edge around an attention block is shorter
@@ -135,6 +135,6 @@ def repeat_values(panel: Panel, far: set[Arrow], name_of: Callable[[Arrow], str]
             boxes[copy.key] = replace(copy, cluster=boxes[key].cluster)
             source, target = (copy.key, key) if ends is arriving else (key, copy.key)
             only = cut[0] if len(names) == 1 else Arrow(source, target, nodes=values)
-            kind = "after" if only.kind == "after" else "operand"
+            kind: ArrowKind = "after" if only.kind == "after" else "operand"
             arrows.append(replace(only, source=source, target=target, kind=kind))
     return replace(panel, boxes=list(boxes.values()), arrows=arrows)

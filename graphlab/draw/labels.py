@@ -213,7 +213,7 @@ def weight_lines(
     lines = []
     for var, slot, text in list(zip(weights, slots, texts))[:5]:
         name, is_told = block.nodes[var]["name"], is_small(block.stored(var))
-        if (producer := block.producer(var)) in stating:
+        if (producer := block.producer(var)) is not None and producer in stating:
             name = op_title(block, producer) + f" {slot}" * (len(set(slots)) > 1)
         elif is_told and slot and len(name) > 16:  # exporters make such names up
             name = slot
@@ -270,7 +270,7 @@ def operand_phrases(block: Block, op: Node, asides: Collection[Node] = ()) -> li
             continue
         if (tensor := block.stored(var)) is not None:
             text = f"{'= ' * is_small(tensor)}{tensor_text(tensor)}"
-        elif (producer := block.producer(var)) in asides:
+        elif (producer := block.producer(var)) is not None and producer in asides:
             dtype, shape = known_type(block, var)
             size = shape_text(shape) if dtype and "float" in dtype else ""
             is_copy = size and block.nodes[producer]["op"] == block.dialect.copy_op

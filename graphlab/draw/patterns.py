@@ -118,9 +118,9 @@ class _Overlay:
         self.miss, self.block, self.variant = miss, miss.block, miss.variant
         self.places = dict(miss.matched)
         self.fault = miss.node if miss.node in miss.block.nodes else miss.matched.get(miss.part)
-        is_stand_in = miss.reason == "op_type" and is_op(self.block, self.fault)
-        if is_stand_in and self.fault not in self.places.values():
-            self.places.setdefault(miss.part, self.fault)
+        if miss.reason == "op_type" and self.fault is not None and is_op(self.block, self.fault):
+            if self.fault not in self.places.values():
+                self.places.setdefault(miss.part, self.fault)
 
     def pattern(self) -> Panel:
         graph = as_graph(self.variant)

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, Literal
 
+import networkx as nx
+
 from graphlab.draw.coloring import ColorBy, Coloring
 from graphlab.draw.fragments import fragment_of
 from graphlab.draw.overview import FOLD_STATES, Overview, Settings
@@ -45,7 +47,7 @@ def program_figure(
 
     `folds` sets single folds, by the key of their box or cluster, to "closed", "first" or "open".
     """
-    if isinstance(graph, Graph) and graph.graph.get("pattern"):
+    if isinstance(graph, nx.MultiDiGraph) and graph.graph.get("pattern"):
         return Figure(panels=[pattern_panel(graph)])
     _check(fold, folds or {}, radius, limit, around, between)
     check_count("columns", columns)

@@ -68,7 +68,7 @@ def _definition(function: Any) -> tuple[str, ast.Lambda | ast.FunctionDef | None
             if code.co_name == "<lambda>" and (node.body.lineno, node.body.col_offset) in steps:
                 return source, node
         elif node.name == code.co_name:
-            if min(each.lineno for each in (node, *node.decorator_list)) == code.co_firstlineno:
+            if min([node.lineno, *(d.lineno for d in node.decorator_list)]) == code.co_firstlineno:
                 return source, node
     return source, None
 

@@ -106,6 +106,7 @@ class Wiring:
             inside[frame].append(box)
         joined = {(self.boxes[arrow.source].cluster, arrow.target) for arrow in arrows}
         for block, cluster, _ in self.placed.blocks[1:]:
+            assert block.owner is not None
             owner, boxes = key_of(block.owner), inside[cluster]
             inputs = [box for box in boxes if box.kind == "input"]
             for box in inputs or boxes[:1]:
@@ -164,7 +165,7 @@ class Wiring:
         return self.placed.exits.get(home, home)
 
     def _flow(self, block: Block, var: Node, target: str) -> None:
-        producer = block.producer(var)
+        producer = next(iter(block.pred[var]))
         source = self._exit(producer)
         if (self.vars or var in self.marked) and self._is_shown(producer):
             key = self._value(block, var, "var", self.boxes[source].cluster)
@@ -176,7 +177,8 @@ class Wiring:
 
     def _twin_value(self, block: Block, var: Node, shown: Node) -> str:
         """The box of the value that stands for `var` in the copy that is drawn."""
-        port = next(iter(block.pred[var][block.producer(var)]))
+        ports = next(iter(block.pred[var].values()))
+        port = next(iter(ports))
         twin, home = block.outputs(shown).get(port), key_of(shown)
         if twin is None:
             return home
@@ -202,7 +204,7 @@ class Wiring:
         for var in block.info.get("inputs", ()):
             if not block.succ[var] and block.stored(var) is None:
                 self._end(block, var, "input", f"unused_{cluster}")
-        owner = self._exit(block.owner) if cluster else None
+        owner = self._exit(block.owner) if cluster and block.owner is not None else None
         for var in block.info.get("outputs", ()):
             if owner is None:
                 self._join_output(block, var)
@@ -301,7 +303,8 @@ class Wiring:
             and len(block.succ[var].get(reader, ())) > 1
         ):
             label = labels.with_times(label, len(block.succ[var][reader]))
-        is_side = kinds[0] == "op" and labels.reads_only_weights(block, block.producer(var))
+        producer = block.producer(var) if kinds[0] == "op" else None
+        is_side = producer is not None and labels.reads_only_weights(block, producer)
         kind: ArrowKind = "operand" if is_side else "data"
         return Arrow(source, target, label, kind, nodes=tuple(values))
 
