@@ -149,7 +149,7 @@ def slices(g, x, a):
     for _ in range(g.pick([1, 2])):
         step = g.pick([1, 1, 1, 2, -1]) if g.opset > 9 else None
         start = g.pick([-1, FAR, -9, 1] if step == -1 else [0, 0, 0, 1, -9, -2])
-        end = g.pick([-FAR, 0, -9] if step == -1 else [FAR, FAR, 2, 4, -1])
+        end = g.pick([-FAR, 0, -9, FAR] if step == -1 else [FAR, FAR, 2, 4, -1])
         axes = [some_axis(g, a.ndim)]
         x = g.op("Slice", x, starts=[start], ends=[end], axes=axes, steps=step and [step])
     return x
@@ -272,9 +272,6 @@ def pooling(g, x, a):
         kernel, strides = ([g.pick([1, 2, 3]) for _ in spatial] for _ in "ab")
         pads = [g.pick([0, size - 1]) for size in kernel * 2]
         rounding = g.pick([0, 1]) if g.opset > 9 else None
-        if rounding and g.opset < 22:
-            # onnxruntime's check and its kernel disagree on a window that starts in the padding.
-            pads, strides = None, list(map(min, kernel, strides))
         kind = g.pick(["MaxPool", "AveragePool"])
         more = {"count_include_pad": g.pick([0, 1])} if kind == "AveragePool" else {}
         if g.chance(0.6):

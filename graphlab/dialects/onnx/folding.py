@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from graphlab.dialects.onnx.rules import disputed
 from graphlab.dialects.onnx.rules.control import constant_branch
 from graphlab.dialects.onnx.rules.reshapes import scalar_range
 from graphlab.dialects.onnx.schemas import opsets
@@ -33,7 +34,7 @@ def settle(edit: Editor) -> int:
     """Keep the model loadable. A runtime checks constants harder, even in a branch never taken."""
     first_step = len(edit.journal.steps)
     constant_branch().function(edit)
-    run_rules(edit, [scalar_range])
+    run_rules(edit, [scalar_range, *disputed.RULES])
     refresh(edit)
     return len(edit.journal.steps) - first_step
 

@@ -2,7 +2,15 @@
 
 from __future__ import annotations
 
-from graphlab.dialects.onnx.rules import activations, identities, layers, padding, reshapes, slices
+from graphlab.dialects.onnx.rules import (
+    activations,
+    disputed,
+    identities,
+    layers,
+    padding,
+    reshapes,
+    slices,
+)
 from graphlab.dialects.onnx.rules.control import (
     constant_branch,
     sequence_item,
@@ -13,7 +21,7 @@ from graphlab.dialects.onnx.rules.control import (
 from graphlab.dialects.onnx.rules.shape_chains import shared_sizes, stale_shapes
 from graphlab.rewrite.registry import rule_pass
 
-_SIMPLIFYING = [*identities.RULES, *reshapes.RULES, *slices.RULES, sequence_item]
+_SIMPLIFYING = [*identities.RULES, *reshapes.RULES, *slices.RULES, sequence_item, *disputed.RULES]
 _FUSING = [*activations.WHOLE, *layers.RULES, *padding.RULES]
 
 RULES = [*_SIMPLIFYING, *_FUSING, *activations.PARTS]
