@@ -1,4 +1,4 @@
-"""graphlab: load a real model, rewrite it, see each step, and check that it still computes the same.
+"""graphlab: load a real model, rewrite it, see each step, and check that it computes the same.
 
 Each name is imported on first use, so `import graphlab` costs next to nothing.
 """
