@@ -1,9 +1,9 @@
 """Sets graphlab up in .venv on first use, then runs it. It needs only Python 3.11 or newer.
 
-    python run.py demo          or any other graphlab command
-    python run.py test          further arguments go to pytest
-    python run.py notebooks     opens the course in JupyterLab
-    python run.py lint | gallery | refresh | benchmarks
+python run.py demo          or any other graphlab command
+python run.py test          further arguments go to pytest
+python run.py notebooks     opens the course in JupyterLab
+python run.py lint | gallery | refresh | benchmarks
 """
 
 import hashlib

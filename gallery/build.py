@@ -121,7 +121,8 @@ def page() -> str:
         if f"## {entry.section}" not in lines:
             lines.append(f"## {entry.section}")
         links = [
-            f"{FORMATS[d]}: [program](examples/{d}/{entry.name}.gl), [figure](figures/{d}-{entry.name}.svg)"
+            f"{FORMATS[d]}: [program](examples/{d}/{entry.name}.gl), "
+            f"[figure](figures/{d}-{entry.name}.svg)"
             for d in entry.dialects
         ]
         figure = f"![{entry.name}](figures/{entry.dialects[0]}-{entry.name}.svg)"

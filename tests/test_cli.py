@@ -27,9 +27,9 @@ near = gl.Rule("near", lambda x, w: op.Relu(op.MatMul(x, w)), lambda x, w: op.Ma
 def graphlab(capsys, *arguments):
     """The exit code, standard output and standard error of one command."""
     argv = ["graphlab", *map(str, arguments)]
-    with mock.patch("sys.argv", argv), mock.patch.object(progress, "_in_logs", False):
-        with pytest.raises(SystemExit) as caught:
-            main()
+    quiet = mock.patch.object(progress, "_in_logs", False)
+    with mock.patch("sys.argv", argv), quiet, pytest.raises(SystemExit) as caught:
+        main()
     return caught.value.code or 0, *capsys.readouterr()
 
 
@@ -141,8 +141,9 @@ def test_a_models_text_stays_text_in_a_terminal(run):
 
 def test_an_interrupt_leaves_the_input_and_an_earlier_output_alone(run):
     Path("stop.py").write_text(
-        "import os, signal\nimport graphlab as gl\n"
-        "rule = gl.Rule('stop', lambda x: gl.op.Relu(x), lambda x: signal.raise_signal(signal.SIGINT))"
+        "import signal\nimport graphlab as gl\n"
+        "rule = gl.Rule('stop', lambda x: gl.op.Relu(x),"
+        " lambda x: signal.raise_signal(signal.SIGINT))"
     )
     before = Path("mlp.onnx").read_bytes()
     command = [

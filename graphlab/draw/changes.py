@@ -63,6 +63,8 @@ def step_figure(step: Step, *, limit: int = MOST_MARKS, count_up_to: int = COUNT
     panels = change_panels(before, after, limit=limit, count_up_to=count_up_to)
     for panel, lines in zip(panels, _graph_changes(old, new)):
         panel.notes += lines
+    if panels[0].boxes and not (panels[1].boxes or panels[1].notes):
+        panels[1].notes.append("nothing takes its place")
     verdict = step.trace.verdict
     phrases = [*summary(before, after), place(new)]
     if verdict is not None:

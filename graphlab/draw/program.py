@@ -134,7 +134,8 @@ def _totals(finder: Finder, op_count: int) -> str:
     phrases = [f"{finder.root.dialect.name} program", counted(op_count, "op")]
     if tensors:
         numbers = rounded(sum(tensor.size for tensor in tensors))
-        phrases.append(f"{counted(len(tensors), 'weight')} with {numbers} elements")
+        noun = "element" if numbers == "1" else "elements"
+        phrases.append(f"{counted(len(tensors), 'weight')} with {numbers} {noun}")
     return " · ".join(phrases)
 
 

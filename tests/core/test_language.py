@@ -58,11 +58,13 @@ GELU = gl.Rule("gelu", gelu, lambda x: op.Gelu(x))
 
 @pytest.mark.parametrize("scale", ["Div(x, root)", "Mul(x, inverse)", "Mul(inverse, x)"])
 def test_one_gelu_rule_matches_every_operand_order_and_both_scalings(scale):
-    weights = "float root = {1.4142135}, float inverse = {0.70710677}, float one = {1}, float half = {0.5}"
+    weights = "float root = {1.4142135}, float inverse = {0.70710677}, "
+    weights += "float one = {1}, float half = {0.5}"
     for (a, b, c), first, last in itertools.product(
         itertools.permutations(["x", "g", "half"]), ("e, one", "one, e"), ("m, {}", "{}, m")
     ):
-        body = f"s = {scale}; e = Erf(s); g = Add({first}); m = Mul({a}, {b}); y = Mul({last.format(c)})"
+        body = f"s = {scale}; e = Erf(s); g = Add({first}); m = Mul({a}, {b}); "
+        body += f"y = Mul({last.format(c)})"
         assert rewritten(program(body, weights=weights), GELU) == ["y = Gelu(x)"]
 
 

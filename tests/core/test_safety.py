@@ -32,7 +32,8 @@ def test_a_value_that_is_an_output_or_read_elsewhere_is_never_dropped():
 
 def test_a_value_that_only_a_branch_reads_is_in_use():
     branch = "g () => (float[2,2] r) { r = Relu(t) }"
-    body = f"t = MatMul(x, x); s = Add(t, x); y = If<then_branch = {branch}, else_branch = {branch}>(c)"
+    body = "t = MatMul(x, x); s = Add(t, x); "
+    body += f"y = If<then_branch = {branch}, else_branch = {branch}>(c)"
     assert not gl.find(program(body, weights="bool c = {1}"), RULE["gemm"])
 
 
