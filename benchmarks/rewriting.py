@@ -115,6 +115,7 @@ def measure() -> Iterator[Comparison]:
             yield Comparison(
                 f"{work}, copying", took["graphlab, copying"], "onnxscript", took["onnxscript"]
             )
-    (ours, found), (theirs, by_vf2) = (apart(_find, name, 1_000) for name in ("anchored", "vf2"))
-    same_work("find", anchored=found, vf2=by_vf2)
-    yield Comparison("`find`, 1k ops", ours, "NetworkX's VF2", theirs, 10)
+    for size in (1_000, 10_000):
+        (ours, found), (theirs, by_vf2) = (apart(_find, name, size) for name in ("anchored", "vf2"))
+        same_work("find", anchored=found, vf2=by_vf2)
+        yield Comparison(f"`find`, {ops(size)}", ours, '`matcher="vf2"`', theirs, 10)
