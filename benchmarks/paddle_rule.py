@@ -16,14 +16,14 @@ from graphlab import op
 from graphlab.ir.graph import op_counts
 
 CALLS = {
-    "paddle": "t{next} = relu(elementwise_add(elementwise_add(t{i}, w{i}), t0))",
-    "pir": "t{next} = relu(add(add(t{i}, w{i}), t0))",
+    "paddle": "t{next} = relu(elementwise_add(elementwise_add(t{i}, w{i}), z))",
+    "pir": "t{next} = relu(add(add(t{i}, w{i}), z))",
 }
 
 
 def add_chains(dialect: str, size: int) -> Any:
     """A program of about `size` ops: layers of two additions and a relu."""
-    lines = [f"dialect {dialect}", "input t0: float32[2, 4]"]
+    lines = [f"dialect {dialect}", "input t0: float32[2, 4], z: float32[2, 4]"]
     for i in range(size // 3):
         lines.append(f"w{i} = const float32[2, 4] [[1, 2, 3, 4], [5, 6, 7, 8]]")
         lines.append(CALLS[dialect].format(i=i, next=i + 1))

@@ -16,7 +16,6 @@ from graphlab.ir.graph import (
     AFTER,
     OUTER,
     Graph,
-    all_graphs,
     check_nesting,
     child_graphs,
     describe,
@@ -42,11 +41,19 @@ def check(graph: Graph) -> None:
 def check_if_edited(graph: Graph) -> None:
     """`check`, skipped where a loader or the editor vouches for the graph and no names clash."""
     dialect_of(graph)
-    for block in all_graphs(graph):
-        names = [d.get("name") for d in tables(block)[0].values() if d.get("kind") == "var"]
-        if not stamp_of(block) or len(set(names)) < len(names):
-            check(graph)
-            return
+    if not _is_vouched_for(graph):
+        check(graph)
+
+
+def _is_vouched_for(graph: Graph) -> bool:
+    names, values, children = set(), 0, list(graph.graph.get("functions", {}).values())
+    for data in tables(graph)[0].values():
+        if "op" not in data:
+            names.add(data.get("name"))
+            values += 1
+        elif "blocks" in data:
+            children += data["blocks"].values()
+    return bool(stamp_of(graph)) and len(names) == values and all(map(_is_vouched_for, children))
 
 
 def check_readable(graph: Graph) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from itertools import compress, repeat
 from typing import Any, NamedTuple, TypeAlias
 
 import networkx as nx
@@ -77,18 +78,17 @@ def copy_block(graph: Graph) -> Program:
     result.graph.update(graph.graph)
     old_nodes, _, old_succ = tables(graph)
     nodes, pred, succ = tables(result)
+    pred.update({node: {} for node in old_nodes})
+    row: Neighbours
     for node, data in old_nodes.items():
         nodes[node] = data = data.copy()
         if "attrs" in data:
-            data["attrs"] = data["attrs"].copy()
-        pred[node] = {}
-    row: Neighbours
-    for source, targets in old_succ.items():
-        succ[source] = row = {}
-        for target, keys in targets.items():
-            row[target] = pred[target][source] = copied = {}
+            data["attrs"] = {**data["attrs"]}
+        succ[node] = row = {}
+        for target, keys in old_succ[node].items():
+            row[target] = pred[target][node] = copied = {}
             for key in keys:
-                copied[key] = keys[key].copy()
+                copied[key] = {**keys[key]}
     if stamp_of(graph):
         stamp(result)
     return result
@@ -97,7 +97,7 @@ def copy_block(graph: Graph) -> Program:
 def map_children(graph: Graph, convert: Callable[[Graph], Graph]) -> list[Node]:
     """Swap each child graph for `convert(child)`, in place. Returns the ops that hold blocks."""
     nodes = tables(graph)[0]
-    owners = [node for node, data in nodes.items() if "blocks" in data]
+    owners = list(compress(nodes, map(dict.get, nodes.values(), repeat("blocks"))))
     holders: list[tuple[Data, str]] = [(nodes[owner], "blocks") for owner in owners]
     if "functions" in graph.graph:
         holders.append((graph.graph, "functions"))

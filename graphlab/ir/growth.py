@@ -6,7 +6,7 @@ from collections.abc import Container, Iterable
 from typing import Any
 
 from graphlab.errors import Decline, GraphlabError
-from graphlab.ir.adjacency import Node, Port
+from graphlab.ir.adjacency import Data, Node, Port
 from graphlab.ir.handles import Value
 from graphlab.ir.literals import checked_attrs, constant_data, operand_dtype
 from graphlab.ir.primitives import Recorder
@@ -78,22 +78,41 @@ class Growth:
         self._usable[op_type] = signature
         return signature
 
-    def _build(self, written: Call) -> Node:
+    def _prepare(self, written: Call) -> tuple[Call, Signature, dict[Port, Any], Data]:
+        """A call as the format spells it, with its inputs and attributes. Raises Decline."""
         block = self.block
         call = block.dialect.lower(block, written)
         signature = self._usable.get(call.type) or self._signature(call.type)
         arguments, attrs = signature.place(call)
         if signature.operand_attrs:
             arguments = arguments | self._operand_attrs(signature, arguments, attrs)
+        attrs = checked_attrs(signature, attrs) if attrs else attrs
+        if signature.closed and not call.data and (fault := signature.fault(arguments, attrs)):
+            raise Decline(f"{signature.type} {fault}", "opset")
+        return call, signature, arguments, attrs
+
+    def only_reads(self, term: Any, values: Container[Node]) -> bool:
+        """Whether a term is valid ops on these values alone. Nothing is built. Raises Decline."""
+        if type(term) is not Call:
+            return False
+        for argument in self._prepare(term)[2].values():
+            if not (
+                argument.node in values
+                if type(argument) is Value
+                else self.only_reads(argument, values)
+            ):
+                return False
+        return True
+
+    def _build(self, written: Call) -> Node:
+        block = self.block
+        call, signature, arguments, attrs = self._prepare(written)
         inputs: dict[Port, Node] = {}
         for port, argument in arguments.items():
             if isinstance(argument, Term):
                 inputs[port] = self.value_of(argument)
         if len(inputs) < len(arguments):
             self._add_constants(signature, arguments, inputs)
-        attrs = checked_attrs(signature, attrs) if attrs else attrs
-        if signature.closed and not call.data and (fault := signature.fault(inputs, attrs)):
-            raise Decline(f"{signature.type} {fault}", "opset")
         outputs: dict[Port, Node] = {}
         for key, old in self.claims.get(written, ()):
             port = signature.first_output if key == 0 else signature.output_port(key)

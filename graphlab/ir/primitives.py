@@ -62,14 +62,16 @@ class Recorder(Block):
 
     def remove_node(self, node: Node) -> None:
         """Remove a node and its edges."""
-        pred, succ = self.pred, self.succ
+        nodes, pred, succ = self.nodes, self.pred, self.succ
         sources, targets = pred[node], succ[node]
-        self.record((REMOVE, self.graph, node, self.nodes[node], sources, targets))
-        for source in sources:
-            del succ[source][node]
-        for target in targets:
-            del pred[target][node]
-        del self.nodes[node], pred[node], succ[node]
+        self.record((REMOVE, self.graph, node, nodes[node], sources, targets))
+        if sources:
+            for source in sources:
+                del succ[source][node]
+        if targets:
+            for target in targets:
+                del pred[target][node]
+        del nodes[node], pred[node], succ[node]
 
     def link(self, source: Node, target: Node, key: Port, **data: Any) -> None:
         """Add an edge, unless it is there."""

@@ -52,7 +52,8 @@ def schedule(graph: Graph) -> list[Node]:
 def schedule_tables(nodes: Nodes, pred: Adjacency) -> list[Node]:
     """`schedule`, on a graph's tables."""
     done: dict[Node, None] = {}
-    for op in in_program_order(nodes, [n for n, data in nodes.items() if data["kind"] == "op"]):
+    order = {n: data.get("order", inf) for n, data in nodes.items() if data["kind"] == "op"}
+    for op in sorted(order, key=order.__getitem__):
         for earlier in ops_before(pred, op):
             if earlier not in done:
                 _pull_forward(nodes, pred, op, done)

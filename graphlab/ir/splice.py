@@ -115,9 +115,9 @@ class Splice(Forwarding):
                 continue
             results = succ[op]
             for var in results:
-                used = succ[var] or var in protected
-                if used and superseded.get(var) != op and AFTER not in results[var]:
-                    break
+                if succ[var] or var in protected:
+                    if superseded.get(var) != op and AFTER not in results[var]:
+                        break
             else:
                 if op not in matched and not self.block.is_pure(op):
                     continue

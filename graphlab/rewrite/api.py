@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from graphlab.errors import Decline, GraphlabError, cause_of, did_you_mean
-from graphlab.ir.adjacency import Node, collector_paused, overwrite, seal, seal_of
+from graphlab.ir.adjacency import Node, collector_paused, overwrite, seal, seal_of, stamp_of
 from graphlab.ir.check import check
 from graphlab.ir.dialect import dialect_of
 from graphlab.ir.editor import Editor
-from graphlab.ir.graph import Graph, copy_block
+from graphlab.ir.graph import Graph, child_graphs, copy_block
 from graphlab.ir.history import release, restore_node_order
 from graphlab.progress import working
+from graphlab.rewrite.attempt import READ_ONLY, NeedsTrial
 from graphlab.rewrite.driver import MATCHERS, RuleIndex
 from graphlab.rewrite.match import Match
 from graphlab.rewrite.registry import Pass, as_passes
@@ -115,17 +116,28 @@ def rules_of(given: Any, edit: Editor) -> list[Rule]:
 
 def find(graph: Graph, rule: Rule | Sequence[Rule] | str, matcher: str = "anchored") -> list[Match]:
     """Every safe match of a rule, one for each set of ops, in program order. Nothing is changed."""
+    dialect_of(graph)
+    if matcher in MATCHERS and stamp_of(graph) and not child_graphs(graph):
+        # Most rewrites can be judged without making them, which saves a copy of the graph.
+        with suppress(NeedsTrial), collector_paused():
+            reader = Editor(graph)
+            reader.memo |= {"matcher": matcher, READ_ONLY: True}
+            return _matches(reader, rule)
+    with editing(graph, matcher) as edit:
+        return _matches(edit, rule)
+
+
+def _matches(edit: Editor, rule: Rule | Sequence[Rule] | str) -> list[Match]:
     found: dict[Any, Match] = {}
 
     def verdict(match: Match, declined: Decline | None) -> None:
         if declined is None:
             found.setdefault((match.rule.name, frozenset(match.nodes)), match)
 
-    with editing(graph, matcher) as edit:
-        rules = rules_of(rule, edit)
-        for block in edit.walk():
-            index = RuleIndex(block, rules, verdict)
-            for anchor in index.anchors():
-                for match in index[block.nodes[anchor]["op"]]:
-                    match(anchor)
+    rules = rules_of(rule, edit)
+    for block in edit.walk():
+        index = RuleIndex(block, rules, verdict)
+        for anchor in index.anchors():
+            for match in index[block.nodes[anchor]["op"]]:
+                match(anchor)
     return list(found.values())

@@ -21,8 +21,13 @@ from graphlab.rewrite.rule import Rule
 from graphlab.rewrite.variant import Variant
 
 FALSE_CONDITION = "the condition is false"
+READ_ONLY = "read only"
 Ops = tuple[Node, ...]
 Verdict = Callable[[Match, Decline | None], Any]
+
+
+class NeedsTrial(Exception):
+    """Only making a rewrite can tell whether it is safe, and the editor is marked `READ_ONLY`."""
 
 
 def acceptor(
@@ -40,6 +45,18 @@ def acceptor(
     needs_match = any(call.needs_match for call in (rule.condition, rule.builder) if call)
     if needs_match:  # then both take the match after the parameters
         where, replace = rule.condition, rule.builder
+
+    read_only, only_reads = memo.get(READ_ONLY), edit.splice.only_reads
+    is_plain = not is_shared and not edit.dialect.has_storage
+
+    def is_harmless(ops: Ops, olds: Ops, news: Any, inputs: Container[Node]) -> bool:
+        """One value computed anew from the match's inputs can make no cycle and no hazard."""
+        if not is_plain or len(olds) > 1:
+            return False
+        for op in ops:
+            if len(succ[op]) > 1:  # another result, or an `after` edge
+                return False
+        return only_reads(news[0], inputs)
 
     def accept(ops: Ops, olds: Ops, inputs: Container[Node], params: tuple[Any, ...]) -> Any:
         start = len(entries)
@@ -74,6 +91,10 @@ def acceptor(
             if replace is not None:
                 try:
                     news = (news,) if type(news) is Call and len(olds) == 1 else _paired(news, olds)
+                    if verdict is not None and is_harmless(ops, olds, news, inputs):
+                        return verdict(Match(rule, variant, edit, ops, olds, params), None)
+                    if read_only:
+                        raise NeedsTrial
                     splice(olds, news, ops, inputs)
                 except Decline:
                     raise
@@ -85,7 +106,8 @@ def acceptor(
         except Decline as why:
             declined = why
         if verdict is not None:
-            edit.journal.rollback(start)
+            if len(entries) > start:
+                edit.journal.rollback(start)
             return verdict(Match(rule, variant, edit, ops, olds, params), declined)
         if declined is not None:
             edit.decline(name, start, declined)

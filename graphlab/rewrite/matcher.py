@@ -85,6 +85,7 @@ class _Writer:
             "def make(block, probe, accept, miss, Value):",
             " nodes, pred, succ = block.nodes, block.pred, block.succ",
             " fits, attribute, is_literal = probe.fits, probe.attribute, probe.is_literal",
+            " scalars = probe.equal_anywhere",
             " def match(anchor, given=None):",
         ]
         return "\n".join([*head, *self.lines, *reversed(self.endings), " return match"])
@@ -170,7 +171,10 @@ class _Writer:
         ins = f"ins{index}"
         ports = frozenset(port for port, var in op.inputs.items() if not self.is_optional(var))
         required, whole = self.constant(ports), self.constant(op)
-        unfit = f"{ins}.keys() != {required} and not fits({ins}, {whole}, {required})"
+        lacks = "".join(
+            f" or {self.constant(port)} not in {ins}" for port in op.inputs if port in ports
+        )
+        unfit = f"(len({ins}) != {len(ports)}{lacks}) and not fits({ins}, {whole}, {required})"
         self.fail_if(unfit, "inputs", index)
         read = {port: f"{ins}.get({self.constant(port)})" for port in op.inputs}
         read |= {port: f"{ins}[{self.constant(port)}]" for port in op.inputs if port in ports}
@@ -209,7 +213,9 @@ class _Writer:
             self.fail_if(fixed, "operand_order", index)
         for var in op.inputs.values():
             if (wanted := self.variant.vars[var].literal) is not None:
-                unequal = f"not is_literal(op{index}, v{var}, {self.constant(wanted)})"
+                literal = self.constant(wanted)
+                known = f"(v{var}, {id(wanted)}) not in scalars"
+                unequal = f"{known} and not is_literal(op{index}, v{var}, {literal})"
                 self.fail_if(unequal, "constant", index, f"v{var}", wanted)
         for name, wanted in op.attrs.items():
             found = f"attr{len(self.constants)}"

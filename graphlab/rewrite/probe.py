@@ -32,6 +32,7 @@ class Probe:
     def __init__(self, block: Block) -> None:
         self.block = block
         self.skipped: Decline | None = None  # set if a constant could not be read
+        self.equal_anywhere: set[tuple[Node, int]] = set()  # (value, id of the literal)
         self._crowds: dict[Any, list[Node]] = {}
         self._constants: dict[tuple[Node, int], int | None] = {}
 
@@ -39,6 +40,7 @@ class Probe:
         """Forget what rewrites may have outdated."""
         self._crowds.clear()
         self._constants.clear()
+        self.equal_anywhere.clear()
 
     def fits(self, ports: Iterable[Port], op: PatternOp, required: frozenset[Port]) -> bool:
         """Whether an op with these edge keys has the inputs that the pattern op allows."""
@@ -103,4 +105,6 @@ class Probe:
             rank = len(self.block.weight(var).shape) if equal and is_number else 0
             self._constants[key] = rank if equal else None
         found = self._constants[key]
+        if found == 0:
+            self.equal_anywhere.add(key)
         return found is not None and (not found or acts_as_scalar(self.block, op, var))

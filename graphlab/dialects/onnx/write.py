@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 from typing import Any
 
 from google.protobuf.message import DecodeError
@@ -87,6 +88,12 @@ def _import(proto: ModelProto | FunctionProto, stated: Any, used: dict[str, int]
         proto.opset_import.add(domain=domain, version=version)
 
 
+@lru_cache(maxsize=4096)
+def _typed_info(dtype: str, shape: tuple[Any, ...] | None) -> bytes:
+    """A `ValueInfoProto` with only a type. Merging it costs less than copying a message."""
+    return bytes(ValueInfoProto(type=type_proto(dtype, shape)).SerializeToString())
+
+
 class _BlockWriter:
     """Writes one graph or function body."""
 
@@ -158,14 +165,14 @@ class _BlockWriter:
         return fresh
 
     def _constants(self, proto: Any, as_nodes: bool, graph: Any = None) -> list[Node]:
-        constants = []
+        constants, renamed = [], self.names.renamed
         for var, data in self.nodes.items():
             value = data.get("value")
             if value is not None:
                 constants.append(var)
             elif (value := data.get("initial")) is None:
                 continue
-            name, meta = self.name(var), data.get("meta", _NO_META)
+            name, meta = renamed.get(var) or data["name"], data.get("meta", _NO_META)
             if as_nodes and "value" in data:
                 node = proto.node.add(op_type="Constant", output=[name])
                 self.put(node.attribute.add(name="value", type=AttributeProto.TENSOR).t, value)
@@ -189,8 +196,9 @@ class _BlockWriter:
         return self.block.type(var)
 
     def _declare(self, info: ValueInfoProto, var: Node, known: tuple[Any, Any]) -> None:
-        info.name = self.name(var)
-        meta = self.nodes[var].get("meta")
+        data = self.nodes[var]
+        info.name = self.names.renamed.get(var) or data["name"]
+        meta = data.get("meta")
         if meta:
             restore_extras(info, meta)
             if "declared" in meta:
@@ -201,12 +209,12 @@ class _BlockWriter:
                     return
         dtype, shape = known
         if dtype is not None:
-            info.type.CopyFrom(type_proto(dtype, shape if shape is None else tuple(shape)))
+            info.MergeFromString(_typed_info(dtype, shape if shape is None else tuple(shape)))
 
     def _value_infos(self, proto: Any, declared: set[Node]) -> None:
         add, pred = proto.value_info.add, self.block.pred
         for var, data in self.nodes.items():
-            if data["kind"] != "var" or "outer" in data:
+            if "op" in data or "outer" in data:
                 continue
             dtype, meta = data.get("dtype"), data.get("meta", _NO_META)
             if var in declared:
