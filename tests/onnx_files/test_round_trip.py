@@ -5,6 +5,7 @@ from onnx import TensorProto, helper
 
 import graphlab as gl
 from graphlab import op
+from graphlab.dialects.onnx import store
 from graphlab.dialects.onnx.dtypes import DTYPE_NAMES
 from graphlab.dialects.onnx.write import to_proto
 from tests.onnx_files.models import (
@@ -184,3 +185,29 @@ def test_a_loop_input_hides_an_outer_name_until_the_body_needs_that_value(tmp_pa
     result = gl.apply(graph, skip).result
     assert [n.op_type for n in saved(result, tmp_path).graph.node] == ["Loop"]
     assert run(result, x=X) == [[-7, 5]]
+
+
+def test_large_weights_are_streamed_into_an_equal_file(tmp_path, monkeypatch):
+    graph = gl.parse("""
+        input c: bool[]
+        small = const float32[2] [1, 2]
+        wide = const float16[70, 90] random
+        flags = const bool[5000] random
+        y: float32[600] = If(c)
+          then_branch:
+            inner = const float32[600] random
+            t = Neg(inner)
+          else_branch:
+            t = Constant(value=float32[600] random)
+        output y, small, wide, flags
+    """)
+    for _, data in graph.nodes(data=True):
+        if data.get("name") == "wide":
+            data["value"] = np.asfortranarray(data["value"])
+    gl.save(graph, tmp_path / "whole.onnx")
+    monkeypatch.setattr(store, "_STREAMED_FROM", 0)
+    gl.save(graph, tmp_path / "streamed.onnx")
+    whole, streamed = tmp_path / "whole.onnx", tmp_path / "streamed.onnx"
+    assert whole.read_bytes() != streamed.read_bytes()
+    assert onnx.load(whole) == onnx.load(streamed)
+    onnx.checker.check_model(streamed)

@@ -43,6 +43,19 @@ def opened(items: Any, message_class: Any) -> Iterable[Any]:
     return map(message_class.FromString, items) if items and type(items[0]) is bytes else items
 
 
+def framed(number: int, pieces: list[Any]) -> list[Any]:
+    """Buffers as one length-delimited field of a message.
+
+    >>> b"".join(framed(1, [b"a" * 300]))[:4]
+    b'\\n\\xac\\x02a'
+    """
+    head, size = bytearray([number << 3 | 2]), sum(map(len, pieces))
+    while size >= 0x80:
+        head.append(size & 0x7F | 0x80)
+        size >>= 7
+    return [bytes([*head, size]), *pieces]
+
+
 class Spool:
     """Stands for one list of a `GraphProto` that is being written. Full batches are serialized.
 

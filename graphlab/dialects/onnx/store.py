@@ -8,15 +8,16 @@ from types import SimpleNamespace
 from typing import Any, BinaryIO
 
 from google.protobuf.message import DecodeError, EncodeError
-from onnx import ModelProto, TensorProto
+from onnx import GraphProto, ModelProto, TensorProto
 
 from graphlab.dialects.onnx.read import MAX_DEPTH, from_proto
-from graphlab.dialects.onnx.shell import LISTS, Shell, Spool
+from graphlab.dialects.onnx.shell import LISTS, Shell, Spool, framed
 from graphlab.dialects.onnx.tensors import (
     AbsentWeight,
     ExternalWeight,
     declare_tensor,
     embed_tensor,
+    raw_bytes,
     stream_tensor,
 )
 from graphlab.dialects.onnx.write import to_proto
@@ -29,6 +30,7 @@ from graphlab.open_files import Source
 MAX_FILE = (1 << 31) - 1  # protobuf's limit for one message
 _OTHER_FILES = {b"PK\x03\x04": "a zip archive", b"\x89HDF": "an HDF5 file", b"\x80": "a pickle"}
 _SMALL = 1024  # shape inference reads small tensors, and only those in the model itself
+_STREAMED_FROM = 4 << 20  # with fewer bytes of weights, a file has protobuf's own field order
 _ALIGNED_FROM, _ALIGNMENT = 1 << 20, 1 << 16  # lets a runtime map big tensors into memory
 
 
@@ -101,6 +103,34 @@ class Draft:
             place = {"location": location, "offset": offset, "length": file.tell() - offset}
             _point_at(tensor, place)
 
+    def pieces(self) -> list[Any]:
+        """The model's file with all tensors inside, as buffers. This ends the draft.
+
+        Protobuf would copy every weight three times over. A message may have its fields in any
+        order, so the main graph's weights are put at the end here, straight from their arrays.
+        """
+        waiting = {id(tensor): (tensor, value) for tensor, value in self.bulky}
+        weights: list[Any] = []
+        for batch in self.spools.pop("initializer").batches:
+            if type(batch) is bytes:
+                weights.append(batch)
+                continue
+            for tensor in batch.initializer:
+                fields = [tensor.SerializeToString()]
+                if id(tensor) in waiting:
+                    elements = raw_bytes(waiting.pop(id(tensor))[1])
+                    fields += framed(TensorProto.RAW_DATA_FIELD_NUMBER, [elements])
+                weights += framed(GraphProto.INITIALIZER_FIELD_NUMBER, fields)
+        for tensor, value in waiting.values():
+            embed_tensor(tensor, value)
+        shell = Shell.FromString(self.serialized())
+        graph = shell.graph.SerializeToString()
+        shell.ClearField("graph")
+        return [
+            shell.SerializeToString(),
+            *framed(ModelProto.GRAPH_FIELD_NUMBER, [graph, *weights]),
+        ]
+
     def serialized(self) -> bytes:
         """The model's file. This ends the draft."""
         self.bulky = []
@@ -129,17 +159,22 @@ def write_model(graph: Graph, path: Path) -> None:
         raise GraphlabError(f"cannot save {path}: an ONNX program is saved as .onnx or .gl")
     draft = Draft(graph)
     data_path = path.with_name(f"{path.name}.data")
-    if not draft.has_external and draft.fits_one_file():
+    is_one_file = not draft.has_external and draft.fits_one_file()
+    if is_one_file and draft.bulk < _STREAMED_FROM:
         draft.embed_up_to(float("inf"))
     for location in sorted({weight.place["location"] for weight in draft.absent}):
         other = path.parent / location
-        if os.path.lexists(other) or (draft.bulky and other == data_path):
+        if os.path.lexists(other) or (draft.bulky and not is_one_file and other == data_path):
             raise GraphlabError(
                 f"cannot save {path}: the model was opened without its data file {location!r}, "
                 "and would take another file of that name for it"
             )
     if not draft.bulky:
         write_file(path, draft.serialized())
+        return
+    if is_one_file:
+        with replacing(path) as (model_file,):
+            model_file.writelines(draft.pieces())
         return
     with replacing(path, data_path) as (model_file, data_file):
         draft.stream(data_file, data_path.name)

@@ -204,7 +204,7 @@ def embed_tensor(tensor: TensorProto, value: Any) -> None:
     if tensor.data_type == TensorProto.STRING:
         tensor.string_data.extend(map(bytes_of, np.asarray(value).flat))
     else:
-        tensor.raw_data = _raw_bytes(value)
+        tensor.raw_data = bytes(raw_bytes(value))
 
 
 def stream_tensor(file: BinaryIO, value: Any) -> None:
@@ -212,11 +212,12 @@ def stream_tensor(file: BinaryIO, value: Any) -> None:
     if isinstance(value, ExternalWeight):
         value.source.copy_to(file, value.offset, stored_size(value.dtype_name, value.shape))
     else:
-        file.write(_raw_bytes(value))
+        file.write(raw_bytes(value))
 
 
-def _raw_bytes(value: Any) -> bytes:
+def raw_bytes(value: Any) -> bytes | memoryview:
+    """A tensor's elements as a file holds them. A large array is not copied."""
     array = np.asarray(value)
     if array.dtype in _PLAIN_CODES:
-        return array.tobytes()
+        return array.tobytes() if array.size < 4096 else array.ravel().view(np.uint8).data
     return bytes(numpy_helper.from_array(array.astype(array.dtype.newbyteorder("="))).raw_data)

@@ -49,7 +49,7 @@ class Worker:
 
     def _start(self) -> subprocess.Popen[bytes]:
         if find_spec("paddle") is None:
-            message = "Paddle is not installed (pip install 'graphlab[paddle]')"
+            message = "Paddle is not installed (pip install paddlepaddle setuptools)"
             raise Decline(message, "no_runtime")
         return subprocess.Popen(
             [sys.executable, "-P", str(Path(__file__).with_name("worker.py"))],
