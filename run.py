@@ -37,7 +37,7 @@ def install(extra):
     print(f"Setting up {VENV} ...", file=sys.stderr, flush=True)
     if not any(VENV.glob("installed-*")):
         venv.create(VENV, with_pip=True)
-    pip = [PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--no-compile"]
+    pip = [PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
     subprocess.run([*pip, "--editable", f".[{extra}]" if extra else "."], cwd=ROOT, check=True)
     receipt.write_text(wanted)
 

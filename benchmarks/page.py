@@ -18,7 +18,7 @@ def compared(rows: list[Comparison]) -> Table:
     for row in rows:
         target = f"{row.target:.3g}×, {verdict(row.ratio >= row.target)}" if row.target else ""
         ours, theirs = amount(row.ours, row.unit), amount(row.theirs, row.unit)
-        table.append((row.work, ours, row.peer, theirs, f"{row.ratio:,.1f}×", target))
+        table.append((row.work, ours, row.peer, theirs, f"{row.ratio:.3g}×", target))
     return table
 
 

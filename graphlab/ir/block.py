@@ -11,7 +11,7 @@ import numpy as np
 from graphlab.ir.adjacency import Adjacency, Data, Node, Nodes, Port, tables
 from graphlab.ir.dialect import Dialect, dialect_of
 from graphlab.ir.graph import AFTER, OUTER, Graph, Type, describe, is_outer
-from graphlab.ir.schedule import in_program_order, position, schedule_tables
+from graphlab.ir.schedule import in_program_order, position, scheduled
 from graphlab.ir.signature import Signature, Slot
 from graphlab.ir.weights import dtype_name, frozen
 
@@ -54,7 +54,7 @@ class Block:
     def ops(self, *types: str) -> list[Node]:
         """The ops of these types, or all ops, in program order."""
         if not types:
-            return schedule_tables(self.nodes, self.pred)
+            return list(scheduled(self.nodes, self.pred))
         wanted = set(map(self.dialect.canonical, types))
         found = [node for node, data in self.nodes.items() if data.get("op") in wanted]
         return in_program_order(self.nodes, found)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from math import inf
 
 import networkx as nx
@@ -46,24 +46,24 @@ def schedule(graph: Graph) -> list[Node]:
     if not isinstance(graph, nx.MultiDiGraph):
         raise GraphlabError(f"expected a program graph, got {type(graph).__name__}")
     nodes, pred, _ = tables(graph)
-    return schedule_tables(nodes, pred)
+    return list(scheduled(nodes, pred))
 
 
-def schedule_tables(nodes: Nodes, pred: Adjacency) -> list[Node]:
-    """`schedule`, on a graph's tables."""
-    done: dict[Node, None] = {}
+def scheduled(nodes: Nodes, pred: Adjacency) -> Iterator[Node]:
+    """`schedule` on a graph's tables, lazily: a writer finds each op still in the CPU's cache."""
+    done: set[Node] = set()
     order = {n: data.get("order", inf) for n, data in nodes.items() if data["kind"] == "op"}
     for op in sorted(order, key=order.__getitem__):
-        for earlier in ops_before(pred, op):
-            if earlier not in done:
-                _pull_forward(nodes, pred, op, done)
-                break
-        else:
-            done[op] = None
-    return list(done)
+        for neighbour, keys in pred[op].items():
+            for earlier in (neighbour,) if AFTER in keys else pred[neighbour]:
+                if earlier not in done:
+                    yield from _pull_forward(nodes, pred, op, done)
+        if op not in done:
+            done.add(op)
+            yield op
 
 
-def _pull_forward(nodes: Nodes, pred: Adjacency, start: Node, done: dict[Node, None]) -> None:
+def _pull_forward(nodes: Nodes, pred: Adjacency, start: Node, done: set[Node]) -> Iterator[Node]:
     def waiting_for(op: Node) -> list[Node]:
         return sorted(ops_before(pred, op), key=lambda n: position(nodes, n), reverse=True)
 
@@ -73,7 +73,8 @@ def _pull_forward(nodes: Nodes, pred: Adjacency, start: Node, done: dict[Node, N
         if not waiting:
             path.pop()
             on_path.remove(op)
-            done[op] = None
+            done.add(op)
+            yield op
         elif (earlier := waiting.pop()) in on_path:
             raise GraphlabError(f"{describe(nodes[earlier], earlier)} is on a cycle")
         elif earlier not in done:

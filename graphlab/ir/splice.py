@@ -111,9 +111,8 @@ class Splice(Forwarding):
         superseded, remove = self.superseded, self.block.remove_node
         while stack:
             op = stack.pop()
-            if op not in succ:
+            if (results := succ.get(op)) is None:
                 continue
-            results = succ[op]
             for var in results:
                 if succ[var] or var in protected:
                     if superseded.get(var) != op and AFTER not in results[var]:
@@ -123,15 +122,15 @@ class Splice(Forwarding):
                     continue
                 operands = pred[op]
                 remove(op)
-                for var in results:
-                    if AFTER in results[var]:
+                for var, keys in results.items():
+                    if AFTER in keys:
                         self.delicate = True
                     elif superseded.get(var) != op:
                         if "storage" in nodes[var]:
                             self.delicate = True
                         remove(var)
-                for var in operands:
-                    if AFTER in operands[var]:
+                for var, keys in operands.items():
+                    if AFTER in keys:
                         self.delicate = True
                     elif var in succ and not succ[var]:
                         if pred[var]:

@@ -63,10 +63,10 @@ def acceptor(
         declined = None
         try:
             for op in ops:
-                for var in succ[op]:
+                for var, keys in succ[op].items():
                     if var in inputs:
                         raise _made_inside(edit, var)
-                    if var in olds or AFTER in succ[op][var] or (is_shared and edit.is_pure(op)):
+                    if var in olds or AFTER in keys or (is_shared and edit.is_pure(op)):
                         continue
                     if var in protected:
                         raise _is_output(edit, var)

@@ -106,7 +106,7 @@ def run_rules(
                                 made += splice.built.values()
                                 waiting += reversed(splice.built.values())
                             break
-            if streak >= patience or len(steps) > limit:
+            if streak and (streak >= patience or len(steps) > limit):
                 return _stop_short(edit, first_step, strict=max_sweeps is None)
         sweeps += 1
         if index.probe.skipped:

@@ -31,6 +31,7 @@ from graphlab.files import refusing_misfits
 from graphlab.ir.adjacency import Data, Neighbours, Node, collector_paused
 from graphlab.ir.block import Block
 from graphlab.ir.graph import Graph, Type
+from graphlab.ir.schedule import scheduled
 
 _NO_META: Data = {}
 _INFO_KEYS = {"declared", "doc_string", "metadata_props"}
@@ -182,7 +183,8 @@ class _BlockWriter:
                 write_sparse(sparse, value, self.put)
                 sparse.values.name = name
             else:
-                tensor = proto.initializer.add(name=name)
+                tensor = proto.initializer.add()
+                tensor.name = name
                 self.put(tensor, value)
                 if "tensor" in meta:
                     restore_extras(tensor, meta["tensor"])
@@ -232,7 +234,7 @@ class _BlockWriter:
 
     def _nodes(self, proto: Any) -> None:
         add = proto.node.add
-        for op in self.block.ops():
+        for op in scheduled(self.nodes, self.block.pred):
             self.node(add(), op)
 
     def node(self, proto: NodeProto, op: Node) -> None:
