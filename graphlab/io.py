@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from graphlab.ir.check import check_if_edited
 from graphlab.ir.dialect import dialect_named, dialect_of
 from graphlab.ir.graph import Graph, Program
 from graphlab.plugins import BUILT_IN, plugin_names
+from graphlab.progress import working
 
 TEXT_SUFFIX = ".gl"
 _FORMATS = {".onnx": "onnx", ".pdmodel": "paddle", ".json": "pir"}
@@ -32,19 +34,24 @@ def load(path: Any) -> Program:
         recover(given)
         with reporting("read", given):
             file = _model_file(given)
-        suffix = file.suffix.lower()
-        if suffix == TEXT_SUFFIX:
-            from graphlab.text.stored import load_text
+        read = _reader(file.suffix.lower())
+        with working("loading"):
+            return read(file)
 
-            return load_text(file)
-        if suffix == ".onnx":
-            return dialect_named("onnx").load(file)
-        for name in plugin_names("dialects") if suffix not in _FORMATS else ():
-            if name not in BUILT_IN["dialects"] and dialect_named(name).suffix == suffix:
-                return dialect_named(name).load(file)
-        from graphlab.dialects.paddle.locate import load_paddle
 
-        return load_paddle(file)
+def _reader(suffix: str) -> Callable[[Path], Program]:
+    if suffix == TEXT_SUFFIX:
+        from graphlab.text.stored import load_text
+
+        return load_text
+    if suffix == ".onnx":
+        return dialect_named("onnx").load
+    for name in plugin_names("dialects") if suffix not in _FORMATS else ():
+        if name not in BUILT_IN["dialects"] and dialect_named(name).suffix == suffix:
+            return dialect_named(name).load
+    from graphlab.dialects.paddle.locate import load_paddle
+
+    return load_paddle
 
 
 def save(graph: Graph, path: PathLike) -> None:
@@ -60,7 +67,7 @@ def save(graph: Graph, path: PathLike) -> None:
             f"cannot save {file}: graphlab does not convert between formats, so this "
             f"{dialect.name} program is saved as {dialect.suffix} or {TEXT_SUFFIX}"
         )
-    with collector_paused():
+    with collector_paused(), working("saving"):
         check_if_edited(graph)
         recover(file)  # or finishing an older save would later undo this one
         if suffix == TEXT_SUFFIX:

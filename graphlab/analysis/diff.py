@@ -18,6 +18,7 @@ from graphlab.ir.block import Block
 from graphlab.ir.check import check_if_edited
 from graphlab.ir.graph import Graph, describe, shape_text
 from graphlab.ir.weights import MissingWeight, dtype_name, is_array
+from graphlab.progress import working
 from graphlab.rewrite.comparisons import same_attribute
 from graphlab.wording import visible
 
@@ -179,7 +180,7 @@ def diff(a: Graph, b: Graph) -> Diff:
     Raises GraphlabError if their formats differ.
     """
     check_one_format(Block(a), Block(b))
-    with collector_paused():
+    with collector_paused(), working("comparing"):
         check_if_edited(a)
         check_if_edited(b)
         return Diff(a, b)

@@ -18,6 +18,7 @@ from graphlab.ir.check import check_if_edited
 from graphlab.ir.graph import Graph
 from graphlab.ir.schedule import ops_before
 from graphlab.ir.weights import dtype_name
+from graphlab.progress import working
 from graphlab.wording import byte_text, counted
 
 _QUANTIZED = ("int8", "uint8", "int4", "uint4")
@@ -191,7 +192,7 @@ def stats(graph: Graph, *, dims: Mapping[str, int] | None = None) -> Stats:
     >>> stats(mlp(), dims={"N": 10})
     <stats: 8 ops, 484 parameters, 8,960 FLOPs>
     """
-    with collector_paused():
+    with collector_paused(), working("measuring"):
         check_if_edited(graph)
         return Stats(graph, dims or {})
 

@@ -26,6 +26,7 @@ from graphlab.errors import GraphlabError, nearest_or_all
 from graphlab.files import replacing, reporting, write_file
 from graphlab.ir.graph import Graph
 from graphlab.passes.partitioning import Parts
+from graphlab.progress import working
 from graphlab.rewrite.miss import NearMiss
 from graphlab.rewrite.rule import Rule
 from graphlab.rewrite.trace import Step, Trace
@@ -95,7 +96,8 @@ def write_picture(
         _load(*_WRITERS[format])(subject, path, **options)
     elif format in _RENDERERS:
         sizing = {"scale": options.pop("scale")} if format == "png" and "scale" in options else {}
-        write_file(path, render(checked_figure(subject, options), format, **sizing))
+        with working("drawing"):
+            write_file(path, render(checked_figure(subject, options), format, **sizing))
     else:
         known = ", ".join(f".{name}" for name in (*_RENDERERS, *_WRITERS))
         raise GraphlabError(f"cannot write {path}: the name of a picture ends in one of {known}")

@@ -24,6 +24,7 @@ from graphlab.ir.graph import (
 from graphlab.ir.schedule import schedule
 from graphlab.ir.storage import Versions
 from graphlab.ir.weights import dtype_name
+from graphlab.progress import working
 
 Fault = tuple[Node, str]
 
@@ -34,7 +35,7 @@ class _Slight(str):
 
 def check(graph: Graph) -> None:
     """Raise GraphlabError, naming the node and the broken invariant, if the program has one."""
-    with collector_paused():
+    with collector_paused(), working("checking"):
         _check_block(Block(graph), set(), set(), 0)
 
 

@@ -10,6 +10,7 @@ from graphlab.ir.adjacency import Data, Node, collector_paused
 from graphlab.ir.dialect import dialect_named
 from graphlab.ir.graph import OUTER, Program, Type
 from graphlab.ir.weights import dtype_name
+from graphlab.progress import working
 from graphlab.text.calls import CallReader
 from graphlab.text.details import Details
 from graphlab.text.printer import GRAPH_KEYS
@@ -36,7 +37,7 @@ def parse(text: str, *, origin: str = "") -> Program:
     """
     if not isinstance(text, str):
         raise GraphlabError(f"expected program text, got {type(text).__name__}")
-    with collector_paused():
+    with collector_paused(), working("parsing"):
         return _Parser(text.removeprefix("\ufeff"), origin).program()
 
 

@@ -17,6 +17,7 @@ from graphlab.ir.block import Block
 from graphlab.ir.check import check_if_edited
 from graphlab.ir.graph import AFTER, OUTER, Graph, is_outer
 from graphlab.ir.weights import MissingWeight, dtype_name, is_array
+from graphlab.progress import working
 from graphlab.text.spelling import (
     INLINE_ELEMENTS,
     array_type,
@@ -50,7 +51,7 @@ def to_text(graph: Graph, *, brief: bool = False, types: bool = True) -> str:
     output y
     <BLANKLINE>
     """
-    with collector_paused():
+    with collector_paused(), working("writing text"):
         return "".join(f"{line}\n" for line in lines_of(graph, brief, types))
 
 
