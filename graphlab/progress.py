@@ -20,7 +20,8 @@ def working(label: str | Callable[[], str]) -> Iterator[None]:
     Where work is nested, only the outermost shows.
     """
     stream = sys.stderr
-    is_live = stream is not None and (stream.isatty() or "ipykernel" in sys.modules)
+    in_notebook = type(stream).__module__.startswith("ipykernel")
+    is_live = in_notebook or (stream is not None and stream.isatty())
     if not (is_live or _in_logs) or not _showing.acquire(blocking=False):
         yield
         return
