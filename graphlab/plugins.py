@@ -38,7 +38,10 @@ def load_plugin(group: str, name: str) -> Any:
     """Import the object that `name` stands for."""
     if name in BUILT_IN[group]:
         return EntryPoint(name, BUILT_IN[group][name], group).load()
-    for entry in entry_points(group=f"graphlab.{group}", name=name):
+    entries = entry_points(group=f"graphlab.{group}", name=name)
+    if len(targets := sorted({entry.value for entry in entries})) > 1:
+        raise GraphlabError(f"{name!r} is registered more than once: {' and '.join(targets)}")
+    for entry in entries:
         try:
             return entry.load()
         except (ImportError, AttributeError) as error:

@@ -1,5 +1,8 @@
 """Passes written by hand, their options and capabilities, plug-ins and files of rules."""
 
+import importlib.metadata
+import shutil
+
 import pytest
 
 import graphlab as gl
@@ -140,6 +143,12 @@ def test_an_entry_point_adds_a_pass(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     assert len(gl.apply(program("n = Neg(x); y = Abs(n)"), "theirs")) == 1
     assert "theirs" in dir(gl.passes)
+    rival = shutil.copytree(info, tmp_path / "rival-1.0.dist-info")
+    (rival / "METADATA").write_text("Metadata-Version: 2.1\nName: rival\nVersion: 1.0\n")
+    (rival / "entry_points.txt").write_text("[graphlab.passes]\ntheirs = rival:rule\n")
+    importlib.metadata.MetadataPathFinder().invalidate_caches()
+    with pytest.raises(gl.GraphlabError, match="'theirs' is registered more than once"):
+        gl.passes.theirs()
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
