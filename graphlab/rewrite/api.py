@@ -23,8 +23,13 @@ from graphlab.rewrite.trace import Trace
 
 
 @contextmanager
-def editing(graph: Graph, matcher: str = "anchored", inplace: bool = False) -> Iterator[Editor]:
-    """An editor on the graph or on a copy of it. If anything is raised, the graph is as it was."""
+def editing(
+    graph: Graph, matcher: str = "anchored", inplace: bool = False, read_only: bool = False
+) -> Iterator[Editor]:
+    """An editor on the graph or on a copy of it. If anything is raised, the graph is as it was.
+
+    A `read_only` one needs no copy: its rules raise `NeedsTrial` rather than make a rewrite.
+    """
     dialect_of(graph)
     if matcher not in MATCHERS:
         raise GraphlabError(
@@ -35,8 +40,8 @@ def editing(graph: Graph, matcher: str = "anchored", inplace: bool = False) -> I
     with collector_paused():
         if inplace:
             release(graph)
-        edit = Editor(graph if inplace else copy_block(graph))
-        edit.memo["matcher"] = matcher
+        edit = Editor(graph if inplace or read_only else copy_block(graph))
+        edit.memo |= {"matcher": matcher, READ_ONLY: read_only}
         journal = edit.journal
         try:
             with working(lambda: f"{journal.pass_name or 'matching'}: {len(journal.steps)} steps"):
@@ -117,11 +122,9 @@ def rules_of(given: Any, edit: Editor) -> list[Rule]:
 def find(graph: Graph, rule: Rule | Sequence[Rule] | str, matcher: str = "anchored") -> list[Match]:
     """Every safe match of a rule, one for each set of ops, in program order. Nothing is changed."""
     dialect_of(graph)
-    if matcher in MATCHERS and stamp_of(graph) and not child_graphs(graph):
+    if stamp_of(graph) and not child_graphs(graph):
         # Most rewrites can be judged without making them, which saves a copy of the graph.
-        with suppress(NeedsTrial), collector_paused():
-            reader = Editor(graph)
-            reader.memo |= {"matcher": matcher, READ_ONLY: True}
+        with suppress(NeedsTrial), editing(graph, matcher, read_only=True) as reader:
             return _matches(reader, rule)
     with editing(graph, matcher) as edit:
         return _matches(edit, rule)
