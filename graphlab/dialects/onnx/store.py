@@ -83,8 +83,10 @@ class Draft:
 
     def fits_one_file(self) -> bool:
         """Whether the model stays under protobuf's limit with all its tensors inside."""
+        if not self.bulky:
+            return True
         rest = self.model.ByteSize() + sum(spool.size() for spool in self.spools.values())
-        return not self.bulky or rest + self.bulk + 64 * len(self.bulky) <= MAX_FILE
+        return rest + self.bulk + 64 * len(self.bulky) <= MAX_FILE
 
     def embed_up_to(self, size: float) -> None:
         """Put the tensors smaller than `size` bytes into the model itself."""
