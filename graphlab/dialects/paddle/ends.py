@@ -4,15 +4,42 @@ from __future__ import annotations
 
 from typing import Any
 
+from graphlab.dialects.paddle.proto import dims_of, shape_of
 from graphlab.ir.adjacency import Data, Node, tables
 from graphlab.ir.block import Block
-from graphlab.ir.graph import Graph, all_graphs
-from graphlab.ir.weights import MissingWeight
+from graphlab.ir.graph import Graph, Type, all_graphs
+from graphlab.ir.weights import MissingWeight, dtype_name
 
 
 def weight_of(data: Data) -> Any:
     """What the weights file holds for a var node, or None."""
     return data["value"] if data.get("value") is not None else data.get("initial")
+
+
+def stored_type(weight: Any) -> Type:
+    """The type of a weight's record. It is what Paddle's kernels see, whatever is declared."""
+    return Type(dtype_name(weight.dtype), tuple(weight.shape))
+
+
+def note_declaration(declared: Type, weight: Any) -> Data:
+    """The `meta` that remembers a declaration which differs from its weight's record."""
+    stored = stored_type(weight)
+    if declared.dtype is None or declared == stored:
+        return {}
+    return {"stored_as": _spelled(stored), "declared_as": _spelled(declared)}
+
+
+def declared_type(weight: Any, meta: Data) -> Type:
+    """The type to declare for a weight: what its file did, unless the weight has changed type."""
+    stored = stored_type(weight)
+    if meta.get("stored_as") != _spelled(stored):
+        return stored
+    dtype, *dims = meta["declared_as"]
+    return Type(dtype, shape_of(dims))
+
+
+def _spelled(type: Type) -> list[Any]:
+    return [type.dtype, *dims_of(type.shape)]
 
 
 def is_weightless(graph: Graph) -> bool:

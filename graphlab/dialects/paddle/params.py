@@ -21,6 +21,8 @@ from graphlab.open_files import Source
 
 MAX_RANK = 32
 MAX_LOD_LEVELS = 64
+# Paddle's quantisers change a record to or from one of these types and leave its declaration.
+_QUANTISED = frozenset({"int8", "uint8", "int16", "float8_e4m3fn", "float8_e5m2"})
 
 # Given the type that a program declares for each weight, gives the weights.
 FindWeights = Callable[[Mapping[str, Type]], Mapping[str, Weight]]
@@ -115,10 +117,10 @@ def read_weights(path: Path, declared: Mapping[str, Type]) -> dict[str, Weight]:
 
 def _fits(weight: Weight, declared: Type) -> bool:
     dtype, shape = declared
-    if dtype not in (None, weight.dtype_name):
+    if dtype not in (None, weight.dtype_name) and not _QUANTISED & {dtype, weight.dtype_name}:
         return False
-    # Before Paddle had scalars, it gave them the shape [1].
-    if shape is None or {shape, weight.shape} == {(), (1,)}:
+    # Paddle once gave scalars the shape [1], and its quantisers store [n] scales as [1, n].
+    if shape is None or [n for n in shape if n != 1] == [n for n in weight.shape if n != 1]:
         return True
     return len(shape) == weight.ndim and all(a in (None, b) for a, b in zip(shape, weight.shape))
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from graphlab.dialects.paddle.ends import note_declaration, stored_type
 from graphlab.dialects.paddle.legacy.ops import HOLDERS, needed_outputs, unwritten_outputs
 from graphlab.dialects.paddle.legacy.scopes import (
     Scope,
@@ -18,7 +19,6 @@ from graphlab.dialects.paddle.proto import (
     EMPTY,
     PlainOp,
     ProgramDesc,
-    dims_of,
     doubt_rank,
     has_unknown_fields,
     parse,
@@ -30,7 +30,7 @@ from graphlab.ir.adjacency import Data, Node, Port
 from graphlab.ir.builder import Builder
 from graphlab.ir.graph import OUTER, Program, Type
 from graphlab.ir.storage import add_hazard_edges
-from graphlab.ir.weights import Weight, dtype_name
+from graphlab.ir.weights import Weight
 
 _FIRST_WITH_SCALARS = 2005000  # before it, a declaration with no sizes says nothing of the shape
 Edges = list[tuple[Port, Node]]
@@ -173,9 +173,7 @@ class _BlockReader:
             type, doubted = doubt_rank(type, meta)
             meta = doubted if name in self.scope.own else meta
         if (weight := more.get("value")) is not None:
-            if type.shape is not None and type.shape != weight.shape:
-                meta = {"dims": dims_of(type.shape)} | meta
-            type = Type(dtype_name(weight.dtype), weight.shape)
+            type, meta = stored_type(weight), meta | note_declaration(type, weight)
         if meta:
             more["meta"] = dict(meta)
         return self.build.var(name, type.dtype, type.shape, **more)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from graphlab.dialects.paddle.ends import end_ops, weight_of
+from graphlab.dialects.paddle.ends import declared_type, end_ops, weight_of
 from graphlab.dialects.paddle.legacy.names import name_values, repeats_an_input
 from graphlab.dialects.paddle.legacy.ops import (
     BLOCK_SLOTS,
@@ -134,7 +134,7 @@ class BlockWriter:
             if not meta.get("persistable"):
                 meta = {"persistable": True, "stop_gradient": True}
             meta = block.nodes[versions[0]].get("meta", {}) | meta if len(versions) > 1 else meta
-            type = Type(dtype_name(weight.dtype), tuple(weight.shape))
+            type = declared_type(weight, meta)
             home = self if meta.get("local") else self._root()
         elif not meta and (op := block.producer(last)) is not None and "blocks" in block.nodes[op]:
             if any(port[0] in _SCOPE_SLOTS for port in block.pred[last][op]):

@@ -11,18 +11,19 @@ from math import inf
 from typing import Any
 
 from graphlab.dialects.paddle.base import Names
+from graphlab.dialects.paddle.ends import note_declaration, stored_type
 from graphlab.dialects.paddle.params import FindWeights
 from graphlab.dialects.paddle.pir import ops
 from graphlab.dialects.paddle.pir.aliases import overwritten_memory, overwritten_values
 from graphlab.dialects.paddle.pir.loops import shared_operands
 from graphlab.dialects.paddle.pir.tree import Tree, TreeBlock, TreeOp
-from graphlab.dialects.paddle.proto import dims_of, doubt_rank
+from graphlab.dialects.paddle.proto import doubt_rank
 from graphlab.dialects.paddle.traits import has_effects
 from graphlab.ir.adjacency import Data, Node, Port
 from graphlab.ir.builder import Builder
-from graphlab.ir.graph import OUTER, Program, Type
+from graphlab.ir.graph import OUTER, Program
 from graphlab.ir.storage import add_hazard_edges
-from graphlab.ir.weights import Weight, dtype_name
+from graphlab.ir.weights import Weight
 
 
 def read_program(data: bytes, find_weights: FindWeights) -> Program:
@@ -132,9 +133,8 @@ class _BlockReader:
         source: Data = {"ambient": True}
         if weight is not None:
             source = {"initial" if number in self.file.memory else "value": weight}
-            if type.shape is not None and type.shape != weight.shape:
-                meta = {"dims": dims_of(type.shape)} | meta
-            self.file.types[number] = Type(dtype_name(weight.dtype), weight.shape), {}
+            meta |= note_declaration(type, weight)
+            self.file.types[number] = stored_type(weight), {}
         self.define(number, lasts=weight is not None, **source, **({"meta": meta} if meta else {}))
 
     def add_op(self, op: TreeOp, position: int) -> None:

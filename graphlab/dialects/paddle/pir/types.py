@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from graphlab.dialects.paddle.ends import declared_type, weight_of
 from graphlab.dialects.paddle.pir import ops
 from graphlab.dialects.paddle.pir.codec import decode_type, encode_type
 from graphlab.dialects.paddle.schema import DTYPE_CODES
@@ -48,6 +49,10 @@ class TypeWriter:
             return {"#": "0.t_vec", "D": items}
         if "type" in meta and data.get("value") is None:
             return dict(meta["type"])
+        if (weight := weight_of(data)) is not None:
+            # A folded value may still carry the open sizes that it was declared with.
+            rest = {key: value for key, value in meta.items() if key != "dims"}
+            return encode_type(declared_type(weight, meta), rest)
         dtype, shape = block.type(var)
         if dtype is None and op is not None and port is not None:
             dtype = self.likely_dtype(op, port)
