@@ -8,6 +8,7 @@ from typing import Any
 from graphlab.dialects.paddle.base import Encoded, Names
 from graphlab.dialects.paddle.ends import is_weightless
 from graphlab.dialects.paddle.legacy.write_block import BlockWriter
+from graphlab.dialects.paddle.legacy.write_root import RootWriter
 from graphlab.dialects.paddle.proto import DENSE, KIND_CODES, BlockDesc, ProgramDesc, parse
 from graphlab.ir.adjacency import Data, tables
 from graphlab.ir.block import Block
@@ -36,7 +37,7 @@ class ProgramWriter:
         self.blocks = {block.idx: block for block in spare}
         self.index = self._number(graphs)
         self.writers: list[BlockWriter] = []
-        self.root = BlockWriter(self, Block(graph), None)
+        self.root = RootWriter(self, Block(graph))
         self.root.write()
 
     def _number(self, graphs: list[Graph]) -> dict[int, int]:
@@ -72,9 +73,7 @@ class ProgramWriter:
                 program.op_version_map.pair.add(op_name=name).op_version.version = number
         info, names = self.root.block.info, self.root.names
         inputs = [names[var] for var in info.get("inputs", ())]
-        outputs = [
-            self.root.fetched.get(i, names[v]) for i, v in enumerate(info.get("outputs", ()))
-        ]
+        outputs = [self.root.fetched.get(var, names[var]) for var in info.get("outputs", ())]
         return Encoded(program.SerializeToString(), self.weights, inputs, outputs)
 
     def is_lost_weight(self, var: Any) -> bool:

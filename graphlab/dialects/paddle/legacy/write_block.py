@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from graphlab.dialects.paddle.ends import declared_type, end_ops, weight_of
+from graphlab.dialects.paddle.ends import declared_type, weight_of
 from graphlab.dialects.paddle.legacy.names import name_values, repeats_an_input
 from graphlab.dialects.paddle.legacy.ops import (
     BLOCK_SLOTS,
@@ -61,56 +61,18 @@ class BlockWriter:
             self.desc.forward_block_idx = self.meta["forward_block_idx"]
         self.declared: dict[str, Any] = {}
         self.names: dict[Node, str] = {}
-        self.overwritten: set[Node] = set()
-        self.fetched: dict[int, str] = {}  # the names that new fetch ops read, by column
         program.writers.append(self)
 
     def write(self) -> None:
-        block = self.block
         outer_names = self.parent.names if self.parent else {}
-        self.names, own = name_values(block, outer_names, self.program.names)
-        feeds, fetches = ({}, {}) if self.parent else self._ends()
-        for column, var in feeds.pop(None, ()):
-            self._add(PlainOp("feed", outputs={"Out": [self.names[var]]}, attrs={"col": column}))
-        # Paddle looks for feed ops only at the start of a program.
-        first = {node: None for node in block.ops("feed") if not block.pred[node]}
-        for node in first:
-            self._write_op(node, feeds.get(node))
+        self.names, own = name_values(self.block, outer_names, self.program.names)
+        self._write_body(own)
+
+    def _write_body(self, own: dict[str, list[Node]]) -> None:
         for name, versions in own.items():
             self._declare(name, versions)
-        waiting: dict[Node, list[int]] = {}
-        for column, var in fetches.pop(None, ()):
-            waiting.setdefault(var, []).append(column)
-        # An output that is overwritten later has to be fetched as soon as it is there.
-        self.overwritten = {var for versions in own.values() for var in versions[:-1]}
-        early = self.overwritten & waiting.keys()
-        self._fetch([var for var in waiting if var in early and not block.pred[var]], waiting)
-        columns = feeds | fetches
-        for node in block.ops():
-            if node not in first:
-                self._write_op(node, columns.get(node))
-            if early:
-                self._fetch([var for var in block.succ[node] if var in early], waiting)
-        self._fetch(list(waiting), waiting)
-
-    def _ends(self) -> tuple[dict[Any, Any], dict[Any, Any]]:
-        to_run = self.program.to_run
-        feeds = end_ops(self.block, "inputs", ("feed",), to_run)
-        if not to_run:
-            metas = {var: self.block.nodes[var].get("meta", {}) for _, var in feeds[None]}
-            feeds[None] = [end for end in feeds[None] if not metas[end[1]].get("unfed")]
-        return feeds, end_ops(self.block, "outputs", ("fetch",), to_run)
-
-    def _fetch(self, values: list[Node], waiting: dict[Node, list[int]]) -> None:
-        for var in values:
-            for column in waiting.pop(var, ()):
-                name = self.names[var]
-                if var in self.overwritten:  # a fetch shares its variable's memory
-                    source, name = name, self.program.names.fresh(name)
-                    self.declared[name] = encode_var(name, self.block.type(var), {})
-                    self._add(PlainOp("assign", {"X": [source]}, {"Out": [name]}))
-                self.fetched[column] = name
-                self._add(PlainOp("fetch", {"X": [name]}, attrs={"col": column}))
+        for node in self.block.ops():
+            self._write_op(node, None)
 
     def _declare(self, name: str, versions: list[Node]) -> None:
         block, program = self.block, self.program

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from graphlab.dialects.arithmetic import is_lossless_step
+from graphlab.dialects.paddle.legacy.output_scales import is_output_scale
 from graphlab.dialects.paddle.rules.define import Parts, paddle_rule
 from graphlab.dialects.paddle.schema import DTYPE_CODES
 from graphlab.dialects.paddle.spelling import Spelling, attr
@@ -18,8 +19,14 @@ from graphlab.rewrite.pattern import any_of, scalar
 @paddle_rule
 def no_op_scale(op: Spelling) -> Parts:
     """`x * 1 + 0` is `x`.
-    Paddle 2 exports one such `scale` before every output."""
-    return Parts(lambda x: op.scale(x, scale=1.0, bias=0.0), lambda x: x)
+    The one that Paddle 2 exports before each output stays, since `paddle.jit.load` needs it."""
+
+    def where(match: Match) -> bool:
+        if is_output_scale(match.block, match.root.node):
+            raise Decline("paddle.jit.load finds an output by this op", "output", match.root.node)
+        return True
+
+    return Parts(lambda x: op.scale(x, scale=1.0, bias=0.0), lambda x: x, where)
 
 
 @paddle_rule
