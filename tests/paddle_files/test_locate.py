@@ -142,7 +142,7 @@ def test_saving_over_its_own_files_keeps_the_weights(make, tmp_path):
 def test_a_program_that_needs_no_weights_leaves_no_stale_ones(tmp_path):
     path, plain = pir().write(tmp_path), Pir()
     gl.save(plain.fetch(plain.feed("x")).load(tmp_path, "plain"), path)
-    assert len(gl.load(path)) == 3 and not path.with_suffix(".pdiparams").read_bytes()
+    assert len(gl.load(path)) == 3 and not path.with_suffix(".pdiparams").exists()
 
 
 LFS = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 5\n"

@@ -14,7 +14,7 @@ from google.protobuf.message import DecodeError
 from graphlab.dialects.paddle.proto import dtype_code
 from graphlab.dialects.paddle.schema import DTYPES, TensorDesc
 from graphlab.errors import GraphlabError
-from graphlab.files import replacing
+from graphlab.files import replacing, reporting
 from graphlab.ir.graph import Type, shape_text
 from graphlab.ir.weights import MissingWeight, Weight, dtype_name, numpy_dtype
 from graphlab.open_files import Source
@@ -149,8 +149,11 @@ def write_record(file: BinaryIO, weight: Any) -> None:
     file.write(array.astype(numpy_dtype(array.dtype.name), copy=False).tobytes())
 
 
-def save_model(path: Path, program: bytes, weights: Mapping[str, Any]) -> None:
-    """Write a program and its `.pdiparams`, both or neither."""
+def save_model(
+    path: Path, program: bytes, weights: Mapping[str, Any], more: Mapping[Path, bytes] | None = None
+) -> None:
+    """Write a program, its `.pdiparams` and any `more` files, all or none."""
+    more = more or {}
     beside = path.with_suffix(".pdiparams")
     missing = [name for name, weight in weights.items() if isinstance(weight, MissingWeight)]
     if missing and len(missing) < len(weights):
@@ -162,7 +165,12 @@ def save_model(path: Path, program: bytes, weights: Mapping[str, Any]) -> None:
         )
     # A program that needs no weights empties an older file, which is then replaced with it.
     paths = [path, beside] if (weights and not missing) or beside.exists() else [path]
-    with replacing(*paths) as files:
+    with replacing(*paths, *more) as files:
         files[0].write(program)
+        for file, data in zip(files[len(paths) :], more.values()):
+            file.write(data)
         for name in () if missing else sorted(weights):
             write_record(files[1], weights[name])
+    if not weights:  # Paddle refuses an empty weights file
+        with reporting("remove", beside):
+            beside.unlink(missing_ok=True)

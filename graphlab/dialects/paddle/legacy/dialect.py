@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from graphlab.dialects.paddle.schema import DTYPES
 from graphlab.dialects.paddle.table import LEGACY_OPS, UNKNOWN, TableSlot
 from graphlab.dialects.paddle.traits import keeps_statistics, shares_element_type
 from graphlab.errors import Decline
-from graphlab.ir.adjacency import Node, Port
+from graphlab.ir.adjacency import Node, Port, collector_paused
 from graphlab.ir.graph import Graph
 from graphlab.ir.signature import Signature, Slot
 
@@ -69,6 +70,15 @@ class LegacyDialect(PaddleDialect):
         from graphlab.dialects.paddle.legacy.write import encode_program
 
         return encode_program(graph, to_run)
+
+    def save(self, graph: Graph, path: Path) -> None:
+        from graphlab.dialects.paddle.legacy.parameter_info import info_to_save
+        from graphlab.dialects.paddle.params import save_model
+
+        with collector_paused():
+            program, weights, *_ = self.encode(graph)
+        path, info = Path(path), graph.graph.get("meta", {}).get("parameter_info")
+        save_model(path, program, weights, info_to_save(path, weights, info))
 
     def describe_op(self, op_type: str) -> Signature | None:
         entry = LEGACY_OPS[op_type]

@@ -43,7 +43,9 @@ class RootWriter(BlockWriter):
             if op is not None:
                 self._write_op(op, column)
             elif self.program.to_run or not block.nodes[var].get("meta", {}).get("unfed"):
-                self._add(PlainOp("feed", outputs={"Out": [self.names[var]]}, attrs={"col": column}))
+                self._add(
+                    PlainOp("feed", outputs={"Out": [self.names[var]]}, attrs={"col": column})
+                )
         for name, versions in own.items():
             self._declare(name, versions)
         last = []
