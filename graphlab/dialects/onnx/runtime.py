@@ -50,16 +50,31 @@ def _run_until_stopped(session: Any, feeds: Mapping[str, Any], limit: float) -> 
     return results
 
 
-def _run(model: bytes | str, inputs: Mapping[str, Any], limit: float) -> list[Any]:
+def why_unloadable(path: Path) -> str | None:
+    """Why onnxruntime refuses a model, or None. No op is run and no weight is prepared."""
+    try:
+        _session(str(path), prepacks=False)
+    except Exception as error:  # its errors share no narrower base class
+        return " ".join(str(error).replace(str(path), "memory").split())
+    return None
+
+
+def _session(model: bytes | str, prepacks: bool = True) -> ort.InferenceSession:
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 4
     options.intra_op_num_threads = 1  # starting a pool costs more than most of these runs
+    if not prepacks:
+        options.add_session_config_entry("session.disable_prepacking", "1")
+    return ort.InferenceSession(
+        model, options, providers=["CPUExecutionProvider"], enable_fallback=False
+    )
+
+
+def _run(model: bytes | str, inputs: Mapping[str, Any], limit: float) -> list[Any]:
     feeds = {name: np.asarray(x) if isinstance(x, np.generic) else x for name, x in inputs.items()}
     try:
-        session = ort.InferenceSession(
-            model, options, providers=["CPUExecutionProvider"], enable_fallback=False
-        )
+        session = _session(model)
         results = _run_until_stopped(session, feeds, limit)
     except TimeoutError as error:
         raise GraphlabError(f"onnxruntime needed more than {limit:g} s for one run") from error

@@ -1,0 +1,165 @@
+"""Asks ONNX's checker and onnxruntime whether a model loads. `rewrite.loadable` lists the hooks.
+
+They see the model with zeros for its large weights, so none is read.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from onnx import GraphProto, ModelProto, TensorProto, checker, shape_inference
+
+from graphlab.dialects.onnx.dtypes import type_of as stated_type
+from graphlab.dialects.onnx.rules import FUSE, SIMPLIFY
+from graphlab.dialects.onnx.rules import RULES as BUILT_IN
+from graphlab.dialects.onnx.schemas import opset
+from graphlab.dialects.onnx.shapes import type_of
+from graphlab.dialects.onnx.shapes.elementwise import BROADCASTING, LIKE_INPUT
+from graphlab.dialects.onnx.tensors import declare_tensor, embed_tensor, stored_size
+from graphlab.dialects.onnx.write import to_proto
+from graphlab.errors import GraphlabError
+from graphlab.files import reporting
+from graphlab.ir.adjacency import Node
+from graphlab.ir.block import Block
+from graphlab.ir.graph import Program, Shape, copy_program
+from graphlab.ir.weights import MissingWeight, Weight, dtype_name
+from graphlab.rewrite.loadable import LoadCheck, Refusal
+from graphlab.rewrite.rule import Rule
+
+_PASSES = {"fold", "simplify", "fuse", "optimize"}
+_PASSES |= {item.name for item in (*SIMPLIFY, *FUSE) if not isinstance(item, Rule)}
+# A loader sees all there is to see of these ops, whatever is folded around them.
+_TRANSPARENT = LIKE_INPUT | BROADCASTING | {"BatchNormalization", "Cast", "Concat", "Constant"}
+_TRANSPARENT |= {"Conv", "Flatten", "Gemm", "GlobalAveragePool", "Identity", "MatMul", "Transpose"}
+# For some settings of these, ONNX's inference gives other sizes than onnxruntime's kernels.
+_DISPUTED = ("AveragePool", "LpPool", "MaxPool", "Conv", "ConvTranspose", "Einsum", "Range")
+_DISPUTED += ("Resize", "Slice", "Upsample")
+_FAILURES = (checker.ValidationError, shape_inference.InferenceError, ValueError, RuntimeError)
+_SMALL, _SMALL_SIZES = 1024, 1 << 19  # bytes of a tensor that inference may read
+_MARK = re.compile(r"<op (\d+)>")
+
+
+def load_check(root: Block, name: str, rules: Sequence[Rule]) -> LoadCheck | None:
+    """A check of the model against what it is now. A user's own rules get none."""
+    if not (all(rule in BUILT_IN for rule in rules) if rules else name in _PASSES):
+        return None
+    if opset(root) >= 9 and all(d.get("op", "Add") in _TRANSPARENT for d in root.nodes.values()):
+        return None
+    before = _Loading(root)
+    return lambda: _Loading(root).refusal_unlike(before)
+
+
+def hides_sizes(block: Block, op: Node) -> bool:
+    """Whether an op makes or reads a computed value that could be a size or a scale."""
+    values = (*block.inputs(op).values(), *block.outputs(op).values())
+    types = (type_of(block, var) for var in values if block.weight(var) is None)
+    return any("float" not in (dtype or "") or len(shape or ()) < 2 for dtype, shape in types)
+
+
+class _Loading:
+    """What the loaders make of a model as it is now. Each is asked when first needed."""
+
+    def __init__(self, root: Block) -> None:
+        self.program: Program = copy_program(root.graph)
+        self.ops: list[Node] = []
+        self.zeros = 0
+
+    def refusal_unlike(self, before: _Loading) -> Refusal | None:
+        """An objection to this model that the same judge did not have to the one before."""
+        for judge, why in enumerate(self.objections):
+            if why and not before.objections[judge]:
+                ops = [self.ops[int(n)] for n in _MARK.findall(why) if int(n) < len(self.ops)]
+                return Refusal(re.sub(r"(, node name: )?<op \d+>", "", why)[:300], ops)
+        if self.disputed and (new := [var for var in self.disputed if var not in before.disputed]):
+            return Refusal(f"ONNX may misjudge the size of {self.disputed[new[0]]}", new)
+        return None
+
+    @cached_property
+    def model(self) -> ModelProto:
+        """The model, with a name for each op by which to know it in a message."""
+        for block in Block(self.program).walk():
+            for node, data in block.nodes.items():
+                if "op" in data:
+                    data["name"] = f"<op {len(self.ops)}>"
+                    self.ops.append(node)
+        return to_proto(self.program, self._put)
+
+    def _put(self, tensor: TensorProto, value: np.ndarray | Weight) -> None:
+        declare_tensor(tensor, value)
+        dtype = dtype_name(value.dtype)
+        is_small = value.nbytes <= (_SMALL_SIZES if dtype == "int64" else _SMALL)
+        if (is_small or dtype == "string") and not isinstance(value, MissingWeight):
+            return embed_tensor(tensor, value)
+        size = stored_size(dtype, value.shape)
+        self.zeros = max(self.zeros, size)
+        tensor.data_location = TensorProto.EXTERNAL
+        tensor.external_data.add(key="location", value="zeros")
+        tensor.external_data.add(key="length", value=str(size))
+
+    @cached_property
+    def objections(self) -> tuple[str | None, str | None]:
+        """Why the full checker refuses the model, and why onnxruntime does."""
+        from graphlab.dialects.onnx.runtime import why_unloadable  # slow to import
+
+        try:
+            serialized = self.model.SerializeToString()
+        except GraphlabError as error:
+            return str(error), str(error)
+        with TemporaryDirectory() as folder, reporting("write", folder):
+            path = Path(folder, "model.onnx")
+            path.write_bytes(serialized)
+            with open(Path(folder, "zeros"), "wb") as file:
+                file.truncate(self.zeros)
+            return _why_invalid(path), why_unloadable(path)
+
+    @cached_property
+    def disputed(self) -> dict[Node, str]:
+        """The values for which ONNX's inference is the first to fix a size that is not proved.
+
+        Such a model may load, but onnxruntime plans memory and folds `Shape` ops by that size.
+        """
+        blocks = list(Block(self.program).walk())
+        suspects = [(block, op) for block in blocks for op in block.ops(*_DISPUTED)]
+        if not suspects:
+            return {}
+        try:
+            inferred = _shapes_in(shape_inference.infer_shapes(self.model).graph)
+        except (*_FAILURES, GraphlabError):
+            return {}
+
+        def is_unproved(block: Block, var: Node) -> bool:
+            shape, proved = inferred.get(block.nodes[var]["name"]), type_of(block, var).shape
+            if shape is None or block.weight(var) is not None:
+                return False
+            pairs = zip(shape, proved or [None] * len(shape))
+            return any(type(size) is int and size != sure for size, sure in pairs)
+
+        return {
+            var: block.describe(var)
+            for block, op in suspects
+            for var in block.results(op)[:1]
+            if is_unproved(block, var)
+            and not any(is_unproved(block, read) for read in block.operands(op))
+        }
+
+
+def _why_invalid(path: Path) -> str | None:
+    try:
+        checker.check_model(path, full_check=True)
+    except _FAILURES as error:
+        return " ".join(str(error).split())
+    return None
+
+
+def _shapes_in(graph: GraphProto) -> dict[str, Shape | None]:
+    shapes = {info.name: stated_type(info.type)[1] for info in (*graph.value_info, *graph.output)}
+    for node in graph.node:
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                shapes |= _shapes_in(attribute.g)
+    return shapes

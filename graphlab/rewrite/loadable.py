@@ -1,0 +1,119 @@
+"""Keeps a program loadable through the built-in passes.
+
+A loader checks the sizes that it can see, even in a branch that never runs, and does not always
+count as its kernels do. So a right rewrite that lets it see more can make it refuse the program.
+Such a pass is taken back and run again, with the ops that hid those sizes pinned.
+
+A dialect takes part with a module `loading`:
+
+    load_check(edit, name, rules) -> LoadCheck | None      None if this pass needs no check
+    hides_sizes(block, op) -> bool                         whether an op may be what hides a size
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from graphlab.ir.adjacency import Node
+from graphlab.ir.block import Block
+from graphlab.ir.editor import Editor
+from graphlab.ir.history import restore_node_order
+from graphlab.rewrite.rule import Rule
+
+_CHECKING = "checking that it loads"
+
+
+class Refusal(NamedTuple):
+    """Why a program no longer loads, and the ops that the loader names."""
+
+    why: str
+    ops: list[Node]
+
+
+LoadCheck = Callable[[], Refusal | None]  # compares the program now with the one at the start
+
+
+def keep_loadable(edit: Editor, name: str, rules: Sequence[Rule], run: Callable[[], None]) -> None:
+    """Call `run`, which runs a pass. Passes inside that one are checked as part of it."""
+    root, journal = edit.root, edit.journal
+    hooks = None if _CHECKING in root.memo else edit.dialect.part("loading")
+    check: LoadCheck | None = hooks and hooks.load_check(root, name, rules)
+    if check is None:
+        return run()
+    root.memo[_CHECKING] = True
+    start = _Checkpoint(root)
+
+    def attempt() -> Refusal | None:
+        run()
+        return check() if len(journal.steps) > start.steps else None
+
+    try:
+        first = refusal = attempt()
+        for everywhere, whole in ((False, False), (True, False), (False, True)):
+            if refusal is None:
+                break
+            named = {node for _, node in _upstream(root, refusal.ops)}
+            start.restore()
+            found = _all_nodes(root) if everywhere else _upstream(root, named)
+            journal.pinned.update(
+                node
+                for block, node in found
+                if "op" in block.nodes[node] and (whole or hooks.hides_sizes(block, node))
+            )
+            refusal = attempt()
+        if refusal is not None:
+            start.restore()
+        if first is not None:
+            left = "skipped" if refusal else "kept the ops that hide some sizes"
+            edit.note(f"{left}, because the result would not load: {first.why}")
+    finally:
+        del root.memo[_CHECKING]
+        journal.pinned.clear()
+
+
+def _all_nodes(block: Block) -> Iterator[tuple[Block, Node]]:
+    return ((inner, node) for inner in block.walk() for node in inner.nodes)
+
+
+def _upstream(root: Block, nodes: Iterable[Node]) -> Iterator[tuple[Block, Node]]:
+    """Those of the nodes that exist, all that they depend on, and all inside their blocks."""
+    homes = root.homes()
+    waiting = [node for node in nodes if node in homes]
+    seen = set(waiting)
+    while waiting:
+        node = waiting.pop()
+        block = homes[node]
+        yield block, node
+        inside = (n for child in block.children(node).values() for n in child.nodes)
+        # An op's results outlast it when it is replaced, so they lead to the op before it.
+        results = block.succ[node] if "op" in block.nodes[node] else ()
+        fresh = {*block.pred[node], *results, *inside} - seen
+        seen |= fresh
+        waiting += fresh
+
+
+class _Checkpoint:
+    """A state of the editor to return to, across finished steps."""
+
+    def __init__(self, root: Editor) -> None:
+        journal = root.journal
+        self.root, self.entries, self.steps = root, len(journal.entries), len(journal.steps)
+        self.notes, self.converged = dict(journal.notes), journal.converged
+        self.blocks = [(block, set(block.protected), dict(block.memo)) for block in root.walk()]
+
+    def restore(self) -> None:
+        journal = self.root.journal
+        journal.rollback(self.entries)
+        del journal.steps[self.steps :]
+        journal.notes, journal.converged = dict(self.notes), self.converged
+        for block, protected, memo in self.blocks:
+            restore_node_order(block.graph)
+            block.splice.forget_ordering()
+            block.types.clear()
+            block.protected.clear()
+            block.protected.update(protected)
+            block.memo.clear()
+            block.memo.update(memo)
+        if hasattr(hooks := self.root.dialect.part("folding"), "refresh"):
+            hooks.refresh(self.root)
