@@ -27,7 +27,7 @@ class Dialect:
     """A format's op table, op traits and files. The defaults are the careful answers."""
 
     name: str
-    package: str  # where `part` looks
+    package = ""  # where `part` looks
     suffix: str
     copy_op: str  # the op type that copies its one input
     by_slot = False  # ports are (slot, index), not positions
@@ -48,7 +48,7 @@ class Dialect:
 
     def part(self, topic: str) -> Any:
         """The module in which this dialect serves one generic pass or analysis, or None."""
-        return optional_module(f"{self.package}.{topic}")
+        return optional_module(f"{self.package}.{topic}") if self.package else None
 
     def canonical(self, op_type: str) -> str:
         """The `op` attribute that a name written in a rule stands for."""

@@ -66,6 +66,7 @@ class Editor(Recorder):
         journal.open_steps += 1
         try:
             yield outcome
+            self._review(start, raw)
         except Decline as declined:
             self.decline(name or journal.pass_name, start, declined)
             outcome.declined = declined
@@ -76,6 +77,17 @@ class Editor(Recorder):
             self.commit(name or journal.pass_name, start)
         finally:
             journal.open_steps -= 1
+
+    def _review(self, start: int, raw: bool) -> None:
+        """Review a step in this block, and in any other that it changed."""
+        journal = self.journal
+        others = {id(entry[1]) for entry in journal.entries[start:]} - {id(self.graph)}
+        blocks = [self.root] if others else []
+        for block in blocks:  # grows while it is walked
+            blocks += block.opened()
+        if len(journal.entries) > start:
+            for block in (self, *(block for block in blocks if id(block.graph) in others)):
+                block.splice.review.finish(start, journal.guarded, raw)
 
     def commit(self, name: str, start: int, rule: Any = None) -> None:
         """Close the step that began at journal entry `start`."""
@@ -159,6 +171,7 @@ class Editor(Recorder):
         ordering = splice.ensure_ordering()
         level = ordering.level_of([op])
         splice.begin((), self.nodes[op].get("order", 0), "value")
+        splice.origin = op, self.nodes[op]
         yield splice
         ordering.settle(mark, list(splice.built.values()), splice.rewired, level)
         splice.type_fresh_values()

@@ -8,8 +8,10 @@ from typing import Any
 from graphlab.errors import Decline, GraphlabError
 from graphlab.ir.adjacency import Data, Node, Port
 from graphlab.ir.handles import Value
+from graphlab.ir.journal import Origin
 from graphlab.ir.literals import checked_attrs, constant_data, operand_dtype
 from graphlab.ir.primitives import Recorder
+from graphlab.ir.review import Review
 from graphlab.ir.signature import Signature
 from graphlab.ir.terms import Call, Result, Term
 
@@ -24,6 +26,7 @@ class Growth:
         self.nodes, self.pred, self.succ = block.nodes, block.pred, block.succ
         self.protected = block.protected
         self._usable: dict[str, Signature] = {}
+        self.review = Review(block)
         self.begin((), 0, "")
 
     def begin(self, upstream: Container[Node], order: float, hint: str) -> None:
@@ -31,6 +34,7 @@ class Growth:
         self.upstream = upstream
         self.order = order
         self.hint = hint
+        self.origin: Origin | None = None  # for the new ops that replace none in particular
         self.claims: dict[Call, Claims] = {}
         self.built: dict[Call, Node] = {}
         self.fresh: list[Node] = []
@@ -92,17 +96,16 @@ class Growth:
         return call, signature, arguments, attrs
 
     def only_reads(self, term: Any, values: Container[Node]) -> bool:
-        """Whether a term is valid ops on these values alone. Nothing is built. Raises Decline."""
+        """Whether a term is one valid op on these values alone. It builds nothing, or declines."""
         if type(term) is not Call:
             return False
-        for argument in self._prepare(term)[2].values():
-            if not (
-                argument.node in values
-                if type(argument) is Value
-                else self.only_reads(argument, values)
-            ):
+        _, signature, arguments, _ = self._prepare(term)
+        reads: dict[Node, list[Port]] = {}
+        for port, argument in arguments.items():
+            if type(argument) is not Value or argument.node not in values:
                 return False
-        return True
+            reads.setdefault(argument.node, []).append(port)
+        return self.review.guards.surely_takes(signature.type, reads)
 
     def _build(self, written: Call) -> Node:
         block = self.block
@@ -113,6 +116,7 @@ class Growth:
                 inputs[port] = self.value_of(argument)
         if len(inputs) < len(arguments):
             self._add_constants(signature, arguments, inputs)
+        is_special = call.ports is not None or len(self.superseded) > 1
         outputs: dict[Port, Node] = {}
         for key, old in self.claims.get(written, ()):
             port = signature.first_output if key == 0 else signature.output_port(key)
@@ -131,9 +135,23 @@ class Growth:
         data = {"kind": "op", "op": signature.type, "attrs": attrs, "order": self.order}
         op = block.add_node(data | call.data if call.data else data, inputs, outputs)
         self.built[written] = op
+        origin = self._origin_of(written) if is_special else self.origin
+        self.review.made.append((op, origin, written in self.claims or written.repeats is not None))
         if block.dialect.has_storage and block.dialect.overwrites(block, op):
             self.delicate = True
         return op
+
+    def _origin_of(self, call: Call) -> Origin | None:
+        """The named op that a call repeats, or else the one whose result it takes over."""
+        claimed = (self.superseded.get(old) for _, old in self.claims.get(call, ()))
+        for op in (call.repeats, *claimed):
+            if (
+                op is not None
+                and op in self.nodes
+                and (op != call.repeats or "name" in self.nodes[op])
+            ):
+                return op, self.nodes[op]
+        return self.origin
 
     @staticmethod
     def _result_ports(signature: Signature, call: Call) -> Iterable[Port]:

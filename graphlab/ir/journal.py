@@ -24,6 +24,7 @@ from graphlab.ir.graph import Graph, all_graphs
 
 ADD, REMOVE, LINK, UNLINK, SET, INFO = range(6)
 Entry = tuple[Any, ...]
+Origin = tuple[Node, Data]  # the op that a new one takes after; it may be gone
 
 
 class StepRecord(NamedTuple):
@@ -52,7 +53,9 @@ class Journal:
         self.notes: dict[str, None] = {}
         self.rules: dict[Any, None] = {}  # every rule that was tried
         self.converged = True
+        self.pinned: set[Node] = set()  # ops that must stay for the program to load
         self.pass_name = ""
+        self.guarded = False  # whether that pass's steps get the full review
         self.open_steps = 0
         self.on_rollback: list[tuple[int, Callable[[], Any]]] = []  # mends the editors' indexes
         self.next_id: int = graph.graph.get("next_id") or highest_id(graph) + 1

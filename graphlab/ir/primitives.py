@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, Self
 
+from graphlab.errors import Decline
 from graphlab.ir.adjacency import Data, Neighbours, Node, Port
 from graphlab.ir.block import Block
 from graphlab.ir.graph import Graph, copy_block, map_children
@@ -61,7 +62,9 @@ class Recorder(Block):
         return self.add_node({"kind": "var", "name": name, "dtype": None, "shape": None, **data})
 
     def remove_node(self, node: Node) -> None:
-        """Remove a node and its edges."""
+        """Remove a node and its edges. Raises Decline if it is pinned."""
+        if node in self.journal.pinned:
+            raise Decline(f"the program would not load without {self.describe(node)}")
         nodes, pred, succ = self.nodes, self.pred, self.succ
         sources, targets = pred[node], succ[node]
         self.record((REMOVE, self.graph, node, nodes[node], sources, targets))

@@ -49,6 +49,8 @@ class Splice(Forwarding):
                 self.superseded[old] = producers[-1]
             else:
                 self.forwards.append((old, new))
+        if producers:
+            self.origin = producers[0], nodes[producers[0]]
         if len(olds) > 1:
             self.delicate = True
             self.order = min((nodes[op].get("order", 0) for op in producers), default=0)

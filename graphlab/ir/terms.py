@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from graphlab.ir.adjacency import Data, Port
+from graphlab.ir.adjacency import Data, Node, Port
 
 ANY = "any"  # the type of the wildcard op
 
@@ -21,10 +21,10 @@ class Call(Term):
 
     With `ports` the inputs are already placed and every keyword is an attribute. `results` is
     the number of results, their ports, or by port what to declare of each, such as its `shape`.
-    `data` holds more node attributes, such as `blocks`.
+    `data` holds more node attributes, such as `blocks`. `repeats` is the op that it is like.
     """
 
-    __slots__ = ("args", "data", "keywords", "label", "ports", "results", "type")
+    __slots__ = ("args", "data", "keywords", "label", "ports", "repeats", "results", "type")
 
     def __init__(
         self,
@@ -34,6 +34,7 @@ class Call(Term):
         ports: dict[Port, Any] | None = None,
         results: int | tuple[Port, ...] | dict[Port, Data] = 0,
         data: Data | None = None,
+        repeats: Node | None = None,
     ) -> None:
         self.type = op_type
         self.args = args
@@ -41,6 +42,7 @@ class Call(Term):
         self.ports = ports
         self.results = results
         self.data = data
+        self.repeats = repeats
         self.label: str | None = None
 
     def out(self, key: Any = 0) -> Result:

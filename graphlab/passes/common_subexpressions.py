@@ -23,14 +23,17 @@ SAMPLE = 64  # elements
 def cse(edit: Editor) -> None:
     """Compute once what is computed twice: merge deterministic ops with equal inputs and
     attributes, and equal constants. The operands of a commutative op count in either order.
+
+    Quantise and dequantise ops and their neighbours stay apart: a runtime fuses each group into
+    an integer kernel only while it has the group to itself.
     """
-    contents = _Contents()
+    contents = Contents()
     while _merge_ops(edit, contents):
         pass
     _merge_constants(edit, contents)
 
 
-class _Contents:
+class Contents:
     """Gives tensors with the same bytes the same key, and reads as little as it can."""
 
     def __init__(self) -> None:
@@ -74,15 +77,20 @@ class _Contents:
         return repr(value)  # tells 0.0 from -0.0, and 1 from 1.0
 
 
-def _merge_ops(edit: Editor, contents: _Contents) -> bool:
+def _merge_ops(edit: Editor, contents: Contents) -> bool:
     """One sweep. Returns whether a survivor took an output's place, which outdates the keys."""
     seen: dict[Hashable, list[Node]] = {}
-    again = False
+    again, is_quantized = False, edit.splice.review.guards.is_quantized
     for op in edit.ops():
         if op not in edit.nodes or "blocks" in edit.nodes[op]:
             continue
         earlier = seen.setdefault(_op_key(edit, op, contents), [])
         if earlier and earlier[-1] in edit.nodes and edit.is_deterministic(op):
+            if is_quantized(op):
+                continue
+            if is_quantized(earlier[-1]):
+                earlier.append(op)
+                continue
             theirs, ours = edit.outputs(earlier[-1]), edit.outputs(op)
             is_output = not edit.protected.isdisjoint(ours.values())
             if is_output and edit.nodes[op]["op"] == edit.dialect.copy_op:
@@ -99,7 +107,7 @@ def _merge_ops(edit: Editor, contents: _Contents) -> bool:
     return again
 
 
-def _op_key(edit: Editor, op: Node, contents: _Contents) -> Hashable:
+def _op_key(edit: Editor, op: Node, contents: Contents) -> Hashable:
     nodes, dialect = edit.nodes, edit.dialect
     op_type, attrs = nodes[op]["op"], nodes[op]["attrs"]
     reads: dict[Any, Hashable] = {
@@ -118,7 +126,7 @@ def _op_key(edit: Editor, op: Node, contents: _Contents) -> Hashable:
     return op_type, frozenset(reads.items()), frozenset(stated), frozenset(edit.outputs(op))
 
 
-def _merge_constants(edit: Editor, contents: _Contents) -> None:
+def _merge_constants(edit: Editor, contents: Contents) -> None:
     groups: dict[Hashable, list[Node]] = {}
     for var, data in edit.nodes.items():
         if "value" in data and edit.succ[var] and var not in edit.protected:

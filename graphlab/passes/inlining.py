@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Container, Hashable, Mapping
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -12,8 +12,12 @@ from graphlab.ir.adjacency import Data, Node, Port
 from graphlab.ir.block import Block
 from graphlab.ir.editor import Editor
 from graphlab.ir.graph import AFTER, OUTER, is_effect_edge
+from graphlab.ir.journal import ADD
+from graphlab.ir.literals import constant_data
 from graphlab.ir.storage import Versions
-from graphlab.passes.raw_edits import copied_data, copy_into
+from graphlab.ir.weight_copies import MAX_COPIED
+from graphlab.passes.common_subexpressions import Contents
+from graphlab.passes.raw_edits import captured, copied_data, copy_into, stand_in_for
 from graphlab.rewrite.registry import graph_pass
 
 
@@ -36,7 +40,7 @@ def inline(edit: Editor) -> None:
         return
     calls.check_expansion(edit)
     steps, taken = edit.journal.steps, _names_outside_calls(edit, calls)
-    first_step = len(steps)
+    first_step, first_entry = len(steps), len(edit.journal.entries)
     blocks = [edit]
     while blocks:
         block = blocks.pop()
@@ -47,6 +51,30 @@ def inline(edit: Editor) -> None:
         calls.drop_unused(edit)
         name, pass_name, start, _, *rest = steps[-1]
         steps[-1] = (name, pass_name, start, len(edit.journal.entries), *rest)
+    added = {entry[2] for entry in edit.journal.entries[first_entry:] if entry[0] == ADD}
+    _share_weights(edit, added)
+
+
+def _share_weights(root: Editor, added: Container[Node]) -> None:
+    """Store once, in the outermost block, each weight that several calls brought along."""
+    contents, copies = Contents(), dict[Hashable, list[tuple[Editor, Node]]]()
+    blocks = [(root, False)]
+    for block, is_new in blocks:  # grows while it is walked
+        for op in block.owners():
+            blocks += [(child, is_new or op in added) for child in block.children(op).values()]
+        for var, data in block.nodes.items():
+            if data["kind"] == "var" and "outer" not in data:
+                if is_new or var in added or block.producer(var) in added:
+                    weight = block.weight(var)
+                    if weight is not None and weight.nbytes > MAX_COPIED:
+                        copies.setdefault(contents.key(weight), []).append((block, var))
+    for group in copies.values():
+        if len(group) > 1:
+            with root.step("share_weight", raw=True):
+                block, var = group[0]
+                shared = root.add_var(block.nodes[var]["name"], **constant_data(block.weight(var)))
+                for block, var in group:
+                    stand_in_for(block, var, captured(block, shared))
 
 
 def _names_outside_calls(block: Block, calls: Any) -> set[str]:
@@ -96,7 +124,7 @@ def inline_block(
 class _Inlining:
     def __init__(self, edit: Editor, op: Node, child: Block, taken: set[str] | None) -> None:
         self.edit, self.op, self.child, self.taken = edit, op, child, taken
-        self.order = edit.nodes[op].get("order", 0)
+        self.order, self.origin = edit.nodes[op].get("order", 0), (op, edit.nodes[op])
         self.outside: dict[Node, Node] = {}  # a node of the child: the node that it becomes
 
     def run(
@@ -121,7 +149,7 @@ class _Inlining:
             self._number(group, versions)
         added = [self._add_op(inner) for inner in child.ops()]
         for inner, result in copies:
-            copy_into(edit, self._value(inner), result, self.order)
+            copy_into(edit, self._value(inner), result, self.order, self.origin)
             added += edit.pred[result]
         self._order_effects(earlier, added, later)
         for op in added if stored or groups else ():
@@ -200,6 +228,7 @@ class _Inlining:
     def _add_op(self, inner: Node) -> Node:
         edit, child = self.edit, self.child
         data = copied_data(child, inner, edit.new_id) | {"order": self.order}
+        edit.splice.review.inherit(data, self.origin[1], is_heir=False)
         inputs, outputs = (
             {port: self._value(var) for port, var in edges.items()}
             for edges in (child.inputs(inner), child.outputs(inner))

@@ -8,27 +8,38 @@ from typing import Any
 from graphlab.ir.adjacency import Data, Node, Port, tables
 from graphlab.ir.block import Block
 from graphlab.ir.editor import Editor
-from graphlab.ir.graph import Graph, Program
+from graphlab.ir.graph import OUTER, Graph, Program, is_outer
 from graphlab.ir.handles import Value
+from graphlab.ir.journal import Origin
 from graphlab.ir.terms import Call
 
 
-def build(edit: Editor, term: Any, order: float, hint: str, into: Node | None = None) -> Node:
+def build(
+    edit: Editor,
+    term: Any,
+    order: float,
+    hint: str,
+    into: Node | None = None,
+    origin: Origin | None = None,
+) -> Node:
     """Add the ops and constants of a term, and return its value: `into`, which nothing writes.
 
     The new values are in `edit.splice.fresh`. They get no types, as the graph may be half changed.
     """
     splice = edit.splice
     splice.begin((), order, hint)
+    splice.origin = origin
     if into is not None:
         splice.claims[term] = [(0, into)]
     return splice.value_of(term)
 
 
-def copy_into(edit: Editor, source: Node, target: Node, order: float) -> None:
+def copy_into(
+    edit: Editor, source: Node, target: Node, order: float, origin: Origin | None = None
+) -> None:
     """Have the format's copy op write `target`."""
     copy = Call(edit.dialect.copy_op, (Value(edit, source),), {})
-    build(edit, copy, order, edit.nodes[target]["name"], target)
+    build(edit, copy, order, edit.nodes[target]["name"], target, origin)
 
 
 def move_input(edit: Editor, op: Node, port: Port, old: Node, new: Node) -> None:
@@ -43,6 +54,39 @@ def move_readers(edit: Editor, old: Node, new: Node) -> None:
     for reader, ports in list(edit.succ[old].items()):
         for port in ports:
             move_input(edit, reader, port, old, new)
+
+
+def stand_in_for(edit: Editor, old: Node, new: Node) -> None:
+    """Let one value take the place of a constant, or of the result of an op that states one."""
+    move_readers(edit, old, new)
+    for op in list(edit.pred[old]):
+        edit.remove_node(op)
+    if old in edit.protected:
+        edit.set_data(old, {key: v for key, v in edit.nodes[old].items() if key != "value"})
+        copy_into(edit, new, old, 0)
+    else:
+        edit.remove_node(old)
+
+
+def captured(edit: Editor, var: Node) -> Node:
+    """A value of the outermost block as a nested one sees it, with stand-ins added on the way."""
+    outside, owner = edit.parent, edit.owner
+    if outside is None or owner is None:
+        return var
+    var = captured(outside, var)
+    indices = {v: port[1] for port, v in outside.inputs(owner).items() if is_outer(port)}
+    index = indices.get(var)
+    if index is None:
+        ports = (*outside.inputs(owner), *outside.outputs(owner))
+        index = max((port[1] for port in ports if is_outer(port)), default=-1) + 1
+        outside.link(var, owner, (OUTER, index))
+    for node, data in edit.nodes.items():
+        if data.get("outer") == index:
+            return node
+    name = outside.nodes[var]["name"]
+    return edit.add_node(
+        {"kind": "var", "name": name, "dtype": None, "shape": None, "outer": index}
+    )
 
 
 def release_unread(edit: Editor, values: Iterable[Node]) -> None:

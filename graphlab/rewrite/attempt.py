@@ -47,7 +47,9 @@ def acceptor(
         where, replace = rule.condition, rule.builder
 
     read_only, only_reads = memo.get(READ_ONLY), edit.splice.only_reads
-    is_plain = not is_shared and not edit.dialect.has_storage
+    review, guarded = edit.splice.review, edit.journal.guarded or _is_built_in(rule, edit)
+    finish = review.finish
+    is_plain = not is_shared and not guarded and not edit.dialect.has_storage
 
     def is_harmless(ops: Ops, olds: Ops, news: Any, inputs: Container[Node]) -> bool:
         """One value computed anew from the match's inputs can make no cycle and no hazard."""
@@ -73,6 +75,8 @@ def acceptor(
                     for reader in succ[var]:
                         if reader not in ops:
                             raise _read_outside(edit, var, reader)
+            if guarded:
+                review.require_known(edit.nodes[op]["op"] for op in ops)
             given = (
                 (*params, Match(rule, variant, edit, ops, olds, params)) if needs_match else params
             )
@@ -96,6 +100,7 @@ def acceptor(
                     if read_only:
                         raise NeedsTrial
                     splice(olds, news, ops, inputs)
+                    finish(start, guarded)
                 except Decline:
                     raise
                 except GraphlabError as error:
@@ -116,6 +121,13 @@ def acceptor(
         return True
 
     return accept
+
+
+def _is_built_in(rule: Rule, edit: Editor) -> bool:
+    # The first test spares a user's rule the import of the built-in ones.
+    if not (getattr(rule.replace, "__module__", None) or "").startswith("graphlab."):
+        return False
+    return rule in getattr(edit.dialect.part("rules"), "RULES", ())
 
 
 def _paired(news: Any, olds: Ops) -> tuple[Any, ...]:

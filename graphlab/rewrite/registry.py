@@ -16,6 +16,7 @@ from graphlab.ir.dialect import Dialect
 from graphlab.ir.editor import Editor
 from graphlab.plugins import BUILT_IN, load_plugin, plugin_names
 from graphlab.rewrite.driver import run_rules
+from graphlab.rewrite.loadable import keep_loadable
 from graphlab.rewrite.rule import Rule
 
 VersionTest = tuple[str, str, int]  # such as ("conv2d", "<=", 1)
@@ -28,6 +29,7 @@ class Pass:
     """A function over the editor, with a name. `gl.apply` runs it.
 
     With `each_block` it is called for every block of the program, else once for the outermost.
+    The steps of a `guarded` pass get the full review of `graphlab.ir.review`.
     """
 
     name: str
@@ -37,22 +39,27 @@ class Pass:
     capability: Capability | None = None
     rules: tuple[Rule, ...] = ()
     options: Mapping[str, Any] = field(default_factory=dict)
+    guarded: bool = False
 
     def run(self, edit: Editor) -> int:
         """Run it from an editor, as part of a larger pass. Returns the number of steps it made."""
         journal, first = edit.journal, len(edit.journal.steps)
-        outer, journal.pass_name = journal.pass_name, self.name
+        outer = journal.pass_name, journal.guarded
+        journal.pass_name, journal.guarded = self.name, self.guarded
         try:
             if self.capability is not None and (
                 problem := self.why_incompatible(edit.dialect.op_versions(edit))
             ):
                 edit.note(f"skipped, because {problem}")
             else:
-                for block in edit.walk() if self.each_block else [edit]:
-                    self.function(block)
+                keep_loadable(edit, self.name, self.rules, partial(self._run_on_blocks, edit))
         finally:
-            journal.pass_name = outer
+            journal.pass_name, journal.guarded = outer
         return len(journal.steps) - first
+
+    def _run_on_blocks(self, edit: Editor) -> None:
+        for block in edit.walk() if self.each_block else [edit]:
+            self.function(block)
 
     def why_incompatible(self, versions: Mapping[str, int]) -> str | None:
         """Which version test fails, or None if the pass is known to suit these op versions."""
@@ -78,10 +85,18 @@ class PassFactory:
     """What `graph_pass` makes of a function: call it with options to get a `Pass`."""
 
     def __init__(
-        self, function: Callable[..., Any], each_block: bool, capability: Capability | None
+        self,
+        function: Callable[..., Any],
+        each_block: bool,
+        capability: Capability | None,
+        guarded: bool,
     ) -> None:
         update_wrapper(self, function)
         self.function, self.each_block, self.capability = function, each_block, capability
+        # A dialect's own passes all rest on what its ops mean.
+        self.guarded = guarded or (getattr(function, "__module__", None) or "").startswith(
+            "graphlab.dialects."
+        )
         self.name = getattr(function, "__name__", "pass")
         self.description = " ".join((inspect.getdoc(function) or "").split("\n\n")[0].split())
         self.parameters = dict(list(inspect.signature(function).parameters.items())[1:])
@@ -105,7 +120,14 @@ class PassFactory:
                 raise GraphlabError(f"the option {name!r} of {self.name} takes {wanted}")
         function = partial(self.function, **options)
         return Pass(
-            self.name, function, self.description, self.each_block, self.capability, (), options
+            self.name,
+            function,
+            self.description,
+            self.each_block,
+            self.capability,
+            (),
+            options,
+            self.guarded,
         )
 
 
@@ -114,11 +136,12 @@ def graph_pass(
     *,
     each_block: bool = True,
     capability: Capability | None = None,
+    guarded: bool = False,
 ) -> Any:
     """Decorate `def name(edit, *, option=default)` to make it a pass with options."""
     if function is None:
-        return partial(graph_pass, each_block=each_block, capability=capability)
-    return PassFactory(function, each_block, capability)
+        return partial(graph_pass, each_block=each_block, capability=capability, guarded=guarded)
+    return PassFactory(function, each_block, capability, guarded)
 
 
 def rule_pass(

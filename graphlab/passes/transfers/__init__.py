@@ -15,7 +15,7 @@ from graphlab.wording import counted
 _METHODS = {"cut": cut_block, "greedy": walk_block}
 
 
-@graph_pass(each_block=False)
+@graph_pass(each_block=False, guarded=True)
 def layout(edit: Editor, *, method: str = "cut", report: bool = True) -> None:
     """Remove transposes and layout transfers, by running the ops between them in another layout.
 

@@ -16,6 +16,7 @@ import numpy as np
 from graphlab.ir.adjacency import Node
 from graphlab.ir.graph import Type
 from graphlab.ir.handles import Value
+from graphlab.ir.journal import Origin
 from graphlab.ir.literals import checked_attrs
 from graphlab.passes.raw_edits import build, copy_into, move_input, move_readers
 from graphlab.passes.transfers.movable import Pin
@@ -86,8 +87,10 @@ class _Rebuild:
         edit.splice.type_fresh_values()
         return self.counts
 
-    def _build(self, term: Any, order: float, hint: str, into: Node | None = None) -> Node:
-        var = build(self.edit, term, order, hint[:80], into)
+    def _build(
+        self, term: Any, order: float, hint: str, origin: Origin | None, into: Node | None = None
+    ) -> Node:
+        var = build(self.edit, term, order, hint[:80], into, origin)
         self.fresh += self.edit.splice.fresh
         return var
 
@@ -126,7 +129,7 @@ class _Rebuild:
         edit, (op, port) = self.edit, pin
         old = edit.inputs(op).get(port)
         hint = edit.nodes[edit.results(op)[0] if old is None else old]["name"]
-        new = self._build(term, self._order(op), hint)
+        new = self._build(term, self._order(op), hint, (op, edit.nodes[op]))
         if old is None:
             edit.link(new, op, port)
         elif old != new:
@@ -145,7 +148,7 @@ class _Rebuild:
         if key not in self.adapted:
             term = self._lined_up(Value(edit, var), operand, own_perm, gaps, perm)
             hint = f"{edit.nodes[var]['name'][:80]}_{_suffix(perm)}"
-            self.adapted[key] = self._build(term, self._order(op), hint)
+            self.adapted[key] = self._build(term, self._order(op), hint, (op, edit.nodes[op]))
         changes: dict[Any, Any] = {operand.pin: Value(edit, self.adapted[key])}
         if align and len(places) < len(perm):
             changes[align] = start if end - start < len(perm) else -1
@@ -195,6 +198,10 @@ class _Rebuild:
                     dtype=dtype,
                     shape=shape and permuted(shape, layout),
                 )
+        # A new transfer takes after the old one that made its value, or else after a neighbour.
+        origins = {t.result: (op, edit.nodes[op]) for op, t in family.transfers.items()}
+        near = (*family.transfers, *edit.pred[root], *(op for (op, _), _ in wanted))
+        nearest = next(((op, edit.nodes[op]) for op in near), None)
         self._remove_transfers(family, holders, made)
         source = holders[made]
         if source != root:
@@ -204,11 +211,12 @@ class _Rebuild:
                 edit.link(op, source, port)
         for layout, var in holders.items():
             if var != source and not edit.pred[var]:
-                self._add_transfer(source, permuted(inverse(made), layout), var, order)
+                perm = permuted(inverse(made), layout)
+                self._add_transfer(source, perm, var, order, origins.get(var, nearest))
         for var in twins:
             holder = holders[family.layouts[var]]
             if var in edit.protected:
-                copy_into(edit, holder, var, order)
+                copy_into(edit, holder, var, order, origins.get(var, nearest))
             else:
                 move_readers(edit, var, holder)
         for (op, port), layout in wanted:
@@ -255,10 +263,12 @@ class _Rebuild:
                 self.counts["saved"] += 1
                 self.counts["pairs"] += is_made and not is_identity(perm)
 
-    def _add_transfer(self, source: Node, perm: Perm, result: Node, order: float) -> None:
+    def _add_transfer(
+        self, source: Node, perm: Perm, result: Node, order: float, origin: Origin | None
+    ) -> None:
         edit = self.edit
         term = self.format_ops.transfer(Value(edit, source), perm, self.spellings.get(perm))
-        self._build(term, order, edit.nodes[result]["name"], result)
+        self._build(term, order, edit.nodes[result]["name"], origin, result)
         self.counts["saved"] -= 1
 
     def _renew_list(self, var: Node) -> None:

@@ -138,6 +138,7 @@ class Survey:
 
     def __init__(self, edit: Editor, format_ops: Any) -> None:
         self.edit, self.format_ops = edit, format_ops
+        self.guards = edit.splice.review.guards
         self.ranks: dict[Node, int] = {}  # known from transfers, where types may be unknown
         self.movers: dict[Node, Mover | None] = {}
 
@@ -148,7 +149,28 @@ class Survey:
             for neighbour, keys in row.items():
                 if AFTER in keys or "storage" in edit.nodes[neighbour]:
                     return False
+        if not self.guards.is_known(edit.nodes[op]["op"]) or self._is_in_integer_kernel(op):
+            return False
         return any(map(self.is_used, edit.succ[op])) and edit.is_pure(op)
+
+    def _is_in_integer_kernel(self, op: Node) -> bool:
+        """Whether moving an op could part a quantise or dequantise op from what it fuses with."""
+        edit, guards = self.edit, self.guards
+        op_type = edit.nodes[op]["op"]
+        if op_type in self.format_ops.TRANSFERS:
+            return guards.reads_dequantized(op) and guards.feeds_quantizer(op)
+        if op_type in guards.quantizers:
+            beside = [maker for var in edit.operands(op)[:1] for maker in edit.pred[var]]
+        elif op_type in guards.dequantizers:
+            beside = [reader for var in edit.succ[op] for reader in edit.succ[var]]
+        else:
+            # A copy counts too: the runtime takes it out before it fuses.
+            return any(map(guards.is_dequantized, edit.pred[op])) or guards.feeds_quantizer(op)
+        return any(
+            edit.nodes[other]["op"] not in self.format_ops.TRANSFERS
+            or self._is_in_integer_kernel(other)
+            for other in beside
+        )
 
     def is_used(self, var: Node) -> bool:
         return bool(self.edit.succ[var]) or var in self.edit.protected

@@ -1,0 +1,97 @@
+"""Which types an op takes: by its schema, and in onnxruntime's CPU kernels.
+
+Types are spelled as schemas spell them, such as "tensor(float)".
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+from onnx import defs
+
+from graphlab.dialects.onnx.schemas import join_type, schema_at
+
+FLOAT, HALF = "tensor(float)", "tensor(float16)"
+INDICES = frozenset({"tensor(int32)", "tensor(int64)"})
+Binding = Mapping[str, str]  # the type of each type variable
+
+
+class Typing(NamedTuple):
+    """A schema's type variables: the one of each port, and what each may be."""
+
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    allowed: Mapping[str, frozenset[str]]
+
+
+class Kernel(NamedTuple):
+    versions: range
+    types: Mapping[str, frozenset[str]]
+
+
+@lru_cache(maxsize=4096)
+def typing_of(schema: defs.OpSchema) -> Typing:
+    """A list whose items may differ in type has the variable "", which nothing constrains."""
+    inputs, outputs = (
+        tuple(p.type_str if p.is_homogeneous else "" for p in parameters)
+        for parameters in (schema.inputs, schema.outputs)
+    )
+    stated = {c.type_param_str: frozenset(c.allowed_type_strs) for c in schema.type_constraints}
+    allowed = {name: stated.get(name, frozenset({name})) for name in (*inputs, *outputs) if name}
+    return Typing(inputs, outputs, allowed)
+
+
+@cache
+def _kernel_table() -> dict[str, list[Kernel]]:
+    from onnxruntime.capi._pybind_state import get_all_opkernel_def
+
+    table: dict[str, list[Kernel]] = {}
+    for found in get_all_opkernel_def():
+        if found.provider == "CPUExecutionProvider":
+            first, last = found.version_range
+            types = {name: frozenset(listed) for name, listed in found.type_constraints.items()}
+            kernel = Kernel(range(first, last + 1), types)
+            table.setdefault(join_type(found.domain, found.op_name), []).append(kernel)
+    return table
+
+
+def _kernels(schema: defs.OpSchema) -> list[Kernel]:
+    listed = _kernel_table().get(join_type(schema.domain, schema.name), ())
+    return [kernel for kernel in listed if schema.since_version in kernel.versions]
+
+
+def runs(schema: defs.OpSchema, binding: Binding) -> bool | None:
+    """Whether onnxruntime runs an op on these types. None if its kernel table cannot tell."""
+    allowed = typing_of(schema).allowed
+    unusual = (
+        t for name, t in binding.items() if len(allowed[name]) > 1 and allowed[name] != INDICES
+    )
+    if set(unusual) <= {FLOAT}:
+        return True  # which spares most programs the import of the runtime
+    widened = {name: FLOAT if found == HALF else found for name, found in binding.items()}
+    kernels = _kernels(schema)
+    for kernel in kernels:
+        for types in (binding, widened):  # it runs float16 through casts
+            if all(found in kernel.types.get(name, (found,)) for name, found in types.items()):
+                return True
+    if schema.has_function:  # it runs the body in the place of an op that has no kernel
+        return _body_runs(schema, binding)
+    return False if kernels and not schema.has_context_dependent_function else None
+
+
+def _body_runs(schema: defs.OpSchema, binding: Binding) -> bool | None:
+    """The bodies are elementwise formulas, so each of their ops sees the first input's type."""
+    found = binding.get(next(iter(typing_of(schema).inputs), ""))
+    for node in schema.function_body.node:
+        inner = schema_at(join_type(node.domain, node.op_type), schema.since_version)
+        if found and inner and node.input and found in typing_of(inner).allowed.get("T", ()):
+            if runs(inner, {"T": found}) is False:
+                return False
+    return None
+
+
+def has_kernels(schema: defs.OpSchema) -> bool:
+    """Whether onnxruntime has a kernel for this op, of any type."""
+    return bool(_kernels(schema))
