@@ -145,7 +145,7 @@ def cut(
             if data["shape"] is None and block.dialect.has_storage:
                 data["shape"] = (None,) * example.ndim
         if "storage" in data:
-            inputs.append(edit.add_var(input_name(block, var), **edit.type(var)._asdict()))
+            inputs.append(edit.add_var(input_name(block, var), **edit.declared_type(var)._asdict()))
             add_copy(edit, inputs[-1], var)
         else:
             data["name"] = input_name(block, var)

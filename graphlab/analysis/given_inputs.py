@@ -49,7 +49,7 @@ def _checked(given: Mapping[str, Any], block: Block, place: str) -> Sample:
             if name.startswith(_RECORD_PREFIXES):
                 continue
             raise GraphlabError(f"{place}there is no input {name!r}{did_you_mean(name, inputs)}")
-        dtype, shape = block.type(inputs[name])
+        dtype, shape = block.declared_type(inputs[name])
         if dtype is not None:
             try:
                 value, wanted = np.asarray(value), numpy_dtype(dtype)

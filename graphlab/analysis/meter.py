@@ -66,7 +66,9 @@ class Meter:
     def _call(self, call: Op, body: Block, sizes: Sizes) -> list[Totals]:
         operands = call.block.inputs(call.node)
         ports = range(len(body.info.get("inputs", ())))
-        types = tuple(call.block.type(operands[p]) if p in operands else Type() for p in ports)
+        types = tuple(
+            call.block.declared_type(operands[p]) if p in operands else Type() for p in ports
+        )
         key = call.type, types
         if key not in self._calls:
             self._calls[key] = None  # the answer for a function that calls itself

@@ -79,7 +79,7 @@ class Sampler:
         random, block = np.random.default_rng([self.seed, number]), self.block
         sizes: dict[Any, int] = {}
         for name, value in given.items():
-            keys = _dimension_keys(block.type(self.inputs[name]).shape or ())
+            keys = _dimension_keys(block.declared_type(self.inputs[name]).shape or ())
             sizes.update(zip(keys, getattr(value, "shape", ())))
         bound = len(sizes)
 
@@ -97,7 +97,7 @@ class Sampler:
         sample = {}
         for name, var in self.inputs.items():
             default = block.nodes[var].get("initial")
-            dtype, shape = block.type(var)
+            dtype, shape = block.declared_type(var)
             if name in given:
                 sample[name] = given[name]
             elif default is not None:
@@ -167,7 +167,7 @@ class Sampler:
 def _carried(block: Block, op: Node, var: Node) -> Iterator[tuple[Block, Node]]:
     """Where the elements of an integer may go when an op reads it."""
     for result in block.outputs(op).values():
-        if "float" not in (block.type(result).dtype or ""):
+        if "float" not in (block.declared_type(result).dtype or ""):
             yield block, result
     for child in block.children(op).values():
         stand_ins = (n for n, data in child.nodes.items() if "outer" in data)

@@ -23,7 +23,7 @@ def dynamic_dimensions(block: Block) -> list[str]:
     names = (
         _dimension_name(block.nodes[var]["name"], axis, dim)
         for var in block.info.get("inputs", ())
-        for axis, dim in enumerate(block.type(var).shape or ())
+        for axis, dim in enumerate(block.declared_type(var).shape or ())
         if not isinstance(dim, int)
     )
     return list(dict.fromkeys(names))
@@ -84,7 +84,8 @@ class Sizes:
         """A value's sizes. Raises Decline if any is not known."""
         if value is None:
             raise Decline("an input is missing", "inputs")
-        for shape in (value.type.shape, self.declared.get(value.node, Type()).shape):
+        found = value.block.declared_type(value.node)
+        for shape in (found.shape, self.declared.get(value.node, Type()).shape):
             if shape is not None:
                 sizes = [self.dims.get(d, -1) if isinstance(d, str) else d for d in shape]
                 known = tuple(size for size in sizes if size is not None and size >= 0)

@@ -97,7 +97,7 @@ def copy_outputs(program: Program, names: Mapping[int, str]) -> None:
     edit, outputs = Recorder(program), list(program.graph["outputs"])
     for index, name in names.items():
         var = outputs[index]
-        outputs[index] = edit.add_var(name, **edit.type(var)._asdict())
+        outputs[index] = edit.add_var(name, **edit.declared_type(var)._asdict())
         add_copy(edit, var, outputs[index])
     program.graph.update(outputs=tuple(outputs), next_id=edit.journal.next_id)
     add_hazard_edges(program)

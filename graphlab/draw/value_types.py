@@ -26,7 +26,7 @@ def known_type(block: Block, var: Node) -> Type:
             return declared
         block = lasting or _view(block, block.time)
     try:
-        return block.type(var)
+        return block.declared_type(var)
     except GraphlabError:
         return declared
 

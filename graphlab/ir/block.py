@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -13,7 +13,10 @@ from graphlab.ir.dialect import Dialect, dialect_of
 from graphlab.ir.graph import AFTER, OUTER, Graph, Type, describe, is_outer
 from graphlab.ir.schedule import in_program_order, position, scheduled
 from graphlab.ir.signature import Signature, Slot
-from graphlab.ir.weights import dtype_name, frozen
+from graphlab.ir.weights import frozen
+
+if TYPE_CHECKING:
+    from graphlab.ops.inference import Analysis
 
 
 class Block:
@@ -34,7 +37,7 @@ class Block:
         self.parent = parent
         self.owner = owner  # the op of `parent` that holds this block; None for a function
         self.root: Self = parent.root if parent else self
-        self.types: dict[Node, Type] = {}
+        self.types: dict[Node, Type] = {}  # what `declared_type` had to infer
         self.memo: dict[Any, Any] = {}  # for analyses that live as long as this view
         self._signatures: dict[str, Signature] = {}
         self._children: dict[int, Self] = {}
@@ -156,50 +159,30 @@ class Block:
         value = self.weight(var)
         return None if value is None else frozen(value)
 
-    def type(self, var: Node) -> Type:
-        """The declared type of a value, completed by inference where the file has none."""
-        found = self._known_type(var)
-        if found is None:
-            self._infer_upstream(var)
-            found = self.types[var]
-        return found
+    @cached_property
+    def proved(self) -> Analysis:
+        """The shape inference that rewrites may rely on. All blocks of a program share it."""
+        return self.parent.proved if self.parent else self.dialect.shapes.analysis(trusting=False)
 
-    def _known_type(self, var: Node) -> Type | None:
+    @cached_property
+    def _trusting(self) -> Analysis:
+        return self.parent._trusting if self.parent else self.dialect.shapes.analysis(trusting=True)
+
+    def type(self, var: Node) -> Type:
+        """What is proved of a value's type, from the program's inputs and constants alone."""
+        return self.proved.type(self, var)
+
+    def declared_type(self, var: Node) -> Type:
+        """The type to show or write: as declared, else inferred. No rewrite may rely on it."""
         if var in self.types:
             return self.types[var]
         data = self.nodes[var]
-        declared = Type(data.get("dtype"), data.get("shape"))
-        if declared.dtype is not None and declared.shape is not None:
-            return declared
-        if self.pred[var]:
-            return None
-        if (value := data.get("value")) is not None:
-            return Type(dtype_name(value.dtype), tuple(value.shape))
-        block, outside = self.source(var)
-        return declared if block is self else block.type(outside)
-
-    def _infer_upstream(self, wanted: Node) -> None:
-        stack, expanded = [wanted], set()
-        while stack:
-            var = stack[-1]
-            if self._known_type(var) is not None:
-                stack.pop()
-                continue
-            op = next(iter(self.pred[var]))
-            if var not in expanded:
-                expanded.add(var)
-                stack += self.inputs(op).values()
-                continue
-            outputs = self.outputs(op)
-            # Entered first, so that inference of a block or a cycle cannot come back here.
-            for result in outputs.values():
-                data = self.nodes[result]
-                self.types[result] = Type(data.get("dtype"), data.get("shape"))
-            for port, (dtype, shape) in self.dialect.infer(self, op).items():
-                if port in outputs:
-                    known = self.types[outputs[port]]
-                    shape = shape if known.shape is None else known.shape
-                    self.types[outputs[port]] = Type(known.dtype or dtype, shape)
+        dtype, shape = data.get("dtype"), data.get("shape")
+        if dtype is None or shape is None:
+            found = self._trusting.type(self, var)
+            dtype, shape = dtype or found.dtype, found.shape if shape is None else shape
+            self.types[var] = Type(dtype, shape)
+        return Type(dtype, shape)
 
     def children(self, op: Node) -> dict[str, Self]:
         """The blocks that an op holds, by name."""

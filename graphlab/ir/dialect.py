@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping
-from functools import cache
+from functools import cache, cached_property
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,13 +14,14 @@ import numpy as np
 
 from graphlab.errors import Decline, GraphlabError
 from graphlab.ir.adjacency import Node, Port
-from graphlab.ir.graph import Graph, Program, Type
+from graphlab.ir.graph import Graph, Program
 from graphlab.ir.signature import Signature
 from graphlab.ir.terms import Call
 from graphlab.plugins import load_plugin
 
 if TYPE_CHECKING:
     from graphlab.ir.block import Block
+    from graphlab.ops.inference import ShapeInference
 
 
 class Dialect:
@@ -129,9 +130,14 @@ class Dialect:
         """The array or weight of an op that only states a constant, or None."""
         return None
 
-    def infer(self, block: Block, node: Node) -> Mapping[Port, Type]:
-        """The types of an op's results. `block.type` already knows those of its inputs."""
-        return {}
+    @cached_property
+    def shapes(self) -> ShapeInference:
+        """The formulas for the types of the ops' results."""
+        from graphlab.ops.inference import ShapeInference
+
+        return getattr(
+            hasattr(self, "package") and self.part("shapes"), "INFERENCE", ShapeInference()
+        )
 
 
 @cache

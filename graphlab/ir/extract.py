@@ -24,7 +24,7 @@ def extract(block: Block, ops: Iterable[Node], outputs: Sequence[Node]) -> Progr
     inputs = []
 
     def add_var(var: Node) -> None:
-        data: Data = block.nodes[var] | block.type(var)._asdict()
+        data: Data = block.nodes[var] | block.declared_type(var)._asdict()
         if chosen.keys().isdisjoint(block.pred[var]):
             data = {key: value for key, value in data.items() if key not in _PLACE_KEYS}
             if (weight := block.weight(var)) is None:

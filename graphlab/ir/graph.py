@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from itertools import compress, repeat
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import networkx as nx
 
@@ -20,6 +20,24 @@ Shape = tuple[Dim, ...]
 AFTER = "after"  # the key of an op-to-op edge that only orders
 OUTER = "@outer"  # the slot of the ports through which an op's blocks read and write outside
 MAX_NESTING = 64
+
+
+class SizeName(str):
+    """The name of a size that varies. Two of them are equal only if the sizes are proved equal."""
+
+    __hash__ = str.__hash__
+    size: Hashable
+
+    def __new__(cls, name: str, size: Hashable = None) -> Self:
+        made = super().__new__(cls, name)
+        made.size = size
+        return made
+
+    def __eq__(self, other: object) -> bool:
+        return self.size == other.size if isinstance(other, SizeName) else str.__eq__(self, other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
 
 
 class Type(NamedTuple):

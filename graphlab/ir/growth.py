@@ -47,7 +47,8 @@ class Growth:
         """Give the values that this edit made their inferred types."""
         for var in self.fresh:
             if var in self.nodes:
-                self.nodes[var]["dtype"], self.nodes[var]["shape"] = self.block.type(var)
+                data = self.nodes[var]
+                data["dtype"], data["shape"] = self.block.proved.declaration(self.block, var)
 
     def value_of(self, term: Any) -> Node:
         """The value that a term stands for, with its ops and constants added if need be."""
@@ -110,6 +111,9 @@ class Growth:
     def _build(self, written: Call) -> Node:
         block = self.block
         call, signature, arguments, attrs = self._prepare(written)
+        if not signature.closed:  # inference will not see through this op
+            for old in self.superseded:
+                block.proved.keep(block, old)
         inputs: dict[Port, Node] = {}
         for port, argument in arguments.items():
             if isinstance(argument, Term):

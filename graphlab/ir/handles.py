@@ -9,7 +9,7 @@ import numpy as np
 from graphlab.errors import Decline, GraphlabError
 from graphlab.ir.adjacency import Data, Node, Port
 from graphlab.ir.block import Block
-from graphlab.ir.graph import Type, shape_text
+from graphlab.ir.graph import SizeName, Type, shape_text
 from graphlab.ir.terms import Call, Term
 from graphlab.ir.weights import dtype_name
 
@@ -31,10 +31,11 @@ class DType(str):
         return not self == other
 
 
-class UnknownDim(str):
-    """A size known only at run time. It equals its own name; any other question declines."""
+class UnknownDim(SizeName):
+    """A size known only at run time. It equals its own name, and a size that is proved equal.
+    Any other question declines.
+    """
 
-    __slots__ = ()
     __hash__ = str.__hash__
 
     def _decline(self, *_: Any) -> NoReturn:
@@ -43,12 +44,9 @@ class UnknownDim(str):
     def __eq__(self, other: object) -> bool:
         if other is None:
             return str(self) == "?"
-        if str(self) != "?" and str.__eq__(self, other) is True:
+        if super().__eq__(other) is True and (isinstance(other, SizeName) or other != "?"):
             return True
         self._decline()
-
-    def __ne__(self, other: object) -> bool:
-        return not self == other
 
     __lt__ = __le__ = __gt__ = __ge__ = __int__ = __index__ = __neg__ = _decline
     __add__ = __sub__ = __mul__ = __mod__ = __floordiv__ = __truediv__ = _decline
@@ -84,7 +82,7 @@ class Value(Term):
 
     @property
     def type(self) -> Type:
-        """The plain element type and shape, with None for what is unknown. Never declines."""
+        """The element type and shape, with None for what is not proved. Never declines."""
         return self.block.type(self.node)
 
     @property
@@ -93,13 +91,13 @@ class Value(Term):
 
     @property
     def shape(self) -> Dims:
-        dims = self._known("shape", self.type.shape)
-        return Dims(dim if isinstance(dim, int) else UnknownDim(dim or "?") for dim in dims)
+        sizes = self._known("shape", self.block.proved.sizes(self.block, self.node))
+        text = self.block.proved.symbols.text
+        return Dims(n if isinstance(n, int) else UnknownDim(text(n) or "?", n) for n in sizes)
 
     @property
     def rank(self) -> int:
-        shape = self.block.nodes[self.node].get("shape")
-        return len(self._known("rank", self.type.shape) if shape is None else shape)
+        return len(self._known("rank", self.block.proved.sizes(self.block, self.node)))
 
     @property
     def is_constant(self) -> bool:

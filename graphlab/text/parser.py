@@ -252,7 +252,7 @@ class _Parser:
         inputs |= {(OUTER, index): var for index, var in reads.values.items()}
         if not writes:
             for index, label in enumerate(reads.overwritten):
-                writes[OUTER, index] = label, scope.block.type(scope.find(label))
+                writes[OUTER, index] = label, scope.block.declared_type(scope.find(label))
         made: dict[Label, Node] = {}
         outputs = {}
         for port, (label, stated) in (*zip(ports, targets.values()), *writes.items()):

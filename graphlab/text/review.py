@@ -91,4 +91,4 @@ def _infer_types(root: Block) -> None:
     for block in root.walk():
         for var, data in block.nodes.items():
             if data["kind"] == "var" and block.pred[var]:
-                data["dtype"], data["shape"] = block.type(var)
+                data["dtype"], data["shape"] = block.declared_type(var)

@@ -94,7 +94,7 @@ class _Joiner:
         for var, data in block.nodes.items():
             if data["kind"] != "var":
                 continue
-            declared = Declaration(block.type(var), _weight_key(data) is not None)
+            declared = Declaration(block.declared_type(var), _weight_key(data) is not None)
             is_given = var in inputs or not block.pred[var]
             if is_given and data["name"] in self.values:
                 moved[var] = self.connect(data, declared)

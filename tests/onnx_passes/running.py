@@ -5,7 +5,6 @@ import onnxruntime as ort
 
 import graphlab as gl
 from graphlab.dialects.onnx.dialect import from_proto, to_proto
-from graphlab.dialects.onnx.shapes import type_of
 from graphlab.ir.block import Block
 
 
@@ -58,7 +57,7 @@ def assert_inferred(model, values):
     for var, data in block.nodes.items():
         real = values.get(data["name"]) if data["kind"] == "var" else None
         if isinstance(real, np.ndarray):
-            dtype, shape = type_of(block, var)
+            dtype, shape = block.type(var)
             is_native = dtype in ("bool", "float16", "float32", "float64", "int32", "int64")
             assert not is_native or dtype == real.dtype.name, data["name"]
             if shape is not None:

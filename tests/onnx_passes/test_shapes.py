@@ -1,11 +1,13 @@
 """Type inference, and its arithmetic on sizes."""
 
+import math
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from graphlab.dialects.onnx.shapes.sizes import Size, evaluated, is_natural, quotient
 from graphlab.ir.block import Block
+from graphlab.ops.sizes import Size, is_natural, quotient
 from tests.onnx_passes.texts import parse
 
 PRELUDE = """
@@ -23,9 +25,12 @@ doubled = const float32[4] [1.0, 1.0, 2.0, 2.0]
 """
 
 
-def type_of_y(*text):
+def type_of_y(*text, ask=Block.declared_type):
     block = Block(parse(PRELUDE, *text))
-    return block.type(next(var for var, data in block.nodes.items() if data.get("name") == "y"))
+    for data in block.nodes.values():
+        if data.get("name") == "y":
+            data["shape"] = None
+    return ask(block, next(var for var, data in block.nodes.items() if data.get("name") == "y"))
 
 
 @pytest.mark.parametrize(
@@ -97,6 +102,11 @@ SIZES = st.recursive(
     lambda parts: st.builds(lambda a, b, add: a + b if add else a * b, parts, parts, st.booleans()),
     max_leaves=3,
 )
+
+
+def evaluated(size, values):
+    terms = size.terms if isinstance(size, Size) else {(): size}
+    return sum(n * math.prod(values[s] for s in monomial) for monomial, n in terms.items())
 
 
 @settings(derandomize=True, deadline=None)

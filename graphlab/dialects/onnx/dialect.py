@@ -27,7 +27,7 @@ from graphlab.errors import Decline, GraphlabError, did_you_mean
 from graphlab.ir.adjacency import Node, Port
 from graphlab.ir.block import Block
 from graphlab.ir.dialect import Dialect
-from graphlab.ir.graph import Graph, Program, Type
+from graphlab.ir.graph import Graph, Program
 from graphlab.ir.signature import Signature
 from graphlab.ir.weights import Weight, frozen
 
@@ -141,10 +141,6 @@ class OnnxDialect(Dialect):
         if name not in _LITERAL_TYPES or is_reference(value):
             return None
         return frozen(np.array(value, _LITERAL_TYPES[name]))
-
-    def infer(self, block: Block, node: Node) -> Mapping[Port, Type]:
-        types: Mapping[Port, Type] = self.part("shapes").infer(block, node)
-        return types
 
 
 def _body_holds(block: Block, op_type: str, question: str) -> bool:

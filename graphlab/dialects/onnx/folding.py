@@ -8,16 +8,16 @@ from graphlab.dialects.onnx.rules import disputed
 from graphlab.dialects.onnx.rules.control import constant_branch
 from graphlab.dialects.onnx.rules.reshapes import scalar_range
 from graphlab.dialects.onnx.schemas import opsets
-from graphlab.dialects.onnx.shapes import fact_of, forget, type_of
 from graphlab.dialects.onnx.shapes.elementwise import ON_SIZES
 from graphlab.dialects.onnx.shapes.movement import RULES as MOVING
 from graphlab.dialects.onnx.tensors import SparseWeight
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 from graphlab.ir.editor import Editor
+from graphlab.ops.inference import fact_of, forget
 from graphlab.rewrite.driver import run_rules
 
-__all__ = ["LIFTS_LITERALS", "known", "may_fold", "refresh", "settle", "type_of"]
+__all__ = ["LIFTS_LITERALS", "known", "may_fold", "refresh", "settle"]
 
 LIFTS_LITERALS = True
 _ON_SHAPES = frozenset({*ON_SIZES, *MOVING, "ReduceProd"})

@@ -18,7 +18,6 @@ from graphlab.dialects.onnx.dtypes import type_of as stated_type
 from graphlab.dialects.onnx.rules import FUSE, SIMPLIFY
 from graphlab.dialects.onnx.rules import RULES as BUILT_IN
 from graphlab.dialects.onnx.schemas import opset
-from graphlab.dialects.onnx.shapes import type_of
 from graphlab.dialects.onnx.shapes.elementwise import BROADCASTING, LIKE_INPUT
 from graphlab.dialects.onnx.tensors import declare_tensor, embed_tensor, stored_size
 from graphlab.dialects.onnx.write import to_proto
@@ -57,7 +56,7 @@ def load_check(root: Block, name: str, rules: Sequence[Rule]) -> LoadCheck | Non
 def hides_sizes(block: Block, op: Node) -> bool:
     """Whether an op makes or reads a computed value that could be a size or a scale."""
     values = (*block.inputs(op).values(), *block.outputs(op).values())
-    types = (type_of(block, var) for var in values if block.weight(var) is None)
+    types = (block.type(var) for var in values if block.weight(var) is None)
     return any("float" not in (dtype or "") or len(shape or ()) < 2 for dtype, shape in types)
 
 
@@ -133,7 +132,7 @@ class _Loading:
             return {}
 
         def is_unproved(block: Block, var: Node) -> bool:
-            shape, proved = inferred.get(block.nodes[var]["name"]), type_of(block, var).shape
+            shape, proved = inferred.get(block.nodes[var]["name"]), block.type(var).shape
             if shape is None or block.weight(var) is not None:
                 return False
             pairs = zip(shape, proved or [None] * len(shape))

@@ -11,8 +11,6 @@ from onnx import AttributeProto, version_converter
 from graphlab.dialects.onnx.attributes import is_reference, read_attribute
 from graphlab.dialects.onnx.read import from_proto
 from graphlab.dialects.onnx.schemas import join_type, opsets, schema_at, split_type
-from graphlab.dialects.onnx.shapes import type_of
-from graphlab.dialects.onnx.shapes.facts import is_small
 from graphlab.dialects.onnx.tensors import TensorReader
 from graphlab.dialects.onnx.write import to_proto
 from graphlab.errors import Decline, GraphlabError
@@ -20,6 +18,7 @@ from graphlab.ir.adjacency import Data, Node, tables
 from graphlab.ir.block import Block
 from graphlab.ir.editor import Editor
 from graphlab.ir.graph import Graph, Type, all_graphs, copy_program, is_outer
+from graphlab.ops.facts import is_small
 from graphlab.passes.inlining import Body
 from graphlab.passes.partitioning.engines import Engine, body_of, digest
 from graphlab.passes.partitioning.grouping import Part
@@ -61,7 +60,7 @@ def types_to_state(block: Block) -> dict[Node, Type]:
     while waiting:
         var = waiting.pop()
         op = block.producer(var)
-        if op is not None and var not in found and is_small((known := type_of(block, var)).shape):
+        if op is not None and var not in found and is_small((known := block.type(var)).shape):
             found[var] = known
             if block.nodes[op]["op"] != "Shape":
                 waiting += block.inputs(op).values()
@@ -141,7 +140,7 @@ def _at_model_opsets(edit: Editor, graph: Graph, actual: list[Node]) -> Graph:
     if not differing:
         return graph
     for inner, outer in zip(graph.graph["inputs"], actual):
-        graph.nodes[inner].update(edit.type(outer)._asdict())
+        graph.nodes[inner].update(edit.declared_type(outer)._asdict())
     graph.graph.update(opsets=own, meta={})
     try:
         return from_proto(version_converter.convert_version(to_proto(graph), model[""]))

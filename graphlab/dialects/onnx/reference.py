@@ -23,7 +23,7 @@ _NOT_IN_NUMPY = re.compile(r"bfloat16|float[48].*|u?int[24]")
 class OnnxReference(Reference):
     def index_limit(self, block: Block, op: Node, var: Node) -> int | None:
         op_type, inputs = block.nodes[op]["op"], block.inputs(op)
-        shape = block.type(inputs[0]).shape if 0 in inputs else None
+        shape = block.declared_type(inputs[0]).shape if 0 in inputs else None
         if inputs.get(1) != var or not shape:
             return None
         if op_type in _INDEXING:
@@ -38,7 +38,7 @@ class OnnxReference(Reference):
         return min((size for size in sizes if type(size) is int), default=None)
 
     def can_fetch(self, block: Block, var: Node) -> bool:
-        return not _NOT_IN_NUMPY.fullmatch(block.type(var).dtype or "")
+        return not _NOT_IN_NUMPY.fullmatch(block.declared_type(var).dtype or "")
 
     def condition(self, block: Block, op: Node, name: str) -> tuple[Node, bool] | None:
         return (

@@ -19,6 +19,9 @@ RANDOM = {"Bernoulli", "Multinomial", "RandomNormal", "RandomUniform"}
 RANDOM |= {"RandomNormalLike", "RandomUniformLike"}
 # The port of the kernel, for the ops whose window it defines.
 KERNELS = {"Conv": 1, "ConvTranspose": 1, "ConvInteger": 1, "DeformConv": 1, "QLinearConv": 3}
+# Our formulas and rules were checked against each op's definitions up to these versions.
+KNOWN_OPSET = 28
+KNOWN_VERSIONS = {"GatherND": 29, "ScatterElements": 29, "ScatterND": 29}
 
 _DEFAULT_OPSETS = {"": DEFAULT_OPSET}
 _OPTION = defs.OpSchema.FormalParameterOption
@@ -63,6 +66,17 @@ def schema(block: Block, op_type: str) -> defs.OpSchema | None:
     if op_type in block.root.info.get("functions", ()):
         return None
     return schema_at(op_type, opset(block, split_type(op_type)[0]))
+
+
+def is_known(block: Block, op_type: str) -> bool:
+    """False if the op may mean more at the block's opset than our formulas and rules know of."""
+    version = opset(block)
+    if version <= KNOWN_OPSET or "::" in op_type:
+        return True
+    if version > defs.onnx_opset_version():  # not even the installed onnx knows what changed
+        return False
+    found = schema(block, op_type)
+    return found is None or found.since_version <= KNOWN_VERSIONS.get(op_type, KNOWN_OPSET)
 
 
 @lru_cache(maxsize=4096)

@@ -195,7 +195,7 @@ class _BlockWriter:
         stated = Type(data.get("dtype"), data.get("shape"))
         if "declared" in data.get("meta", _NO_META) or (self.parent and "outer" not in data):
             return stated
-        return self.block.type(var)
+        return self.block.declared_type(var)
 
     def _declare(self, info: ValueInfoProto, var: Node, known: tuple[Any, Any]) -> None:
         data = self.nodes[var]

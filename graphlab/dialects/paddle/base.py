@@ -11,9 +11,9 @@ import numpy as np
 
 from graphlab.dialects.paddle import traits
 from graphlab.dialects.paddle.table import OpTable
-from graphlab.ir.adjacency import Node, Port, collector_paused
+from graphlab.ir.adjacency import Node, collector_paused
 from graphlab.ir.dialect import Dialect, optional_module
-from graphlab.ir.graph import Graph, Program, Type
+from graphlab.ir.graph import Graph, Program
 from graphlab.ir.signature import Signature
 from graphlab.ir.weights import numpy_dtype
 
@@ -87,10 +87,6 @@ class PaddleDialect(Dialect):
 
     def is_deterministic(self, block: Block, node: Node) -> bool:
         return traits.is_repeatable(block.nodes[node]["op"])
-
-    def infer(self, block: Block, node: Node) -> Mapping[Port, Type]:
-        types: Mapping[Port, Type] = self.part("shapes").infer(block, node)
-        return types
 
 
 def stated_array(values: Any, dtype: str | None, shape: Any) -> np.ndarray | None:

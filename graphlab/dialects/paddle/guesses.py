@@ -29,7 +29,7 @@ class Guessed(IntEnum):
 
 def type_of(block: Block, var: Node) -> Type:
     """A value's type without what was guessed."""
-    (dtype, shape), found = block.type(var), _guessed(block, var)
+    (dtype, shape), found = block.declared_type(var), _guessed(block, var)
     if found is Guessed.SIZES and shape is not None:
         return Type(dtype, (None,) * len(shape))
     return Type(dtype, None if found else shape)

@@ -22,7 +22,7 @@ def typed_body(edit: Editor, part: Part) -> Program:
     """`body_of`, with the types of its inputs filled in: a Paddle file states every type."""
     body = body_of(edit, part)
     for inner, outer in zip(body.graph["inputs"], part.inputs):
-        body.nodes[inner].update(edit.type(outer)._asdict())
+        body.nodes[inner].update(edit.declared_type(outer)._asdict())
     return body
 
 

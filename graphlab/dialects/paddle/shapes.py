@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from graphlab.dialects.broadcasting import broadcast, stretch_plain
@@ -32,6 +32,8 @@ from graphlab.ir.adjacency import Node, Port
 from graphlab.ir.block import Block
 from graphlab.ir.graph import Type
 from graphlab.ir.handles import Op
+from graphlab.ops.facts import Fact, Site
+from graphlab.ops.inference import Scope, ShapeInference
 
 Formula = Callable[[Op], Sequence[Any]]
 
@@ -191,3 +193,28 @@ _FORMULAS: dict[str, Formula] = {
     "embedding": lambda op: [*input_sizes(op), input_sizes(op, 1)[1]],
     "topk": _topk,
 }
+
+
+class PaddleInference(ShapeInference):
+    """The facts of Paddle's ops."""
+
+    def results(self, site: Site, scope: Scope) -> Mapping[Port, Fact]:
+        found = infer(site.block, site.op)
+        for port, var in site.block.outputs(site.op).items():
+            data = site.block.nodes[var]
+            dtype, shape = found.get(port, Type())
+            stated = data.get("shape")
+            found[port] = Type(data.get("dtype") or dtype, shape if stated is None else stated)
+        return {
+            port: Fact(dtype, shape and _numbers(shape)) for port, (dtype, shape) in found.items()
+        }
+
+    def source(self, scope: Scope, var: Node) -> Fact:
+        return scope.chosen(var)
+
+
+def _numbers(shape: Any) -> Any:
+    return tuple(size if isinstance(size, int) else None for size in shape)
+
+
+INFERENCE = PaddleInference()

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from graphlab.dialects.onnx.rules.questions import constant, is_all, items, require, sizes
-from graphlab.dialects.onnx.shapes import forget
 from graphlab.ir.editor import Editor
 from graphlab.ir.handles import Op, Value
 from graphlab.ir.terms import op
+from graphlab.ops.inference import forget
 from graphlab.passes.inlining import inline_block
 from graphlab.passes.raw_edits import release_unread
 from graphlab.rewrite.registry import graph_pass

@@ -8,12 +8,13 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from graphlab.dialects.onnx.rules.questions import require
 from graphlab.dialects.onnx.schemas import opset
-from graphlab.dialects.onnx.shapes import fact_of
-from graphlab.dialects.onnx.shapes.facts import FAR
 from graphlab.ir.handles import Value
 from graphlab.ir.terms import op
+from graphlab.ops.inference import fact_of
 from graphlab.rewrite.match import Match
 from graphlab.rewrite.rule import Rule
 
@@ -56,7 +57,7 @@ floor_pool = Rule(
 def _to_the_front(ends: Value, steps: Value, match: Match) -> Any:
     require(steps.is_constant and (steps.value < 0).any(), "it goes forwards")
     require(ends.is_constant and ends.value.shape == steps.value.shape, "its ends are computed")
-    is_disputed = (steps.value < 0) & (ends.value >= FAR)
+    is_disputed = (steps.value < 0) & np.isin(ends.value, [2**31 - 1, 2**63 - 1])
     require(is_disputed.any(), "no backward axis ends at the largest integer")
     respelled = ends.value.copy()
     respelled[is_disputed] *= -1

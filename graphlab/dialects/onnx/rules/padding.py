@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from graphlab.dialects.onnx.rules.questions import is_all, needs_opset, rank, require
-from graphlab.dialects.onnx.shapes import fact_of
 from graphlab.ir.handles import Op, Value
 from graphlab.ir.terms import op
+from graphlab.ops.inference import fact_of
 from graphlab.rewrite.match import Match
 from graphlab.rewrite.rule import Rule
 

@@ -9,14 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from graphlab.dialects.broadcasting import broadcast
 from graphlab.dialects.onnx.schemas import opset
-from graphlab.dialects.onnx.shapes import fact_of
-from graphlab.dialects.onnx.shapes.analysis import analysis_of
 from graphlab.dialects.onnx.shapes.elementwise import FIRST_BROADCASTING_OPSET
-from graphlab.dialects.onnx.shapes.facts import Site
 from graphlab.errors import Decline
 from graphlab.ir.handles import Op, Value
+from graphlab.ops.facts import Site
+from graphlab.ops.formulas import broadcast
+from graphlab.ops.inference import fact_of, site_of
 
 FLOATS = ("float16", "float32", "float64")
 MAX_SCANNED = 1 << 16  # elements; a larger weight is not read just to see if it is all zeros
@@ -52,7 +51,7 @@ def items(x: Value) -> list[Any]:
 
 def site(op: Op) -> Site:
     """An op with the facts of its inputs."""
-    return analysis_of(op.block).scope(op.block).site(op.node)
+    return site_of(op.block, op.node)
 
 
 def constant(x: Value) -> np.ndarray:
@@ -75,8 +74,7 @@ def stretched(*values: Value) -> tuple[Any, ...]:
     """The shape to which an elementwise op stretches these operands."""
     block = values[0].block
     require(opset(block) >= FIRST_BROADCASTING_OPSET, "this opset has older broadcasting rules")
-    shape: tuple[Any, ...] = broadcast(analysis_of(block).symbols.broadcast, [*map(sizes, values)])
-    return shape
+    return broadcast(block.proved.symbols, *map(sizes, values)) or ()
 
 
 def keeps_shape(x: Value, *others: Value) -> bool:

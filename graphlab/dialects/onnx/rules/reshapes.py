@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from graphlab.dialects.onnx.rules.questions import items, needs_opset, rank, require, sizes
-from graphlab.dialects.onnx.shapes import fact_of
 from graphlab.dialects.onnx.shapes.layers import REDUCTIONS
-from graphlab.dialects.onnx.shapes.sizes import is_positive
 from graphlab.errors import Decline
 from graphlab.ir.handles import Op, Value
 from graphlab.ir.terms import op
+from graphlab.ops.inference import fact_of
+from graphlab.ops.sizes import is_positive
 from graphlab.rewrite.match import Match
 from graphlab.rewrite.pattern import any_of
 from graphlab.rewrite.rule import Rule

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from graphlab.dialects.onnx.shapes import Fact, fact_of, type_of
-from graphlab.dialects.onnx.shapes.analysis import analysis_of
 from graphlab.dialects.onnx.shapes.elementwise import ON_SIZES
 from graphlab.dialects.onnx.shapes.movement import RULES as MOVING
-from graphlab.dialects.onnx.shapes.sizes import Size
 from graphlab.ir.adjacency import Node
 from graphlab.ir.editor import Editor
 from graphlab.ir.graph import Shape
 from graphlab.ir.handles import Op, Value
 from graphlab.ir.terms import op
+from graphlab.ops.facts import Fact
+from graphlab.ops.inference import fact_of
+from graphlab.ops.sizes import Size
 from graphlab.rewrite.registry import graph_pass
 
 MAX_HOLDERS = 4
@@ -79,7 +79,7 @@ def stale_shapes(edit: Editor) -> None:
     for var, data in edit.nodes.items():
         is_inner = edit.pred[var] and (edit.parent is not None or var not in edit.protected)
         if is_inner and data.get("shape") is not None:
-            found = type_of(edit, var).shape
+            found = edit.type(var).shape
             if not _confirms(found, data["shape"]):
                 doubted[var] = found
     if any(_is_wrong(edit, var) for var in doubted):
@@ -108,7 +108,7 @@ def _is_wrong(edit: Editor, var: Node) -> bool:
     found, stated = fact_of(edit, var).shape, edit.nodes[var]["shape"]
     if found is None or len(found) != len(stated):
         return found is not None
-    varies = analysis_of(edit).symbols.is_chosen
+    varies = edit.proved.symbols.is_chosen
     return any(
         type(size) is int and size != real and (type(real) is int or varies(real))
         for size, real in zip(stated, found)

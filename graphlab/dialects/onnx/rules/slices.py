@@ -5,13 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from graphlab.dialects.onnx.rules.questions import require, site, sizes
-from graphlab.dialects.onnx.shapes import fact_of
-from graphlab.dialects.onnx.shapes.facts import CANNOT_TELL
 from graphlab.dialects.onnx.shapes.movement import slice_bounds
-from graphlab.dialects.onnx.shapes.sizes import is_positive
 from graphlab.errors import Decline
 from graphlab.ir.handles import Op, Value
 from graphlab.ir.terms import op
+from graphlab.ops.facts import CANNOT_TELL
+from graphlab.ops.inference import fact_of
+from graphlab.ops.sizes import is_positive
 from graphlab.rewrite.match import Match
 from graphlab.rewrite.rule import Rule
 

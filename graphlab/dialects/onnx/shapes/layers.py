@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from math import prod
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
-from graphlab.dialects.broadcasting import broadcast
-from graphlab.dialects.onnx.shapes.facts import Fact, Inference, Site, axis_of, objects
-from graphlab.dialects.onnx.shapes.sizes import quotient
+from graphlab.ops import formulas
+from graphlab.ops.facts import Fact, Formula, Site, known
+from graphlab.ops.formulas import broadcast
+from graphlab.ops.items import Item, held
+from graphlab.ops.sizes import Extent, product
 
 REDUCTIONS = frozenset(
     f"Reduce{name}"
@@ -18,17 +18,8 @@ REDUCTIONS = frozenset(
 )
 
 
-def product_shape(stretch: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
-    """The shape of a MatMul."""
-    if not left or not right:
-        return None
-    if len(right) <= 2:
-        return (*left[:-1], *right[1:])
-    return (*broadcast(stretch, (left[:-2], right[:-2])), *left[-2:-1], right[-1])
-
-
 def _matmul(site: Site) -> Fact:
-    return Fact(site[0].dtype, product_shape(site.symbols.broadcast, site[0].shape, site[1].shape))
+    return Fact(site[0].dtype, formulas.matmul(site.symbols, site[0].shape, site[1].shape))
 
 
 def _gemm(site: Site) -> Fact:
@@ -37,36 +28,31 @@ def _gemm(site: Site) -> Fact:
     return Fact(site[0].dtype, (rows, columns))
 
 
-def _windows(site: Site, kernel: Any) -> list[Any]:
+def _windows(site: Site, kernel: Sequence[Extent]) -> list[Item]:
     """How many places a kernel takes along each spatial axis."""
-    sizes = site[0].shape[2:]
+    sizes = site[0].dims[2:]
     ones, padding = [1] * len(sizes), site.attr("auto_pad", "NOTSET")
     pads = site.attr("pads") or [0] * 2 * len(sizes)
     strides, dilations = site.attr("strides") or ones, site.attr("dilations") or ones
     rounds_up = site.attr("ceil_mode", 0)
-    counts = []
+    counts: list[Item] = []
     for axis, size in enumerate(sizes):
         stride, reach = strides[axis], (kernel[axis] - 1) * dilations[axis] + 1
         before, after = (0, 0) if padding == "VALID" else pads[axis :: len(sizes)]
         room = size - 1 if padding.startswith("SAME") else size + before + after - reach
-        key = size, reach, stride, before, after, padding, rounds_up
-        count: Any = None
+        count = formulas.window_count(room, stride, rounds_up)
         if padding.startswith("SAME") and (rounds_up or dilations[axis] != 1):
-            pass  # runtimes and the specification disagree
-        elif type(room) is not int:
-            count = None if rounds_up else quotient(room, stride)
-            count = None if count is None else count + 1
-        elif room >= 0:
-            count = (-(-room // stride) if rounds_up else room // stride) + 1
-            if rounds_up and (count - 1) * stride >= size + before:
-                count = None  # opsets disagree on a window that starts in the padding
+            count = None  # runtimes and the specification disagree
+        elif rounds_up and count is not None and (count - 1) * stride >= size + before:
+            count = None  # opsets disagree on a window that starts in the padding
+        key = size, reach, stride, before, after, padding, rounds_up
         counts.append(site.symbols.of("window", *key) if count is None else count)
     return counts
 
 
 def _conv(site: Site) -> Fact:
     x, w = site[0], site[1]
-    return Fact(x.dtype, (x.shape[0], w.shape[0], *_windows(site, w.shape[2:])))
+    return Fact(x.dtype, (x.dims[0], w.dims[0], *_windows(site, w.dims[2:])))
 
 
 def _conv_transpose(site: Site) -> Fact | None:
@@ -83,12 +69,13 @@ def _einsum(site: Site) -> Fact:
         return Fact(site[0].dtype)
     equation = site.attr("equation").replace(" ", "").replace("...", ".")
     terms, arrow, result = equation.partition("->")
-    shapes: dict[str, tuple[Any, ...]] = {}  # one size for a letter, any number for the dots
+    shapes: dict[str, tuple[Item, ...]] = {}  # one size for a letter, any number for the dots
     for term, x in zip(terms.split(","), site.operands, strict=True):
-        rest = x.shape
+        rest = x.dims
         for label in term:
-            width = len(x.shape) - len(term) + 1 if label == "." else 1
-            shapes[label], rest = site.broadcast(shapes.get(label, ()), rest[:width]), rest[width:]
+            width = len(x.dims) - len(term) + 1 if label == "." else 1
+            shapes[label] = broadcast(site.symbols, shapes.get(label, ()), rest[:width]) or ()
+            rest = rest[width:]
     if not arrow:
         result = sorted(label for label in shapes if label == "." or terms.count(label) == 1)
     return Fact(site[0].dtype, tuple(size for label in result for size in shapes.get(label, ())))
@@ -96,60 +83,50 @@ def _einsum(site: Site) -> Fact:
 
 def _pool(site: Site) -> list[Fact]:
     x = site[0]
-    shape = (*x.shape[:2], *_windows(site, site.attr("kernel_shape")))
+    shape = (*x.dims[:2], *_windows(site, site.attr("kernel_shape")))
     return [Fact(x.dtype, shape), Fact("int64", shape)]
 
 
 def _global_pool(site: Site) -> Fact:
     x = site[0]
-    return Fact(x.dtype, (*x.shape[:2], *[1] * (len(x.shape) - 2)))
+    return Fact(x.dtype, (*x.dims[:2], *[1] * (len(x.dims) - 2)))
 
 
 def _reduce(site: Site) -> Fact:
-    x, axes, keeps = site[0], site.attr("axes"), site.attr("keepdims")
+    x, axes = site[0], site.attr("axes")
     if not axes and site.attr("noop_with_empty_axes"):
         return Fact(x.dtype, x.shape)
-    rank = len(x.shape)
-    if axes and None in axes:
-        return Fact(x.dtype, (None,) * rank if keeps else None)
-    gone = {axis_of(axis, rank) for axis in axes or range(rank)}
-    shape = tuple(1 if n in gone else x.shape[n] for n in range(rank) if keeps or n not in gone)
-    if site.type == "ReduceProd" and rank == 1 and x.items is not None and None not in x.listed():
-        return Fact(x.dtype, shape, objects(prod(x.listed()), shape))
-    return Fact(x.dtype, shape)
+    fact = formulas.reduce(x, axes or (), site.attr("keepdims"))
+    if site.type == "ReduceProd" and len(x.dims) == 1 and x.items is not None:
+        if None not in x.listed() and fact.shape in ((), (1,)):
+            items = held(site.symbols, [product(known(x.listed()))], x.dtype, fact.dims)
+            return fact._replace(items=items)
+    return fact
 
 
 def _resize(site: Site) -> Fact:
     x = site[0]
-    sizes = list(x.shape)
+    sizes: list[Item] = list(x.dims)
     axes = site.attr("axes") or range(len(sizes))
     scales = site.facts.get(site.block.signature(site.type).input_index.get("scales"))
-    new: list[Any] = [None] * len(axes)
+    new: list[Item] = [None] * len(axes)
     if 3 in site.facts and site[3].shape != (0,):
         if site.attr("keep_aspect_ratio_policy", "stretch") == "stretch":
             new = site[3].listed()
     elif site.attr("coordinate_transformation_mode") != "tf_crop_and_resize":
         factors = site.attr("scales") if scales is None else np.asarray(scales.weight).tolist()
-        new = [_scaled(sizes[axis], factor) for axis, factor in zip(axes, factors or new)]
+        pairs = zip(axes, factors or [None] * len(axes))
+        new = [formulas.scaled(site.symbols, x.dims[axis], factor) for axis, factor in pairs]
     for axis, size in zip(axes, new, strict=True):
         sizes[axis] = size
     return Fact(x.dtype, tuple(sizes))
-
-
-def _scaled(size: Any, factor: float | None) -> Any:
-    """A size times a factor, unless the precision of the product could matter."""
-    if factor is None or not (factor * 256).is_integer():
-        return None
-    if type(size) is int:
-        return int(size * factor) if size * factor < 1 << 16 else None
-    return quotient(size * int(factor * 256), 256)
 
 
 def _first_like_input(site: Site) -> Fact | None:
     return Fact(*site[0][:2]) if len(site.block.outputs(site.op)) == 1 else None
 
 
-RULES: dict[str, Inference] = {
+RULES: dict[str, Formula] = {
     "MatMul": _matmul,
     "Gemm": _gemm,
     "Conv": _conv,

@@ -6,16 +6,16 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from onnx import TypeProto, checker, helper, numpy_helper, shape_inference
+from onnx import TypeProto, checker, defs, helper, numpy_helper, shape_inference
 
 from graphlab.dialects.onnx.attributes import is_reference
 from graphlab.dialects.onnx.dtypes import type_of, type_proto
-from graphlab.dialects.onnx.schemas import opsets, schema
-from graphlab.dialects.onnx.shapes.facts import MAX_ITEMS, Fact
+from graphlab.dialects.onnx.schemas import opset, opsets, schema
 from graphlab.dialects.onnx.write import node_proto
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
+from graphlab.ops.facts import MAX_ITEMS, Fact
 
 _FAILURES = (shape_inference.InferenceError, checker.ValidationError, GraphlabError)
 _FAILURES_IN_C = (ValueError, IndexError, RuntimeError)
@@ -27,13 +27,15 @@ def infer_by_schema(block: Block, op: Node, facts: Mapping[Any, Fact]) -> dict[i
     found = schema(block, data["op"])
     if found is None or "blocks" in data or any(map(is_reference, data["attrs"].values())):
         return {}
+    if opset(block) > defs.onnx_opset_version():  # the op may have changed since this schema
+        return {}
     if any(fact.dtype is None and fact.container is None for fact in facts.values()):
         return {}
     # ONNX carries names through, so each size that is no number goes in under a name.
     names: dict[Any, str] = {}
 
     def proto_of(fact: Fact) -> TypeProto:
-        if fact.container is not None:
+        if isinstance(fact.container, TypeProto):
             return fact.container
         shape = fact.shape and tuple(
             size if size is None or type(size) is int else names.setdefault(size, f"s{len(names)}")
@@ -44,6 +46,10 @@ def infer_by_schema(block: Block, op: Node, facts: Mapping[Any, Fact]) -> dict[i
     imports = [helper.make_opsetid(*entry) for entry in opsets(block).items()]
     try:
         node = node_proto(block, op)
+        # Some of ONNX's formulas assume another default than their schema states.
+        stated = {attribute.name for attribute in node.attribute}
+        defaults = (a.default_value for name, a in found.attributes.items() if name not in stated)
+        node.attribute.extend(default for default in defaults if default.type)
         types = {node.input[port]: proto_of(fact) for port, fact in facts.items()}
         arrays = {node.input[port]: _elements(fact) for port, fact in facts.items()}
         tensors = {name: numpy_helper.from_array(a) for name, a in arrays.items() if a is not None}
@@ -62,7 +68,7 @@ def _elements(fact: Fact) -> np.ndarray | None:
     if fact.weight is not None and fact.weight.size <= MAX_ITEMS and fact.dtype != "string":
         return np.asarray(fact.weight)
     if fact.items is not None and all(type(item) is int for item in fact.items.flat):
-        return fact.items.astype(fact.dtype)
+        return np.asarray(fact.items.astype(fact.dtype))
     return None
 
 

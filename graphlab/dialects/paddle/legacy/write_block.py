@@ -107,14 +107,16 @@ class BlockWriter:
 
     def _type(self, versions: list[Node]) -> Type:
         block = self.block
-        dtype, shape = block.type(versions[-1])
+        dtype, shape = block.declared_type(versions[-1])
         if dtype is not None:
             return Type(dtype, shape)
         # Paddle refuses arithmetic on a variable that is declared with no element type.
         readers = (op for var in versions for op in block.succ[var])
         alike = (op for op in readers if shares_element_type(block.nodes[op]["op"]))
         related = chain(reversed(versions), (var for op in alike for var in block.operands(op)))
-        return Type(next(filter(None, (block.type(var).dtype for var in related)), None), shape)
+        return Type(
+            next(filter(None, (block.declared_type(var).dtype for var in related)), None), shape
+        )
 
     def _root(self) -> BlockWriter:
         return self.parent._root() if self.parent else self
@@ -145,7 +147,7 @@ class BlockWriter:
             op.attrs["col"] = column
         if op.type == "cast" and "in_dtype" not in data["attrs"] and not meta.get("as_is"):
             op.attrs["in_dtype"] = DTYPE_CODES.get(
-                block.type(block.operands(node)[0]).dtype or "", -1
+                block.declared_type(block.operands(node)[0]).dtype or "", -1
             )
         outputs = block.outputs(node)
         for slot, source in unwritten_outputs(op.type, op.attrs).items():

@@ -115,7 +115,7 @@ class RootWriter(BlockWriter):
         for var in values:
             hint = self.names[var].replace(PREFIX, "output_")
             name = self.fetched[var] = self.program.names.fresh(hint)
-            self.declared[name] = encode_var(name, self.block.type(var), {})
+            self.declared[name] = encode_var(name, self.block.declared_type(var), {})
             self._add(PlainOp("assign", {"X": [self.names[var]]}, {"Out": [name]}))
 
     def _fetch(self, column: int, op: Node | None, var: Node) -> None:

@@ -53,7 +53,7 @@ class TypeWriter:
             # A folded value may still carry the open sizes that it was declared with.
             rest = {key: value for key, value in meta.items() if key != "dims"}
             return encode_type(declared_type(weight, meta), rest)
-        dtype, shape = block.type(var)
+        dtype, shape = block.declared_type(var)
         if dtype is None and op is not None and port is not None:
             dtype = self.likely_dtype(op, port)
         if dtype is None:
@@ -72,7 +72,7 @@ class TypeWriter:
         for reader in block.succ[var]:
             if block.nodes[reader]["op"] == ops.SPLIT:
                 for index, item in block.outputs(reader).items():
-                    dtype, shape = block.type(item)
+                    dtype, shape = block.declared_type(item)
                     if dtype or index not in items:
                         meta = block.nodes[item].get("meta", {})
                         items[index] = encode_type(Type(dtype or unknown.dtype, shape), meta)

@@ -55,7 +55,7 @@ class _RootWriter(BlockWriter):
 
     def _feed(self, var: Node) -> None:
         self.unfed.discard(var)
-        op, (dtype, shape) = self.block.producer(var), self.block.type(var)
+        op, (dtype, shape) = self.block.producer(var), self.block.declared_type(var)
         stated = {} if op is None else self.block.nodes[op]["attrs"]
         attrs = {"name": self.block.nodes[var]["name"]}
         self.input_names.append(attrs["name"])

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping
-from math import prod
-from typing import Any
+from collections.abc import Collection, Hashable, Iterable
+from typing import Self
+
+from graphlab.ir.graph import Dim, SizeName
 
 Monomial = tuple[int, ...]  # the numbers of the symbols that are multiplied, sorted
 MAX_TERMS = MAX_DEGREE = 8
 MAX_INT = (1 << 63) - 1
+MAX_ELEMENTS = 1 << 40  # of one tensor: a terabyte, even of bytes
 
 
 class Size:
@@ -33,22 +35,22 @@ class Size:
     def __hash__(self) -> int:
         return self._hash
 
-    def __add__(self, other: Any) -> Any:
+    def __add__(self, other: Extent) -> Extent:
         return _collect([*self.terms.items(), *_terms(other).items()])
 
-    def __mul__(self, other: Any) -> Any:
+    def __mul__(self, other: Extent) -> Extent:
         theirs = _terms(other).items()
         return _collect(
             (tuple(sorted(a + b)), m * n) for a, m in self.terms.items() for b, n in theirs
         )
 
-    def __neg__(self) -> Any:
+    def __neg__(self) -> Extent:
         return self * -1
 
-    def __sub__(self, other: Any) -> Any:
+    def __sub__(self, other: Extent) -> Extent:
         return self + -other
 
-    def __rsub__(self, other: Any) -> Any:
+    def __rsub__(self, other: Extent) -> Extent:
         return -self + other
 
     __radd__, __rmul__ = __add__, __mul__
@@ -56,12 +58,20 @@ class Size:
     def __repr__(self) -> str:
         return f"Size({self.terms})"
 
+    @classmethod
+    def symbol(cls, number: int) -> Self:
+        """The size that is just one symbol."""
+        return cls({(number,): 1})
 
-def _terms(size: int | Size) -> dict[Monomial, int]:
+
+Extent = int | Size
+
+
+def _terms(size: Extent) -> dict[Monomial, int]:
     return size.terms if isinstance(size, Size) else {(): size}
 
 
-def _collect(terms: Iterable[tuple[Monomial, int]]) -> int | Size:
+def _collect(terms: Iterable[tuple[Monomial, int]]) -> Extent:
     summed: dict[Monomial, int] = {}
     for monomial, factor in terms:
         summed[monomial] = summed.get(monomial, 0) + factor
@@ -74,17 +84,25 @@ def _collect(terms: Iterable[tuple[Monomial, int]]) -> int | Size:
     return Size(summed)
 
 
-def is_natural(size: Any) -> bool:
+def product(sizes: Iterable[Extent]) -> Extent:
+    """The number of elements of a shape."""
+    result: Extent = 1
+    for size in sizes:
+        result = result * size
+    return result
+
+
+def is_natural(size: Extent | None) -> bool:
     """Whether a size is sure not to be negative."""
     return size is not None and all(factor >= 0 for factor in _terms(size).values())
 
 
-def is_positive(size: Any) -> bool:
+def is_positive(size: Extent | None) -> bool:
     """Whether a size is sure to be above zero."""
     return size is not None and is_natural(size - 1)
 
 
-def quotient(dividend: Any, divisor: Any) -> Any:
+def quotient(dividend: Extent, divisor: Extent) -> Extent | None:
     """The exact quotient by a single term, or None if there may be a remainder."""
     if divisor == 0 or len(_terms(divisor)) != 1:
         return None
@@ -102,38 +120,47 @@ def quotient(dividend: Any, divisor: Any) -> Any:
     return _collect(terms)
 
 
-def symbols_in(sizes: Iterable[Any]) -> list[int]:
+def symbols_in(sizes: Iterable[Extent]) -> list[int]:
     """The numbers of the symbols that these sizes depend on."""
     return sorted({s for size in sizes for monomial in _terms(size) for s in monomial})
 
 
-def evaluated(size: Any, values: Mapping[int, int]) -> int:
-    """A size, given the value of each symbol."""
-    return sum(n * prod(values[s] for s in monomial) for monomial, n in _terms(size).items())
+def with_zeros(size: Extent, zeros: Collection[int]) -> Extent:
+    """A size when these symbols are 0."""
+    return _collect(term for term in _terms(size).items() if not any(s in zeros for s in term[0]))
 
 
 class Symbols:
-    """The unknown sizes of one program. Equal keys get the same symbol."""
+    """The unknown sizes of one program. Equal keys get the same symbol.
 
-    def __init__(self) -> None:
+    If `trusting`, formulas may pass over what only rare inputs bring about, such as an empty
+    batch or an overflow. That suits a picture, and never a rewrite.
+    """
+
+    def __init__(self, trusting: bool = False) -> None:
+        self.trusting = trusting
         self._by_key: dict[Hashable, Size] = {}
         self._names: dict[int, str | None] = {}  # of the inputs' sizes
-        self._cut_from: dict[Size, Any] = {}
-        self._joined: dict[Size, frozenset[Any]] = {}
+        self._first_holders: dict[str | None, int] = {}
+        self._cut_from: dict[Extent, Size] = {}
+        self._joined: dict[Extent, frozenset[Extent]] = {}
+        self._measured: dict[int, set[frozenset[int]]] = {}
 
     def of(self, *key: Hashable) -> Size:
         """The symbol for whatever `key` describes."""
         if key not in self._by_key:
-            self._by_key[key] = Size({(len(self._by_key),): 1})
+            self._by_key[key] = Size.symbol(len(self._by_key))
         return self._by_key[key]
 
     def of_input(self, key: Hashable, name: str | None) -> Size:
         """The symbol for a size that the caller of the program chooses."""
         size = self.of("input", key)
-        self._names[symbols_in([size])[0]] = name
+        number = symbols_in([size])[0]
+        self._names[number] = name
+        self._first_holders.setdefault(name, number)
         return size
 
-    def is_chosen(self, size: Any) -> bool:
+    def is_chosen(self, size: Extent | None) -> bool:
         """Whether a size is a formula in sizes that the caller chooses, so that it does vary."""
         return type(size) is Size and all(symbol in self._names for symbol in symbols_in([size]))
 
@@ -144,7 +171,7 @@ class Symbols:
             self._cut_from[found] = size
         return found
 
-    def broadcast(self, first: Any, second: Any) -> Any:
+    def broadcast(self, first: Extent | None, second: Extent | None) -> Extent | None:
         """The size that two sizes stretch to, in a run that succeeds."""
         if first == second or second == 1:
             return first
@@ -158,16 +185,40 @@ class Symbols:
         for whole, part in ((first, second), (second, first)):
             if self._cut_from.get(part) == whole:
                 return whole
-        parts = frozenset().union(*(self._joined.get(size, {size}) for size in (first, second)))
+        parts = self.parts(first) | self.parts(second)
         if len(parts) > MAX_TERMS:
             return None
         found = self.of("broadcast", parts)
         self._joined[found] = parts
         return found
 
-    def text(self, size: Any) -> int | str | None:
+    def parts(self, size: Extent) -> frozenset[Extent]:
+        """The sizes that were stretched to give this one. It is 0 just when one of them is."""
+        return self._joined.get(size) or frozenset({size})
+
+    def measure(self, shape: Iterable[Extent]) -> None:
+        """Note that one tensor has these sizes, which bounds their product."""
+        together = frozenset(symbols_in(shape))
+        for symbol in together:
+            self._measured.setdefault(symbol, set()).add(together)
+
+    def fits(self, size: Extent, bits: int) -> bool:
+        """Whether a signed integer of so many bits holds this number in every run."""
+        limit = 1 << bits - 1
+        if not isinstance(size, Size):
+            return -limit <= size < limit
+        if self.trusting:
+            return True
+        for monomial in size.terms:
+            if len(monomial) > 1:
+                tensors = self._measured.get(monomial[0], ())
+                if not any(len(sizes.intersection(monomial)) == len(monomial) for sizes in tensors):
+                    return False
+        return sum(abs(n) * (MAX_ELEMENTS if m else 1) for m, n in size.terms.items()) < limit
+
+    def text(self, size: Extent | None) -> Dim:
         """A size as a shape holds it: a number, a formula in the inputs' names, or None."""
-        if type(size) is not Size:
+        if not isinstance(size, Size):
             return size
         if not all(map(self._names.get, symbols_in([size]))):
             return None
@@ -175,4 +226,13 @@ class Symbols:
         for monomial, factor in sorted(size.terms.items(), key=lambda term: not term[0]):
             names = sorted(str(self._names[symbol]) for symbol in monomial)
             terms.append("*".join(names if factor == 1 and names else [str(factor), *names]))
-        return " + ".join(terms).replace("+ -", "- ")
+        text = " + ".join(terms).replace("+ -", "- ")
+        return text if self.trusting else SizeName(text, size)
+
+    def unique_text(self, size: Extent | None) -> Dim:
+        """`text` as plain data, in which a name stands only for the first size that has it."""
+        if not isinstance(size, Size):
+            return size
+        is_first = all(self._first_holders.get(self._names.get(s)) == s for s in symbols_in([size]))
+        text = self.text(size) if is_first else None
+        return text and str(text)

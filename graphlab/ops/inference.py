@@ -1,0 +1,255 @@
+"""Shape inference: works out the facts of a program's values from its inputs and constants.
+
+Rewrites see only what is proved. What a file declares for inner values is often left over or
+guessed, and a name on two inputs does not make their sizes equal. Pictures and writers use the
+same inference in its trusting form, which believes both.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+
+from graphlab.errors import GraphlabError
+from graphlab.ir.adjacency import Data, Node, Port
+from graphlab.ir.block import Block
+from graphlab.ir.graph import AFTER, OUTER, Dim, Type
+from graphlab.ops.facts import CANNOT_TELL, FOLLOWED, UNKNOWN, Fact, Site, constant_fact
+from graphlab.ops.sizes import Extent, Symbols
+
+MAX_TRIAL_OPS = 200_000  # calls and loops nest, so following them all could take for ever
+_PLACEHOLDERS = {"none", "null", "dynamic", "dyn", "unk", "unknown", "any", "n/a", "*"}
+
+
+class ShapeInference:
+    """What a dialect knows of its ops' results. By default, nothing."""
+
+    # With no attributes, these make one result whose type follows from the operands' types.
+    by_types: frozenset[str] = frozenset()
+
+    def results(self, site: Site, scope: Scope) -> Mapping[Port, Fact]:
+        """The facts of an op's results, by port. It may raise one of `CANNOT_TELL`."""
+        return {}
+
+    def source(self, scope: Scope, var: Node) -> Fact:
+        """The fact of a value that is no constant, and that no op and no enclosing block gives."""
+        return scope.chosen(var) if scope.block.parent is None else UNKNOWN
+
+    def block_inputs(self, scope: Scope, op: Node, block: Block) -> Sequence[Fact]:
+        """What holds for the inputs of one of an op's blocks whenever it runs."""
+        return ()
+
+    def unknown(self, data: Data) -> Fact:
+        """The fact of a value that no formula gives. Runtimes do check declared element types."""
+        return Fact(data.get("dtype"))
+
+    def analysis(self, trusting: bool) -> Analysis:
+        """A new analysis, for one view of a program."""
+        return Analysis(self, trusting)
+
+
+class Analysis:
+    """The facts of one program, each worked out when first asked for."""
+
+    def __init__(self, inference: ShapeInference, trusting: bool) -> None:
+        self.inference, self.trusting = inference, trusting
+        self.symbols = Symbols(trusting)
+        self.scopes: dict[Block, Scope] = {}
+        self.kept: dict[Block, dict[Node, tuple[Data, Fact]]] = {}
+        self.calling: set[Block] = set()
+        self.trial_ops = 0
+
+    def scope(self, block: Block) -> Scope:
+        """A block in its place in the program."""
+        if block not in self.scopes:
+            parent: Scope | None = None
+            given: Sequence[Fact] = ()
+            if block.parent is not None and block.owner is not None:
+                parent = self.scope(block.parent)
+                given = self.inference.block_inputs(parent, block.owner, block)
+            self.scopes[block] = Scope(self, block, parent, given)
+            self.scopes[block].known |= self.kept.get(block, {})
+            for var in block.info.get("inputs", ()) if block.parent is None else ():
+                self.scopes[block].fact(var)  # so that `symbols` knows every name
+        return self.scopes[block]
+
+    def type(self, block: Block, var: Node) -> Type:
+        """A value's fact, as plain data."""
+        dtype, shape = self.scope(block).fact(var)[:2]
+        return Type(dtype, shape and tuple(map(self.symbols.text, shape)))
+
+    def declaration(self, block: Block, var: Node) -> Type:
+        """A proved type that a file can state. A name that two sizes share would claim too much."""
+        dtype, shape = self.scope(block).fact(var)[:2]
+        return Type(dtype, shape and tuple(map(self.symbols.unique_text, shape)))
+
+    def sizes(self, block: Block, var: Node) -> tuple[Hashable, ...] | None:
+        """A value's sizes. Those that are equal are equal in every run."""
+        return self.scope(block).fact(var).shape
+
+    def keep(self, block: Block, var: Node) -> None:
+        """Hold on to what is proved of a value, whose new producer inference may not know."""
+        self.kept.setdefault(block, {})[var] = block.nodes[var], self.scope(block).fact(var)
+
+    def forget(self, block: Block) -> None:
+        """Start afresh on a block and those inside it, since new constants may tell more."""
+        self.scopes.pop(block, None)
+        if block.parent is None:
+            self.trial_ops = 0
+        for child in block.opened():
+            self.forget(child)
+
+
+def forget(block: Block) -> None:
+    """See `Analysis.forget`."""
+    block.proved.forget(block)
+
+
+def fact_of(block: Block, var: Node) -> Fact:
+    """What holds for a value in every run that succeeds."""
+    return block.proved.scope(block).fact(var)
+
+
+def site_of(block: Block, op: Node) -> Site:
+    """An op with the facts of its inputs."""
+    return block.proved.scope(block).site(op)
+
+
+class Scope:
+    """The facts of one block, perhaps for one call of it, which gives it its inputs."""
+
+    def __init__(
+        self, analysis: Analysis, block: Block, parent: Scope | None, given: Sequence[Fact]
+    ) -> None:
+        self.analysis, self.symbols = analysis, analysis.symbols
+        self.block, self.parent = block, parent
+        self.given = dict(zip(block.info.get("inputs", ()), given))
+        # An edit gives a value a new dict, which outdates the fact stored with the old one.
+        self.known: dict[Node, tuple[Data, Fact]] = {}
+        self._by_types: dict[tuple[object, ...], Fact] = {}
+
+    def fact(self, wanted: Node) -> Fact:
+        """See `fact_of`."""
+        known, nodes, pred = self.known, self.block.nodes, self.block.pred
+        if (entry := known.get(wanted)) and entry[0] is nodes[wanted]:
+            return entry[1]
+        stack, entered, trusting = [wanted], set(), self.analysis.trusting
+        while stack:
+            var = stack[-1]
+            data = nodes[var]
+            if (entry := known.get(var)) and entry[0] is data:
+                stack.pop()
+            elif "value" in data:
+                known[var] = data, constant_fact(data["value"])
+            elif not pred[var]:
+                self._store(var, self._source(var))
+            elif var in entered:
+                self._visit(next(iter(pred[var])))
+            elif trusting and (stated := self._stated(var)):
+                known[var] = data, stated
+            else:
+                entered.add(var)
+                stack += self.block.inputs(next(iter(pred[var]))).values()
+        return known[wanted][1]
+
+    def site(self, op: Node) -> Site:
+        """An op with the facts of its inputs."""
+        facts = {port: self.fact(var) for port, var in self.block.inputs(op).items()}
+        return Site(self.block, op, facts, self.symbols)
+
+    def chosen(self, var: Node) -> Fact:
+        """The fact of an input: as declared, with each dynamic size the caller's own choice."""
+        data = self.block.nodes[var]
+        if (shape := data.get("shape")) is None:
+            return UNKNOWN
+        sizes: list[Extent] = []
+        for axis, size in enumerate(shape):
+            if isinstance(size, int):
+                sizes.append(size)
+            elif not size or size.lower() in _PLACEHOLDERS or shape.count(size) > 1:
+                sizes.append(self.symbols.of_input((var, axis), None))
+            else:
+                key = size if self.analysis.trusting else (var, axis)
+                sizes.append(self.symbols.of_input(key, size))
+        return Fact(data.get("dtype"), tuple(sizes))
+
+    def outputs(self, block: Block, given: Sequence[Fact] = ()) -> list[Fact]:
+        """The outputs of a nested block or a function, for these inputs."""
+        analysis, outputs = self.analysis, block.info.get("outputs", ())
+        analysis.trial_ops += len(block.nodes) if given else 0
+        if analysis.trial_ops > MAX_TRIAL_OPS or block in analysis.calling:
+            return [UNKNOWN] * len(outputs)
+        scope = Scope(analysis, block, self if block.owner is not None else None, given)
+        analysis.calling.add(block)
+        try:
+            return [scope.fact(var) for var in outputs]
+        finally:
+            analysis.calling.remove(block)
+
+    def _source(self, var: Node) -> Fact:
+        block, data = self.block, self.block.nodes[var]
+        if "outer" in data and self.parent is not None and block.owner is not None:
+            return self.parent.fact(self.parent.block.inputs(block.owner)[OUTER, data["outer"]])
+        if var in self.given:
+            return self.given[var]
+        return self.analysis.inference.source(self, var)
+
+    def _visit(self, op: Node) -> None:
+        block, known, inference = self.block, self.known, self.analysis.inference
+        data, facts = block.nodes[op], {}
+        for var, ports in block.pred[op].items():
+            for port in ports:
+                if port != AFTER:
+                    facts[port] = known[var][1] if var in known else UNKNOWN  # only on a cycle
+        outputs, key = block.outputs(op), None
+        if data["op"] in inference.by_types and not data["attrs"] and len(outputs) == 1:
+            key = data["op"], *[(port, *fact[:2]) for port, fact in facts.items()]
+            if (seen := self._by_types.get(key)) is not None:
+                return self._store(next(iter(outputs.values())), seen)
+        found: Mapping[Port, Fact] = {}
+        try:
+            if (literal := block.dialect.literal(block, op)) is not None:
+                found = {block.signature(data["op"]).first_output: constant_fact(literal)}
+            else:
+                found = inference.results(Site(block, op, facts, self.symbols), self)
+        except (*CANNOT_TELL, GraphlabError):
+            pass
+        for port, var in outputs.items():
+            fact = found.get(port, UNKNOWN)
+            if key and fact.dtype and fact.dtype not in FOLLOWED:
+                self._by_types[key] = fact
+            self._store(var, fact)
+
+    def _store(self, var: Node, fact: Fact) -> None:
+        data, trusting = self.block.nodes[var], self.analysis.trusting
+        if fact.dtype is None and fact.container is None:
+            dtype, _, _, _, container = self.analysis.inference.unknown(data)
+            fact = fact._replace(dtype=dtype, container=container)
+        if trusting and data.get("shape") is not None:
+            fact = self._completed(fact, data["shape"])
+        if fact.shape and None in fact.shape:
+            sizes = enumerate(fact.shape)
+            shape = tuple(self.symbols.of(self, var, n) if s is None else s for n, s in sizes)
+            fact = fact._replace(shape=shape)
+        self.known[var] = data, fact
+
+    def _named(self, size: Dim) -> Extent | None:
+        return self.symbols.of_input(size, size) if isinstance(size, str) else size
+
+    def _stated(self, var: Node) -> Fact | None:
+        """A type that is at hand and complete, which saves reading all that lies upstream."""
+        data = self.block.nodes[var]
+        dtype, shape = self.block.types.get(var) or (data.get("dtype"), data.get("shape"))
+        if dtype is None or dtype in FOLLOWED or shape is None or None in shape or self.given:
+            return None
+        return Fact(dtype, tuple(map(self._named, shape)))
+
+    def _completed(self, fact: Fact, declared: Sequence[Dim]) -> Fact:
+        """A fact with the declared sizes in the place of those that it cannot spell."""
+        shape = (None,) * len(declared) if fact.shape is None else fact.shape
+        if len(shape) != len(declared):
+            return fact
+        sizes = (
+            self._named(stated) if stated is not None and self.symbols.text(size) is None else size
+            for size, stated in zip(shape, declared)
+        )
+        return fact._replace(shape=tuple(sizes))
