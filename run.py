@@ -16,6 +16,11 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+PADDLE_INSTALLED = ("Lib" if os.name == "nt" else "lib/*") + "/site-packages/paddle"
+NO_PADDLE = (
+    "Paddle 3.3 has no build for this platform and Python, so nothing runs a Paddle program: "
+    "the tests that do are skipped. Paddle's files still open and save."
+)
 
 # For each job: the extra that it needs, and the modules that it runs with their arguments.
 JOBS = {
@@ -47,6 +52,8 @@ def main(job="--help", *arguments):
         sys.exit("graphlab needs Python 3.11 or newer.")
     extra, commands = JOBS.get(job, ("", [["graphlab", job]]))
     install(extra)
+    if extra in ("test", "paddle", "bench") and not any(VENV.glob(PADDLE_INSTALLED)):
+        print(NO_PADDLE, file=sys.stderr, flush=True)
     for command in commands:
         folder = ROOT if job in JOBS else None
         subprocess.run([PYTHON, "-m", *command, *arguments], cwd=folder, check=True)
