@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import ast
+import errno
+import io
 import json
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TextIO, cast
 
 import typer
 from typer import Argument, Option
 
 import graphlab as gl
 from graphlab.errors import GraphlabError, nearest_or_all
+from graphlab.files import check_writable, real
 from graphlab.progress import show_in_logs, working
 from graphlab.terminal import first_sentence, say, summary, table
 
@@ -28,9 +33,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-Model = Annotated[
-    Path, Argument(help="An .onnx, .pdmodel, .json or .gl file, or a model's folder.")
-]
+Model = Annotated[Path, Argument(help="An ONNX, Paddle or .gl file, or a model's folder.")]
 RuleFiles = Annotated[
     list[Path] | None,
     Option("--rules", metavar="FILE", help="A Python file of rules, or a Paddle PassDesc (.pb)."),
@@ -108,6 +111,7 @@ def optimize(
     """
     from graphlab.ir.graph import op_counts
 
+    _check_outputs(output, report)
     pipeline = _pipeline(passes or [], [gl.load_rules(path) for path in rules or []])
     graph = gl.load(model)
     before = op_counts(graph)
@@ -119,12 +123,25 @@ def optimize(
         verdict = gl.verify(trace, inputs=inputs)
         say(verdict)
         is_wrong = verdict.ok is False
+    if not is_wrong:
+        gl.save(trace.result, output)  # first, so that a picture that fails does not cost it
     _write_views(trace, steps, report)
     if is_wrong:
         say(f"{output} was not written.", error=True)
         raise typer.Exit(DIFFERS)
-    gl.save(trace.result, output)
     say(f"Saved {output}")
+
+
+def _check_outputs(output: Path, report: Path | None) -> None:
+    """Refuse before the work, which may take minutes."""
+    check_writable(output.expanduser())
+    if report:
+        from graphlab.draw.export import check_picture_path
+
+        if real(report) == real(output):
+            raise GraphlabError(f"{report} cannot hold both the model and the report")
+        check_picture_path(report)
+        check_writable(report)
 
 
 def _explain_idle_rules(trace: Any, pipeline: list[Any]) -> None:
@@ -246,7 +263,7 @@ def explain(
 
 
 def _rules_named(text: str, files: list[Path]) -> list[Any]:
-    if text.endswith((".py", ".pb")):
+    if text.lower().endswith((".py", ".pb")):
         return gl.load_rules(text)
     path, _, name = text.rpartition(":")
     items = [item for file in [*files, *filter(None, [path])] for item in gl.load_rules(file)]
@@ -309,12 +326,53 @@ def passes() -> None:
         say(f"\nRules for {' and '.join(names)}\n{listed or '  none'}")
 
 
+class _Outlet:
+    """A standard stream that goes quiet when its reader leaves, as `head` does."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        with self._unless_closed():
+            self._stream.write(text)
+        return len(text)
+
+    def flush(self) -> None:
+        with self._unless_closed():
+            self._stream.flush()
+
+    @contextmanager
+    def _unless_closed(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if error.errno not in (errno.EPIPE, errno.EINVAL):  # the second is Windows' word
+                raise
+            with open(os.devnull, "wb") as nowhere:
+                os.dup2(nowhere.fileno(), self._stream.fileno())
+
+
+def _outlet(stream: TextIO | None) -> TextIO:
+    if isinstance(stream, io.TextIOWrapper):
+        stream.reconfigure(errors="backslashreplace")
+    return cast(TextIO, _Outlet(stream or io.StringIO()))
+
+
 def main() -> None:
     """Run the command line, with one line and no traceback for what a user can cause."""
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    with redirect_stdout(_outlet(sys.stdout)), redirect_stderr(_outlet(sys.stderr)):
+        _run()
+
+
+def _run() -> None:
     try:
-        app(prog_name="graphlab")
+        try:
+            app(prog_name="graphlab")
+        finally:
+            sys.stdout.flush()
     except (GraphlabError, OSError) as error:
         say(f"graphlab: {' '.join(str(error).splitlines())}", error=True)
         sys.exit(BAD_INPUT)

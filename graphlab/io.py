@@ -7,14 +7,18 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from graphlab.dialects.onnx import locate as onnx_files
+from graphlab.dialects.paddle import locate as paddle_files
 from graphlab.errors import GraphlabError
-from graphlab.files import PathLike, recover, refusing_misfits, reporting
+from graphlab.files import PathLike, real, recover, refusing_misfits, reporting, suffixed
 from graphlab.ir.adjacency import collector_paused
 from graphlab.ir.check import check_if_edited
 from graphlab.ir.dialect import dialect_named, dialect_of
 from graphlab.ir.graph import Graph, Program
+from graphlab.locks import locked
 from graphlab.plugins import BUILT_IN, plugin_names
 from graphlab.progress import working
+from graphlab.shared_files import in_use, other_user
 
 TEXT_SUFFIX = ".gl"
 _FORMATS = {".onnx": "onnx", ".pdmodel": "paddle", ".json": "pir"}
@@ -33,25 +37,43 @@ def load(path: Any) -> Program:
         given = _as_path(path)
         recover(given)
         with reporting("read", given):
-            file = _model_file(given)
-        read = _reader(file.suffix.lower())
-        with working("loading"):
+            folders = [given] if given.is_dir() else [given.parent, real(given).parent]
+        with working("loading"), locked(folders, shared=True):
+            with reporting("read", given):
+                file = _model_file(given)
+                read = _reader(file)
             return read(file)
 
 
-def _reader(suffix: str) -> Callable[[Path], Program]:
+def _reader(path: Path) -> Callable[[Path], Program]:
+    suffix = path.suffix.lower()
     if suffix == TEXT_SUFFIX:
         from graphlab.text.stored import load_text
 
         return load_text
-    if suffix == ".onnx":
-        return dialect_named("onnx").load
     for name in plugin_names("dialects") if suffix not in _FORMATS else ():
         if name not in BUILT_IN["dialects"] and dialect_named(name).suffix == suffix:
             return dialect_named(name).load
-    from graphlab.dialects.paddle.locate import load_paddle
+    if suffix != ".onnx" and not onnx_files.sniff(path):
+        if paddle_files.sniff(path) or not path.is_file():
+            return paddle_files.load_paddle
+    return dialect_named("onnx").load  # as onnx.load, it tries a file of any name
 
-    return load_paddle
+
+def is_model(path: Path) -> bool:
+    """Whether a file is part of a model, going by its name, its start or who has opened it."""
+    suffixes = (*_FORMATS, TEXT_SUFFIX, *onnx_files.SUFFIXES, paddle_files.WEIGHTS_SUFFIX, ".data")
+    if {path.suffix.lower(), real(path).suffix.lower()}.intersection(suffixes):
+        return True
+    return _holds_program(path) or other_user(path, path, _weight_files, nearby=False) is not None
+
+
+def _holds_program(path: Path) -> bool:
+    return onnx_files.sniff(path) or paddle_files.holds_program(path)
+
+
+def _weight_files(model: Path) -> list[Path]:
+    return [*onnx_files.weight_files(model), *paddle_files.weight_files(model)]
 
 
 def save(graph: Graph, path: PathLike) -> None:
@@ -70,6 +92,9 @@ def save(graph: Graph, path: PathLike) -> None:
     with collector_paused(), working("saving"):
         check_if_edited(graph)
         recover(file)  # or finishing an older save would later undo this one
+        is_other_kind = suffix != TEXT_SUFFIX and not _holds_program(file)
+        if user := other_user(file, file, _weight_files, nearby=is_other_kind):
+            raise in_use(file, file, user)
         if suffix == TEXT_SUFFIX:
             from graphlab.text.stored import save_text
 
@@ -94,18 +119,20 @@ def _model_file(path: Path) -> Path:
     if path.is_dir():
         files = sorted(file for file in path.iterdir() if file.is_file())
     else:
-        named = (Path(f"{path}{suffix}") for suffix in (*_FORMATS, TEXT_SUFFIX))
+        suffixes = dict.fromkeys((*_FORMATS, TEXT_SUFFIX, *onnx_files.SUFFIXES))
+        named = (suffixed(path, suffix) for suffix in suffixes)
         files = [file for file in named if file.is_file()]
-    names = {file.name for file in files}
 
     def is_paddle(file: Path) -> bool:
-        has_weights = file.suffix == ".json" and f"{file.stem}.pdiparams" in names
-        return has_weights or file.suffix == ".pdmodel" or file.name == "__model__"
+        suffix = file.suffix.lower()
+        has_weights = suffix == ".json" and paddle_files.weights_beside(file).is_file()
+        return has_weights or suffix == ".pdmodel" or file.name == "__model__"
 
     found = [file for file in files if file.suffix.lower() == ".onnx"]
     if not found and any(map(is_paddle, files)):
         return path
     found = found or [file for file in files if file.suffix.lower() == TEXT_SUFFIX]
+    found = found or [file for file in files if onnx_files.sniff(file)]
     if not found:
         return path
     found += filter(is_paddle, files)

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from graphlab.analysis.stats import Stats, stats
+from graphlab.draw.export import check_picture_path
 from graphlab.draw.style import FAINT, FRAME, INK, MUTED, ROLES
 from graphlab.errors import GraphlabError, nearest_or_all
 from graphlab.files import write_file
@@ -74,6 +75,7 @@ class Chart:
         format = Path(path).suffix.lower().removeprefix(".")
         if format not in _METADATA:
             raise GraphlabError(f"cannot write {path}: a chart's name ends in .svg, .png or .pdf")
+        check_picture_path(Path(path))
         write_file(path, self._render(format))
         return Path(path)
 

@@ -23,7 +23,8 @@ from graphlab.draw.program import program_figure
 from graphlab.draw.scene import Figure
 from graphlab.draw.svg import figure_svg
 from graphlab.errors import GraphlabError, nearest_or_all
-from graphlab.files import replacing, reporting, write_file
+from graphlab.files import head_of, real, replacing, reporting, write_file
+from graphlab.io import is_model
 from graphlab.ir.graph import Graph
 from graphlab.passes.partitioning import Parts
 from graphlab.progress import working
@@ -45,6 +46,7 @@ _WRITERS = {
     "mmd": ("mermaid", "write_markdown"),
     "gif": ("animation", "write_gif"),
 }
+_PICTURE_STARTS = (b"<!DOCTYPE html", b"<svg", b"<?xml", b"\x89PNG", b"%PDF", b"GIF8", b"digraph")
 _FILES_AT_ONCE = 100  # each save looks through the folder first
 _STEP_FILE = re.compile(r"step-\d{3,}-[\w-]*\.(svg|png|pdf|dot|gv)", re.ASCII)
 
@@ -83,12 +85,24 @@ def to_svg(subject: Any, **options: Any) -> str:
     return figure_svg(checked_figure(subject, options))
 
 
+def check_picture_path(path: Path) -> None:
+    """Raise GraphlabError if a picture or a report here could take the place of a model."""
+    if is_model(path):
+        raise GraphlabError(f"cannot write a picture or a report to {path}: it names a model")
+    # Weights go by any name and have no mark, so only what is known to be a picture is replaced.
+    is_picture = real(path).suffix.lower().removeprefix(".") in (*_RENDERERS, *_WRITERS)
+    if not is_picture and (head := head_of(path)) and not head.startswith(_PICTURE_STARTS):
+        raise GraphlabError(f"cannot write {path}: it exists, and is not a picture or a report")
+
+
 def write_picture(
     subject: Any, path: str | PathLike[str], format: str | None = None, **options: Any
 ) -> Path:
     """Write the picture of a subject. The path's suffix chooses the format, unless one is given."""
     path = Path(path)
     format = (format or path.suffix).lower().removeprefix(".")
+    if format in _WRITERS or format in _RENDERERS:
+        check_picture_path(path)
     is_graph = isinstance(subject, nx.MultiDiGraph)
     if format == "html" and is_graph and not subject.graph.get("pattern"):
         subject = as_program(subject)  # the viewer infers types, which needs whole ops
@@ -113,6 +127,8 @@ def write_steps(trace: Trace, folder: str | PathLike[str], format: str = "svg") 
         earlier = {path for path in folder.iterdir() if _STEP_FILE.fullmatch(path.name)}
     names = (re.sub(r"[^\w-]+", "_", step.rule, flags=re.ASCII)[:60] for step in trace)
     paths = [folder / f"step-{n:0{digits}}-{name}.{format}" for n, name in enumerate(names, 1)]
+    for path in paths:
+        check_picture_path(path)
     for start in range(0, len(paths), _FILES_AT_ONCE):
         with replacing(*paths[start : start + _FILES_AT_ONCE]) as files:
             for index, file in enumerate(files, start):

@@ -4,11 +4,12 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto
+from onnxruntime import InferenceSession
 
 import graphlab as gl
 from graphlab.dialects.onnx import store
 from graphlab.ir.weights import MissingWeight
-from tests.onnx_files.models import info, model_of, node, run, saved, values
+from tests.onnx_files.models import info, model_of, node, run, saved, tensor, values
 
 
 def write_model(path, size=2, **place):
@@ -115,3 +116,17 @@ def test_a_cache_in_which_both_files_are_links_opens(tmp_path):
     (snapshot / "m.onnx").symlink_to(blob)
     (snapshot / "w.bin").symlink_to(blob.with_name("b2"))
     assert run(gl.load(snapshot / "m.onnx"))[0] == [-1, -2]
+
+
+@pytest.mark.parametrize("as_node", [False, True])
+def test_what_shape_inference_reads_stays_in_the_model(as_node, tmp_path):
+    sizes, parts = tensor("s", [1] * 200, "int64"), [f"p{n}" for n in range(200)]
+    ops = [node("Constant", [], ["s"], value=sizes)] * as_node
+    ops += [node("Split", ["w", "s"], parts), node("Sum", parts, ["y"])]
+    weights = [tensor("w", np.ones((200, 2))), *[sizes] * (not as_node)]
+    graph = gl.load(model_of(ops, [], [info("y", [1, 2])], weights))
+    graph.graph["meta"]["external_data"] = True
+    gl.save(graph, tmp_path / "m.onnx")
+    assert (tmp_path / "m.onnx.data").stat().st_size == 1600
+    onnx.checker.check_model(tmp_path / "m.onnx", full_check=True)
+    assert InferenceSession(tmp_path / "m.onnx").run(None, {})[0].tolist() == [[200, 200]]

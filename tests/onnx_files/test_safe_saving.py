@@ -72,6 +72,7 @@ def test_a_kill_leaves_one_model_or_the_other(path, after, expected):
     gl.save(program("Abs", 2), path.with_name("new.gl"))
     command = [sys.executable, "-c", KILLED_SAVE, path.with_name("new.gl"), path, str(after)]
     assert subprocess.run(command).returncode == 9
+    assert path.exists() == (after == 0)  # other tools find no model rather than a mixed one
     assert result(path) == expected
     for draft in path.parent.glob(".*"):
         os.utime(draft, (0, 0))

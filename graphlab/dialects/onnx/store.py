@@ -1,8 +1,9 @@
-"""`.onnx` files: opens one, and saves one with a data file beside it if it needs that."""
+"""ONNX files: opens one, and saves one with a data file beside it if it needs that."""
 
 from __future__ import annotations
 
 import os
+from itertools import count
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, BinaryIO
@@ -10,6 +11,8 @@ from typing import Any, BinaryIO
 from google.protobuf.message import DecodeError, EncodeError
 from onnx import GraphProto, ModelProto, TensorProto
 
+from graphlab.dialects.onnx.forms import BINARY, form_of, form_to_save, parsed, printed
+from graphlab.dialects.onnx.locate import sniff, weight_files
 from graphlab.dialects.onnx.read import MAX_DEPTH, from_proto
 from graphlab.dialects.onnx.shell import LISTS, Shell, Spool, framed
 from graphlab.dialects.onnx.tensors import (
@@ -22,28 +25,37 @@ from graphlab.dialects.onnx.tensors import (
 )
 from graphlab.dialects.onnx.write import to_proto
 from graphlab.errors import GraphlabError
-from graphlab.files import refuse_placeholder, replacing, reporting, write_file
+from graphlab.files import real, refuse_placeholder, replacing, reporting, write_file
 from graphlab.ir.graph import Graph, Program
 from graphlab.ir.weights import MissingWeight
 from graphlab.open_files import Source
+from graphlab.shared_files import other_user
 
 MAX_FILE = (1 << 31) - 1  # protobuf's limit for one message
 _OTHER_FILES = {b"PK\x03\x04": "a zip archive", b"\x89HDF": "an HDF5 file", b"\x80": "a pickle"}
 _SMALL = 1024  # shape inference reads small tensors, and only those in the model itself
+_MAX_SCALES = 16
 _STREAMED_FROM = 4 << 20  # with fewer bytes of weights, a file has protobuf's own field order
 _ALIGNED_FROM, _ALIGNMENT = 1 << 20, 1 << 16  # lets a runtime map big tensors into memory
 
 
 def read_model(path: Path) -> Program:
-    """Open an `.onnx` file. Weights in data files beside it are read when first needed."""
+    """Open an ONNX file of any form. Weights in data files are read when first needed."""
     source = Source(path)
     if not 0 < source.size <= MAX_FILE:
         fault = "is larger than the 2 GB that an ONNX file can be" if source.size else "is empty"
         raise GraphlabError(f"{path} {fault}")
     start = source.read(0, min(source.size, 64))
     refuse_placeholder(path, start)
+    if start[4:8] == b"ORTM" or (path.suffix.lower() == ".ort" and not sniff(path)):
+        raise GraphlabError(
+            f"{path} is in onnxruntime's own ORT format, not ONNX: "
+            "open the .onnx file that it was converted from"
+        )
     try:
         with reporting("open", "its data file"):
+            if (form := form_of(path)) != BINARY:
+                return from_proto(parsed(source.read(0, source.size), form), path)
             return from_proto(Shell.FromString(source.read(0, source.size)), path)
     except GraphlabError as error:
         raise GraphlabError(f"{path}: {error}") from error
@@ -95,8 +107,19 @@ class Draft:
                 embed_tensor(tensor, value)
         self.bulky = [(tensor, value) for tensor, value in self.bulky if value.nbytes >= size]
 
+    def embed_inferred(self) -> None:
+        """Put into the model itself what shape inference may read. It opens no data file."""
+        wanted = [entry for entry in self.bulky if _may_be_inferred_from(entry[1])]
+        room, embedded = MAX_FILE // 2, set()
+        for tensor, value in sorted(wanted, key=lambda entry: entry[1].nbytes):
+            if (room := room - value.nbytes) >= 0:
+                embed_tensor(tensor, value)
+                embedded.add(id(tensor))
+        self.bulky = [entry for entry in self.bulky if id(entry[0]) not in embedded]
+
     def stream(self, file: BinaryIO, location: str) -> None:
         """Put the remaining tensors into a data file, one at a time."""
+        self.embed_inferred()
         for tensor, value in self.bulky:
             if value.nbytes >= _ALIGNED_FROM:
                 file.write(bytes(-file.tell() % _ALIGNMENT))
@@ -149,6 +172,15 @@ class Draft:
         raise GraphlabError("the model is over ONNX's limit of 2 GB even without its weights")
 
 
+def _may_be_inferred_from(value: Any) -> bool:
+    """Sizes, axes and indices are integers. Scales and bounds are a few floats."""
+    if value.dtype.name not in ("int32", "int64"):
+        return bool(value.ndim <= 1 and value.size <= _MAX_SCALES)
+    # Higher ranks are the indices of a sparse tensor or a OneHot, or else packed weights.
+    may_be_indices = value.dtype.name == "int64" or value.nbytes < _ALIGNED_FROM
+    return value.ndim <= 1 or (may_be_indices and not isinstance(value, ExternalWeight))
+
+
 def _point_at(tensor: TensorProto, place: dict[str, Any]) -> None:
     tensor.data_location = TensorProto.EXTERNAL
     for key, value in place.items():
@@ -156,28 +188,39 @@ def _point_at(tensor: TensorProto, place: dict[str, Any]) -> None:
 
 
 def write_model(graph: Graph, path: Path) -> None:
-    """Write `path`, and `path.data` if the model came with a data file or needs one."""
-    if path.suffix.lower() != ".onnx":
-        raise GraphlabError(f"cannot save {path}: an ONNX program is saved as .onnx or .gl")
+    """Write `path`, and a data file if the model came with one or needs one."""
+    form = form_to_save(path)
     draft = Draft(graph)
-    data_path = path.with_name(f"{path.name}.data")
     is_one_file = not draft.has_external and draft.fits_one_file()
-    if is_one_file and draft.bulk < _STREAMED_FROM:
+    if is_one_file and (draft.bulk < _STREAMED_FROM or form != BINARY):
         draft.embed_up_to(float("inf"))
+    elif not is_one_file:
+        draft.embed_inferred()
+    data_path = _data_path(path) if draft.bulky and not is_one_file else None
     for location in sorted({weight.place["location"] for weight in draft.absent}):
         other = path.parent / location
-        if os.path.lexists(other) or (draft.bulky and not is_one_file and other == data_path):
+        if os.path.lexists(other) or other in (path, data_path):
             raise GraphlabError(
                 f"cannot save {path}: the model was opened without its data file {location!r}, "
                 "and would take another file of that name for it"
             )
-    if not draft.bulky:
-        write_file(path, draft.serialized())
-        return
-    if is_one_file:
+    if data_path:
+        with replacing(path, data_path, twins={data_path: data_path.name}) as (
+            model_file,
+            data_file,
+        ):
+            draft.stream(data_file, data_path.name)
+            model_file.write(printed(draft.serialized(), form))
+    elif draft.bulky:
         with replacing(path) as (model_file,):
             model_file.writelines(draft.pieces())
-        return
-    with replacing(path, data_path) as (model_file, data_file):
-        draft.stream(data_file, data_path.name)
-        model_file.write(draft.serialized())
+    else:
+        write_file(path, printed(draft.serialized(), form))
+
+
+def _data_path(model: Path) -> Path:
+    """`NAME.data`, or `NAME.1.data` and so on while another model has its weights there."""
+    numbers, name = count(1), f"{model.name}.data"
+    while any(other_user(m.with_name(name), model, weight_files) for m in {model, real(model)}):
+        name = f"{model.name}.{next(numbers)}.data"
+    return model.with_name(name)

@@ -18,6 +18,7 @@ from graphlab.files import is_inside, refuse_placeholder
 from graphlab.ir.adjacency import Data
 from graphlab.ir.weights import MissingWeight, Weight, dtype_name, frozen, numpy_dtype
 from graphlab.open_files import Source
+from graphlab.shared_files import note_use
 
 _PACKED_BITS = {
     **dict.fromkeys(("int2", "uint2"), 2),
@@ -99,7 +100,6 @@ class TensorReader:
 
     def __init__(self, file: Path | None = None) -> None:
         self.file = file
-        self.folder = file and file.parent
         self.sources: dict[str, Source | None] = {}
 
     def read(self, tensor: TensorProto) -> Any:
@@ -172,9 +172,10 @@ class TensorReader:
         escapes = "\0" in location or relative.is_absolute() or ".." in relative.parts
         if escapes or (self.file and not _is_beside(self.file.parent / relative, self.file)):
             raise GraphlabError(f"the data file {location!r} lies outside the model's folder")
-        if self.folder is None or not (self.folder / relative).exists():
+        if self.file is None or not (data := self.file.parent / relative).exists():
             return None
-        source = Source(self.folder / relative)
+        source = Source(data)
+        note_use(self.file, data)
         refuse_placeholder(location, source.read(0, min(source.size, 64)))
         return source
 

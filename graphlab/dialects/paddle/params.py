@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
+import hashlib
 import struct
 from collections.abc import Callable, Mapping
 from math import prod
 from pathlib import Path
-from typing import Any, BinaryIO
+from types import SimpleNamespace
+from typing import Any, BinaryIO, cast
 
 import numpy as np
 from google.protobuf.message import DecodeError
 
+from graphlab.dialects.paddle.locate import weight_files, weights_beside, weights_to_save
 from graphlab.dialects.paddle.proto import dtype_code
 from graphlab.dialects.paddle.schema import DTYPES, TensorDesc
 from graphlab.errors import GraphlabError
-from graphlab.files import replacing, reporting
+from graphlab.files import real, replacing, reporting
 from graphlab.ir.graph import Type, shape_text
 from graphlab.ir.weights import MissingWeight, Weight, dtype_name, numpy_dtype
+from graphlab.locks import locked
 from graphlab.open_files import Source
+from graphlab.shared_files import in_use, other_user
 
 MAX_RANK = 32
 MAX_LOD_LEVELS = 64
@@ -153,24 +158,58 @@ def save_model(
     path: Path, program: bytes, weights: Mapping[str, Any], more: Mapping[Path, bytes] | None = None
 ) -> None:
     """Write a program, its `.pdiparams` and any `more` files, all or none."""
-    more = more or {}
-    beside = path.with_suffix(".pdiparams")
     missing = [name for name, weight in weights.items() if isinstance(weight, MissingWeight)]
     if missing and len(missing) < len(weights):
         raise GraphlabError(f"{path}: some weights are there, but not {missing[0]!r}")
-    if missing and beside.exists():
-        raise GraphlabError(
-            f"{path}: the program has no weights, so those in {beside.name} would pass for its "
-            "own; remove that file or save under another name"
-        )
-    # A program that needs no weights empties an older file, which is then replaced with it.
-    paths = [path, beside] if (weights and not missing) or beside.exists() else [path]
-    with replacing(*paths, *more) as files:
-        files[0].write(program)
-        for file, data in zip(files[len(paths) :], more.values()):
+    with reporting("write", path):
+        beside = weights_to_save(path, weights)
+        if missing and beside.exists():
+            raise GraphlabError(
+                f"{path}: the program has no weights, so those in {beside.name} would pass for "
+                "its own; remove that file or save under another name"
+            )
+        contents = {path: program, **(more or {})}
+        if missing or _is_shared(beside, path, weights):
+            _write(contents, None, {})
+        elif weights:
+            _write(contents, beside, weights)
+        else:
+            # An older file is emptied together with the program. Paddle refuses an empty one.
+            with locked([path.parent]):
+                _write(contents, beside if beside.exists() else None, {})
+                beside.unlink(missing_ok=True)
+
+
+def _is_shared(file: Path, model: Path, weights: Mapping[str, Any]) -> bool:
+    """Whether another program has these very weights in the file. Raises if it has others."""
+    for place in (weights_beside(real(model)), file) if model.is_symlink() else (file,):
+        if user := other_user(place, model, weight_files):
+            if real(place) != real(file) or not _holds(file, weights):
+                raise in_use(model, place, user)
+            return True
+    return False
+
+
+def _holds(file: Path, weights: Mapping[str, Any]) -> bool:
+    digest = hashlib.sha256()
+    _write_records(cast(BinaryIO, SimpleNamespace(write=digest.update)), weights)
+    with file.open("rb") as stored:
+        return hashlib.file_digest(stored, "sha256").digest() == digest.digest()
+
+
+def _write(contents: Mapping[Path, bytes], beside: Path | None, weights: Mapping[str, Any]) -> None:
+    model, *others = [*contents, beside] if beside else contents
+    twins = {
+        other: real(model).stem + other.name.removeprefix(model.stem)
+        for other in others
+        if other.name.startswith(f"{model.stem}.")
+    }
+    with replacing(model, *others, twins=twins) as files:
+        for file, data in zip(files, contents.values()):
             file.write(data)
-        for name in () if missing else sorted(weights):
-            write_record(files[1], weights[name])
-    if not weights:  # Paddle refuses an empty weights file
-        with reporting("remove", beside):
-            beside.unlink(missing_ok=True)
+        _write_records(files[-1], weights)
+
+
+def _write_records(file: BinaryIO, weights: Mapping[str, Any]) -> None:
+    for name in sorted(weights):
+        write_record(file, weights[name])
