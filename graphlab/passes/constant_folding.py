@@ -4,7 +4,9 @@ A dialect may add a module `folding` with any of these:
 
     may_fold(block, op) -> bool      False keeps a deterministic op of constants as it is
     known(block, var) -> array|None  elements that follow without running, such as a static shape
-    type_of(block, var) -> Type      stands in for `block.type`, to size results before they exist
+    is_faithful(program, inputs, outputs) -> bool
+                                     False if storing one op's outputs changes what readers get
+    may_round(block, op) -> bool     whether to ask `is_faithful`
     refresh(block)                   called at the start, and after values became constants
     settle(edit) -> int              the edits that new constants call for; returns their number
     HOLLOW_PORTS = {port}            results with no elements; `may_fold` sees that they are unread
@@ -22,11 +24,13 @@ import numpy as np
 
 from graphlab.errors import Decline, GraphlabError
 from graphlab.ir.adjacency import Node
-from graphlab.ir.block import Block
 from graphlab.ir.editor import Editor
 from graphlab.ir.extract import extract
+from graphlab.ir.graph import Program
 from graphlab.ir.weights import MissingWeight, dtype_name, numpy_dtype
-from graphlab.passes.dead_code import connected_groups
+from graphlab.passes.dead_code import _drop_unused_captures, connected_groups
+from graphlab.passes.folding_budget import Budget, Plan, bytes_of
+from graphlab.passes.raw_edits import release_unread
 from graphlab.rewrite.registry import graph_pass
 
 BATCH_OPS = 512  # a runtime's start-up is not linear in the size of a program
@@ -37,7 +41,8 @@ MAX_WAVES = 32
 @graph_pass
 def fold(edit: Editor, *, max_growth: int = 16384) -> None:
     """Replace what does not depend on the inputs by its value, computed in the real runtime.
-    Random ops stay, and so does any op that would add more than `max_growth` bytes of weights.
+    Random ops stay. No shared weight is copied, and the whole program grows by at most
+    `max_growth` bytes.
 
     Each connected group of constant ops is one step.
     """
@@ -48,12 +53,24 @@ def fold(edit: Editor, *, max_growth: int = 16384) -> None:
         wave = _Wave(edit, hooks, max_growth)
         if not wave.fold():
             break
+        _release_captures(edit, wave.budget.captured)
         refresh(edit)
         settled = hasattr(hooks, "settle") and hooks.settle(edit)
         if not settled and not wave.is_partial:
             break
     if getattr(hooks, "LIFTS_LITERALS", False):
         _lift_literals(edit, hooks)
+
+
+def _release_captures(edit: Editor, values: set[Node]) -> None:
+    """Remove the weights around a block that it has stopped reading, as the budget counts on."""
+    sources = [edit.source(var) for var in values if var in edit.nodes and not edit.succ[var]]
+    block = edit
+    while sources and block.parent is not None and block.owner is not None:
+        block, owner = block.parent, block.owner
+        _drop_unused_captures(block, owner)
+        with block.step(raw=True):
+            release_unread(block, [var for home, var in sources if home is block])
 
 
 def _lift_literals(edit: Editor, hooks: Any) -> None:
@@ -73,24 +90,21 @@ class _Wave:
     """Folds all that can be sized now. What waits on a result's size is left to the next wave."""
 
     def __init__(self, edit: Editor, hooks: Any, max_growth: int) -> None:
-        self.edit, self.max_growth = edit, max_growth
+        self.edit, self.hooks = edit, hooks
+        self.budget = Budget(edit, max_growth, getattr(hooks, "LIFTS_LITERALS", False))
+        self.sizes = self.budget.sizes
         self.may_fold = getattr(hooks, "may_fold", lambda block, op: True)
         self.known = getattr(hooks, "known", None)
-        self.type_of = getattr(hooks, "type_of", Block.type)
         self.hollow = getattr(hooks, "HOLLOW_PORTS", ())
-        self.literals_are_stored = getattr(hooks, "LIFTS_LITERALS", False)
         self.refused: set[Node] = edit.memo.setdefault(("not folded", max_growth), set())
         self.values: dict[Node, np.ndarray] = {}
-        self.budget: dict[Node, float] = {}  # for each result: the bytes that folding it frees
-        self.sizes: dict[Node, int | None] = {}
-        self.shares: dict[Node, float] = {}
-        self.ops: dict[Node, None] = {}
+        self.ops: Plan = {}
         self.failures: list[str] = []
         self.is_partial = False
 
     def fold(self) -> bool:
         """Returns whether anything was folded."""
-        self._choose(self._candidates())
+        self.ops = self.budget.choose(self._sized(self._candidates()))
         try:
             for batch in self._batches():
                 self._evaluate(batch)
@@ -100,8 +114,7 @@ class _Wave:
         if self.failures:
             more = f" and {len(self.failures) - 1} more" if self.failures[1:] else ""
             self.edit.note(f"kept what could not be run: {self.failures[0]}{more}")
-        for op in self._pending():
-            del self.ops[op]
+        self._settle_up()
         changed = False
         for group in connected_groups(self.edit, self.ops):
             wanted = self._wanted(group)
@@ -110,6 +123,15 @@ class _Wave:
             else:
                 self.refused.update(group)
         return changed
+
+    def _settle_up(self) -> None:
+        """Choose again among the ops that ran, now that their sizes are certain."""
+        pending = set(self._pending())
+        done = {op: results for op, results in self.ops.items() if op not in pending}
+        self.sizes |= {var: bytes_of(self.values[var]) for made in done.values() for var in made}
+        self.ops = self.budget.choose(done)
+        self.refused.update(done.keys() - self.ops.keys())
+        self.budget.spend(self.ops)
 
     def _results(self, op: Node) -> list[Node]:
         nodes, outputs = self.edit.nodes, self.edit.outputs(op).items()
@@ -122,6 +144,9 @@ class _Wave:
         fixed: set[Node] = set()
         for op in edit.ops():
             if op in self.refused or edit.dialect.literal(edit, op) is not None:
+                continue
+            # Each output that becomes a constant needs an op to copy it.
+            if op in edit.journal.pinned or len(edit.protected.intersection(edit.succ[op])) > 1:
                 continue
             reads = edit.inputs(op).values()
             if all(var in fixed or edit.weight(var) is not None for var in reads):
@@ -165,52 +190,33 @@ class _Wave:
         if not found or not self.edit.is_pure(op):
             return False
         self.values |= found
+        self.budget.known.add(op)
         return True
 
-    def _choose(self, candidates: dict[Node, None]) -> None:
-        """Keep the candidates whose results are paid for by the weights that they free."""
-        edit = self.edit
+    def _sized(self, candidates: dict[Node, None]) -> Plan:
+        """The candidates that can be sized now, or that can run at once to tell their size."""
+        edit, plan = self.edit, {}
         for op in candidates:
             results = self._results(op)
-            if results[0] in self.values:
-                self.sizes |= {var: self.values[var].nbytes for var in results}
-                self.budget |= dict.fromkeys(results, 0)
-                self.ops[op] = None
-                continue
-            reads = dict.fromkeys(edit.inputs(op).values())
-            computed = [var for var in reads if edit.weight(var) is None]
-            sizes = [self._size(var) for var in results]
-            if any(self.sizes.get(var) is None for var in computed) or (computed and None in sizes):
-                self.is_partial = True
-                continue
-            freed = sum(self._share(var, candidates) for var in reads)
-            total = sum(filter(None, sizes))
-            if total <= freed + self.max_growth:
-                self.ops[op] = None
-                self.sizes |= zip(results, sizes)
-                for var, size in zip(results, sizes):
-                    self.budget[var] = freed * (size / total if size else 1 / len(results))
+            sizes: list[int | None]
+            if op in self.budget.known:
+                sizes = [bytes_of(self.values[var]) for var in results]
+            else:
+                computed = [var for var in edit.inputs(op).values() if edit.weight(var) is None]
+                sizes = [self._size(var) for var in results]
+                if computed and None in (*sizes, *map(self.sizes.get, computed)):
+                    self.is_partial = True
+                    continue
+            plan[op] = results
+            self.sizes |= zip(results, sizes)
+        return plan
 
     def _size(self, var: Node) -> int | None:
-        dtype, shape = self.type_of(self.edit, var)
+        dtype, shape = self.edit.type(var)
         fixed = [size for size in shape or () if type(size) is int]
         if dtype is None or shape is None or len(fixed) < len(shape):
             return None
         return prod(fixed) * numpy_dtype(dtype).itemsize
-
-    def _share(self, var: Node, candidates: dict[Node, None]) -> float:
-        """The bytes that one reader of a value frees. None go while another reader stays."""
-        if var not in self.shares:
-            edit, readers = self.edit, self.edit.succ[var]
-            if var in self.budget:
-                held = self.budget[var]
-            elif "value" in edit.nodes[var] or (edit.pred[var] and self.literals_are_stored):
-                held = edit.weight(var).nbytes
-            else:
-                held = 0
-            goes = var not in edit.protected and all(op in candidates for op in readers)
-            self.shares[var] = held / len(readers) if goes else 0
-        return self.shares[var]
 
     def _pending(self) -> list[Node]:
         return [op for op in self.ops if any(var not in self.values for var in self._results(op))]
@@ -254,24 +260,40 @@ class _Wave:
     def _run(self, ops: list[Node]) -> None:
         edit = self.edit
         wanted = [var for op in ops for var in self._results(op)]
-        program = extract(edit, ops, wanted)
-        for var in program.graph["inputs"]:
-            value = self.values[var]
-            program.nodes[var].update(dtype=dtype_name(value.dtype), shape=value.shape)
-        feeds = {edit.nodes[var]["name"]: self.values[var] for var in program.graph["inputs"]}
-        found = dict(zip(wanted, edit.dialect.run(program, feeds)))
+        found = dict(zip(wanted, edit.dialect.run(*self._program(ops, wanted))))
         for op in ops:
-            if all(self._fits(var, found[var]) for var in self._results(op)):
-                self.values |= {var: found[var] for var in self._results(op)}
+            results = {var: found[var] for var in self._results(op)}
+            reads = edit.inputs(op).values()
+            if not all(var in self.values or edit.weight(var) is not None for var in reads):
+                continue
+            if all(self._fits(*item) for item in results.items()) and self._is_faithful(
+                op, results
+            ):
+                self.values |= results
             else:
                 self.refused.add(op)
 
+    def _program(
+        self, ops: list[Node], wanted: list[Node]
+    ) -> tuple[Program, dict[str, np.ndarray]]:
+        """These ops alone, and the inputs to run them on."""
+        program, feeds = extract(self.edit, ops, wanted), {}
+        for var in program.graph["inputs"]:
+            value = feeds[program.nodes[var]["name"]] = self.values[var]
+            program.nodes[var].update(dtype=dtype_name(value.dtype), shape=value.shape)
+        return program, feeds
+
     def _fits(self, var: Node, value: Any) -> bool:
-        """Whether a result is a tensor of the right type that is worth its bytes."""
+        """Whether a result is a tensor of the right type."""
         if not isinstance(value, np.ndarray):
             return False
-        is_right = self.type_of(self.edit, var).dtype in (None, dtype_name(value.dtype))
-        return is_right and value.nbytes <= self.budget[var] + self.max_growth
+        return self.edit.type(var).dtype in (None, dtype_name(value.dtype))
+
+    def _is_faithful(self, op: Node, results: dict[Node, np.ndarray]) -> bool:
+        if not hasattr(self.hooks, "may_round") or not self.hooks.may_round(self.edit, op):
+            return True
+        program, feeds = self._program([op], list(results))
+        return bool(self.hooks.is_faithful(program, feeds, list(results.values())))
 
     def _wanted(self, group: list[Node]) -> list[Node]:
         """The results that something outside the group sees."""

@@ -38,8 +38,7 @@ def keep_loadable(edit: Editor, name: str, rules: Sequence[Rule], run: Callable[
     """Call `run`, which runs a pass. Passes inside that one are checked as part of it."""
     root, journal = edit.root, edit.journal
     hooks = None if _CHECKING in root.memo else edit.dialect.part("loading")
-    check: LoadCheck | None = hooks and hooks.load_check(root, name, rules)
-    if check is None:
+    if hooks is None or (check := hooks.load_check(root, name, rules)) is None:
         return run()
     root.memo[_CHECKING] = True
     start = _Checkpoint(root)

@@ -191,7 +191,7 @@ def test_fold_does_not_bloat():
         """
     )
     check(g, "fold", None)
-    assert ops(gl.apply(g, gl.passes.fold(max_growth=1 << 20)).result) == "Mul Sum"
+    assert ops(gl.apply(g, gl.passes.fold(max_growth=1 << 20)).result) == "Transpose Mul Sum"
 
 
 def test_fold_never_builds_a_huge_tensor():

@@ -1,9 +1,12 @@
 """The simplifying rules, each with the near misses that other optimisers get wrong."""
 
 import numpy as np
+import onnx
 import pytest
 
 import graphlab as gl
+from graphlab.dialects.onnx.dialect import to_proto
+from graphlab.dialects.onnx.tensors import ExternalWeight
 from tests.onnx_passes.texts import check, check_declined, ops, parse
 
 X = "input x: float32[N, 4]"
@@ -261,3 +264,61 @@ def test_an_attribute_that_the_caller_sets_is_not_taken_for_its_default():
         """,
     )
     assert len(check(g, "optimize", None)) == 0
+
+
+@pytest.mark.parametrize(("last", "expected"), [(1, "Relu"), (2, None)])
+def test_a_large_neutral_constant_is_read_to_its_end(last, expected):
+    g = parse("input x: float32[300, 300]\nk = const float32[300, 300] random\ny = Relu(Mul(k, x))")
+    ones = np.ones((300, 300), np.float32)
+    ones[-1, -1] = last
+    next(data for data in g.nodes.values() if data.get("name") == "k")["value"] = ones
+    check(g, "neutral_operand", expected)
+
+
+def test_a_weight_in_a_data_file_is_judged_by_its_first_elements(tmp_path, monkeypatch):
+    g = parse("input x: float32[300, 300]\nk = const float32[300, 300] random\ny = Mul(k, x)")
+    onnx.save(to_proto(g), tmp_path / "m.onnx", save_as_external_data=True)
+    sizes, read = [], ExternalWeight.read
+    monkeypatch.setattr(ExternalWeight, "read", lambda self: sizes.append(self.size) or read(self))
+    assert len(gl.apply(gl.load(tmp_path / "m.onnx"), "optimize")) == 0
+    assert 0 < max(sizes) < 100
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Reciprocal(Add(x, 0.0))", None),
+        ("Div(1.0, Neg(Sub(x, -0.0)))", None),
+        ("Reciprocal(Sub(x, 0.0))", "Reciprocal"),
+        ("Div(Add(x, 0.0), 2.0)", "Div"),
+        ("Reciprocal(Exp(Add(x, 0.0)))", "Exp Reciprocal"),
+    ],
+)
+def test_adding_zero_stays_where_the_sign_of_a_zero_shows(text, expected):
+    g = parse("input x: float32[2]", f"y = {text}")
+    check(g, "neutral_operand", expected, x=np.float32([-0.0, 0.0]))
+
+
+def doubled(levels):
+    joins = (f"c{n + 1} = Concat(c{n}, c{n}, axis=0)" for n in range(levels))
+    return parse("input x: float32[2]\ninput v: float32[3]\nc0 = Concat(x, v, axis=0)", *joins)
+
+
+def test_a_concat_that_one_concat_repeats_is_flattened():
+    check(doubled(2), "flat_concat", "Concat")
+
+
+def test_repeated_concats_do_not_double_without_end():
+    result = gl.apply(doubled(40), "flat_concat").result
+    assert result.number_of_edges() < 40 * 64
+
+
+def test_a_sequence_of_strings_is_split_without_its_axis():
+    g = parse(
+        """
+        x = const string[2, 3] [["a", "b", "c"], ["d", "e", "f"]]
+        parts = SplitToSequence(x, keepdims=0)
+        y = SequenceAt(parts, int64[] 1)
+        """
+    )
+    check(g, "split_sequence", "Split Squeeze")

@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
-import numpy as np
+from collections.abc import Mapping, Sequence
 
-from graphlab.dialects.onnx.rules import disputed
+import numpy as np
+from onnx import TensorProto
+
+from graphlab.dialects.onnx.dtypes import DTYPE_ATTRS
+from graphlab.dialects.onnx.rules import disputed, signed_zeros
 from graphlab.dialects.onnx.rules.control import constant_branch
 from graphlab.dialects.onnx.rules.reshapes import scalar_range
 from graphlab.dialects.onnx.schemas import opsets
 from graphlab.dialects.onnx.shapes.elementwise import ON_SIZES
 from graphlab.dialects.onnx.shapes.movement import RULES as MOVING
 from graphlab.dialects.onnx.tensors import SparseWeight
+from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 from graphlab.ir.editor import Editor
+from graphlab.ir.graph import Program
 from graphlab.ops.inference import fact_of, forget
 from graphlab.rewrite.driver import run_rules
 
-__all__ = ["LIFTS_LITERALS", "known", "may_fold", "refresh", "settle"]
+__all__ = ["LIFTS_LITERALS", "is_faithful", "known", "may_fold", "may_round", "refresh", "settle"]
 
 LIFTS_LITERALS = True
 _ON_SHAPES = frozenset({*ON_SIZES, *MOVING, "ReduceProd"})
@@ -26,6 +32,7 @@ _ON_SHAPES = frozenset({*ON_SIZES, *MOVING, "ReduceProd"})
 def refresh(block: Block) -> None:
     """Let inference see the block as it is now."""
     forget(block)
+    signed_zeros.forget(block)
     has_sizes = any(data.get("op") in ("Shape", "Size") for data in block.nodes.values())
     block.memo["has sizes"] = has_sizes or block.parent is not None
 
@@ -76,6 +83,41 @@ def may_fold(block: Block, op: Node) -> bool:
     if op_type not in _ON_SHAPES and data is not None and 0 in (fact_of(block, data).shape or ()):
         return False  # onnxruntime aborts the process on some empty layers
     return op_type not in ("Div", "Mod") or _divides_safely(block, op)
+
+
+def may_round(block: Block, op: Node) -> bool:
+    """Whether an op makes float16 numbers, and does more than move them."""
+    op_type = block.nodes[op]["op"]
+    if op_type in MOVING and op_type not in ("Cast", "CastLike", "Range"):
+        return False
+    return any(fact_of(block, var).dtype == "float16" for var in block.results(op))
+
+
+def is_faithful(
+    program: Program, inputs: Mapping[str, np.ndarray], outputs: Sequence[np.ndarray]
+) -> bool:
+    """Whether a program gives the same outputs in float32. It is changed to that type.
+
+    onnxruntime on the CPU computes most float16 ops in float32 and hands the result to the next
+    op unrounded, so a stored result that was rounded, or overflowed, would be another number.
+    """
+    for data in program.nodes.values():
+        if data.get("dtype") == "float16":
+            data["dtype"] = "float32"
+        if "value" in data:
+            data["value"] = _widened(data["value"])
+        for name in DTYPE_ATTRS:
+            if data.get("attrs", {}).get(name) in ("float16", TensorProto.FLOAT16):
+                data["attrs"][name] = TensorProto.FLOAT
+    try:
+        exact = Block(program).dialect.run(program, {n: _widened(x) for n, x in inputs.items()})
+    except GraphlabError:
+        return False
+    return all(np.array_equal(a, b, equal_nan=a.dtype.kind == "f") for a, b in zip(exact, outputs))
+
+
+def _widened(tensor: np.ndarray) -> np.ndarray:
+    return np.asarray(tensor, np.float32) if tensor.dtype == np.float16 else tensor
 
 
 def _divides_safely(block: Block, op: Node) -> bool:

@@ -28,16 +28,17 @@ from graphlab.ir.block import Block
 from graphlab.ir.graph import Program, Shape, copy_program
 from graphlab.ir.weights import MissingWeight, Weight, dtype_name
 from graphlab.rewrite.loadable import LoadCheck, Refusal
+from graphlab.rewrite.registry import Pass
 from graphlab.rewrite.rule import Rule
 
 _PASSES = {"fold", "simplify", "fuse", "optimize"}
-_PASSES |= {item.name for item in (*SIMPLIFY, *FUSE) if not isinstance(item, Rule)}
+_PASSES |= {item.name for item in (*SIMPLIFY, *FUSE) if isinstance(item, Pass)}
 # A loader sees all there is to see of these ops, whatever is folded around them.
 _TRANSPARENT = LIKE_INPUT | BROADCASTING | {"BatchNormalization", "Cast", "Concat", "Constant"}
 _TRANSPARENT |= {"Conv", "Flatten", "Gemm", "GlobalAveragePool", "Identity", "MatMul", "Transpose"}
 # For some settings of these, ONNX's inference gives other sizes than onnxruntime's kernels.
-_DISPUTED = ("AveragePool", "LpPool", "MaxPool", "Conv", "ConvTranspose", "Einsum", "Range")
-_DISPUTED += ("Resize", "Slice", "Upsample")
+_DISPUTED = {"AveragePool", "LpPool", "MaxPool", "Conv", "ConvTranspose", "Einsum", "Range"}
+_DISPUTED |= {"Resize", "Slice", "Upsample"}
 _FAILURES = (checker.ValidationError, shape_inference.InferenceError, ValueError, RuntimeError)
 _SMALL, _SMALL_SIZES = 1024, 1 << 19  # bytes of a tensor that inference may read
 _MARK = re.compile(r"<op (\d+)>")

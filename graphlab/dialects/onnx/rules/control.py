@@ -99,9 +99,12 @@ def _parts(splitting: Op) -> Any:
         size, length = sizes(x)[axis], lengths.item()
         require(type(size) is int and 0 < size <= length * MAX_PARTS, "the parts cannot be counted")
         lengths = np.diff([*range(0, size, length), size])
-    if not splitting.attr("keepdims"):
+    keeps_axis = splitting.attr("keepdims")
+    # Of each run of strings, onnxruntime's Gather copies only the first.
+    if not keeps_axis and x.dtype not in (None, "string"):
         return [op.Gather(x, np.int64(index), axis=axis) for index in range(len(lengths))]
-    return op.Split(x, split=lengths.tolist(), axis=axis).outs(len(lengths))
+    parts = op.Split(x, split=lengths.tolist(), axis=axis).outs(len(lengths))
+    return parts if keeps_axis else [op.Squeeze(part, axes=[axis]) for part in parts]
 
 
 def _is_zeros(x: Value | None) -> bool:

@@ -18,6 +18,7 @@ from graphlab.dialects.onnx.rules.questions import (
     sizes,
     stretched,
 )
+from graphlab.dialects.onnx.rules.signed_zeros import sign_of_zero_matters
 from graphlab.ir.handles import Op, Value
 from graphlab.ir.terms import op
 from graphlab.rewrite.match import Match
@@ -45,11 +46,23 @@ idle_dropout = Rule(
 
 _NEUTRAL = {"Add": 0, "Sub": 0, "Or": 0, "Xor": 0, "Mul": 1, "Div": 1, "Pow": 1, "And": 1}
 
+
+def _is_neutral(x: Value, c: Value, match: Match) -> bool:
+    kind = match.root.type
+    if not (is_all(c, _NEUTRAL[kind]) and keeps_shape(x, c)):
+        return False
+    is_float = kind in ("Add", "Sub") and "float" in (c.dtype or "")
+    if is_float and sign_of_zero_matters(x.block, match.root.out().node):
+        keeps_sign = (np.signbit(c.value) == (kind == "Add")).all()
+        require(keeps_sign, "it turns -0 into 0, which a later op may tell apart")
+    return True
+
+
 neutral_operand = Rule(
     "neutral_operand",
     pattern=lambda x, c: op["|".join(_NEUTRAL)](x, c),
     replace=lambda x: x,
-    where=lambda x, c, match: is_all(c, _NEUTRAL[match.root.type]) and keeps_shape(x, c),
+    where=_is_neutral,
     description="x + 0, x − 0, x × 1, x / 1, x to the power 1, x and true, and x or false are all "
     "x. The op stays if its constant stretches x to a larger shape.",
 )

@@ -32,6 +32,15 @@ from graphlab.rewrite.rule import Rule
 
 LAYER = op.Conv | op.ConvTranspose | op.Gemm
 _ROUNDING = 2e-3  # twice what float16 loses on a number of normal size
+_MAX_DEVIATIONS = 8  # a mean further from 0 cancels most of the digits that float16 has
+
+
+def _stored(array: np.ndarray, dtype: Any, may_round: bool = False) -> np.ndarray:
+    """New weights in their own type. onnxruntime runs the unfused float16 ops in float32."""
+    result = narrowed(array, dtype)
+    is_exact = may_round or result.dtype != np.float16 or np.array_equal(result, array)
+    require(is_exact, "float16 would round the fused weights")
+    return result
 
 
 def _channels(layer: Op) -> int:
@@ -46,35 +55,39 @@ def _channels(layer: Op) -> int:
     return int(count)
 
 
-def _scaled_weights(layer: Op, factor: np.ndarray) -> np.ndarray:
+def _scaled_weights(layer: Op, factor: np.ndarray, may_round: bool) -> np.ndarray:
     weights = constant(layer.inputs[1])
     require(weights.size, "the weights are empty")
     if layer.type == "ConvTranspose":  # its kernel is [groups × inputs, outputs, ...]
         groups = layer.attr("group")
         require(len(weights) % groups == 0, "the groups do not divide the channels")
         by_group = weights.reshape(groups, -1, *weights.shape[1:]).swapaxes(1, 2)
-        scaled = _scaled(by_group.reshape(len(factor), -1), factor, 0)
+        scaled = _scaled(by_group.reshape(len(factor), -1), factor, 0, may_round)
         return scaled.reshape(by_group.shape).swapaxes(1, 2).reshape(weights.shape)
-    return _scaled(weights, factor, 0 if layer.type == "Conv" or layer.attr("transB") else -1)
+    axis = 0 if layer.type == "Conv" or layer.attr("transB") else -1
+    return _scaled(weights, factor, axis, may_round)
 
 
-def _scaled(weights: np.ndarray, factor: np.ndarray, axis: int) -> np.ndarray:
+def _scaled(weights: np.ndarray, factor: np.ndarray, axis: int, may_round: bool) -> np.ndarray:
     scaled = scaled_along(weights, factor, axis)
     if weights.dtype == np.float16:
         old, new = (np.moveaxis(w, axis, 0).reshape(len(factor), -1) for w in (weights, scaled))
         exact = old * factor[:, None]
         is_close = np.abs(new - exact).max(1) <= _ROUNDING * np.abs(exact).max(1)
         require(is_close.all(), "the fused weights are too small for float16")
+        _stored(exact, weights.dtype, may_round)
     return scaled
 
 
-def _with_affine(layer: Op, factor: np.ndarray | None, offset: np.ndarray | None) -> Any:
+def _with_affine(
+    layer: Op, factor: np.ndarray | None, offset: np.ndarray | None, may_round: bool = False
+) -> Any:
     """The layer, followed by a product and a sum with one number for each channel."""
     weights, bias = layer.inputs[1], layer.input(2)
     has_type(weights, *FLOATS)
     changes: dict[int, Any] = {}
     if factor is not None:
-        changes[1] = _scaled_weights(layer, factor)
+        changes[1] = _scaled_weights(layer, factor, may_round)
     if bias is None and offset is None:
         return layer.like(changes)
     is_gemm = layer.type == "Gemm"
@@ -84,7 +97,7 @@ def _with_affine(layer: Op, factor: np.ndarray | None, offset: np.ndarray | None
     require(total.shape[-1:] in ((), (1,), (_channels(layer),)), "the bias does not fit the layer")
     with np.errstate(all="ignore"):
         total = total * (layer.attr("beta") if is_gemm else 1) * (1 if factor is None else factor)
-        changes[2] = narrowed(total + (0 if offset is None else offset), weights.dtype)
+        changes[2] = _stored(total + (0 if offset is None else offset), weights.dtype, may_round)
     return layer.like(changes, **({"beta": None} if is_gemm else {}))
 
 
@@ -102,7 +115,15 @@ def _without_batch_norm(scale: Value, bias: Value, mean: Value, var: Value, matc
     require(is_per_channel, "the statistics are not one number for each channel")
     gamma, beta, centre, spread = statistics
     factor, offset = batch_norm_as_affine(gamma, beta, centre, spread, norm.attr("epsilon"))
-    return _with_affine(layer, factor, offset)
+    if layer.inputs[1].dtype == "float16":
+        # The statistics tell how large the results are, and so what rounding does to them.
+        own = layer.input(2)
+        largest = np.maximum(
+            np.abs(centre), 0 if own is None else np.abs(constant(own)).max(initial=0)
+        )
+        is_near = largest * np.abs(factor) <= _MAX_DEVIATIONS * np.maximum(np.abs(gamma), 1.0)
+        require(is_near.all(), "the mean is too far from 0 for float16 weights")
+    return _with_affine(layer, factor, offset, may_round=True)
 
 
 fold_batch_norm = Rule(
@@ -176,10 +197,10 @@ def _scaled_batch_norm(x: Value, scale: Value, bias: Value, c: Value, match: Mat
     require(c.is_constant and rank(scale) == 1, "there is no constant for each channel")
     numbers = _along_channels(c, rank(x), len(constant(scale)))
     if match.root.type == "Add":
-        return norm.like({2: narrowed(constant(bias) + numbers, bias.dtype)})
+        return norm.like({2: _stored(constant(bias) + numbers, bias.dtype)})
     with np.errstate(all="ignore"):
         return norm.like(
-            {n: narrowed(constant(v) * numbers, v.dtype) for n, v in ((1, scale), (2, bias))}
+            {n: _stored(constant(v) * numbers, v.dtype) for n, v in ((1, scale), (2, bias))}
         )
 
 

@@ -11,14 +11,16 @@ import numpy as np
 
 from graphlab.dialects.onnx.schemas import opset
 from graphlab.dialects.onnx.shapes.elementwise import FIRST_BROADCASTING_OPSET
+from graphlab.dialects.onnx.tensors import ExternalWeight
 from graphlab.errors import Decline
 from graphlab.ir.handles import Op, Value
+from graphlab.ir.weights import Weight
 from graphlab.ops.facts import Site
 from graphlab.ops.formulas import broadcast
 from graphlab.ops.inference import fact_of, site_of
 
 FLOATS = ("float16", "float32", "float64")
-MAX_SCANNED = 1 << 16  # elements; a larger weight is not read just to see if it is all zeros
+GLANCE = 64  # elements; most weights show in these that they are not all one number
 
 
 def require(holds: Any, otherwise: str) -> bool:
@@ -65,9 +67,24 @@ def constant(x: Value) -> np.ndarray:
 def is_all(x: Value, number: float) -> bool:
     """Whether a value is a constant whose every element is exactly this number."""
     weight = x.block.weight(x.node)
-    if weight is None or not 0 < weight.size <= MAX_SCANNED:
+    if weight is None or not weight.size:
         return False
-    return bool((np.asarray(weight) == number).all())
+    if weight.size <= GLANCE:
+        return bool((np.asarray(weight) == number).all())
+    if not (_first_elements(weight) == number).all():
+        return False
+    # The weight is kept in the entry, so that its id is not used again.
+    scanned = x.block.root.memo.setdefault("scanned weights", {})
+    if (key := (id(weight), number)) not in scanned:
+        scanned[key] = weight, bool((np.asarray(weight) == number).all())
+    return bool(scanned[key][1])
+
+
+def _first_elements(weight: np.ndarray | Weight) -> np.ndarray:
+    """A weight's first elements, or NaN if they cannot be had without reading or making all."""
+    if isinstance(weight, ExternalWeight):
+        return ExternalWeight(weight.dtype_name, (GLANCE,), weight.source, weight.offset).read()
+    return weight.flat[:GLANCE] if isinstance(weight, np.ndarray) else np.array(np.nan)
 
 
 def stretched(*values: Value) -> tuple[Any, ...]:

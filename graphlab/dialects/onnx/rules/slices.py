@@ -15,6 +15,8 @@ from graphlab.ops.sizes import is_positive
 from graphlab.rewrite.match import Match
 from graphlab.rewrite.rule import Rule
 
+MAX_REPEATED_PARTS = 64  # Concats that each read the last one twice would double without end
+
 
 def _bounds(slicing: Op) -> dict[int, tuple[Any, Any, Any]]:
     try:
@@ -76,28 +78,32 @@ slice_chain = Rule(
 )
 
 
-def _joins_into(part: Value) -> bool:
-    """Whether a Concat makes this value, and only a Concat along the same axis reads it, once."""
+def _times_joined(part: Value) -> int:
+    """How often the one reader of a Concat's result, a Concat along the same axis, reads it."""
     block, inner = part.block, part.producer
     if inner is None or inner.type != "Concat" or part.is_output or len(block.succ[part.node]) != 1:
-        return False
+        return 0
     ((reader, ports),) = block.succ[part.node].items()
-    if len(ports) > 1 or block.nodes[reader]["op"] != "Concat":
-        return False
+    if block.nodes[reader]["op"] != "Concat":
+        return 0
     axes = inner.attr("axis", 1), Op(block, reader).attr("axis", 1)
     shape = fact_of(block, part.node).shape
-    return bool(axes[0] == axes[1] or (shape and (axes[0] - axes[1]) % len(shape) == 0))
+    is_same = axes[0] == axes[1] or (shape and (axes[0] - axes[1]) % len(shape) == 0)
+    return len(ports) if is_same else 0
 
 
 def _flat_concat(parts: list[Value], axis: int, match: Match) -> Any:
     # Starting from the last of a chain keeps the work linear.
-    require(not _joins_into(match.root.out()), "the Concat that reads it takes over its parts")
+    require(_times_joined(match.root.out()) != 1, "the Concat that reads it takes over its parts")
     flat, waiting = [], parts[::-1]
     while waiting:
         part = waiting.pop()
         shape = fact_of(part.block, part.node).shape or ()
-        if part.producer is not None and _joins_into(part):
-            waiting += reversed(part.producer.inputs)
+        inner, times = part.producer, _times_joined(part)
+        if inner is not None and times == 1:
+            waiting += reversed(inner.inputs)
+        elif inner is not None and times and times * len(inner.inputs) <= MAX_REPEATED_PARTS:
+            flat += inner.inputs
         elif not -len(shape) <= axis < len(shape) or shape[axis] != 0:
             flat.append(part)
     require(flat and flat != parts, "no part is empty or joined along the same axis")
