@@ -25,13 +25,14 @@ def shared_operands(graph: Graph, loop: Node, position: Callable[[Node], int]) -
                 is_shared = lives_on or len(succ[var]) > 1 or len(ports) > 1
             else:  # memory that the loop overwrites has to stay the same memory
                 read_later = any(position(reader) > position(loop) for reader in succ[var])
-                is_shared = (lives_on or read_later) and not _overwrites(graph, loop, var)
+                is_shared = (lives_on or read_later) and not is_overwritten(graph, loop, var)
             if is_shared:
                 shared.append(port)
     return sorted(shared)
 
 
-def _overwrites(graph: Graph, loop: Node, var: Node) -> bool:
+def is_overwritten(graph: Graph, loop: Node, var: Node) -> bool:
+    """Whether the loop writes to the memory of a value."""
     nodes, _, succ = tables(graph)
     before = nodes[var]
     return "storage" in before and any(

@@ -6,6 +6,7 @@ the old version and makes the new one at the same `("@outer", i)` port, and both
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
 from math import inf
 from typing import Any
@@ -16,6 +17,7 @@ from graphlab.dialects.paddle.params import FindWeights
 from graphlab.dialects.paddle.pir import ops
 from graphlab.dialects.paddle.pir.aliases import overwritten_memory, overwritten_values
 from graphlab.dialects.paddle.pir.loops import shared_operands
+from graphlab.dialects.paddle.pir.overwrites import fingerprint
 from graphlab.dialects.paddle.pir.tree import Tree, TreeBlock, TreeOp
 from graphlab.dialects.paddle.proto import doubt_rank
 from graphlab.dialects.paddle.traits import has_effects
@@ -30,7 +32,10 @@ def read_program(data: bytes, find_weights: FindWeights) -> Program:
     """The graph of a PIR file. Raises GraphlabError."""
     tree = Tree(data)
     weights = find_weights({name: tree.types[n][0] for name, n in tree.weights.items()})
-    return _BlockReader(_File(tree, weights), tree.root, None, {}).read()
+    file = _File(tree, weights)
+    if file.memory:
+        tree.root.meta["fingerprint"] = fingerprint(json.loads(data)["program"])
+    return _BlockReader(file, tree.root, None, {}).read()
 
 
 class _File:

@@ -7,6 +7,7 @@ import json
 from graphlab.dialects.paddle.base import Encoded, Names
 from graphlab.dialects.paddle.ends import end_ops
 from graphlab.dialects.paddle.pir import ops
+from graphlab.dialects.paddle.pir.overwrites import fingerprint
 from graphlab.dialects.paddle.pir.write_block import BlockWriter, File
 from graphlab.dialects.paddle.proto import dims_of
 from graphlab.ir.adjacency import Data, Node
@@ -20,10 +21,14 @@ def encode_program(graph: Graph, to_run: bool = False) -> Encoded:
     """The JSON text and the weights of a graph."""
     meta = graph.graph.get("meta", {})
     base = meta.get("base_code", BASE_CODE) | ({"trainable": True} if to_run else {})
-    file = File(graph, to_run, bool(base.get("trainable")))
-    name = f"region_{next(file.regions)}"
-    root = _RootWriter(file, Block(graph), None)
-    program = {"regions": [{"#": name, "blocks": [root.write()]}]}
+    # A program that is still what its file held is saved as it was.
+    for as_is in (True, False) if "fingerprint" in meta and not to_run else (to_run,):
+        file = File(graph, to_run, bool(base.get("trainable")), shows_overwrites=not as_is)
+        name = f"region_{next(file.regions)}"
+        root = _RootWriter(file, Block(graph), None)
+        program = {"regions": [{"#": name, "blocks": [root.write()]}]}
+        if as_is and not to_run and fingerprint(program) == meta["fingerprint"]:
+            break
     document = meta.get("document", {}) | {"base_code": base, "program": program}
     text = json.dumps(document, ensure_ascii=False, separators=(",", ":"), sort_keys=True)
     return Encoded(text.encode(), file.weights, root.input_names, root.output_names)

@@ -13,7 +13,8 @@ from graphlab.dialects.paddle.ends import is_weightless, weight_of
 from graphlab.dialects.paddle.pir import ops
 from graphlab.dialects.paddle.pir.attributes import completed, spell_attrs
 from graphlab.dialects.paddle.pir.codec import NULL, encode_attr, encode_name, encode_type
-from graphlab.dialects.paddle.pir.loops import shared_operands
+from graphlab.dialects.paddle.pir.loops import is_overwritten, shared_operands
+from graphlab.dialects.paddle.pir.overwrites import FENCE, Overwrites
 from graphlab.dialects.paddle.pir.types import TypeWriter
 from graphlab.dialects.paddle.table import PIR_OPS
 from graphlab.errors import GraphlabError
@@ -26,8 +27,9 @@ from graphlab.ir.weights import MissingWeight, dtype_name
 class File:
     """What the blocks of one file share."""
 
-    def __init__(self, graph: Graph, to_run: bool, trainable: bool) -> None:
-        self.to_run, self.trainable = to_run, trainable
+    def __init__(self, graph: Graph, to_run: bool, trainable: bool, shows_overwrites: bool) -> None:
+        self.to_run, self.trainable, self.shows_overwrites = to_run, trainable, shows_overwrites
+        self.types: dict[int, Data] = {}  # of the values written so far, by number
         self.weightless = is_weightless(graph)
         self.weights: dict[str, Any] = {}
         self.results, self.args = count(1), count(-1, -1)
@@ -45,6 +47,8 @@ class BlockWriter:
         self.ids: dict[Node, int] = {}
         self.ops: list[Data] = []
         self.positions: dict[Node, int] = {}
+        self.outer: set[int] = set()  # the numbers of the values from outside
+        self.overwrites = Overwrites(file.types)
 
     def write(self) -> Data:
         block = self.block
@@ -52,6 +56,7 @@ class BlockWriter:
         args = block.info.get("inputs", ()) if self.parent else ()
         self.ids |= {var: next(self.file.args) for var in args}
         spelled["args"] = [{"#": self.ids[var], "TT": self.types.of(var)} for var in args]
+        self.file.types |= {arg["#"]: arg["TT"] for arg in spelled["args"]}
         due = self._parameters()
         self.positions = {node: position for position, node in enumerate(block.ops())}
         for node, position in self.positions.items():
@@ -60,6 +65,8 @@ class BlockWriter:
             self.write_op(node)
         for var in (var for values in due.values() for var in values):
             self.id_of(var)
+        for number in self.overwrites.to_fence(self.outer):
+            self.emit(FENCE, {}, [number], [self.file.types[number]])
         self.finish()
         return spelled | {"ops": self.ops}
 
@@ -92,9 +99,10 @@ class BlockWriter:
                 self.ids[var] = self.parent.id_of(
                     self.parent.block.inputs(block.owner)[OUTER, index]
                 )
+                self.outer.add(self.ids[var])
             else:
                 self._write_parameter(var)
-        return self.ids[var]
+        return self.overwrites.newest(self.ids[var])
 
     def _write_parameter(self, var: Node) -> None:
         data = self.block.nodes[var]
@@ -115,6 +123,7 @@ class BlockWriter:
                 self.file.weights[name] = weight
         self.ids[var] = next(self.file.results)
         result = {"%": self.ids[var], "TT": self.types.of(var)}
+        self.file.types[self.ids[var]] = self.types.of(var)
         if "data" in meta and not self.file.to_run:
             spelled = [
                 {"N": "name", "AT": encode_attr(name, "0.a_str")} if attr["N"] == "name" else attr
@@ -139,6 +148,12 @@ class BlockWriter:
         if not meta.get("as_is"):
             attrs = completed(op_type, attrs)
         results = [next(self.file.results) for _ in types]
+        self.file.types.update(zip(results, types))
+        if self.file.shows_overwrites:
+            self.overwrites.read.update(operands)
+            for result, operand in ops.overwritten(op_type, attrs).items():
+                if result < len(results) and operand < len(operands):
+                    self.overwrites.add(op_type, operands[operand], results[result])
         op: Data = {
             "#": encode_name(op_type),
             "A": spell_attrs(op_type, attrs, meta.get("tags", {})),
@@ -164,6 +179,10 @@ class BlockWriter:
             for port in shared_operands(block.graph, node, self.positions.__getitem__):
                 if port not in meta.get("shares", ()) or (port and self.file.to_run):
                     ids[port] = self.copy(inputs[port])
+            for port, var in inputs.items():  # an in-place result stands for other values too
+                is_result = type(port) is int and ids[port] in self.overwrites.first
+                if is_result and not is_overwritten(block.graph, node, var):
+                    ids[port] = self.copy(var)
         attrs = dict(data["attrs"] if attrs is None else attrs)
         slots = PIR_OPS[op_type].inputs
         total = _count(ids, meta.get("operands", len(slots)))
@@ -228,10 +247,16 @@ class BlockWriter:
         return [
             {
                 "#": f"region_{next(self.file.regions)}",
-                "blocks": [BlockWriter(self.file, b, self).write() for b in held.get(index, ())],
+                "blocks": [self._write_child(child) for child in held.get(index, ())],
             }
             for index in range(_count(held, data.get("meta", {}).get("regions", 0)))
         ]
+
+    def _write_child(self, child: Block) -> Data:
+        writer = BlockWriter(self.file, child, self)
+        spelled = writer.write()
+        self.overwrites.nested |= writer.overwrites.direct & writer.outer
+        return spelled
 
 
 def _count(by_port: dict[Any, Any], at_least: int) -> int:

@@ -1,0 +1,58 @@
+"""Spells in-place ops so that Paddle's default executor sees them.
+
+It orders ops and reuses memory by value, and does not know that an in-place op's operand and result
+are one piece of memory. It takes an `if` or `while` to write an outer value only if an op directly
+in its blocks does. What it misses is a race, which any change to the program can turn. So in a
+changed program every op uses the newest result in its memory, and a block that overwrites an outer
+value ends with a *fence*, an `assign_` of that value to itself, where one is needed.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+
+from graphlab.dialects.paddle.pir.codec import decode_type
+from graphlab.dialects.paddle.traits import bare
+from graphlab.ir.adjacency import Data
+
+FENCE = "pd_op.assign_"
+_RESHAPES = frozenset({"reshape", "squeeze", "unsqueeze", "flatten", "transpose"})
+
+
+class Overwrites:
+    """The in-place writes of one block so far. Values go by their numbers in the file."""
+
+    def __init__(self, types: dict[int, Data]) -> None:
+        self.types = types
+        self.first: dict[int, int] = {}  # for a result, the value that its chain of writes began on
+        self.last: dict[int, int] = {}  # for such a value, the newest result
+        self.direct: set[int] = set()
+        self.nested: set[int] = set()  # what the blocks of its ops write
+        self.read: set[int] = set()
+
+    def newest(self, number: int) -> int:
+        """The value that stands for this one now."""
+        return self.last.get(self.first.get(number, number), number)
+
+    def add(self, op_type: str, operand: int, result: int) -> None:
+        """Note one write."""
+        self.direct.add(operand)
+        type = self.types.get(operand)
+        if type is None or type != self.types[result] or type["#"] != "0.t_dtensor":
+            return
+        if bare(op_type) not in _RESHAPES or None not in (decode_type(type)[0].shape or ()):
+            first = self.first[result] = self.first.get(operand, operand)
+            self.last[first] = result
+
+    def to_fence(self, outer: set[int]) -> list[int]:
+        """The outer values that only deeper blocks write, or that a last reader could reuse."""
+        hidden = (self.nested - self.direct) & outer
+        newest = {self.last[number] for number in outer & self.last.keys()}
+        reusable = (newest & self.read) - self.direct
+        return [n for n in sorted(hidden | reusable) if self.types[n]["#"] == "0.t_dtensor"]
+
+
+def fingerprint(program: Data) -> str:
+    """Tells whether a program's JSON is still what its file held."""
+    return hashlib.sha256(json.dumps(program, sort_keys=True).encode()).hexdigest()[:16]
