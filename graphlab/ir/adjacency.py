@@ -19,7 +19,7 @@ Nodes = dict[Node, Data]
 Neighbours = dict[Node, dict[Port, Data]]
 Adjacency = dict[Node, Neighbours]
 
-_STAMP, _SEAL = "graphlab.valid", "graphlab.seal"
+_STAMP, _SEAL, _READ = "graphlab.valid", "graphlab.seal", "graphlab.as_read"
 
 
 def tables(graph: nx.MultiDiGraph) -> tuple[Nodes, Adjacency, Adjacency]:
@@ -44,6 +44,16 @@ def stamp(graph: nx.MultiDiGraph) -> None:
 def stamp_of(graph: nx.MultiDiGraph) -> object | None:
     """None unless the graph is marked as valid."""
     return graph.__networkx_cache__.get(_STAMP)
+
+
+def mark_as_read(graph: nx.MultiDiGraph) -> None:
+    """Mark the graph as what a file holds. No copy and no result of a pass has the mark."""
+    graph.__networkx_cache__[_READ] = True
+
+
+def is_as_read(graph: nx.MultiDiGraph) -> bool:
+    """Whether the graph has the structure that its file holds."""
+    return _READ in graph.__networkx_cache__
 
 
 def seal(graph: nx.MultiDiGraph) -> object:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from itertools import count
 from typing import Any
 
-from graphlab.ir.adjacency import Data, Node, Port, stamp, tables
+from graphlab.ir.adjacency import Data, Node, Port, mark_as_read, stamp, tables
 from graphlab.ir.graph import AFTER, Program, Shape, check_nesting
 
 
@@ -74,4 +74,5 @@ class Builder:
         if not self.depth:
             self.graph.graph["next_id"] = next(self.ids)
         stamp(self.graph)
+        mark_as_read(self.graph)
         return self.graph

@@ -93,7 +93,7 @@ class Value(Term):
     def shape(self) -> Dims:
         sizes = self._known("shape", self.block.proved.sizes(self.block, self.node))
         text = self.block.proved.symbols.text
-        return Dims(n if isinstance(n, int) else UnknownDim(text(n) or "?", n) for n in sizes)
+        return Dims(n if isinstance(n, int) else UnknownDim(str(text(n) or "?"), n) for n in sizes)
 
     @property
     def rank(self) -> int:
@@ -217,7 +217,7 @@ class Op:
         ports = {port: new for port, new in ports.items() if new is not None}
         results = tuple(block.outputs(self.node))
         meta = {"meta": data["meta"]} if "meta" in data else None
-        return Call(self.type, (), data["attrs"] | attrs, ports, results, meta)
+        return Call(self.type, (), data["attrs"] | attrs, ports, results, meta, self.node)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Op) and other.node == self.node

@@ -72,7 +72,7 @@ def common(first: Fact, second: Fact) -> Fact:
     return Fact(dtype, tuple(a if a == b else None for a, b in zip(first.shape, second.shape)))
 
 
-def is_small(shape: Sizes | None) -> bool:
+def is_small(shape: Sequence[object] | None) -> bool:
     """Whether a tensor of this shape has few enough elements to follow each one."""
     if shape is None or len(shape) > 8:
         return False
@@ -80,7 +80,7 @@ def is_small(shape: Sizes | None) -> bool:
     return is_fixed and prod(fixed(shape)) <= MAX_ITEMS
 
 
-def fixed(sizes: Sizes) -> list[int]:
+def fixed(sizes: Sequence[object]) -> list[int]:
     """Sizes as numbers. Raises ValueError if one is known only at run time."""
     numbers = [size for size in sizes if isinstance(size, int)]
     if len(numbers) < len(sizes):

@@ -7,7 +7,7 @@ same inference in its trusting form, which believes both.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Data, Node, Port
@@ -75,14 +75,14 @@ class Analysis:
     def type(self, block: Block, var: Node) -> Type:
         """A value's fact, as plain data."""
         dtype, shape = self.scope(block).fact(var)[:2]
-        return Type(dtype, shape and tuple(map(self.symbols.text, shape)))
+        return Type(dtype, None if shape is None else tuple(map(self.symbols.text, shape)))
 
     def declaration(self, block: Block, var: Node) -> Type:
-        """A proved type that a file can state. A name that two sizes share would claim too much."""
-        dtype, shape = self.scope(block).fact(var)[:2]
-        return Type(dtype, shape and tuple(map(self.symbols.unique_text, shape)))
+        """`type`, to be stored on a node."""
+        dtype, shape = self.type(block, var)
+        return Type(dtype, shape and tuple(str(n) if isinstance(n, str) else n for n in shape))
 
-    def sizes(self, block: Block, var: Node) -> tuple[Hashable, ...] | None:
+    def sizes(self, block: Block, var: Node) -> tuple[Extent | None, ...] | None:
         """A value's sizes. Those that are equal are equal in every run."""
         return self.scope(block).fact(var).shape
 

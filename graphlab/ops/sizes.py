@@ -141,7 +141,7 @@ class Symbols:
         self.trusting = trusting
         self._by_key: dict[Hashable, Size] = {}
         self._names: dict[int, str | None] = {}  # of the inputs' sizes
-        self._first_holders: dict[str | None, int] = {}
+        self._holders: dict[str | None, set[int]] = {}
         self._cut_from: dict[Extent, Size] = {}
         self._joined: dict[Extent, frozenset[Extent]] = {}
         self._measured: dict[int, set[frozenset[int]]] = {}
@@ -157,7 +157,7 @@ class Symbols:
         size = self.of("input", key)
         number = symbols_in([size])[0]
         self._names[number] = name
-        self._first_holders.setdefault(name, number)
+        self._holders.setdefault(name, set()).add(number)
         return size
 
     def is_chosen(self, size: Extent | None) -> bool:
@@ -230,9 +230,9 @@ class Symbols:
         return text if self.trusting else SizeName(text, size)
 
     def unique_text(self, size: Extent | None) -> Dim:
-        """`text` as plain data, in which a name stands only for the first size that has it."""
-        if not isinstance(size, Size):
-            return size
-        is_first = all(self._first_holders.get(self._names.get(s)) == s for s in symbols_in([size]))
-        text = self.text(size) if is_first else None
-        return text and str(text)
+        """`text` as plain data, if each name in it stands for just one size."""
+        text = self.text(size)
+        if isinstance(size, Size) and text is not None:
+            shared = any(len(self._holders[self._names[s]]) > 1 for s in symbols_in([size]))
+            return None if shared else str(text)
+        return text

@@ -58,7 +58,7 @@ def test_shape(expression, shape):
 
 def test_a_computed_zero_may_copy_another_size():
     text = "input other: float32[M]\ny = Reshape(x, Concat(Shape(other), rest, axis=0))"
-    assert type_of_y(text).shape == (None, None)
+    assert type_of_y(text, ask=Block.type).shape == (None, None)
 
 
 def test_what_the_file_states_carries_on_after_an_unknown_op():

@@ -55,7 +55,7 @@ class OnnxReference(Reference):
         count = len(child.info["inputs"])
         values = [value(operands[port]) for port in range(first, count) if port in operands]
         if data["op"] == "Loop":
-            shapes = [child.type(var).shape or () for var in child.info["inputs"][:2]]
+            shapes = [child.declared_type(var).shape or () for var in child.info["inputs"][:2]]
             ranks = [(1,) * len(shape) for shape in shapes]
             return [np.zeros(ranks[0], np.int64), np.ones(ranks[1], bool), *values]
         scanned = data["attrs"]["num_scan_inputs"]

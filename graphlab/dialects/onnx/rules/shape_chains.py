@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from graphlab.dialects.onnx.declarations import contradicted
 from graphlab.dialects.onnx.shapes.elementwise import ON_SIZES
 from graphlab.dialects.onnx.shapes.movement import RULES as MOVING
-from graphlab.ir.adjacency import Node
 from graphlab.ir.editor import Editor
-from graphlab.ir.graph import Shape
 from graphlab.ir.handles import Op, Value
 from graphlab.ir.terms import op
 from graphlab.ops.facts import Fact
@@ -73,47 +72,11 @@ def _picked_from(
 @graph_pass
 def stale_shapes(edit: Editor) -> None:
     """Correct the sizes that a file states for inner values where they contradict its inputs.
-    They are left over when someone makes an input dynamic, and would mislead rules and runtimes.
+    They are left over when someone makes an input dynamic, and would mislead readers and runtimes.
     """
-    doubted: dict[Node, Shape | None] = {}
-    for var, data in edit.nodes.items():
-        is_inner = edit.pred[var] and (edit.parent is not None or var not in edit.protected)
-        if is_inner and data.get("shape") is not None:
-            found = edit.type(var).shape
-            if not _confirms(found, data["shape"]):
-                doubted[var] = found
-    if any(_is_wrong(edit, var) for var in doubted):
-        edit.root.memo["has stale shapes"] = True
-    # Once one size is wrong, none that cannot be confirmed is believed. A 1 never is: it is the
-    # usual leftover, and the one that decides how values broadcast.
-    stale = {
-        var: found
-        for var, found in doubted.items()
-        if "has stale shapes" in edit.root.memo or _doubts_a_one(found, edit.nodes[var]["shape"])
-    }
-    if stale:
+    if stale := contradicted(edit):
+        shapes = {var: edit.proved.declaration(edit, var).shape for var in stale}
         with edit.step():
-            for var, found in stale.items():
-                edit.set_data(var, edit.nodes[var] | {"shape": found})
+            for var, shape in shapes.items():
+                edit.set_data(var, edit.nodes[var] | {"shape": shape})
         edit.types.clear()
-
-
-def _confirms(found: Shape | None, stated: Shape) -> bool:
-    if found is None or len(found) != len(stated):
-        return False
-    return all(type(size) is not int or size == real for size, real in zip(stated, found))
-
-
-def _is_wrong(edit: Editor, var: Node) -> bool:
-    found, stated = fact_of(edit, var).shape, edit.nodes[var]["shape"]
-    if found is None or len(found) != len(stated):
-        return found is not None
-    varies = edit.proved.symbols.is_chosen
-    return any(
-        type(size) is int and size != real and (type(real) is int or varies(real))
-        for size, real in zip(stated, found)
-    )
-
-
-def _doubts_a_one(found: Shape | None, stated: Shape) -> bool:
-    return any(size == 1 != real for size, real in zip(stated, found or [None] * len(stated)))

@@ -10,7 +10,7 @@ from graphlab.ops import formulas
 from graphlab.ops.facts import Fact, Formula, Site, known
 from graphlab.ops.formulas import broadcast
 from graphlab.ops.items import Item, held
-from graphlab.ops.sizes import Extent, product
+from graphlab.ops.sizes import Extent, is_natural, product
 
 REDUCTIONS = frozenset(
     f"Reduce{name}"
@@ -43,7 +43,7 @@ def _windows(site: Site, kernel: Sequence[Extent]) -> list[Item]:
         count = formulas.window_count(room, stride, rounds_up)
         if padding.startswith("SAME") and (rounds_up or dilations[axis] != 1):
             count = None  # runtimes and the specification disagree
-        elif rounds_up and count is not None and (count - 1) * stride >= size + before:
+        elif rounds_up and count is not None and is_natural((count - 1) * stride - size - before):
             count = None  # opsets disagree on a window that starts in the padding
         key = size, reach, stride, before, after, padding, rounds_up
         counts.append(site.symbols.of("window", *key) if count is None else count)

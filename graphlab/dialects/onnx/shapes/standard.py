@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 from onnx import TypeProto, checker, defs, helper, numpy_helper, shape_inference
@@ -13,15 +12,16 @@ from graphlab.dialects.onnx.dtypes import type_of, type_proto
 from graphlab.dialects.onnx.schemas import opset, opsets, schema
 from graphlab.dialects.onnx.write import node_proto
 from graphlab.errors import GraphlabError
-from graphlab.ir.adjacency import Node
+from graphlab.ir.adjacency import Node, Port
 from graphlab.ir.block import Block
 from graphlab.ops.facts import MAX_ITEMS, Fact
+from graphlab.ops.sizes import Size
 
 _FAILURES = (shape_inference.InferenceError, checker.ValidationError, GraphlabError)
 _FAILURES_IN_C = (ValueError, IndexError, RuntimeError)
 
 
-def infer_by_schema(block: Block, op: Node, facts: Mapping[Any, Fact]) -> dict[int, Fact]:
+def infer_by_schema(block: Block, op: Node, facts: Mapping[Port, Fact]) -> dict[int, Fact]:
     """The facts of an op's results by port, as far as ONNX can tell."""
     data = block.nodes[op]
     found = schema(block, data["op"])
@@ -32,16 +32,17 @@ def infer_by_schema(block: Block, op: Node, facts: Mapping[Any, Fact]) -> dict[i
     if any(fact.dtype is None and fact.container is None for fact in facts.values()):
         return {}
     # ONNX carries names through, so each size that is no number goes in under a name.
-    names: dict[Any, str] = {}
+    names: dict[Size, str] = {}
 
     def proto_of(fact: Fact) -> TypeProto:
         if isinstance(fact.container, TypeProto):
             return fact.container
-        shape = fact.shape and tuple(
-            size if size is None or type(size) is int else names.setdefault(size, f"s{len(names)}")
-            for size in fact.shape
+        if fact.shape is None:
+            return type_proto(fact.dtype, None)
+        sizes = (
+            names.setdefault(n, f"s{len(names)}") if isinstance(n, Size) else n for n in fact.shape
         )
-        return type_proto(fact.dtype, shape)
+        return type_proto(fact.dtype, tuple(sizes))
 
     imports = [helper.make_opsetid(*entry) for entry in opsets(block).items()]
     try:
@@ -72,11 +73,13 @@ def _elements(fact: Fact) -> np.ndarray | None:
     return None
 
 
-def _fact_of(proto: TypeProto, sizes: dict[str, Any]) -> Fact:
+def _fact_of(proto: TypeProto, sizes: dict[str, Size]) -> Fact:
     if proto.WhichOneof("value") not in ("tensor_type", None):
         return Fact(container=without_sizes(proto))
     dtype, shape = type_of(proto)
-    return Fact(dtype, shape and tuple(sizes.get(n) if type(n) is str else n for n in shape))
+    if shape is None:
+        return Fact(dtype)
+    return Fact(dtype, tuple(sizes.get(n) if isinstance(n, str) else n for n in shape))
 
 
 def without_sizes(proto: TypeProto) -> TypeProto:
