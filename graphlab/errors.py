@@ -7,9 +7,14 @@ import traceback
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 
+from graphlab.wording import visible
+
 
 class GraphlabError(Exception):
     """Bad input, a broken graph or a faulty rule. The message names the place and the cause."""
+
+    def __str__(self) -> str:
+        return visible(super().__str__())  # it may quote a model
 
 
 class Decline(GraphlabError):

@@ -7,23 +7,21 @@ import sys
 from collections import Counter
 from typing import TYPE_CHECKING
 
-from graphlab.wording import counted
+from graphlab.wording import counted, visible
 
 if TYPE_CHECKING:
     from graphlab.rewrite.trace import Trace
 
-# Escape sequences, and the marks that reorder text on screen.
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-
 
 def say(text: object = "", *, error: bool = False) -> None:
     """Print, with control characters spelled out."""
-    safe = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(text))
+    safe = "\n".join(map(visible, str(text).split("\n")))
     print(safe, file=sys.stderr if error else sys.stdout)
 
 
 def table(rows: list[tuple[str, ...]]) -> str:
     """Rows as aligned columns. Cells that are numbers line up on the right."""
+    rows = [tuple(map(visible, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows)]
 
     def line(row: tuple[str, ...]) -> str:
@@ -49,7 +47,7 @@ def summary(trace: Trace, before: Counter[str]) -> str:
     if changed:
         changed.sort(key=lambda op: (after[op] - before[op], op))
         lines += ["ops", table([(op, str(before[op]), "→", str(after[op])) for op in changed])]
-    return "\n".join([*lines, *(f"note: {note}" for note in trace.notes)])
+    return "\n".join([*lines, *(f"note: {visible(note)}" for note in trace.notes)])
 
 
 def first_sentence(text: str) -> str:

@@ -15,7 +15,7 @@ from graphlab.display import Drawable
 from graphlab.errors import Decline
 from graphlab.ir.adjacency import Node, Port, collector_paused
 from graphlab.ir.block import Block
-from graphlab.ir.check import check_if_edited
+from graphlab.ir.check import checked
 from graphlab.ir.graph import Graph, describe, shape_text
 from graphlab.ir.weights import MissingWeight, dtype_name, is_array
 from graphlab.progress import working
@@ -151,7 +151,7 @@ class Diff(Drawable):
             counts = [(sum((n in s.kind) == are_ops for n in nodes), v) for nodes, s, v in groups]
             if listed := ", ".join(f"{count} {verb}" for count, verb in counts if count):
                 parts.append(f"{noun}: {listed}")
-        return "; ".join(parts + self.settings)
+        return visible("; ".join(parts + self.settings))
 
     def __str__(self) -> str:
         a, b = self._sides
@@ -161,7 +161,7 @@ class Diff(Drawable):
         if moved and self:
             lines.append(", ".join(f"{visible(t)} {counts[0][t]} → {counts[1][t]}" for t in moved))
         for mark, side, nodes in (("-", a, self.removed), ("+", b, self.added)):
-            lines += (f"{mark} {_line(side, node)}" for node in _worth_listing(side, nodes))
+            lines += (f"{mark} {visible(_line(side, n))}" for n in _worth_listing(side, nodes))
         for node in (*a.ops, *(node for node in a.home if node not in a.kind)):
             if node in self.details:
                 lines.append(f"~ {visible(a.home[node].describe(node))}")
@@ -179,10 +179,8 @@ def diff(a: Graph, b: Graph) -> Diff:
 
     Raises GraphlabError if their formats differ.
     """
-    check_one_format(Block(a), Block(b))
-    with collector_paused(), working("comparing"):
-        check_if_edited(a)
-        check_if_edited(b)
+    with collector_paused(), working("comparing"), checked(a, b):
+        check_one_format(Block(a), Block(b))
         return Diff(a, b)
 
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Hashable
 from itertools import accumulate
+from operator import index
 from typing import NamedTuple
 
-from graphlab.analysis.sizes import Sizes
+from graphlab.analysis.sizes import MALFORMED, Sizes, stored_in, type_of
 from graphlab.dialects.costs import Cost
 from graphlab.dialects.reference import reference_of
-from graphlab.errors import Decline
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 from graphlab.ir.graph import Type
@@ -55,8 +55,8 @@ class Meter:
                     found = costs and costs.cost(Op(block, op), sizes)
                     if found is None:
                         self.uncounted[op] = data["op"], "no formula"
-                    cost = found or cost
-                except (Decline, IndexError, ZeroDivisionError):
+                    cost = Cost(*(max(0, index(amount)) for amount in found or cost))
+                except MALFORMED:
                     self.uncounted[op] = data["op"], "unknown shape"
             self.costs[op], total = cost, total.plus(cost)
         live = [n + nested.get(op, 0) for op, n in zip(order, self._memory(block, order, sizes))]
@@ -66,9 +66,7 @@ class Meter:
     def _call(self, call: Op, body: Block, sizes: Sizes) -> list[Totals]:
         operands = call.block.inputs(call.node)
         ports = range(len(body.info.get("inputs", ())))
-        types = tuple(
-            call.block.declared_type(operands[p]) if p in operands else Type() for p in ports
-        )
+        types = tuple(type_of(call.block, operands[p]) if p in operands else Type() for p in ports)
         key = call.type, types
         if key not in self._calls:
             self._calls[key] = None  # the answer for a function that calls itself
@@ -79,7 +77,7 @@ class Meter:
 
     def _memory(self, block: Block, order: list[Node], sizes: Sizes) -> list[int]:
         """A value lives from the op that writes it to the last that reads it, weights aside."""
-        time = {op: index for index, op in enumerate(order)}
+        time = {op: place for place, op in enumerate(order)}
         is_real, end = reference_of(block.dialect).can_fetch, len(order) - 1
         inputs = set(block.info.get("inputs", ())) if block.parent is None else set()
         spans: dict[Hashable, tuple[int, int, int]] = {}
@@ -88,7 +86,7 @@ class Meter:
         for var, data in block.nodes.items():
             if data["kind"] != "var" or not (block.pred[var] or var in inputs) or "initial" in data:
                 continue
-            if block.weight(var) is not None or data.get("storage", var) in weights:
+            if stored_in(block, var) is not None or data.get("storage", var) in weights:
                 continue
             if block.dialect.has_storage and not is_real(block, var):
                 continue

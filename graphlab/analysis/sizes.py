@@ -6,12 +6,33 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from math import prod
 
+import numpy as np
+
 from graphlab.errors import Decline, GraphlabError, nearest_or_all
 from graphlab.ir.adjacency import Node, tables
 from graphlab.ir.block import Block
 from graphlab.ir.graph import Graph, Type, all_graphs, copy_program
 from graphlab.ir.handles import Op, Value
-from graphlab.ir.weights import numpy_dtype
+from graphlab.ir.weights import Weight, numpy_dtype
+
+# A file may give an op any attributes and operands, so a formula may fail in any of these ways.
+MALFORMED = (GraphlabError, TypeError, ValueError, LookupError, ArithmeticError, AttributeError)
+
+
+def type_of(block: Block, var: Node) -> Type:
+    """A value's type, which is unknown behind a malformed op."""
+    try:
+        return block.declared_type(var)
+    except MALFORMED:
+        return Type()
+
+
+def stored_in(block: Block, var: Node) -> np.ndarray | Weight | None:
+    """`Block.stored`; None also if a malformed op states the tensor."""
+    with suppress(*MALFORMED):
+        if isinstance(found := block.stored(var), np.ndarray | Weight):
+            return found
+    return None
 
 
 def _dimension_name(input_name: str, axis: int, dim: str | None) -> str:
@@ -23,7 +44,7 @@ def dynamic_dimensions(block: Block) -> list[str]:
     names = (
         _dimension_name(block.nodes[var]["name"], axis, dim)
         for var in block.info.get("inputs", ())
-        for axis, dim in enumerate(block.declared_type(var).shape or ())
+        for axis, dim in enumerate(type_of(block, var).shape or ())
         if not isinstance(dim, int)
     )
     return list(dict.fromkeys(names))
@@ -55,7 +76,7 @@ class Sizes:
         block = self.block
         if evaluate := getattr(block.dialect.part("costs"), "evaluate", None):
             for op in block.ops():
-                with suppress(Decline, IndexError):
+                with suppress(*MALFORMED):
                     if (value := evaluate(found := Op(block, op), self)) is not None:
                         var = found.out().node
                         block.nodes[var] = block.nodes[var] | {"value": value, "shape": value.shape}
@@ -84,7 +105,7 @@ class Sizes:
         """A value's sizes. Raises Decline if any is not known."""
         if value is None:
             raise Decline("an input is missing", "inputs")
-        found = value.block.declared_type(value.node)
+        found = type_of(value.block, value.node)
         for shape in (found.shape, self.declared.get(value.node, Type()).shape):
             if shape is not None:
                 sizes = [self.dims.get(d, -1) if isinstance(d, str) else d for d in shape]
@@ -101,5 +122,5 @@ class Sizes:
         """How much memory a value takes, if that is known."""
         try:
             return self.elements(value) * numpy_dtype(value.dtype).itemsize
-        except (Decline, TypeError):
+        except MALFORMED:
             return None

@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 
 from graphlab.analysis.meter import Meter
-from graphlab.analysis.sizes import Sizes, chosen_dimensions
+from graphlab.analysis.sizes import Sizes, chosen_dimensions, stored_in
 from graphlab.errors import GraphlabError, nearest_or_all
 from graphlab.ir.adjacency import Node, collector_paused
 from graphlab.ir.block import Block
-from graphlab.ir.check import check_if_edited
+from graphlab.ir.check import checked
 from graphlab.ir.graph import Graph
 from graphlab.ir.schedule import ops_before
 from graphlab.ir.weights import dtype_name
 from graphlab.progress import working
-from graphlab.wording import byte_text, counted
+from graphlab.wording import byte_text, counted, visible
 
 _QUANTIZED = ("int8", "uint8", "int4", "uint4")
 
@@ -44,6 +44,7 @@ class Stats:
         (self.flops, self.other_flops), self.schedule, self.memory = meter.block(sizes.block, sizes)
         self.peak_memory = max(self.memory, default=0)
         self.peak_op = self.schedule[self.memory.index(self.peak_memory)] if self.memory else None
+        self._peak_name = "" if self.peak_op is None else root.describe(self.peak_op)
         self.uncounted = Counter(op_type for op_type, _ in meter.uncounted.values())
         self.unsized = len(meter.unsized)
         self._gaps, self._loops = Counter(meter.uncounted.values()), meter.loops
@@ -67,7 +68,7 @@ class Stats:
             for var, data in block.nodes.items():
                 if data["kind"] != "var" or "outer" in data:
                     continue
-                weight = block.stored(var)
+                weight = stored_in(block, var)
                 is_stated = bool(block.pred[var])
                 # An op that fills a tensor with one number stores nothing.
                 is_fill = isinstance(weight, np.ndarray) and not any(weight.strides)
@@ -90,7 +91,9 @@ class Stats:
         flops, lengths = self.measures["flops"], dict[Node, tuple[int, int]]()
         previous: dict[Node, Node | None] = {}
         for op in self.schedule:
-            if root.dialect.literal(root, op) is None:
+            if root.pred[op] or all(
+                stored_in(root, var) is None for var in root.outputs(op).values()
+            ):
                 earlier = (other for other in ops_before(root.pred, op) if other in lengths)
                 previous[op] = best = max(earlier, key=lengths.__getitem__, default=None)
                 count, work = (0, 0) if best is None else lengths[best]
@@ -127,14 +130,14 @@ class Stats:
             notes.append(f"loop bodies are counted once: {', '.join(self._loops)}")
         if self.unsized:
             notes.append(f"memory leaves out {counted(self.unsized, 'value')} of unknown size")
-        return notes
+        return list(map(visible, notes))
 
     def _figures(self) -> list[tuple[str, str, str]]:
         weights = f"{byte_text(self.weight_bytes)} of weights"
         if self.statistics:
             weights += f"; {self.statistics:,} are running statistics"
-        peak = "" if self.peak_op is None else f"at {Block(self.graph).describe(self.peak_op)}"
-        chosen = ", ".join(f"{name}={size}" for name, size in self.dims.items())
+        peak = "" if self.peak_op is None else f"at {visible(self._peak_name)}"
+        chosen = ", ".join(f"{visible(name)}={size}" for name, size in self.dims.items())
         return [
             ("ops", f"{self.ops:,}", f"of {counted(len(self.op_counts), 'type')}"),
             ("parameters", f"{self.parameters:,}", weights),
@@ -147,7 +150,11 @@ class Stats:
     def _rows(self) -> list[tuple[str, ...]]:
         totals = self._by_type.values()
         rows = [
-            (op, f"{count:,}", *(f"{total[op]:,}" if total[op] else "" for total in totals))
+            (
+                visible(op),
+                f"{count:,}",
+                *(f"{total[op]:,}" if total[op] else "" for total in totals),
+            )
             for op, count in self.op_counts.items()
         ]
         return [("op", "count", "FLOPs", "parameters"), *rows]
@@ -192,8 +199,7 @@ def stats(graph: Graph, *, dims: Mapping[str, int] | None = None) -> Stats:
     >>> stats(mlp(), dims={"N": 10})
     <stats: 8 ops, 484 parameters, 8,960 FLOPs>
     """
-    with collector_paused(), working("measuring"):
-        check_if_edited(graph)
+    with collector_paused(), working("measuring"), checked(graph):
         return Stats(graph, dims or {})
 
 

@@ -19,8 +19,9 @@ from graphlab.errors import GraphlabError
 from graphlab.files import write_file
 from graphlab.io import save
 from graphlab.ir.dialect import dialect_of
-from graphlab.ir.graph import Graph
-from graphlab.wording import counted
+from graphlab.ir.graph import Graph, copy_program
+from graphlab.ir.snapshot import mark_unedited
+from graphlab.wording import counted, visible
 
 if TYPE_CHECKING:
     from graphlab.rewrite.trace import Trace
@@ -41,6 +42,9 @@ class Verdict:
     findings: dict[int, Finding] = field(default_factory=dict)  # by step
     outputs_agree: bool | None = None  # whether the whole programs gave the same results
 
+    def __post_init__(self) -> None:
+        self.reason = visible(self.reason)
+
     @property
     def rule(self) -> str | None:
         """The name of the rule or pass that made the wrong step."""
@@ -55,8 +59,8 @@ class Verdict:
         if finding is None:
             return None
         if finding.ok:
-            return f"verified, {finding.text or _closeness(finding.difference)}"
-        return f"{'not verified' if finding.ok is None else 'wrong'}: {finding.text}"
+            return f"verified, {visible(finding.text) or _closeness(finding.difference)}"
+        return f"{'not verified' if finding.ok is None else 'wrong'}: {visible(finding.text)}"
 
     def save_reproducer(self, folder: str | PathLike[str]) -> Path:
         """Write `before`, `after` and `inputs.npz`, on which `graphlab verify` shows the fault."""
@@ -70,7 +74,9 @@ class Verdict:
                 with archive.open(f"in:{name}.npy", "w", force_zip64=True) as member:
                     np.save(member, array.astype(str) if array.dtype == object else array)
         for name, program in (("before", case.before), ("after", case.after)):
-            save(program, folder / f"{name}{dialect_of(program).suffix}")
+            # The fault to reproduce may be that the runtime refuses it.
+            as_it_is = mark_unedited(copy_program(program))
+            save(as_it_is, folder / f"{name}{dialect_of(program).suffix}")
         write_file(folder / "inputs.npz", buffer.getvalue())
         return folder
 
@@ -109,7 +115,7 @@ class Verdict:
 
 def step_text(trace: Trace, index: int) -> str:
     """A step as pictures number it, from 1, and as Python does."""
-    return f"step {index + 1} of {len(trace)} (trace[{index}], {trace[index].rule})"
+    return f"step {index + 1} of {len(trace)} (trace[{index}], {visible(trace[index].rule)})"
 
 
 def _closeness(difference: float) -> str:

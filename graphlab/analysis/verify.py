@@ -23,7 +23,7 @@ from graphlab.dialects.reference import reference_of
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
-from graphlab.ir.check import check_if_edited
+from graphlab.ir.check import checked
 from graphlab.ir.graph import Graph
 from graphlab.ir.journal import INFO
 from graphlab.progress import working
@@ -61,14 +61,15 @@ def verify(
     if not isinstance(seed, int) or seed < 0:
         raise GraphlabError(f"the seed must be a whole number from 0 up, not {seed!r}")
     trace = a if isinstance(a, Trace) else None
-    for program in (a, b) if trace is None else ():
-        check_if_edited(program)
-    old, new = (Block(a), Block(b)) if trace is None else (Block(trace.source), Block(trace.result))
-    check_one_format(old, new)
-    given = [] if inputs is None else read_inputs(inputs, old)
-    session = _Session(old, new, trace, tolerances_from(tolerance))
-    with working(lambda: f"verifying{f' step {len(session.findings)}' * (trace is not None)}"):
-        verdict = session.verdict(Sampler(old, seed), given)
+    programs = (a, b) if trace is None else (trace.source, trace.result)
+    with checked(*programs):
+        old, new = map(Block, programs)
+        check_one_format(old, new)
+        given = [] if inputs is None else read_inputs(inputs, old)
+        session = _Session(old, new, trace, tolerances_from(tolerance))
+        findings = session.findings
+        with working(lambda: f"verifying{f' step {len(findings)}' * (trace is not None)}"):
+            verdict = session.verdict(Sampler(old, seed), given)
     if trace is not None:
         trace.verdict = verdict
     return verdict

@@ -8,7 +8,7 @@ from typing import Any
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 from graphlab.ir.dialect import Dialect
-from graphlab.ir.graph import Program
+from graphlab.ir.graph import Graph, Program
 
 
 class Reference:
@@ -42,6 +42,12 @@ class Reference:
     def defining_passes(self, block: Block, op: Node) -> set[str]:
         """The passes that `make_runnable` relies on for this op, and that it cannot judge."""
         return set()
+
+    def check(self, graph: Graph) -> None:
+        """Raise GraphlabError if the format's writer or its own checker refuses the program."""
+
+    def open_in_runtime(self, graph: Graph) -> None:
+        """Raise GraphlabError if the runtime, with its usual optimisations, cannot load it."""
 
     def lacks_kernel(self, message: str) -> bool:
         """Whether this error of the runtime says only that it does not know some op."""

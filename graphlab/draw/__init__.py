@@ -10,8 +10,12 @@ from typing import Any
 def draw(subject: Any, path: str | PathLike[str], **options: Any) -> Path:
     """Write a picture of a program, rule, step, trace, near miss or diff, and return its path."""
     from graphlab.draw.export import write_picture
+    from graphlab.ir.check import checked
+    from graphlab.ir.graph import Graph
 
-    return write_picture(subject, Path(path), **options)
+    is_program = isinstance(subject, Graph) and not subject.graph.get("pattern")
+    with checked(*[subject] * is_program, whole=False):
+        return write_picture(subject, Path(path), **options)
 
 
 def mimebundle(subject: Any) -> Any:

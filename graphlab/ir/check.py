@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterator
+from contextlib import contextmanager, nullcontext
 from functools import cache, partial
 from itertools import chain
 
 import networkx as nx
 
 from graphlab.errors import GraphlabError
-from graphlab.ir.adjacency import Data, Node, collector_paused, stamp_of, tables
+from graphlab.ir.adjacency import Data, Node, Port, collector_paused, tables
 from graphlab.ir.block import Block
 from graphlab.ir.dialect import dialect_of
+from graphlab.ir.fields import GRAPH_FIELDS, OP_FIELDS, VAR_FIELDS, field_fault
 from graphlab.ir.graph import (
     AFTER,
     OUTER,
@@ -22,6 +24,7 @@ from graphlab.ir.graph import (
     is_outer,
 )
 from graphlab.ir.schedule import schedule
+from graphlab.ir.snapshot import is_edited
 from graphlab.ir.storage import Versions
 from graphlab.ir.weights import dtype_name
 from graphlab.progress import working
@@ -35,56 +38,80 @@ class _Slight(str):
 
 def check(graph: Graph) -> None:
     """Raise GraphlabError, naming the node and the broken invariant, if the program has one."""
-    with collector_paused(), working("checking"):
-        _check_block(Block(graph), set(), set(), 0)
+    dialect_of(graph)
+    with collector_paused(), working("checking"), blaming_edits():
+        _check_fields(graph, set(), 0)
+        _check_block(Block(graph), set(), 0)
 
 
 def check_if_edited(graph: Graph) -> None:
-    """`check`, skipped where a loader or the editor vouches for the graph and no names clash."""
-    dialect_of(graph)
-    if not _is_vouched_for(graph):
-        check(graph)
+    """`check`, skipped for a program that is as a loader or a pass left it."""
+    with checked(graph):
+        pass
 
 
-def _is_vouched_for(graph: Graph) -> bool:
-    names, values, children = set(), 0, list(graph.graph.get("functions", {}).values())
-    for data in tables(graph)[0].values():
-        if "op" not in data:
-            names.add(data.get("name"))
-            values += 1
-        elif "blocks" in data:
-            children += data["blocks"].values()
-    return bool(stamp_of(graph)) and len(names) == values and all(map(_is_vouched_for, children))
+@contextmanager
+def checked(*graphs: Graph, whole: bool = True) -> Iterator[None]:
+    """Frame work on programs that hands may have edited, so that it raises only GraphlabError.
+
+    Unless they must be `whole`, parts of programs are let through.
+    """
+    for graph in graphs:
+        dialect_of(graph)
+    edited = [graph for graph in graphs if is_edited(graph)]
+    for graph in edited:
+        (check if whole else check_readable)(graph)
+    with blaming_edits(*edited) if edited else nullcontext():
+        yield
+
+
+@contextmanager
+def blaming_edits(*graphs: Graph) -> Iterator[None]:
+    """An edited attribute may hold anything, so the code that reads it may raise anything."""
+    try:
+        yield
+    except (GraphlabError, OSError, MemoryError):
+        raise
+    except Exception as error:
+        for graph in graphs:
+            check(graph)
+        cause = f"{type(error).__name__}: {error}"
+        raise GraphlabError(f"a hand edit left a value that makes no sense ({cause})") from error
 
 
 def check_readable(graph: Graph) -> None:
     """`check` for a part of a program: things may be missing, and there may be cycles."""
-    seen: set[Node] = set()
-    blocks = [(Block(graph), 0)]
-    for block, depth in blocks:
-        check_nesting(depth)
-        own = block.graph
-        for node, fault in chain(_node_faults(own, seen), _op_faults(block), _var_faults(own, ())):
-            if not isinstance(fault, _Slight):
-                raise GraphlabError(f"{describe(block.nodes[node], node)} {fault}")
-        blocks += [(Block(child, block), depth + 1) for child in child_graphs(own)]
+    dialect_of(graph)
+    with blaming_edits():
+        _check_fields(graph, set(), 0)
+        blocks = [Block(graph)]
+        for block in blocks:
+            for node, fault in chain(_op_faults(block), _var_faults(block.graph, ())):
+                if not isinstance(fault, _Slight):
+                    raise GraphlabError(f"{describe(block.nodes[node], node)} {fault}")
+            blocks += [Block(child, block) for child in child_graphs(block.graph)]
 
 
-def _check_block(block: Block, seen: set[Node], outer_ports: set[int], depth: int) -> None:
-    graph, nodes, pred = block.graph, block.nodes, block.pred
+def _check_fields(graph: Graph, seen: set[Node], depth: int) -> None:
     check_nesting(depth)
+    if fault := field_fault(graph.graph, GRAPH_FIELDS):
+        raise GraphlabError(f"{'a block' if depth else 'the graph'} {fault}")
+    for node, fault in _node_faults(graph, seen):
+        raise GraphlabError(f"{describe(graph.nodes[node], node)} {fault}")
+    for child in child_graphs(graph):
+        _check_fields(child, seen, depth + 1)
+
+
+def _check_block(block: Block, outer_ports: set[int], depth: int) -> None:
+    graph, nodes, pred = block.graph, block.nodes, block.pred
     for role in ("inputs", "outputs", "state"):
         for var in graph.graph.get(role, ()):
             if nodes.get(var, {}).get("kind") != "var":
+                if isinstance(var, str):
+                    raise GraphlabError(f"the {role} list {var!r}: they take node ids, not names")
                 raise GraphlabError(f"node #{var} is listed in the {role} but is not a value")
-    faults = (
-        _node_faults(graph, seen),
-        _op_faults(block),
-        _var_faults(graph, outer_ports),
-    )
-    for group in faults:
-        for node, fault in group:
-            raise GraphlabError(f"{describe(nodes[node], node)} {fault}")
+    for node, fault in chain(_op_faults(block), _var_faults(graph, outer_ports)):
+        raise GraphlabError(f"{describe(nodes[node], node)} {fault}")
     schedule(graph)
     for first, second, storage in Versions(*tables(graph)).hazards():
         if first not in pred[second] and not nx.has_path(graph, first, second):
@@ -96,9 +123,9 @@ def _check_block(block: Block, seen: set[Node], outer_ports: set[int], depth: in
         if "blocks" in data:
             ports = {port[1] for keys in pred[op].values() for port in keys if is_outer(port)}
             for child in block.children(op).values():
-                _check_block(child, seen, ports, depth + 1)
+                _check_block(child, ports, depth + 1)
     for function in () if depth else block.functions().values():
-        _check_block(function, seen, set(), depth + 1)
+        _check_block(function, set(), depth + 1)
 
 
 def _node_faults(graph: Graph, seen: set[Node]) -> Iterator[Fault]:
@@ -113,6 +140,8 @@ def _node_faults(graph: Graph, seen: set[Node]) -> Iterator[Fault]:
             yield node, "is a value without a name"
         elif "storage" in data and not isinstance(data.get("version"), int):
             yield node, "has a 'storage' but no 'version'"
+        if fault := field_fault(data, OP_FIELDS if kind == "op" else VAR_FIELDS):
+            yield node, fault
         if node in seen:
             yield node, "has the id of a node in another block"
         seen.add(node)
@@ -120,7 +149,7 @@ def _node_faults(graph: Graph, seen: set[Node]) -> Iterator[Fault]:
 
 def _op_faults(block: Block) -> Iterator[Fault]:
     nodes, pred, succ = block.nodes, block.pred, block.succ
-    port_type = tuple if block.dialect.by_slot else int
+    by_slot = block.dialect.by_slot
     signature_of = cache(partial(block.dialect.signature, block))
     for op, data in nodes.items():
         if data["kind"] != "op":
@@ -134,7 +163,7 @@ def _op_faults(block: Block) -> Iterator[Fault]:
                         yield op, "has a wrong edge: ops are joined by 'after' edges, and only ops"
                     elif to_op:
                         continue
-                    elif type(port) is not port_type and not is_outer(port):
+                    elif not _is_port(port, by_slot):
                         yield op, f"has an {side} whose edge key {port!r} is not a port"
                     elif port in ports:
                         yield op, _Slight(f"has two values at {side} port {port!r}")
@@ -147,6 +176,12 @@ def _op_faults(block: Block) -> Iterator[Fault]:
             elif side == "input" and (missing := signature.required_inputs - ports):
                 slot = signature.input_slot(min(missing))
                 yield op, _Slight(f"lacks its input {slot and slot.name!r}")
+
+
+def _is_port(port: Port, by_slot: bool) -> bool:
+    if type(port) is tuple and len(port) == 2 and (by_slot or is_outer(port)):
+        return isinstance(port[0], str) and _is_port(port[1], False)
+    return not by_slot and type(port) is int and port >= 0
 
 
 def _var_faults(graph: Graph, outer_ports: Container[int]) -> Iterator[Fault]:
@@ -183,9 +218,7 @@ def _constant_faults(data: Data, is_written: bool) -> Iterator[str]:
     value = data["value"]
     if is_written or "storage" in data:
         yield "is a constant, but an op writes it"
-    if not hasattr(value, "dtype"):
-        yield f"holds a {type(value).__name__} where an array belongs"
-    elif data.get("shape") is not None and tuple(data["shape"]) != tuple(value.shape):
+    if data.get("shape") is not None and tuple(data["shape"]) != tuple(value.shape):
         yield _Slight(
             f"has the shape {list(data['shape'])} but holds an array of {list(value.shape)}"
         )

@@ -5,13 +5,18 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from itertools import compress, repeat
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias, cast
 
 import networkx as nx
+import numpy as np
 
 from graphlab.display import Drawable
 from graphlab.errors import GraphlabError
-from graphlab.ir.adjacency import Data, Neighbours, Node, Port, stamp, stamp_of, tables
+from graphlab.ir.adjacency import Data, Neighbours, Node, Port, stamp, stamp_of, tables, viewed
+from graphlab.wording import visible
+
+if TYPE_CHECKING:
+    from graphlab.ir.snapshot import Snapshot
 
 Graph: TypeAlias = nx.MultiDiGraph
 Dim = int | str | None  # a size, a named unknown size, or an unknown size
@@ -47,8 +52,32 @@ class Type(NamedTuple):
     shape: Shape | None = None
 
 
+class Baseline(NamedTuple):
+    """The states of a program that tell what was edited by hand."""
+
+    original: Snapshot | None  # the last one before any hand edit
+    latest: Snapshot | None  # the last one seen
+    edited: Snapshot | None  # the last one that hands made; passes may have run since
+
+
 class Program(Drawable, nx.MultiDiGraph):
     """A `networkx.MultiDiGraph` that shows itself in a notebook."""
+
+    baseline: Baseline | None = None
+
+    def copy(self, as_view: bool = False) -> Program:
+        """A copy that can be edited freely: it shares only read-only weights with this one."""
+        if as_view:
+            return cast(Program, super().copy(as_view))
+        result = _deep_copy(self, 0)
+        whole = self
+        while (outer := viewed(whole)) is not None:
+            whole = outer
+        result.baseline = getattr(whole, "baseline", None)
+        return result
+
+    def __copy__(self) -> Program:
+        return self.copy()
 
     def __repr__(self) -> str:
         ops = sum(data.get("kind") == "op" for data in tables(self)[0].values())
@@ -90,18 +119,58 @@ def op_counts(graph: Graph) -> Counter[str]:
     return Counter(op for block in all_graphs(graph) for _, op in block.nodes(data="op") if op)
 
 
-def copy_block(graph: Graph) -> Program:
-    """A copy of one graph that shares only attribute values, weights and child graphs."""
+_MUTABLE = frozenset({list, dict, set, np.ndarray})
+
+
+def _unshared(value: Any) -> Any:
+    """The value with a copy of all in it that could be changed in place, graphs aside."""
+    kind = type(value)
+    if kind is list or kind is dict:
+        items = value if kind is list else value.values()
+        if _MUTABLE.isdisjoint(map(type, items)):
+            return value.copy()
+        copies = list(map(_unshared, items))
+        return copies if kind is list else dict(zip(value, copies))
+    return value.copy() if kind is set or (kind is np.ndarray and value.flags.writeable) else value
+
+
+def _deep_copy(graph: Graph, depth: int) -> Program:
+    """`copy_program` for a graph that may be invalid, and may have attributes of the user's."""
+    check_nesting(depth)
+    result = copy_block(graph, _unshared)
+    for data in (result.graph, *tables(result)[0].values()):
+        children: Any = data.get("functions" if data is result.graph else "blocks")
+        for name, child in children.items() if isinstance(children, dict) else ():
+            if isinstance(child, nx.MultiDiGraph):
+                children[name] = _deep_copy(child, depth + 1)
+    return result
+
+
+def copy_data(data: Data) -> Data:
+    """A node's dict with attributes, metadata and writable arrays of its own."""
+    data = data.copy()
+    if "attrs" in data:
+        data["attrs"] = _unshared(data["attrs"]) if data["attrs"] else {}
+    elif "value" in data:
+        data["value"] = _unshared(data["value"])
+    elif "initial" in data:
+        data["initial"] = _unshared(data["initial"])
+    if "meta" in data:
+        data["meta"] = _unshared(data["meta"])
+    return data
+
+
+def copy_block(graph: Graph, copy_node: Callable[[Data], Data] = copy_data) -> Program:
+    """A copy of one graph that shares only read-only weights and child graphs."""
     result = Program()
-    result.graph.update(graph.graph)
+    result.graph.update(_unshared(graph.graph))
+    result.baseline = getattr(graph, "baseline", None)
     old_nodes, _, old_succ = tables(graph)
     nodes, pred, succ = tables(result)
     pred.update({node: {} for node in old_nodes})
     row: Neighbours
     for node, data in old_nodes.items():
-        nodes[node] = data = data.copy()
-        if "attrs" in data:
-            data["attrs"] = {**data["attrs"]}
+        nodes[node] = copy_node(data)
         succ[node] = row = {}
         for target, keys in old_succ[node].items():
             row[target] = pred[target][node] = copied = {}
@@ -125,7 +194,7 @@ def map_children(graph: Graph, convert: Callable[[Graph], Graph]) -> list[Node]:
 
 
 def copy_program(graph: Graph) -> Program:
-    """A copy that shares only attribute values and weights with the original."""
+    """A copy that shares only read-only weights with the original."""
     result = copy_block(graph)
     map_children(result, copy_program)
     return result
@@ -135,7 +204,7 @@ def describe(data: Data, node: Any = None) -> str:
     """A node as messages name it: `Add 'layer1/add'`, `Add #7` or `'x'`."""
     name = data.get("name")
     label = repr(name) if name else f"#{node}"
-    return f"{data.get('op')} {label}" if data.get("kind") == "op" else label
+    return f"{visible(str(data.get('op')))} {label}" if data.get("kind") == "op" else label
 
 
 def shape_text(shape: Shape | None) -> str:

@@ -2,32 +2,24 @@
 
 from __future__ import annotations
 
-import gc
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
-from itertools import chain, repeat
+from itertools import chain
 from math import inf
-from operator import is_
 from typing import Any, Self
 from weakref import WeakKeyDictionary, ref
 
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Data, Neighbours, Node, collector_paused, seal, seal_of, tables
 from graphlab.ir.block import Block
-from graphlab.ir.graph import Graph, Program, Type, copy_block, map_children
+from graphlab.ir.graph import Graph, Program, Type, copy_block, copy_data, map_children
 from graphlab.ir.journal import ADD, INFO, LINK, REMOVE, SET, UNLINK, Entry, undo
 from graphlab.ir.primitives import Recorder
+from graphlab.ir.snapshot import mark_rewritten
 
 _READING: WeakKeyDictionary[Graph, ref[History]] = WeakKeyDictionary()
-
-
-def _contents(graph: Graph) -> list[Any]:
-    """Every attribute value of a graph's nodes, to be compared by identity."""
-    data = tables(graph)[0].values()
-    attrs = filter(None, map(dict.get, data, repeat("attrs")))
-    return gc.get_referents(*data, *attrs)  # what the dicts hold, in half the time of a loop
 
 
 def release(graph: Graph) -> None:
@@ -50,7 +42,9 @@ class History:
         self.types: dict[Graph, dict[Node, Type]] = defaultdict(dict)
         self.memo: dict[Any, Any] = {}  # for analyses that all its steps share
         self._note_places(editor)
-        self._seals = [(graph, seal(graph), _contents(graph)) for graph in self.final]
+        self._seals = [(graph, seal(graph)) for graph in self.final]
+        self._left = mark_rewritten(self.root)
+        self._baseline = self.root.baseline
         _READING[self.root] = ref(self)
 
     def _note_places(self, editor: Recorder) -> None:
@@ -61,14 +55,9 @@ class History:
 
     def is_intact(self, thorough: bool = True) -> bool:
         """Whether the program is as the journal left it. The quick look sees only structure."""
-        for graph, mark, contents in self._seals:
-            if seal_of(graph) is not mark:
-                return False
-            if thorough:
-                now = _contents(graph)
-                if len(now) != len(contents) or not all(map(is_, now, contents)):
-                    return False
-        return True
+        if any(seal_of(graph) is not mark for graph, mark in self._seals):
+            return False
+        return not thorough or self._left is None or self._left.matches(self.root)
 
     def _require_intact(self, thorough: bool) -> None:
         if not self.is_intact(thorough):
@@ -80,7 +69,7 @@ class History:
     def detach(self) -> None:
         """Keep a copy of the program, so that later edits to it do not matter."""
         self.final = {graph: copy_block(graph) for graph in self.final}
-        self._seals = []
+        self._seals, self._left = [], None
 
     def last_state(self, graph: Graph) -> Graph:
         """The graph as the journal left it. A block whose op was removed is still as it was."""
@@ -99,12 +88,18 @@ class History:
         def assembled(graph: Graph) -> Program:
             result = copy_of(graph)
             restore_node_order(result)
+            if time < len(self.entries):  # what came back from the journal is still the journal's
+                nodes = tables(result)[0]
+                nodes.update({node: copy_data(data) for node, data in nodes.items()})
             map_children(result, assembled)
             return result
 
         with collector_paused():
             undo(self.entries[time:], copy_of)
-            return assembled(self.root)
+            program = assembled(self.root)
+            program.baseline = self._baseline
+            mark_rewritten(program)
+            return program
 
     def block(self, graph: Graph, time: int) -> PastBlock:
         """A view of one block at that time. Each look costs the same in any size of program."""

@@ -9,6 +9,7 @@ from graphlab.files import refusing_misfits
 from graphlab.ir.adjacency import Data, Node, collector_paused
 from graphlab.ir.dialect import dialect_named
 from graphlab.ir.graph import OUTER, Program, Type
+from graphlab.ir.snapshot import mark_unedited
 from graphlab.ir.weights import dtype_name
 from graphlab.progress import working
 from graphlab.text.calls import CallReader
@@ -38,7 +39,7 @@ def parse(text: str, *, origin: str = "") -> Program:
     if not isinstance(text, str):
         raise GraphlabError(f"expected program text, got {type(text).__name__}")
     with collector_paused(), working("parsing"):
-        return _Parser(text.removeprefix("\ufeff"), origin).program()
+        return mark_unedited(_Parser(text.removeprefix("\ufeff"), origin).program())
 
 
 class _Parser:

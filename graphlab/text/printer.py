@@ -14,7 +14,7 @@ from typing import Any
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Data, Neighbours, Node, Port, collector_paused
 from graphlab.ir.block import Block
-from graphlab.ir.check import check_if_edited
+from graphlab.ir.check import checked
 from graphlab.ir.graph import AFTER, OUTER, Graph, is_outer
 from graphlab.ir.weights import MissingWeight, dtype_name, is_array
 from graphlab.progress import working
@@ -57,8 +57,11 @@ def to_text(graph: Graph, *, brief: bool = False, types: bool = True) -> str:
 
 def lines_of(graph: Graph, brief: bool = False, types: bool = True) -> Iterator[str]:
     """The lines of `to_text`, made one at a time."""
-    root = Block(graph)
-    check_if_edited(graph)
+    with checked(graph):
+        yield from _lines(Block(graph), brief, types)
+
+
+def _lines(root: Block, brief: bool, types: bool) -> Iterator[str]:
     below = _Below(brief)
     yield f"graphlab {VERSION} {name_text(root.dialect.name)}"
     # Functions come first, so that text which is cut short lacks the `output` line.

@@ -57,8 +57,14 @@ def _faults(block: Block, op: Node, typed: bool) -> Iterator[str]:
         if _holds_terms(value):
             known = block.signature(op_type).input_index
             yield f"{op_type} has no input {name!r}{did_you_mean(name, known)}"
-    if not typed:
-        return
+    if typed:
+        yield from table_faults(block, op)
+
+
+def table_faults(block: Block, op: Node) -> Iterator[str]:
+    """Where an op departs from its entry in the op table."""
+    data = block.nodes[op]
+    op_type = data["op"]
     if problem := block.dialect.why_unavailable(block, op_type):
         yield problem
     signature = block.signature(op_type)

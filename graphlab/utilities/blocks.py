@@ -7,8 +7,10 @@ from typing import NamedTuple
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
+from graphlab.ir.check import checked
 from graphlab.ir.dialect import dialect_of
 from graphlab.ir.graph import Graph, Program, copy_program, is_outer
+from graphlab.ir.snapshot import derived
 
 
 class BlockIO(NamedTuple):
@@ -28,7 +30,11 @@ def block_io(graph: Graph, block: int | Graph = 0) -> BlockIO:
     >>> block_io(gl.parse("input x: float32[2]\\ny = Relu(x)\\nz = Add(x, y)"))
     BlockIO(inputs=['x', 'y'], outputs=['y', 'z'])
     """
-    view = _find(Block(graph), block)
+    with checked(graph, whole=False):
+        return _names(_find(Block(graph), block))
+
+
+def _names(view: Block) -> BlockIO:
     nodes, by_slot = view.nodes, view.dialect.by_slot
     read: set[Node] = set()
     written: set[Node] = set()
@@ -72,4 +78,5 @@ def add_block_dependencies(graph: Graph) -> Program:
     """
     utilities = dialect_of(graph).part("utilities")
     repair = getattr(utilities, "add_block_dependencies", copy_program)
-    return repair(graph)
+    with checked(graph, whole=False):
+        return derived(repair(graph), graph)

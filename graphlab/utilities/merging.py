@@ -9,9 +9,10 @@ from typing import Any
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Data, Node, tables
 from graphlab.ir.block import Block
-from graphlab.ir.check import check
+from graphlab.ir.check import checked
 from graphlab.ir.dialect import dialect_of
 from graphlab.ir.graph import Graph, Program, all_graphs
+from graphlab.ir.snapshot import derived
 from graphlab.utilities.declarations import Declaration, check_agreement, shared_weight
 
 
@@ -34,13 +35,13 @@ def merge(dst: Graph, srcs: Graph | Iterable[Graph], append: bool = True) -> Pro
             raise GraphlabError(
                 f"cannot merge: source {number} is in the {other.name} format, not {dialect.name}"
             )
-        if Block(source).owners():
-            raise GraphlabError(f"cannot merge: source {number} has more than one block")
     parts = [dst, *sources] if append else [*sources, dst]
-    for part in parts:
-        check(part)
-    join = getattr(dialect.part("utilities"), "merge", join_graphs)
-    return join(parts, 0 if append else len(sources))
+    with checked(*parts):
+        for number, source in enumerate(sources, 1):
+            if Block(source).owners():
+                raise GraphlabError(f"cannot merge: source {number} has more than one block")
+        join = getattr(dialect.part("utilities"), "merge", join_graphs)
+        return derived(join(parts, 0 if append else len(sources)), *parts)
 
 
 def join_graphs(parts: list[Graph], main: int, named_outputs: bool = True) -> Program:

@@ -8,16 +8,22 @@ from typing import Any
 from zlib import crc32
 
 import numpy as np
+import onnx
 
 from graphlab.dialects.onnx.schemas import RANDOM, opset
+from graphlab.dialects.onnx.write import to_proto
 from graphlab.dialects.reference import Reference
+from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node, tables
 from graphlab.ir.block import Block
-from graphlab.ir.graph import Program, all_graphs
+from graphlab.ir.graph import Graph, Program, all_graphs, copy_block
+from graphlab.ir.weights import MissingWeight, dtype_name
 
 _INDEXING = {"Gather", "GatherElements", "ScatterElements", "Scatter"}
 _LOSSES = {"NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"}
 _NOT_IN_NUMPY = re.compile(r"bfloat16|float[48].*|u?int[24]")
+
+_BULKY = 1 << 14  # elements
 
 
 class OnnxReference(Reference):
@@ -74,8 +80,39 @@ class OnnxReference(Reference):
                     data["attrs"].setdefault("seed", seed if op_type == "Dropout" else float(seed))
         return program
 
+    def check(self, graph: Graph) -> None:
+        model = _without_bulk(graph)
+        try:
+            onnx.checker.check_model(model, full_check=True)
+        except Exception as error:  # its errors share no narrower base class
+            raise GraphlabError(f"the ONNX checker: {' '.join(str(error).split())}") from error
+
+    def open_in_runtime(self, graph: Graph) -> None:
+        import onnxruntime as ort
+
+        model, options = _without_bulk(graph), ort.SessionOptions()
+        options.log_severity_level, options.intra_op_num_threads = 4, 1
+        try:
+            ort.InferenceSession(model, options, ["CPUExecutionProvider"], enable_fallback=False)
+        except Exception as error:
+            raise GraphlabError(f"onnxruntime: {' '.join(str(error).split())}") from error
+
     def lacks_kernel(self, message: str) -> bool:
         return "is not a registered function/op" in message
+
+
+def _without_bulk(graph: Graph) -> bytes:
+    """The model's file, with its large and its missing weights as inputs: their types suffice."""
+    light = copy_block(graph)
+    inputs = dict.fromkeys(light.graph.get("inputs", ()))
+    for var, data in light.nodes.items():
+        for key in data.keys() & {"value", "initial"}:
+            value = data[key]
+            if isinstance(value, MissingWeight) or getattr(value, "size", 0) > _BULKY:
+                data.update({key: None}, dtype=dtype_name(value.dtype), shape=value.shape)
+                inputs[var] = None
+    light.graph["inputs"] = tuple(inputs)
+    return bytes(to_proto(light).SerializeToString())
 
 
 REFERENCE = OnnxReference()

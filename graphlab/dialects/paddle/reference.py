@@ -10,14 +10,17 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from graphlab.dialects.paddle.base import PaddleDialect
 from graphlab.dialects.paddle.spelling import Spelling, kind
 from graphlab.dialects.paddle.table import OpTable
 from graphlab.dialects.reference import Reference
 from graphlab.errors import Decline, GraphlabError
+from graphlab.files import refusing_misfits
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
+from graphlab.ir.dialect import dialect_of
 from graphlab.ir.editor import Editor
-from graphlab.ir.graph import Program
+from graphlab.ir.graph import Graph, Program
 from graphlab.ir.handles import Op, Value
 from graphlab.ir.terms import Term
 from graphlab.rewrite.api import apply
@@ -155,6 +158,12 @@ class PaddleReference(Reference):
 
     def _activated(self, value: Term, name: str) -> Term:
         return value if name in ("", "none", "identity") else getattr(self.op, name)(value)
+
+    def check(self, graph: Graph) -> None:
+        dialect = dialect_of(graph)
+        assert isinstance(dialect, PaddleDialect)
+        with refusing_misfits("Paddle"):
+            dialect.encode(graph)
 
     def lacks_kernel(self, message: str) -> bool:
         return bool(_NO_KERNEL.search(message))
