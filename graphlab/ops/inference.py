@@ -12,12 +12,15 @@ from collections.abc import Mapping, Sequence
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Data, Node, Port
 from graphlab.ir.block import Block
-from graphlab.ir.graph import AFTER, OUTER, Dim, Type
+from graphlab.ir.graph import OUTER, Dim, Type
 from graphlab.ops.facts import CANNOT_TELL, FOLLOWED, UNKNOWN, Fact, Site, constant_fact
 from graphlab.ops.sizes import Extent, Symbols
 
 MAX_TRIAL_OPS = 200_000  # calls and loops nest, so following them all could take for ever
+_NOTHING: tuple[Data, Fact] = {}, UNKNOWN
 _PLACEHOLDERS = {"none", "null", "dynamic", "dyn", "unk", "unknown", "any", "n/a", "*"}
+# The facts that a block starts with: of its inputs in order, or of any of its values.
+Given = Sequence[Fact] | Mapping[Node, Fact]
 
 
 class ShapeInference:
@@ -34,7 +37,7 @@ class ShapeInference:
         """The fact of a value that is no constant, and that no op and no enclosing block gives."""
         return scope.chosen(var) if scope.block.parent is None else UNKNOWN
 
-    def block_inputs(self, scope: Scope, op: Node, block: Block) -> Sequence[Fact]:
+    def block_inputs(self, scope: Scope, op: Node, block: Block) -> Given:
         """What holds for the inputs of one of an op's blocks whenever it runs."""
         return ()
 
@@ -62,7 +65,7 @@ class Analysis:
         """A block in its place in the program."""
         if block not in self.scopes:
             parent: Scope | None = None
-            given: Sequence[Fact] = ()
+            given: Given = ()
             if block.parent is not None and block.owner is not None:
                 parent = self.scope(block.parent)
                 given = self.inference.block_inputs(parent, block.owner, block)
@@ -84,7 +87,9 @@ class Analysis:
 
     def sizes(self, block: Block, var: Node) -> tuple[Extent | None, ...] | None:
         """A value's sizes. Those that are equal are equal in every run."""
-        return self.scope(block).fact(var).shape
+        if (value := block.nodes[var].get("value")) is not None:
+            return tuple(value.shape)
+        return (self.scopes.get(block) or self.scope(block)).fact(var).shape
 
     def keep(self, block: Block, var: Node) -> None:
         """Hold on to what is proved of a value, whose new producer inference may not know."""
@@ -118,14 +123,15 @@ class Scope:
     """The facts of one block, perhaps for one call of it, which gives it its inputs."""
 
     def __init__(
-        self, analysis: Analysis, block: Block, parent: Scope | None, given: Sequence[Fact]
+        self, analysis: Analysis, block: Block, parent: Scope | None, given: Given
     ) -> None:
         self.analysis, self.symbols = analysis, analysis.symbols
         self.block, self.parent = block, parent
-        self.given = dict(zip(block.info.get("inputs", ()), given))
+        inputs = block.info.get("inputs", ())
+        self.given = given if isinstance(given, Mapping) else dict(zip(inputs, given))
         # An edit gives a value a new dict, which outdates the fact stored with the old one.
         self.known: dict[Node, tuple[Data, Fact]] = {}
-        self._by_types: dict[tuple[object, ...], Fact] = {}
+        self._by_types: dict[tuple[object, ...] | None, Fact] = {}
 
     def fact(self, wanted: Node) -> Fact:
         """See `fact_of`."""
@@ -142,13 +148,16 @@ class Scope:
                 known[var] = data, constant_fact(data["value"])
             elif not pred[var]:
                 self._store(var, self._source(var))
+            elif not trusting and self._recall(var):
+                stack.pop()
             elif var in entered:
                 self._visit(next(iter(pred[var])))
             elif trusting and (stated := self._stated(var)):
                 known[var] = data, stated
             else:
                 entered.add(var)
-                stack += self.block.inputs(next(iter(pred[var]))).values()
+                op = next(iter(pred[var]))
+                stack += [n for n in pred[op] if "value" not in nodes[n] and "op" not in nodes[n]]
         return known[wanted][1]
 
     def site(self, op: Node) -> Site:
@@ -172,9 +181,12 @@ class Scope:
                 sizes.append(self.symbols.of_input(key, size))
         return Fact(data.get("dtype"), tuple(sizes))
 
-    def outputs(self, block: Block, given: Sequence[Fact] = ()) -> list[Fact]:
-        """The outputs of a nested block or a function, for these inputs."""
-        analysis, outputs = self.analysis, block.info.get("outputs", ())
+    def outputs(
+        self, block: Block, given: Given = (), wanted: Sequence[Node] | None = None
+    ) -> list[Fact]:
+        """The outputs of a nested block or a function, or its `wanted` values, for these inputs."""
+        analysis = self.analysis
+        outputs = block.info.get("outputs", ()) if wanted is None else wanted
         analysis.trial_ops += len(block.nodes) if given else 0
         if analysis.trial_ops > MAX_TRIAL_OPS or block in analysis.calling:
             return [UNKNOWN] * len(outputs)
@@ -187,24 +199,45 @@ class Scope:
 
     def _source(self, var: Node) -> Fact:
         block, data = self.block, self.block.nodes[var]
-        if "outer" in data and self.parent is not None and block.owner is not None:
-            return self.parent.fact(self.parent.block.inputs(block.owner)[OUTER, data["outer"]])
         if var in self.given:
             return self.given[var]
+        if "outer" in data and self.parent is not None and block.owner is not None:
+            return self.parent.fact(self.parent.block.inputs(block.owner)[OUTER, data["outer"]])
         return self.analysis.inference.source(self, var)
+
+    def _key(self, op: Node) -> tuple[object, ...] | None:
+        """An op's type and those of its operands, if they are at hand and decide its result."""
+        block, known = self.block, self.known
+        nodes, data = block.nodes, block.nodes[op]
+        if data["attrs"] or data["op"] not in self.analysis.inference.by_types:
+            return None
+        key = [data["op"]]
+        for var, ports in block.pred[op].items():
+            operand = nodes[var]
+            if (value := operand.get("value")) is not None:
+                key += *ports, value.dtype, value.shape
+            elif (entry := known.get(var)) and entry[0] is operand:
+                key += *ports, entry[1][0], entry[1][1]
+            else:
+                return None
+        return tuple(key)
+
+    def _recall(self, var: Node) -> bool:
+        """Take a fact over from an op just like this one, which is far quicker than a formula."""
+        for op in self.block.pred[var]:
+            if (fact := self._by_types.get(self._key(op))) is not None:
+                self.known[var] = self.block.nodes[var], fact
+                return True
+        return False
 
     def _visit(self, op: Node) -> None:
         block, known, inference = self.block, self.known, self.analysis.inference
-        data, facts = block.nodes[op], {}
-        for var, ports in block.pred[op].items():
-            for port in ports:
-                if port != AFTER:
-                    facts[port] = known[var][1] if var in known else UNKNOWN  # only on a cycle
-        outputs, key = block.outputs(op), None
-        if data["op"] in inference.by_types and not data["attrs"] and len(outputs) == 1:
-            key = data["op"], *[(port, *fact[:2]) for port, fact in facts.items()]
-            if (seen := self._by_types.get(key)) is not None:
-                return self._store(next(iter(outputs.values())), seen)
+        data, outputs = block.nodes[op], block.outputs(op)
+        facts = {
+            # Only on a cycle is a computed operand not known yet.
+            port: self.fact(var) if "value" in block.nodes[var] else known.get(var, _NOTHING)[1]
+            for port, var in block.inputs(op).items()
+        }
         found: Mapping[Port, Fact] = {}
         try:
             if (literal := block.dialect.literal(block, op)) is not None:
@@ -215,7 +248,8 @@ class Scope:
             pass
         for port, var in outputs.items():
             fact = found.get(port, UNKNOWN)
-            if key and fact.dtype and fact.dtype not in FOLLOWED:
+            is_plain = fact.dtype and fact.dtype not in FOLLOWED and None not in (fact.shape or ())
+            if is_plain and len(outputs) == 1 and (key := self._key(op)):
                 self._by_types[key] = fact
             self._store(var, fact)
 
