@@ -36,3 +36,15 @@ def test_a_replaced_weight_is_declared_as_it_is(tmp_path, kind):
     graph = with_record(kind, W[None]).load(tmp_path)
     values_named(graph, "w")[0].update(value=W.ravel(), shape=(6,))
     assert values_named(gl.load(saved_again(graph, tmp_path)), "w")[0]["shape"] == (6,)
+
+
+def test_an_int8_filter_is_not_fused_as_if_it_held_the_real_numbers():
+    graph = gl.parse("""
+        dialect paddle
+        input x: float32[1, 2, 4, 4]
+        w = const int8[2, 2, 1, 1] 3
+        s = const float32[2] 2
+        c: float32[1, 2, 4, 4] = conv2d(x, w)
+        y = batch_norm(c, s, s, s, s, is_test=true)
+    """)
+    assert not len(gl.apply(graph, "fuse"))

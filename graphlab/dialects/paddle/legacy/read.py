@@ -14,6 +14,7 @@ from graphlab.dialects.paddle.legacy.scopes import (
     names_written,
     read_scopes,
 )
+from graphlab.dialects.paddle.legacy.shared_fc import is_shared_fc
 from graphlab.dialects.paddle.params import FindWeights
 from graphlab.dialects.paddle.proto import (
     EMPTY,
@@ -120,7 +121,11 @@ class _BlockReader:
                     data["meta"] |= {"unfed": True}
                     inputs.append(first)
         add_hazard_edges(self.build.graph)
-        return self.build.finish(inputs, outputs, state=tuple(state), meta=self.block_meta())
+        graph = self.build.finish(inputs, outputs, state=tuple(state), meta=self.block_meta())
+        for node, data in nodes.items():
+            if data.get("op") == "fc" and is_shared_fc(graph, node):  # it is saved as it is
+                data["meta"] = data.get("meta", {}) | {"shares": True}
+        return graph
 
     def block_meta(self) -> Data:
         desc = self.scope.desc

@@ -17,6 +17,7 @@ from graphlab.dialects.paddle.legacy.ops import (
     unwritten_outputs,
 )
 from graphlab.dialects.paddle.legacy.plain import as_transpose, plain_op
+from graphlab.dialects.paddle.legacy.shared_fc import is_shared_fc
 from graphlab.dialects.paddle.proto import (
     DENSE,
     KIND_CODES,
@@ -170,6 +171,12 @@ class BlockWriter:
                     kind = {"kind": "STEP_SCOPES"} if slot in _SCOPE_SLOTS else {}
                     self.declared[name] = encode_var(name, Type(), kind)
                     op.outputs[slot] = [name]
+        if is_shared_fc(block.graph, node) and not meta.get("shares") and not self.program.to_run:
+            shared, name = op.outputs["Out"], self.program.names.fresh("fc.Out")
+            self.declared[name] = encode_var(name, self._type([outputs["Out", 0]]), {})
+            op.outputs["Out"] = [name]
+            self._add(op, meta)
+            op, meta = PlainOp("assign", {"X": [name]}, {"Out": shared}), {}
         self._add(op, meta)
 
     def _write_blocks(self, node: Node, op: PlainOp) -> None:
