@@ -86,7 +86,7 @@ class Editor(Recorder):
         for block in blocks:  # grows while it is walked
             blocks += block.opened()
         if len(journal.entries) > start:
-            for block in (self, *(block for block in blocks if id(block.graph) in others)):
+            for block in [self] + [block for block in blocks if id(block.graph) in others]:
                 block.splice.review.finish(start, journal.guarded, raw)
 
     def commit(self, name: str, start: int, rule: Any = None) -> None:

@@ -38,29 +38,28 @@ class Review:
         nodes, guards, made = self.nodes, self.guards, self.made
         if guarded:
             self._guard(self._entries(start), raw)
-        heirs: dict[Node, Node] = {}
+        inherited = set()
         for op, origin, stands_in in made:
-            if op in nodes:
-                data = nodes[op]
-                if not guards.surely_takes(data["op"], self.pred[op]):
-                    self._check_types(op, start, guarded)
-                if origin is not None:
-                    node, old = origin
-                    if "name" in old or "meta" in old or old["attrs"]:
-                        is_heir = (
-                            stands_in and node not in nodes and heirs.setdefault(node, op) == op
-                        )
-                        self.inherit(data, old, is_heir)
+            if (data := nodes.get(op)) is None:
+                continue
+            if not guards.surely_takes(data["op"], self.pred[op]):
+                self._check_types(op, start, guarded)
+            if origin is not None:
+                node, old = origin
+                if stands_in and "name" in old and node not in nodes and node not in inherited:
+                    data.setdefault("name", old["name"])
+                    inherited.add(node)
+                    if "meta" not in old and not guards.provenance_attrs:
+                        continue
+                self.take_after(data, old)
         made.clear()
 
-    def inherit(self, new: Data, old: Data, is_heir: bool) -> None:
-        """Fill in a new op's name and provenance. Only the heir gets the very same name."""
+    def take_after(self, new: Data, old: Data) -> None:
+        """Fill in a new op's provenance, and if it has no name, one made from the old op's."""
         if old.get("name") and "name" not in new:
-            new["name"] = old["name"]
-            if not is_heir:
-                # Rewrites of rewrites would otherwise grow names without end.
-                hint = f"{old['name'][:200]}_{new['op'].rpartition(':')[2]}"
-                new["name"] = self.block.journal.fresh_name(hint)
+            # Rewrites of rewrites would otherwise grow names without end.
+            hint = f"{old['name'][:200]}_{new['op'].rpartition(':')[2]}"
+            new["name"] = self.block.journal.fresh_name(hint)
         guards = self.guards
         for part, keys in (("meta", guards.provenance_meta), ("attrs", guards.provenance_attrs)):
             if keys and (given := old.get(part)):

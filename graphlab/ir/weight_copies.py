@@ -42,7 +42,7 @@ def _is_sizeable(weight: Any) -> bool:
 
 
 def _stored_bytes(data: Data) -> int:
-    held = (data.get("value"), *data.get("attrs", {}).values())
+    held: tuple[Any, ...] = (data.get("value"), *data.get("attrs", {}).values())
     return sum(tensor.nbytes for tensor in held if is_array(tensor))
 
 

@@ -228,7 +228,7 @@ class _Inlining:
     def _add_op(self, inner: Node) -> Node:
         edit, child = self.edit, self.child
         data = copied_data(child, inner, edit.new_id) | {"order": self.order}
-        edit.splice.review.inherit(data, self.origin[1], is_heir=False)
+        edit.splice.review.take_after(data, self.origin[1])
         inputs, outputs = (
             {port: self._value(var) for port, var in edges.items()}
             for edges in (child.inputs(inner), child.outputs(inner))

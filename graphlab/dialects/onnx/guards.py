@@ -24,8 +24,8 @@ _INTEGER_PRODUCTS = ("MatMulInteger", "ConvInteger")
 class _Plain(NamedTuple):
     """The use of an op that needs no closer look: float32 data, and indices of the usual types."""
 
-    dtypes: Mapping[Port, Collection[str | None]]
-    data_ports: Collection[Port]
+    dtypes: Mapping[Port, Collection[str]]
+    data_ports: frozenset[Port]
 
 
 class Guards(guards.Guards):
@@ -55,24 +55,21 @@ class Guards(guards.Guards):
         return super().is_dequantized(var)
 
     def surely_takes(self, op_type: str, reads: Mapping[Node, Collection[Port]]) -> bool:
-        if op_type not in self._plain:
+        try:
+            plain = self._plain[op_type]
+        except KeyError:
             found = schema(self.block, op_type)
-            self._plain[op_type] = found and _plain_use(found)
-        plain = self._plain[op_type]
+            plain = self._plain[op_type] = _plain_use(found) if found else None
         if plain is None:
             return True
-        nodes, (dtypes, data_ports), witness = self.nodes, plain, None
-        is_float = False
+        nodes, (dtypes, data_ports) = self.nodes, plain
         for var, ports in reads.items():
-            dtype = nodes[var].get("dtype")
-            for port in ports:
-                if dtype not in dtypes.get(port, ()):
-                    return False
-                if port in data_ports:
-                    witness = var
-                    if dtype:
-                        is_float = True
-        return is_float or (witness is not None and self._dtype(witness) == "float32")
+            dtype = nodes[var].get("dtype") or self._dtype(var)
+            if dtype != "float32" or not data_ports.issuperset(ports):
+                for port in ports:
+                    if dtype not in dtypes.get(port, ()):
+                        return False
+        return bool(data_ports)
 
     def _dtype(self, var: Node) -> str | None:
         """A value's element type. Following type variables upstream is cheaper than inference."""
@@ -191,12 +188,10 @@ def _plain_use(found: defs.OpSchema) -> _Plain:
     inputs, _, allowed = typing_of(found)
     free = [name for name, types in allowed.items() if len(types) > 1 and types != INDICES]
     if len(free) != 1 or FLOAT not in allowed[free[0]]:
-        return _Plain({}, ())
-    dtypes: dict[Port, Collection[str | None]] = {
-        port: {None, "float32"}
-        if name in free
-        else {SCHEMA_DTYPES.get(t, t) for t in allowed[name]}
+        return _Plain({}, frozenset())
+    dtypes: dict[Port, Collection[str]] = {
+        port: {"float32"} if name in free else {SCHEMA_DTYPES.get(t, t) for t in allowed[name]}
         for port, name in enumerate(inputs)
         if name
     }
-    return _Plain(dtypes, {port for port, name in enumerate(inputs) if name in free})
+    return _Plain(dtypes, frozenset(port for port, name in enumerate(inputs) if name in free))

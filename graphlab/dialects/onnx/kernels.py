@@ -76,9 +76,9 @@ def runs(schema: defs.OpSchema, binding: Binding) -> bool | None:
         for types in (binding, widened):  # it runs float16 through casts
             if all(found in kernel.types.get(name, (found,)) for name, found in types.items()):
                 return True
-    if schema.has_function:  # it runs the body in the place of an op that has no kernel
+    if schema.function_body.node:  # it runs the body in the place of an op that has no kernel
         return _body_runs(schema, binding)
-    return False if kernels and not schema.has_context_dependent_function else None
+    return False if kernels and not schema.context_dependent_function_opset_versions else None
 
 
 def _body_runs(schema: defs.OpSchema, binding: Binding) -> bool | None:
