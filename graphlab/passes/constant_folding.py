@@ -28,7 +28,7 @@ from graphlab.ir.editor import Editor
 from graphlab.ir.extract import extract
 from graphlab.ir.graph import Program
 from graphlab.ir.weights import MissingWeight, dtype_name, numpy_dtype
-from graphlab.passes.dead_code import _drop_unused_captures, connected_groups
+from graphlab.passes.dead_code import connected_groups, drop_unused_captures
 from graphlab.passes.folding_budget import Budget, Plan, bytes_of
 from graphlab.passes.raw_edits import release_unread
 from graphlab.rewrite.registry import graph_pass
@@ -68,7 +68,7 @@ def _release_captures(edit: Editor, values: set[Node]) -> None:
     block = edit
     while sources and block.parent is not None and block.owner is not None:
         block, owner = block.parent, block.owner
-        _drop_unused_captures(block, owner)
+        drop_unused_captures(block, owner)
         with block.step(raw=True):
             release_unread(block, [var for home, var in sources if home is block])
 

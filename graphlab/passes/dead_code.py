@@ -26,7 +26,7 @@ def dce(edit: Editor) -> None:
     # Inner blocks go first: what they stop reading may then be dead outside.
     for block in reversed(list(edit.walk())):
         for owner in block.owners():
-            _drop_unused_captures(block, owner)
+            drop_unused_captures(block, owner)
         for group in connected_groups(block, _dead_ops(block)):
             with block.step():
                 for op in reversed(group):
@@ -83,7 +83,8 @@ def _drop_unused_constants(edit: Editor) -> None:
                 edit.remove_node(var)
 
 
-def _drop_unused_captures(edit: Editor, owner: Node) -> None:
+def drop_unused_captures(edit: Editor, owner: Node) -> None:
+    """Stop an op from reading the values that none of its blocks uses."""
     stand_ins = [
         (child, var, data["outer"])
         for child in edit.children(owner).values()

@@ -28,6 +28,13 @@ def test_a_fused_op_takes_after_the_last_op():
     assert described(text, "fuse", w=normal(4, 4), b=normal(4)) == [("Gemm", "shift", "shift")]
 
 
+def test_a_layer_keeps_its_own_name():
+    text = """(float[1,4,2,2] x) => (float[1,4,2,2] y) {
+        [conv] c = Conv(x, w) [norm] y = BatchNormalization(c, b, b, b, v)}"""
+    weights = {"w": normal(4, 4, 1, 1), "b": normal(4), "v": np.ones(4, np.float32)}
+    assert described(text, "fuse", **weights) == [("Conv", "conv", "conv")]
+
+
 def test_inner_ops_get_names_of_their_own():
     rule = gl.Rule("spelled", lambda x: op.Relu(x), lambda x: op.Max(op.Neg(op.Neg(x)), 0.0))
     found = described("(float[2] x) => (float[2] y) {[act] y = Relu(x)}", rule)

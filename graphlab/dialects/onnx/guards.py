@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
@@ -10,13 +11,14 @@ from onnx import defs
 
 from graphlab.dialects.onnx.dtypes import SCHEMA_DTYPES
 from graphlab.dialects.onnx.kernels import FLOAT, INDICES, has_kernels, runs, typing_of
-from graphlab.dialects.onnx.schemas import opset, schema
+from graphlab.dialects.onnx.schemas import is_known, opset, schema
 from graphlab.ir import guards
 from graphlab.ir.adjacency import Neighbours, Node, Port
 from graphlab.ir.block import Block
 from graphlab.ir.guards import LinkedOp
 
 MAX_WITNESSES = 4  # readers that are asked about a value of unknown type
+_UNKNOWN = "?"
 _SPELLED = {dtype: spelled for spelled, dtype in SCHEMA_DTYPES.items()}
 _INTEGER_PRODUCTS = ("MatMulInteger", "ConvInteger")
 
@@ -45,6 +47,9 @@ class Guards(guards.Guards):
         self._plain: dict[str, _Plain | None] = {}
         self._dtypes: dict[Node, str] = {}
         self._typed_like: dict[str, Collection[Port]] = {}
+
+    def is_known(self, op_type: str) -> bool:
+        return is_known(self.block, op_type)
 
     def is_dequantized(self, var: Node) -> bool:
         nodes, pred = self.nodes, self.pred
@@ -156,9 +161,6 @@ class Guards(guards.Guards):
                         yield frozenset(t for t in allowed if runs(found, {name: t}) is not False)
 
 
-_UNKNOWN = "?"
-
-
 def _lacks_kernel(found: defs.OpSchema, binding: Mapping[str, str]) -> bool:
     """For a new op, doubt counts as lack, unless the op is not the runtime's business at all."""
     verdict = runs(found, binding)
@@ -184,6 +186,7 @@ def _typed_like_result(found: defs.OpSchema | None) -> frozenset[Port]:
     return frozenset(port for port, name in enumerate(inputs) if name and (name,) == outputs[:1])
 
 
+@lru_cache(maxsize=4096)
 def _plain_use(found: defs.OpSchema) -> _Plain:
     inputs, _, allowed = typing_of(found)
     free = [name for name, types in allowed.items() if len(types) > 1 and types != INDICES]

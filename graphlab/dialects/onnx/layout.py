@@ -29,7 +29,6 @@ from graphlab.passes.transfers.movable import (
     pins,
     reducing,
     result_pins,
-    sure_shape,
 )
 from graphlab.passes.transfers.perms import Perm, as_perm, from_front, permuted
 
@@ -192,7 +191,7 @@ def _resize(op: Op, rank: int) -> Movable | None:
     listed = from_front(axes or range(rank), rank)
     if not amounts or len(amounts) != len(listed):
         return None
-    unchanged = [1] * rank if name == "scales" else sure_shape(op.inputs[0]) or [None] * rank
+    unchanged = [1] * rank if name == "scales" else op.inputs[0].type.shape or [None] * rank
     stretched = [axis for axis, amount in zip(listed, amounts) if amount != unchanged[axis]]
     if op.attr("keep_aspect_ratio_policy", "stretch") != "stretch":
         stretched = listed

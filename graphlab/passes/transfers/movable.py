@@ -20,8 +20,6 @@ from typing import Any
 
 from graphlab.errors import Decline
 from graphlab.ir.adjacency import Node, Port
-from graphlab.ir.block import Block
-from graphlab.ir.graph import Shape
 from graphlab.ir.handles import Op, Value
 from graphlab.passes.transfers.perms import Perm, from_front, inverse
 
@@ -87,16 +85,10 @@ def reducing(found: Movable, axes: Iterable[int], keeps_rank: Any) -> Movable:
     return found if keeps_rank else replace(found, kept=kept)
 
 
-def sure_shape(value: Value) -> Shape | None:
-    """A value's shape in every run. What the file states may be left over from a fixed input."""
-    type_of = getattr(value.block.dialect.part("folding"), "type_of", Block.type)
-    return type_of(value.block, value.node).shape
-
-
 def ignoring_unit_axes(op: Op, rank: int) -> Movable | None:
     """An op that reads its first input as a flat list, so that axes of size 1 may go anywhere."""
     operand = pins(op, 0)
-    shape = sure_shape(Value(op.block, op.block.inputs(op.node)[operand[0][1]]))
+    shape = op.block.type(op.block.inputs(op.node)[operand[0][1]]).shape
     if shape is None or len(shape) != rank or 1 not in shape:
         return None
 

@@ -95,7 +95,7 @@ class _Rebuild:
         return var
 
     def _root_type(self, family: Family) -> Type:
-        known = self.edit.type(family.root) if self.moves else Type()
+        known = self.edit.proved.declaration(self.edit, family.root) if self.moves else Type()
         fits = known.shape is None or len(known.shape) == len(family.layouts[family.root])
         return known if fits else Type(known.dtype)
 

@@ -12,7 +12,7 @@ from graphlab.ir.editor import Editor
 from graphlab.ir.graph import AFTER
 from graphlab.ir.handles import Op, Value
 from graphlab.ir.weights import MissingWeight
-from graphlab.passes.transfers.movable import Changes, Movable, Pin, sure_shape
+from graphlab.passes.transfers.movable import Changes, Movable, Pin
 from graphlab.passes.transfers.perms import (
     Perm,
     identity,
@@ -224,7 +224,7 @@ class Survey:
             if rank == movable.rank and not is_constant:
                 mover.follows[op, port] = value.node
                 continue
-            shape = weight.shape if is_constant else sure_shape(value) or (None,) * rank
+            shape = weight.shape if is_constant else value.type.shape or (None,) * rank
             spare = movable.rank - rank
             start = edit.attribute(movable.op, movable.align) if movable.align and rank else -1
             start = spare if start == -1 else start
