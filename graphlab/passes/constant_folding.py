@@ -67,7 +67,8 @@ def _release_captures(edit: Editor, values: set[Node]) -> None:
     sources = [edit.source(var) for var in values if var in edit.nodes and not edit.succ[var]]
     block = edit
     while sources and block.parent is not None and block.owner is not None:
-        block, owner = block.parent, block.owner
+        owner: Node = block.owner
+        block = block.parent
         drop_unused_captures(block, owner)
         with block.step(raw=True):
             release_unread(block, [var for home, var in sources if home is block])

@@ -6,7 +6,7 @@ They see the model with zeros for its large weights, so none is read.
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -25,7 +25,7 @@ from graphlab.errors import GraphlabError
 from graphlab.files import reporting
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
-from graphlab.ir.graph import Program, Shape, copy_program
+from graphlab.ir.graph import Program, Shape, child_graphs, copy_program
 from graphlab.ir.weights import MissingWeight, Weight, dtype_name
 from graphlab.rewrite.loadable import LoadCheck, Refusal
 from graphlab.rewrite.registry import Pass
@@ -42,6 +42,9 @@ _DISPUTED |= {"Resize", "Slice", "Upsample"}
 _FAILURES = (checker.ValidationError, shape_inference.InferenceError, ValueError, RuntimeError)
 _SMALL, _SMALL_SIZES = 1024, 1 << 19  # bytes of a tensor that inference may read
 _MARK = re.compile(r"<op (\d+)>")
+_QUICKLY_LOADED = 4000  # ops
+
+Judge = Callable[[Path], str | None]
 
 
 def load_check(root: Block, name: str, rules: Sequence[Rule]) -> LoadCheck | None:
@@ -67,17 +70,28 @@ class _Loading:
     def __init__(self, root: Block) -> None:
         self.program: Program = copy_program(root.graph)
         self.ops: list[Node] = []
-        self.zeros = 0
+        self.zeros = 0  # the bytes of the largest weight
+        self._objections: dict[Judge, str | None] = {}
 
     def refusal_unlike(self, before: _Loading) -> Refusal | None:
         """An objection to this model that the same judge did not have to the one before."""
-        for judge, why in enumerate(self.objections):
-            if why and not before.objections[judge]:
+        for judge in (_why_invalid, _why_unloadable):
+            if judge is _why_unloadable and self._checker_suffices():
+                continue
+            if (why := self.objection(judge)) and not before.objection(judge):
                 ops = [self.ops[int(n)] for n in _MARK.findall(why) if int(n) < len(self.ops)]
                 return Refusal(re.sub(r"(, node name: )?<op \d+>", "", why)[:300], ops)
         if self.disputed and (new := [var for var in self.disputed if var not in before.disputed]):
             return Refusal(f"ONNX may misjudge the size of {self.disputed[new[0]]}", new)
         return None
+
+    def _checker_suffices(self) -> bool:
+        """Whether to spare a large model onnxruntime's start-up, which is not linear. It sees
+        more than the checker only inside blocks and functions, and behind its own ops.
+        """
+        if len(self.ops) <= _QUICKLY_LOADED or self.objection(_why_invalid):
+            return False
+        return not child_graphs(self.program) and not any(n.domain for n in self.model.graph.node)
 
     @cached_property
     def model(self) -> ModelProto:
@@ -101,21 +115,23 @@ class _Loading:
         tensor.external_data.add(key="location", value="zeros")
         tensor.external_data.add(key="length", value=str(size))
 
-    @cached_property
-    def objections(self) -> tuple[str | None, str | None]:
-        """Why the full checker refuses the model, and why onnxruntime does."""
-        from graphlab.dialects.onnx.runtime import why_unloadable  # slow to import
+    def objection(self, judge: Judge) -> str | None:
+        """Why a judge refuses the model, if it does."""
+        if judge not in self._objections:
+            self._objections[judge] = self._ask(judge)
+        return self._objections[judge]
 
+    def _ask(self, judge: Judge) -> str | None:
         try:
             serialized = self.model.SerializeToString()
         except GraphlabError as error:
-            return str(error), str(error)
+            return str(error)
         with TemporaryDirectory() as folder, reporting("write", folder):
             path = Path(folder, "model.onnx")
             path.write_bytes(serialized)
             with open(Path(folder, "zeros"), "wb") as file:
                 file.truncate(self.zeros)
-            return _why_invalid(path), why_unloadable(path)
+            return judge(path)
 
     @cached_property
     def disputed(self) -> dict[Node, str]:
@@ -154,6 +170,12 @@ def _why_invalid(path: Path) -> str | None:
     except _FAILURES as error:
         return " ".join(str(error).split())
     return None
+
+
+def _why_unloadable(path: Path) -> str | None:
+    from graphlab.dialects.onnx.runtime import why_unloadable  # slow to import
+
+    return why_unloadable(path)
 
 
 def _shapes_in(graph: GraphProto) -> dict[str, Shape | None]:
