@@ -19,7 +19,7 @@ from graphlab.ir.dialect import dialect_of
 from graphlab.ir.graph import Graph
 from graphlab.ir.snapshot import baseline_of
 from graphlab.text.parser import parse
-from graphlab.text.printer import to_text
+from graphlab.text.printer import lines_of
 from graphlab.text.review import table_faults
 
 # A judge raises GraphlabError, or lists faults that can be compared one by one.
@@ -72,7 +72,7 @@ def _op_faults(graph: Graph) -> list[str]:
 
 
 def _reopen_text(graph: Graph) -> None:
-    parse(to_text(graph))
+    parse("\n".join(lines_of(graph)))
 
 
 def _run(graph: Graph) -> None:

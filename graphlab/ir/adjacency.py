@@ -51,6 +51,11 @@ def mark_as_read(graph: nx.MultiDiGraph) -> None:
     graph.__networkx_cache__[_READ] = True
 
 
+def mark_as_changed(graph: nx.MultiDiGraph) -> None:
+    """Take away the mark of `mark_as_read`."""
+    graph.__networkx_cache__.pop(_READ, None)
+
+
 def is_as_read(graph: nx.MultiDiGraph) -> bool:
     """Whether the graph has the structure that its file holds."""
     return _READ in graph.__networkx_cache__

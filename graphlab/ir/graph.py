@@ -103,8 +103,10 @@ def check_nesting(depth: int) -> None:
 def child_graphs(graph: Graph) -> list[Graph]:
     """The blocks of the graph's ops, and the functions that it defines."""
     owners = [data for data in tables(graph)[0].values() if "blocks" in data]
-    blocks = [block for data in owners for block in data["blocks"].values()]
-    return [*blocks, *graph.graph.get("functions", {}).values()]
+    held = [*(data["blocks"] for data in owners), graph.graph.get("functions", {})]
+    if not all(isinstance(by_name, dict) for by_name in held):
+        raise GraphlabError("'blocks' and 'functions' must be dicts of graphs by name")
+    return [child for by_name in held for child in by_name.values()]
 
 
 def all_graphs(graph: Graph) -> Iterator[Graph]:

@@ -46,7 +46,10 @@ def schedule(graph: Graph) -> list[Node]:
     if not isinstance(graph, nx.MultiDiGraph):
         raise GraphlabError(f"expected a program graph, got {type(graph).__name__}")
     nodes, pred, _ = tables(graph)
-    return list(scheduled(nodes, pred))
+    try:
+        return list(scheduled(nodes, pred))
+    except (KeyError, TypeError, ValueError) as error:
+        raise GraphlabError("a node lacks its 'kind', or its 'order' is no number") from error
 
 
 def scheduled(nodes: Nodes, pred: Adjacency) -> Iterator[Node]:

@@ -15,7 +15,15 @@ from typing import Any
 
 import networkx as nx
 
-from graphlab.ir.adjacency import Data, Node, collector_paused, stamp_of, tables, viewed
+from graphlab.ir.adjacency import (
+    Data,
+    Node,
+    collector_paused,
+    mark_as_changed,
+    stamp_of,
+    tables,
+    viewed,
+)
 from graphlab.ir.graph import Baseline, Graph, Program, all_graphs
 
 
@@ -151,6 +159,7 @@ def is_edited(graph: Graph) -> bool:
     if edited is not None and original is not None and original.matches(graph):
         graph.baseline = Baseline(original, original, None)
         return False
+    mark_as_changed(graph)
     now = snapshot(graph)
     graph.baseline = Baseline(original, now, now)
     return True
