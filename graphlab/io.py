@@ -12,9 +12,9 @@ from graphlab.dialects.paddle import locate as paddle_files
 from graphlab.errors import GraphlabError
 from graphlab.files import PathLike, real, recover, refusing_misfits, reporting, suffixed
 from graphlab.ir.adjacency import collector_paused
-from graphlab.ir.check import check_if_edited
 from graphlab.ir.dialect import dialect_named, dialect_of
 from graphlab.ir.graph import Graph, Program
+from graphlab.ir.snapshot import is_edited, mark_unedited
 from graphlab.locks import locked
 from graphlab.plugins import BUILT_IN, plugin_names
 from graphlab.progress import working
@@ -33,7 +33,7 @@ def load(path: Any) -> Program:
         if type(path).__name__ == "ModelProto":
             from graphlab.dialects.onnx.read import from_proto
 
-            return from_proto(path)
+            return mark_unedited(from_proto(path))
         given = _as_path(path)
         recover(given)
         with reporting("read", given):
@@ -42,7 +42,7 @@ def load(path: Any) -> Program:
             with reporting("read", given):
                 file = _model_file(given)
                 read = _reader(file)
-            return read(file)
+            return mark_unedited(read(file))
 
 
 def _reader(path: Path) -> Callable[[Path], Program]:
@@ -90,7 +90,10 @@ def save(graph: Graph, path: PathLike) -> None:
             f"{dialect.name} program is saved as {dialect.suffix} or {TEXT_SUFFIX}"
         )
     with collector_paused(), working("saving"):
-        check_if_edited(graph)
+        if is_edited(graph):
+            from graphlab.analysis.validation import validate
+
+            validate(graph, as_text=suffix == TEXT_SUFFIX)
         recover(file)  # or finishing an older save would later undo this one
         is_other_kind = suffix != TEXT_SUFFIX and not _holds_program(file)
         if user := other_user(file, file, _weight_files, nearby=is_other_kind):

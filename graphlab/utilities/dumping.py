@@ -10,6 +10,7 @@ from google.protobuf import text_format
 
 from graphlab.errors import GraphlabError
 from graphlab.files import PathLike, reporting
+from graphlab.ir.check import checked
 from graphlab.ir.dialect import dialect_of
 from graphlab.ir.graph import Graph
 
@@ -25,9 +26,9 @@ def dump(graph: Graph, name: str = "program", folder: PathLike = ".") -> Path:
         raise GraphlabError(
             f"a {dialect.name} program is no protobuf message: use graphlab.to_text"
         )
-    text = text_format.MessageToString(
-        as_message(graph), as_utf8=True, use_short_repeated_primitives=True
-    )
+    with checked(graph):
+        message = as_message(graph)
+    text = text_format.MessageToString(message, as_utf8=True, use_short_repeated_primitives=True)
     stem = Path(folder) / f"{name}_{int(time.time())}"
     with reporting("write", f"{stem}.proto"):
         path = _claim(stem)
