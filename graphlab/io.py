@@ -101,7 +101,7 @@ def save(graph: Graph, path: PathLike) -> None:
         if suffix == TEXT_SUFFIX:
             from graphlab.text.stored import save_text
 
-            save_text(graph, file)
+            save_text(dialect.for_saving(graph), file)
         else:
             with refusing_misfits(f"a {dialect.suffix} file"):
                 dialect.save(graph, file)

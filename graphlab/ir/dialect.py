@@ -43,6 +43,10 @@ class Dialect:
         """Write a program and its weights, all files or none."""
         raise NotImplementedError
 
+    def for_saving(self, graph: Graph) -> Graph:
+        """The program without what its changes have outdated. `graph` stays as it is."""
+        return graph
+
     def run(self, graph: Graph, inputs: Mapping[str, Any]) -> list[Any]:
         """The outputs, from the real runtime with its own optimisations off."""
         raise GraphlabError(f"there is no runtime for {self.name} programs")

@@ -111,6 +111,14 @@ def test_an_outputs_stale_shape_does_not_reach_a_shape_op(passes):
     assert_same(proto, {"x": ones(5, 3)}, *passes)
 
 
+def test_a_stale_shape_does_not_come_back_through_text(tmp_path):
+    proto = model("""g (float[N,3] x) => (float[1,3] y, int64[2] size) {
+        h = Tanh(x)  y = Identity(h)  size = Shape(h) }""")
+    gl.save(gl.apply(gl.load(proto), "identity").result, tmp_path / "m.gl")
+    result = to_proto(gl.load(tmp_path / "m.gl"))
+    assert run(result, {"x": ones(5, 3)}, LEVELS[1])[1].tolist() == [5, 3]
+
+
 def test_an_inlined_branch_leaves_its_stale_shape_behind():
     proto = model("""g (float[N,3] x) => (int64[2] size) <bool yes = {1}> {
         y = If(yes) <then_branch = a () => (float[?,3] p) <float[2,3] t>

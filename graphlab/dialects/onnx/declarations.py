@@ -11,9 +11,9 @@ from collections.abc import Iterator
 
 import networkx as nx
 
-from graphlab.ir.adjacency import Node
+from graphlab.ir.adjacency import Node, is_as_read, tables
 from graphlab.ir.block import Block
-from graphlab.ir.graph import Dim, Shape
+from graphlab.ir.graph import Dim, Graph, Shape, all_graphs, copy_program
 from graphlab.ops.inference import fact_of
 
 
@@ -57,7 +57,18 @@ def contradicted(block: Block) -> list[Node]:
     return [var for var, stated in inner if _is_wrong(block, var, stated)]
 
 
-def corrections(root: Block) -> dict[Node, Shape | None]:
+def without_stale_shapes(graph: Graph) -> Graph:
+    """The program as it may be written: itself, or a copy with fewer declared shapes."""
+    if is_as_read(graph) or not (shapes := _corrections(Block(graph))):
+        return graph
+    result = copy_program(graph)
+    for nodes, _, _ in map(tables, all_graphs(result)):
+        for var in filter(shapes.__contains__, nodes):
+            nodes[var]["shape"] = shapes[var]
+    return result
+
+
+def _corrections(root: Block) -> dict[Node, Shape | None]:
     """The shapes to write in the place of declared ones.
 
     An inner value keeps its shape if that is proved. Behind an op that inference does not know,

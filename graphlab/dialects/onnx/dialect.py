@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from graphlab.dialects.onnx.attributes import is_reference
+from graphlab.dialects.onnx.declarations import without_stale_shapes
 from graphlab.dialects.onnx.dtypes import DTYPE_ATTRS, DTYPE_CODES
 from graphlab.dialects.onnx.read import from_proto
 from graphlab.dialects.onnx.schemas import (
@@ -57,6 +58,9 @@ class OnnxDialect(Dialect):
 
     def save(self, graph: Graph, path: Path) -> None:
         write_model(graph, path)
+
+    def for_saving(self, graph: Graph) -> Graph:
+        return without_stale_shapes(graph)
 
     def run(self, graph: Graph, inputs: Mapping[str, Any]) -> list[Any]:
         outputs: list[Any] = self.part("runtime").run(graph, inputs)

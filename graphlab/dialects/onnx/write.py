@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -21,7 +20,7 @@ from onnx import (
 )
 
 from graphlab.dialects.onnx.attributes import PutTensor, write_attribute, write_sparse
-from graphlab.dialects.onnx.declarations import corrections
+from graphlab.dialects.onnx.declarations import without_stale_shapes
 from graphlab.dialects.onnx.dtypes import type_of, type_proto
 from graphlab.dialects.onnx.extras import restore_extras
 from graphlab.dialects.onnx.names import Names
@@ -30,9 +29,10 @@ from graphlab.dialects.onnx.schemas import attribute_kinds, join_type, opsets, s
 from graphlab.dialects.onnx.tensors import declare_tensor, embed_tensor
 from graphlab.errors import GraphlabError
 from graphlab.files import refusing_misfits
-from graphlab.ir.adjacency import Data, Neighbours, Node, collector_paused, is_as_read
+from graphlab.ir.adjacency import Data, Neighbours, Node, collector_paused
 from graphlab.ir.block import Block
-from graphlab.ir.graph import Graph, Shape, Type
+from graphlab.ir.dialect import dialect_of
+from graphlab.ir.graph import Graph, Type
 from graphlab.ir.schedule import scheduled
 
 _NO_META: Data = {}
@@ -51,19 +51,19 @@ def to_proto(graph: Graph, put: PutTensor = embed, lists: Any = None) -> ModelPr
 
     If `lists` is given, its `node`, `initializer` and `value_info` take those of the main graph.
     """
-    root, model = Block(graph), ModelProto()
-    if root.dialect.name != "onnx":
-        raise GraphlabError(f"a {root.dialect.name} program cannot be written as ONNX")
+    name, model = dialect_of(graph).name, ModelProto()
+    if name != "onnx":
+        raise GraphlabError(f"a {name} program cannot be written as ONNX")
     with collector_paused(), refusing_misfits("ONNX", DecodeError):
+        root = Block(without_stale_shapes(graph))
         stated = root.info.get("meta", _NO_META).get("model", {"producer_name": "graphlab"})
         restore_extras(model, stated)
         model.ir_version = _ir_version(root, model.ir_version)
-        shapes = {} if is_as_read(graph) else corrections(root)
-        writer = _BlockWriter(root, put, model.ir_version, shapes)
+        writer = _BlockWriter(root, put, model.ir_version)
         writer.graph(model.graph, "main", lists)
         for op_type, body in root.functions().items():
             function = model.functions.add()
-            _BlockWriter(body, put, model.ir_version, shapes).function(function, op_type)
+            _BlockWriter(body, put, model.ir_version).function(function, op_type)
             for entry in function.opset_import:
                 writer.domains.setdefault(entry.domain, entry.version)
             writer.domains.setdefault(function.domain, 1)
@@ -76,7 +76,7 @@ def node_proto(block: Block, node: Node) -> NodeProto:
     """One op with its attributes and blocks. Its values keep the names that they have."""
     proto = NodeProto()
     with refusing_misfits("ONNX", DecodeError):
-        _BlockWriter(block, embed, 4, {}, whole=False).node(proto, node)
+        _BlockWriter(block, embed, 4, whole=False).node(proto, node)
     return proto
 
 
@@ -106,12 +106,11 @@ class _BlockWriter:
         block: Block,
         put: PutTensor,
         ir_version: int,
-        shapes: Mapping[Node, Shape | None],
         parent: _BlockWriter | None = None,
         whole: bool = True,
     ) -> None:
         self.block, self.put, self.ir_version, self.parent = block, put, ir_version, parent
-        self.nodes, self.shapes = block.nodes, shapes
+        self.nodes = block.nodes
         self.meta: Data = block.info.get("meta", _NO_META)
         self.names: Names = Names(block, parent.names if parent else None, whole)
         self.name = self.names.of
@@ -205,8 +204,6 @@ class _BlockWriter:
         data = self.nodes[var]
         info.name = self.names.renamed.get(var) or data["name"]
         meta = data.get("meta")
-        if var in self.shapes:
-            known = known[0], self.shapes[var]
         if meta:
             restore_extras(info, meta)
             if "declared" in meta:
@@ -322,7 +319,7 @@ class _BlockWriter:
                 attribute = proto.attribute.add(name=key, type=AttributeProto.GRAPH)
                 graph = attribute.g
             restore_extras(attribute, meta.get("attributes", _NO_META).get(attribute.name, {}))
-            writer = _BlockWriter(child, self.put, self.ir_version, self.shapes, self)
+            writer = _BlockWriter(child, self.put, self.ir_version, self)
             writer.names.choose(reads)
             writer.graph(graph, key)
         rank = {name: n for n, name in enumerate(meta.get("attribute_order", ()))}
