@@ -9,7 +9,6 @@ from collections import Counter
 import pytest
 
 import graphlab as gl
-from graphlab.dialects.paddle import shapes
 from graphlab.dialects.paddle.spelling import kind
 from graphlab.dialects.paddle.traits import keeps_statistics
 from graphlab.ir.block import Block
@@ -88,10 +87,13 @@ def test_a_model_without_weights_says_what_was_skipped(path, tmp_path):
 @pytest.mark.parametrize("path", [p for p in ROWS if p.parent.name != "public"], ids=short)
 def test_inference_agrees_with_the_types_that_paddle_wrote(path):
     for op in all_ops(gl.load(path)):
-        inferred = shapes.infer(op.block, op.node)
-        main = op.block.signature(op.type).first_output if op.outputs else None
-        if main in inferred and "storage" not in op.block.nodes[op.out().node]:
-            assert inferred[main] == op.out().type, op
+        for value in op.outputs[:1]:
+            declared, proved = op.block.nodes[value.node], value.type
+            if "storage" in declared or None in (proved.shape, declared["shape"]):
+                continue
+            assert proved.dtype == declared["dtype"], op
+            for size, stated in zip(proved.shape, declared["shape"], strict=True):
+                assert stated is None or size == stated, op
 
 
 @pytest.mark.parametrize("path", PASSDESCS, ids=short)

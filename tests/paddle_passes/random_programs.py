@@ -1,14 +1,23 @@
 """Random valid Paddle programs, rich in what the rules match and in what they nearly match."""
 
 import random
+from collections import Counter
 from math import prod
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import graphlab as gl
 from graphlab.dialects.paddle.schema import DTYPE_CODES
-from graphlab.ir.dialect import dialect_named
-from tests.paddle_passes.texts import assert_same_results, inputs_for, program
+from graphlab.dialects.paddle.spelling import kind
+from graphlab.ir.block import Block
+from graphlab.ir.dialect import dialect_named, dialect_of
+from graphlab.ir.handles import Op
+from tests.paddle_passes.texts import assert_proved, assert_same_results, inputs_for, program
 
 PASSES = ("optimize", "dce", "cse", "fold", "simplify", "fuse", "layout")
+INTEGERS = ("int32", "int64")
+CAST_TYPES = ("float32", "float64", "float16", "bfloat16", "int8", "uint8", "int16", "bool")
+MAX_GROWTH = 4096  # bytes of weights: new biases and small folded constants, but no large filter
 
 
 class Writer:
@@ -20,7 +29,7 @@ class Writer:
         self.lines, self.shapes, self.outputs, self.weights = [], {}, [], {}
         self.count, self.indent = 0, ""
         self.batch = self.pick(1, 2, 3)
-        self.is_dynamic = self.chance(0.3)  # then the first size of each value is the batch
+        self.is_dynamic = self.chance(0.5)  # then the first size of each value is the batch
 
     def pick(self, *options):
         return self.random.choice(options)
@@ -234,14 +243,87 @@ class Writer:
     def casts(self, x):
         # Rounding would magnify the last bits in which fused weights differ: use an input.
         x = self.source
-        types = [self.pick("float32", "float64", "int32", "int64", "float16", "bool") for _ in "ab"]
-        y, current = x, self.dtype
-        for wanted in (*types[: self.pick(0, 1, 2)], self.dtype):
-            codes = [DTYPE_CODES[name] for name in (current, wanted)]
-            legacy = f"cast({y}, in_dtype={codes[0]}, out_dtype={codes[1]})"
-            y, current = self.op(f'cast({y}, dtype="{wanted}")', None, legacy), wanted
+        types = [self.pick(*CAST_TYPES, *INTEGERS) for _ in range(self.pick(0, 1, 2))]
+        # A negative float has no defined value as an unsigned integer.
+        y, current = self.like(x, f"abs({x})") if "uint8" in types else x, self.dtype
+        for wanted in (*types, self.dtype):
+            y, current = self.cast(y, current, wanted), wanted
         self.shapes[y] = self.shapes[x]
         return y
+
+    def cast(self, x, current, wanted):
+        legacy = f"cast({x}, in_dtype={DTYPE_CODES[current]}, out_dtype={DTYPE_CODES[wanted]})"
+        return self.op(f'cast({x}, dtype="{wanted}")', None, legacy)
+
+    def integers(self, x):
+        """What the rules look for, on whole numbers."""
+        x, dtype = self.source, self.pick(*INTEGERS)
+        y = self.cast(x, self.dtype, dtype)
+        one = self.op(f'full(shape=[1], value=1, dtype="{dtype}")', None)
+        steps = ("scale({})", "scale({}, scale=0.5)", f"multiply({{}}, {one})", "assign({})")
+        for step in self.random.choices([*steps, f"divide({{}}, {one})", "square({})"], k=2):
+            y = self.op(step.format(y), None)
+        y = self.cast(y, dtype, self.dtype)
+        self.shapes[y] = self.shapes[x]
+        return y
+
+    def tied(self, x):
+        """Two layers share one large weight, and each is followed by what would fold into it."""
+        x, width = self.with_rank(x, 2), 48
+        batch, size = self.shapes[x]
+        if size > 200:
+            return x
+        x = self.op(f"tanh(matmul({x}, {self.const([size, width], -0.1, 0.1)}))", (batch, width))
+        is_dense, flag = self.chance(0.5), self.flag()
+        x = x if is_dense else self.op(f"unsqueeze({x}, axis=[2, 3])", (batch, width, 1, 1))
+        w = self.const([width, width] + [1, 1] * (not is_dense), -0.1, 0.1)
+        for _ in "ab":
+            own = self.op(self.pick(f"assign({w})", f"scale({w}, scale=0.5)"), None)
+            own = self.pick(w, w, own)
+            call = f"matmul({x}, {own}, transpose_y={flag})" if is_dense else f"conv2d({x}, {own})"
+            x = self.epilogue(self.per_axis(self.like(x, call), "add", 1), 1)
+        return x
+
+    def dequantised(self, x):
+        scale, zero = self.const([1], 2.0, 3.0), self.const([1], 0.0, 0.0)
+        return self.op(f"dequantize_linear({x}, {scale}, {zero}, quant_axis=-1)", None)
+
+    def quantised(self, x):
+        """A layer as Paddle's quantisers export it. Like `casts`, it rounds only an input."""
+        if self.dtype != "float32":
+            return x
+        x, scale, zero = self.source, self.const([1], 2.0, 3.0), self.const([1], 0.0, 0.0)
+        batch, channels, height, width = self.shapes[x]
+        x = self.dequantised(self.op(f"quantize_linear({x}, {scale}, {zero}, quant_axis=-1)", None))
+        if self.chance(0.5):
+            w = self.dequantised(self.const([2, channels, 1, 1], -127.0, 127.0))
+            return self.epilogue(self.op(f"conv2d({x}, {w})", (batch, 2, height, width)), 1)
+        w = self.dequantised(self.const([width, 2], -127.0, 127.0))
+        product = self.op(f"matmul({x}, {w})", (batch, channels, height, 2))
+        return self.epilogue(self.per_axis(product, "add", 3), 3)
+
+    def guessed(self, x):
+        """Measures a value whose shape Paddle can only guess, and adds the answer to `x`."""
+        sizes = self.op(f"shape({x})", None)
+        batch = self.op(f"slice({sizes}, axes=[0], starts=[0], ends=[1], infer_flags=[1])", None)
+        row, how = self.const([1, 3]), self.pick("squeeze", "expand", "gather")
+        if how == "squeeze":
+            y = self.op(f"squeeze({x}, axis=[0])", None)
+        elif how == "expand":
+            both = self.op(f"concat([{batch}, {self.whole(3)}], axis=0)", None)
+            y = self.op(f"expand({row}, {both})", None, f"expand_v2({row}, Shape={both}, shape=[])")
+        else:
+            axis, index = self.op(f"minimum({batch}, {self.whole(1)})", None), self.whole(0)
+            table = self.const([2, 3])
+            legacy = f"gather({table}, {index}, Axis={axis})"
+            y = self.op(f"gather({table}, {index}, {axis})", None, legacy)
+        y = self.pick(y, self.op(f"reshape({y}, shape=[1, -1])", None))
+        first = f"slice(shape({y}), axes=[0], starts=[-1], ends=[9], infer_flags=[1])"
+        measure = self.op(self.pick(first, f'sum(shape({y}), axis=[0], dtype="int32")'), None)
+        return self.like(x, f"add({x}, {self.cast(measure, 'int32', self.dtype)})")
+
+    def whole(self, number):
+        return self.op(f'full(shape=[1], value={number}, dtype="int32")', None)
 
     def reshapes(self, x):
         for _ in range(self.pick(1, 2, 3)):
@@ -433,6 +515,7 @@ class Writer:
             *[self.dense, self.identity, self.reshapes] * 2,
             *(self.scaled, self.casts, self.filled, self.activation, self.layer_norm),
             *(self.join, self.overwrite, self.measured_reshape, self.branch, self.loop),
+            *(self.integers, self.tied, self.quantised, self.guessed),
         ]
         ends = []
         for _ in range(self.random.randint(2, 7)):
@@ -454,16 +537,54 @@ def random_passes(dialect, seed):
     return chooser.choices(options, k=chooser.randint(1, 5))
 
 
+def make_stale(graph, seed):
+    """Declare sizes for inner values as an export with other inputs would have."""
+    chooser = random.Random(f"stale {seed}")
+    for block in Block(graph).walk():
+        for op in block.ops():
+            if "blocks" in block.nodes[op] or block.dialect.literal(block, op) is not None:
+                continue
+            for data in (block.nodes[var] for var in block.outputs(op).values()):
+                if data["shape"] and "float" in str(data["dtype"]) and "storage" not in data:
+                    sizes = [size or 1 for size in data["shape"]]
+                    if chooser.random() < 0.3:
+                        sizes[chooser.randrange(len(sizes))] = chooser.choice([1, 2, 4])
+                    data["shape"] = tuple(sizes)
+
+
+def saved(graph, folder):
+    """The program as it is read back, and the bytes of its weights."""
+    path = Path(folder, f"model{dialect_of(graph).suffix}")
+    gl.save(graph, path)
+    return gl.load(path), sum(file.stat().st_size for file in Path(folder).glob("*.pdiparams"))
+
+
+def quantised_layers(graph):
+    """The products that read nothing but dequantised values, which have integer kernels."""
+    ops = (Op(block, node) for block in Block(graph).walk() for node in block.ops())
+    return Counter(
+        kind(op)
+        for op in ops
+        if kind(op) in ("conv2d", "matmul")
+        and all(x.producer and kind(x.producer) == "dequantize_linear" for x in op.inputs)
+    )
+
+
 def check_random_program(dialect, seed):
     """Rewrite one program and compare in real Paddle. Gives the trace; raises if it is wrong."""
     writer = Writer(dialect, seed)
     before = program(dialect, writer.text())
-    trace = gl.apply(before, *random_passes(dialect, seed))
-    gl.check(trace.result)
-    feed = inputs_for(before, seed, unknown_size=writer.batch)
-    assert_same_results(before, trace.result, feed)
-    for var in before.graph["outputs"]:
-        data = before.nodes[var]
-        sizes = zip(data["shape"], writer.shapes[data["name"]], strict=True)
-        assert all(inferred in (None, real) for inferred, real in sizes), data
+    if writer.chance(0.4):
+        make_stale(before, seed)
+    with TemporaryDirectory() as first, TemporaryDirectory() as second:
+        before, old_bytes = saved(before, first)
+        trace = gl.apply(before, *random_passes(dialect, seed))
+        gl.check(trace.result)
+        after, new_bytes = saved(trace.result, second)
+        assert new_bytes <= old_bytes + MAX_GROWTH, f"{old_bytes} bytes became {new_bytes}"
+        live = [gl.apply(graph, "dce").result for graph in (before, after)]
+        assert quantised_layers(live[0]) == quantised_layers(live[1])
+        for batch in {writer.batch, writer.pick(1, 4) if writer.is_dynamic else writer.batch}:
+            feed = inputs_for(before, seed, unknown_size=batch)
+            assert_proved(before, assert_same_results(before, after, feed), feed)
     return trace

@@ -205,7 +205,8 @@ def test_maps_may_set_one_element_and_the_shape_of_a_new_variable():
     )
     after = rewritten(legacy(f"{XYZ}a = relu(x)"), rules((RELU[0], replace, "x o=n", *maps)))
     custom = ops_of(after)[0]
-    assert (custom.attrs, custom.out().shape) == ({"sizes": [0, 3]}, (2, 3))
+    declared = after.nodes[custom.out().node]["shape"]
+    assert (custom.attrs, declared) == ({"sizes": [0, 3]}, (2, 3))
 
 
 MINUS_ONE = f"pattern_attr {shape('x')} replace_attr {of_op('axis')} {operation('kSub', f'value {number(1)}')}"

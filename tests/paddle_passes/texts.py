@@ -2,6 +2,7 @@
 
 import ast
 import re
+from math import prod
 
 import numpy as np
 import pytest
@@ -11,6 +12,8 @@ from graphlab.dialects.paddle.spelling import LEGACY, kind
 from graphlab.ir.block import Block
 from graphlab.ir.dialect import dialect_of
 from graphlab.ir.handles import Op
+from graphlab.ops.inference import fact_of
+from graphlab.ops.sizes import Size, symbols_in
 
 FORMATS = ("paddle", "pir")
 both_formats = pytest.mark.parametrize("dialect", FORMATS)
@@ -86,7 +89,10 @@ def inputs_for(graph, seed=0, unknown_size=3):
 
 
 def assert_same_results(before, after, feed=None):
-    """Both programs give the same outputs and leave the same state in real Paddle."""
+    """Both programs give the same outputs and leave the same state in real Paddle.
+
+    Returns the outputs.
+    """
     feed = inputs_for(before) if feed is None else feed
     (wanted, wanted_state), (found, found_state) = (
         dialect_of(graph).run_with_state(graph, feed) for graph in (before, after)
@@ -102,3 +108,27 @@ def assert_same_results(before, after, feed=None):
         np.testing.assert_allclose(
             new.astype(float), old.astype(float), rtol=1e-4, atol=2e-5 * scale
         )
+    return wanted
+
+
+def _evaluated(size, values):
+    terms = size.terms.items() if type(size) is Size else [((), size)]
+    return sum(factor * prod(map(values.get, monomial)) for monomial, factor in terms)
+
+
+def assert_proved(graph, outputs, feed):
+    """What inference proved of each output holds for the array that a run gave."""
+    block, values = Block(graph), {}
+    for var in graph.graph["inputs"]:
+        sizes = zip(fact_of(block, var).shape or (), feed[graph.nodes[var]["name"]].shape)
+        values |= {symbols_in([size])[0]: real for size, real in sizes if type(size) is Size}
+    for var, array in zip(graph.graph["outputs"], outputs, strict=True):
+        fact = fact_of(block, var)
+        assert fact.dtype in (None, array.dtype.name)
+        if fact.shape is None:
+            continue
+        claims = list(zip(fact.shape, array.shape, strict=True))
+        claims += zip(fact.listed(), array.flat) if fact.items is not None else []
+        for size, real in claims:
+            if size is not None and set(symbols_in([size])) <= values.keys():
+                assert _evaluated(size, values) == real, (fact.shape, array.shape)

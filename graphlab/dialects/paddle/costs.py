@@ -23,7 +23,7 @@ STATISTICS = {
 _FREE = """arange assign assign_out assign_value builtin.combine builtin.slice builtin.split cast
     concat data dropout embedding expand expand_as expand_as_v2 expand_v1 feed fetch flatten
     flatten_v1 flip full full_int_array full_like full_with_tensor fill_constant_batch_size_like
-    gather gather_nd index_select lookup_table memcpy nearest_interp one_hot one_hot_v2 pad pad3d
+    gather gather_nd index_select lookup_table memcpy nearest_interp one_hot one_hot_v1 pad pad3d
     pixel_shuffle range reshape roll scatter select_input set_value set_value_with_tensor shape
     shape64 slice split split_with_num squeeze stack strided_slice tile transfer_layout transpose
     tril tril_triu triu unbind unsqueeze unstack where"""

@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from graphlab.dialects.paddle.guesses import type_of
 from graphlab.dialects.paddle.spelling import attr, given, kind, listed
 from graphlab.errors import Decline
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 from graphlab.ir.handles import Op, Value
-
-__all__ = ["HOLLOW_PORTS", "known", "may_fold", "type_of"]
 
 MAX_COPIED_ELEMENTS = 1024
 HOLLOW_PORTS = {("XShape", 0)}  # it holds no elements, so Paddle cannot hand it out
@@ -31,8 +28,8 @@ def known(block: Block, var: Node) -> np.ndarray | None:
     """The elements of a fixed shape, and of a join of constants, whose list has no value."""
     op = Value(block, var).producer
     try:
-        if op is not None and kind(op) in ("shape", "shape64") and _sizes_are_fixed(block):
-            return np.array(given(op).shape, Value(block, var).dtype)
+        if op is not None and kind(op) in ("shape", "shape64"):
+            return np.array([int(size) for size in given(op).shape], Value(block, var).dtype)
         if op is not None and kind(op) in ("concat", "stack"):
             return _joined(op)
     except Decline:
@@ -55,15 +52,3 @@ def _joined(op: Op) -> np.ndarray | None:
     except ValueError:  # the sizes do not fit, which is for the runtime to report
         return None
     return joined
-
-
-def _sizes_are_fixed(block: Block) -> bool:
-    """Whether declared sizes hold. Paddle guesses some after an unknown size or in a loop."""
-    root = block.root
-    if "sizes are fixed" not in root.memo:
-        read = [d for n, d in root.nodes.items() if d["kind"] == "var" and root.succ[n]]
-        shapes = [data["shape"] or () for data in read]
-        is_static = all(isinstance(size, int) for shape in shapes for size in shape)
-        is_plain = not root.owners() and not any("storage" in data for data in read)
-        root.memo["sizes are fixed"] = is_static and is_plain
-    return bool(root.memo["sizes are fixed"])

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from graphlab.dialects.paddle.guesses import has_sure_rank
 from graphlab.dialects.paddle.pir.ops import COMBINE, SPLIT
 from graphlab.dialects.paddle.spelling import (
     LEGACY,
@@ -83,8 +82,6 @@ def movable(op: Op, rank_of: RankOf) -> Movable | None:
     describe = _MOVABLE.get(kind(op))
     if describe is None:
         return None
-    for operand in op.inputs:
-        has_sure_rank(operand)
     if describe is _broadcasting:
         return describe(op, max(map(rank_of, op.inputs), default=0))
     packer = given(op).producer
@@ -190,6 +187,8 @@ def _arg_reduction(op: Op, rank: int) -> Movable:
 
 def _slice(op: Op, rank: int) -> Movable:
     axes, dropped = op.attr("axes"), op.attr("decrease_axis", [])
+    if min(axes, default=0) < 0:
+        raise Decline("the kernel does not count axes from the end")
 
     def changes(perm: Perm) -> Changes:
         return {"axes": moved_axes(axes, perm), "decrease_axis": moved_axes(dropped, perm)}

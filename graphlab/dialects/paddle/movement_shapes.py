@@ -1,170 +1,158 @@
-"""The result shapes of the ops that only move elements: reshapes, joins, slices and the like."""
+"""The results of the ops that only move elements: reshapes, joins, slices and the like."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from math import prod
-from typing import Any
+from collections.abc import Sequence
 
-from graphlab.dialects.paddle.spelling import attr, entries, given, kind, listed, named_axes
+from graphlab.dialects.paddle.site import Formula, PaddleSite
+from graphlab.dialects.paddle.spelling import is_legacy
 from graphlab.dialects.paddle.traits import LAYOUT_PERMS
-from graphlab.ir.graph import Type
-from graphlab.ir.handles import Op, Value
-
-Sizes = list[Any]  # each an int, or else unknown
-
-
-def sizes_of(value: Value) -> Sizes:
-    """A value's shape as a plain list. Declines if even its rank is unknown."""
-    return list((value.type.shape or ())[: value.rank])
+from graphlab.ops import formulas
+from graphlab.ops.facts import Fact, fixed, known
+from graphlab.ops.items import Item
+from graphlab.ops.sizes import Extent, is_natural, is_positive, product, quotient
 
 
-def input_sizes(op: Op, key: Any = 0) -> Sizes:
-    """The shape of one input, as `sizes_of` gives it."""
-    return sizes_of(given(op, key))
+def zero_copies(shape: Sequence[Item] | None, axis: int) -> bool:
+    """Whether a reshape's 0 always gives the input's size. For an empty input it means 0."""
+    if shape is None or axis >= len(shape):
+        return False
+    return all(size == shape[axis] or is_positive(size) for size in shape)
 
 
-def size_product(sizes: Sizes) -> int | None:
-    """None unless every size is known."""
-    return prod(sizes) if all(isinstance(size, int) for size in sizes) else None
+def _reshape(site: PaddleSite) -> Fact:
+    x, target = site[0], site.sizes("shape")
+    for axis, size in enumerate(target):
+        old = x.shape[axis] if x.shape and axis < len(x.shape) else None
+        if size == 0:
+            target[axis] = old if site.symbols.trusting or zero_copies(x.shape, axis) else None
+        elif size is not None and size not in (-1, old) and not is_positive(size):
+            # A computed 0 copies too, unless it leaves the input empty.
+            is_factor = x.shape is not None and quotient(product(x.dims), size) is not None
+            target[axis] = size if is_factor or site.symbols.trusting else None
+    return formulas.reshape(site.symbols, x, target, allowzero=not site.symbols.trusting)
 
 
-def _total(sizes: Sizes) -> int | None:
-    return sum(sizes) if all(isinstance(size, int) for size in sizes) else None
-
-
-def stated_sizes(op: Op, name: str) -> Sizes:
-    """A list attribute, with None for each size that is computed at run time."""
-    return [None if isinstance(entry, Value) else entry for entry in entries(op, name)]
-
-
-def _reshape(op: Op) -> Sizes:
-    wanted, source = stated_sizes(op, "shape"), given(op).type.shape
-    if source is None:
-        return [size or None for size in wanted]
-    result = [source[i] if size == 0 and i < len(source) else size for i, size in enumerate(wanted)]
-    if -1 in wanted:
-        # A size that is copied stands on both sides, so it need not be known.
-        total = size_product([size for i, size in enumerate(source) if wanted[i : i + 1] != [0]])
-        others = size_product([size for size in wanted if size not in (0, -1)])
-        result[wanted.index(-1)] = None if total is None or not others else total // others
-    return result
-
-
-def squeezed_axes(op: Op) -> list[int]:
+def squeezed_axes(site: PaddleSite) -> list[int]:
     """The axes that a squeeze removes: of those it names, only the ones of size 1."""
-    shape = given(op).shape
-    named = {axis % len(shape) for axis in named_axes(op) if shape} or range(len(shape))
-    return [axis for axis in sorted(named) if shape[axis] == 1]
+    shape = site[0].dims
+    named = {axis % len(shape) for axis in fixed(site.sizes("axis")) if shape}
+    axes = sorted(named or range(len(shape)))
+    return [axis for axis, size in zip(axes, fixed([shape[n] for n in axes])) if size == 1]
 
 
-def _squeeze(op: Op) -> Sizes:
-    gone = squeezed_axes(op)
-    return [size for axis, size in enumerate(input_sizes(op)) if axis not in gone]
-
-
-def unsqueezed_axes(op: Op) -> list[int]:
+def unsqueezed_axes(site: PaddleSite) -> list[int]:
     """The axes of an unsqueeze's result that are new. Paddle inserts them one after another."""
-    is_new = [False] * given(op).rank
-    for axis in named_axes(op):
+    is_new = [False] * len(site[0].dims)
+    for axis in fixed(site.sizes("axis")):
         is_new.insert(axis % (len(is_new) + 1), True)
     return [axis for axis, new in enumerate(is_new) if new]
 
 
-def _unsqueeze(op: Op) -> Sizes:
-    shape = input_sizes(op)
-    for axis in unsqueezed_axes(op):
-        shape.insert(axis, 1)
-    return shape
+def _flatten(site: PaddleSite) -> Fact:
+    shape = site[0].dims or (1,)
+    start, stop = (site.attr(name) % len(shape) for name in ("start_axis", "stop_axis"))
+    joined = product(shape[start : stop + 1])
+    return formulas.view(site[0], (*shape[:start], joined, *shape[stop + 1 :]))
 
 
-def _flatten(op: Op) -> Sizes:
-    shape = input_sizes(op) or [1]
-    start, stop = (op.attr(name) % len(shape) for name in ("start_axis", "stop_axis"))
-    return [*shape[:start], size_product(shape[start : stop + 1]), *shape[stop + 1 :]]
-
-
-def _transfer_layout(op: Op) -> Sizes:
-    shape, layouts = input_sizes(op), (op.attr("src_layout"), op.attr("dst_layout"))
-    if layouts[0] == layouts[1]:
-        return shape
-    return [shape[axis] for axis in LAYOUT_PERMS[layouts]]
-
-
-def _concat(op: Op) -> Sizes:
-    columns = [list(sizes) for sizes in zip(*map(sizes_of, listed(op)), strict=True)]
-    result = [next((size for size in sizes if isinstance(size, int)), None) for sizes in columns]
-    axis = named_axes(op)[0]
-    result[axis] = _total(columns[axis])
-    return result
-
-
-def _stack(op: Op) -> Sizes:
-    parts = listed(op)
-    shape = sizes_of(parts[0])
-    shape.insert(op.attr("axis") % (len(shape) + 1), len(parts))
-    return shape
-
-
-def item_types(op: Op) -> list[Type]:
-    """The types in the list that an op gives."""
-    if kind(op) == "builtin.combine":
-        return [value.type for value in op.inputs]
-    if kind(op) not in ("split", "split_with_num"):
-        return []
-    shape, axis = input_sizes(op), named_axes(op)[0] % given(op).rank
-    whole, number = shape[axis], op.attr("num")
-    if number:
-        sections = [whole // number if isinstance(whole, int) else None] * number
+def _transpose(site: PaddleSite) -> Fact:
+    if site.kind == "transpose":
+        perm = site.attr("perm")
     else:
-        sections = stated_sizes(op, "sections")
-        if -1 in sections:
-            rest = _total([whole, *(size and -size for size in sections if size != -1)])
-            sections[sections.index(-1)] = rest
-    dtype = given(op).type.dtype
-    return [Type(dtype, (*shape[:axis], size, *shape[axis + 1 :])) for size in sections]
+        perm = LAYOUT_PERMS[site.attr("src_layout"), site.attr("dst_layout")]
+    x = site[0]
+    return Fact(x.dtype, (None,) * len(perm)) if x.shape is None else formulas.transpose(x, perm)
 
 
-def _slice(op: Op) -> Sizes:
-    shape = input_sizes(op)
-    bounds = (stated_sizes(op, name) for name in ("starts", "ends"))
-    for axis, start, end in zip(op.attr("axes"), *bounds, strict=True):
-        is_known = all(isinstance(number, int) for number in (shape[axis], start, end))
-        shape[axis] = len(range(shape[axis])[start:end]) if is_known else None
-    dropped = {axis % len(shape) for axis in op.attr("decrease_axis", [])}
-    return [size for axis, size in enumerate(shape) if axis not in dropped]
+def _stack(site: PaddleSite) -> Fact:
+    return formulas.concat(
+        [formulas.unsqueeze(x, [site.axis()]) for x in site.listed()], site.axis()
+    )
 
 
-def _expand(op: Op) -> Sizes:
-    wanted, source = stated_sizes(op, "shape"), input_sizes(op)
-    source = [1] * (len(wanted) - len(source)) + source
-    return [old if new == -1 else new for old, new in zip(source, wanted, strict=True)]
+def _split(site: PaddleSite) -> Fact | list[Fact]:
+    x, axis, number = site[0], site.axis(), site.attr("num")
+    whole, results = x.dims[axis], site.op.outputs
+    if number and not is_legacy(site.op):
+        results = [value for reader in results[0].readers for value in reader.outputs]
+    if number and number > max(len(results), 1 << 10):  # a file's number must not size a list
+        raise ValueError("too many parts")
+    sections = [quotient(whole, number)] * number if number else site.sizes("sections")
+    if sections.count(-1) == 1 and all(size == -1 or is_natural(size) for size in sections):
+        sections[sections.index(-1)] = whole - sum(known(sections)) - 1
+    parts = formulas.split(x, axis, [_natural(size) for size in sections])
+    return parts if is_legacy(site.op) else Fact(container=tuple(parts))
 
 
-def _tile(op: Op) -> Sizes:
-    shape, times = input_sizes(op), stated_sizes(op, "repeat_times")
-    rank = max(len(shape), len(times))
-    pairs = zip([1] * (rank - len(shape)) + shape, [1] * (rank - len(times)) + times)
-    return [size_product(list(pair)) for pair in pairs]
+def _natural(size: Item) -> Item:
+    return size if is_natural(size) else None
 
 
-def _gather(op: Op) -> Sizes:
-    shape = input_sizes(op)
-    axis = named_axes(op)[0] % len(shape)
-    return [*shape[:axis], *input_sizes(op, 1)[:1], *shape[axis + 1 :]]
+def _slice(site: PaddleSite) -> Fact:
+    x, axes = site[0], site.attr("axes")
+    if min(axes, default=0) < 0:
+        raise ValueError("the kernel does not count axes from the end")
+    bounds = zip(axes, site.sizes("starts"), site.sizes("ends"), strict=True)
+    cut = formulas.sliced(site.symbols, x, {axis: (start, end, 1) for axis, start, end in bounds})
+    return formulas.squeeze(cut, site.attr("decrease_axis") or [])
 
 
-FORMULAS: dict[str, Callable[[Op], Sizes]] = {
-    "transpose": lambda op: [input_sizes(op)[axis] for axis in attr(op, "perm")],
-    "transfer_layout": _transfer_layout,
-    "reshape": _reshape,
-    "squeeze": _squeeze,
-    "unsqueeze": _unsqueeze,
-    "flatten": _flatten,
-    "concat": _concat,
-    "stack": _stack,
-    "slice": _slice,
+def _with_rank(shape: Sequence[Extent], rank: int) -> tuple[Extent, ...]:
+    return (1,) * (rank - len(shape)) + tuple(shape)
+
+
+def _expand(site: PaddleSite) -> Fact:
+    x, target = site[0], site.sizes("shape")
+    source = [None] * len(target) if x.shape is None else _with_rank(x.dims, len(target))
+    pairs = zip(source, target, strict=True)
+    return Fact(x.dtype, tuple(old if new == -1 else _natural(new) for old, new in pairs))
+
+
+def _tile(site: PaddleSite) -> Fact:
+    x, times = site[0], [_natural(count) for count in site.sizes("repeat_times")]
+    shape = _with_rank(x.dims, len(times))
+    return formulas.tile(Fact(x.dtype, shape), [1] * (len(shape) - len(times)) + times)
+
+
+def _gather(site: PaddleSite) -> Fact:
+    index = site[1]
+    if index.dims[1:] not in ((), (1,)):
+        raise ValueError("the index is no list and no column")
+    return formulas.gather(site[0], formulas.view(index, index.dims[:1]), site.axis())
+
+
+def _full(site: PaddleSite) -> Fact:
+    return Fact(site.attr("dtype"), tuple(map(_natural, site.sizes("shape"))))
+
+
+def _one_hot(site: PaddleSite) -> Fact:
+    (classes,) = site.sizes("depth" if is_legacy(site.op) else "num_classes")
+    return Fact("float32", (*site[0].dims, classes if is_positive(classes) else None))
+
+
+FORMULAS: dict[str, Formula] = {
+    "assign": lambda site: formulas.view(site[0], site[0].dims),
+    "builtin.combine": lambda site: Fact(
+        container=tuple(map(site.facts.get, range(len(site.facts))))
+    ),
+    "builtin.split": lambda site: site.listed() if site[0].container else [],
+    "concat": lambda site: formulas.concat(site.listed(), site.axis()),
+    "embedding": lambda site: Fact(site[1].dtype, (*site[0].dims, site[1].dims[1])),
     "expand": _expand,
-    "tile": _tile,
+    "flatten": _flatten,
+    "full": _full,
+    "full_with_tensor": _full,
     "gather": _gather,
+    "one_hot": _one_hot,
+    "reshape": _reshape,
+    "slice": _slice,
+    "split": _split,
+    "split_with_num": _split,
+    "squeeze": lambda site: formulas.squeeze(site[0], squeezed_axes(site)),
+    "stack": _stack,
+    "tile": _tile,
+    "transfer_layout": _transpose,
+    "transpose": _transpose,
+    "unsqueeze": lambda site: formulas.unsqueeze(site[0], unsqueezed_axes(site)),
 }

@@ -106,7 +106,7 @@ def resnet_unit_shortcut(op: Spelling) -> Parts:
             if main[name] != value:
                 raise Decline(f"the branches differ in {name}: {main[name]!r} and {value!r}")
         sums = [match[label].out() for label in ("norm_x", "norm_z")]
-        if sums[0].rank != 4 or sums[0].type != sums[1].type:
+        if sums[0].rank != 4 or sums[0].shape != sums[1].shape or sums[0].dtype != sums[1].dtype:
             raise Decline(f"resnet_unit does not broadcast {sums[0]!r} against {sums[1]!r}")
         return _unit(op, match, has_shortcut=True, stride_z=stride_z, **main)
 

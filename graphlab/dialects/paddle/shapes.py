@@ -1,220 +1,215 @@
-"""The result types of Paddle's ops, for both formats and without Paddle."""
+"""Shape inference for both Paddle formats, without Paddle.
+
+What a file declares is not believed: Paddle guesses many shapes, and its kernels need not agree.
+An op has proved results only if it is in `FORMULAS`, and the tests run each of those in Paddle.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping
 
-from graphlab.dialects.broadcasting import broadcast, stretch_plain
-from graphlab.dialects.paddle import movement_shapes, window_shapes
-from graphlab.dialects.paddle.movement_shapes import (
-    Sizes,
-    input_sizes,
-    item_types,
-    size_product,
-    sizes_of,
-    stated_sizes,
-)
-from graphlab.dialects.paddle.spelling import (
-    REDUCTIONS,
-    aligned,
-    attr,
-    given,
-    is_legacy,
-    kind,
-    listed,
-    named_axes,
-    reduced_axes,
-)
+from graphlab.dialects.paddle import control_shapes, movement_shapes, window_shapes
+from graphlab.dialects.paddle.control_shapes import after_writes, either
+from graphlab.dialects.paddle.site import Formula, PaddleSite
+from graphlab.dialects.paddle.spelling import REDUCTIONS, aligned, is_legacy
 from graphlab.dialects.paddle.traits import FIXED_DTYPES
 from graphlab.errors import Decline
 from graphlab.ir.adjacency import Node, Port
 from graphlab.ir.block import Block
-from graphlab.ir.graph import Type
-from graphlab.ir.handles import Op
-from graphlab.ops.facts import Fact, Site
+from graphlab.ir.graph import is_outer
+from graphlab.ops import formulas
+from graphlab.ops.facts import CANNOT_TELL, UNKNOWN, Fact, Site
 from graphlab.ops.inference import Scope, ShapeInference
+from graphlab.ops.items import computed_items
+from graphlab.ops.sizes import product
 
-Formula = Callable[[Op], Sequence[Any]]
-
-_LIKE_INPUT = """abs acos acosh asin asinh assign atan atanh bitwise_not brelu cast ceil celu clip
-    cos cosh cumprod dropout elu erf erfinv exp expm1 fetch flip floor full_like gelu hard_shrink
-    hardshrink hardsigmoid hardswish hardtanh increment isfinite isinf isnan leaky_relu log log10
-    log1p log2 log_softmax logical_not logit logsigmoid mish pow prelu print reciprocal relu relu6
-    round rsqrt scale selu set_value share_data sigmoid sign silu sin sinh softmax softplus
-    softshrink softsign sqrt square stanh swish tan tanh tanh_shrink thresholded_relu tril triu
-    tril_triu trunc batch_norm layer_norm group_norm instance_norm sgd"""
-_ARITHMETIC = """add subtract multiply divide maximum minimum remainder floor_divide elementwise_pow
-    fmax fmin atan2 bitwise_and bitwise_or bitwise_xor where"""
-_COMPARISONS = """equal not_equal less_than less_equal greater_than greater_equal logical_and
-    logical_or logical_xor"""
-
-
-def infer(block: Block, node: Node) -> dict[Port, Type]:
-    """The types of an op's results by port. What cannot be told is left out, or is None."""
-    op = Op(block, node)
-    try:
-        types = _result_types(op)
-    except (Decline, ArithmeticError, LookupError, TypeError, ValueError):
-        # Operands or attributes that do not suit the op: the runtime has the last word on those.
-        return {}
-    signature, ports = block.signature(op.type), block.outputs(node)
-    if signature.by_slot and not any(slot.variadic for slot in signature.outputs):
-        types = types[: len(signature.outputs)]
-    found = {signature.output_port(index): result for index, result in enumerate(types)}
-    return {port: result for port, result in found.items() if port in ports}
-
-
-def _result_types(op: Op) -> list[Type]:
-    name = kind(op)
-    if name == "builtin.split":
-        maker = given(op).producer
-        return [] if maker is None else item_types(maker)
-    if name == "split" and is_legacy(op):
-        return item_types(op)
-    if name == "select_input":
-        options = [value.type for value in listed(op)]
-        return options[:1] if len(set(options)) == 1 else []
-    if name not in _FORMULAS:
-        return []
-    try:
-        shape = _plain(_FORMULAS[name](op))
-    except Decline:
-        return [Type(_dtype(op, name), None)]
-    main = Type(_dtype(op, name), shape)
-    return [main, *_side_results(op, name, main)]
-
-
-def _plain(sizes: Iterable[Any]) -> tuple[Any, ...]:
-    return tuple(None if isinstance(size, int) and size < 0 else size for size in sizes)
-
-
-def _dtype(op: Op, name: str) -> str | None:
-    if name in FIXED_DTYPES:
-        return FIXED_DTYPES[name]
-    stated = attr(op, "dtype")
-    if stated and isinstance(stated, str) and not stated.startswith("Undefined"):
-        return stated
-    dtype = listed(op, 1 if name in ("where", "embedding") else 0)[0].type.dtype
-    return "int64" if name == "sum" and dtype in ("bool", "int32") else dtype
-
-
-def _side_results(op: Op, name: str, main: Type) -> list[Type]:
-    shape: Sizes = list(main.shape or ())
-    wide = "float32" if main.dtype in ("float16", "bfloat16") else main.dtype
-    if name == "batch_norm":
-        statistics = given(op, "Mean" if is_legacy(op) else "mean").type
-        return [statistics] * 4 + [Type("uint8", (None,))]
-    if name == "layer_norm":
-        return [Type(wide, tuple(shape[: op.attr("begin_norm_axis")]))] * 2
-    if name == "group_norm":
-        return [Type(wide, (shape[0], op.attr("groups")))] * 2
-    if name == "instance_norm":
-        return [Type(wide, (size_product(shape[:2]),))] * 2
-    if name == "dropout":
-        return [Type("uint8", main.shape)]
-    if name == "topk":
-        return [Type("int64", main.shape)]
-    if name == "resnet_unit":
-        branch = [main, *[given(op, 4).type] * 4]
-        return [Type("int32", window_shapes.bit_mask(shape)), *branch, *branch]
-    if is_legacy(op) and name in ("reshape", "transpose", "squeeze", "unsqueeze", "flatten"):
-        return [Type(main.dtype, (0, *input_sizes(op)))]
-    return []
-
-
-def _elementwise(op: Op) -> Sizes:
-    shapes = [tuple(sizes_of(value)) for value in op.inputs]
-    rank = max(map(len, shapes))
-    return list(broadcast(stretch_plain, [aligned(op, shape, rank) for shape in shapes]))
-
-
-def _matmul(op: Op) -> Sizes:
-    left, right = input_sizes(op), input_sizes(op, 1)
-    rows = left[-1:] if attr(op, "transpose_x") else left[-2:-1]
-    columns = right[-2:-1] if attr(op, "transpose_y") else right[-1:]
-    batch = list(broadcast(stretch_plain, [left[:-2], right[:-2]]))
-    return batch + rows * (len(left) > 1) + columns * (len(right) > 1)
-
-
-def _linear(op: Op) -> Sizes:
-    return [*input_sizes(op)[:-1], input_sizes(op, 1)[not op.attr("transpose_weight")]]
-
-
-def _fc(op: Op) -> Sizes:
-    padding = 4 if op.attr("padding_weights") else 0
-    return [*input_sizes(op)[: op.attr("in_num_col_dims")], given(op, 1).shape[1] - padding]
-
-
-def _reduce(op: Op) -> Sizes:
-    shape = input_sizes(op)
-    axes, keeps = reduced_axes(op, len(shape)), attr(op, "keepdim")
-    return [1 if i in axes else size for i, size in enumerate(shape) if keeps or i not in axes]
-
-
-def _arg_extreme(op: Op) -> Sizes:
-    shape, keeps = input_sizes(op), op.attr("keepdims")
-    is_flat = op.attr("flatten") or not shape
-    axes = range(len(shape)) if is_flat else [named_axes(op)[0] % len(shape)]
-    return [1 if i in axes else size for i, size in enumerate(shape) if keeps or i not in axes]
-
-
-def _topk(op: Op) -> Sizes:
-    shape = input_sizes(op)
-    shape[op.attr("axis")] = stated_sizes(op, "k")[0] if op.input(1) else op.attr("k")
-    return shape
-
-
-def _stated(op: Op) -> Sizes:
-    has_operand = is_legacy(op) or kind(op) == "full_with_tensor"
-    return stated_sizes(op, "shape") if has_operand else list(op.attr("shape"))
-
-
-_FORMULAS: dict[str, Formula] = {
-    **dict.fromkeys(_LIKE_INPUT.split(), input_sizes),
-    **dict.fromkeys(f"{_ARITHMETIC} {_COMPARISONS}".split(), _elementwise),
-    **dict.fromkeys(REDUCTIONS, _reduce),
-    **dict.fromkeys(("full", "full_with_tensor", "assign_value", "data"), _stated),
-    **dict.fromkeys(("shape", "shape64"), lambda op: [given(op).rank]),
-    **dict.fromkeys(("matmul", "bmm"), _matmul),
-    **dict.fromkeys(("argmax", "argmin"), _arg_extreme),
-    **movement_shapes.FORMULAS,
-    **window_shapes.FORMULAS,
-    "full_int_array": lambda op: [len(op.attr("value"))],
-    "matmul_with_flatten": lambda op: [
-        *input_sizes(op)[: op.attr("x_num_col_dims")],
-        *input_sizes(op, 1)[op.attr("y_num_col_dims") :],
-    ],
-    "linear_v2": _linear,
-    "fc": _fc,
-    "add_n": lambda op: sizes_of(listed(op)[0]),
-    "mean_all": lambda op: [],
-    "cumsum": lambda op: [size_product(input_sizes(op))] if op.attr("flatten") else input_sizes(op),
-    "embedding": lambda op: [*input_sizes(op), input_sizes(op, 1)[1]],
-    "topk": _topk,
-}
+# The first result has the shape of the first input. Given integers, these may give floats.
+FLOAT_UNARY = """acos acosh asin asinh atan atanh brelu ceil celu cos cosh elu erf erfinv exp expm1
+    floor gelu hard_shrink hardshrink hardsigmoid hardswish hardtanh leaky_relu log log10 log1p log2
+    log_softmax logit logsigmoid mish reciprocal relu6 round rsqrt selu sigmoid silu sin sinh
+    softmax softplus softshrink softsign sqrt stanh swish tan tanh tanh_shrink thresholded_relu
+    trunc""".split()  # noqa: SIM905
+_LIKE_INPUT = """abs batch_norm bitwise_not clip cumprod dropout flip full_like group_norm increment
+    instance_norm isfinite isinf isnan layer_norm logical_not pow prelu quantize_linear relu roll
+    scale set_value sgd sign square tril tril_triu triu"""
+BINARY = """add subtract multiply divide maximum minimum remainder floor_divide elementwise_pow fmax
+    fmin atan2 bitwise_and bitwise_or bitwise_xor equal not_equal less_than less_equal greater_than
+    greater_equal logical_and logical_or logical_xor""".split()  # noqa: SIM905
+_MAY_GIVE_FLOATS = frozenset({*FLOAT_UNARY, "atan2", "divide"})
+_ON_ITEMS = {"add": "add", "subtract": "sub", "multiply": "mul"}
+_WITH_XSHAPE = ("reshape", "transpose", "squeeze", "unsqueeze", "flatten")
 
 
 class PaddleInference(ShapeInference):
     """The facts of Paddle's ops."""
 
     def results(self, site: Site, scope: Scope) -> Mapping[Port, Fact]:
-        found = infer(site.block, site.op)
-        for port, var in site.block.outputs(site.op).items():
-            data = site.block.nodes[var]
-            dtype, shape = found.get(port, Type())
-            stated = data.get("shape")
-            found[port] = Type(data.get("dtype") or dtype, shape if stated is None else stated)
-        return {
-            port: Fact(dtype, shape and _numbers(shape)) for port, (dtype, shape) in found.items()
-        }
+        block, outputs = site.block, site.block.outputs(site.op)
+        found: dict[Port, Fact] = {}
+        if not block.dialect.by_slot:  # new versions of the values in overwritten memory
+            renewed = ((port, var) for port, var in outputs.items() if is_outer(port))
+            found = {port: after_writes(block, var, site[port]) for port, var in renewed}
+        if "blocks" in block.nodes[site.op]:
+            return found | control_shapes.results(site, scope)
+        paddle = PaddleSite(site)
+        if paddle.kind in ("feed", "data"):
+            return {port: self.source(scope, var) for port, var in outputs.items()}
+        signature, facts = block.signature(site.type), _results(paddle)
+        if signature.by_slot and not any(slot.variadic for slot in signature.outputs):
+            facts = facts[: len(signature.outputs)]
+        return found | {signature.output_port(index): fact for index, fact in enumerate(facts)}
 
     def source(self, scope: Scope, var: Node) -> Fact:
-        return scope.chosen(var)
+        block = scope.block
+        if block.parent is not None and block.stored(var) is None:
+            return UNKNOWN
+        return after_writes(block, var, scope.chosen(var))
+
+    def block_inputs(self, scope: Scope, op: Node, block: Block) -> Mapping[Node, Fact]:
+        try:
+            return control_shapes.block_inputs(scope.site(op), scope, block)
+        except CANNOT_TELL:
+            return {var: UNKNOWN for var, data in block.nodes.items() if "storage" in data}
 
 
-def _numbers(shape: Any) -> Any:
-    return tuple(size if isinstance(size, int) else None for size in shape)
+def _results(site: PaddleSite) -> list[Fact]:
+    # The CPU has no kernel to check a unit against.
+    if site.kind == "resnet_unit" and site.symbols.trusting:
+        return window_shapes.resnet_unit(site)
+    if site.kind not in FORMULAS:
+        return []
+    try:
+        main = FORMULAS[site.kind](site)
+    except (*CANNOT_TELL, Decline):
+        return [Fact(_dtype(site))]
+    if isinstance(main, list):
+        return main
+    if main.dtype is None and main.container is None:
+        main = main._replace(dtype=_dtype(site))
+    # Kernels often leave out what only a gradient op would read, so its shape is only declared.
+    sides = _side_results(site, main) if main.shape is not None else []
+    return [main, *(side if site.symbols.trusting else Fact(side.dtype) for side in sides)]
 
 
+def _dtype(site: PaddleSite) -> str | None:
+    name, stated = site.kind, site.attr("dtype")
+    if name in FIXED_DTYPES:
+        return FIXED_DTYPES[name]
+    is_heeded = name == "sum" or name not in REDUCTIONS
+    if stated and isinstance(stated, str) and not stated.startswith("Undefined") and is_heeded:
+        return stated
+    dtype = site.listed(int(name in ("where", "embedding", "dequantize_linear")))[0].dtype
+    if dtype is None or "complex" in dtype or (name in BINARY and site[1].dtype != dtype):
+        return None
+    if name in _MAY_GIVE_FLOATS and "float" not in dtype:
+        return None
+    if name == "sum" and "float" not in dtype:
+        return "int64" if dtype in ("bool", "int32", "int64") else None
+    return dtype
+
+
+def _side_results(site: PaddleSite, main: Fact) -> list[Fact]:
+    name, shape = site.kind, main.dims
+    wide = "float32" if main.dtype in ("float16", "bfloat16") else main.dtype
+    if name == "batch_norm":
+        statistics = site["Mean" if is_legacy(site.op) else "mean"]
+        return [Fact(*statistics[:2])] * 4 + [Fact("uint8", (None,))]
+    if name == "layer_norm":
+        return [Fact(wide, shape[: site.attr("begin_norm_axis")])] * 2
+    if name == "group_norm":
+        return [Fact(wide, (shape[0], site.attr("groups")))] * 2
+    if name == "instance_norm":
+        return [Fact(wide, (product(shape[:2]),))] * 2
+    if name == "dropout":
+        return [Fact("uint8", shape)]
+    if is_legacy(site.op) and name in _WITH_XSHAPE and site[0].shape is not None:
+        return [Fact(main.dtype, (0, *site[0].dims))]
+    return []
+
+
+def _like_input(site: PaddleSite) -> Fact:
+    return Fact(None, site[0].shape)
+
+
+def _binary(site: PaddleSite) -> Fact:
+    operands = site[0], site[1]
+    rank = max(len(x.dims) for x in operands)
+    shapes = [aligned(site.op, x.dims, rank) for x in operands]
+    shape, items = formulas.broadcast(site.symbols, *shapes), None
+    if site.kind in _ON_ITEMS and rank <= 1 and _dtype(site) in ("int32", "int64"):
+        items = computed_items(site.symbols, _ON_ITEMS[site.kind], operands, shape)
+    return Fact(None, shape, items)
+
+
+def _matmul(site: PaddleSite) -> Fact:
+    left, right = (
+        (*x.dims[:-2], *x.dims[:-3:-1]) if site.attr(flag) else x.dims
+        for x, flag in ((site[0], "transpose_x"), (site[1], "transpose_y"))
+    )
+    is_flipped = site.attr("transpose_x") or site.attr("transpose_y")
+    if site.op.type == "matmul" and is_flipped and min(len(left), len(right)) < 2:
+        raise ValueError("the first legacy matmul makes a transposed vector a matrix")
+    if site.op.attr("head_number", 1) != 1:
+        raise ValueError("the product is split into heads")
+    return Fact(None, formulas.matmul(site.symbols, left, right))
+
+
+def _dense(site: PaddleSite) -> Fact:
+    x, w = site[0].dims, site[1].dims
+    if site.kind == "linear_v2":
+        return Fact(None, (*x[:-1], w[not site.attr("transpose_weight")]))
+    if site.kind == "fc":
+        padding = 4 if site.attr("padding_weights") else 0
+        return Fact(None, (*x[: site.attr("in_num_col_dims")], w[1] - padding))
+    return Fact(None, (*x[: site.attr("x_num_col_dims")], *w[site.attr("y_num_col_dims") :]))
+
+
+def _reduce(site: PaddleSite) -> Fact:
+    x, keeps = site[0], site.attr("keepdim") or site.attr("keepdims")
+    is_whole = site.attr("reduce_all") or site.attr("flatten") or site.kind == "mean_all"
+    if not x.dims and site.kind.startswith("arg"):
+        raise ValueError("the rank of a scalar's index differs between versions")
+    if is_legacy(site.op) and len(site.facts) > 1:
+        raise ValueError("only some kernels heed an axis that comes as an input")
+    axes = [] if is_whole or not x.dims else site.sizes("axis")
+    return Fact(None, formulas.reduce(x, axes, keeps).shape)
+
+
+def _topk(site: PaddleSite) -> list[Fact]:
+    x = site[0]
+    shape = list(x.shape or ())
+    (shape[site.axis()],) = site.sizes("k")
+    return [Fact(x.dtype, tuple(shape)), Fact("int64", tuple(shape))]
+
+
+def _cumsum(site: PaddleSite) -> Fact:
+    return Fact(None, (product(site[0].dims),) if site.attr("flatten") else site[0].shape)
+
+
+def _rnn(site: PaddleSite) -> Fact:
+    steps, batch, _ = site[0].shape or (None,) * 3
+    return Fact(None, (steps, batch, site.attr("hidden_size") * (1 + site.attr("is_bidirec"))))
+
+
+FORMULAS: dict[str, Formula] = {
+    **dict.fromkeys((*FLOAT_UNARY, *_LIKE_INPUT.split(), "dequantize_linear"), _like_input),
+    **dict.fromkeys(BINARY, _binary),
+    **dict.fromkeys((*REDUCTIONS, "mean_all", "argmax", "argmin"), _reduce),
+    **dict.fromkeys(("matmul", "bmm"), _matmul),
+    **dict.fromkeys(("fc", "linear_v2", "matmul_with_flatten"), _dense),
+    **movement_shapes.FORMULAS,
+    **window_shapes.FORMULAS,
+    "add_n": lambda site: either(site.listed()),  # it passes over the empty ones
+    "cast": lambda site: formulas.cast(site.symbols, site[0], site.attr("dtype")),
+    "cumsum": _cumsum,
+    "fetch": lambda site: either([site[0]]),
+    "rnn": _rnn,
+    "select_input": lambda site: either(site.listed()),
+    "shape": lambda site: formulas.shape_of(site.symbols, site[0], "int32"),
+    "shape64": lambda site: formulas.shape_of(site.symbols, site[0]),
+    "topk": _topk,
+    "where": lambda site: Fact(
+        None, formulas.broadcast(site.symbols, *(site[n].shape for n in range(3)))
+    ),
+}
 INFERENCE = PaddleInference()

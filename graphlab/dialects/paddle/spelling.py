@@ -50,6 +50,8 @@ _LEGACY_TYPES = {
     "nearest_interp": "nearest_interp_v2",
     "bilinear_interp": "bilinear_interp_v2",
     "mean_all": "mean",
+    "one_hot": "one_hot_v2",
+    "one_hot_v1": "one_hot",
     **{kind: f"reduce_{kind}" for kind in REDUCTIONS},
 }
 LEGACY_KINDS = {name: kind for kind, names in _LEGACY_TYPES.items() for name in names.split("|")}
@@ -144,9 +146,12 @@ def attr(op: Op, name: str) -> Any:
     return DTYPES.get(value) if name == "dtype" and isinstance(value, int) else value
 
 
-def _overriding_slot(op: Op, name: str) -> str | None:
+def overriding_slot(op: Op, name: str) -> str | None:
+    """The input that gives a list of sizes in the place of the attribute, if the op has one."""
     ports = op.block.inputs(op.node)
-    return next((slot for slot in _OVERRIDES.get(name, ()) if (slot, 0) in ports), None)
+    if is_legacy(op):
+        return next((slot for slot in _OVERRIDES.get(name, ()) if (slot, 0) in ports), None)
+    return name if op.block.signature(op.type).operand_attrs.get(name) in ports else None
 
 
 def listed(op: Op, key: Any = 0) -> list[Value]:
@@ -164,7 +169,7 @@ def listed(op: Op, key: Any = 0) -> list[Value]:
 
 def entries(op: Op, name: str) -> list[int | Value]:
     """A list of sizes, with the value that holds each one that is computed at run time."""
-    slot = _overriding_slot(op, name) if is_legacy(op) else name
+    slot = overriding_slot(op, name)
     if slot is None:
         return list(attr(op, name))
     parts = listed(op, slot)
@@ -219,8 +224,9 @@ def reduced_axes(op: Op, rank: int) -> list[int]:
 def aligned(op: Op, shape: tuple[Any, ...], rank: int) -> tuple[Any, ...]:
     """An operand's shape as an elementwise op lines it up with a result of this rank."""
     spare = rank - len(shape)
-    axis = op.attr("axis", -1) if spare else 0
+    axis = op.attr("axis", -1) if spare else -1
     before = spare if axis == -1 else axis
-    if not 0 <= before <= spare:
+    # Comparisons have an `axis` too, but only some versions of Paddle heed it.
+    if not 0 <= before <= spare or (before != spare and not op.type.startswith("elementwise_")):
         raise Decline(f"the operands of {op.block.describe(op.node)} do not line up")
     return (1,) * before + tuple(shape) + (1,) * (spare - before)

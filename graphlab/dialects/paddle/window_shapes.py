@@ -1,136 +1,139 @@
-"""The result shapes of the ops that work on images: convolutions, pooling, padding, resizing."""
+"""The results of the ops that work on images: convolutions, pooling, padding, resizing."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from math import prod
-from typing import Any
+from collections.abc import Sequence
 
+from graphlab.dialects.paddle.site import Formula, PaddleSite
 from graphlab.dialects.paddle.spelling import (
     CONVOLUTIONS,
     TRANSPOSED_CONVOLUTIONS,
-    attr,
     channel_axis,
-    given,
     window_paddings,
 )
-from graphlab.ir.handles import Op
+from graphlab.ops import formulas
+from graphlab.ops.facts import Fact, Sizes, fixed, known
+from graphlab.ops.items import Item
+from graphlab.ops.sizes import product
 
-Sizes = list[Any]
 
-
-def _image(op: Op) -> Sizes:
+def _image(site: PaddleSite, spatial: int = 2) -> list[Item]:
     """The first operand's shape, channels first."""
-    x = given(op)
-    shape = [size if isinstance(size, int) else None for size in x.shape]
-    shape.insert(1, shape.pop(channel_axis(op, x.rank)))
+    shape = list(site[0].shape or (None,) * (spatial + 2))
+    shape.insert(1, shape.pop(channel_axis(site.op, len(shape))))
     return shape
 
 
-def _laid_out(op: Op, batch: Any, channels: Any, spatial: Sizes) -> Sizes:
+def _laid_out(site: PaddleSite, batch: Item, channels: Item, spatial: Sizes) -> Fact:
     shape = [batch, *spatial]
-    shape.insert(channel_axis(op, len(shape) + 1), channels)
-    return shape
+    shape.insert(channel_axis(site.op, len(shape) + 1), channels)
+    return Fact(site[0].dtype, tuple(shape))
 
 
-def _slid(op: Op, sizes: Sizes, spans: Sequence[int]) -> Sizes:
+def _slid(site: PaddleSite, sizes: Sizes, spans: Sizes) -> list[Item]:
     """How many places a window of these spans takes along each axis."""
-    paddings = window_paddings(op, len(sizes))
-    result: Sizes = []
-    for axis, (size, span, stride) in enumerate(zip(sizes, spans, op.attr("strides"), strict=True)):
-        if size is None:
+    paddings, rounds_up = window_paddings(site.op, len(sizes)), bool(site.attr("ceil_mode"))
+    counts: list[Item] = []
+    for axis, (size, span, stride) in enumerate(
+        zip(sizes, spans, site.attr("strides"), strict=True)
+    ):
+        if size is None or span is None or (paddings is None and rounds_up):
+            counts.append(None)
+            continue
+        room = size - 1 if paddings is None else size + sum(paddings[2 * axis :][:2]) - span
+        count = formulas.window_count(room, stride, rounds_up)
+        key = "window", room, stride, rounds_up, paddings is None
+        counts.append(site.symbols.of(*key) if count is None else count)
+    return counts
+
+
+def _spans(site: PaddleSite) -> list[Item]:
+    kernel = site[1].dims[2:]
+    if site.attr("padding_algorithm") == "SAME":  # Paddle then ignores the dilations
+        return list(kernel)
+    return [(size - 1) * gap + 1 for size, gap in zip(kernel, site.attr("dilations"), strict=True)]
+
+
+def _convolution(site: PaddleSite) -> Fact:
+    batch, _, *sizes = _image(site, len(site.attr("strides")))
+    spans = _spans(site) if site[1].shape else [None] * len(sizes)
+    return _laid_out(site, batch, (site[1].shape or [None])[0], _slid(site, sizes, spans))
+
+
+def _transposed_convolution(site: PaddleSite) -> Fact:
+    batch, _, *sizes = _image(site, len(site.attr("strides")))
+    paddings = window_paddings(site.op, len(sizes))
+    extra = site.attr("output_padding") or [0] * len(sizes)
+    result: list[Item] = []
+    for axis, (size, span, stride) in enumerate(
+        zip(sizes, known(_spans(site)), site.attr("strides"))
+    ):
+        if size is None or (paddings is None and not isinstance(size, int)):
             result.append(None)
             continue
         if paddings is None:
-            room = max((-(-size // stride) - 1) * stride, size - span)
+            (length, reach) = fixed([size, span])
+            padding = max((-(-length // stride) - 1) * stride + reach - length, 0)
         else:
-            room = size + sum(paddings[2 * axis : 2 * axis + 2]) - span
-        result.append((-(-room // stride) if op.attr("ceil_mode") else room // stride) + 1)
-    return result
-
-
-def _spans(op: Op) -> list[int]:
-    kernel = given(op, 1).shape[2:]
-    if attr(op, "padding_algorithm") == "SAME":  # Paddle then ignores the dilations
-        return [int(size) for size in kernel]
-    return [(size - 1) * gap + 1 for size, gap in zip(kernel, op.attr("dilations"), strict=True)]
-
-
-def _convolution(op: Op) -> Sizes:
-    batch, _, *sizes = _image(op)
-    return _laid_out(op, batch, int(given(op, 1).shape[0]), _slid(op, sizes, _spans(op)))
-
-
-def _transposed_convolution(op: Op) -> Sizes:
-    batch, _, *sizes = _image(op)
-    paddings = window_paddings(op, len(sizes))
-    result: Sizes = []
-    extra = op.attr("output_padding") or [0] * len(sizes)
-    for axis, (size, span, stride) in enumerate(zip(sizes, _spans(op), op.attr("strides"))):
-        if size is None:
-            result.append(None)
-            continue
-        same = max((-(-size // stride) - 1) * stride + span - size, 0)
-        padding = same if paddings is None else sum(paddings[2 * axis : 2 * axis + 2])
+            padding = sum(paddings[2 * axis :][:2])
         result.append((size - 1) * stride + span - padding + extra[axis])
-    channels = given(op, 1).shape[1] * op.attr("groups")
-    return _laid_out(op, batch, channels, op.attr("output_size") or result)
+    channels = site[1].dims[1] * site.attr("groups")
+    return _laid_out(site, batch, channels, site.sizes("output_size") or result)
 
 
-def _pool(op: Op) -> Sizes:
-    batch, channels, *sizes = _image(op)
-    if op.attr("global_pooling"):
-        return _laid_out(op, batch, channels, [1] * len(sizes))
-    kernel = attr(op, "kernel_size")
-    result = kernel if op.attr("adaptive") else _slid(op, sizes, kernel)
-    return _laid_out(op, batch, channels, result)
+def _pool(site: PaddleSite) -> Fact:
+    batch, channels, *sizes = _image(site)
+    if site.attr("global_pooling"):  # the kernel becomes as large as the image
+        return _laid_out(site, batch, channels, [None if site.attr("adaptive") else 1] * len(sizes))
+    kernel = site.sizes("kernel_size")
+    result = kernel if site.attr("adaptive") else _slid(site, sizes, kernel)
+    return _laid_out(site, batch, channels, result)
 
 
-def _padded(sizes: Sequence[Any], paddings: Sequence[int]) -> Sizes:
-    sides = zip(sizes, paddings[::2], paddings[1::2], strict=True)
-    return [
-        size + before + after if isinstance(size, int) else None for size, before, after in sides
-    ]
+def _padded(site: PaddleSite, axes: Sequence[int]) -> Fact:
+    paddings = site.sizes("paddings")
+    return formulas.pad(site[0], axes, paddings[::2], paddings[1::2])
 
 
-def _pad3d(op: Op) -> Sizes:
-    batch, channels, *sizes = _image(op)
-    return _laid_out(op, batch, channels, _padded(sizes[::-1], attr(op, "paddings"))[::-1])
+def _resize(site: PaddleSite) -> Fact:
+    batch, channels, *sizes = _image(site)
+    if len(site.facts) > 1:
+        return _laid_out(site, batch, channels, [None, None])
+    scales, result = site.attr("scale"), [site.attr("out_h"), site.attr("out_w")]
+    scales = [scales] * 2 if isinstance(scales, float) else scales
+    if scales and max(scales) > 0:
+        pairs = zip(sizes, scales, strict=True)
+        result = [size and formulas.scaled(site.symbols, size, scale) for size, scale in pairs]
+    return _laid_out(site, batch, channels, result)
 
 
-def _resize(op: Op) -> Sizes:
-    batch, channels, *sizes = _image(op)
-    scales, result = op.attr("scale"), [op.attr("out_h"), op.attr("out_w")]
-    if len(op.inputs) > 1:
-        result = [None, None]
-    elif scales and min(scales) > 0:
-        result = [size and int(size * scale) for size, scale in zip(sizes, scales, strict=True)]
-    return _laid_out(op, batch, channels, result)
-
-
-def _resnet_unit(op: Op) -> Sizes:
-    batch, _, *sizes = _image(op)
-    weight, stride, padding = given(op, 1), op.attr("stride"), op.attr("padding")
+def resnet_unit(site: PaddleSite) -> list[Fact]:
+    """What a ResNet unit declares. Its mask keeps one bit for each NHWC result."""
+    batch, _, *sizes = _image(site)
+    weight, stride, padding = site[1].dims, site.attr("stride"), site.attr("padding")
     # The op's own filters are laid out like its data; a 1×1 filter may stay as conv2d had it.
-    is_last = channel_axis(op, 4) == 3 and weight.shape[2:] != (1, 1)
-    kernel = weight.shape[1:3] if is_last else weight.shape[2:]
-    result = [size and (size + 2 * padding - k) // stride + 1 for size, k in zip(sizes, kernel)]
-    return _laid_out(op, batch, int(weight.shape[0]), result)
+    is_last = channel_axis(site.op, 4) == 3 and weight[2:] != (1, 1)
+    kernel = weight[1:3] if is_last else weight[2:]
+    counts = [
+        n and formulas.window_count(n + 2 * padding - k, stride) for n, k in zip(sizes, kernel)
+    ]
+    main = _laid_out(site, batch, weight[0], counts)
+    *pixels, channels = main.dims
+    rows = None if None in pixels else product(pixels)
+    mask = (
+        -(-rows // 32) * 32 if isinstance(rows, int) else None,
+        -(-channels // 64) * 2 if isinstance(channels, int) else None,
+        1,
+    )
+    branch = [main, *[Fact(*site[4][:2])] * 4]
+    return [main, Fact("int32", mask), *branch, *branch]
 
 
-def bit_mask(shape: Sizes) -> tuple[Any, ...]:
-    """The shape of the mask in which a ResNet unit keeps one bit for each NHWC result."""
-    *pixels, channels = shape
-    rows = None if None in pixels else -(-prod(pixels) // 32) * 32
-    return rows, -(-channels // 64) * 2, 1
-
-
-FORMULAS: dict[str, Callable[[Op], Sizes]] = {
+FORMULAS: dict[str, Formula] = {
     **dict.fromkeys(CONVOLUTIONS, _convolution),
     **dict.fromkeys(TRANSPOSED_CONVOLUTIONS, _transposed_convolution),
     **dict.fromkeys(("nearest_interp", "bilinear_interp"), _resize),
     "pool2d": _pool,
-    "pad": lambda op: _padded(given(op).shape, op.attr("paddings")),
-    "pad3d": _pad3d,
-    "resnet_unit": _resnet_unit,
+    "pad": lambda site: _padded(site, range(len(site[0].dims))),
+    "pad3d": lambda site: _padded(site, (4, 3, 2) if channel_axis(site.op, 5) == 1 else (3, 2, 1)),
 }

@@ -13,6 +13,7 @@ import numpy as np
 from graphlab.dialects.arithmetic import batch_norm_as_affine, narrowed, scaled_along
 from graphlab.dialects.paddle.movement_shapes import squeezed_axes, unsqueezed_axes
 from graphlab.dialects.paddle.rules.define import CPU_FLOATS, Parts, along, constant, paddle_rule
+from graphlab.dialects.paddle.site import PaddleSite
 from graphlab.dialects.paddle.spelling import (
     CONVOLUTIONS,
     TRANSPOSED_CONVOLUTIONS,
@@ -37,6 +38,15 @@ def _convolution(op: Spelling, x: Term, w: Term) -> Call:
 
 def _layer(op: Spelling, x: Term, w: Term, b: Term) -> Term:
     return optional(op.add(_convolution(op, x, w), b).named("biased"))
+
+
+def _axes(op: Op) -> list[int]:
+    """The axes that a squeeze removes, or that an unsqueeze adds."""
+    try:
+        return (squeezed_axes if kind(op) == "squeeze" else unsqueezed_axes)(PaddleSite.of(op))
+    except ValueError:
+        message = f"the axes of {op.block.describe(op.node)} depend on the run"
+        raise Decline(message, "unknown", op.node) from None
 
 
 class _Layer:
@@ -65,6 +75,8 @@ class _Layer:
         if not bias.any():
             return result
         shape = [self.channels if axis == self.axis else 1 for axis in range(self.rank)]
+        if self.axis == self.rank - 1:  # Paddle's oneDNN kernels misread [1, 1, 1, C]
+            shape = [self.channels]
         return self.op.add(result, narrowed(bias.reshape(shape), self.filter.dtype))
 
     def transformed(self, factor: np.ndarray, offset: Any) -> Any:
@@ -121,7 +133,7 @@ def conv_batch_norm(op: Spelling) -> Parts:
 
     def replace(match: Match) -> Any:
         layer, squeeze = _Layer(op, match), match.get("squeezed")
-        gone = squeezed_axes(squeeze) if squeeze else []
+        gone = _axes(squeeze) if squeeze else []
         if layer.axis in gone:
             raise Decline("the squeeze removes the channels", node=squeeze.node)
         axis = layer.axis - sum(other < layer.axis for other in gone)
@@ -181,8 +193,8 @@ def _zeros_added(match: Match) -> list[int]:
     pairs = [[0, 0], sides[4:6], sides[2:4], sides[0:2]]
     pairs.insert(channel_axis(pad, 5), [0, 0])
     if squeeze := match.get("squeezed"):
-        added = unsqueezed_axes(match["unsqueezed"])
-        if len(added) != 1 or squeezed_axes(squeeze) != added or any(pairs.pop(added[0])):
+        added = _axes(match["unsqueezed"])
+        if len(added) != 1 or _axes(squeeze) != added or any(pairs.pop(added[0])):
             raise Decline("the squeeze does not undo the unsqueeze", node=squeeze.node)
     return [side for pair in pairs for side in pair]
 

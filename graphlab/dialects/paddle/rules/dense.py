@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from graphlab.dialects.arithmetic import narrowed, scaled_along
-from graphlab.dialects.paddle.guesses import has_sure_rank
 from graphlab.dialects.paddle.rules.convolutions import batch_norm, norm_as_affine
 from graphlab.dialects.paddle.rules.define import (
+    CPU_FLOATS,
     Parts,
     constant,
     paddle_rule,
@@ -33,7 +33,6 @@ def _leading_axes(product: Op, x: Value) -> int:
         raise Decline("fc neither transposes its input nor scales the product", node=product.node)
     if product.attr("head_number", 1) != 1:
         raise Decline("the product is split into heads", node=product.node)
-    has_sure_rank(x)
     return x.rank - 1
 
 
@@ -52,6 +51,8 @@ def matmul_add(op: Spelling) -> Parts:
 
     def replace(x: Value, w: Value, b: Value, match: Match) -> Call:
         product = match["product"]
+        if w.dtype != x.dtype:
+            raise Decline(f"{w.name!r} is quantised, and fc would lose its scale", node=w.node)
         leading = _leading_axes(product, x)
         columns = int(w.shape[0 if attr(product, "transpose_y") else 1])
         require_along(match.root, b, leading + 1, leading, columns)
@@ -92,6 +93,8 @@ def fc_batch_norm(op: Spelling) -> Parts:
     def replace(w: Value, b: Value | None, match: Match) -> Call:
         layer: Op = match["fc"]
         last, weight = layer.attr("in_num_col_dims"), constant(w)
+        if w.dtype not in CPU_FLOATS:
+            raise Decline(f"a scaled weight would lose too much in {w.dtype}", node=w.node)
         factor, offset = norm_as_affine(match, last, last + 1, weight.shape[1])
         bias = offset if b is None else constant(b).reshape(-1) * factor + offset
         return layer.like({1: scaled_along(weight, factor, 1), 2: narrowed(bias, weight.dtype)})

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from graphlab.dialects.paddle.guesses import has_sure_rank
 from graphlab.dialects.paddle.rules.define import (
     Parts,
     about,
@@ -132,7 +131,6 @@ def layer_norm(op: Spelling) -> Parts:
         return any_of(op.divide(centred, op.sqrt(padded)), op.multiply(centred, op.rsqrt(padded)))
 
     def replace(x: Value, epsilon: Any, tiny: Value | None, match: Match) -> Call:
-        has_sure_rank(x)
         if tiny is not None:
             if tiny.rank > x.rank or any(size != 1 for size in tiny.shape):
                 raise Decline(f"{tiny.name!r} is not a single number", node=tiny.node)
@@ -146,7 +144,6 @@ def layer_norm(op: Spelling) -> Parts:
 
 def _one_for_each(user: Op, operand: Value, x: Value, norm: Op) -> Any:
     """An operand with one number for each normalised element, flat as the op takes it."""
-    has_sure_rank(x)
     start = norm.attr("begin_norm_axis")
     wanted = (1,) * start + tuple(int(size) for size in x.shape[start:])
     if aligned(user, tuple(operand.shape), x.rank) != wanted or operand.dtype != x.dtype:

@@ -4,30 +4,23 @@ from __future__ import annotations
 
 from typing import Any
 
-from graphlab.dialects.paddle.guesses import has_sure_sizes
+from graphlab.dialects.paddle.movement_shapes import zero_copies
 from graphlab.dialects.paddle.rules.define import RESHAPES, Parts, constant, paddle_rule
 from graphlab.dialects.paddle.spelling import Spelling, attr, entries, given, is_legacy, kind
 from graphlab.errors import Decline
 from graphlab.ir.handles import Op, Value
 from graphlab.ir.terms import Call, Term
+from graphlab.ops.inference import fact_of
 from graphlab.rewrite.match import Match
 from graphlab.rewrite.pattern import any_of
 
 
 def _keeps_shape(x: Value, match: Match) -> bool:
-    root, shape = match.root, x.type.shape
-    # A name that is written twice has one declaration, which need not fit this write.
-    if shape is None or "storage" in x.block.nodes[x.node]:
+    root = match.root
+    # What older Paddle computes as one element, today's computes as a scalar.
+    if not x.rank and x.producer and is_legacy(x):
         return False
-    # What older Paddle declared as one element, today's computes as a scalar.
-    if shape == (1,) and x.producer and is_legacy(x):
-        return False
-    has_sure_sizes(x)
-    if kind(root) == "flatten":
-        return bool(shape) and (root.attr("start_axis") - root.attr("stop_axis")) % len(shape) == 0
-    sizes = attr(root, "shape")
-    free = (0, -1) if kind(root) == "reshape" else (-1,)
-    return len(sizes) == len(shape) and all(new in (*free, old) for old, new in zip(shape, sizes))
+    return fact_of(x.block, x.node).shape == fact_of(x.block, root.out().node).shape
 
 
 @paddle_rule
@@ -41,14 +34,9 @@ def no_op_reshape(op: Spelling) -> Parts:
 
 def _own_sizes(outer: Op) -> list[int]:
     """The sizes of a reshaping op's result, stated without reference to its input."""
-    if kind(outer) != "reshape" or 0 in attr(outer, "shape"):
-        has_sure_sizes(outer.out())
-    if kind(outer) == "reshape":
-        source = given(outer)
-        sizes = [size or source.shape[axis] for axis, size in enumerate(attr(outer, "shape"))]
-    else:
-        sizes = list(outer.out().shape)
-    stated = [size if isinstance(size, int) else -1 for size in sizes]
+    if kind(outer) == "reshape" and 0 not in (sizes := attr(outer, "shape")):
+        return list(sizes)
+    stated = [size if isinstance(size, int) else -1 for size in outer.out().shape]
     if stated.count(-1) > 1 or 0 in stated:
         raise Decline("the final shape cannot be stated in numbers", "unknown", outer.node)
     return stated
@@ -83,9 +71,9 @@ def reshape_constant(op: Spelling) -> Parts:
 
 
 def _copies_size(entry: Value, x: Value, axis: int) -> bool:
-    """Whether `entry` is `shape(x)[axis]`."""
-    picker = entry.producer
-    if picker is None or kind(picker) != "slice":
+    """Whether `entry` is `shape(x)[axis]`, and a 0 says the same."""
+    picker, shape = entry.producer, fact_of(x.block, x.node).shape
+    if picker is None or kind(picker) != "slice" or not zero_copies(shape, axis):
         return False
     measure = given(picker).producer
     if measure is None or kind(measure) not in ("shape", "shape64") or given(measure) != x:
