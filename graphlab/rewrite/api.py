@@ -8,7 +8,7 @@ from typing import Any
 
 from graphlab.errors import Decline, GraphlabError, cause_of, did_you_mean
 from graphlab.ir.adjacency import Node, collector_paused, overwrite, seal, seal_of, stamp_of
-from graphlab.ir.check import check
+from graphlab.ir.check import check, checked
 from graphlab.ir.dialect import dialect_of
 from graphlab.ir.editor import Editor
 from graphlab.ir.graph import Graph, child_graphs, copy_block
@@ -37,7 +37,7 @@ def editing(
         )
     if inplace and getattr(graph, "frozen", False):
         raise GraphlabError("a frozen graph or a view cannot be changed in place")
-    with collector_paused():
+    with collector_paused(), checked(graph, whole=False):
         if inplace:
             release(graph)
         edit = Editor(graph if inplace or read_only else copy_block(graph))
@@ -46,13 +46,11 @@ def editing(
         try:
             with working(lambda: f"{journal.pass_name or 'matching'}: {len(journal.steps)} steps"):
                 yield edit
-        except BaseException as error:
+        except BaseException:
             if inplace:
                 edit.journal.rollback(0)
                 for block in edit.walk():
                     restore_node_order(block.graph)
-            if isinstance(error, LookupError | StopIteration | TypeError):
-                check(graph)  # an edit by hand is the likely cause, and this names it
             raise
 
 
@@ -124,7 +122,7 @@ def find(graph: Graph, rule: Rule | Sequence[Rule] | str, matcher: str = "anchor
     dialect_of(graph)
     if stamp_of(graph) and not child_graphs(graph):
         # Most rewrites can be judged without making them, which saves a copy of the graph.
-        with suppress(NeedsTrial), editing(graph, matcher, read_only=True) as reader:
+        with editing(graph, matcher, read_only=True) as reader, suppress(NeedsTrial):
             return _matches(reader, rule)
     with editing(graph, matcher) as edit:
         return _matches(edit, rule)

@@ -16,7 +16,7 @@ from graphlab.ir.graph import shape_text
 from graphlab.rewrite.probe import Unknown
 from graphlab.rewrite.rule import Rule
 from graphlab.rewrite.variant import Variant
-from graphlab.wording import counted
+from graphlab.wording import counted, visible
 
 
 @dataclass(eq=False)
@@ -39,7 +39,7 @@ class NearMiss(Drawable):
 
     def __str__(self) -> str:
         more = f" (and {len(self.others)} more like it)" if self.others else ""
-        return f"{self.message}{more}"
+        return f"{visible(self.message)}{more}"
 
     def __repr__(self) -> str:
         return f"<{self.reason}: {self}>"
@@ -71,7 +71,7 @@ class Explanation(Sequence[NearMiss]):
         if self.absent and not self.matches:
             lines[0] += f"; the program has no {' and no '.join(self.absent)}"
         lines += [f"{number:3}. [{miss.reason}] {miss}" for number, miss in enumerate(self.misses)]
-        return "\n".join(lines)
+        return "\n".join(map(visible, lines))
 
 
 def brief(value: Any) -> str:

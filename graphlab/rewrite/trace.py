@@ -19,6 +19,7 @@ from graphlab.ir.graph import AFTER, Graph, Program
 from graphlab.ir.history import History
 from graphlab.ir.journal import ADD, LINK, REMOVE, SET, UNLINK, StepRecord
 from graphlab.rewrite.rule import Rule
+from graphlab.wording import visible
 
 
 class Step(Drawable):
@@ -72,7 +73,7 @@ class Step(Drawable):
 
     def __repr__(self) -> str:
         counts = f"-{len(self.removed)} +{len(self.added)} ~{len(self.changed)} nodes"
-        return f"<step {self.index}: {self.rule}, {counts}>"
+        return f"<step {self.index}: {visible(self.rule)}, {counts}>"
 
 
 class Ancestry(NamedTuple):
@@ -87,7 +88,7 @@ class Trace(Drawable, Sequence[Step]):
 
     def __init__(self, edit: Editor) -> None:
         self.result: Graph = edit.graph
-        self.notes: list[str] = list(edit.journal.notes)
+        self.notes: list[str] = list(map(visible, edit.journal.notes))
         self.rules: list[Rule] = list(edit.journal.rules)  # all that were tried, fired or not
         self.converged: bool = edit.journal.converged
         self.history = History(edit)
@@ -155,7 +156,7 @@ class Trace(Drawable, Sequence[Step]):
         return self._view
 
     def __repr__(self) -> str:
-        counts = ", ".join(f"{name} × {count}" for name, count in self.counts().items())
+        counts = ", ".join(f"{visible(name)} × {n}" for name, n in self.counts().items())
         return f"<trace of {len(self)} steps{': ' if counts else ''}{counts}>"
 
 

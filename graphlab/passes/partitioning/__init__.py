@@ -8,6 +8,7 @@ from typing import Any, overload
 from graphlab.display import Drawable
 from graphlab.ir.adjacency import Data, Node, collector_paused
 from graphlab.ir.block import Block
+from graphlab.ir.check import checked
 from graphlab.ir.editor import Editor
 from graphlab.ir.graph import AFTER, Graph, copy_program
 from graphlab.passes.partitioning.engines import Engine
@@ -116,8 +117,7 @@ def parts(graph: Graph, *, supported: Supported, min_size: int = 0) -> Parts:
     >>> gl.parts(examples.mlp(), supported=lambda op: True)  # doctest: +ELLIPSIS
     <1 part of ... ops>
     """
-    with collector_paused():
-        Block(graph)  # refuses what is no program
+    with collector_paused(), checked(graph, whole=False):
         root = Block(copy_program(graph))
         found = [part for _, own in _by_block(root, supported, min_size) for part in own]
     return Parts(root.graph, found)
