@@ -93,6 +93,7 @@ class Review:
         self.require_known(op.data["op"] for op in removed)
         if not raw and self.guards.dequantizers:
             self._keep_integer_kernels(new, edited, removed)
+            self._keep_dequantized_values(entries)
         if (weight := copied_weight(self.block, entries, new)) is not None:
             message = f"other ops read {self.block.describe(weight)} too"
             raise Decline(f"{message}, so it would be stored twice", "read_outside", weight)
@@ -109,6 +110,14 @@ class Review:
         if changed:
             message = f"the {min(changed)} reads a dequantised value"
             raise Decline(f"{message}, and the runtime may run it in integers", "quantized")
+
+    def _keep_dequantized_values(self, entries: list[Entry]) -> None:
+        """A dequantise op that came to write an output directly might be fused no more."""
+        for entry in entries:
+            for op in entry[4] if entry[0] == REMOVE else ():
+                if op in self.nodes and self.nodes[op].get("op") in self.guards.dequantizers:
+                    message = f"{self.block.describe(op)} would write an output of the program"
+                    raise Decline(message, "quantized", op)
 
     def _kernels(self, ops: Iterable[LinkedOp]) -> set[tuple[str, object]]:
         """Each op that reads dequantised values, as its type, those values and its results."""

@@ -98,6 +98,12 @@ def test_separate_pairs_stay_apart():
     assert len(gl.apply(from_proto(before), "cse")) == 0
 
 
+@pytest.mark.parametrize("idle", ["y = Flatten(d)", "y = Identity(d)"])
+def test_a_dequantised_value_does_not_become_an_output(idle):
+    before = pairs_model(f"q = QuantizeLinear(x, s, z) d = DequantizeLinear(q, s, z) {idle}")
+    assert op_types(rewritten(before, "optimize")[0]) == op_types(before)
+
+
 def test_a_reshape_still_gets_its_constant_target():
     before = pairs_model("""q = QuantizeLinear(x, s, z) d = DequantizeLinear(q, s, z)
         n = Shape<end=1>(d) t = Concat<axis=0>(n, rows) r = Reshape(d, t) y = Neg(r)""")

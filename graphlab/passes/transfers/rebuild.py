@@ -249,7 +249,7 @@ class _Rebuild:
         edit, op = self.edit, self.edit.producer(var)
         if op is None or "storage" in edit.nodes[var] or "blocks" in edit.nodes[op]:
             return False
-        return edit.is_pure(op)
+        return edit.is_pure(op) and not self.survey.guards.is_dequantized(var)
 
     def _remove_transfers(self, family: Family, holders: dict[Perm, Node], made: Perm) -> None:
         """All but those that already make one holder from another."""
