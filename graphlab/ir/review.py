@@ -38,12 +38,12 @@ class Review:
         nodes, guards, made = self.nodes, self.guards, self.made
         if guarded:
             self._guard(self._entries(start), raw)
-        inherited = set()
+        inherited, doubtful = set(), []
         for op, origin, stands_in in made:
             if (data := nodes.get(op)) is None:
                 continue
             if not guards.surely_takes(data["op"], self.pred[op]):
-                self._check_types(op, start, guarded)
+                doubtful.append(op)
             if origin is not None:
                 node, old = origin
                 if stands_in and "name" in old and node not in nodes and node not in inherited:
@@ -52,6 +52,8 @@ class Review:
                     if "meta" not in old and not guards.provenance_attrs:
                         continue
                 self.take_after(data, old)
+        if doubtful:
+            self._check_types(doubtful, start, guarded)
         made.clear()
 
     def take_after(self, new: Data, old: Data) -> None:
@@ -80,10 +82,11 @@ class Review:
     def _new_ops(self) -> list[Node]:
         return [op for op, _, _ in self.made if op in self.nodes]
 
-    def _check_types(self, op: Node, start: int, guarded: bool) -> None:
-        removed = _removed_ops(self._entries(start))
-        if problem := self.guards.why_mistyped(op, self._new_ops(), removed, guarded):
-            raise Decline(problem, "opset")
+    def _check_types(self, ops: list[Node], start: int, guarded: bool) -> None:
+        new, removed = set(self._new_ops()), _removed_ops(self._entries(start))
+        for op in ops:
+            if problem := self.guards.why_mistyped(op, new, removed, guarded):
+                raise Decline(problem, "opset")
 
     def _guard(self, entries: list[Entry], raw: bool) -> None:
         nodes, new, removed = self.nodes, self._new_ops(), _removed_ops(entries)

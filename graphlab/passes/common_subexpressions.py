@@ -82,15 +82,10 @@ def _merge_ops(edit: Editor, contents: Contents) -> bool:
     seen: dict[Hashable, list[Node]] = {}
     again, is_quantized = False, edit.splice.review.guards.is_quantized
     for op in edit.ops():
-        if op not in edit.nodes or "blocks" in edit.nodes[op]:
+        if op not in edit.nodes or "blocks" in edit.nodes[op] or is_quantized(op):
             continue
         earlier = seen.setdefault(_op_key(edit, op, contents), [])
         if earlier and earlier[-1] in edit.nodes and edit.is_deterministic(op):
-            if is_quantized(op):
-                continue
-            if is_quantized(earlier[-1]):
-                earlier.append(op)
-                continue
             theirs, ours = edit.outputs(earlier[-1]), edit.outputs(op)
             is_output = not edit.protected.isdisjoint(ours.values())
             if is_output and edit.nodes[op]["op"] == edit.dialect.copy_op:
