@@ -2,10 +2,23 @@
 
 from __future__ import annotations
 
+import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 
 TIME_LIMIT = 120.0
+MISSING = "pictures need Graphviz: install it, and put its `dot` on the PATH"
+
+
+def is_bundled() -> bool:
+    """Whether pygraphviz is there. Without it, only `run_apart` works."""
+    return find_spec("pygraphviz") is not None
+
+
+def is_available() -> bool:
+    """Whether there is any Graphviz."""
+    return is_bundled() or shutil.which("dot") is not None
 
 
 def run_here(source: str) -> bytes:
@@ -22,7 +35,7 @@ def run_here(source: str) -> bytes:
 def run_apart(source: str, seconds: float) -> bytes | None:
     """`run_here` in a child process. None if that fails or takes too long."""
     # -P keeps this folder's modules from hiding those of the standard library.
-    command = [sys.executable, "-P", __file__]
+    command = [sys.executable, "-P", __file__] if is_bundled() else ["dot", "-Tjson0"]
     try:
         done = subprocess.run(command, input=source.encode(), capture_output=True, timeout=seconds)
     except subprocess.TimeoutExpired:

@@ -102,8 +102,11 @@ def _snap(width: float) -> int:
 
 @lru_cache(maxsize=1024)
 def _solve(outline: _Outline) -> Layout:
+    if not engine.is_available():
+        raise GraphlabError(engine.MISSING)
     source = _source(outline)
-    if len(outline.boxes) + len(outline.arrows) <= _MOST_IN_PROCESS and not outline.clusters:
+    is_small = len(outline.boxes) + len(outline.arrows) <= _MOST_IN_PROCESS
+    if is_small and not outline.clusters and engine.is_bundled():
         return _read(json.loads(engine.run_here(source)), outline)
     answer = engine.run_apart(source, engine.TIME_LIMIT)
     if answer is None:

@@ -5,12 +5,12 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pygraphviz
 import pytest
 from PIL import Image
 
 import graphlab as gl
 from graphlab import op
+from graphlab.draw import engine, layout
 from graphlab.draw.export import to_svg, write_steps
 from graphlab.draw.style import ROLES
 from tests.draw.programs import GEMM, mlp, svg_texts
@@ -37,6 +37,7 @@ def named(name):
 
 def dot_texts(path):
     """The lines of text that Graphviz itself draws for a DOT file."""
+    pygraphviz = pytest.importorskip("pygraphviz")
     return svg_texts(pygraphviz.AGraph(str(path)).draw(format="svg", prog="dot"))
 
 
@@ -128,3 +129,11 @@ def test_an_unknown_suffix_or_subject_is_named(tmp_path):
         mlp(1).draw(tmp_path / "g.jpg")
     with pytest.raises(gl.GraphlabError, match="cannot draw a str"):
         gl.draw("model.onnx", tmp_path / "g.svg")
+
+
+def test_without_graphviz_the_error_says_what_to_install(tmp_path, monkeypatch):
+    monkeypatch.setattr(engine, "is_bundled", lambda: False)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    layout._solve.cache_clear()
+    with pytest.raises(gl.GraphlabError, match="pictures need Graphviz"):
+        gl.draw(gl.examples.mlp(), tmp_path / "m.svg")
