@@ -1,4 +1,4 @@
-"""Puts random ONNX models through random orders of passes, and compares in onnxruntime.
+"""Puts random ONNX models through random orders of passes, and looks for any harm.
 
 python -m scripts.fuzz_onnx [COUNT] [FIRST_SEED]
 """

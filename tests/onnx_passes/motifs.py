@@ -362,13 +362,17 @@ def branches(g, x, a):
     return g.pick(g.op("If", test, then_branch=first, else_branch=second, results=2))
 
 
-def loop(g, x, a):
+def repeat(g, x, a, trips, inside):
     names = [g.name() for _ in range(3)]
     types = TensorProto.INT64, TensorProto.BOOL, helper.np_dtype_to_tensor_dtype(a.dtype)
     inputs = map(helper.make_tensor_value_info, names, types, ([], [], None))
-    inside = g.pick([unary, computed_reshape, size_arithmetic, joins, slices, constants])
     body = g.block(lambda: [names[1], inside(g, names[2], a)], inputs)
-    return g.op("Loop", np.int64(g.pick([0, 1, 2])), np.array(True), x, body=body)
+    return g.op("Loop", trips, np.array(True), x, body=body)
+
+
+def loop(g, x, a):
+    inside = g.pick([unary, computed_reshape, size_arithmetic, joins, slices, constants])
+    return repeat(g, x, a, np.int64(g.pick([0, 1, 2])), inside)
 
 
 def recurrent(g, x, a):

@@ -6,7 +6,8 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from tests.onnx_passes.running import assert_inferred, assert_same, rewritten, session, try_run
+from tests.onnx_passes.harm import assert_no_harm
+from tests.onnx_passes.running import assert_inferred, rewritten, session, try_run
 
 RANDOM = ("bernoulli", "training_dropout", "random", "multinomial")
 
@@ -44,12 +45,9 @@ def check(name, model, feeds):
     """Optimise one model. Returns whether onnxruntime ran it, and the number of rewrites."""
     expected = try_run(model, feeds)
     optimized, trace = rewritten(model, "optimize")
-    for side in ("input", "output"):
-        names = [[info.name for info in getattr(m.graph, side)] for m in (model, optimized)]
-        assert names[0] == names[1]
+    trials = [] if any(word in name for word in RANDOM) else [feeds]
+    assert_no_harm(model, optimized, trials)
     if expected is not None:
-        found = session(optimized).run(None, feeds)
-        if not any(word in name for word in RANDOM):
-            assert_same(found, expected)
+        session(optimized).run(None, feeds)
         assert_inferred(model, {i.name: value for i, value in zip(model.graph.output, expected)})
     return expected is not None, len(trace)

@@ -5,17 +5,25 @@ careless, and the next one sees real shapes.
 """
 
 import random
+from contextlib import contextmanager
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
+from onnx.defs import SchemaError
 
+from tests.onnx_passes.harm import assert_no_harm
+from tests.onnx_passes.hazards import HAZARDS, element_type
 from tests.onnx_passes.motifs import MOTIFS
-from tests.onnx_passes.running import assert_inferred, assert_same, rewritten, session, try_run
+from tests.onnx_passes.quantised import QUANTISED
+from tests.onnx_passes.running import assert_inferred, rewritten, try_run
+from tests.onnx_passes.stale import SIZE_NAMES, declare
 
 PASSES = ["dce", "cse", "fold", "simplify", "fuse", "layout", "optimize"]
-OPSETS = [9, 10, 11, 12, 13, 14, 15, 17, 18, 20, 21, 23]
-INPUT_NAMES = "batch", "length"
+OPSETS = [7, 8, 9, 10, 11, 12, 13, 13, 14, 15, 17, 17, 18, 19, 20, 21, 21, 22, 23, 24, 25]
+RARE_TYPES = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)] + ["bool"]
+# What a motif raises if it does not suit a value, its type or the opset.
+UNSUITED = LookupError, TypeError, ValueError, ArithmeticError, NotImplementedError, SchemaError
 
 
 def code(dtype):
@@ -28,27 +36,61 @@ class Draft:
     def __init__(self, seed):
         self.random, self.numbers = random.Random(seed), np.random.default_rng(seed)
         self.opset = self.pick(OPSETS)
+        self.imports = [helper.make_opsetid("", self.opset)]
+        oldest = helper.find_min_ir_version_for(self.imports)
+        self.ir_version = self.pick(
+            [oldest, oldest, max(oldest, 10), 3 if self.opset < 13 else oldest]
+        )
         self.nodes, self.weights, self.inputs, self.declared = [], [], [], {}
-        self.sizes = {"batch": self.pick([1, 2, 3]), "length": self.pick([2, 3, 4])}
-        self.values, self.data, self.count = {}, [], 0
-        dtype = self.pick(["float32"] * 7 + ["float64", "int64"])
-        for _ in range(self.pick([1, 1, 2])):
-            shape = [self.pick([1, 2, 2, 3, 4, 4]) for _ in range(self.pick([1, 2, 2, 3, 3, 4, 4]))]
-            for axis, name in zip((0, self.pick([1, 2])), INPUT_NAMES):
-                if axis < len(shape) and self.chance(0.4):
-                    shape[axis] = name if self.chance(0.85) else None
+        self.values, self.data, self.hidden, self.count = {}, [], set(), 0
+        self.motifs, dtype = MOTIFS + HAZARDS * self.pick([0, 1, 4]), "float32"
+        if self.opset >= 10 and self.chance(0.2):
+            self.motifs = MOTIFS + QUANTISED * 12
+        elif self.opset >= 19 and self.chance(0.25):
+            self.motifs = [element_type]
+        elif self.chance(0.3):
+            dtype = self.pick(RARE_TYPES + ["float16", "float64", "int64"] * 2)
+        shape = self.input_shape()
+        for _ in range(self.pick([1, 2, 2])):
+            shape = shape if self.chance(0.6) else self.input_shape()
             name = self.name()
             self.inputs.append(helper.make_tensor_value_info(name, code(dtype), shape))
             self.declared[name] = dtype, shape
             self.data.append(name)
-        self.feeds = self.make_feeds(self.sizes)
+        self.sizes = {"batch": self.pick([1, 2, 3]), "length": self.pick([2, 3, 4])}
+        self.feeds = self.make_feeds(self.sizes, self.pick([0, 0, 0.5]), (1, 2, 3))
         self.values |= self.feeds
 
-    def make_feeds(self, sizes):
+    def input_shape(self):
+        shape = [self.pick([1, 2, 2, 3, 4, 4, 5]) for _ in range(self.pick([1, 2, 2, 3, 3, 4, 4]))]
+        for axis, name in zip((0, self.pick([1, 2])), SIZE_NAMES):
+            if axis < len(shape) and self.chance(0.45):
+                shape[axis] = self.pick([name] * 8 + [None, "batch"])
+        return shape
+
+    def make_feeds(self, sizes, stray=0, others=()):
+        """Inputs of these sizes. A name binds nothing, so an axis may stray to one of `others`."""
+
+        def size(n):
+            if type(n) is int:
+                return n
+            return self.pick(others) if self.chance(stray) else sizes[n or "length"]
+
+        declared = self.declared.items()
         return {
-            name: self.noise([n if type(n) is int else sizes[n or "length"] for n in shape], dtype)
-            for name, (dtype, shape) in self.declared.items()
+            name: self.noise(list(map(size, shape)), dtype) for name, (dtype, shape) in declared
         }
+
+    def trials(self):
+        """The inputs of the trial run, and of other sizes if the model has dynamic ones."""
+        if all(type(n) is int for _, shape in self.declared.values() for n in shape):
+            return [self.feeds]
+        pairs, others = [(1, 1), (4, 2), (self.sizes["batch"], 5)], [1, 1, 2, 3, 6]
+        # onnxruntime aborts on an empty recurrent layer.
+        if not any(node.op_type in ("GRU", "LSTM", "RNN") for node in self.nodes):
+            pairs, others = [*pairs, (0, 3), (2, 0), (0, 0)], [*others, 0]
+        alike = [self.make_feeds(dict(zip(SIZE_NAMES, pair))) for pair in pairs]
+        return [self.feeds, *alike, *(self.make_feeds(self.sizes, 0.5, others) for _ in range(6))]
 
     def pick(self, options):
         return self.random.choice(list(options))
@@ -62,7 +104,8 @@ class Draft:
 
     def noise(self, shape, dtype="float32"):
         scale = 1 if "float" in str(dtype) else 3
-        return np.asarray(self.numbers.normal(size=shape) * scale).astype(dtype)
+        numbers = self.numbers.normal(size=shape) * scale
+        return np.asarray(abs(numbers) if "uint" in str(dtype) else numbers).astype(dtype)
 
     def constant(self, value, dtype=None):
         """An initializer or a Constant node."""
@@ -98,71 +141,78 @@ class Draft:
         finally:
             self.nodes = outer
 
+    @contextmanager
+    def unfetched(self):
+        """For values of a type that onnxruntime cannot hand out, or would round if it did."""
+        first = len(self.nodes)
+        yield
+        self.hidden.update(name for node in self.nodes[first:] for name in node.output)
+
     def model(self, outputs):
-        graph = helper.make_graph(self.nodes, "random", self.inputs, outputs, self.weights)
-        imports = [helper.make_opsetid("", self.opset)]
-        return helper.make_model(graph, opset_imports=imports, ir_version=10)
+        listed = self.weights if self.ir_version < 4 else []
+        inputs = [helper.make_tensor_value_info(w.name, w.data_type, w.dims) for w in listed]
+        graph = helper.make_graph(self.nodes, "random", self.inputs + inputs, outputs, self.weights)
+        return helper.make_model(graph, opset_imports=self.imports, ir_version=self.ir_version)
+
+    def fetch(self, names):
+        found = try_run(self.model([onnx.ValueInfoProto(name=n) for n in names]), self.feeds)
+        if found is None:
+            raise ValueError("the model does not run")
+        return dict(zip(names, found))
+
+    def peek(self, name):
+        return self.fetch([name])[name]
+
+    def tensors(self):
+        return {name: value for name, value in self.values.items() if isinstance(value, np.ndarray)}
 
     def grow(self):
         """Add one motif, if it runs and gives tame values."""
         nodes, weights = len(self.nodes), len(self.weights)
         x = self.data[-1] if self.chance(0.7) else self.pick(self.data)
         try:
-            result = self.pick(MOTIFS)(self, x, self.values[x])
+            result = self.pick(self.motifs)(self, x, self.values[x])
             made = [name for node in self.nodes[nodes:] for name in node.output]
-            found = try_run(self.model([onnx.ValueInfoProto(name=n) for n in made]), self.feeds)
-        except (IndexError, ValueError, ZeroDivisionError, onnx.defs.SchemaError):
-            found = None  # the motif does not suit this value or opset
-        value = found and dict(zip(made, found)).get(result)
+            found = self.fetch([name for name in made if name not in self.hidden])
+            value = found.get(result)
+        except UNSUITED:
+            value = None
         if isinstance(value, np.ndarray) and 0 < value.size < 600 and (abs(value) < 50).all():
-            self.values |= zip(made, found)
+            self.values |= found
             self.data.append(result)
         else:
             del self.nodes[nodes:], self.weights[weights:]
 
     def finish(self):
-        """The model. Some state the shapes of the trial run, as if made dynamic afterwards."""
-        made = [n for n, value in self.values.items() if isinstance(value, np.ndarray)]
-        names = dict.fromkeys([self.data[-1], *self.random.sample(made, self.pick([0, 1]))])
-        names |= dict.fromkeys(name for name in self.data[1:] if self.chance(0.3))
+        # A quantised value is no output: the runtime's own fusions move it by a step.
+        tensors = [
+            name
+            for name, value in self.tensors().items()
+            if value.itemsize > 1 or value.dtype == bool
+        ]
+        extra = [self.pick(tensors)] if tensors and self.chance(0.5) else []
+        read = {name for node in self.nodes for name in node.input}
+        ends = [n for n in self.data[1:] if self.chance(0.2 if n in read else 0.7)]
+        return declare(self, dict.fromkeys([self.data[-1], *extra, *ends]))
 
-        def info(name, shape):
-            return helper.make_tensor_value_info(name, code(self.values[name].dtype), shape)
 
-        model = self.model([info(name, None) for name in names])
-        if self.chance(0.25):
-            inner = [name for name in made if name not in names and name not in self.feeds]
-            model.graph.value_info.extend(info(name, self.values[name].shape) for name in inner)
-        return model
+def random_case(seed):
+    """A finished draft, its model, and the passes to put it through."""
+    draft = Draft(seed)
+    with np.errstate(all="ignore"):
+        for _ in range(draft.pick([3, 6, 10])):
+            draft.grow()
+    passes = draft.random.choices(PASSES, k=draft.pick([1, 2, 4])) + ["optimize"] * (seed % 2)
+    return draft, draft.finish(), passes
 
 
 def check_seed(seed, rewrite=True):
-    """Put one random model through random passes. Returns the names of the steps made."""
-    draft = Draft(seed)
-    for _ in range(draft.pick([3, 6, 10])):
-        draft.grow()
-    model = draft.finish()
+    """Put one random model through random passes.
+
+    Returns the names of the steps made, or none if onnxruntime could not run the original.
+    """
+    draft, model, passes = random_case(seed)
     assert_inferred(model, draft.values)
-    passes = draft.random.choices(PASSES, k=draft.pick([1, 2, 4])) + ["optimize"] * (seed % 2)
     result, trace = rewritten(model, *passes * rewrite)
-    assert list(result.graph.input) == list(model.graph.input)
-    assert [o.name for o in result.graph.output] == [o.name for o in model.graph.output]
-    # Stale shapes can mislead the runtime too, and only `optimize` is sure to mend them.
-    if model.graph.value_info and passes[-1] != "optimize":
-        del result.graph.value_info[:], model.graph.value_info[:]
-    before, after = session(model), session(result)
-    trials = [draft.feeds]
-    if any(type(n) is not int for _, shape in draft.declared.values() for n in shape):
-        others = [(1, 1), (4, 2), (draft.sizes["batch"], 5)]
-        if not any(node.op_type in ("GRU", "LSTM", "RNN") for node in model.graph.node):
-            others += [(0, 3), (2, 0)]  # onnxruntime aborts on an empty recurrent layer
-        trials += [draft.make_feeds(dict(zip(INPUT_NAMES, sizes))) for sizes in others]
-    for feeds in trials:
-        if any(value.shape.count(0) > 1 for value in feeds.values()):
-            continue  # a limit that docs/passes.md states
-        try:
-            expected = before.run(None, feeds)
-        except Exception:
-            continue
-        assert_same(after.run(None, feeds), expected, 1e-3)
-    return [step.rule for step in trace]
+    compared = assert_no_harm(model, result, draft.trials(), 1e-3)
+    return [step.rule for step in trace if compared]

@@ -8,9 +8,11 @@ from graphlab.dialects.onnx.dialect import from_proto, to_proto
 from graphlab.ir.block import Block
 
 
-def session(model):
+def session(model, optimised=False, save_to=""):
     options = ort.SessionOptions()
-    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    if not optimised:
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.optimized_model_filepath = str(save_to)
     options.log_severity_level = 4
     options.intra_op_num_threads = 1
     return ort.InferenceSession(model.SerializeToString(), options, enable_fallback=False)
@@ -42,7 +44,8 @@ def assert_same(found, expected, tolerance=1e-4):
     elif not isinstance(expected, np.ndarray):
         assert found == expected
     else:
-        assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
+        types = [(array.dtype, array.shape) for array in (found, expected)]
+        assert types[0] == types[1], types
         if expected.dtype.kind != "f":
             np.testing.assert_array_equal(found, expected)
             return
