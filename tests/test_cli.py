@@ -7,6 +7,7 @@ import threading
 from pathlib import Path
 from unittest import mock
 
+import onnx
 import pytest
 
 import graphlab as gl
@@ -129,11 +130,11 @@ def test_bad_input_gets_one_line_and_writes_nothing(run, arguments, words):
 
 
 def test_a_models_text_stays_text_in_a_terminal(run):
-    graph = gl.examples.mlp()
-    for _, data in graph.nodes(data=True):
-        if data.get("op") == "Relu":
-            data["op"] = "[red]\x1b[2JRelu"
-    gl.save(graph, "hostile.onnx")
+    model = onnx.load("mlp.onnx")
+    for node in model.graph.node:
+        if node.op_type == "Relu":
+            node.op_type = "[red]\x1b[2JRelu"
+    onnx.save(model, "hostile.onnx")
     for command in ("show", "stats"):
         out = run(command, "hostile.onnx")[1]
         assert "[red]" in out and "\x1b" not in out
