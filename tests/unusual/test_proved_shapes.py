@@ -111,6 +111,13 @@ def test_an_outputs_stale_shape_does_not_reach_a_shape_op(passes):
     assert_same(proto, {"x": ones(5, 3)}, *passes)
 
 
+def test_a_corrected_output_takes_no_name_that_two_inputs_share():
+    proto = model("""g (float[n] a, float[n] b) => (float[3] y, float[n] z) {
+        i = Identity(a)  y = Neg(i)  t = Abs(y)  s = ReduceSum(t)  z = Add(b, s) }""")
+    result = assert_same(proto, {"a": ones(2), "b": ones(5)})
+    assert not result.graph.output[0].type.tensor_type.shape.dim[0].WhichOneof("value")
+
+
 def test_a_stale_shape_does_not_come_back_through_text(tmp_path):
     proto = model("""g (float[N,3] x) => (float[1,3] y, int64[2] size) {
         h = Tanh(x)  y = Identity(h)  size = Shape(h) }""")

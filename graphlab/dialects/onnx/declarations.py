@@ -13,7 +13,7 @@ import networkx as nx
 
 from graphlab.ir.adjacency import Node, is_as_read, tables
 from graphlab.ir.block import Block
-from graphlab.ir.graph import Dim, Graph, Shape, all_graphs, copy_program
+from graphlab.ir.graph import Graph, Shape, all_graphs, copy_program
 from graphlab.ops.inference import fact_of
 
 
@@ -98,11 +98,11 @@ def _corrections(root: Block) -> dict[Node, Shape | None]:
 
 def _output_shape(block: Block, var: Node, stated: Shape) -> Shape:
     """An output must state a rank, and callers may go by the names of its sizes."""
-    proved = block.proved.declaration(block, var).shape
+    proved = fact_of(block, var).shape
+    spelled = tuple(map(block.proved.symbols.unique_text, proved or (None,) * len(stated)))
     if proved is not None and len(proved) != len(stated):
-        return proved
-    sizes: Iterator[tuple[Dim, Dim]] = zip(stated, proved or (None,) * len(stated))
-    return tuple(real if type(size) is int else size for size, real in sizes)
+        return spelled[: len(proved)]
+    return tuple(real if type(size) is int else size for size, real in zip(stated, spelled))
 
 
 def _is_foreign(block: Block, var: Node) -> bool:
