@@ -162,6 +162,6 @@ def dialect_of(graph: Graph) -> Dialect:
     if not isinstance(graph, nx.MultiDiGraph):
         hint = "use its .result" if hasattr(graph, "result") else "open a model with graphlab.load"
         raise GraphlabError(f"expected a program graph, got {type(graph).__name__}: {hint}")
-    if "dialect" not in graph.graph:
+    if not isinstance(graph.graph.get("dialect"), str):
         raise GraphlabError("the graph has no 'dialect' attribute, so its ops have no meaning")
     return dialect_named(graph.graph["dialect"])

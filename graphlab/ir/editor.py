@@ -82,7 +82,7 @@ class Editor(Recorder):
         """Review a step in this block, and in any other that it changed."""
         journal = self.journal
         others = {id(entry[1]) for entry in journal.entries[start:]} - {id(self.graph)}
-        blocks = [self.root] if others else []
+        blocks: list[Editor] = [self.root] if others else []
         for block in blocks:  # grows while it is walked
             blocks += block.opened()
         if len(journal.entries) > start:

@@ -58,7 +58,7 @@ class Journal:
         self.guarded = False  # whether that pass's steps get the full review
         self.open_steps = 0
         self.on_rollback: list[tuple[int, Callable[[], Any]]] = []  # mends the editors' indexes
-        self.next_id: int = graph.graph.get("next_id") or highest_id(graph) + 1
+        self.next_id: int = max(graph.graph.get("next_id", 0), highest_id(graph) + 1)
         self._names: set[str] | None = None
         self._suffixes: dict[str, int] = {}
 

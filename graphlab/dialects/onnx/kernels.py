@@ -78,7 +78,8 @@ def runs(schema: defs.OpSchema, binding: Binding) -> bool | None:
                 return True
     if schema.function_body.node:  # it runs the body in the place of an op that has no kernel
         return _body_runs(schema, binding)
-    return False if kernels and not schema.context_dependent_function_opset_versions else None
+    may_expand = schema.has_context_dependent_function  # type: ignore[attr-defined]
+    return False if kernels and not may_expand else None
 
 
 def _body_runs(schema: defs.OpSchema, binding: Binding) -> bool | None:
