@@ -17,7 +17,7 @@ from tests.paddle_passes.texts import assert_proved, assert_same_results, inputs
 PASSES = ("optimize", "dce", "cse", "fold", "simplify", "fuse", "layout")
 INTEGERS = ("int32", "int64")
 CAST_TYPES = ("float32", "float64", "float16", "bfloat16", "int8", "uint8", "int16", "bool")
-MAX_GROWTH = 4096  # bytes of weights: new biases and small folded constants, but no large filter
+MAX_GROWTH = 20_000  # bytes: folding's budget and new biases, but no copy of a tied weight
 
 
 class Writer:
@@ -269,7 +269,7 @@ class Writer:
 
     def tied(self, x):
         """Two layers share one large weight, and each is followed by what would fold into it."""
-        x, width = self.with_rank(x, 2), 48
+        x, width = self.with_rank(x, 2), 80
         batch, size = self.shapes[x]
         if size > 200:
             return x

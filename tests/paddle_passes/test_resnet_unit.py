@@ -104,3 +104,14 @@ def test_an_onnx_model_gets_a_note():
     trace = fused(gl.parse("input x: float32[2]\ny = Relu(x)"))
     assert len(trace) == 0
     assert "has no resnet_unit op" in trace.notes[0]
+
+
+@pytest.mark.paddle
+@both_formats
+def test_a_shortcut_after_a_unit_with_dynamic_sizes(dialect):
+    later = {"filters": "32, 32, 1, 1", "conv": ", strides=[2, 2]"}
+    text = f"input x: float32[N, H, W, 8]{branch('a', 'x')}h = relu(a)"
+    text += f"{branch('b', 'h', **later)}{branch('c', 'h', **later)}y = relu(add(b, c))\noutput y"
+    trace = fused(program(dialect, text))
+    assert kinds(trace.result) == ["resnet_unit"] * 2
+    assert gl.verify(trace).ok is True

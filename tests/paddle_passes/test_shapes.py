@@ -104,7 +104,7 @@ def test_elementwise_ops_in_each_element_type(name):
 def test_every_formula_is_checked_against_its_kernel():
     blocks = [Block(case_program(*case.values)) for case in cases(EXACT)]
     checked = {kind(Op(block, op)) for block in blocks for op in block.ops()}
-    in_other_tests = {*UNARY, *BINARY, "fetch", "select_input"}
+    in_other_tests = {*UNARY, *BINARY, "fetch", "select_input", "resnet_unit"}
     assert FORMULAS.keys() - checked - in_other_tests == set()
 
 
@@ -211,3 +211,40 @@ output flat, sizes
         "matrix", lambda x: gl.op.kron(x, x), lambda x: x, lambda match: match.outputs[0].rank == 2
     )
     assert not gl.find(graph, by_rank)
+
+
+@pytest.mark.paddle
+@both_formats
+@pytest.mark.parametrize("sizes", [(2, 3), (0, 3), (2, 0)])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "y = tanh(reshape(x, shape=[0, 0, 4]))",
+        "y = reshape(unsqueeze(x, axis=[3]), shape=[0, 0, 2, 2])",
+        "pir: y = reshape(x, stack([rows, columns, four]))\npaddle: y = reshape2(x, ShapeTensor=[rows, columns, four], shape=[])",
+    ],
+)
+def test_reshapes_of_an_empty_input_keep_their_shapes(dialect, text, sizes):
+    pick = "slice(shape(x), axes=[0], starts=[{}], ends=[{}], infer_flags=[1], decrease_axis=[0])"
+    start = f"""
+input x: float32[N, S, 4]
+rows = {pick.format(0, 1)}
+columns = {pick.format(1, 2)}
+four = full(shape=[], value=4, dtype="int32")
+"""
+    graph, feed = program(dialect, f"{start}{text}\noutput y"), {"x": np.ones((*sizes, 4))}
+    assert_same_results(graph, gl.apply(graph, "optimize").result, feed)
+
+
+@pytest.mark.paddle
+@both_formats
+def test_layout_leaves_a_slice_whose_axis_is_negative(dialect):
+    cut = "slice(transpose(x, perm=[1, 0]), axes=[-1], starts=[0], ends=[1], infer_flags=[1])"
+    graph = program(dialect, f"input x: float32[2, 3]\ny = transpose({cut}, perm=[1, 0])")
+    assert_same_results(graph, gl.apply(graph, "layout").result)
+
+
+def test_a_quantised_weight_stays_with_its_product():
+    text = "input x: float32[1, 2]\nw = const int8[2, 2] 1\nb = const float32[2] 1\n"
+    graph = program("paddle", f"{text}y = add(matmul(x, w), b)")
+    assert kinds(gl.apply(graph, "fuse").result) == ["matmul", "add"]

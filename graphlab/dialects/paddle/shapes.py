@@ -1,7 +1,7 @@
 """Shape inference for both Paddle formats, without Paddle.
 
 What a file declares is not believed: Paddle guesses many shapes, and its kernels need not agree.
-An op has proved results only if it is in `FORMULAS`, and the tests run each of those in Paddle.
+An op has proved results only if it is in `FORMULAS`, which the tests check in Paddle.
 """
 
 from __future__ import annotations
@@ -73,9 +73,6 @@ class PaddleInference(ShapeInference):
 
 
 def _results(site: PaddleSite) -> list[Fact]:
-    # The CPU has no kernel to check a unit against.
-    if site.kind == "resnet_unit" and site.symbols.trusting:
-        return window_shapes.resnet_unit(site)
     if site.kind not in FORMULAS:
         return []
     try:
@@ -122,6 +119,9 @@ def _side_results(site: PaddleSite, main: Fact) -> list[Fact]:
         return [Fact(wide, (product(shape[:2]),))] * 2
     if name == "dropout":
         return [Fact("uint8", shape)]
+    if name == "resnet_unit":
+        branch = [main, *[Fact(*site[4][:2])] * 4]
+        return [Fact("int32", window_shapes.bit_mask(shape)), *branch, *branch]
     if is_legacy(site.op) and name in _WITH_XSHAPE and site[0].shape is not None:
         return [Fact(main.dtype, (0, *site[0].dims))]
     return []

@@ -14,7 +14,7 @@ from graphlab.dialects.paddle.spelling import (
 from graphlab.ops import formulas
 from graphlab.ops.facts import Fact, Sizes, fixed, known
 from graphlab.ops.items import Item
-from graphlab.ops.sizes import product
+from graphlab.ops.sizes import Extent, product
 
 
 def _image(site: PaddleSite, spatial: int = 2) -> list[Item]:
@@ -30,6 +30,11 @@ def _laid_out(site: PaddleSite, batch: Item, channels: Item, spatial: Sizes) -> 
     return Fact(site[0].dtype, tuple(shape))
 
 
+def _places(site: PaddleSite, room: Extent, stride: int, rounds_up: bool = False) -> Item:
+    count = formulas.window_count(room, stride, rounds_up)
+    return site.symbols.of("window", room, stride, rounds_up) if count is None else count
+
+
 def _slid(site: PaddleSite, sizes: Sizes, spans: Sizes) -> list[Item]:
     """How many places a window of these spans takes along each axis."""
     paddings, rounds_up = window_paddings(site.op, len(sizes)), bool(site.attr("ceil_mode"))
@@ -41,9 +46,7 @@ def _slid(site: PaddleSite, sizes: Sizes, spans: Sizes) -> list[Item]:
             counts.append(None)
             continue
         room = size - 1 if paddings is None else size + sum(paddings[2 * axis :][:2]) - span
-        count = formulas.window_count(room, stride, rounds_up)
-        key = "window", room, stride, rounds_up, paddings is None
-        counts.append(site.symbols.of(*key) if count is None else count)
+        counts.append(_places(site, room, stride, rounds_up))
     return counts
 
 
@@ -107,26 +110,25 @@ def _resize(site: PaddleSite) -> Fact:
     return _laid_out(site, batch, channels, result)
 
 
-def resnet_unit(site: PaddleSite) -> list[Fact]:
-    """What a ResNet unit declares. Its mask keeps one bit for each NHWC result."""
+def _resnet_unit(site: PaddleSite) -> Fact:
+    """The CPU has no kernel for a unit. It gives what the convolution that it stands for gives."""
     batch, _, *sizes = _image(site)
     weight, stride, padding = site[1].dims, site.attr("stride"), site.attr("padding")
     # The op's own filters are laid out like its data; a 1×1 filter may stay as conv2d had it.
     is_last = channel_axis(site.op, 4) == 3 and weight[2:] != (1, 1)
-    kernel = weight[1:3] if is_last else weight[2:]
-    counts = [
-        n and formulas.window_count(n + 2 * padding - k, stride) for n, k in zip(sizes, kernel)
-    ]
-    main = _laid_out(site, batch, weight[0], counts)
-    *pixels, channels = main.dims
-    rows = None if None in pixels else product(pixels)
-    mask = (
+    pairs = zip(sizes, weight[1:3] if is_last else weight[2:], strict=True)
+    counts = [size and _places(site, size + 2 * padding - span, stride) for size, span in pairs]
+    return _laid_out(site, batch, weight[0], counts)
+
+
+def bit_mask(shape: Sizes) -> tuple[Item, ...]:
+    """The shape of the mask in which a ResNet unit keeps one bit for each NHWC result."""
+    rows, channels = None if None in shape else product(known(shape[:-1])), shape[-1]
+    return (
         -(-rows // 32) * 32 if isinstance(rows, int) else None,
         -(-channels // 64) * 2 if isinstance(channels, int) else None,
         1,
     )
-    branch = [main, *[Fact(*site[4][:2])] * 4]
-    return [main, Fact("int32", mask), *branch, *branch]
 
 
 FORMULAS: dict[str, Formula] = {
@@ -134,6 +136,7 @@ FORMULAS: dict[str, Formula] = {
     **dict.fromkeys(TRANSPOSED_CONVOLUTIONS, _transposed_convolution),
     **dict.fromkeys(("nearest_interp", "bilinear_interp"), _resize),
     "pool2d": _pool,
+    "resnet_unit": _resnet_unit,
     "pad": lambda site: _padded(site, range(len(site[0].dims))),
     "pad3d": lambda site: _padded(site, (4, 3, 2) if channel_axis(site.op, 5) == 1 else (3, 2, 1)),
 }

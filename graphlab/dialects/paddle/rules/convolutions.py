@@ -74,10 +74,11 @@ class _Layer:
     def with_bias(self, result: Any, bias: np.ndarray) -> Any:
         if not bias.any():
             return result
-        shape = [self.channels if axis == self.axis else 1 for axis in range(self.rank)]
-        if self.axis == self.rank - 1:  # Paddle's oneDNN kernels misread [1, 1, 1, C]
-            shape = [self.channels]
-        return self.op.add(result, narrowed(bias.reshape(shape), self.filter.dtype))
+        array = narrowed(bias, self.filter.dtype)
+        if self.axis < self.rank - 1:
+            return self.op.add(result, array.reshape([1, -1] + [1] * (self.rank - 2)))
+        # With the channels last, Paddle's oneDNN kernels take a bias in this spelling alone.
+        return self.op.add(result, array, **({"axis": self.axis} if self.op.is_legacy else {}))
 
     def transformed(self, factor: np.ndarray, offset: Any) -> Any:
         """The layer that gives `result * factor + offset`."""
