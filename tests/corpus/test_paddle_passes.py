@@ -81,7 +81,12 @@ def test_a_model_without_weights_says_what_was_skipped(path, tmp_path):
     trace = gl.apply(gl.load(path), "simplify", "fuse")
     assert any("skipped conv_batch_norm" in note for note in trace.notes)
     gl.save(trace.result, tmp_path / path.name)
-    assert len(all_ops(gl.load(tmp_path / path.name))) == len(all_ops(trace.result))
+    # The writer may add a copy after an fc.
+    saved, result = (
+        Counter(op.type for op in all_ops(graph) if op.type != "assign")
+        for graph in (gl.load(tmp_path / path.name), trace.result)
+    )
+    assert saved == result
 
 
 @pytest.mark.parametrize("path", [p for p in ROWS if p.parent.name != "public"], ids=short)

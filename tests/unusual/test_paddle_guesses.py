@@ -44,7 +44,8 @@ def program(text, batch):
 @CASES
 def test_a_rule_holds_back_only_where_the_shape_is_a_guess(text, rule, shape):
     assert len(gl.apply(program(text, 1), rule)) == 1
-    assert len(gl.apply(program(text, "?"), rule)) == 0
+    # Our formula for a matmul knows the batch that Paddle guesses.
+    assert len(gl.apply(program(text, "?"), rule)) == (text is SHARED_QUERIES)
 
 
 @pytest.mark.paddle

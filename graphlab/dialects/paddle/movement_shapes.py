@@ -12,6 +12,8 @@ from graphlab.ops.facts import Fact, fixed, known
 from graphlab.ops.items import Item
 from graphlab.ops.sizes import Extent, is_natural, is_positive, product, quotient
 
+MAX_PARTS = 1 << 12
+
 
 def zero_copies(shape: Sequence[Item] | None, axis: int) -> bool:
     """Whether a reshape's 0 always gives the input's size. For an empty input it means 0."""
@@ -73,11 +75,9 @@ def _stack(site: PaddleSite) -> Fact:
 
 def _split(site: PaddleSite) -> Fact | list[Fact]:
     x, axis, number = site[0], site.axis(), site.attr("num")
-    whole, results = x.dims[axis], site.op.outputs
-    if number and not is_legacy(site.op):
-        results = [value for reader in results[0].readers for value in reader.outputs]
-    if number and number > max(len(results), 1 << 10):  # a file's number must not size a list
-        raise ValueError("too many parts")
+    whole = x.dims[axis]
+    if number and number > MAX_PARTS:
+        raise ValueError("there are too many parts to list")
     sections = [quotient(whole, number)] * number if number else site.sizes("sections")
     if sections.count(-1) == 1 and all(size == -1 or is_natural(size) for size in sections):
         sections[sections.index(-1)] = whole - sum(known(sections)) - 1
