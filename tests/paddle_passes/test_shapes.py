@@ -248,3 +248,10 @@ def test_a_quantised_weight_stays_with_its_product():
     text = "input x: float32[1, 2]\nw = const int8[2, 2] 1\nb = const float32[2] 1\n"
     graph = program("paddle", f"{text}y = add(matmul(x, w), b)")
     assert kinds(gl.apply(graph, "fuse").result) == ["matmul", "add"]
+
+
+@pytest.mark.paddle
+def test_an_output_that_paddle_leaves_unset_is_an_error():
+    graph = case_program("pir", "y = gather(x, ids, axis=2)")
+    with pytest.raises(gl.GraphlabError, match="left an output unset"):
+        dialect_of(graph).run(graph, feed_of(USUAL | {"N": 0}))

@@ -141,6 +141,8 @@ def _for_paddle(value: Any) -> np.ndarray:
 
 
 def _from_paddle(value: Any) -> Any:
+    if value is None:
+        raise GraphlabError("Paddle left an output unset, as some kernels do for an empty input")
     if isinstance(value, list):
         return list(map(_from_paddle, value))
     return value.view(numpy_dtype("bfloat16")) if value.dtype == np.uint16 else value
