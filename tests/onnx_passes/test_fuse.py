@@ -113,6 +113,17 @@ def test_pad(amounts, pad, window, fuses):
     check(g, "fuse", window.partition("(")[0] if fuses else None)
 
 
+@pytest.mark.parametrize(("kernel", "fuses"), [(3, True), (4, False)])
+def test_pad_stays_if_a_dynamic_axis_may_be_shorter_than_the_window(kernel, fuses):
+    g = parse(f"""
+        input x: float32[1, 2, N]
+        amounts = const int64[6] [0, 0, 1, 0, 0, 1]
+        y = AveragePool(Pad(x, amounts), kernel_shape=[{kernel}], strides=[2])
+        output y
+    """)
+    check(g, "fuse", "AveragePool" if fuses else None)
+
+
 @pytest.mark.parametrize(
     ("x", "bias", "fuses"),
     [

@@ -49,14 +49,27 @@ fold_pad = Rule(
 )
 
 
+def _may_overhang(x: Value, pool: Op, pads: list[int]) -> bool:
+    """Whether a window may be longer than a padded axis. onnxruntime then still makes one."""
+    kernel = pool.attr("kernel_shape", ())
+    count = len(kernel)
+    sizes = (fact_of(x.block, x.node).shape or ())[2:] or (None,) * count
+    strides, dilations = (pool.attr(name) or [1] * count for name in ("strides", "dilations"))
+    axes = zip(sizes, kernel, strides, dilations, pads, pads[count:])
+    for size, length, stride, dilation, before, after in axes:
+        spare = (size if type(size) is int else 1) + before + after - (length - 1) * dilation - 1
+        if spare < 0 and (type(size) is int or stride > 1):
+            return True
+    return False
+
+
 def _padded_average(x: Value, match: Match) -> Any:
     needs_opset(x, 7, "an AveragePool that counts its padding")
     pool, kernel = match.root, match.root.attr("kernel_shape", ())
     pads = _joint_pads(match["Pad"], pool, len(kernel) + 2)
     counts_all = pool.attr("count_include_pad") or not any(pool.attr("pads", ()))
     require(counts_all, "the average leaves out its own padding, but not that of the Pad")
-    padded = (fact_of(x.block, match["Pad"].out().node).shape or ())[2:]
-    is_short = any(type(size) is int and size < length for size, length in zip(padded, kernel))
+    is_short = _may_overhang(x, pool, pads)
     require(not pool.attr("ceil_mode") and not is_short, "a window may reach past the padding")
     require(all(n < size for n, size in zip(pads, kernel * 2)), "a window could hold only padding")
     return pool.like({0: x}, pads=pads, count_include_pad=1, auto_pad=None)
