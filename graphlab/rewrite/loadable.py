@@ -25,7 +25,7 @@ _CHECKING = "checking that it loads"
 
 
 class Refusal(NamedTuple):
-    """Why a program no longer loads, and the ops that the loader names."""
+    """What is wrong with how a program now loads, and the ops that the loader names."""
 
     why: str
     ops: list[Node]
@@ -65,7 +65,7 @@ def keep_loadable(edit: Editor, name: str, rules: Sequence[Rule], run: Callable[
             start.restore()
         if first is not None:
             left = "skipped" if refusal else "kept the ops that hide some sizes"
-            edit.note(f"{left}, because the result would not load: {first.why}")
+            edit.note(f"{left}, because {first.why}")
     finally:
         del root.memo[_CHECKING]
         journal.pinned.clear()

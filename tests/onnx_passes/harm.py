@@ -3,6 +3,7 @@
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import onnx
 
 from tests.onnx_passes.running import assert_same, session
@@ -64,6 +65,28 @@ def assert_same_interface(model, result):
     assert [o.name for o in result.graph.output] == [o.name for o in model.graph.output]
 
 
+def has_two_sizes_for_a_name(model, feeds):
+    named = {
+        (dim.dim_param, size)
+        for info in model.graph.input
+        for dim, size in zip(info.type.tensor_type.shape.dim, np.shape(feeds.get(info.name)))
+        if dim.dim_param
+    }
+    return len(named) > len(dict(named))
+
+
+def run(loaded, model, feeds, optimised):
+    """The outputs. onnxruntime shares buffers by the names of the inputs' sizes, and fails where
+    those differ. That is excused, unless the model runs without its other declarations."""
+    try:
+        return loaded.run(None, feeds)
+    except Exception as error:
+        is_excused = "re-use buffer" in str(error) and has_two_sizes_for_a_name(model, feeds)
+        if not is_excused or attempt(session(undeclared(model), optimised).run, None, feeds):
+            raise
+        return session(model, optimised, shares_buffers=False).run(None, feeds)
+
+
 def assert_same_outputs(model, result, trials, tolerance):
     """Whatever ran still runs and gives the same, with the runtime's optimisations off and on.
 
@@ -76,19 +99,16 @@ def assert_same_outputs(model, result, trials, tolerance):
     # An integer kernel rounds otherwise than the float ops that it stands for.
     loose = max(tolerance, 0.25) if is_quantised(model) else tolerance
     compared = 0
-    bare = attempt(session, undeclared(model))
     for feeds in trials:
         expected = attempt(plain.run, None, feeds)
-        # onnxruntime shares buffers by the names of sizes, and fails where that was wrong.
-        # A run that only a false declaration saves from this is luck, which no pass has to keep.
-        if expected is None or (bare and attempt(bare.run, None, feeds) is None):
+        if expected is None:
             continue
-        assert_same(new_plain.run(None, feeds), expected, tolerance)
+        assert_same(run(new_plain, result, feeds, optimised=False), expected, tolerance)
         compared += 1
         before = fused and attempt(fused.run, None, feeds)
         # A stale declaration or a fault of its own can mislead the runtime on the original too.
         if before and agree(before, expected, loose):
-            found = new_fused.run(None, feeds)
+            found = run(new_fused, result, feeds, optimised=True)
             if not agree(found, before, tolerance):
                 assert_same(found, expected, loose)
             compared += 1

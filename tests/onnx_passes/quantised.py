@@ -79,9 +79,10 @@ def static(g, x, a):
 def dynamic(g, x, a):
     """A product as dynamic quantisation writes it."""
     stored, scale, zero = g.op("DynamicQuantizeLinear", x, results=3)
-    w = g.numbers.integers(-30, 30, (a.shape[-1], 3)).astype(np.int8)
+    largest = g.pick([30, 30, 1])
+    w = g.numbers.integers(-largest, largest, (a.shape[-1], 3)).astype(np.int8)
     y = g.op("Cast", g.op("MatMulInteger", stored, w, zero, np.int8(0)), to=TensorProto.FLOAT)
-    y = g.op("Mul", y, g.op("Mul", scale, np.float32(g.pick([0.03, 0.03, 1]))))
+    y = g.op("Mul", y, g.op("Mul", scale, np.float32(1 / largest)))
     return g.op("Add", y, g.noise([3]))
 
 

@@ -6,13 +6,14 @@ They see the model with zeros for its large weights, so none is read.
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from onnx import GraphProto, ModelProto, TensorProto, checker, shape_inference
+from onnx import GraphProto, ModelProto, TensorProto, checker, load, shape_inference
 
 from graphlab.dialects.onnx.dtypes import type_of as stated_type
 from graphlab.dialects.onnx.rules import FUSE, SIMPLIFY
@@ -39,6 +40,10 @@ _TRANSPARENT |= {"Conv", "Flatten", "Gemm", "GlobalAveragePool", "Identity", "Ma
 # For some settings of these, ONNX's inference gives other sizes than onnxruntime's kernels.
 _DISPUTED = {"AveragePool", "LpPool", "MaxPool", "Conv", "ConvTranspose", "Einsum", "Range"}
 _DISPUTED |= {"Resize", "Slice", "Upsample"}
+_INTEGER_KERNELS = ("QLinear", "QGemm", "MatMulInteger", "DynamicQuantizeMatMul", "MatMulNBits")
+# What onnxruntime runs instead, where it does not fuse an op with the dequantisation before it.
+_FLOAT_KERNELS = {"Add", "AveragePool", "Concat", "Conv", "FusedConv", "FusedGemm", "FusedMatMul"}
+_FLOAT_KERNELS |= {"Gemm", "GlobalAveragePool", "LeakyRelu", "MatMul", "Mul", "Sigmoid", "Softmax"}
 _FAILURES = (checker.ValidationError, shape_inference.InferenceError, ValueError, RuntimeError)
 _SMALL, _SMALL_SIZES = 1024, 1 << 19  # bytes of a tensor that inference may read
 _MARK = re.compile(r"<op (\d+)>")
@@ -79,11 +84,22 @@ class _Loading:
             if judge is _why_unloadable and self._checker_suffices():
                 continue
             if (why := self.objection(judge)) and not before.objection(judge):
-                ops = [self.ops[int(n)] for n in _MARK.findall(why) if int(n) < len(self.ops)]
-                return Refusal(re.sub(r"(, node name: )?<op \d+>", "", why)[:300], ops)
+                plain = re.sub(r"(, node name: )?<op \d+>", "", why)[:300]
+                return Refusal(f"the result would not load: {plain}", self._named_in(why))
         if self.disputed and (new := [var for var in self.disputed if var not in before.disputed]):
-            return Refusal(f"ONNX may misjudge the size of {self.disputed[new[0]]}", new)
+            why = f"ONNX may misjudge the size of {self.disputed[new[0]]}"
+            return Refusal(f"the result would not load: {why}", new)
+        if self.kernels and before.kernels:
+            (integers, floats), (old_integers, old_floats) = self.kernels, before.kernels
+            # An integer kernel may go as dead or repeated, but not turn into a float one.
+            if integers < old_integers and len(floats) > len(old_floats):
+                old = set(before._named_in("".join(old_floats)))
+                new = [op for op in self._named_in("".join(floats)) if op not in old]
+                return Refusal("onnxruntime would run fewer integer kernels", new)
         return None
+
+    def _named_in(self, text: str) -> list[Node]:
+        return [self.ops[int(n)] for n in _MARK.findall(text) if int(n) < len(self.ops)]
 
     def _checker_suffices(self) -> bool:
         """Whether to spare a large model onnxruntime's start-up, which is not linear. It sees
@@ -126,12 +142,37 @@ class _Loading:
             serialized = self.model.SerializeToString()
         except GraphlabError as error:
             return str(error)
+        with self._on_disk(serialized) as path:
+            return judge(path)
+
+    @contextmanager
+    def _on_disk(self, serialized: bytes) -> Iterator[Path]:
         with TemporaryDirectory() as folder, reporting("write", folder):
             path = Path(folder, "model.onnx")
             path.write_bytes(serialized)
             with open(Path(folder, "zeros"), "wb") as file:
                 file.truncate(self.zeros)
-            return judge(path)
+            yield path
+
+    @cached_property
+    def kernels(self) -> tuple[int, list[str]] | None:
+        """For a quantised model, the number of integer kernels and the names of the float ones.
+
+        onnxruntime picks its fusions by the sizes that it sees, and some exclude an integer kernel.
+        """
+        from graphlab.dialects.onnx.runtime import save_fused
+
+        ops = [data["op"] for data in self.program.nodes.values() if "op" in data]
+        if "DequantizeLinear" not in ops or len(ops) > _QUICKLY_LOADED:
+            return None
+        if self.objection(_why_unloadable):
+            return None
+        with self._on_disk(self.model.SerializeToString()) as path:
+            if not save_fused(path, fused := path.with_name("fused.onnx")):
+                return None
+            nodes = load(fused, load_external_data=False).graph.node
+        integers = sum(node.op_type.startswith(_INTEGER_KERNELS) for node in nodes)
+        return integers, [node.name for node in nodes if node.op_type in _FLOAT_KERNELS]
 
     @cached_property
     def disputed(self) -> dict[Node, str]:

@@ -59,11 +59,25 @@ def why_unloadable(path: Path) -> str | None:
     return None
 
 
-def _session(model: bytes | str, prepacks: bool = True) -> ort.InferenceSession:
+def save_fused(path: Path, target: Path) -> bool:
+    """Write a model as onnxruntime runs it once it has fused ops. Returns whether it could."""
+    try:
+        _session(str(path), prepacks=False, fused=target)
+    except Exception:  # its errors share no narrower base class
+        return False
+    return True
+
+
+def _session(
+    model: bytes | str, prepacks: bool = True, fused: Path | None = None
+) -> ort.InferenceSession:
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 4
     options.intra_op_num_threads = 1  # starting a pool costs more than most of these runs
+    if fused is not None:
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+        options.optimized_model_filepath = str(fused)
     if not prepacks:
         options.add_session_config_entry("session.disable_prepacking", "1")
     return ort.InferenceSession(
