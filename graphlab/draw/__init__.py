@@ -14,7 +14,7 @@ def draw(subject: Any, path: str | PathLike[str], **options: Any) -> Path:
     from graphlab.ir.graph import Graph
 
     is_program = isinstance(subject, Graph) and not subject.graph.get("pattern")
-    with checked(*[subject] * is_program, whole=False):
+    with checked(*[subject] * is_program, whole=False, tangled=True):
         return write_picture(subject, Path(path), **options)
 
 

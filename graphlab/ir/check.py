@@ -36,6 +36,10 @@ class _Slight(str):
     """A fault that stops a program from running, but leaves its nodes and edges a meaning."""
 
 
+class _Tangle(_Slight):
+    """One that a picture can show, but that no analysis can follow."""
+
+
 def check(graph: Graph) -> None:
     """Raise GraphlabError, naming the node and the broken invariant, if the program has one."""
     dialect_of(graph)
@@ -51,16 +55,20 @@ def check_if_edited(graph: Graph) -> None:
 
 
 @contextmanager
-def checked(*graphs: Graph, whole: bool = True) -> Iterator[None]:
+def checked(*graphs: Graph, whole: bool = True, tangled: bool = False) -> Iterator[None]:
     """Frame work on programs that hands may have edited, so that it raises only GraphlabError.
 
-    Unless they must be `whole`, parts of programs are let through.
+    Unless they must be `whole`, parts of programs are let through. Only if they may be `tangled`
+    can they have cycles, or two values at one port.
     """
     for graph in graphs:
         dialect_of(graph)
     edited = [graph for graph in graphs if is_edited(graph)]
     for graph in edited:
-        (check if whole else check_readable)(graph)
+        if whole:
+            check(graph)
+        else:
+            check_readable(graph, tangled)
     with blaming_edits(*edited) if edited else nullcontext():
         yield
 
@@ -79,16 +87,18 @@ def blaming_edits(*graphs: Graph) -> Iterator[None]:
         raise GraphlabError(f"a hand edit left a value that makes no sense ({cause})") from error
 
 
-def check_readable(graph: Graph) -> None:
-    """`check` for a part of a program: things may be missing, and there may be cycles."""
+def check_readable(graph: Graph, tangled: bool = True) -> None:
+    """`check` for a part of a program: things may be missing, and it may be `tangled`."""
     dialect_of(graph)
     with blaming_edits():
         _check_fields(graph, set(), 0)
         blocks = [Block(graph)]
         for block in blocks:
             for node, fault in chain(_op_faults(block), _var_faults(block.graph, ())):
-                if not isinstance(fault, _Slight):
+                if not isinstance(fault, _Slight) or (type(fault) is _Tangle and not tangled):
                     raise GraphlabError(f"{describe(block.nodes[node], node)} {fault}")
+            if not tangled:
+                schedule(block.graph)
             blocks += [Block(child, block) for child in child_graphs(block.graph)]
 
 
@@ -166,7 +176,7 @@ def _op_faults(block: Block) -> Iterator[Fault]:
                     elif not _is_port(port, by_slot):
                         yield op, f"has an {side} whose edge key {port!r} is not a port"
                     elif port in ports:
-                        yield op, _Slight(f"has two values at {side} port {port!r}")
+                        yield op, _Tangle(f"has two values at {side} port {port!r}")
                     ports.add(port)
             signature = signature_of(data["op"])
             if signature is None or not signature.closed:

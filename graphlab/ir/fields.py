@@ -65,6 +65,7 @@ VAR_FIELDS: Fields = {
     **dict.fromkeys(("value", "initial"), (_is_tensor, "an array")),
     "storage": (_a(Hashable), "a name"),
     "outer": _INTEGER,
+    "order": OP_FIELDS["order"],
     "meta": _META,
     **dict.fromkeys(("op", "attrs", "blocks"), (_a(), "absent from a value")),
 }
