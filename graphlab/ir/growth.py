@@ -48,7 +48,9 @@ class Growth:
         for var in self.fresh:
             if var in self.nodes:
                 data = self.nodes[var]
-                data["dtype"], data["shape"] = self.block.proved.declaration(self.block, var)
+                data["dtype"], shape = self.block.proved.declaration(self.block, var)
+                if shape is not None:  # else it keeps what the replacement stated
+                    data["shape"] = shape
 
     def value_of(self, term: Any) -> Node:
         """The value that a term stands for, with its ops and constants added if need be."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from graphlab.errors import GraphlabError, did_you_mean
 from graphlab.files import refusing_misfits
-from graphlab.ir.adjacency import Data, Node, collector_paused, mark_as_changed
+from graphlab.ir.adjacency import Data, Node, collector_paused
 from graphlab.ir.dialect import dialect_named
 from graphlab.ir.graph import OUTER, Program, Type
 from graphlab.ir.snapshot import mark_unedited
@@ -17,7 +17,7 @@ from graphlab.text.details import Details
 from graphlab.text.printer import GRAPH_KEYS
 from graphlab.text.review import review
 from graphlab.text.scope import Reads, Scope
-from graphlab.text.tokens import CHANGED, END, KEYWORDS, VERSION, Label, ParseError, Tokens
+from graphlab.text.tokens import END, KEYWORDS, VERSION, Label, ParseError, Tokens
 from graphlab.text.values import ValueReader
 
 _DEFAULT_DIALECT = "onnx"
@@ -40,9 +40,6 @@ def parse(text: str, *, origin: str = "") -> Program:
         raise GraphlabError(f"expected program text, got {type(text).__name__}")
     with collector_paused(), working("parsing"):
         graph = _Parser(text.removeprefix("\ufeff"), origin).program()
-        if graph.graph.get(CHANGED) is True:
-            del graph.graph[CHANGED]
-            mark_as_changed(graph)
         return mark_unedited(graph)
 
 

@@ -12,7 +12,7 @@ from itertools import count, islice
 from typing import Any
 
 from graphlab.errors import GraphlabError
-from graphlab.ir.adjacency import Data, Neighbours, Node, Port, collector_paused, is_as_read
+from graphlab.ir.adjacency import Data, Neighbours, Node, Port, collector_paused
 from graphlab.ir.block import Block
 from graphlab.ir.check import checked
 from graphlab.ir.graph import AFTER, OUTER, Graph, is_outer
@@ -28,7 +28,7 @@ from graphlab.text.spelling import (
     type_text,
     value_text,
 )
-from graphlab.text.tokens import CHANGED, VERSION
+from graphlab.text.tokens import VERSION
 
 OP_KEYS = {"kind", "op", "attrs", "order", "name", "blocks"}
 VAR_KEYS = {"kind", "name", "dtype", "shape", "value", "initial", "outer"}
@@ -52,19 +52,13 @@ def to_text(graph: Graph, *, brief: bool = False, types: bool = True) -> str:
     <BLANKLINE>
     """
     with collector_paused(), working("writing text"):
-        return "".join(f"{line}\n" for line in lines_of(graph, brief, types, for_file=False))
+        return "".join(f"{line}\n" for line in lines_of(graph, brief, types))
 
 
-def lines_of(
-    graph: Graph, brief: bool = False, types: bool = True, for_file: bool = True
-) -> Iterator[str]:
+def lines_of(graph: Graph, brief: bool = False, types: bool = True) -> Iterator[str]:
     """The lines of `to_text`, made one at a time."""
     with checked(graph):
-        lines = _lines(Block(graph), brief, types)
-        yield next(lines)
-        if for_file and not is_as_read(graph):  # so that its declared shapes stay in doubt
-            yield f"set {CHANGED} = true"
-        yield from lines
+        yield from _lines(Block(graph), brief, types)
 
 
 def _lines(root: Block, brief: bool, types: bool) -> Iterator[str]:

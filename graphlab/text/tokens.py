@@ -9,7 +9,6 @@ from array import array
 from graphlab.errors import GraphlabError
 
 VERSION = 1
-CHANGED = "shapes_in_doubt"  # set in the file of a program that was rewritten or edited
 MAX_BRACKETS = 64
 
 BARE_NAME = r"(?:[^\W\d]|[/%])(?:[\w./@%]++|::)*+"

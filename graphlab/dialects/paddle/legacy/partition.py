@@ -5,6 +5,7 @@ from __future__ import annotations
 from hashlib import sha256
 from typing import Any
 
+from graphlab.dialects.paddle.legacy.output_scales import is_output_scale
 from graphlab.dialects.paddle.legacy.read import read_program
 from graphlab.dialects.paddle.legacy.scopes import names_read, names_written
 from graphlab.dialects.paddle.legacy.write import VERSION, encode_program
@@ -35,8 +36,10 @@ keeps_all_results = is_training
 
 
 def can_hold(block: Block, op: Node) -> bool:
-    """One block has no room for another, and feeds and fetches belong to the program."""
+    """One block has no room for another, and the inputs and outputs belong to the program."""
     data = block.nodes[op]
+    if is_output_scale(block, op):
+        return False
     return "blocks" not in data and not is_end(data["op"]) and data["op"] != ENGINE
 
 
