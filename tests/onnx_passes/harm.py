@@ -3,7 +3,6 @@
 import tempfile
 from pathlib import Path
 
-import numpy as np
 import onnx
 
 from tests.onnx_passes.running import assert_same, session
@@ -73,28 +72,6 @@ def assert_same_interface(model, result):
     assert [o.name for o in result.graph.output] == [o.name for o in model.graph.output]
 
 
-def has_two_sizes_for_a_name(model, feeds):
-    named = {
-        (dim.dim_param, size)
-        for info in model.graph.input
-        for dim, size in zip(info.type.tensor_type.shape.dim, np.shape(feeds.get(info.name)))
-        if dim.dim_param
-    }
-    return len(named) > len(dict(named))
-
-
-def run(loaded, model, feeds, optimised):
-    """The outputs. onnxruntime shares buffers by the names of the inputs' sizes, and fails where
-    those differ. That is excused, unless the model runs without its other declarations."""
-    try:
-        return loaded.run(None, feeds)
-    except Exception as error:
-        is_excused = "re-use buffer" in str(error) and has_two_sizes_for_a_name(model, feeds)
-        if not is_excused or attempt(session(undeclared(model), optimised).run, None, feeds):
-            raise
-        return session(model, optimised, shares_buffers=False).run(None, feeds)
-
-
 def assert_same_outputs(model, result, trials, tolerance):
     """Whatever ran still runs and gives the same, with the runtime's optimisations off and on.
 
@@ -111,12 +88,12 @@ def assert_same_outputs(model, result, trials, tolerance):
         expected = attempt(plain.run, None, feeds)
         if expected is None:
             continue
-        assert_same(run(new_plain, result, feeds, optimised=False), expected, tolerance)
+        assert_same(new_plain.run(None, feeds), expected, tolerance)
         compared += 1
         before = fused and attempt(fused.run, None, feeds)
         # A stale declaration or a fault of its own can mislead the runtime on the original too.
         if before and agree(before, expected, loose):
-            found = run(new_fused, result, feeds, optimised=True)
+            found = new_fused.run(None, feeds)
             if not agree(found, before, tolerance):
                 assert_same(found, expected, loose)
             compared += 1

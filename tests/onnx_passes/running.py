@@ -8,12 +8,11 @@ from graphlab.dialects.onnx.dialect import from_proto, to_proto
 from graphlab.ir.block import Block
 
 
-def session(model, optimised=False, save_to="", shares_buffers=True):
+def session(model, optimised=False, save_to=""):
     options = ort.SessionOptions()
     if not optimised:
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.optimized_model_filepath = str(save_to)
-    options.enable_mem_reuse = shares_buffers
     options.log_severity_level = 4
     options.intra_op_num_threads = 1
     return ort.InferenceSession(model.SerializeToString(), options, enable_fallback=False)

@@ -118,6 +118,13 @@ def test_a_corrected_output_takes_no_name_that_two_inputs_share():
     assert not result.graph.output[0].type.tensor_type.shape.dim[0].WhichOneof("value")
 
 
+def test_the_runtime_shares_no_buffer_between_sizes_of_one_name():
+    proto = model("""g (float[n] a, float[n] b) => (float[?] y) {
+        p = Neg(a)  q = Abs(p)  s = ReduceSum(q)  r = Add(b, s)  t = Neg(r)  y = Abs(t) }""")
+    result = to_proto(gl.apply(gl.load(proto), "dce").result)
+    assert run(result, {"a": ones(2), "b": ones(500)}, LEVELS[0])[0].tolist() == [3] * 500
+
+
 def test_a_stale_shape_does_not_come_back_through_text(tmp_path):
     proto = model("""g (float[N,3] x) => (float[1,3] y, int64[2] size) {
         h = Tanh(x)  y = Identity(h)  size = Shape(h) }""")

@@ -7,7 +7,9 @@ enough to contradict it.
 
 from __future__ import annotations
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import count
 
 import networkx as nx
 
@@ -15,6 +17,7 @@ from graphlab.ir.adjacency import Node, is_as_read, tables
 from graphlab.ir.block import Block
 from graphlab.ir.graph import Graph, Shape, all_graphs, copy_program
 from graphlab.ops.inference import fact_of
+from graphlab.ops.sizes import Size
 
 
 def _declared(block: Block) -> Iterator[tuple[Node, Shape]]:
@@ -59,12 +62,13 @@ def contradicted(block: Block) -> list[Node]:
 
 def without_stale_shapes(graph: Graph) -> Graph:
     """The program as it may be written: itself, or a copy with fewer declared shapes."""
-    if is_as_read(graph) or not (shapes := _corrections(Block(graph))):
+    if is_as_read(graph) or not (shapes := _corrections(root := Block(graph))):
         return graph
+    homes = root.homes()
     result = copy_program(graph)
     for nodes, _, _ in map(tables, all_graphs(result)):
         for var in filter(shapes.__contains__, nodes):
-            nodes[var]["shape"] = shapes[var]
+            nodes[var]["dtype"], nodes[var]["shape"] = homes[var].type(var).dtype, shapes[var]
     return result
 
 
@@ -83,7 +87,10 @@ def _corrections(root: Block) -> dict[Node, Shape | None]:
     ]
     is_stale = any(_is_wrong(*entry) for entry in doubted)
     measured: dict[Block, set[Node]] = {}
-    found: dict[Node, Shape | None] = {}
+    names = _SizeNames(root)
+    found: dict[Node, Shape | None] = {
+        var: shape for block, var in _misnamed(root) if (shape := names.shape(block, var))
+    }
     for block, var, stated in doubted:
         if is_interface(block, var):
             if _is_wrong(block, var, stated, in_every_run=True) or block.succ[var]:
@@ -92,8 +99,51 @@ def _corrections(root: Block) -> dict[Node, Shape | None]:
         if block not in measured:
             measured[block] = _measured(block)
         if is_stale or var in measured[block] or not _is_foreign(block, var):
-            found[var] = None
+            found[var] = names.shape(block, var)
     return found
+
+
+class _SizeNames:
+    """A name for each size that varies, so that a runtime takes only proved equals for equal."""
+
+    def __init__(self, root: Block) -> None:
+        shapes = (data.get("shape") or () for block in root.walk() for data in block.nodes.values())
+        taken = {size for shape in shapes for size in shape}
+        fresh = (name for number in count() if (name := f"size{number}") not in taken)
+        self.names: dict[Size, str] = defaultdict(fresh.__next__)
+        self.has_blocks = any(block.owners() for block in root.walk())
+
+    def shape(self, block: Block, var: Node) -> Shape | None:
+        """A value's proved shape. The runtime fills in the numbers, by its own count."""
+        if (proved := fact_of(block, var).shape) is None:
+            return None
+        # A rank that the checker could not tell by itself may show it a branch that cannot run.
+        operands = block.inputs(next(iter(block.pred[var]))).values()
+        if self.has_blocks and not all(_is_given(block, operand) for operand in operands):
+            return None
+        text = block.proved.symbols.unique_text
+        shape = tuple((text(n) or self.names[n]) if isinstance(n, Size) else None for n in proved)
+        return shape if any(shape) else None
+
+
+def _is_given(block: Block, var: Node) -> bool:
+    home, source = block.source(var)
+    return home.weight(source) is not None or (home.parent is None and not home.pred[source])
+
+
+def _misnamed(root: Block) -> Iterator[tuple[Block, Node]]:
+    """The inner values to which a runtime would pass on a name that two inputs' sizes share."""
+    declared = (root.nodes[var].get("shape") or () for var in root.info.get("inputs", ()))
+    uses = Counter(size for shape in declared for size in shape if isinstance(size, str))
+    shared = {name for name, number in uses.items() if number > 1}
+    for block in root.walk() if shared else ():
+        for var, data in block.nodes.items():
+            if "op" in data or not (is_interface(block, var) or not block.pred[var]):
+                continue
+            outer, source = block.source(var)
+            if not shared.isdisjoint(outer.nodes[source].get("shape") or ()):
+                made = (result for op in block.succ[var] for result in block.results(op))
+                yield from ((block, result) for result in made if not is_interface(block, result))
 
 
 def _output_shape(block: Block, var: Node, stated: Shape) -> Shape:
