@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import graphlab as gl
+from graphlab._support.plugins import BUILT_IN, load_plugin
 from graphlab.draw.export import to_svg
 from graphlab.ir.dialect import dialect_named
-from graphlab.plugins import BUILT_IN, load_plugin
 from graphlab.rewrite.registry import built_in_rules
 
 HERE = Path(__file__).parent

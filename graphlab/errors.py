@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 
-from graphlab.wording import visible
+from graphlab._support.formatting import visible
 
 
 class GraphlabError(Exception):

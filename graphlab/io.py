@@ -7,18 +7,18 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from graphlab.dialects.onnx import locate as onnx_files
-from graphlab.dialects.paddle import locate as paddle_files
+from graphlab._support.files import PathLike, real, recover, refusing_misfits, reporting, suffixed
+from graphlab._support.locks import locked
+from graphlab._support.plugins import BUILT_IN, plugin_names
+from graphlab._support.progress import working
+from graphlab._support.shared_files import in_use, other_user
+from graphlab.dialects.onnx.files import locate as onnx_files
+from graphlab.dialects.paddle.files import locate as paddle_files
 from graphlab.errors import GraphlabError
-from graphlab.files import PathLike, real, recover, refusing_misfits, reporting, suffixed
 from graphlab.ir.adjacency import collector_paused
 from graphlab.ir.dialect import dialect_named, dialect_of
 from graphlab.ir.graph import Graph, Program
 from graphlab.ir.snapshot import is_edited, mark_unedited
-from graphlab.locks import locked
-from graphlab.plugins import BUILT_IN, plugin_names
-from graphlab.progress import working
-from graphlab.shared_files import in_use, other_user
 
 TEXT_SUFFIX = ".gl"
 _FORMATS = {".onnx": "onnx", ".pdmodel": "paddle", ".json": "pir"}
@@ -31,7 +31,7 @@ def load(path: Any) -> Program:
     """
     with collector_paused():
         if type(path).__name__ == "ModelProto":
-            from graphlab.dialects.onnx.read import from_proto
+            from graphlab.dialects.onnx.files.read import from_proto
 
             return mark_unedited(from_proto(path))
         given = _as_path(path)
@@ -91,7 +91,7 @@ def save(graph: Graph, path: PathLike) -> None:
         )
     with collector_paused(), working("saving"):
         if is_edited(graph):
-            from graphlab.analysis.validation import validate
+            from graphlab.analysis.verify.hand_edits import validate
 
             validate(graph, as_text=suffix == TEXT_SUFFIX)
         recover(file)  # or finishing an older save would later undo this one

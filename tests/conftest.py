@@ -5,7 +5,7 @@ from importlib.util import find_spec
 
 import pytest
 
-from graphlab.draw import engine
+from graphlab.draw.layout import engine
 
 HAS_GRAPHVIZ = engine.is_available()
 

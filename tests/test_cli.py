@@ -11,7 +11,7 @@ import onnx
 import pytest
 
 import graphlab as gl
-from graphlab import progress
+from graphlab._support import progress
 from graphlab.cli import main
 from graphlab.ir.graph import op_counts
 

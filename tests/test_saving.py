@@ -14,7 +14,7 @@ import pytest
 from onnx.external_data_helper import set_external_data
 
 import graphlab as gl
-from graphlab.open_files import Source
+from graphlab._support.open_files import Source
 from tests.onnx_files.models import info, model_of, node, tensor
 from tests.paddle_files.files import Legacy, Pir
 from tests.test_cli import RULES, graphlab

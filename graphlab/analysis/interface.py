@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from graphlab._support.formatting import first_few
 from graphlab.errors import GraphlabError
 from graphlab.ir.block import Block
 from graphlab.ir.graph import Shape, shape_text
-from graphlab.wording import first_few
 
 
 def check_one_format(old: Block, new: Block) -> None:

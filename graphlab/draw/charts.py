@@ -14,16 +14,16 @@ from typing import Any
 
 import numpy as np
 
+from graphlab._support.files import write_file
+from graphlab._support.formatting import byte_text, counted, visible
 from graphlab.analysis.stats import Stats, stats
 from graphlab.draw.export import check_picture_path
 from graphlab.draw.style import FAINT, FRAME, INK, MUTED, ROLES
 from graphlab.errors import GraphlabError, nearest_or_all
-from graphlab.files import write_file
 from graphlab.ir.block import Block
+from graphlab.ir.edit.journal import ADD, REMOVE
 from graphlab.ir.graph import Graph, op_counts
-from graphlab.ir.journal import ADD, REMOVE
 from graphlab.rewrite.trace import Trace
-from graphlab.wording import byte_text, counted, visible
 
 __all__ = ["Chart", "memory", "op_mix", "steps"]
 

@@ -13,38 +13,38 @@ from typing import Any
 
 import networkx as nx
 
+from graphlab._support.files import head_of, real, replacing, reporting, write_file
+from graphlab._support.progress import working
 from graphlab.analysis.diff import Diff
-from graphlab.draw.changes import step_figure
-from graphlab.draw.comparison import diff_figure, trace_figure
-from graphlab.draw.fragments import as_program
-from graphlab.draw.parts import parts_figure
-from graphlab.draw.patterns import miss_figure, rule_figure
-from graphlab.draw.program import program_figure
+from graphlab.draw.backends.svg import figure_svg
+from graphlab.draw.figures.changes import step_figure
+from graphlab.draw.figures.comparison import diff_figure, trace_figure
+from graphlab.draw.figures.parts import parts_figure
+from graphlab.draw.figures.patterns import miss_figure, rule_figure
+from graphlab.draw.figures.program import program_figure
+from graphlab.draw.panels.fragments import as_program
 from graphlab.draw.scene import Figure
-from graphlab.draw.svg import figure_svg
 from graphlab.errors import GraphlabError, nearest_or_all
-from graphlab.files import head_of, real, replacing, reporting, write_file
 from graphlab.io import is_model
 from graphlab.ir.graph import Graph
-from graphlab.passes.partitioning import Parts
-from graphlab.progress import working
+from graphlab.passes.partition import Parts
 from graphlab.rewrite.miss import NearMiss
 from graphlab.rewrite.rule import Rule
 from graphlab.rewrite.trace import Step, Trace
 
 # Each of these is imported on first use: (module, function).
 _RENDERERS = {
-    "svg": ("svg", "figure_svg"),
-    "png": ("raster", "figure_png"),
-    "pdf": ("raster", "figure_pdf"),
-    "dot": ("dot", "figure_dot"),
-    "gv": ("dot", "figure_dot"),
+    "svg": ("backends.svg", "figure_svg"),
+    "png": ("backends.raster", "figure_png"),
+    "pdf": ("backends.raster", "figure_pdf"),
+    "dot": ("backends.dot", "figure_dot"),
+    "gv": ("backends.dot", "figure_dot"),
 }
 _WRITERS = {
     "html": ("viewer", "write_html"),
-    "md": ("mermaid", "write_markdown"),
-    "mmd": ("mermaid", "write_markdown"),
-    "gif": ("animation", "write_gif"),
+    "md": ("backends.mermaid", "write_markdown"),
+    "mmd": ("backends.mermaid", "write_markdown"),
+    "gif": ("backends.animation", "write_gif"),
 }
 _PICTURE_STARTS = (b"<!DOCTYPE html", b"<svg", b"<?xml", b"\x89PNG", b"%PDF", b"GIF8", b"digraph")
 _FILES_AT_ONCE = 100  # each save looks through the folder first

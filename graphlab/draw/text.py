@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from unicodedata import combining, east_asian_width
 
-from graphlab.wording import visible
+from graphlab._support.formatting import visible
 
 FONTS = ("Helvetica", "Arial", "Liberation Sans")  # three fonts with the same widths
 

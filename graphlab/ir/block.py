@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
-from graphlab.ir.adjacency import Adjacency, Data, Node, Nodes, Port, tables
+from graphlab.ir.adjacency import Adjacency, GraphData, Node, Nodes, Port, tables
 from graphlab.ir.dialect import Dialect, dialect_of
 from graphlab.ir.graph import AFTER, OUTER, Graph, Type, describe, is_outer
 from graphlab.ir.schedule import in_program_order, position, scheduled
-from graphlab.ir.signature import Signature, Slot
+from graphlab.ir.schema import Signature, Slot
 from graphlab.ir.weights import frozen
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ class Block:
     def __init__(self, graph: Graph, parent: Self | None = None, owner: Node | None = None) -> None:
         self.dialect: Dialect = parent.dialect if parent else dialect_of(graph)
         self.graph = graph
-        self.info: Data = graph.graph
+        self.info = cast(GraphData, graph.graph)
         self.nodes, self.pred, self.succ = tables(graph)
         self.parent = parent
         self.owner = owner  # the op of `parent` that holds this block; None for a function

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from itertools import count
 from typing import Any
 
-from graphlab.ir.adjacency import Data, Node, Port, mark_as_read, stamp, tables
+from graphlab.ir.adjacency import Node, NodeData, Port, mark_as_read, mark_valid, tables
 from graphlab.ir.graph import AFTER, Program, Shape, check_nesting
 
 
@@ -41,7 +41,7 @@ class Builder:
     def op(
         self,
         op_type: str,
-        attrs: Data,
+        attrs: NodeData,
         inputs: Iterable[tuple[Port, Node]],
         outputs: Iterable[tuple[Port, Node]],
         **more: Any,
@@ -73,6 +73,6 @@ class Builder:
         self.graph.graph.update(inputs=tuple(inputs), outputs=tuple(outputs), **more)
         if not self.depth:
             self.graph.graph["next_id"] = next(self.ids)
-        stamp(self.graph)
+        mark_valid(self.graph)
         mark_as_read(self.graph)
         return self.graph

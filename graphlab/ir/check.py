@@ -9,8 +9,9 @@ from itertools import chain
 
 import networkx as nx
 
+from graphlab._support.progress import working
 from graphlab.errors import GraphlabError
-from graphlab.ir.adjacency import Data, Node, Port, collector_paused, tables
+from graphlab.ir.adjacency import Node, NodeData, Port, collector_paused, tables
 from graphlab.ir.block import Block
 from graphlab.ir.dialect import dialect_of
 from graphlab.ir.fields import GRAPH_FIELDS, OP_FIELDS, VAR_FIELDS, field_fault
@@ -27,7 +28,6 @@ from graphlab.ir.schedule import schedule
 from graphlab.ir.snapshot import is_edited
 from graphlab.ir.storage import Versions
 from graphlab.ir.weights import dtype_name
-from graphlab.progress import working
 
 Fault = tuple[Node, str]
 
@@ -197,7 +197,7 @@ def _is_port(port: Port, by_slot: bool) -> bool:
 def _var_faults(graph: Graph, outer_ports: Container[int]) -> Iterator[Fault]:
     nodes, pred, succ = tables(graph)
     inputs, outputs = set(graph.graph.get("inputs", ())), set(graph.graph.get("outputs", ()))
-    by_name: dict[str, Data] = {}
+    by_name: dict[str, NodeData] = {}
     for var, data in nodes.items():
         if data["kind"] != "var":
             continue
@@ -224,7 +224,7 @@ def _var_faults(graph: Graph, outer_ports: Container[int]) -> Iterator[Fault]:
                 yield var, _Slight("has the name of another value")
 
 
-def _constant_faults(data: Data, is_written: bool) -> Iterator[str]:
+def _constant_faults(data: NodeData, is_written: bool) -> Iterator[str]:
     value = data["value"]
     if is_written or "storage" in data:
         yield "is a constant, but an op writes it"

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any
 import networkx as nx
 import numpy as np
 
+from graphlab._support.plugins import load_plugin
 from graphlab.errors import Decline, GraphlabError
 from graphlab.ir.adjacency import Node, Port
 from graphlab.ir.graph import Graph, Program
-from graphlab.ir.signature import Signature
+from graphlab.ir.schema import Signature
 from graphlab.ir.terms import Call
-from graphlab.plugins import load_plugin
 
 if TYPE_CHECKING:
     from graphlab.ir.block import Block
@@ -32,7 +32,9 @@ class Dialect:
     suffix: str
     copy_op: str  # the op type that copies its one input
     by_slot = False  # ports are (slot, index), not positions
-    noise: frozenset[str] = frozenset()  # attributes that do not bear on what an op computes
+    discardable_attrs: frozenset[str] = (
+        frozenset()
+    )  # attributes that do not bear on what an op computes
     has_storage = False  # ops can overwrite or alias their operands
 
     def load(self, path: Path) -> Program:

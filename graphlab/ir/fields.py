@@ -8,7 +8,7 @@ from reprlib import repr as brief
 
 import networkx as nx
 
-from graphlab.ir.adjacency import Data
+from graphlab.ir.adjacency import NodeData
 from graphlab.ir.weights import is_array
 
 Test = Callable[[object], bool]
@@ -71,7 +71,7 @@ VAR_FIELDS: Fields = {
 }
 
 
-def field_fault(data: Data, fields: Fields) -> str | None:
+def field_fault(data: NodeData, fields: Fields) -> str | None:
     """What is wrong with the first attribute that fails its test. Others are the user's own."""
     for name, value in data.items():
         if name in fields and not fields[name][0](value):

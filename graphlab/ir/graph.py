@@ -5,22 +5,30 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from itertools import compress, repeat
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, cast
 
 import networkx as nx
 import numpy as np
 
+from graphlab._support.formatting import visible
 from graphlab.display import Drawable
 from graphlab.errors import GraphlabError
-from graphlab.ir.adjacency import Data, Neighbours, Node, Port, stamp, stamp_of, tables, viewed
-from graphlab.wording import visible
+from graphlab.ir.adjacency import Dim as Dim
+from graphlab.ir.adjacency import Graph as Graph
+from graphlab.ir.adjacency import (
+    Neighbours,
+    Node,
+    NodeData,
+    Port,
+    is_marked_valid,
+    mark_valid,
+    tables,
+    viewed,
+)
+from graphlab.ir.adjacency import Shape as Shape
 
 if TYPE_CHECKING:
     from graphlab.ir.snapshot import Snapshot
-
-Graph: TypeAlias = nx.MultiDiGraph
-Dim = int | str | None  # a size, a named unknown size, or an unknown size
-Shape = tuple[Dim, ...]
 
 AFTER = "after"  # the key of an op-to-op edge that only orders
 OUTER = "@outer"  # the slot of the ports through which an op's blocks read and write outside
@@ -60,7 +68,7 @@ class Baseline(NamedTuple):
     edited: Snapshot | None  # the last one that hands made; passes may have run since
 
 
-class Program(Drawable, nx.MultiDiGraph):
+class Program(Drawable, Graph):
     """A `networkx.MultiDiGraph` that shows itself in a notebook."""
 
     baseline: Baseline | None = None
@@ -89,7 +97,7 @@ def is_outer(port: Port) -> bool:
     return type(port) is tuple and port[0] == OUTER
 
 
-def is_effect_edge(keys: Mapping[Port, Data]) -> bool:
+def is_effect_edge(keys: Mapping[Port, NodeData]) -> bool:
     """Whether the edges between two nodes order effects, as opposed to uses of one storage."""
     return AFTER in keys and "storage" not in keys[AFTER]
 
@@ -148,7 +156,7 @@ def _deep_copy(graph: Graph, depth: int) -> Program:
     return result
 
 
-def copy_data(data: Data) -> Data:
+def copy_data(data: NodeData) -> NodeData:
     """A node's dict with attributes, metadata and writable arrays of its own."""
     data = data.copy()
     if "attrs" in data:
@@ -162,7 +170,7 @@ def copy_data(data: Data) -> Data:
     return data
 
 
-def copy_block(graph: Graph, copy_node: Callable[[Data], Data] = copy_data) -> Program:
+def copy_block(graph: Graph, copy_node: Callable[[NodeData], NodeData] = copy_data) -> Program:
     """A copy of one graph that shares only read-only weights and child graphs."""
     result = Program()
     result.graph.update(_unshared(graph.graph))
@@ -178,8 +186,8 @@ def copy_block(graph: Graph, copy_node: Callable[[Data], Data] = copy_data) -> P
             row[target] = pred[target][node] = copied = {}
             for key in keys:
                 copied[key] = {**keys[key]}
-    if stamp_of(graph):
-        stamp(result)
+    if is_marked_valid(graph):
+        mark_valid(result)
     return result
 
 
@@ -187,7 +195,7 @@ def map_children(graph: Graph, convert: Callable[[Graph], Graph]) -> list[Node]:
     """Swap each child graph for `convert(child)`, in place. Returns the ops that hold blocks."""
     nodes = tables(graph)[0]
     owners = list(compress(nodes, map(dict.get, nodes.values(), repeat("blocks"))))
-    holders: list[tuple[Data, str]] = [(nodes[owner], "blocks") for owner in owners]
+    holders: list[tuple[NodeData, str]] = [(nodes[owner], "blocks") for owner in owners]
     if "functions" in graph.graph:
         holders.append((graph.graph, "functions"))
     for holder, key in holders:
@@ -202,7 +210,7 @@ def copy_program(graph: Graph) -> Program:
     return result
 
 
-def describe(data: Data, node: Any = None) -> str:
+def describe(data: NodeData, node: Any = None) -> str:
     """A node as messages name it: `Add 'layer1/add'`, `Add #7` or `'x'`."""
     name = data.get("name")
     label = repr(name) if name else f"#{node}"

@@ -16,11 +16,11 @@ from typing import Any
 import networkx as nx
 
 from graphlab.ir.adjacency import (
-    Data,
     Node,
+    NodeData,
     collector_paused,
+    is_marked_valid,
     mark_as_changed,
-    stamp_of,
     tables,
     viewed,
 )
@@ -41,7 +41,7 @@ class Snapshot:
         try:
             same = writer.pickled(graph) == self.nodes
             # NetworkX drops the stamp with any edit of the structure.
-            if same and not all(map(stamp_of, writer.graphs)):
+            if same and not all(map(is_marked_valid, writer.graphs)):
                 same = writer.edges() == self.edges
         except (RecursionError, ValueError):
             return False
@@ -51,7 +51,9 @@ class Snapshot:
         """The program as it was."""
         edges = _Reader(self.edges, {"id": self.shared.__getitem__}).load()
 
-        def assemble(number: int, info: Data, ids: list[Node], rows: list[Data], at: int) -> Graph:
+        def assemble(
+            number: int, info: NodeData, ids: list[Node], rows: list[NodeData], at: int
+        ) -> Graph:
             graph = Program()
             graph.graph.update(info)
             for index, row in enumerate((row for row in rows if "value" in row), at):
@@ -151,7 +153,7 @@ def mark_rewritten(graph: Graph) -> Snapshot | None:
 def is_edited(graph: Graph) -> bool:
     """Whether the program, or the one that passes made it from, was edited or built by hand."""
     known = baseline_of(graph)
-    if known is None and stamp_of(graph) and all(map(stamp_of, all_graphs(graph))):
+    if known is None and is_marked_valid(graph) and all(map(is_marked_valid, all_graphs(graph))):
         return False  # straight from a `Builder`
     original, latest, edited = known or (None, None, None)
     if latest is not None and latest.matches(graph):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from graphlab.ir.adjacency import Data, Node, Port
+from graphlab.ir.adjacency import Node, NodeData, Port
 
 ANY = "any"  # the type of the wildcard op
 
@@ -30,10 +30,10 @@ class Call(Term):
         self,
         op_type: str,
         args: Sequence[Any],
-        keywords: Data,
+        keywords: NodeData,
         ports: dict[Port, Any] | None = None,
-        results: int | tuple[Port, ...] | dict[Port, Data] = 0,
-        data: Data | None = None,
+        results: int | tuple[Port, ...] | dict[Port, NodeData] = 0,
+        data: NodeData | None = None,
         repeats: Node | None = None,
     ) -> None:
         self.type = op_type

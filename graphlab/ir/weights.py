@@ -91,6 +91,9 @@ class Weight(NDArrayOperatorsMixin):
         return f"<weight {self.dtype_name}{list(self.shape)}>"
 
 
+Tensor = np.ndarray | Weight
+
+
 def is_array(value: Any) -> bool:
     """Whether a value is a tensor, read or not."""
     return isinstance(value, np.ndarray | Weight)

@@ -10,14 +10,14 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from graphlab.errors import GraphlabError
-from graphlab.ir.adjacency import Data, Node, Port
+from graphlab.ir.adjacency import Node, NodeData, Port
 from graphlab.ir.block import Block
 from graphlab.ir.graph import OUTER, Dim, Type
 from graphlab.ops.facts import CANNOT_TELL, FOLLOWED, UNKNOWN, Fact, Site, constant_fact
 from graphlab.ops.sizes import Extent, Symbols
 
 MAX_TRIAL_OPS = 200_000  # calls and loops nest, so following them all could take for ever
-_NOTHING: tuple[Data, Fact] = {}, UNKNOWN
+_NOTHING: tuple[NodeData, Fact] = {}, UNKNOWN
 _PLACEHOLDERS = {"none", "null", "dynamic", "dyn", "unk", "unknown", "any", "n/a", "*"}
 # The facts that a block starts with: of its inputs in order, or of any of its values.
 Given = Sequence[Fact] | Mapping[Node, Fact]
@@ -41,7 +41,7 @@ class ShapeInference:
         """What holds for the inputs of one of an op's blocks whenever it runs."""
         return ()
 
-    def unknown(self, data: Data) -> Fact:
+    def unknown(self, data: NodeData) -> Fact:
         """The fact of a value that no formula gives. Runtimes do check declared element types."""
         return Fact(data.get("dtype"))
 
@@ -57,7 +57,7 @@ class Analysis:
         self.inference, self.trusting = inference, trusting
         self.symbols = Symbols(trusting)
         self.scopes: dict[Block, Scope] = {}
-        self.kept: dict[Block, dict[Node, tuple[Data, Fact]]] = {}
+        self.kept: dict[Block, dict[Node, tuple[NodeData, Fact]]] = {}
         self.calling: set[Block] = set()
         self.trial_ops = 0
 
@@ -130,7 +130,7 @@ class Scope:
         inputs = block.info.get("inputs", ())
         self.given = given if isinstance(given, Mapping) else dict(zip(inputs, given))
         # An edit gives a value a new dict, which outdates the fact stored with the old one.
-        self.known: dict[Node, tuple[Data, Fact]] = {}
+        self.known: dict[Node, tuple[NodeData, Fact]] = {}
         self._by_types: dict[tuple[object, ...] | None, Fact] = {}
 
     def fact(self, wanted: Node) -> Fact:

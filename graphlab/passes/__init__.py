@@ -4,8 +4,17 @@ from __future__ import annotations
 
 from typing import Any
 
+from graphlab._support.plugins import load_plugin, plugin_names
 from graphlab.errors import GraphlabError
-from graphlab.plugins import load_plugin, plugin_names
+from graphlab.passes.cse import cse
+from graphlab.passes.dce import dce
+from graphlab.passes.fold import fold
+from graphlab.passes.inline import inline
+from graphlab.passes.layout import layout
+from graphlab.passes.partition import partition
+from graphlab.passes.pipeline import fuse, optimize, simplify
+
+__all__ = ["cse", "dce", "fold", "fuse", "inline", "layout", "optimize", "partition", "simplify"]
 
 
 class NoSuchPass(GraphlabError, AttributeError):

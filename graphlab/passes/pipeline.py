@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import cycle, groupby, islice
 
-from graphlab.ir.editor import Editor
-from graphlab.passes.common_subexpressions import cse
-from graphlab.passes.constant_folding import fold
-from graphlab.passes.dead_code import dce
-from graphlab.passes.transfers import layout
+from graphlab.ir.edit.editor import Editor
+from graphlab.passes.cse import cse
+from graphlab.passes.dce import dce
+from graphlab.passes.fold import fold
+from graphlab.passes.layout import layout
 from graphlab.rewrite.registry import Pass, as_passes, graph_pass, rule_pass
 from graphlab.rewrite.rule import Rule
 

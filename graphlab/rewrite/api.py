@@ -6,17 +6,24 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from graphlab._support.progress import working
 from graphlab.errors import Decline, GraphlabError, cause_of, did_you_mean
-from graphlab.ir.adjacency import Node, collector_paused, overwrite, seal, seal_of, stamp_of
+from graphlab.ir.adjacency import (
+    Node,
+    collector_paused,
+    is_marked_valid,
+    new_version_token,
+    overwrite,
+    version_token,
+)
 from graphlab.ir.check import check, checked
 from graphlab.ir.dialect import dialect_of
-from graphlab.ir.editor import Editor
+from graphlab.ir.edit.editor import Editor
+from graphlab.ir.edit.history import release, restore_node_order
 from graphlab.ir.graph import Graph, child_graphs, copy_block
-from graphlab.ir.history import release, restore_node_order
-from graphlab.progress import working
-from graphlab.rewrite.attempt import READ_ONLY, NeedsTrial
 from graphlab.rewrite.driver import MATCHERS, RuleIndex
-from graphlab.rewrite.match import Match
+from graphlab.rewrite.match.result import Match
+from graphlab.rewrite.match.safety import READ_ONLY, NeedsTrial
 from graphlab.rewrite.registry import Pass, as_passes
 from graphlab.rewrite.rule import Rule
 from graphlab.rewrite.trace import Trace
@@ -95,14 +102,14 @@ def _run(found: Pass, edit: Editor) -> None:
         return
     # The journal cannot undo edits that went past the editor.
     backup, mark = copy_block(edit.graph), len(edit.journal.entries)
-    before = seal(edit.graph)
+    before = new_version_token(edit.graph)
     try:
         found.run(edit)
-        if seal_of(edit.graph) is not before:
+        if version_token(edit.graph) is not before:
             raise GraphlabError("it changed the graph directly, not through the editor")
         check(edit.graph)
     except Exception as error:
-        if seal_of(edit.graph) is not before:
+        if version_token(edit.graph) is not before:
             del edit.journal.entries[mark:]
             overwrite(edit.graph, backup)
         raise GraphlabError(f"the pass {found.name!r} failed: {cause_of(error)}") from error
@@ -120,7 +127,7 @@ def rules_of(given: Any, edit: Editor) -> list[Rule]:
 def find(graph: Graph, rule: Rule | Sequence[Rule] | str, matcher: str = "anchored") -> list[Match]:
     """Every safe match of a rule, one for each set of ops, in program order. Nothing is changed."""
     dialect_of(graph)
-    if stamp_of(graph) and not child_graphs(graph):
+    if is_marked_valid(graph) and not child_graphs(graph):
         # Most rewrites can be judged without making them, which saves a copy of the graph.
         with editing(graph, matcher, read_only=True) as reader, suppress(NeedsTrial):
             return _matches(reader, rule)

@@ -8,14 +8,14 @@ from typing import Any
 
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node
-from graphlab.ir.editor import Editor
+from graphlab.ir.edit.editor import Editor
 from graphlab.ir.schedule import in_program_order
-from graphlab.rewrite.attempt import Ops, Verdict, acceptor
-from graphlab.rewrite.matcher import Matcher, matcher_for
-from graphlab.rewrite.probe import Probe
+from graphlab.rewrite.match.codegen import Matcher, matcher_for
+from graphlab.rewrite.match.probe import Probe
+from graphlab.rewrite.match.safety import Ops, Verdict, acceptor
+from graphlab.rewrite.match.variant import Variant
+from graphlab.rewrite.match.vf2 import vf2_matcher
 from graphlab.rewrite.rule import Rule
-from graphlab.rewrite.variant import Variant
-from graphlab.rewrite.vf2 import vf2_matcher
 
 MATCHERS = ("anchored", "vf2")
 REWRITES_PER_NODE = 10

@@ -12,15 +12,17 @@ from typing import Any
 
 from graphlab.errors import Decline
 from graphlab.ir.adjacency import Node
-from graphlab.ir.editor import Editor
+from graphlab.ir.edit.editor import Editor
 from graphlab.ir.graph import Graph, shape_text
-from graphlab.ir.handles import Value
 from graphlab.ir.schedule import position
 from graphlab.ir.terms import ANY
+from graphlab.ir.values import Value
 from graphlab.rewrite.api import editing, rules_of
-from graphlab.rewrite.attempt import FALSE_CONDITION, acceptor
-from graphlab.rewrite.match import Match
-from graphlab.rewrite.matcher import matcher_for
+from graphlab.rewrite.match.codegen import matcher_for
+from graphlab.rewrite.match.probe import Probe
+from graphlab.rewrite.match.result import Match
+from graphlab.rewrite.match.safety import FALSE_CONDITION, acceptor
+from graphlab.rewrite.match.variant import Variant
 from graphlab.rewrite.miss import (
     TYPE_REASONS,
     Explanation,
@@ -29,9 +31,7 @@ from graphlab.rewrite.miss import (
     sentence,
     spelling_hint,
 )
-from graphlab.rewrite.probe import Probe
 from graphlab.rewrite.rule import Rule
-from graphlab.rewrite.variant import Variant
 
 # Among failures with equally many ops matched, a later one here is the closer miss.
 STAGES = (

@@ -17,8 +17,8 @@ from typing import NamedTuple
 
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
-from graphlab.ir.editor import Editor
-from graphlab.ir.history import restore_node_order
+from graphlab.ir.edit.editor import Editor
+from graphlab.ir.edit.history import restore_node_order
 from graphlab.rewrite.rule import Rule
 
 _CHECKING = "checking that it loads"

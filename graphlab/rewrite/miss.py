@@ -8,15 +8,15 @@ from typing import Any, overload
 
 import numpy as np
 
+from graphlab._support.formatting import counted, visible
 from graphlab.display import Drawable
 from graphlab.errors import did_you_mean
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 from graphlab.ir.graph import shape_text
-from graphlab.rewrite.probe import Unknown
+from graphlab.rewrite.match.probe import Unknown
+from graphlab.rewrite.match.variant import Variant
 from graphlab.rewrite.rule import Rule
-from graphlab.rewrite.variant import Variant
-from graphlab.wording import counted, visible
 
 
 @dataclass(eq=False)

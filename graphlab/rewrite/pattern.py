@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from graphlab.errors import GraphlabError
-from graphlab.ir.signature import holds_terms
+from graphlab.ir.schema import holds_terms
 from graphlab.ir.terms import Call, Result, Term
 
 

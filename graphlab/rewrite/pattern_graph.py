@@ -11,13 +11,13 @@ import networkx as nx
 import numpy as np
 
 from graphlab.errors import GraphlabError
-from graphlab.ir.adjacency import Data, Node, tables
+from graphlab.ir.adjacency import Node, NodeData, tables
 from graphlab.ir.block import Block
 from graphlab.ir.graph import AFTER, Graph, Program, describe, is_outer
-from graphlab.ir.signature import holds_terms
+from graphlab.ir.schema import holds_terms
 from graphlab.ir.terms import ANY, Call, Result, Term
+from graphlab.rewrite.match.variant import Variant
 from graphlab.rewrite.pattern import Param, Rest, Scalar
-from graphlab.rewrite.variant import Variant
 
 
 def as_graph(variant: Variant) -> Program:
@@ -79,11 +79,11 @@ def from_graph(graph: Graph) -> tuple[tuple[str, ...], tuple[Any, ...]]:
     return tuple(names), tuple(terms[node] for node in graph.graph.get("outputs") or ends)
 
 
-def _is_op(data: Data) -> bool:
+def _is_op(data: NodeData) -> bool:
     return "op" in data
 
 
-def _input_term(node: Node, data: Data, names: dict[str, None]) -> Any:
+def _input_term(node: Node, data: NodeData, names: dict[str, None]) -> Any:
     if data.get("value") is not None:
         array = np.asarray(data["value"])
         return array if array.ndim else array.item()
@@ -95,7 +95,7 @@ def _input_term(node: Node, data: Data, names: dict[str, None]) -> Any:
     return Rest(name) if written.startswith("*") else Param(name, data.get("optional", False))
 
 
-def _call(data: Data, inputs: dict[Any, Any]) -> Call:
+def _call(data: NodeData, inputs: dict[Any, Any]) -> Call:
     """Edge keys become arguments again, so that the dialect resolves them as it would a rule's."""
     positions = {port: term for port, term in inputs.items() if isinstance(port, int)}
     args = [positions.get(port) for port in range(max(positions, default=-1) + 1)]
@@ -124,7 +124,7 @@ def cut_pattern(graph: Graph, ops: Iterable[Node | str]) -> Program:
             break
     else:
         raise GraphlabError(f"{wanted} are not all ops of one block of this program")
-    noise = block.dialect.noise
+    noise = block.dialect.discardable_attrs
     pattern = Program(pattern=True)
     outputs = []
     for op in (op for op in block.ops() if op in chosen):
@@ -167,7 +167,7 @@ def _is_plain_expression(function: Callable[..., Any]) -> bool:
     code = getattr(function, "__code__", None)
     if code is None or code.co_freevars:
         return False
-    scope: Data = getattr(function, "__globals__", {})
+    scope: NodeData = getattr(function, "__globals__", {})
     return all(name == "op" or name not in scope for name in code.co_names) and not (
         {"print", "open"} & set(code.co_names)
     )

@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 from functools import partial, update_wrapper
 from typing import Any
 
+from graphlab._support.plugins import BUILT_IN, load_plugin, plugin_names
 from graphlab.errors import GraphlabError, did_you_mean
 from graphlab.ir.block import Block
 from graphlab.ir.dialect import Dialect
-from graphlab.ir.editor import Editor
-from graphlab.plugins import BUILT_IN, load_plugin, plugin_names
+from graphlab.ir.edit.editor import Editor
 from graphlab.rewrite.driver import run_rules
 from graphlab.rewrite.loadable import keep_loadable
 from graphlab.rewrite.rule import Rule
@@ -29,7 +29,7 @@ class Pass:
     """A function over the editor, with a name. `gl.apply` runs it.
 
     With `each_block` it is called for every block of the program, else once for the outermost.
-    The steps of a `guarded` pass get the full review of `graphlab.ir.review`.
+    The steps of a `guarded` pass get the full review of `graphlab.ir.edit.review`.
     """
 
     name: str

@@ -14,9 +14,9 @@ from graphlab.display import Drawable
 from graphlab.errors import GraphlabError, did_you_mean
 from graphlab.ir.block import Block
 from graphlab.ir.graph import Graph
+from graphlab.rewrite.match.variant import Variant, resolve
 from graphlab.rewrite.pattern import Param
 from graphlab.rewrite.pattern_graph import as_graph, from_graph, sketch_replacement
-from graphlab.rewrite.variant import Variant, resolve
 
 MATCH = "match"
 

@@ -10,16 +10,16 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple, overload
 
+from graphlab._support.formatting import visible
 from graphlab.display import Drawable
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
-from graphlab.ir.editor import Editor
+from graphlab.ir.edit.editor import Editor
+from graphlab.ir.edit.history import History
+from graphlab.ir.edit.journal import ADD, LINK, REMOVE, SET, UNLINK, StepRecord
 from graphlab.ir.graph import AFTER, Graph, Program
-from graphlab.ir.history import History
-from graphlab.ir.journal import ADD, LINK, REMOVE, SET, UNLINK, StepRecord
 from graphlab.rewrite.rule import Rule
-from graphlab.wording import visible
 
 
 class Step(Drawable):

@@ -6,13 +6,13 @@ from collections.abc import Callable
 from typing import Any
 
 from graphlab.errors import GraphlabError
-from graphlab.ir.adjacency import Data, Node, Port
+from graphlab.ir.adjacency import Node, NodeData, Port
 from graphlab.ir.graph import Type
-from graphlab.ir.handles import Value
 from graphlab.ir.terms import Call
+from graphlab.ir.values import Value
+from graphlab.text.lexer import LITERALS, Label
+from graphlab.text.literals import DTYPES, ValueReader
 from graphlab.text.scope import Scope
-from graphlab.text.tokens import LITERALS, Label
-from graphlab.text.values import DTYPES, ValueReader
 
 Target = tuple[Label, Type | None]
 
@@ -71,7 +71,7 @@ class CallReader:
         except GraphlabError as error:
             raise self.tokens.error(str(error), self.tokens.at - 1) from error
 
-    def call(self, scope: Scope) -> tuple[Call, dict[Port, Node], Data]:
+    def call(self, scope: Scope) -> tuple[Call, dict[Port, Node], NodeData]:
         """Read `Type(arguments)`.
 
         Printed text needs no op table to tell inputs from attributes, so beside the call come the
@@ -86,9 +86,9 @@ class CallReader:
         op_type = tokens.name()
         tokens.take()
         args: list[Any] = []
-        keywords: Data = {}
+        keywords: NodeData = {}
         slots: dict[Port, Node] = {}
-        stated: Data = {}
+        stated: NodeData = {}
         more = not tokens.accept(")")
         while more:
             if tokens.peek(1) != "=":
@@ -116,7 +116,7 @@ class CallReader:
         return Call(op_type, args, keywords), slots, stated
 
     @staticmethod
-    def in_written_order(attrs: Data, stated: Data) -> Data:
+    def in_written_order(attrs: NodeData, stated: NodeData) -> NodeData:
         """The attributes of a call, joined with those that it put in backquotes."""
         if all(value is _FROM_CALL for value in stated.values()):
             return attrs

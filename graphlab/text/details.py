@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from graphlab.errors import GraphlabError
-from graphlab.ir.adjacency import Data, Node, Port
+from graphlab.ir.adjacency import Node, NodeData, Port
 from graphlab.ir.graph import AFTER
+from graphlab.text.literals import ValueReader
 from graphlab.text.printer import OP_KEYS
 from graphlab.text.scope import Scope
-from graphlab.text.values import ValueReader
 
 _OP_PARTS = {"op", "attrs", "results", "input_edges", "output_edges", "after"}
 _VALUE_LINE_KEYS = {"kind", "name", "dtype", "shape", "outer"}
@@ -25,7 +25,7 @@ class Details:
         mark = self.tokens.peek()
         return (mark, self.values.reference()) if mark[0] == "@" and len(mark) > 1 else None
 
-    def of_value(self, data: Data) -> None:
+    def of_value(self, data: NodeData) -> None:
         """Read the mark of a value that no op writes."""
         if found := self.take():
             _extend(data, found[1], _VALUE_LINE_KEYS, found[0])
@@ -70,7 +70,7 @@ class Details:
         self.ops[mark] = op
 
 
-def _extend(data: Data, more: Any, taken: set[str], mark: str) -> None:
+def _extend(data: NodeData, more: Any, taken: set[str], mark: str) -> None:
     fits = isinstance(more, dict) and all(type(key) is str and key not in taken for key in more)
     if not fits or type(more.get("meta", {})) is not dict:
         raise GraphlabError(f"{mark} does not fit this line")

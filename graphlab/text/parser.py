@@ -4,21 +4,21 @@ from __future__ import annotations
 
 from typing import Any
 
+from graphlab._support.files import refusing_misfits
+from graphlab._support.progress import working
 from graphlab.errors import GraphlabError, did_you_mean
-from graphlab.files import refusing_misfits
-from graphlab.ir.adjacency import Data, Node, collector_paused
+from graphlab.ir.adjacency import Node, NodeData, collector_paused
 from graphlab.ir.dialect import dialect_named
 from graphlab.ir.graph import OUTER, Program, Type
 from graphlab.ir.snapshot import mark_unedited
 from graphlab.ir.weights import dtype_name
-from graphlab.progress import working
 from graphlab.text.calls import CallReader
 from graphlab.text.details import Details
+from graphlab.text.lexer import END, KEYWORDS, VERSION, Label, ParseError, Tokens
+from graphlab.text.literals import ValueReader
 from graphlab.text.printer import GRAPH_KEYS
-from graphlab.text.review import review
 from graphlab.text.scope import Reads, Scope
-from graphlab.text.tokens import END, KEYWORDS, VERSION, Label, ParseError, Tokens
-from graphlab.text.values import ValueReader
+from graphlab.text.validate import review
 
 _DEFAULT_DIALECT = "onnx"
 
@@ -268,7 +268,7 @@ class _Parser:
         self.details.of_op(details, scope, op, inputs, outputs)
         self.places[op] = at
 
-    def _op_suffixes(self, scope: Scope) -> tuple[Reads, dict[Any, Any], Data]:
+    def _op_suffixes(self, scope: Scope) -> tuple[Reads, dict[Any, Any], NodeData]:
         tokens = self.tokens
         reads, writes, more = [], {}, {}
         if tokens.accept("reads"):

@@ -11,13 +11,14 @@ from collections.abc import Iterator
 from itertools import count, islice
 from typing import Any
 
+from graphlab._support.progress import working
 from graphlab.errors import GraphlabError
-from graphlab.ir.adjacency import Data, Neighbours, Node, Port, collector_paused
+from graphlab.ir.adjacency import Neighbours, Node, NodeData, Port, collector_paused
 from graphlab.ir.block import Block
 from graphlab.ir.check import checked
 from graphlab.ir.graph import AFTER, OUTER, Graph, is_outer
 from graphlab.ir.weights import MissingWeight, dtype_name, is_array
-from graphlab.progress import working
+from graphlab.text.lexer import VERSION
 from graphlab.text.spelling import (
     INLINE_ELEMENTS,
     array_type,
@@ -28,7 +29,6 @@ from graphlab.text.spelling import (
     type_text,
     value_text,
 )
-from graphlab.text.tokens import VERSION
 
 OP_KEYS = {"kind", "op", "attrs", "order", "name", "blocks"}
 VAR_KEYS = {"kind", "name", "dtype", "shape", "value", "initial", "outer"}
@@ -83,12 +83,12 @@ class _Below:
 
     def __init__(self, brief: bool) -> None:
         self.brief = brief
-        self.details: dict[int, Data] = {}
+        self.details: dict[int, NodeData] = {}
         self.texts: dict[str, str] = {}
         self.arrays: dict[int, tuple[str, Any]] = {}
         self.detail_numbers, self.value_numbers = count(1), count(1)
 
-    def mark(self, details: Data, number: int | None = None) -> str:
+    def mark(self, details: NodeData, number: int | None = None) -> str:
         """What ends a line that has these details."""
         if self.brief or not (details or number):
             return ""
@@ -221,7 +221,7 @@ class _BlockPrinter:
             rest |= {"initial": initial} if "initial" in data else {}
         return line + self.below.mark(rest)
 
-    def _is_shared(self, stand_in: Data) -> bool:
+    def _is_shared(self, stand_in: NodeData) -> bool:
         """Whether the op reads this value at several ports, so that its name picks none."""
         parent, owner = self.block.parent, self.block.owner
         assert parent is not None and owner is not None
@@ -250,12 +250,12 @@ class _BlockPrinter:
             self.numbers[op] = next(self.below.detail_numbers)
         return line + self.below.mark(self._details(op), self.numbers.get(op))
 
-    def _details(self, op: Node) -> Data:
+    def _details(self, op: Node) -> NodeData:
         data, pred, succ = self.nodes[op], self.block.pred[op], self.block.succ[op]
-        details: Data = {"op": _rest(data, OP_KEYS), "results": {}, "after": {}}
+        details: NodeData = {"op": _rest(data, OP_KEYS), "results": {}, "after": {}}
         if data.get("blocks") == {}:
             details["op"]["blocks"] = {}
-        if noise := self.block.dialect.noise:
+        if noise := self.block.dialect.discardable_attrs:
             attrs = enumerate(data["attrs"].items())
             details["attrs"] = [(n, key, value) for n, (key, value) in attrs if key in noise]
         for side, row in (("input_edges", pred), ("output_edges", succ)):
@@ -289,7 +289,7 @@ class _BlockPrinter:
             else:
                 order = {slot.name: n for n, slot in enumerate(signature.outputs)}
                 results = f"({', '.join(_by_slot(outputs, result, order))})" if outputs else ""
-        noise = block.dialect.noise
+        noise = block.dialect.discardable_attrs
         for name, value in data["attrs"].items():
             if name not in noise:
                 # Backquotes tell an attribute from a literal for the input of the same name.
@@ -303,7 +303,7 @@ class _BlockPrinter:
         return line
 
 
-def _rest(data: Data, shown: set[str]) -> Data:
+def _rest(data: NodeData, shown: set[str]) -> NodeData:
     return {} if data.keys() <= shown else {k: v for k, v in data.items() if k not in shown}
 
 

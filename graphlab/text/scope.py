@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from graphlab.errors import GraphlabError, did_you_mean
-from graphlab.ir.adjacency import Data, Node, Port
+from graphlab.ir.adjacency import Node, NodeData, Port
 from graphlab.ir.block import Block
 from graphlab.ir.builder import Builder
+from graphlab.ir.edit.literals import constant_data, operand_dtype
 from graphlab.ir.graph import Program, Type
-from graphlab.ir.handles import Value
-from graphlab.ir.literals import constant_data, operand_dtype
-from graphlab.ir.signature import Signature
+from graphlab.ir.schema import Signature
 from graphlab.ir.terms import Call, Result, Term
-from graphlab.text.tokens import Label
-from graphlab.text.values import array_from
+from graphlab.ir.values import Value
+from graphlab.text.lexer import Label
+from graphlab.text.literals import array_from
 
 
 class Reads:
@@ -113,7 +113,7 @@ class Scope:
         self.named_results.append(self.define(label, stated, **more))
         return self.named_results[-1]
 
-    def arrange(self, call: Call, hint: str) -> tuple[Signature, dict[Port, Node], Data]:
+    def arrange(self, call: Call, hint: str) -> tuple[Signature, dict[Port, Node], NodeData]:
         """The inputs and attributes of a call. Literals and inner calls become nodes."""
         block = self.block
         if self.typed:
@@ -145,7 +145,7 @@ class Scope:
 
     def _constant(
         self, signature: Signature, port: Port, literal: Any, fellows: dict[Port, Node]
-    ) -> Data:
+    ) -> NodeData:
         if hasattr(literal, "dtype"):
             return constant_data(literal)
         try:

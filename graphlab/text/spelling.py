@@ -14,7 +14,7 @@ import numpy as np
 from graphlab.errors import GraphlabError
 from graphlab.ir.graph import Shape
 from graphlab.ir.weights import MissingWeight, dtype_name, is_array
-from graphlab.text.tokens import BARE_NAME, MAX_BRACKETS, RESERVED
+from graphlab.text.lexer import BARE_NAME, MAX_BRACKETS, RESERVED
 
 INLINE_ELEMENTS = 16
 _IS_BARE = re.compile(BARE_NAME).fullmatch

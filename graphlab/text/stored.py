@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from graphlab._support.files import refuse_placeholder, replacing, reporting
 from graphlab.errors import GraphlabError
-from graphlab.files import refuse_placeholder, replacing, reporting
 from graphlab.ir.check import check
 from graphlab.ir.graph import Graph, Program
 from graphlab.text.parser import parse

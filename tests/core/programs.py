@@ -10,7 +10,7 @@ import graphlab as gl
 from graphlab import op
 from graphlab.dialects.onnx.write import to_proto
 from graphlab.ir.block import Block
-from graphlab.ir.handles import Op
+from graphlab.ir.values import Op
 
 
 def program(body, inputs="float[2,2] x", outputs="float[2,2] y", weights="", opset=20):

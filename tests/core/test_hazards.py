@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 
 import graphlab as gl
 from graphlab import op
+from graphlab._support.plugins import BUILT_IN
 from graphlab.ir.block import Block
 from graphlab.ir.builder import Builder
 from graphlab.ir.dialect import Dialect
 from graphlab.ir.storage import add_hazard_edges
-from graphlab.plugins import BUILT_IN
 from tests.core.test_properties import seeded
 
 MEANING = {

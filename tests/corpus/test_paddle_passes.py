@@ -12,7 +12,7 @@ import graphlab as gl
 from graphlab.dialects.paddle.spelling import kind
 from graphlab.dialects.paddle.traits import keeps_statistics
 from graphlab.ir.block import Block
-from graphlab.ir.handles import Op
+from graphlab.ir.values import Op
 from tests.corpus.folder import CORPUS, models
 from tests.paddle_passes.texts import ops_of
 

@@ -3,8 +3,8 @@
 import pytest
 
 import graphlab as gl
+from graphlab._support.formatting import visible
 from graphlab.draw.export import figure_of, to_svg
-from graphlab.wording import visible
 from tests.corpus.folder import models
 from tests.draw.programs import ops_of, svg_texts
 

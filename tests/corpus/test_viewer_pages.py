@@ -5,8 +5,8 @@ from xml.etree import ElementTree
 import pytest
 
 import graphlab as gl
-from graphlab.draw.viewer.book import open_book
-from graphlab.wording import visible
+from graphlab._support.formatting import visible
+from graphlab.draw.viewer.pages import open_book
 from tests.corpus.folder import models
 
 KINDS = ("onnx/bert_dy.onnx", "onnx/if_ts.onnx", "paddle/public/ppocr_v2_cls.pdmodel")

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from graphlab import examples
 from graphlab.draw.export import figure_of, to_svg
-from graphlab.draw.folding import Repeat, common_name, fold_repeats
+from graphlab.draw.panels.repeats import Repeat, common_name, fold_repeats
 from tests.draw.programs import Net, encoder, ops_of, svg_texts, texts
 
 

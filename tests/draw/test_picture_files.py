@@ -10,8 +10,9 @@ from PIL import Image
 
 import graphlab as gl
 from graphlab import op
-from graphlab.draw import engine, layout
+from graphlab.draw import layout
 from graphlab.draw.export import to_svg, write_steps
+from graphlab.draw.layout import engine
 from graphlab.draw.style import ROLES
 from tests.draw.programs import GEMM, mlp, svg_texts
 

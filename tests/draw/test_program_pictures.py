@@ -9,9 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import graphlab as gl
-from graphlab.draw import engine
 from graphlab.draw.export import figure_of, to_svg
-from graphlab.draw.layout import lay_out
+from graphlab.draw.layout import engine, lay_out
 from graphlab.draw.style import SCALE
 from tests.draw.programs import Net, encoder, mlp, ops_of, tangle, texts
 

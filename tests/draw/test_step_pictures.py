@@ -17,8 +17,8 @@ from graphlab.draw.layout import lay_out
 from graphlab.draw.scene import key_of
 from graphlab.draw.style import ARROW_FONT
 from graphlab.draw.text import text_width
-from graphlab.ir.handles import Op, Value
-from graphlab.ir.history import Index
+from graphlab.ir.edit.history import Index
+from graphlab.ir.values import Op, Value
 from tests.draw.programs import GEMM, Net, mlp, ops_of, tangle, texts
 
 DROP_ABS = gl.Rule("drop", pattern=lambda x: op.Abs(x), replace=lambda x: x)

@@ -4,7 +4,7 @@ import pytest
 
 import graphlab as gl
 from graphlab.ir.block import Block
-from graphlab.ir.handles import Op
+from graphlab.ir.values import Op
 from tests.layout.programs import assert_same_outputs, op_types, transfers
 
 pytestmark = pytest.mark.paddle

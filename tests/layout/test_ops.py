@@ -5,7 +5,7 @@ from itertools import permutations
 import pytest
 
 import graphlab as gl
-from graphlab.passes.transfers.perms import inverse, permuted, restricted
+from graphlab.ops.perms import inverse, permuted, restricted
 from tests.layout.programs import SPELLINGS, TO_NCHW, TO_NHWC, assert_same_outputs, transfers
 
 SHAPE = (2, 4, 6, 5)  # what the op sees

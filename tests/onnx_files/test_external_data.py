@@ -7,7 +7,7 @@ from onnx import TensorProto
 from onnxruntime import InferenceSession
 
 import graphlab as gl
-from graphlab.dialects.onnx import store
+from graphlab.dialects.onnx.files import store
 from graphlab.ir.weights import MissingWeight
 from tests.onnx_files.models import info, model_of, node, run, saved, tensor, values
 

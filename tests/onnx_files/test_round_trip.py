@@ -5,8 +5,8 @@ from onnx import TensorProto, helper
 
 import graphlab as gl
 from graphlab import op
-from graphlab.dialects.onnx import store
 from graphlab.dialects.onnx.dtypes import DTYPE_NAMES
+from graphlab.dialects.onnx.files import store
 from graphlab.dialects.onnx.write import to_proto
 from tests.onnx_files.models import (
     branch,

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import graphlab as gl
-from graphlab.files import recover, replacing, write_file
-from graphlab.open_files import Source
+from graphlab._support.files import recover, replacing, write_file
+from graphlab._support.open_files import Source
 from tests.onnx_files.models import run
 
 

@@ -6,7 +6,7 @@ import pytest
 
 import graphlab as gl
 from graphlab.dialects.onnx.dialect import to_proto
-from graphlab.dialects.onnx.tensors import ExternalWeight
+from graphlab.dialects.onnx.files.tensors import ExternalWeight
 from tests.onnx_passes.texts import check, check_declined, ops, parse
 
 X = "input x: float32[N, 4]"

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import graphlab as gl
-from graphlab.dialects.paddle import runner
+from graphlab.dialects.paddle.runtime import runner
 from graphlab.ir.dialect import dialect_of
 from tests.paddle_files.files import Pir, X, content, saved_again, tensor
 

@@ -7,7 +7,7 @@ import pytest
 
 import graphlab as gl
 from graphlab import op
-from graphlab.dialects.paddle import proto
+from graphlab.dialects.paddle.files import proto
 from graphlab.ir.block import Block
 from graphlab.ir.builder import Builder
 from graphlab.ir.dialect import dialect_of

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import graphlab as gl
 from graphlab import op
-from graphlab.dialects.paddle.schema import TensorDesc
+from graphlab.dialects.paddle.files.schema import TensorDesc
 from tests.paddle_files.files import Legacy, Pir, W, X, record, run, saved_again, values_named
 from tests.paddle_files.test_orderings import random_legacy, random_pir
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import graphlab as gl
-from graphlab.dialects.paddle import runner
+from graphlab.dialects.paddle.runtime import runner
 from graphlab.ir.dialect import dialect_of
 from tests.paddle_files.files import Legacy, W, X, run
 

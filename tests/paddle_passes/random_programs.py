@@ -7,11 +7,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import graphlab as gl
-from graphlab.dialects.paddle.schema import DTYPE_CODES
+from graphlab.dialects.paddle.files.schema import DTYPE_CODES
 from graphlab.dialects.paddle.spelling import kind
 from graphlab.ir.block import Block
 from graphlab.ir.dialect import dialect_named, dialect_of
-from graphlab.ir.handles import Op
+from graphlab.ir.values import Op
 from tests.paddle_passes.texts import assert_proved, assert_same_results, inputs_for, program
 
 PASSES = ("optimize", "dce", "cse", "fold", "simplify", "fuse", "layout")

@@ -5,7 +5,7 @@ import pytest
 
 import graphlab as gl
 from graphlab import op
-from graphlab.dialects.arithmetic import is_lossless_step
+from graphlab.ops.arithmetic import is_lossless_step
 from tests.paddle_passes.texts import assert_same_results, ops_of
 
 XY = "input x: float32[2, 2], y: float32[2, 2]\n"

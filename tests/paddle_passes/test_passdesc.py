@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import graphlab as gl
+from graphlab.dialects.paddle.files.proto import MultiPassDesc, PlainOp, encode_op
 from graphlab.dialects.paddle.passdesc import rules_from_bytes
-from graphlab.dialects.paddle.proto import MultiPassDesc, PlainOp, encode_op
 from tests.paddle_passes.test_declarative import XYZ, legacy, lines, rewritten
 from tests.paddle_passes.test_resnet_unit import single
 from tests.paddle_passes.texts import assert_same_results, ops_of

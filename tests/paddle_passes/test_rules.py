@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import graphlab as gl
-from graphlab.dialects.paddle import runner
+from graphlab.dialects.paddle.runtime import runner
 from graphlab.ir.dialect import dialect_named
 from tests.paddle_passes.texts import (
     FORMATS,

@@ -11,7 +11,7 @@ from graphlab.dialects.paddle.shapes import BINARY, FLOAT_UNARY, FORMULAS
 from graphlab.dialects.paddle.spelling import LEGACY, PIR, kind
 from graphlab.ir.block import Block
 from graphlab.ir.dialect import dialect_named, dialect_of
-from graphlab.ir.handles import Op
+from graphlab.ir.values import Op
 from tests.paddle_passes.shape_cases import EXACT, PARTS, START, TRAPS
 from tests.paddle_passes.texts import (
     FORMATS,

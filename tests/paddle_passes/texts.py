@@ -11,7 +11,7 @@ import graphlab as gl
 from graphlab.dialects.paddle.spelling import LEGACY, kind
 from graphlab.ir.block import Block
 from graphlab.ir.dialect import dialect_of
-from graphlab.ir.handles import Op
+from graphlab.ir.values import Op
 from graphlab.ops.inference import fact_of
 from graphlab.ops.sizes import Size, symbols_in
 

@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import graphlab as gl
-from graphlab.dialects.paddle.proto import BlockDesc
-from graphlab.dialects.strings import bytes_of
+from graphlab._support.strings import bytes_of
+from graphlab.dialects.paddle.files.proto import BlockDesc
 from graphlab.ir.block import Block
-from graphlab.ir.handles import Op
+from graphlab.ir.values import Op
 from tests.layout.programs import assert_same_outputs, op_types
 
 HEAD = "dialect paddle\ninput x: float32[2, 3]\n"

@@ -10,9 +10,9 @@ from graphlab.dialects.onnx.write import to_proto
 from graphlab.ir.block import Block
 from graphlab.ir.builder import Builder
 from graphlab.ir.weights import MissingWeight
+from graphlab.text.lexer import RESERVED
+from graphlab.text.literals import DTYPES
 from graphlab.text.printer import op_line
-from graphlab.text.tokens import RESERVED
-from graphlab.text.values import DTYPES
 from tests.onnx_files.models import model_of, nested_ifs, node, run, values, with_everything
 from tests.text.programs import contents
 

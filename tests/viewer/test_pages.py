@@ -7,7 +7,7 @@ import pytest
 
 import graphlab as gl
 from graphlab.draw.viewer import folds
-from graphlab.draw.viewer.book import TraceBook, open_book
+from graphlab.draw.viewer.pages import TraceBook, open_book
 from tests.viewer.traces import GEMM, NEVER, TWICE, dense, dense_trace
 
 WIDGET = "application/vnd.jupyter.widget-view+json"

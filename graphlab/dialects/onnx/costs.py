@@ -7,9 +7,9 @@ from math import prod
 
 import numpy as np
 
-from graphlab.dialects.costs import Cost, Sizes
 from graphlab.dialects.onnx.schemas import KERNELS
-from graphlab.ir.handles import Op
+from graphlab.ir.hooks.costs import Cost, Sizes
+from graphlab.ir.values import Op
 
 LOOPS = {"Loop", "Scan", "SequenceMap"}
 STATISTICS = {"BatchNormalization": (3, 4)}

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from graphlab.dialects.onnx.attributes import is_reference
-from graphlab.dialects.onnx.declarations import without_stale_shapes
 from graphlab.dialects.onnx.dtypes import DTYPE_ATTRS, DTYPE_CODES
-from graphlab.dialects.onnx.read import from_proto
+from graphlab.dialects.onnx.files.attributes import is_reference
+from graphlab.dialects.onnx.files.declarations import without_stale_shapes
+from graphlab.dialects.onnx.files.read import from_proto
+from graphlab.dialects.onnx.files.store import read_model, write_model
 from graphlab.dialects.onnx.schemas import (
     KERNELS,
     RANDOM,
@@ -22,14 +23,13 @@ from graphlab.dialects.onnx.schemas import (
     signature_of,
     split_type,
 )
-from graphlab.dialects.onnx.store import read_model, write_model
 from graphlab.dialects.onnx.write import to_proto
 from graphlab.errors import Decline, GraphlabError, did_you_mean
 from graphlab.ir.adjacency import Node, Port
 from graphlab.ir.block import Block
 from graphlab.ir.dialect import Dialect
 from graphlab.ir.graph import Graph, Program
-from graphlab.ir.signature import Signature
+from graphlab.ir.schema import Signature
 from graphlab.ir.weights import Weight, frozen
 
 __all__ = ["DIALECT", "from_proto", "opset", "to_proto"]

@@ -1,4 +1,4 @@
-"""What `fold` needs to know about ONNX. `graphlab.passes.constant_folding` lists the hooks."""
+"""What `fold` needs to know about ONNX. `graphlab.passes.fold` lists the hooks."""
 
 from __future__ import annotations
 
@@ -8,17 +8,18 @@ import numpy as np
 from onnx import TensorProto
 
 from graphlab.dialects.onnx.dtypes import DTYPE_ATTRS
-from graphlab.dialects.onnx.rules import disputed, signed_zeros
+from graphlab.dialects.onnx.files.tensors import SparseWeight
+from graphlab.dialects.onnx.rules import ort_workarounds as disputed
+from graphlab.dialects.onnx.rules import signed_zeros
 from graphlab.dialects.onnx.rules.control import constant_branch
 from graphlab.dialects.onnx.rules.reshapes import scalar_range
 from graphlab.dialects.onnx.schemas import opsets
 from graphlab.dialects.onnx.shapes.elementwise import ON_SIZES
 from graphlab.dialects.onnx.shapes.movement import RULES as MOVING
-from graphlab.dialects.onnx.tensors import SparseWeight
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
-from graphlab.ir.editor import Editor
+from graphlab.ir.edit.editor import Editor
 from graphlab.ir.graph import Program
 from graphlab.ops.inference import fact_of, forget
 from graphlab.rewrite.driver import run_rules

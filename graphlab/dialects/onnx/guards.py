@@ -12,10 +12,10 @@ from onnx import defs
 from graphlab.dialects.onnx.dtypes import SCHEMA_DTYPES
 from graphlab.dialects.onnx.kernels import FLOAT, INDICES, has_kernels, runs, typing_of
 from graphlab.dialects.onnx.schemas import is_known, opset, schema
-from graphlab.ir import guards
 from graphlab.ir.adjacency import Neighbours, Node, Port
 from graphlab.ir.block import Block
-from graphlab.ir.guards import LinkedOp
+from graphlab.ir.hooks import guards
+from graphlab.ir.hooks.guards import LinkedOp
 
 MAX_WITNESSES = 4  # readers that are asked about a value of unknown type
 _UNKNOWN = "?"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from graphlab.dialects.onnx.dtypes import DTYPE_ATTRS, DTYPE_NAMES
-from graphlab.dialects.windows import window_attribute
+from graphlab.ops.windows import window_attribute
 
 SHAPE_READERS = frozenset({"Shape", "Size"})
 

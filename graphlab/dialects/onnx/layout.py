@@ -16,11 +16,11 @@ from graphlab.dialects.onnx.shapes.elementwise import (
 )
 from graphlab.dialects.onnx.shapes.layers import REDUCTIONS
 from graphlab.errors import Decline
-from graphlab.ir.adjacency import Data
+from graphlab.ir.adjacency import NodeData
 from graphlab.ir.block import Block
-from graphlab.ir.handles import Op, Value
 from graphlab.ir.terms import Call
-from graphlab.passes.transfers.movable import (
+from graphlab.ir.values import Op, Value
+from graphlab.ops.layout import (
     Changes,
     Movable,
     RankOf,
@@ -30,7 +30,7 @@ from graphlab.passes.transfers.movable import (
     reducing,
     result_pins,
 )
-from graphlab.passes.transfers.perms import Perm, as_perm, from_front, permuted
+from graphlab.ops.perms import Perm, as_perm, from_front, permuted
 
 TRANSFERS = ("Transpose",)
 
@@ -44,7 +44,7 @@ def permutation(op: Op) -> Perm:
     return as_perm(op.attr("perm"))
 
 
-def transfer(value: Value, perm: Perm, like: Data | None = None) -> Call:
+def transfer(value: Value, perm: Perm, like: NodeData | None = None) -> Call:
     """A new Transpose."""
     return Call("Transpose", (value,), {"perm": list(perm)})
 

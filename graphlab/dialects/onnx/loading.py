@@ -15,15 +15,15 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from onnx import GraphProto, ModelProto, TensorProto, checker, load, shape_inference
 
+from graphlab._support.files import reporting
 from graphlab.dialects.onnx.dtypes import type_of as stated_type
+from graphlab.dialects.onnx.files.tensors import declare_tensor, embed_tensor, stored_size
 from graphlab.dialects.onnx.rules import FUSE, SIMPLIFY
 from graphlab.dialects.onnx.rules import RULES as BUILT_IN
 from graphlab.dialects.onnx.schemas import opset
 from graphlab.dialects.onnx.shapes.elementwise import BROADCASTING, LIKE_INPUT
-from graphlab.dialects.onnx.tensors import declare_tensor, embed_tensor, stored_size
 from graphlab.dialects.onnx.write import to_proto
 from graphlab.errors import GraphlabError
-from graphlab.files import reporting
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 from graphlab.ir.graph import Program, Shape, child_graphs, copy_program

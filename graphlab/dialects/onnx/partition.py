@@ -8,20 +8,20 @@ from typing import Any
 import networkx as nx
 from onnx import AttributeProto, version_converter
 
-from graphlab.dialects.onnx.attributes import is_reference, read_attribute
-from graphlab.dialects.onnx.read import from_proto
+from graphlab.dialects.onnx.files.attributes import is_reference, read_attribute
+from graphlab.dialects.onnx.files.read import from_proto
+from graphlab.dialects.onnx.files.tensors import TensorReader
 from graphlab.dialects.onnx.schemas import join_type, opsets, schema_at, split_type
-from graphlab.dialects.onnx.tensors import TensorReader
 from graphlab.dialects.onnx.write import to_proto
 from graphlab.errors import Decline, GraphlabError
-from graphlab.ir.adjacency import Data, Node, tables
+from graphlab.ir.adjacency import Node, NodeData, tables
 from graphlab.ir.block import Block
-from graphlab.ir.editor import Editor
+from graphlab.ir.edit.editor import Editor
 from graphlab.ir.graph import Graph, Type, all_graphs, copy_program, is_outer
 from graphlab.ops.facts import is_small
-from graphlab.passes.inlining import Body
-from graphlab.passes.partitioning.engines import Engine, body_of, digest
-from graphlab.passes.partitioning.grouping import Part
+from graphlab.passes.inline import Body
+from graphlab.passes.partition.engines import Engine, body_of, digest
+from graphlab.passes.partition.grouping import Part
 
 DOMAIN = "graphlab"
 MAX_INLINED_OPS = 5_000_000
@@ -94,11 +94,11 @@ def _attribute(stored: bytes) -> AttributeProto:
     return AttributeProto.FromString(stored)
 
 
-def _ops(graph: Graph) -> Iterator[Data]:
+def _ops(graph: Graph) -> Iterator[NodeData]:
     return (data for each in all_graphs(graph) for data in tables(each)[0].values() if "op" in data)
 
 
-def _bind(data: Data, values: Data) -> None:
+def _bind(data: NodeData, values: NodeData) -> None:
     """Fill in the attributes that the caller sets. One that nobody sets is left out."""
     for name, value in list(data["attrs"].items()):
         if is_reference(value):

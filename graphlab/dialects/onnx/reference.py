@@ -12,11 +12,11 @@ import onnx
 
 from graphlab.dialects.onnx.schemas import RANDOM, opset
 from graphlab.dialects.onnx.write import to_proto
-from graphlab.dialects.reference import Reference
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node, tables
 from graphlab.ir.block import Block
 from graphlab.ir.graph import Graph, Program, all_graphs, copy_block
+from graphlab.ir.hooks.runtime import Reference
 from graphlab.ir.weights import MissingWeight, dtype_name
 
 _INDEXING = {"Gather", "GatherElements", "ScatterElements", "Scatter"}

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 import onnxruntime as ort
 
+from graphlab._support.files import reporting
 from graphlab.dialects.onnx.dtypes import SCHEMA_DTYPES
-from graphlab.dialects.onnx.store import Draft
+from graphlab.dialects.onnx.files.store import Draft
 from graphlab.errors import GraphlabError
-from graphlab.files import reporting
 from graphlab.ir.graph import Graph
 
 _IN_MEMORY = 256 << 20  # more weights than this go through a temporary data file

@@ -8,11 +8,11 @@ from typing import Any
 
 from onnx import defs
 
-from graphlab.dialects.onnx.attributes import read_attribute
 from graphlab.dialects.onnx.dtypes import SCHEMA_DTYPES
-from graphlab.dialects.onnx.tensors import TensorReader
+from graphlab.dialects.onnx.files.attributes import read_attribute
+from graphlab.dialects.onnx.files.tensors import TensorReader
 from graphlab.ir.block import Block
-from graphlab.ir.signature import Signature, Slot
+from graphlab.ir.schema import Signature, Slot
 
 DEFAULT_OPSET = 21  # for programs that state none
 RANDOM = {"Bernoulli", "Multinomial", "RandomNormal", "RandomUniform"}

@@ -19,7 +19,7 @@ from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 from graphlab.ir.weights import frozen
-from graphlab.text.values import array_from
+from graphlab.text.literals import array_from
 
 
 def setting(key: str, value: Any) -> tuple[str, Any]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from graphlab.dialects.onnx.write import to_proto
 from graphlab.errors import GraphlabError
 from graphlab.ir.graph import Graph, Program
-from graphlab.utilities.merging import join_graphs
+from graphlab.passes.merge import join_graphs
 
 as_message = to_proto
 

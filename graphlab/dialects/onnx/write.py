@@ -19,23 +19,23 @@ from onnx import (
     helper,
 )
 
-from graphlab.dialects.onnx.attributes import PutTensor, write_attribute, write_sparse
-from graphlab.dialects.onnx.declarations import without_stale_shapes
+from graphlab._support.files import refusing_misfits
 from graphlab.dialects.onnx.dtypes import type_of, type_proto
-from graphlab.dialects.onnx.extras import restore_extras
-from graphlab.dialects.onnx.names import Names
-from graphlab.dialects.onnx.read import MAX_DEPTH
+from graphlab.dialects.onnx.files.attributes import PutTensor, write_attribute, write_sparse
+from graphlab.dialects.onnx.files.declarations import without_stale_shapes
+from graphlab.dialects.onnx.files.extras import restore_extras
+from graphlab.dialects.onnx.files.names import Names
+from graphlab.dialects.onnx.files.read import MAX_DEPTH
+from graphlab.dialects.onnx.files.tensors import declare_tensor, embed_tensor
 from graphlab.dialects.onnx.schemas import attribute_kinds, join_type, opsets, schema, split_type
-from graphlab.dialects.onnx.tensors import declare_tensor, embed_tensor
 from graphlab.errors import GraphlabError
-from graphlab.files import refusing_misfits
-from graphlab.ir.adjacency import Data, Neighbours, Node, collector_paused
+from graphlab.ir.adjacency import Neighbours, Node, NodeData, collector_paused
 from graphlab.ir.block import Block
 from graphlab.ir.dialect import dialect_of
 from graphlab.ir.graph import Graph, Type
 from graphlab.ir.schedule import scheduled
 
-_NO_META: Data = {}
+_NO_META: NodeData = {}
 _INFO_KEYS = {"declared", "doc_string", "metadata_props"}
 _LISTED_BLOCK = re.compile(r"(.*)\[\d+\]", re.DOTALL)
 
@@ -111,7 +111,7 @@ class _BlockWriter:
     ) -> None:
         self.block, self.put, self.ir_version, self.parent = block, put, ir_version, parent
         self.nodes = block.nodes
-        self.meta: Data = block.info.get("meta", _NO_META)
+        self.meta: NodeData = block.info.get("meta", _NO_META)
         self.names: Names = Names(block, parent.names if parent else None, whole)
         self.name = self.names.of
         if len(self.names.outside) > MAX_DEPTH:
@@ -289,7 +289,9 @@ class _BlockWriter:
                         names[port] = name
         return names
 
-    def _attributes(self, proto: NodeProto, op: Node, kinds: dict[str, int], extras: Data) -> None:
+    def _attributes(
+        self, proto: NodeProto, op: Node, kinds: dict[str, int], extras: NodeData
+    ) -> None:
         for name, value in self.nodes[op]["attrs"].items():
             attribute, rest = proto.attribute.add(name=name), extras.get(name, _NO_META)
             kind = kinds.get(name)
@@ -305,7 +307,7 @@ class _BlockWriter:
                 if "tensor" in rest and attribute.HasField("t"):
                     restore_extras(attribute.t, rest["tensor"])
 
-    def _blocks(self, proto: NodeProto, op: Node, meta: Data) -> None:
+    def _blocks(self, proto: NodeProto, op: Node, meta: NodeData) -> None:
         reads = self.block.inputs(op)
         lists: dict[str, AttributeProto] = {}
         for key, child in self.block.children(op).items():

@@ -7,9 +7,9 @@ from math import prod
 
 import numpy as np
 
-from graphlab.dialects.costs import Cost, Sizes
 from graphlab.dialects.paddle.spelling import LEGACY_KINDS, REDUCTIONS, attr, entries, kind, listed
-from graphlab.ir.handles import Op
+from graphlab.ir.hooks.costs import Cost, Sizes
+from graphlab.ir.values import Op
 
 LOOPS = {"while", "pd_op.while"}
 STATISTICS = {

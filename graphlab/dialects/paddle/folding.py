@@ -1,4 +1,4 @@
-"""What `fold` needs to know about Paddle. `graphlab.passes.constant_folding` lists the hooks."""
+"""What `fold` needs to know about Paddle. `graphlab.passes.fold` lists the hooks."""
 
 from __future__ import annotations
 
@@ -8,15 +8,15 @@ from graphlab.dialects.paddle.spelling import attr, given, kind, listed
 from graphlab.errors import Decline
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
-from graphlab.ir.handles import Op, Value
+from graphlab.ir.values import Op, Value
 
 MAX_COPIED_ELEMENTS = 1024
-HOLLOW_PORTS = {("XShape", 0)}  # it holds no elements, so Paddle cannot hand it out
+METADATA_OUTPUTS = {("XShape", 0)}  # it holds no elements, so Paddle cannot hand it out
 
 
 def may_fold(block: Block, op: Node) -> bool:
     """Whether an op of constants may be run and replaced."""
-    hollow = [var for port, var in block.outputs(op).items() if port in HOLLOW_PORTS]
+    hollow = [var for port, var in block.outputs(op).items() if port in METADATA_OUTPUTS]
     if any(block.succ[var] or var in block.protected for var in hollow):
         return False
     name = kind(Op(block, op))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 
 from graphlab.dialects.paddle.table import LEGACY_OPS, UNKNOWN
-from graphlab.ir import guards
+from graphlab.ir.hooks import guards
 
 
 def _in_both_formats(names: str) -> frozenset[str]:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from graphlab.dialects.paddle.schema import DTYPES
+from graphlab.dialects.paddle.files.schema import DTYPES
 from graphlab.dialects.paddle.traits import ENDS
-from graphlab.dialects.windows import window_attribute
+from graphlab.ops.windows import window_attribute
 
 __all__ = ["ENDS", "SHAPE_READERS", "attribute", "title"]
 

@@ -18,11 +18,11 @@ from graphlab.dialects.paddle.spelling import (
 )
 from graphlab.dialects.paddle.traits import LAYOUT_PERMS, keeps_statistics
 from graphlab.errors import Decline
-from graphlab.ir.adjacency import Data
+from graphlab.ir.adjacency import NodeData
 from graphlab.ir.block import Block
-from graphlab.ir.handles import Op, Value
 from graphlab.ir.terms import Call
-from graphlab.passes.transfers.movable import (
+from graphlab.ir.values import Op, Value
+from graphlab.ops.layout import (
     Changes,
     Movable,
     RankOf,
@@ -33,7 +33,7 @@ from graphlab.passes.transfers.movable import (
     remaining,
     result_pins,
 )
-from graphlab.passes.transfers.perms import Perm, as_perm, inverse, permuted
+from graphlab.ops.perms import Perm, as_perm, inverse, permuted
 
 _FORMATS: dict[int, tuple[str, ...]] = {4: ("NCHW", "NHWC"), 5: ("NCDHW", "NDHWC")}
 
@@ -59,7 +59,7 @@ def permutation(op: Op) -> Perm:
     return LAYOUT_PERMS[pair]
 
 
-def transfer(value: Value, perm: Perm, like: Data | None = None) -> Call:
+def transfer(value: Value, perm: Perm, like: NodeData | None = None) -> Call:
     """A transfer_layout where the program had one for this; else a transpose, which always runs."""
     if like is not None and like["op"] == "transfer_layout":
         return Call(like["op"], (value,), like["attrs"])

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from graphlab.ir.adjacency import tables
 from graphlab.ir.block import Block
-from graphlab.ir.editor import Editor
+from graphlab.ir.edit.editor import Editor
 from graphlab.ir.graph import Program, all_graphs
-from graphlab.passes.partitioning.engines import body_of
-from graphlab.passes.partitioning.grouping import Part
+from graphlab.passes.partition.engines import body_of
+from graphlab.passes.partition.grouping import Part
 
 
 def is_training(root: Block) -> bool:

@@ -10,19 +10,19 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from graphlab.dialects.paddle.base import PaddleDialect
+from graphlab._support.files import refusing_misfits
+from graphlab.dialects.paddle.dialect import PaddleDialect
 from graphlab.dialects.paddle.spelling import Spelling, kind
 from graphlab.dialects.paddle.table import OpTable
-from graphlab.dialects.reference import Reference
 from graphlab.errors import Decline, GraphlabError
-from graphlab.files import refusing_misfits
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 from graphlab.ir.dialect import dialect_of
-from graphlab.ir.editor import Editor
+from graphlab.ir.edit.editor import Editor
 from graphlab.ir.graph import Graph, Program
-from graphlab.ir.handles import Op, Value
+from graphlab.ir.hooks.runtime import Reference
 from graphlab.ir.terms import Term
+from graphlab.ir.values import Op, Value
 from graphlab.rewrite.api import apply
 
 _NO_KERNEL = re.compile(

@@ -8,11 +8,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from graphlab.dialects.paddle.schema import DTYPE_CODES, DTYPES
+from graphlab.dialects.paddle.files.schema import DTYPE_CODES, DTYPES
 from graphlab.dialects.paddle.traits import bare
 from graphlab.errors import Decline
-from graphlab.ir.handles import Op, Value
 from graphlab.ir.terms import Call
+from graphlab.ir.values import Op, Value
 
 REDUCTIONS = ("mean", "sum", "max", "min", "prod", "all", "any")
 CONVOLUTIONS = ("conv2d", "depthwise_conv2d", "conv3d")

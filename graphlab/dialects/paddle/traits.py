@@ -14,7 +14,7 @@ from typing import Any
 from graphlab.dialects.paddle.table import LEGACY_OPS, PIR_OPS, UNKNOWN
 
 # Attributes that say where an op came from or how to schedule it, not what it computes.
-NOISE = frozenset(
+DISCARDABLE_ATTRS = frozenset(
     {
         "op_callstack",
         "op_device",

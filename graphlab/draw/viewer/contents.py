@@ -13,18 +13,18 @@ from functools import cached_property
 from math import ceil
 from typing import Any
 
-from graphlab.draw import labels
-from graphlab.draw.program import program_figure
+from graphlab._support.formatting import counted
+from graphlab.draw.figures.program import program_figure
+from graphlab.draw.panels import labels
+from graphlab.draw.panels.value_types import known_type
 from graphlab.draw.scene import Arrow, Box, Cluster, Figure, Panel
 from graphlab.draw.text import tally
-from graphlab.draw.value_types import known_type
-from graphlab.ir.adjacency import Data, Node
+from graphlab.ir.adjacency import Node, NodeData
 from graphlab.ir.block import Block
 from graphlab.ir.graph import AFTER, Program
-from graphlab.wording import counted
 
-_MOST_UNFOLDED = 150  # ops in one figure
-_MOST_RUNS = 12
+_MAX_UNFOLDED = 150  # ops in one figure
+_MAX_RUNS = 12
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Fold:
     @cached_property
     def runs(self) -> dict[str, Fold]:
         """A few runs of whole copies, under the keys of their boxes."""
-        length, runs = ceil(len(self.copies) / _MOST_RUNS), {}
+        length, runs = ceil(len(self.copies) / _MAX_RUNS), {}
         for start in range(0, len(self.copies), length):
             copies, first = self.copies[start : start + length], self.first + start
             last = f" to {first + len(copies) - 1:,}" * (len(copies) > 1)
@@ -60,13 +60,13 @@ class Fold:
         return " ".join({each.get(key) or "": None for each in data for key in ("op", "name")})
 
     def figure(self, **options: Any) -> Figure:
-        is_small = len(self.ops) <= _MOST_UNFOLDED
+        is_small = len(self.ops) <= _MAX_UNFOLDED
         if len(self.copies) > 1 and not is_small:
             figure = Figure(panels=[_panel_of_runs(self.block, self.runs)])
         else:
             part = _part_of(self.block, self.ops)
             figure = program_figure(part, fold=False if is_small else "closed", **options)
-            if 1 < len(self.copies) <= _MOST_RUNS:
+            if 1 < len(self.copies) <= _MAX_RUNS:
                 _frame_copies(figure.panels[0], self.runs)
         phrases = " › ".join(self.path[:-1]), counted(len(self.ops), "op")
         return replace(figure, title=self.path[-1], subtitle=" · ".join(filter(None, phrases)))
@@ -104,7 +104,7 @@ def _part_of(block: Block, ops: Sequence[Node]) -> Program:
     return part
 
 
-def _value_data(block: Block, var: Node, is_made_inside: bool) -> Data:
+def _value_data(block: Block, var: Node, is_made_inside: bool) -> NodeData:
     """A value with all that the rest of the program tells of it."""
     data = {key: value for key, value in block.nodes[var].items() if key != "outer"}
     if not is_made_inside and (weight := block.weight(var)) is not None:

@@ -7,15 +7,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from graphlab._support.formatting import counted
 from graphlab.draw.export import checked_figure
 from graphlab.draw.scene import Box, Cluster, Figure, Panel, Role
 from graphlab.draw.viewer.contents import Fold, fold_of
-from graphlab.draw.viewer.facts import Lineage, home_of
+from graphlab.draw.viewer.inspector import Lineage, home_of
 from graphlab.draw.viewer.page import Page, panels_of, picture_page
 from graphlab.errors import GraphlabError
 from graphlab.ir.block import Block
 from graphlab.ir.graph import Graph
-from graphlab.wording import counted
 
 OVERVIEW = "program"
 

@@ -6,16 +6,16 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from graphlab._support.formatting import visible
+from graphlab.draw.backends.svg import figure_svg
 from graphlab.draw.scene import Box, Cluster, Figure, Panel
-from graphlab.draw.svg import figure_svg
-from graphlab.draw.viewer.facts import Lineage, home_of, node_facts
+from graphlab.draw.viewer.inspector import Lineage, home_of, node_facts
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
-from graphlab.wording import visible
 
 Page = dict[str, Any]
 
-_MOST_NODES = 8  # told in full for one box
+_MAX_NODES = 8  # told in full for one box
 
 
 def picture_page(
@@ -34,13 +34,13 @@ def picture_page(
 
     def told(outer: Block | None, nodes: Sequence[Node]) -> dict[str, Any]:
         listed = []
-        for node in nodes[:_MOST_NODES]:
+        for node in nodes[:_MAX_NODES]:
             if outer and (block := home_of(outer, node)):
                 listed.append(places.setdefault((block, node), len(facts)))
                 if listed[-1] == len(facts):
                     ancestry = {"ancestry": lineage.of(node)} if lineage else {}
                     facts.append(node_facts(block, node) | ancestry)
-        return {"nodes": listed, "more": max(0, len(nodes) - _MOST_NODES)}
+        return {"nodes": listed, "more": max(0, len(nodes) - _MAX_NODES)}
 
     panels = []
     for panel in panels_of(figure):

@@ -11,14 +11,14 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
+from graphlab._support.files import write_file
+from graphlab._support.progress import working
 from graphlab.draw.viewer import assets
-from graphlab.draw.viewer.book import open_book
+from graphlab.draw.viewer.pages import open_book
 from graphlab.errors import GraphlabError
-from graphlab.files import write_file
 from graphlab.ir.adjacency import collector_paused
-from graphlab.progress import working
 
-MOST_UNFOLDED = 4000
+MAX_UNFOLDED = 4000
 _PAGES_IN_A_CHUNK = 32  # alike pages pack well together, and the browser unpacks a chunk at a time
 
 _TEMPLATE = """\
@@ -44,7 +44,7 @@ style-src 'unsafe-inline'; script-src 'sha256-{digest}'">
 
 
 def write_html(
-    subject: Any, path: Path, *, unfold: int | None = MOST_UNFOLDED, **options: Any
+    subject: Any, path: Path, *, unfold: int | None = MAX_UNFOLDED, **options: Any
 ) -> None:
     """Write the viewer with every page of a trace, or with the picture of any other subject.
 

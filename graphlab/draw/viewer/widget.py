@@ -9,7 +9,7 @@ import traitlets
 
 from graphlab.draw.notebook import static_data
 from graphlab.draw.viewer import assets
-from graphlab.draw.viewer.book import open_book, page_of_step
+from graphlab.draw.viewer.pages import open_book, page_of_step
 from graphlab.errors import GraphlabError
 from graphlab.rewrite.trace import Step, Trace
 

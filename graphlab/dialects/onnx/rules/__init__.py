@@ -2,15 +2,8 @@
 
 from __future__ import annotations
 
-from graphlab.dialects.onnx.rules import (
-    activations,
-    disputed,
-    identities,
-    layers,
-    padding,
-    reshapes,
-    slices,
-)
+from graphlab.dialects.onnx.rules import activations, identities, layers, padding, reshapes, slices
+from graphlab.dialects.onnx.rules import ort_workarounds as disputed
 from graphlab.dialects.onnx.rules.control import (
     constant_branch,
     sequence_item,

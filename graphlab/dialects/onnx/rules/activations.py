@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from graphlab.dialects.onnx.rules.questions import (
+from graphlab.dialects.onnx.rules.predicates import (
     constant,
     has_type,
     keeps_shape,
@@ -16,9 +16,9 @@ from graphlab.dialects.onnx.rules.questions import (
     require,
     sizes,
 )
-from graphlab.ir.handles import Op, Value
 from graphlab.ir.terms import op
-from graphlab.rewrite.match import Match
+from graphlab.ir.values import Op, Value
+from graphlab.rewrite.match.result import Match
 from graphlab.rewrite.pattern import any_of, scalar
 from graphlab.rewrite.rule import Rule
 

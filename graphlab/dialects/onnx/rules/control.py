@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from graphlab.dialects.onnx.rules.questions import constant, is_all, items, require, sizes
-from graphlab.ir.editor import Editor
-from graphlab.ir.handles import Op, Value
+from graphlab.dialects.onnx.rules.predicates import constant, is_all, items, require, sizes
+from graphlab.ir.edit.editor import Editor
+from graphlab.ir.edit.raw import release_unread
 from graphlab.ir.terms import op
+from graphlab.ir.values import Op, Value
 from graphlab.ops.inference import forget
-from graphlab.passes.inlining import inline_block
-from graphlab.passes.raw_edits import release_unread
+from graphlab.passes.inline import inline_block
 from graphlab.rewrite.registry import graph_pass
 from graphlab.rewrite.rule import Rule
 

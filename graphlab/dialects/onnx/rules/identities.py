@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from graphlab.dialects.arithmetic import is_lossless_step
 from graphlab.dialects.onnx.dtypes import DTYPE_CODES, DTYPE_NAMES, PLAIN_TYPES
-from graphlab.dialects.onnx.rules.questions import (
+from graphlab.dialects.onnx.rules.predicates import (
     FLOATS,
     has_type,
     is_all,
@@ -19,9 +18,10 @@ from graphlab.dialects.onnx.rules.questions import (
     stretched,
 )
 from graphlab.dialects.onnx.rules.signed_zeros import sign_of_zero_matters
-from graphlab.ir.handles import Op, Value
 from graphlab.ir.terms import op
-from graphlab.rewrite.match import Match
+from graphlab.ir.values import Op, Value
+from graphlab.ops.arithmetic import is_lossless_step
+from graphlab.rewrite.match.result import Match
 from graphlab.rewrite.pattern import any_of
 from graphlab.rewrite.rule import Rule
 

@@ -12,8 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from graphlab.dialects.arithmetic import batch_norm_as_affine, narrowed, scaled_along
-from graphlab.dialects.onnx.rules.questions import (
+from graphlab.dialects.onnx.rules.predicates import (
     FLOATS,
     constant,
     has_type,
@@ -24,9 +23,10 @@ from graphlab.dialects.onnx.rules.questions import (
     sizes,
 )
 from graphlab.dialects.onnx.schemas import opset
-from graphlab.ir.handles import Op, Value
 from graphlab.ir.terms import op
-from graphlab.rewrite.match import Match
+from graphlab.ir.values import Op, Value
+from graphlab.ops.arithmetic import batch_norm_as_affine, narrowed, scaled_along
+from graphlab.rewrite.match.result import Match
 from graphlab.rewrite.pattern import any_of
 from graphlab.rewrite.rule import Rule
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from graphlab.dialects.onnx.rules.questions import is_all, needs_opset, rank, require
-from graphlab.ir.handles import Op, Value
+from graphlab.dialects.onnx.rules.predicates import is_all, needs_opset, rank, require
 from graphlab.ir.terms import op
+from graphlab.ir.values import Op, Value
 from graphlab.ops.inference import fact_of
-from graphlab.rewrite.match import Match
+from graphlab.rewrite.match.result import Match
 from graphlab.rewrite.rule import Rule
 
 

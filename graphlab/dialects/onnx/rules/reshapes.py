@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from graphlab.dialects.onnx.rules.questions import items, needs_opset, rank, require, sizes
+from graphlab.dialects.onnx.rules.predicates import items, needs_opset, rank, require, sizes
 from graphlab.dialects.onnx.shapes.layers import REDUCTIONS
 from graphlab.errors import Decline
-from graphlab.ir.handles import Op, Value
 from graphlab.ir.terms import op
+from graphlab.ir.values import Op, Value
 from graphlab.ops.inference import fact_of
 from graphlab.ops.sizes import is_positive
-from graphlab.rewrite.match import Match
+from graphlab.rewrite.match.result import Match
 from graphlab.rewrite.pattern import any_of
 from graphlab.rewrite.rule import Rule
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from graphlab.dialects.onnx.declarations import contradicted
+from graphlab.dialects.onnx.files.declarations import contradicted
 from graphlab.dialects.onnx.shapes.elementwise import ON_SIZES
 from graphlab.dialects.onnx.shapes.movement import RULES as MOVING
-from graphlab.ir.editor import Editor
-from graphlab.ir.handles import Op, Value
+from graphlab.ir.edit.editor import Editor
 from graphlab.ir.terms import op
+from graphlab.ir.values import Op, Value
 from graphlab.ops.facts import Fact
 from graphlab.ops.inference import fact_of
 from graphlab.ops.sizes import Size

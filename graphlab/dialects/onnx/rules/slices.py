@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
-from graphlab.dialects.onnx.rules.questions import require, site, sizes
+from graphlab.dialects.onnx.rules.predicates import require, site, sizes
 from graphlab.dialects.onnx.shapes.movement import slice_bounds
 from graphlab.errors import Decline
-from graphlab.ir.handles import Op, Value
 from graphlab.ir.terms import op
+from graphlab.ir.values import Op, Value
 from graphlab.ops.facts import CANNOT_TELL
 from graphlab.ops.inference import fact_of
 from graphlab.ops.sizes import is_positive
-from graphlab.rewrite.match import Match
+from graphlab.rewrite.match.result import Match
 from graphlab.rewrite.rule import Rule
 
 MAX_REPEATED_PARTS = 64  # Concats that each read the last one twice would double without end

@@ -11,7 +11,7 @@ from graphlab.dialects.onnx.schemas import is_known
 from graphlab.dialects.onnx.shapes import contrib, control, elementwise, layers, movement
 from graphlab.dialects.onnx.shapes.standard import infer_by_schema, without_sizes
 from graphlab.errors import GraphlabError
-from graphlab.ir.adjacency import Data, Node, Port
+from graphlab.ir.adjacency import Node, NodeData, Port
 from graphlab.ir.block import Block
 from graphlab.ops.facts import CANNOT_TELL, Fact, Site
 from graphlab.ops.inference import Scope, ShapeInference
@@ -46,7 +46,7 @@ class OnnxInference(ShapeInference):
         site = scope.site(op)
         return control.loop(site, scope)[0] if site.type == "Loop" else ()
 
-    def unknown(self, data: Data) -> Fact:
+    def unknown(self, data: NodeData) -> Fact:
         if data.get("dtype") is None and (stored := data.get("meta", {}).get("declared")):
             proto = TypeProto.FromString(stored)
             if proto.WhichOneof("value") not in ("tensor_type", None):

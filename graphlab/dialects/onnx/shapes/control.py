@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from graphlab.ir.adjacency import Data
+from graphlab.ir.adjacency import NodeData
 from graphlab.ops.facts import UNKNOWN, Fact, Site, common
 from graphlab.ops.inference import Scope
 
@@ -24,7 +24,7 @@ def _branches(site: Site, scope: Scope) -> list[Fact]:
     return list(map(common, first, second))
 
 
-def _counter(data: Data) -> Fact:
+def _counter(data: NodeData) -> Fact:
     """The runtime makes a loop's count and condition in the rank that its body declares."""
     shape = data.get("shape")
     return Fact(data.get("dtype"), shape and (None,) * len(shape))

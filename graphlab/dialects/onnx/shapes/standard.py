@@ -7,8 +7,8 @@ from collections.abc import Mapping
 import numpy as np
 from onnx import TypeProto, checker, defs, helper, numpy_helper, shape_inference
 
-from graphlab.dialects.onnx.attributes import is_reference
 from graphlab.dialects.onnx.dtypes import type_of, type_proto
+from graphlab.dialects.onnx.files.attributes import is_reference
 from graphlab.dialects.onnx.schemas import opset, opsets, schema
 from graphlab.dialects.onnx.write import node_proto
 from graphlab.errors import GraphlabError

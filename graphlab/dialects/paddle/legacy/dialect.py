@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from graphlab.dialects.paddle.base import Encoded, PaddleDialect, attribute_value, stated_array
+from graphlab.dialects.paddle.dialect import Encoded, PaddleDialect, attribute_value, stated_array
+from graphlab.dialects.paddle.files.schema import DTYPES
 from graphlab.dialects.paddle.legacy.ops import STATISTICS
-from graphlab.dialects.paddle.schema import DTYPES
 from graphlab.dialects.paddle.table import LEGACY_OPS, UNKNOWN, TableSlot
 from graphlab.dialects.paddle.traits import keeps_statistics, shares_element_type
 from graphlab.errors import Decline
 from graphlab.ir.adjacency import Node, Port, collector_paused
 from graphlab.ir.graph import Graph
-from graphlab.ir.signature import Signature, Slot
+from graphlab.ir.schema import Signature, Slot
 
 if TYPE_CHECKING:
     from graphlab.ir.block import Block
@@ -72,8 +72,8 @@ class LegacyDialect(PaddleDialect):
         return encode_program(graph, to_run)
 
     def save(self, graph: Graph, path: Path) -> None:
+        from graphlab.dialects.paddle.files.params import save_model
         from graphlab.dialects.paddle.legacy.parameter_info import info_to_save
-        from graphlab.dialects.paddle.params import save_model
 
         with collector_paused():
             program, weights, *_ = self.encode(graph)

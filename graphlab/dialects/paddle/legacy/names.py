@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from graphlab.dialects.paddle.base import Names
+from graphlab.dialects.paddle.dialect import Names
 from graphlab.dialects.paddle.legacy.ops import unwritten_outputs
 from graphlab.ir.adjacency import Node, Port
 from graphlab.ir.block import Block

@@ -5,12 +5,8 @@ from __future__ import annotations
 from hashlib import sha256
 from typing import Any
 
-from graphlab.dialects.paddle.legacy.output_scales import is_output_scale
-from graphlab.dialects.paddle.legacy.read import read_program
-from graphlab.dialects.paddle.legacy.scopes import names_read, names_written
-from graphlab.dialects.paddle.legacy.write import VERSION, encode_program
-from graphlab.dialects.paddle.partition import check_expansion, drop_unused, is_training, typed_body
-from graphlab.dialects.paddle.proto import (
+from graphlab._support.strings import bytes_of
+from graphlab.dialects.paddle.files.proto import (
     BlockDesc,
     PlainOp,
     ProgramDesc,
@@ -18,16 +14,20 @@ from graphlab.dialects.paddle.proto import (
     encode_op,
     parse,
 )
+from graphlab.dialects.paddle.legacy.output_scales import is_output_scale
+from graphlab.dialects.paddle.legacy.read import read_program
+from graphlab.dialects.paddle.legacy.scopes import names_read, names_written
+from graphlab.dialects.paddle.legacy.write import VERSION, encode_program
+from graphlab.dialects.paddle.partition import check_expansion, drop_unused, is_training, typed_body
 from graphlab.dialects.paddle.traits import is_end
-from graphlab.dialects.strings import bytes_of
 from graphlab.errors import Decline, GraphlabError
 from graphlab.ir.adjacency import Node, Port
 from graphlab.ir.block import Block
-from graphlab.ir.editor import Editor
+from graphlab.ir.edit.editor import Editor
 from graphlab.ir.graph import Program
-from graphlab.passes.inlining import Body
-from graphlab.passes.partitioning.engines import Engine
-from graphlab.passes.partitioning.grouping import Part
+from graphlab.passes.inline import Body
+from graphlab.passes.partition.engines import Engine
+from graphlab.passes.partition.grouping import Part
 
 __all__ = ["check_expansion", "drop_unused"]
 

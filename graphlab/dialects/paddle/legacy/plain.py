@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from graphlab.dialects.paddle.proto import EMPTY, PlainOp
+from graphlab.dialects.paddle.files.proto import EMPTY, PlainOp
 from graphlab.dialects.paddle.table import LEGACY_OPS
 from graphlab.dialects.paddle.traits import LAYOUT_PERMS
 from graphlab.ir.adjacency import Node

@@ -5,7 +5,16 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from graphlab.dialects.paddle.ends import note_declaration, stored_type
+from graphlab.dialects.paddle.files.feed_fetch import note_declaration, stored_type
+from graphlab.dialects.paddle.files.params import FindWeights
+from graphlab.dialects.paddle.files.proto import (
+    EMPTY,
+    PlainOp,
+    ProgramDesc,
+    doubt_rank,
+    has_unknown_fields,
+    parse,
+)
 from graphlab.dialects.paddle.legacy.ops import HOLDERS, needed_outputs, unwritten_outputs
 from graphlab.dialects.paddle.legacy.scopes import (
     Scope,
@@ -15,19 +24,10 @@ from graphlab.dialects.paddle.legacy.scopes import (
     read_scopes,
 )
 from graphlab.dialects.paddle.legacy.shared_fc import is_shared_fc
-from graphlab.dialects.paddle.params import FindWeights
-from graphlab.dialects.paddle.proto import (
-    EMPTY,
-    PlainOp,
-    ProgramDesc,
-    doubt_rank,
-    has_unknown_fields,
-    parse,
-)
 from graphlab.dialects.paddle.table import LEGACY_OPS
 from graphlab.dialects.paddle.traits import has_effects
 from graphlab.errors import GraphlabError
-from graphlab.ir.adjacency import Data, Node, Port
+from graphlab.ir.adjacency import Node, NodeData, Port
 from graphlab.ir.builder import Builder
 from graphlab.ir.graph import OUTER, Program, Type
 from graphlab.ir.storage import add_hazard_edges
@@ -58,8 +58,8 @@ def read_program(data: bytes, find_weights: FindWeights) -> Program:
     return graph
 
 
-def _program_meta(program: Any, scopes: list[Scope], unknown: bool) -> Data:
-    meta: Data = {"version": program.version.version if program.HasField("version") else None}
+def _program_meta(program: Any, scopes: list[Scope], unknown: bool) -> NodeData:
+    meta: NodeData = {"version": program.version.version if program.HasField("version") else None}
     if program.HasField("op_version_map"):
         pairs = program.op_version_map.pair
         if not all(type(pair.op_name) is str for pair in pairs):
@@ -127,9 +127,9 @@ class _BlockReader:
                 data["meta"] = data.get("meta", {}) | {"shares": True}
         return graph
 
-    def block_meta(self) -> Data:
+    def block_meta(self) -> NodeData:
         desc = self.scope.desc
-        meta: Data = {"idx": desc.idx} if self.parent else {}
+        meta: NodeData = {"idx": desc.idx} if self.parent else {}
         if desc.parent_idx != (self.parent.scope.desc.idx if self.parent else -1):
             meta["parent_idx"] = desc.parent_idx
         used = self.scope.own & self.versions.keys()
@@ -157,7 +157,7 @@ class _BlockReader:
                 if self.nodes[writer]["op"] != "feed" and "blocks" not in self.nodes[rewriter]:
                     data["dtype"] = data["shape"] = None
 
-    def declaration(self, name: str) -> tuple[Type, Data] | None:
+    def declaration(self, name: str) -> tuple[Type, NodeData] | None:
         reader: _BlockReader | None = self
         while reader is not None:
             if name in reader.scope.own:
@@ -191,7 +191,7 @@ class _BlockReader:
     def value(self, name: str) -> Node:
         """The newest version of a name."""
         if name not in self.versions:
-            source: Data = {"ambient": True}
+            source: NodeData = {"ambient": True}
             if name in self.scope.own and name in self.weights:
                 source = {"value": self.weights[name]}
             elif name not in self.scope.own and name in self.captured:
@@ -226,7 +226,7 @@ class _BlockReader:
         reads += [name for name in partly if self.holds_value(name)]
         captured = {name: index for index, name in enumerate(dict.fromkeys(reads))}
         inputs += [((OUTER, index), self.value(name)) for name, index in captured.items()]
-        more: Data = {"meta": meta} if meta else {}
+        more: NodeData = {"meta": meta} if meta else {}
         if children:
             readers = {
                 k: _BlockReader(v, self.weights, self, captured) for k, v in children.items()
@@ -264,12 +264,14 @@ def _ports(slots: Mapping[str, list[str]]) -> list[tuple[Port, str]]:
     return [((slot, index), name) for slot, index, name in named if name != EMPTY]
 
 
-def _split_op(op: PlainOp, children: dict[str, Scope]) -> tuple[Data, Data, dict[str, list[str]]]:
+def _split_op(
+    op: PlainOp, children: dict[str, Scope]
+) -> tuple[NodeData, NodeData, dict[str, list[str]]]:
     """An op's meta, its plain attributes, and the attributes that name variables."""
     by_attribute = attrs_of_kind(op, "VAR")
     structural = [*by_attribute, *(attrs_of_kind(op, "BLOCK") if children else ())]
     attrs = {name: value for name, value in op.attrs.items() if name not in structural}
-    meta: Data = {}
+    meta: NodeData = {}
     if types := op.types | {name: kind_of(op, name) for name in structural if name != "sub_block"}:
         meta["types"] = types
     if list(op.attrs) != [*attrs, *structural]:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from graphlab.dialects.paddle.files.proto import EMPTY, PlainOp, attr_type, decode_op, decode_var
 from graphlab.dialects.paddle.legacy.ops import unwritten_outputs
-from graphlab.dialects.paddle.proto import EMPTY, PlainOp, attr_type, decode_op, decode_var
 from graphlab.errors import GraphlabError
 from graphlab.ir.graph import MAX_NESTING, check_nesting
 

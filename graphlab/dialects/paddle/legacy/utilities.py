@@ -6,12 +6,8 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from graphlab.dialects.paddle.base import Names
-from graphlab.dialects.paddle.legacy.ops import BLOCK_SLOTS, HOLDERS
-from graphlab.dialects.paddle.legacy.read import read_program
-from graphlab.dialects.paddle.legacy.scopes import Scope, names_read, names_written, read_scopes
-from graphlab.dialects.paddle.legacy.write import encode_program
-from graphlab.dialects.paddle.proto import (
+from graphlab.dialects.paddle.dialect import Names
+from graphlab.dialects.paddle.files.proto import (
     DENSE,
     PlainOp,
     ProgramDesc,
@@ -19,8 +15,12 @@ from graphlab.dialects.paddle.proto import (
     encode_op,
     encode_var,
 )
+from graphlab.dialects.paddle.legacy.ops import BLOCK_SLOTS, HOLDERS
+from graphlab.dialects.paddle.legacy.read import read_program
+from graphlab.dialects.paddle.legacy.scopes import Scope, names_read, names_written, read_scopes
+from graphlab.dialects.paddle.legacy.write import encode_program
 from graphlab.ir.graph import Graph, Program, Type
-from graphlab.utilities.declarations import Declaration, check_agreement, shared_weight
+from graphlab.passes.merge import Declaration, check_agreement, shared_weight
 
 
 def as_message(graph: Graph) -> Any:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from itertools import count
 from typing import Any
 
-from graphlab.dialects.paddle.base import Encoded, Names
-from graphlab.dialects.paddle.ends import is_weightless
+from graphlab.dialects.paddle.dialect import Encoded, Names
+from graphlab.dialects.paddle.files.feed_fetch import is_weightless
+from graphlab.dialects.paddle.files.proto import DENSE, KIND_CODES, BlockDesc, ProgramDesc, parse
 from graphlab.dialects.paddle.legacy.write_block import BlockWriter
 from graphlab.dialects.paddle.legacy.write_root import RootWriter
-from graphlab.dialects.paddle.proto import DENSE, KIND_CODES, BlockDesc, ProgramDesc, parse
-from graphlab.ir.adjacency import Data, tables
+from graphlab.ir.adjacency import NodeData, tables
 from graphlab.ir.block import Block
 from graphlab.ir.graph import Graph, all_graphs
 
@@ -27,7 +27,7 @@ class ProgramWriter:
 
     def __init__(self, graph: Graph, to_run: bool = False) -> None:
         self.to_run = to_run
-        self.meta: Data = graph.graph.get("meta", {})
+        self.meta: NodeData = graph.graph.get("meta", {})
         self.weights: dict[str, Any] = {}
         self.weightless = is_weightless(graph)
         graphs = list(all_graphs(graph))

@@ -8,17 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from graphlab.dialects.paddle.ends import declared_type, weight_of
-from graphlab.dialects.paddle.legacy.names import name_values, repeats_an_input
-from graphlab.dialects.paddle.legacy.ops import (
-    BLOCK_SLOTS,
-    HOLDERS,
-    needed_outputs,
-    unwritten_outputs,
-)
-from graphlab.dialects.paddle.legacy.plain import as_transpose, plain_op
-from graphlab.dialects.paddle.legacy.shared_fc import is_shared_fc
-from graphlab.dialects.paddle.proto import (
+from graphlab.dialects.paddle.files.feed_fetch import declared_type, weight_of
+from graphlab.dialects.paddle.files.proto import (
     DENSE,
     KIND_CODES,
     BlockDesc,
@@ -29,11 +20,20 @@ from graphlab.dialects.paddle.proto import (
     encode_var,
     parse,
 )
-from graphlab.dialects.paddle.schema import DTYPE_CODES
+from graphlab.dialects.paddle.files.schema import DTYPE_CODES
+from graphlab.dialects.paddle.legacy.names import name_values, repeats_an_input
+from graphlab.dialects.paddle.legacy.ops import (
+    BLOCK_SLOTS,
+    HOLDERS,
+    needed_outputs,
+    unwritten_outputs,
+)
+from graphlab.dialects.paddle.legacy.plain import as_transpose, plain_op
+from graphlab.dialects.paddle.legacy.shared_fc import is_shared_fc
 from graphlab.dialects.paddle.table import LEGACY_OPS
 from graphlab.dialects.paddle.traits import shares_element_type
 from graphlab.errors import GraphlabError
-from graphlab.ir.adjacency import Data, Node
+from graphlab.ir.adjacency import Node, NodeData
 from graphlab.ir.block import Block
 from graphlab.ir.graph import Type, is_outer
 from graphlab.ir.weights import MissingWeight, dtype_name, numpy_dtype
@@ -54,7 +54,7 @@ class BlockWriter:
 
     def __init__(self, program: ProgramWriter, block: Block, parent: BlockWriter | None) -> None:
         self.program, self.block, self.parent = program, block, parent
-        self.meta: Data = block.info.get("meta", {})
+        self.meta: NodeData = block.info.get("meta", {})
         self.desc = parse(BlockDesc, self.meta.get("rest", b""))
         self.desc.idx = program.index[id(block.graph)]
         self.desc.parent_idx = self.meta.get("parent_idx", parent.desc.idx if parent else -1)
@@ -79,7 +79,7 @@ class BlockWriter:
         block, program = self.block, self.program
         versions.sort(key=lambda var: block.nodes[var].get("version", 0))
         last, weight = versions[-1], weight_of(block.nodes[versions[0]])
-        meta: Data = block.nodes[last].get("meta", {})
+        meta: NodeData = block.nodes[last].get("meta", {})
         if weight is None and meta.get("undeclared"):
             return
         type = Type() if "kind" in meta or meta.get("untyped") else self._type(versions)
@@ -199,7 +199,7 @@ class BlockWriter:
                     used = [self.names[var] for port, var in edges.items() if is_outer(port)]
                     slots[slot] = list(dict.fromkeys([*slots.get(slot, ()), *used]))
 
-    def _add(self, op: PlainOp, meta: Data | None = None) -> None:
+    def _add(self, op: PlainOp, meta: NodeData | None = None) -> None:
         meta = meta or {}
         if op.type in HOLDERS:
             side, slot = HOLDERS[op.type]

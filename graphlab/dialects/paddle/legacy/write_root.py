@@ -8,10 +8,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from graphlab.dialects.paddle.ends import end_ops
+from graphlab.dialects.paddle.files.feed_fetch import end_ops
+from graphlab.dialects.paddle.files.proto import PlainOp, encode_var
 from graphlab.dialects.paddle.legacy.output_scales import PREFIX, is_marked, is_output_scale
 from graphlab.dialects.paddle.legacy.write_block import BlockWriter
-from graphlab.dialects.paddle.proto import PlainOp, encode_var
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 

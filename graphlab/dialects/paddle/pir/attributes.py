@@ -6,13 +6,13 @@ from graphlab.dialects.paddle.pir.codec import attr_tag, encode_attr
 from graphlab.dialects.paddle.table import LEGACY_OPS, PIR_OPS
 from graphlab.dialects.paddle.traits import bare
 from graphlab.errors import GraphlabError
-from graphlab.ir.adjacency import Data
+from graphlab.ir.adjacency import NodeData
 
 _ANYWHERE = [0, 0, ""]
 _LEGACY_NAMES = {"data_format": "data_layout"}
 
 
-def spell_attrs(op_type: str, attrs: Data, tags: dict[str, str]) -> list[Data]:
+def spell_attrs(op_type: str, attrs: NodeData, tags: dict[str, str]) -> list[NodeData]:
     """The attributes in JSON. Raises GraphlabError for a value that does not fit."""
     spelled = []
     for name, value in attrs.items():
@@ -25,7 +25,7 @@ def spell_attrs(op_type: str, attrs: Data, tags: dict[str, str]) -> list[Data]:
     return spelled
 
 
-def completed(op_type: str, attrs: Data) -> Data:
+def completed(op_type: str, attrs: NodeData) -> NodeData:
     """PIR has no optional attributes. Where its table has no default, the legacy op's serves."""
     entry = PIR_OPS[op_type]
     filled = dict(attrs)

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from graphlab.dialects.paddle.proto import dims_of, shape_of
-from graphlab.dialects.paddle.schema import DTYPES
+from graphlab.dialects.paddle.files.proto import dims_of, shape_of
+from graphlab.dialects.paddle.files.schema import DTYPES
 from graphlab.dialects.paddle.table import PIR_OPS
 from graphlab.errors import GraphlabError
-from graphlab.ir.adjacency import Data
+from graphlab.ir.adjacency import NodeData
 from graphlab.ir.graph import Type
 
 NULL = {"#": "NULL"}  # the type of a result that is left out
@@ -97,7 +97,7 @@ def _own_tag(value: Any) -> str:
     return "0.a_f64" if isinstance(value, float) else "0.a_str"
 
 
-def _plain(item: Data) -> Any:
+def _plain(item: NodeData) -> Any:
     """The value of one tagged item, or None if it has no plain one."""
     tag = item["#"]
     value: Any = item.get("D")
@@ -113,7 +113,7 @@ def _plain(item: Data) -> Any:
     return None
 
 
-def decode_attr(op_type: str, name: str, tagged: Data) -> tuple[Any, str | None]:
+def decode_attr(op_type: str, name: str, tagged: NodeData) -> tuple[Any, str | None]:
     """An attribute's plain value, and its tag if `attr_tag` would choose another."""
     is_array = tagged["#"] == _ARRAY
     items = expect(tagged["D"], list) if is_array else [tagged]
@@ -132,7 +132,7 @@ def decode_attr(op_type: str, name: str, tagged: Data) -> tuple[Any, str | None]
     return json.dumps(tagged, sort_keys=True), JSON
 
 
-def encode_attr(value: Any, tag: str) -> Data:
+def encode_attr(value: Any, tag: str) -> NodeData:
     """An attribute in JSON. Raises TypeError or ValueError if the value does not fit the tag."""
     if tag == JSON:
         return dict(json.loads(value))
@@ -169,7 +169,7 @@ def _whole(value: Any) -> int:
     return int(value)
 
 
-def decode_type(spelled: Data) -> tuple[Type, Data]:
+def decode_type(spelled: NodeData) -> tuple[Type, NodeData]:
     """The type of a dense tensor, and the `meta` that holds the rest, or any other type whole."""
     if expect(spelled["#"], str) == "0.t_dtensor":
         element, dims, *layout = spelled["D"]
@@ -186,7 +186,7 @@ def decode_type(spelled: Data) -> tuple[Type, Data]:
     return Type(), {"type": spelled}
 
 
-def encode_type(type: Type, meta: Data) -> Data:
+def encode_type(type: Type, meta: NodeData) -> NodeData:
     """A dense tensor's type in JSON."""
     if type.dtype not in _ELEMENT_TAGS:
         raise GraphlabError(f"PIR has no element type {type.dtype}")

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from graphlab.dialects.paddle.base import Encoded, PaddleDialect, attribute_value, stated_array
+from graphlab.dialects.paddle.dialect import Encoded, PaddleDialect, attribute_value, stated_array
 from graphlab.dialects.paddle.pir import ops
 from graphlab.dialects.paddle.table import PIR_OPS, UNKNOWN
 from graphlab.dialects.paddle.traits import shares_element_type
 from graphlab.errors import Decline, GraphlabError, did_you_mean
 from graphlab.ir.adjacency import Node, Port
+from graphlab.ir.edit.literals import plain
 from graphlab.ir.graph import Graph
-from graphlab.ir.literals import plain
-from graphlab.ir.signature import Signature, Slot, holds_terms
+from graphlab.ir.schema import Signature, Slot, holds_terms
 from graphlab.ir.terms import Call, Term
 from graphlab.ir.weights import Weight
 

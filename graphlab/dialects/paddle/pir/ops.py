@@ -8,7 +8,7 @@ from typing import Any
 
 from graphlab.dialects.paddle.table import PIR_OPS
 from graphlab.dialects.paddle.traits import keeps_statistics
-from graphlab.ir.adjacency import Data
+from graphlab.ir.adjacency import NodeData
 
 COMBINE, SPLIT, YIELD = "builtin.combine", "builtin.split", "cf.yield"
 DATA, FEED, FETCH = "pd_op.data", "pd_op.feed", "pd_op.fetch"
@@ -52,7 +52,7 @@ def viewed(op_type: str, operands: int, results: int) -> list[tuple[int, int]]:
     return [(0, 0)] if op_type in _FIRST_IS_VIEW and operands and results else []
 
 
-def plain_flags(op_type: str, results: int) -> Data:
+def plain_flags(op_type: str, results: int) -> NodeData:
     """The flags that an op's results get unless its meta says otherwise."""
     flags = {"stop_gradient": [False] * results} if results else {}
     return {"persistable": [True] * results} | flags if op_type == FETCH else flags

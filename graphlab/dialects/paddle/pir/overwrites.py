@@ -14,7 +14,7 @@ import json
 
 from graphlab.dialects.paddle.pir.codec import decode_type
 from graphlab.dialects.paddle.traits import bare
-from graphlab.ir.adjacency import Data
+from graphlab.ir.adjacency import NodeData
 
 FENCE = "pd_op.assign_"
 _RESHAPES = frozenset({"reshape", "squeeze", "unsqueeze", "flatten", "transpose"})
@@ -23,7 +23,7 @@ _RESHAPES = frozenset({"reshape", "squeeze", "unsqueeze", "flatten", "transpose"
 class Overwrites:
     """The in-place writes of one block so far. Values go by their numbers in the file."""
 
-    def __init__(self, types: dict[int, Data]) -> None:
+    def __init__(self, types: dict[int, NodeData]) -> None:
         self.types = types
         self.first: dict[int, int] = {}  # for a result, the value that its chain of writes began on
         self.last: dict[int, int] = {}  # for such a value, the newest result
@@ -53,6 +53,6 @@ class Overwrites:
         return [n for n in sorted(hidden | reusable) if self.types[n]["#"] == "0.t_dtensor"]
 
 
-def fingerprint(program: Data) -> str:
+def fingerprint(program: NodeData) -> str:
     """Tells whether a program's JSON is still what its file held."""
     return hashlib.sha256(json.dumps(program, sort_keys=True).encode()).hexdigest()[:16]

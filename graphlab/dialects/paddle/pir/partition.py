@@ -9,12 +9,12 @@ from graphlab.dialects.paddle.traits import is_end
 from graphlab.errors import Decline
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
-from graphlab.ir.editor import Editor
+from graphlab.ir.edit.editor import Editor
 from graphlab.ir.graph import OUTER, is_outer
-from graphlab.ir.handles import Op
-from graphlab.passes.inlining import Body
-from graphlab.passes.partitioning.engines import Engine, digest
-from graphlab.passes.partitioning.grouping import Part
+from graphlab.ir.values import Op
+from graphlab.passes.inline import Body
+from graphlab.passes.partition.engines import Engine, digest
+from graphlab.passes.partition.grouping import Part
 
 __all__ = ["check_expansion", "drop_unused"]
 

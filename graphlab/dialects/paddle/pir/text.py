@@ -3,7 +3,7 @@
 from functools import partial
 
 from graphlab.dialects.paddle.pir.read import read_program
-from graphlab.dialects.paddle.typed import completed, settle
+from graphlab.dialects.paddle.text_defaults import completed, settle
 
 __all__ = ["complete", "settle"]
 

@@ -11,7 +11,7 @@ from graphlab.dialects.paddle.pir import ops
 from graphlab.dialects.paddle.pir.codec import NULL, decode_attr, decode_name, decode_type, expect
 from graphlab.dialects.paddle.table import PIR_OPS
 from graphlab.errors import GraphlabError
-from graphlab.ir.adjacency import Data
+from graphlab.ir.adjacency import NodeData
 from graphlab.ir.graph import MAX_NESTING, Type, check_nesting
 
 MAX_JSON_DEPTH = 32  # of what one op holds, its blocks aside
@@ -23,10 +23,10 @@ class TreeOp:
     """One op. The number 0 stands for an operand or a result that is left out."""
 
     type: str
-    attrs: Data
+    attrs: NodeData
     operands: list[int]
     results: list[int]
-    meta: Data
+    meta: NodeData
     blocks: dict[str, TreeBlock] = field(default_factory=dict)
 
     def uses(self) -> list[int]:
@@ -42,7 +42,7 @@ class TreeBlock:
     ops: list[TreeOp] = field(default_factory=list)
     yields: list[int] = field(default_factory=list)
     free: list[int] = field(default_factory=list)  # what it reads from outside
-    meta: Data = field(default_factory=dict)
+    meta: NodeData = field(default_factory=dict)
 
     def walk(self) -> Iterator[TreeOp]:
         """Its ops and those of its nested blocks."""
@@ -57,7 +57,7 @@ class Tree:
 
     def __init__(self, data: bytes) -> None:
         document = _load_json(data)
-        self.types: dict[int, tuple[Type, Data]] = {}
+        self.types: dict[int, tuple[Type, NodeData]] = {}
         self.weights: dict[str, int] = {}  # the persistable values, by name
         self._visible: set[int] = set()
         self._same: dict[int, int] = {}  # a parameter that is named again is the first one
@@ -75,13 +75,13 @@ class Tree:
             cause = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
             raise GraphlabError(f"{self._place} is malformed: {cause}") from error
 
-    def _define(self, number: Any, spelled: Data) -> int:
+    def _define(self, number: Any, spelled: NodeData) -> int:
         if expect(number, int) in self.types or not number:
             raise ValueError(f"the value {number} is defined twice")
         self.types[number] = decode_type(_shallow(spelled))
         return 0 if spelled == NULL else int(number)
 
-    def _operand(self, spelled: Data) -> int:
+    def _operand(self, spelled: NodeData) -> int:
         number = expect(spelled["%"], int)
         number = self._same.get(number, number)
         if number in self._visible or not number:
@@ -90,7 +90,7 @@ class Tree:
             return 0
         raise ValueError(f"it reads the value {number}, which nothing before it defines")
 
-    def _block(self, spelled: Data, depth: int) -> TreeBlock:
+    def _block(self, spelled: NodeData, depth: int) -> TreeBlock:
         check_nesting(depth)
         block = TreeBlock([self._define(arg["#"], arg["TT"]) for arg in spelled["args"]])
         if 0 in block.args or (block.args and not depth):
@@ -119,7 +119,7 @@ class Tree:
         block.free = [number for number in dict.fromkeys(used) if number not in own]
         return block
 
-    def _parameter(self, spelled: Data) -> TreeOp | None:
+    def _parameter(self, spelled: NodeData) -> TreeOp | None:
         *flags, name = expect(spelled["A"], list)
         number = self._define(spelled["O"]["%"], spelled["O"]["TT"])
         if not expect(name, str) or not number:
@@ -134,7 +134,7 @@ class Tree:
         meta = {"parameter": unusual} if unusual else {}
         return TreeOp(ops.PARAMETER, {"name": name}, [], [number], meta)
 
-    def _op(self, spelled: Data, depth: int) -> TreeOp:
+    def _op(self, spelled: NodeData, depth: int) -> TreeOp:
         op_type = decode_name(spelled["#"])
         operands = [self._operand(item) for item in expect(spelled["I"], list)]
         results = [self._define(item["%"], item["TT"]) for item in expect(spelled["O"], list)]
@@ -160,7 +160,7 @@ class Tree:
         self._regions(op, expect(spelled.get("regions", []), list), depth)
         return op
 
-    def _regions(self, op: TreeOp, regions: list[Data], depth: int) -> None:
+    def _regions(self, op: TreeOp, regions: list[NodeData], depth: int) -> None:
         names = ops.REGION_NAMES.get(op.type, ())
         for index, region in enumerate(regions):
             blocks = expect(region["blocks"], list)
@@ -172,7 +172,7 @@ class Tree:
                 op.meta["regions"] = len(regions)
 
 
-def _load_json(data: bytes) -> Data:
+def _load_json(data: bytes) -> NodeData:
     try:
         document = json.loads(data)
         if b"\\ud" in data.lower():  # half a surrogate pair could never be written out again
@@ -201,12 +201,12 @@ def _shallow(value: Any) -> Any:
     raise ValueError(f"it holds data nested more than {MAX_JSON_DEPTH} deep")
 
 
-def _others(spelled: Data, *known: str) -> Data:
+def _others(spelled: NodeData, *known: str) -> NodeData:
     others = {key: value for key, value in spelled.items() if key not in known}
     return dict(_shallow(others)) if others else others
 
 
-def _attributes(op_type: str, spelled: list[Data]) -> tuple[Data, dict[str, str]]:
+def _attributes(op_type: str, spelled: list[NodeData]) -> tuple[NodeData, dict[str, str]]:
     attrs, tags = {}, {}
     for item in expect(spelled, list):
         name = expect(item["N"], str)

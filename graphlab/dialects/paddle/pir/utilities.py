@@ -9,7 +9,7 @@ from graphlab.dialects.paddle.traits import has_effects
 from graphlab.ir.adjacency import tables
 from graphlab.ir.block import Block
 from graphlab.ir.graph import Graph, Program, all_graphs
-from graphlab.utilities.merging import join_graphs
+from graphlab.passes.merge import join_graphs
 
 
 def merge(parts: list[Graph], main: int) -> Program:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import json
 
-from graphlab.dialects.paddle.base import Encoded, Names
-from graphlab.dialects.paddle.ends import end_ops
+from graphlab.dialects.paddle.dialect import Encoded, Names
+from graphlab.dialects.paddle.files.feed_fetch import end_ops
+from graphlab.dialects.paddle.files.proto import dims_of
 from graphlab.dialects.paddle.pir import ops
 from graphlab.dialects.paddle.pir.overwrites import fingerprint
 from graphlab.dialects.paddle.pir.write_block import BlockWriter, File
-from graphlab.dialects.paddle.proto import dims_of
-from graphlab.ir.adjacency import Data, Node
+from graphlab.ir.adjacency import Node, NodeData
 from graphlab.ir.block import Block
 from graphlab.ir.graph import Graph
 
@@ -71,7 +71,7 @@ class _RootWriter(BlockWriter):
         else:
             super().write_op(op, attrs | stated | {"name": attrs["name"]})
 
-    def write_op(self, node: Node, attrs: Data | None = None, first: int | None = None) -> None:
+    def write_op(self, node: Node, attrs: NodeData | None = None, first: int | None = None) -> None:
         block = self.block
         op_type = block.nodes[node]["op"]
         if op_type == ops.FETCH:

@@ -52,7 +52,7 @@ class RuleSets(NamedTuple):
 
 def rule_sets(op: Spelling) -> RuleSets:
     """The rules in one format's spelling."""
-    from graphlab.dialects.paddle.resnet_unit import unit_rules  # it imports this package
+    from graphlab.dialects.paddle.rules.resnet_unit import unit_rules  # it imports this package
 
     simplify, fuse = ([rule(op) for rule in rules] for rules in (_SIMPLIFY, _FUSE))
     return RuleSets([*simplify, *fuse, *unit_rules(op)], [constant_branch(), *simplify], fuse)

@@ -7,10 +7,10 @@ from __future__ import annotations
 
 from graphlab.dialects.paddle.spelling import given, kind, listed
 from graphlab.errors import Decline
-from graphlab.ir.editor import Editor
-from graphlab.ir.handles import Op
-from graphlab.passes.inlining import inline_block
-from graphlab.passes.raw_edits import release_unread
+from graphlab.ir.edit.editor import Editor
+from graphlab.ir.edit.raw import release_unread
+from graphlab.ir.values import Op
+from graphlab.passes.inline import inline_block
 from graphlab.rewrite.registry import graph_pass
 
 _CHOICES = ("if", "conditional_block", "select_input")

@@ -10,10 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from graphlab.dialects.arithmetic import batch_norm_as_affine, narrowed, scaled_along
-from graphlab.dialects.paddle.movement_shapes import squeezed_axes, unsqueezed_axes
 from graphlab.dialects.paddle.rules.define import CPU_FLOATS, Parts, along, constant, paddle_rule
-from graphlab.dialects.paddle.site import PaddleSite
+from graphlab.dialects.paddle.shapes.movement import squeezed_axes, unsqueezed_axes
+from graphlab.dialects.paddle.shapes.site import PaddleSite
 from graphlab.dialects.paddle.spelling import (
     CONVOLUTIONS,
     TRANSPOSED_CONVOLUTIONS,
@@ -26,9 +25,10 @@ from graphlab.dialects.paddle.spelling import (
 )
 from graphlab.dialects.paddle.traits import keeps_statistics
 from graphlab.errors import Decline
-from graphlab.ir.handles import Op, Value
 from graphlab.ir.terms import Call, Term
-from graphlab.rewrite.match import Match
+from graphlab.ir.values import Op, Value
+from graphlab.ops.arithmetic import batch_norm_as_affine, narrowed, scaled_along
+from graphlab.rewrite.match.result import Match
 from graphlab.rewrite.pattern import any_of, optional
 
 

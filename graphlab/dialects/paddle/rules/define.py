@@ -11,10 +11,10 @@ import numpy as np
 from graphlab.dialects.paddle.spelling import Spelling, aligned, given, kind
 from graphlab.errors import Decline
 from graphlab.ir.graph import shape_text
-from graphlab.ir.handles import Op, Value
 from graphlab.ir.terms import Term
-from graphlab.rewrite.comparisons import SCALAR_TOLERANCE
-from graphlab.rewrite.match import Match
+from graphlab.ir.values import Op, Value
+from graphlab.rewrite.match.comparisons import SCALAR_TOLERANCE
+from graphlab.rewrite.match.result import Match
 from graphlab.rewrite.pattern import any_of, scalar
 from graphlab.rewrite.rule import Rule
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from graphlab.dialects.arithmetic import narrowed, scaled_along
 from graphlab.dialects.paddle.rules.convolutions import batch_norm, norm_as_affine
 from graphlab.dialects.paddle.rules.define import (
     CPU_FLOATS,
@@ -18,9 +17,10 @@ from graphlab.dialects.paddle.rules.define import (
 )
 from graphlab.dialects.paddle.spelling import Spelling, attr, kind
 from graphlab.errors import Decline
-from graphlab.ir.handles import Op, Value
 from graphlab.ir.terms import Call, Term
-from graphlab.rewrite.match import Match
+from graphlab.ir.values import Op, Value
+from graphlab.ops.arithmetic import narrowed, scaled_along
+from graphlab.rewrite.match.result import Match
 from graphlab.rewrite.pattern import optional
 
 

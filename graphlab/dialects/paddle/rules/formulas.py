@@ -19,9 +19,9 @@ from graphlab.dialects.paddle.rules.define import (
 )
 from graphlab.dialects.paddle.spelling import Spelling, aligned, attr, reduced_axes
 from graphlab.errors import Decline
-from graphlab.ir.handles import Op, Value
 from graphlab.ir.terms import Call, Term
-from graphlab.rewrite.match import Match
+from graphlab.ir.values import Op, Value
+from graphlab.rewrite.match.result import Match
 from graphlab.rewrite.pattern import any_of, optional
 
 MAX_EPSILON = 0.001  # Paddle's layer_norm refuses more

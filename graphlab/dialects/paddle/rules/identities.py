@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
-from graphlab.dialects.arithmetic import is_lossless_step
+from graphlab.dialects.paddle.files.schema import DTYPE_CODES
 from graphlab.dialects.paddle.legacy.output_scales import is_output_scale
 from graphlab.dialects.paddle.rules.define import Parts, paddle_rule
-from graphlab.dialects.paddle.schema import DTYPE_CODES
 from graphlab.dialects.paddle.spelling import Spelling, attr
 from graphlab.errors import Decline
-from graphlab.ir.handles import Op, Value
 from graphlab.ir.terms import Call, Term
-from graphlab.rewrite.match import Match
+from graphlab.ir.values import Op, Value
+from graphlab.ops.arithmetic import is_lossless_step
+from graphlab.rewrite.match.result import Match
 from graphlab.rewrite.pattern import any_of, scalar
 
 

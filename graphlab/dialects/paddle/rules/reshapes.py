@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from graphlab.dialects.paddle.movement_shapes import zero_copies
 from graphlab.dialects.paddle.rules.define import RESHAPES, Parts, constant, paddle_rule
+from graphlab.dialects.paddle.shapes.movement import zero_copies
 from graphlab.dialects.paddle.spelling import Spelling, attr, entries, given, is_legacy, kind
 from graphlab.errors import Decline
-from graphlab.ir.handles import Op, Value
 from graphlab.ir.terms import Call, Term
+from graphlab.ir.values import Op, Value
 from graphlab.ops.inference import fact_of
-from graphlab.rewrite.match import Match
+from graphlab.rewrite.match.result import Match
 from graphlab.rewrite.pattern import any_of
 
 

@@ -1,0 +1,49 @@
+"""Finds dialects and passes by name: the built-in ones, then those that entry points add."""
+
+from __future__ import annotations
+
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any
+
+from graphlab.errors import GraphlabError, did_you_mean
+
+BUILT_IN = {
+    "dialects": {
+        "onnx": "graphlab.dialects.onnx.dialect:DIALECT",
+        "paddle": "graphlab.dialects.paddle.legacy.dialect:DIALECT",
+        "pir": "graphlab.dialects.paddle.pir.dialect:DIALECT",
+    },
+    "passes": {
+        "optimize": "graphlab.passes.pipeline:optimize",
+        "dce": "graphlab.passes.dce:dce",
+        "cse": "graphlab.passes.cse:cse",
+        "fold": "graphlab.passes.fold:fold",
+        "simplify": "graphlab.passes.pipeline:simplify",
+        "fuse": "graphlab.passes.pipeline:fuse",
+        "layout": "graphlab.passes.layout:layout",
+        "partition": "graphlab.passes.partition:partition",
+        "inline": "graphlab.passes.inline:inline",
+        "fuse_resnet_unit": "graphlab.dialects.paddle.rules.resnet_unit:fuse_resnet_unit",
+    },
+}
+
+
+def plugin_names(group: str) -> list[str]:
+    """Every name in a group, the built-in ones first."""
+    added = sorted(entry_points(group=f"graphlab.{group}").names - BUILT_IN[group].keys())
+    return [*BUILT_IN[group], *added]
+
+
+def load_plugin(group: str, name: str) -> Any:
+    """Import the object that `name` stands for."""
+    if name in BUILT_IN[group]:
+        return EntryPoint(name, BUILT_IN[group][name], group).load()
+    entries = entry_points(group=f"graphlab.{group}", name=name)
+    if len(targets := sorted({entry.value for entry in entries})) > 1:
+        raise GraphlabError(f"{name!r} is registered more than once: {' and '.join(targets)}")
+    for entry in entries:
+        try:
+            return entry.load()
+        except (ImportError, AttributeError) as error:
+            raise GraphlabError(f"the plug-in {name!r} cannot be loaded: {error}") from error
+    raise GraphlabError(f"{name!r} is none of the {group}{did_you_mean(name, plugin_names(group))}")

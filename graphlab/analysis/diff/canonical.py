@@ -1,0 +1,151 @@
+"""A program as one flat, nameless data flow, in which two programs can be compared."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable
+from hashlib import sha256
+from typing import Any
+
+import numpy as np
+
+from graphlab.ir.adjacency import Node, NodeData, Port
+from graphlab.ir.block import Block
+from graphlab.ir.graph import OUTER, is_outer
+from graphlab.ir.weights import MissingWeight, dtype_name, is_array
+
+
+class Codes:
+    """Small numbers for things, equal for equal things. Both sides of a diff share one."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[Hashable, int] = {}
+        self._tensors: dict[int, tuple[int, Any]] = {}
+
+    def __call__(self, key: Hashable) -> int:
+        return self._numbers.setdefault(key, len(self._numbers))
+
+    def tensor(self, value: Any) -> int:
+        """The code of a tensor's type and elements. A weight is read once and not kept."""
+        if id(value) not in self._tensors:
+            content: Hashable = None
+            if not isinstance(value, MissingWeight):
+                array = np.asarray(value)
+                if dtype_name(array.dtype) == "string":
+                    content = tuple(array.flat)
+                else:
+                    raw = np.ascontiguousarray(array).reshape(-1).view("u1")
+                    content = sha256(raw.data).digest()
+            code = self((dtype_name(value.dtype), tuple(value.shape), content))
+            self._tensors[id(value)] = code, value  # held, so that its id is not used again
+        return self._tensors[id(value)][0]
+
+    def attribute(self, value: Any) -> Hashable:
+        """A key for an attribute's value. Floats count to six digits, as files round them."""
+        if isinstance(value, np.generic):
+            value = value.item()
+        if isinstance(value, list | tuple):
+            return tuple(map(self.attribute, value))
+        if isinstance(value, float):
+            return f"{value:.6g}"
+        if is_array(value):
+            return "tensor", self.tensor(value)
+        if isinstance(value, dict):
+            return frozenset((key, self.attribute(item)) for key, item in value.items())
+        return value if isinstance(value, Hashable) else repr(value)
+
+
+class Outline:
+    """All blocks of a program at once.
+
+    A block's stand-ins are resolved to the values outside. The op that holds a block reads the
+    block's outputs and writes its inputs, at ports of the form (block name, role, index).
+    """
+
+    def __init__(self, root: Block, codes: Codes, functions: dict[str, int]) -> None:
+        self.root, self.codes, self.functions = root, codes, functions
+        self.ops: list[Node] = []  # producers before their readers
+        self.home: dict[Node, Block] = {}
+        self.reads: dict[Node, dict[Port, Node]] = {}
+        self.writes: dict[Node, dict[Port, Node]] = {}
+        self.maker: dict[Node, Node] = {}
+        self.users: dict[Node, list[Node]] = defaultdict(list)
+        self.source: dict[Node, Node] = {}  # of each stand-in
+        self.kind: dict[Node, int] = {}  # an op's type, and the kind of block that it is in
+        self.label: dict[Node, int] = {}  # that, its attributes and the constants that it reads
+        self.content: dict[Node, int] = {}  # of each value that the program stores
+        self._naming: dict[str, frozenset[str]] = getattr(
+            root.dialect.part("likeness"), "NAMING_ATTRS", {}
+        )
+        self._add(root, 0)
+        for name, body in root.functions().items():
+            self._add(body, codes(("function", functions[name])))
+
+    def data(self, node: Node) -> NodeData:
+        return self.home[node].nodes[node]
+
+    def stored(self, var: Node) -> Any:
+        """The constant or the start value that the program holds for a value, or None."""
+        return self.home[var].stored(var)
+
+    def stated(self, op: Node) -> NodeData:
+        """The attributes that bear on what an op computes."""
+        data, noise = self.data(op), self.root.dialect.discardable_attrs
+        names = self._naming.get(data["op"], ())
+        return {k: v for k, v in data["attrs"].items() if k not in noise and k not in names}
+
+    def _add(self, block: Block, scope: int) -> None:
+        self.home.update(dict.fromkeys(block.nodes, block))
+        for var, data in block.nodes.items():
+            if "outer" in data and block.parent and block.owner is not None:
+                outside = self.reads[block.owner][OUTER, data["outer"]]
+                self.source[var] = outside
+            elif data["kind"] == "var" and (stored := self.stored(var)) is not None:
+                self.content[var] = self.codes.tensor(stored)
+        for op in block.ops():
+            reads = self.reads[op] = block.inputs(op)
+            writes = self.writes[op] = block.outputs(op)
+            if block.parent:
+                reads.update({port: self.source.get(var, var) for port, var in reads.items()})
+            if "blocks" in block.nodes[op]:
+                self._add_blocks(block, op, scope)
+                reads = self.reads[op]
+            for var in dict.fromkeys(reads.values()):
+                self.users[var].append(op)
+            for var in writes.values():
+                self.maker[var] = op
+            self.ops.append(op)
+            self._name(block, op, scope)
+
+    def _add_blocks(self, block: Block, op: Node, scope: int) -> None:
+        # Which number an outside value has depends on the order of the block's ops.
+        reads = {port: var for port, var in self.reads[op].items() if not is_outer(port)}
+        for name, child in block.children(op).items():
+            self._add(child, self.codes((scope, name)))
+            for role, edges in (("inputs", self.writes[op]), ("outputs", reads), ("state", reads)):
+                for index, var in enumerate(child.info.get(role, ())):
+                    edges[name, role, index] = self.source.get(var, var)
+        self.reads[op] = reads
+
+    def _name(self, block: Block, op: Node, scope: int) -> None:
+        codes, op_type = self.codes, block.nodes[op]["op"]
+        kind = self.kind[op] = codes((scope, self.functions.get(op_type, op_type)))
+        attrs: Any = ()
+        if block.nodes[op]["attrs"]:
+            defaults = block.signature(op_type).attrs
+            keys = ((name, codes.attribute(value)) for name, value in self.stated(op).items())
+            attrs = frozenset(k for k in keys if k[1] != codes.attribute(defaults.get(k[0])))
+        content = self.content
+        constants = frozenset((p, content[v]) for p, v in self.reads[op].items() if v in content)
+        self.label[op] = codes((kind, attrs, constants))
+
+    def computations(self, given: dict[Node, int]) -> dict[Node, int]:
+        """A code for each op that is equal where it computes the same from the `given` values."""
+        values, found = self.content | given, {}
+        for op in self.ops:
+            operands = frozenset((port, values.get(var)) for port, var in self.reads[op].items())
+            code = found[op] = self.codes((self.label[op], operands))
+            for port, var in self.writes[op].items():
+                if var not in values:
+                    values[var] = self.codes((code, port))
+        return found

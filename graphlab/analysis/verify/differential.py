@@ -1,0 +1,180 @@
+"""Runs two versions of a computation on the same inputs, and judges what comes out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from math import inf
+from typing import Any
+
+import numpy as np
+
+from graphlab.analysis.verify.inputs import Sample, nothing_can_run
+from graphlab.analysis.verify.tolerance import Gap, gap, jittered
+from graphlab.errors import GraphlabError
+from graphlab.ir.adjacency import Node, tables
+from graphlab.ir.block import Block
+from graphlab.ir.dialect import dialect_of
+from graphlab.ir.edit.primitives import Recorder
+from graphlab.ir.graph import Graph, Program, copy_program
+from graphlab.ir.hooks.runtime import reference_of
+from graphlab.ir.storage import add_hazard_edges
+
+_JITTERED_SIZE = 1 << 20  # larger weights stay unread when noise is measured
+
+
+@dataclass(frozen=True)
+class Case:
+    """Two programs and the inputs on which they part ways."""
+
+    before: Graph
+    after: Graph
+    inputs: Sample
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What one comparison showed. `ok` is None if it could not be made."""
+
+    ok: bool | None
+    text: str = ""  # the fault, the reason why nothing is known, or why nothing had to run
+    difference: float = 0.0
+    case: Case | None = field(default=None, repr=False)
+    is_refusal: bool = False  # the runtime ran the original only
+
+
+def combined(findings: Iterable[Finding]) -> Finding:
+    """Wrong on one sample is wrong. Otherwise the samples that could be run decide."""
+    right, unknown = [], Finding(None, "there was no valid input for it")
+    for finding in findings:
+        if finding.ok is False:
+            return finding
+        if finding.ok:
+            right.append(finding)
+        else:
+            unknown = finding
+    return max(right, key=lambda finding: finding.difference, default=unknown)
+
+
+class Version:
+    """A program, ready to run. Its results are its outputs, then the state that it writes."""
+
+    def __init__(self, program: Graph, twins: Mapping[Node, Node] | None = None) -> None:
+        self.program, self.twins = program, twins or {}
+        self.dialect = dialect_of(program)
+        nodes, info = tables(program)[0], program.graph
+        state = sorted(info.get("state", ()), key=lambda var: nodes[var]["name"])
+        self.results: list[Node] = [*info.get("outputs", ()), *state]
+        self.names: list[str] = [nodes[var]["name"] for var in self.results]
+        self.inputs: list[str] = [nodes[var]["name"] for var in info.get("inputs", ())]
+
+    @cached_property
+    def runnable(self) -> Program:
+        program = copy_program(self.program)
+        program.graph["outputs"] = tuple(self.results)
+        nodes = tables(program)[0]
+        # Memory that ops write to cannot be handed out as it is.
+        if names := {n: "copy" for n, var in enumerate(self.results) if "storage" in nodes[var]}:
+            copy_outputs(program, names)
+        return reference_of(self.dialect).make_runnable(program, self.twins)
+
+    def run(self, sample: Sample) -> list[Any]:
+        """The results. Raises GraphlabError if the runtime refuses."""
+        return self.dialect.run(self.runnable, {name: sample[name] for name in self.inputs})
+
+    def run_jittered(self, sample: Sample, seed: int) -> list[Any]:
+        """The results when inputs and weights are each off by one rounding."""
+        random, program = np.random.default_rng(seed), copy_program(self.runnable)
+        for data in tables(program)[0].values():
+            if data.get("value") is not None and data["value"].size <= _JITTERED_SIZE:
+                data["value"] = jittered(np.asarray(data["value"]), random)
+        return self.dialect.run(program, {n: jittered(sample[n], random) for n in self.inputs})
+
+
+def copy_outputs(program: Program, names: Mapping[int, str]) -> None:
+    """Have a program hand out copies, under these names, of the outputs at these positions."""
+    edit, outputs = Recorder(program), list(program.graph["outputs"])
+    for index, name in names.items():
+        var = outputs[index]
+        outputs[index] = edit.add_var(name, **edit.declared_type(var)._asdict())
+        add_copy(edit, var, outputs[index])
+    program.graph.update(outputs=tuple(outputs), next_id=edit.journal.next_id)
+    add_hazard_edges(program)
+
+
+def add_copy(edit: Recorder, source: Node, target: Node) -> None:
+    """Add an op that copies one value into another."""
+    signature = edit.signature(edit.dialect.copy_op)
+    data = {"kind": "op", "op": signature.type, "attrs": {}, "order": inf}
+    edit.add_node(data, {signature.input_port(0): source}, {signature.first_output: target})
+
+
+def judge(
+    before: Version,
+    after: Version,
+    sample: Sample,
+    expected: Sequence[Any],
+    found: Sequence[Any],
+    tolerances: Mapping[str, float],
+) -> Finding:
+    """Whether `found` is what `before` gives. `expected` may be a record from another run."""
+
+    def worst(wanted: Sequence[Any], noisy: Sequence[Sequence[Any]] = ()) -> tuple[str, Gap]:
+        gaps = [
+            gap(old, new, tolerances, [results[index] for results in noisy])
+            for index, (old, new) in enumerate(zip(wanted, found))
+        ]
+        if not any(one.is_telling for one in gaps):
+            return "", Gap(0.0, is_telling=not gaps)
+        ranked = zip(before.names, gaps)
+        return max(ranked, key=lambda x: (bool(x[1].fault), x[1].is_telling, x[1].difference))
+
+    name, result = worst(expected)
+    if result.fault and result.is_numeric and all(map(_can_feed, sample.values())):
+        try:
+            expected = before.run(sample)
+            repeats = (gap(x, y, tolerances) for x, y in zip(expected, before.run(sample)))
+            if any(one.fault for one in repeats):
+                return Finding(None, "the original gives other results each time it runs")
+            name, result = worst(expected)
+            if result.fault:
+                name, result = worst(expected, [before.run_jittered(sample, n) for n in range(3)])
+        except GraphlabError:
+            pass  # then there is no measure of noise to excuse the difference
+    if not result.is_telling:
+        return Finding(None, "the original gives nothing but NaN on these inputs")
+    if not result.fault:
+        return Finding(True, difference=result.difference)
+    if result.is_numeric and (drawn := _new_random_op(before, after)):
+        return Finding(None, f"{drawn} draws random numbers of its own")
+    case = Case(before.program, after.program, sample)
+    return Finding(False, f"{name!r} {result.fault}", result.difference, case)
+
+
+def refusal(before: Version, after: Version, sample: Sample, error: GraphlabError) -> Finding:
+    """The finding when the original ran and the new version does not."""
+    if nothing_can_run(error) or reference_of(after.dialect).lacks_kernel(str(error)):
+        return Finding(None, str(error))
+    case = Case(before.program, after.program, sample)
+    fault = f"the original runs, but the result does not: {error}"
+    return Finding(False, fault, inf, case, is_refusal=True)
+
+
+def _can_feed(value: Any) -> bool:
+    return isinstance(value, np.ndarray | list | dict)
+
+
+def _new_random_op(before: Version, after: Version) -> str | None:
+    """A random op that stands in for another one, and so cannot be made to draw alike."""
+
+    def random_ops(version: Version) -> dict[Node, str]:
+        return {
+            version.twins.get(op, op): block.describe(op)
+            for block in Block(version.program).walk()
+            for op in block.ops()
+            if block.is_pure(op) and not block.dialect.is_deterministic(block, op)
+        }
+
+    old, new = random_ops(before), random_ops(after)
+    return next((new[op] for op in new if op not in old), None) if old.keys() - new.keys() else None

@@ -1,0 +1,63 @@
+"""What the command line prints. A model's text is printed as text, never as markup."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections import Counter
+from typing import TYPE_CHECKING
+
+from graphlab._support.formatting import counted, visible
+
+if TYPE_CHECKING:
+    from graphlab.rewrite.trace import Trace
+
+
+def say(text: object = "", *, error: bool = False) -> None:
+    """Print, with control characters spelled out."""
+    safe = "\n".join(map(visible, str(text).split("\n")))
+    print(safe, file=sys.stderr if error else sys.stdout)
+
+
+def table(rows: list[tuple[str, ...]]) -> str:
+    """Rows as aligned columns. Cells that are numbers line up on the right."""
+    rows = [tuple(map(visible, row)) for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows)]
+
+    def line(row: tuple[str, ...]) -> str:
+        cells = (c.rjust(w) if c.isdigit() else c.ljust(w) for c, w in zip(row, widths))
+        return f"  {'  '.join(cells)}".rstrip()
+
+    return "\n".join(map(line, rows))
+
+
+def summary(trace: Trace, before: Counter[str]) -> str:
+    """What a run did: each rule with its count, then the op types whose counts changed."""
+    from graphlab.ir.graph import op_counts
+
+    after = op_counts(trace.result)
+    lines = [f"{counted(len(trace), 'step')}: {counted(before.total(), 'op')} → {after.total():,}"]
+    purposes: dict[str, str] = {}
+    for step in trace:
+        if step.rule not in purposes:
+            purposes[step.rule] = _purpose(step.definition, step.pass_name)
+    if trace:
+        lines.append(table([(str(n), name, purposes[name]) for name, n in trace.counts().items()]))
+    changed = [op for op in before | after if before[op] != after[op]]
+    if changed:
+        changed.sort(key=lambda op: (after[op] - before[op], op))
+        lines += ["ops", table([(op, str(before[op]), "→", str(after[op])) for op in changed])]
+    return "\n".join([*lines, *(f"note: {visible(note)}" for note in trace.notes)])
+
+
+def first_sentence(text: str) -> str:
+    """The start of a description, up to its first full stop."""
+    return re.split(r"(?<=\.)\s", " ".join(text.split()), maxsplit=1)[0]
+
+
+def _purpose(rule: object, pass_name: str) -> str:
+    from graphlab._support.plugins import BUILT_IN, load_plugin
+
+    if rule is None and pass_name in BUILT_IN["passes"]:
+        rule = load_plugin("passes", pass_name)
+    return first_sentence(getattr(rule, "description", ""))

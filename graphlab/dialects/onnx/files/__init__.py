@@ -1,0 +1,1 @@
+"""Reads ONNX files, and keeps their tensors and declarations."""

@@ -1,0 +1,75 @@
+"""Respells the two ops whose sizes onnxruntime's load-time check and its kernels disagree on.
+
+While a computed shape hides the sizes from the check, such a model loads. Once that shape is a
+constant it would not, so these rules say the same in a way that has only one reading.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from graphlab.dialects.onnx.rules.predicates import require
+from graphlab.dialects.onnx.schemas import opset
+from graphlab.ir.terms import op
+from graphlab.ir.values import Value
+from graphlab.ops.inference import fact_of
+from graphlab.rewrite.match.result import Match
+from graphlab.rewrite.rule import Rule
+
+
+def _rounded_down(x: Value, match: Match) -> Any:
+    pool, sizes = match.root, (fact_of(x.block, x.node).shape or ())[2:]
+    require(opset(x.block) < 22, "from opset 22 on, the check drops such a window too")
+    require(pool.attr("auto_pad") in ("NOTSET", "VALID"), "it works out its own padding")
+    kernel, strides, pads = pool.attr("kernel_shape"), pool.attr("strides"), list(pool.attr("pads"))
+    require(len(sizes) == len(kernel) == len(strides) == len(pads) // 2, "its rank is not known")
+    dilations = pool.attr("dilations", [1] * len(sizes))
+    is_disputed = False
+    for axis, size in enumerate(sizes):
+        require(type(size) is int or strides[axis] == 1, "a size is not fixed")
+        if type(size) is not int:
+            continue
+        before, after = pads[axis :: len(sizes)]
+        room = size + before + after - (kernel[axis] - 1) * dilations[axis] - 1
+        overhang = -room % strides[axis]
+        require(room >= 0, "the kernel is larger than the input")
+        if overhang and room + overhang >= size + before:
+            is_disputed = True
+        elif overhang:
+            fits = after + overhang < kernel[axis] and not pool.attr("count_include_pad")
+            require(fits, "more padding cannot stand in for rounding up")
+            pads[axis + len(sizes)] += overhang
+    require(is_disputed, "no window starts in the padding")
+    return pool.like(ceil_mode=None, pads=pads, auto_pad=None)
+
+
+floor_pool = Rule(
+    "floor_pool",
+    pattern=lambda x: (op.MaxPool | op.AveragePool)(x, ceil_mode=1),
+    replace=_rounded_down,
+    description="A pool that rounds up drops a last window that would start in the padding. "
+    "Rounding down says so too, and in a way that shape inference before opset 22 agrees with.",
+)
+
+
+def _to_the_front(ends: Value, steps: Value, match: Match) -> Any:
+    require(steps.is_constant and (steps.value < 0).any(), "it goes forwards")
+    require(ends.is_constant and ends.value.shape == steps.value.shape, "its ends are computed")
+    is_disputed = (steps.value < 0) & np.isin(ends.value, [2**31 - 1, 2**63 - 1])
+    require(is_disputed.any(), "no backward axis ends at the largest integer")
+    respelled = ends.value.copy()
+    respelled[is_disputed] *= -1
+    return match.root.like({2: respelled})
+
+
+backward_slice = Rule(
+    "backward_slice",
+    pattern=lambda x, starts, ends, steps, axes=None: op.Slice(x, starts, ends, axes, steps),
+    replace=_to_the_front,
+    description="onnxruntime runs a backward Slice that ends at the largest integer to the front. "
+    "The smallest integer says so too, and in a way that shape inference agrees with.",
+)
+
+RULES = [floor_pool, backward_slice]

@@ -1,0 +1,113 @@
+"""What the rules ask of a match. Each question declines, with the reason, if it has no answer.
+
+Sizes come from `shapes`, which does not believe what a file states for inner values.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from graphlab.dialects.onnx.files.tensors import ExternalWeight
+from graphlab.dialects.onnx.schemas import opset
+from graphlab.dialects.onnx.shapes.elementwise import FIRST_BROADCASTING_OPSET
+from graphlab.errors import Decline
+from graphlab.ir.values import Op, Value
+from graphlab.ir.weights import Weight
+from graphlab.ops.facts import Site
+from graphlab.ops.formulas import broadcast
+from graphlab.ops.inference import fact_of, site_of
+
+FLOATS = ("float16", "float32", "float64")
+GLANCE = 64  # elements; most weights show in these that they are not all one number
+
+
+def require(holds: Any, otherwise: str) -> bool:
+    """True, or decline with this sentence."""
+    if not holds:
+        raise Decline(otherwise)
+    return True
+
+
+def sizes(x: Value) -> tuple[Any, ...]:
+    """A value's shape. A size that varies is a `Size`, which equals only what it always equals."""
+    shape: tuple[Any, ...] | None = fact_of(x.block, x.node).shape
+    if shape is None:
+        raise Decline(f"the rank of {x.name!r} is not known", "unknown", x.node)
+    return shape
+
+
+def rank(x: Value) -> int:
+    """The number of a value's axes."""
+    return len(sizes(x))
+
+
+def items(x: Value) -> list[Any]:
+    """The elements of a small tensor of sizes, with None for each one that is not known."""
+    try:
+        return fact_of(x.block, x.node).listed()
+    except ValueError:
+        raise Decline(f"the length of {x.name!r} is not known", "unknown", x.node) from None
+
+
+def site(op: Op) -> Site:
+    """An op with the facts of its inputs."""
+    return site_of(op.block, op.node)
+
+
+def constant(x: Value) -> np.ndarray:
+    """A constant's elements."""
+    array = x.block.constant(x.node)
+    if array is None:
+        raise Decline(f"{x.name!r} is not a constant", "unknown", x.node)
+    return array
+
+
+def is_all(x: Value, number: float) -> bool:
+    """Whether a value is a constant whose every element is exactly this number."""
+    weight = x.block.weight(x.node)
+    if weight is None or not weight.size:
+        return False
+    if weight.size <= GLANCE:
+        return bool((np.asarray(weight) == number).all())
+    if not (_first_elements(weight) == number).all():
+        return False
+    # The weight is kept in the entry, so that its id is not used again.
+    scanned = x.block.root.memo.setdefault("scanned weights", {})
+    if (key := (id(weight), number)) not in scanned:
+        scanned[key] = weight, bool((np.asarray(weight) == number).all())
+    return bool(scanned[key][1])
+
+
+def _first_elements(weight: np.ndarray | Weight) -> np.ndarray:
+    """A weight's first elements, or NaN if they cannot be had without reading or making all."""
+    if isinstance(weight, ExternalWeight):
+        return ExternalWeight(weight.dtype_name, (GLANCE,), weight.source, weight.offset).read()
+    return weight.flat[:GLANCE] if isinstance(weight, np.ndarray) else np.array(np.nan)
+
+
+def stretched(*values: Value) -> tuple[Any, ...]:
+    """The shape to which an elementwise op stretches these operands."""
+    block = values[0].block
+    require(opset(block) >= FIRST_BROADCASTING_OPSET, "this opset has older broadcasting rules")
+    return broadcast(block.proved.symbols, *map(sizes, values)) or ()
+
+
+def keeps_shape(x: Value, *others: Value) -> bool:
+    """True if an elementwise op on `x` and the others has the shape of `x`."""
+    fits = not any(map(rank, others)) or stretched(x, *others) == sizes(x)
+    return require(fits, f"broadcasting may make the result larger than {x.name!r}")
+
+
+def has_type(x: Value, *dtypes: str) -> bool:
+    """True if a value has one of these element types."""
+    return require(x.dtype in dtypes, f"{x.name!r} is {x.dtype}, not {' or '.join(dtypes)}")
+
+
+def needs_opset(x: Value, version: int, op_type: str) -> bool:
+    """True if the model's opset has this op, which spares a rule its other questions."""
+    if opset(x.block) < version:
+        message = f"{op_type} needs opset {version}, and the model has {opset(x.block)}"
+        raise Decline(message, "opset")
+    return True

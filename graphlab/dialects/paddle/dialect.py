@@ -1,0 +1,130 @@
+"""What the two Paddle dialects do alike."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from graphlab.dialects.paddle import traits
+from graphlab.dialects.paddle.table import OpTable
+from graphlab.ir.adjacency import Node, collector_paused
+from graphlab.ir.dialect import Dialect, optional_module
+from graphlab.ir.graph import Graph, Program
+from graphlab.ir.schema import Signature
+from graphlab.ir.weights import numpy_dtype
+
+if TYPE_CHECKING:
+    from graphlab.ir.block import Block
+
+
+class Encoded(NamedTuple):
+    """A program as Paddle takes it."""
+
+    program: bytes
+    weights: dict[str, Any]
+    inputs: list[str]
+    outputs: list[str]
+
+
+class PaddleDialect(Dialect):
+    """The base of the legacy and the PIR dialect."""
+
+    has_storage = True
+    discardable_attrs = traits.DISCARDABLE_ATTRS
+    table: OpTable
+
+    def __init__(self) -> None:
+        self._signature = cache(self.describe_op)
+
+    def encode(self, graph: Graph, *, to_run: bool = False) -> Encoded:
+        """The program's file and weights. `to_run` spells it so that the CPU executor is right."""
+        raise NotImplementedError
+
+    def describe_op(self, op_type: str) -> Signature | None:
+        """Build an op's signature from the table."""
+        raise NotImplementedError
+
+    def load(self, path: Path) -> Program:
+        from graphlab.dialects.paddle.files.locate import load_paddle
+
+        return load_paddle(path)
+
+    def save(self, graph: Graph, path: Path) -> None:
+        from graphlab.dialects.paddle.files.params import save_model
+
+        with collector_paused():
+            encoded = self.encode(graph)
+        save_model(Path(path), encoded.program, encoded.weights)
+
+    def run(self, graph: Graph, inputs: Mapping[str, Any]) -> list[Any]:
+        return self.run_with_state(graph, inputs)[0]
+
+    def run_with_state(
+        self, graph: Graph, inputs: Mapping[str, Any]
+    ) -> tuple[list[Any], dict[str, Any]]:
+        """The outputs, and the persistable variables that the run writes, by name."""
+        from graphlab.dialects.paddle.runtime.runner import run
+
+        return run(self, graph, inputs)
+
+    def part(self, topic: str) -> Any:
+        """The format's own module, or else the one that the two formats share."""
+        return super().part(topic) or optional_module(f"{__package__}.{topic}")
+
+    def signature(self, block: Block, op_type: str) -> Signature | None:
+        return self._signature(op_type)
+
+    def op_types(self, block: Block) -> Any:
+        return self.table.names()
+
+    def is_pure(self, block: Block, node: Node) -> bool:
+        data = block.nodes[node]
+        return not traits.is_end(data["op"]) and not traits.has_effects(data["op"], data["attrs"])
+
+    def is_deterministic(self, block: Block, node: Node) -> bool:
+        return traits.is_repeatable(block.nodes[node]["op"])
+
+
+def stated_array(values: Any, dtype: str | None, shape: Any) -> np.ndarray | None:
+    """The tensor that an op states: one number for all elements, which takes no memory, or a list.
+
+    None if the attributes describe no tensor.
+    """
+    if dtype is None or values is None or shape is None or min(shape, default=0) < 0:
+        return None
+    try:
+        with np.errstate(all="ignore"):
+            array = np.asarray(values).astype(numpy_dtype(dtype))
+        return array.reshape(shape) if array.ndim else np.broadcast_to(array, shape)
+    except (TypeError, ValueError, OverflowError):
+        return None
+
+
+def attribute_value(array: np.ndarray, form: str) -> Any:
+    """A constant tensor as the attribute that it stands for: "int", "float" or a list of these."""
+    number = int if form.startswith("int") else float
+    if array.dtype.kind in "iub":
+        number = int if form != "float" or np.any(np.abs(array.astype(float)) > 2**53) else float
+    items = [item if isinstance(item, complex) else number(item) for item in array.ravel().tolist()]
+    return items[0] if len(items) == 1 and not form.endswith("s") else items
+
+
+class Names:
+    """Hands out names that nothing in a program has."""
+
+    def __init__(self, taken: set[str]) -> None:
+        self._taken = taken
+        self._count = 0
+
+    def fresh(self, hint: str) -> str:
+        """`hint`, or `hint` with a number."""
+        name = hint
+        while name in self._taken:
+            self._count += 1
+            name = f"{hint}_{self._count}"
+        self._taken.add(name)
+        return name

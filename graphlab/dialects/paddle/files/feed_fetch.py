@@ -1,0 +1,76 @@
+"""A program's inputs, outputs and weights, as both writers see them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from graphlab.dialects.paddle.files.proto import dims_of, shape_of
+from graphlab.ir.adjacency import Node, NodeData, tables
+from graphlab.ir.block import Block
+from graphlab.ir.graph import Graph, Type, all_graphs
+from graphlab.ir.weights import MissingWeight, dtype_name
+
+
+def weight_of(data: NodeData) -> Any:
+    """What the weights file holds for a var node, or None."""
+    return data["value"] if data.get("value") is not None else data.get("initial")
+
+
+def stored_type(weight: Any) -> Type:
+    """The type of a weight's record. It is what Paddle's kernels see, whatever is declared."""
+    return Type(dtype_name(weight.dtype), tuple(weight.shape))
+
+
+def note_declaration(declared: Type, weight: Any) -> NodeData:
+    """The `meta` that remembers a declaration which differs from its weight's record."""
+    stored = stored_type(weight)
+    if declared.dtype is None or declared == stored:
+        return {}
+    return {"stored_as": _spelled(stored), "declared_as": _spelled(declared)}
+
+
+def declared_type(weight: Any, meta: NodeData) -> Type:
+    """The type to declare for a weight: what its file did, unless the weight has changed type."""
+    stored = stored_type(weight)
+    if meta.get("stored_as") != _spelled(stored):
+        return stored
+    dtype, *dims = meta["declared_as"]
+    return Type(dtype, shape_of(dims))
+
+
+def _spelled(type: Type) -> list[Any]:
+    return [type.dtype, *dims_of(type.shape)]
+
+
+def is_weightless(graph: Graph) -> bool:
+    """Whether the program was opened without its weights file."""
+    nodes = (data for each in all_graphs(graph) for data in tables(each)[0].values())
+    return any(isinstance(weight_of(data), MissingWeight) for data in nodes)
+
+
+def end_ops(block: Block, role: str, types: tuple[str, ...], to_run: bool) -> dict[Any, Any]:
+    """Match the graph's "inputs" or "outputs" with the ops of these types that serve them.
+
+    Gives each such op its column, and under None the (column, value) pairs that have no op yet.
+    An op that serves no listed value gets a later column, or none if the program is to be run.
+    """
+    listed = list(block.info.get(role, ()))
+    ends_of = block.results if role == "inputs" else block.operands
+    stated = {op: block.nodes[op]["attrs"].get("col", 0) for op in block.ops(*types)}
+    ops = sorted(stated, key=stated.__getitem__)
+    serving: dict[Node, list[Node]] = {}
+    for op in reversed(ops):
+        for var in ends_of(op)[:1]:
+            serving.setdefault(var, []).append(op)
+    columns: dict[Any, Any] = {None: []}
+    for column, var in enumerate(listed):
+        if serving.get(var):
+            columns[serving[var].pop()] = column
+        else:
+            columns[None].append((column, var))
+    if to_run:
+        return columns
+    if not columns[None] and list(columns)[1:] == ops and len(set(stated.values())) == len(ops):
+        return columns | stated  # they stand in the right order, whatever their numbers
+    spare = [op for op in ops if op not in columns]
+    return columns | {op: len(listed) + number for number, op in enumerate(spare)}

@@ -1,0 +1,148 @@
+"""Runs programs in real Paddle, in one long-lived child process for each format.
+
+Paddle picks its format when it is imported, takes seconds to start, and can crash.
+"""
+
+from __future__ import annotations
+
+import atexit
+import os
+import pickle
+import subprocess
+import sys
+import threading
+from collections.abc import Mapping
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from graphlab.dialects.paddle.dialect import PaddleDialect
+from graphlab.errors import Decline, GraphlabError
+from graphlab.ir.adjacency import tables
+from graphlab.ir.graph import Graph
+from graphlab.ir.weights import numpy_dtype
+
+TIME_LIMIT = 600.0  # seconds for one run; a wrong rewrite can make a loop endless
+_FLAGS = {
+    "FLAGS_pir_apply_inplace_pass": "0",
+    "FLAGS_new_executor_use_inplace": "0",
+    "FLAGS_new_executor_serial_run": "1",
+    "FLAGS_new_executor_sequential_run": "1",  # its scheduler misses overwrites inside blocks
+    "FLAGS_use_mkldnn": "0",
+    "FLAGS_use_onednn": "0",
+    "FLAGS_call_stack_level": "0",
+    "GLOG_minloglevel": "2",
+    "OMP_NUM_THREADS": "1",
+}
+
+
+class Worker:
+    """One child process. It starts on first use and again after a crash."""
+
+    def __init__(self, dialect: str) -> None:
+        self.dialect = dialect
+        self.process: subprocess.Popen[bytes] | None = None
+        self.lock = threading.Lock()
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        if find_spec("paddle") is None:
+            message = "Paddle is not installed (pip install paddlepaddle setuptools)"
+            raise Decline(message, "no_runtime")
+        return subprocess.Popen(
+            [sys.executable, "-P", str(Path(__file__).with_name("worker.py"))],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env=os.environ | _FLAGS | {"FLAGS_enable_pir_api": str(int(self.dialect == "pir"))},
+        )
+
+    def ask(self, request: dict[str, Any]) -> Any:
+        """The child's answer to one request. Raises GraphlabError."""
+        with self.lock:
+            if self.process is None or self.process.poll() is not None:
+                self.stop()
+                self.process = self._start()
+            process = self.process
+            assert process.stdin and process.stdout
+            timer = threading.Timer(TIME_LIMIT, process.kill)
+            timer.daemon = True
+            timer.start()
+            try:
+                pickle.dump(request, process.stdin)
+                process.stdin.flush()
+                status, answer = pickle.load(process.stdout)
+            except (OSError, EOFError, pickle.UnpicklingError) as error:
+                self.stop()
+                if process.returncode == -9:
+                    limits = f"more than {TIME_LIMIT:g} s or more memory than there is"
+                    raise GraphlabError(f"Paddle needed {limits}") from error
+                raise GraphlabError(f"Paddle crashed (exit code {process.returncode})") from error
+            except BaseException:
+                self.stop()  # or the next request would get this one's answer
+                raise
+            finally:
+                timer.cancel()
+        if status == "no_runtime":
+            raise Decline(f"Paddle cannot be imported: {answer}", status)
+        if status == "error":
+            raise GraphlabError(f"Paddle cannot run the program: {answer}")
+        return answer
+
+    def stop(self) -> None:
+        """End the child, if there is one."""
+        process, self.process = self.process, None
+        if process is not None:
+            with suppress(subprocess.TimeoutExpired, OSError):
+                process.communicate(timeout=1)  # the end of its input tells it to go
+            process.kill()
+            process.wait()
+
+
+WORKERS = {name: Worker(name) for name in ("paddle", "pir")}
+for _worker in WORKERS.values():
+    atexit.register(_worker.stop)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: WORKERS.update({n: Worker(n) for n in WORKERS}))
+
+
+def run(
+    dialect: PaddleDialect, graph: Graph, inputs: Mapping[str, Any]
+) -> tuple[list[Any], dict[str, Any]]:
+    """The outputs and the written state of one run, from a fresh scope and a fixed random seed."""
+    nodes = tables(graph)[0]
+    encoded = dialect.encode(graph, to_run=True)
+    feed = {}
+    for var, name in zip(graph.graph.get("inputs", ()), encoded.inputs):
+        if name not in inputs:
+            raise GraphlabError(f"no value was given for the input {name!r}")
+        dtype = nodes[var].get("dtype")
+        feed[name] = _for_paddle(np.asarray(inputs[name], dtype and numpy_dtype(dtype)))
+    written = {data["name"] for data in nodes.values() if "initial" in data}
+    written |= {nodes[var]["name"] for var in graph.graph.get("state", ())}
+    outputs, state = WORKERS[dialect.name].ask(
+        {
+            "program": encoded.program,
+            "weights": {name: _for_paddle(weight) for name, weight in encoded.weights.items()},
+            "feed": feed,
+            "outputs": encoded.outputs,
+            "state": sorted(written & encoded.weights.keys()),
+        }
+    )
+    return list(map(_from_paddle, outputs)), {k: _from_paddle(v) for k, v in state.items()}
+
+
+def _for_paddle(value: Any) -> np.ndarray:
+    array = np.asarray(value, order="C")
+    # Paddle hands bfloat16 to and from NumPy as uint16.
+    return array.view(np.uint16) if array.dtype.name == "bfloat16" else array
+
+
+def _from_paddle(value: Any) -> Any:
+    if value is None:
+        raise GraphlabError("Paddle left an output unset, as some kernels do for an empty input")
+    if isinstance(value, list):
+        return list(map(_from_paddle, value))
+    return value.view(numpy_dtype("bfloat16")) if value.dtype == np.uint16 else value

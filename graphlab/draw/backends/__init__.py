@@ -1,0 +1,1 @@
+"""Writes a figure in each file format."""

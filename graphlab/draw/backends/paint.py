@@ -1,0 +1,260 @@
+"""Turns a figure into outlines and lines of text, which the SVG, PNG and PDF writers all draw."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+from math import hypot
+from typing import NamedTuple
+
+from graphlab._support.formatting import visible
+from graphlab.draw import style
+from graphlab.draw.layout import Point, Rect, Route, lay_out
+from graphlab.draw.scene import Arrow, Box, Cluster, Figure, Panel
+from graphlab.draw.style import FAINT, FRAME, INK, MUTED, NOTE_FONT, PAPER, Font
+from graphlab.draw.text import shorten, text_width, wrap
+
+_MARGIN = 20
+_PADDING = 16
+_GAP = 14
+_PAGE_WIDTH = 1500  # parts of a figure fill rows of about this width
+_DASHES = {"after": (6.0, 3.0), "gap": (1.5, 4.0)}
+
+
+class Pen(NamedTuple):
+    fill: str | None
+    stroke: str | None
+    width: float = 1.2
+    dashes: tuple[float, ...] = ()
+
+
+class Tile(NamedTuple):
+    """A rectangle with round corners."""
+
+    rect: Rect
+    radius: float
+    pen: Pen
+
+
+class Line(NamedTuple):
+    """A closed polygon, or with `curved` an open chain of cubic curves."""
+
+    points: tuple[Point, ...]
+    pen: Pen
+    curved: bool = False
+
+
+class Text(NamedTuple):
+    """One line of text. `y` is its baseline."""
+
+    x: float
+    y: float
+    text: str
+    font: Font
+    color: str
+    centered: bool = True
+    classes: str = ""
+
+
+@dataclass
+class Group:
+    """Marks that belong together, with their own origin."""
+
+    marks: list[Tile | Line | Text | Group] = field(default_factory=list)
+    width: float = 0
+    height: float = 0
+    x: float = 0
+    y: float = 0
+    tags: dict[str, str] = field(default_factory=dict)  # SVG attributes
+    tooltip: str = ""
+
+    def add(self, part: Group, x: float, y: float) -> None:
+        part.x, part.y = x, y
+        self.marks.append(part)
+
+    def write(self, text: str, font: Font, color: str, classes: str) -> None:
+        """Add centred lines at the bottom, and grow by their height."""
+        for line in wrap(text, self.width - 8, font.size * (1.08 if font.bold else 1)):
+            self.height += font.leading + 2
+            mark = Text(self.width / 2, self.height - 5, visible(line), font, color, True, classes)
+            self.marks.append(mark)
+
+
+def paint(figure: Figure) -> Group:
+    """The whole page, with its margin and white ground."""
+    body = _figure(figure, "", Font(19, bold=True))
+    page = Group(width=round(body.width + 2 * _MARGIN), height=round(body.height + 2 * _MARGIN))
+    page.marks.append(Tile(Rect(0, 0, page.width, page.height), 0, Pen(PAPER, None)))
+    page.add(body, _MARGIN, _MARGIN)
+    return page
+
+
+def paint_panel(panel: Panel, prefix: str = "") -> Group:
+    """One panel's graph, with no frame, title or notes. Element ids start with `prefix`."""
+    layout = lay_out(panel)
+    group = Group(width=layout.width, height=layout.height, tags={"class": "graph"})
+    for cluster, frame in zip(panel.clusters, layout.clusters):
+        if frame:
+            group.marks.append(_cluster(cluster, frame, prefix))
+    seen: Counter[str] = Counter()
+    for arrow, route in zip(panel.arrows, layout.arrows):
+        name = f"{prefix}{arrow.source}-{arrow.target}"
+        group.marks.append(_arrow(arrow, route, f"{name}-{seen[name]}"))
+        seen[name] += 1
+    for cluster, frame in zip(panel.clusters, layout.clusters):
+        if frame:  # after the edges, which may cross it
+            group.marks.append(_cluster_title(cluster, frame))
+    group.marks += (_box(box, rect, prefix) for box, rect in zip(panel.boxes, layout.boxes))
+    return group
+
+
+def _figure(figure: Figure, prefix: str, title_font: Font) -> Group:
+    panels = _panels(figure.panels, prefix)
+    parts = [
+        _figure(part, f"{prefix}f{index}-", Font(15, bold=True))
+        for index, part in enumerate(figure.parts)
+    ]
+    rows = [(row, _GAP) for row in [panels] if row]
+    rows += [(row, 2 * _GAP) for row in _rows(parts, _PAGE_WIDTH, 2 * _GAP)]
+    sentences = [text_width(text, 13) for text in (figure.subtitle, *figure.notes)]
+    widths = [_row_width(row, gap) for row, gap in rows]
+    widths += [min(text_width(figure.title, *title_font), 900) + 10, min(max(sentences), 620) + 10]
+    group = Group(width=max(*widths, 320 if figure.legend else 0), tags={"class": "figure"})
+    group.write(figure.title, title_font, INK, "heading")
+    group.write(figure.subtitle, Font(13), MUTED, "subtitle")
+    for row in _rows([_swatch(*entry) for entry in figure.legend], group.width, _GAP):
+        _append_row(group, row, _GAP, 6)
+    for index, (row, gap) in enumerate(rows):
+        _append_row(group, row, gap, 24 if index else 10 if group.height else 0)
+    group.height += 8 * bool(figure.notes)
+    for note in figure.notes:
+        group.write(note, NOTE_FONT, FAINT, "note")
+    return group
+
+
+def _rows(items: list[Group], width: float, gap: float) -> list[list[Group]]:
+    rows: list[list[Group]] = []
+    for item in items:
+        if rows and _row_width([*rows[-1], item], gap) <= width:
+            rows[-1].append(item)
+        else:
+            rows.append([item])
+    return rows
+
+
+def _row_width(row: list[Group], gap: float) -> float:
+    return sum(item.width + gap for item in row) - gap
+
+
+def _append_row(group: Group, row: list[Group], gap: float, space_above: float) -> None:
+    x = (group.width - _row_width(row, gap)) / 2
+    for item in row:
+        group.add(item, x, group.height + space_above)
+        x += item.width + gap
+    group.height += space_above + max(item.height for item in row)
+
+
+def _swatch(color: str, text: str) -> Group:
+    indent = 19 if color else 0
+    label = Text(indent, 12, visible(shorten(text)), NOTE_FONT, MUTED, False, "legend")
+    group = Group([label], indent + text_width(label.text, *NOTE_FONT), 16)
+    if color:
+        group.marks.append(Tile(Rect(0, 1, 14, 14), 3, Pen(color, style.blend(color, INK, 0.4), 1)))
+    return group
+
+
+def _panels(panels: list[Panel], prefix: str) -> list[Group]:
+    """Each panel under its title and over its notes, in frames of one height."""
+    groups = []
+    for index, panel in enumerate(panels):
+        graph = paint_panel(panel, f"{prefix}p{index}-")
+        texts = [min(text_width(text, 14), 260) for text in (panel.title, *panel.notes)]
+        width = max(graph.width, 110, *texts)
+        inner = Group(width=width)
+        inner.write(panel.title, Font(14), MUTED, "panel-title")
+        _append_row(inner, [graph], 0, 8 if panel.title else 0)
+        inner.height += 8 * bool(panel.notes)
+        for note in panel.notes:
+            inner.write(note, NOTE_FONT, FAINT, "note")
+        group = Group([], width + 2 * _PADDING, inner.height + 10 + _PADDING)
+        group.tags["class"] = "panel"
+        group.add(inner, _PADDING, 10)
+        groups.append(group)
+    height = max((group.height for group in groups), default=0)
+    for panel, group in zip(panels, groups):
+        if panel.title:
+            group.marks.insert(0, Tile(Rect(0, 0, group.width, height), 14, Pen(None, FRAME)))
+    return groups
+
+
+def _cluster(cluster: Cluster, rect: Rect, prefix: str) -> Group:
+    fill, stroke, _ = style.cluster_colors(cluster)
+    tags = {"id": prefix + cluster.key, "class": f"cluster {cluster.kind}", "data-key": cluster.key}
+    group = Group(x=rect.x, y=rect.y, tags=tags)
+    for shift in (6, 3, 0) if cluster.kind == "repeat" else (0,):
+        group.marks.append(Tile(Rect(shift, shift, *rect[2:]), 12, Pen(fill, stroke, 1)))
+    return group
+
+
+def _cluster_title(cluster: Cluster, rect: Rect) -> Group:
+    fill, _, ink = style.cluster_colors(cluster)
+    ground = Rect(8, 5, text_width(cluster.title, *style.CLUSTER_FONT) + 6, 19)
+    title = Text(12, 19, visible(cluster.title), style.CLUSTER_FONT, ink, False, "title")
+    tags = {"class": f"cluster {cluster.kind} caption", "data-key": cluster.key}
+    return Group([Tile(ground, 4, Pen(fill, None)), title], x=rect.x, y=rect.y, tags=tags)
+
+
+def _arrow(arrow: Arrow, route: Route, name: str) -> Group:
+    color = FAINT if arrow.role in ("plain", "context") else style.ROLES[arrow.role].stroke
+    dashes = (4.0, 3.0) if arrow.role == "ghost" else _DASHES.get(arrow.kind, ())
+    (x, y), (tip_x, tip_y) = route.points[-1], route.tip
+    length = hypot(tip_x - x, tip_y - y) or 1
+    side_x, side_y = (tip_y - y) / length * 3.3, (x - tip_x) / length * 3.3
+    head = (route.tip, (x + side_x, y + side_y), (x - side_x, y - side_y))
+    group = Group(tags={"id": name, "class": f"arrow {arrow.kind} {arrow.role}"})
+    group.marks += (
+        Line(route.points, Pen(None, color, 1.2, dashes), True),
+        Line(head, Pen(color, None)),
+    )
+    if route.label:
+        x, y = route.label
+        group.marks.append(Text(x, y + 4, visible(arrow.label), style.ARROW_FONT, color, False))
+    return group
+
+
+def _box(box: Box, rect: Rect, prefix: str) -> Group:
+    tags = {"id": prefix + box.key, "class": f"box {box.kind} {box.role}", "data-key": box.key}
+    if box.nodes:
+        tags["data-node"] = str(box.nodes[0])
+    if box.fill:
+        tags["class"] += " tinted"
+    group = Group(_outline(box, rect), x=rect.x, y=rect.y, tags=tags, tooltip=box.tooltip)
+    first, other = style.box_fonts(box)
+    title, *lines = map(visible, box.text)
+    ink = FAINT if box.kind == "gap" else style.box_colors(box).text
+    detail = MUTED if ink == INK and box.kind not in ("weight", "remark") else ink
+    is_list = box.kind == "weight" or (box.kind == "remark" and bool(lines))
+    x = 9 if is_list else rect.width / 2
+    y = (rect.height - first.leading - other.leading * len(lines)) / 2 + first.size - 0.5
+    group.marks.append(Text(x, y, title, first, ink, not is_list, "title"))
+    for line in lines:
+        y += other.leading
+        group.marks.append(Text(x, y, line, other, detail, not is_list, "detail"))
+    return group
+
+
+def _outline(box: Box, rect: Rect) -> list[Tile | Line | Text | Group]:
+    fill, stroke, _ = style.box_colors(box)
+    width, height = rect.width, rect.height
+    dashes = (4.0, 3.0) if box.role == "ghost" or box.kind == "far" else ()
+    weight = 2.2 if box.role in ("fault", "highlight") and box.kind != "remark" else 1.2
+    pen = Pen(fill, stroke, weight, dashes)
+    if box.kind == "gap":
+        return []
+    if box.kind == "weight":
+        corner = ((width - 7, 0), (width, 7))
+        sheet = ((0, 0), *corner, (width, height), (0, height))
+        return [Line(sheet, pen), Line((*corner, (width - 7, 7)), pen._replace(width=0.8))]
+    radius = {"op": 8, "fold": 8, "remark": 3}.get(box.kind, min(height / 2, 16))
+    shifts = (5, 2.5, 0) if box.kind == "fold" else (0,)
+    return [Tile(Rect(shift, -shift, width, height), radius, pen) for shift in shifts]

@@ -1,0 +1,221 @@
+"""Figures of patterns: a rule beside its replacement, and a pattern laid over a near miss."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from graphlab._support.formatting import counted
+from graphlab.draw.figures.sources import code_lines, expression_of
+from graphlab.draw.panels import labels
+from graphlab.draw.panels.neighborhood import Excerpt, is_op, ring
+from graphlab.draw.scene import Arrow, Box, Figure, Panel, Role, key_of
+from graphlab.draw.style import ROLES
+from graphlab.draw.text import short_name, shorten
+from graphlab.ir.adjacency import Node, Port, tables
+from graphlab.ir.graph import AFTER, Graph
+from graphlab.ir.terms import ANY
+from graphlab.rewrite.miss import NearMiss
+from graphlab.rewrite.pattern_graph import as_graph
+from graphlab.rewrite.rule import Rule
+
+_COMPUTED = "computed for each match"
+_WORDS = {
+    "same_value": "not the same value",
+    "where": "the condition is false",
+    "read_outside": "read outside the match",
+    "output": "an output of the program",
+    "cycle": "would make a cycle",
+}
+
+
+def rule_figure(rule: Rule) -> Figure:
+    """The pattern beside the replacement."""
+    panels = [pattern_panel(rule.pattern, "pattern", "removed")]
+    if rule.replacement is not None:
+        panels.append(pattern_panel(rule.replacement, "replacement", "added"))
+    elif rule.replace is not None:
+        first, *rest = (code := code_lines(rule.replace)) or [_COMPUTED]
+        remark = Box("computed", "remark", first, tuple(rest), "added")
+        panels.append(Panel("replacement", [remark], notes=[_COMPUTED] if code else []))
+    figure = Figure(rule.name, rule.description, panels)
+    if len(rule.sketches) > 1:
+        panels[0].notes.append(f"the first of {len(rule.sketches):,} alternatives")
+    if rule.where is not None:
+        figure.notes.append(f"where {expression_of(rule.where) or 'its condition holds'}")
+    return figure
+
+
+def pattern_panel(graph: Graph, title: str = "", role: Role = "plain") -> Panel:
+    """A pattern graph, which has no dialect. Its ops take `role`."""
+    nodes, pred, succ = tables(graph)
+    panel = Panel(title)
+    for node, data in nodes.items():
+        key = key_of(node)
+        if "op" in data:
+            lines = _attribute_lines(data.get("attrs", {}))
+            name = _type_text(data["op"])
+            panel.boxes.append(Box(key, "op", name, lines, role, (node,)))
+            for var, ports in pred[node].items():
+                source = key_of(next(iter(pred[var]), var))
+                is_literal = nodes[var].get("value") is not None
+                for port in ports:
+                    label = _port_text(port, sum(map(len, pred[node].values())))
+                    panel.arrows.append(
+                        Arrow(source, key, label, "operand" if is_literal else "data")
+                    )
+        elif data.get("value") is not None:
+            panel.boxes.append(Box(key, "weight", labels.value_text(data["value"]), nodes=(node,)))
+        elif not pred[node]:
+            lines = ("optional",) * bool(data.get("optional"))
+            panel.boxes.append(Box(key, "input", shorten(str(data.get("name", node))), lines))
+    results = graph.graph.get("outputs") or [n for n in nodes if pred[n] and not succ[n]]
+    for index, var in enumerate(results):
+        key = f"result{index}"
+        panel.boxes.append(
+            Box(key, "output", f"result {index + 1}" if len(results) > 1 else "result")
+        )
+        panel.arrows.append(Arrow(key_of(next(iter(pred[var]), var)), key))
+    return panel
+
+
+def _type_text(op_type: str | None) -> str:
+    return "any op" if op_type in (None, ANY) else shorten(str(op_type).replace("|", " | "), 48)
+
+
+def _attribute_lines(attrs: dict[str, Any]) -> tuple[str, ...]:
+    return labels.packed((f"{name} = {labels.value_text(v)}" for name, v in attrs.items()), 3)
+
+
+def _port_text(port: Port, inputs: int) -> str:
+    if type(port) is tuple:
+        return f"{port[0]}[{port[1]}]" if port[1] else str(port[0])
+    return str(port) if inputs > 1 or port == AFTER else ""
+
+
+def miss_figure(miss: NearMiss) -> Figure:
+    """The pattern, and beside it the model with the pattern laid over it."""
+    overlay = _Overlay(miss)
+    panels = [overlay.pattern(), overlay.model()]
+    roles = {box.role for panel in panels for box in panel.boxes}
+    meanings = {
+        "matched": "✓ matches",
+        "fault": "✗ where they part",
+        "ghost": "only in the pattern",
+    }
+    legend = [(ROLES[role].fill, text) for role, text in meanings.items() if role in roles]
+    figure = Figure(f"Why {miss.rule.name} does not apply", miss.message, panels, legend=legend)
+    if miss.count > 1:
+        figure.notes.append(f"and {counted(miss.count - 1, 'more place')} like it")
+    return figure
+
+
+class _Overlay:
+    """Which parts of a pattern found their place in the model, and which did not."""
+
+    def __init__(self, miss: NearMiss) -> None:
+        self.miss, self.block, self.variant = miss, miss.block, miss.variant
+        self.places = dict(miss.matched)
+        self.fault = miss.node if miss.node in miss.block.nodes else miss.matched.get(miss.part)
+        if miss.reason == "op_type" and self.fault is not None and is_op(self.block, self.fault):
+            if self.fault not in self.places.values():
+                self.places.setdefault(miss.part, self.fault)
+
+    def pattern(self) -> Panel:
+        graph = as_graph(self.variant)
+        panel = pattern_panel(graph, "pattern")
+        first_op = len(self.variant.vars)
+        roles: dict[Node, Role] = dict.fromkeys(
+            range(first_op, first_op + len(self.variant.ops)), "ghost"
+        )
+        roles |= {first_op + index: "matched" for index in self.miss.matched}
+        if self.miss.part not in self.miss.matched or self.fault == self.places[self.miss.part]:
+            roles[first_op + self.miss.part] = "fault"
+        panel.boxes = [
+            replace(box, role=roles[box.nodes[0]], title=self._title(box.nodes[0] - first_op))
+            if box.kind == "op"
+            else box
+            for box in panel.boxes
+        ]
+        if self.miss.rule.where and (condition := expression_of(self.miss.rule.where)):
+            panel.notes.append(f"where {condition}")
+        return panel
+
+    def _title(self, index: int) -> str:
+        op_type = self.variant.ops[index].type
+        return labels.type_title(self.block, op_type) if op_type else "any op"
+
+    def model(self) -> Panel:
+        block, miss = self.block, self.miss
+        roles: dict[Node, Role] = dict.fromkeys(miss.matched.values(), "matched")
+        lines: dict[Node, tuple[str, ...]] = {}
+        if self.fault is not None:
+            roles[self.fault] = "fault"
+        for op in (node for node in roles if is_op(block, node)):
+            name = block.nodes[op].get("name")
+            lines[op] = (*([short_name(name, 30)] if name else ()), *labels.op_lines(block, op))
+        panel = Excerpt(block, roles, list(roles), ring(block, roles), lines).panel("model")
+        self._name_parameters(panel)
+        self._add_ghosts(panel)
+        if self.fault is not None:
+            if miss.part not in miss.matched:
+                text = f"the pattern has {self._title(miss.part)}"
+            else:
+                text = _WORDS.get(miss.reason, miss.reason.replace("_", " "))
+            panel.boxes.append(Box("parting", "remark", text, role="fault"))
+            panel.arrows.append(Arrow("parting", key_of(self.fault), "", "operand", "fault"))
+        return panel
+
+    def _name_parameters(self, panel: Panel) -> None:
+        """Write each of the pattern's parameters on the edge that it lies over."""
+        names = {
+            (key_of(op), var): name
+            for index, op in self.miss.matched.items()
+            for name, var in self._bindings(index, op)
+        }
+        for at, arrow in enumerate(panel.arrows):
+            bound = [
+                names[arrow.target, var] for var in arrow.nodes if (arrow.target, var) in names
+            ]
+            if bound:
+                label = ": ".join(filter(None, (", ".join(bound), arrow.label)))
+                panel.arrows[at] = replace(arrow, label=label)
+
+    def _bindings(self, index: int, op: Node) -> list[tuple[str, Node]]:
+        """The parameters that one op reads; none if the order of its operands is in doubt."""
+        wanted, inputs = self.variant.ops[index], self.block.inputs(op)
+        values = {port: self.variant.vars[var] for port, var in wanted.inputs.items()}
+        if wanted.commutative and all(port in inputs for port in wanted.commutative):
+            first, second = wanted.commutative
+            fits = [
+                all(
+                    self.block.producer(inputs[theirs]) == self.places.get(source)
+                    for mine, theirs in zip(wanted.commutative, order)
+                    if (source := values[mine].producer) in self.places
+                )
+                for order in ((first, second), (second, first))
+            ]
+            if fits[0] == fits[1]:
+                return []
+            if fits[1]:
+                inputs[first], inputs[second] = inputs[second], inputs[first]
+        return [(v.param.name, inputs[p]) for p, v in values.items() if v.param and p in inputs]
+
+    def _add_ghosts(self, panel: Panel) -> None:
+        """The ops of the pattern that have no place, joined to those that have."""
+
+        def key(index: int) -> str:
+            return key_of(self.places[index]) if index in self.places else f"ghost{index}"
+
+        for index, op in enumerate(self.variant.ops):
+            if index not in self.places:
+                lines = _attribute_lines(op.attrs)
+                panel.boxes.append(Box(key(index), "op", self._title(index), lines, "ghost"))
+            for source in self._sources(op.inputs.values()):
+                if index not in self.places or source not in self.places:
+                    panel.arrows.append(Arrow(key(source), key(index), role="ghost"))
+
+    def _sources(self, inputs: Iterable[int]) -> list[int]:
+        producers = (self.variant.vars[var].producer for var in inputs)
+        return list(dict.fromkeys(index for index in producers if index is not None))

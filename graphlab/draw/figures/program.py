@@ -1,0 +1,153 @@
+"""The figure of a whole program, or of a part of it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any, Literal
+
+import networkx as nx
+
+from graphlab._support.formatting import counted
+from graphlab.draw.figures.coloring import ColorBy, Coloring
+from graphlab.draw.figures.patterns import pattern_panel
+from graphlab.draw.figures.selection import Finder, check_count, ops_around, ops_between
+from graphlab.draw.panels.fragments import fragment_of
+from graphlab.draw.panels.overview import FOLD_STATES, Overview, Settings
+from graphlab.draw.scene import Figure, Panel
+from graphlab.draw.style import CATEGORIES, WEIGHTED
+from graphlab.draw.text import rounded, shorten
+from graphlab.errors import GraphlabError
+from graphlab.ir.adjacency import Node, collector_paused
+from graphlab.ir.block import Block
+from graphlab.ir.graph import Graph
+
+MAX_OPS = 400
+_MAX_OPS_WITH_NAMES = 12
+_MAX_FUNCTIONS = 12
+
+
+def program_figure(
+    graph: Graph,
+    *,
+    vars: bool = False,
+    names: bool | None = None,
+    fold: bool | Literal["closed"] = True,
+    folds: Mapping[str, str] | None = None,
+    around: Any = None,
+    radius: int = 2,
+    between: tuple[Any, Any] | None = None,
+    color_by: ColorBy | None = None,
+    groups: Mapping[str, Iterable[Any]] | None = None,
+    highlight: Any = None,
+    limit: int | None = MAX_OPS,
+    columns: int = 1,
+) -> Figure:
+    """A program's ops, with repeated blocks folded. docs/pictures.md describes the options.
+
+    `folds` sets single folds, by the key of their box or cluster, to "closed", "first" or "open".
+    """
+    if isinstance(graph, nx.MultiDiGraph) and graph.graph.get("pattern"):
+        return Figure(panels=[pattern_panel(graph)])
+    _check(fold, folds or {}, radius, limit, around, between)
+    check_count("columns", columns)
+    fragment = fragment_of(graph)
+    root = fragment.root
+    finder = Finder(root)
+    op_count = sum(block.nodes[n]["kind"] == "op" for n, block in finder.homes.items())
+    settings = Settings(
+        vars=vars,
+        names=op_count <= _MAX_OPS_WITH_NAMES if names is None else names,
+        fold=fold,
+        folds=folds or {},
+        room=op_count if limit is None else limit,
+        coloring=Coloring(finder, color_by),
+        groups={n: str(name) for name, ops in (groups or {}).items() for n in finder.nodes(ops)},
+        highlight=set() if highlight is None else set(finder.nodes(highlight)),
+    )
+    settings.highlight.update(op for ends in fragment.back_edges for op in ends)
+    settings.group_colors = {
+        str(name): CATEGORIES[index % len(CATEGORIES)] for index, name in enumerate(groups or ())
+    }
+    block, only, subtitle = _part(finder, settings, around, radius, between)
+    with collector_paused():
+        figure = Figure(panels=Overview(settings).panels(block, only, columns))
+        if only is None:
+            _add_functions(figure, root, settings)
+    figure.subtitle = subtitle or _totals(finder, op_count)
+    if only is not None:
+        figure.subtitle += f" · {len(only):,} of {counted(op_count, 'op')}"
+    figure.notes += settings.remarks()
+    fragment.annotate(figure)
+    _tint(figure, settings.coloring)
+    return figure
+
+
+def _check(
+    fold: Any, folds: Mapping[str, str], radius: Any, limit: Any, around: Any, between: Any
+) -> None:
+    if fold not in (True, False, "closed"):
+        raise GraphlabError(f"fold is True, False or 'closed', not {fold!r}")
+    for state in folds.values():
+        if state not in FOLD_STATES:
+            raise GraphlabError(f"a fold is one of {', '.join(FOLD_STATES)}, not {state!r}")
+    check_count("radius", radius, 0)
+    if limit is not None:
+        check_count("limit", limit)
+    if between is not None and (not isinstance(between, tuple | list) or len(between) != 2):
+        raise GraphlabError(f"between takes two ops or values, not {between!r}")
+    if around is not None and between is not None:
+        raise GraphlabError("give around= or between=, not both")
+
+
+def _part(
+    finder: Finder, settings: Settings, around: Any, radius: int, between: Any
+) -> tuple[Block, set[Node] | None, str]:
+    """The block to draw, those of its ops if not all, and a phrase that says which."""
+    if around is None and between is None:
+        return finder.root, None, ""
+    nodes = finder.nodes(between if around is None else around)
+    block = finder.block_of(nodes)
+    named = [shorten(block.describe(node), 60) for node in nodes[:3]]
+    if around is None:
+        return block, ops_between(block, *nodes), f"between {' and '.join(named)}"
+    settings.highlight.update(nodes)
+    settings.fold = False
+    only = set(ops_around(block, nodes, radius, min(settings.room, 60 * max(radius, 1))))
+    return block, only, f"around {', '.join(named)}{', …' * (len(nodes) > 3)}"
+
+
+def _add_functions(figure: Figure, root: Block, settings: Settings) -> None:
+    functions = list(root.functions().items())
+    for name, body in functions[:_MAX_FUNCTIONS]:
+        if settings.room <= 0:
+            break
+        (panel,) = Overview(settings).panels(body, None)
+        figure.parts.append(Figure(panels=[replace(panel, title=f"function {shorten(name, 60)}")]))
+    if left_out := len(functions) - len(figure.parts):
+        figure.notes.append(f"not shown: the bodies of {counted(left_out, 'function')}")
+
+
+def _totals(finder: Finder, op_count: int) -> str:
+    data = (block.nodes[node] for node, block in finder.homes.items())
+    tensors = [t for d in data for t in (d.get("value"), d.get("initial")) if t is not None]
+    phrases = [f"{finder.root.dialect.name} program", counted(op_count, "op")]
+    if tensors:
+        numbers = rounded(sum(tensor.size for tensor in tensors))
+        noun = "element" if numbers == "1" else "elements"
+        phrases.append(f"{counted(len(tensors), 'weight')} with {numbers} {noun}")
+    return " · ".join(phrases)
+
+
+def _tint(figure: Figure, coloring: Coloring) -> None:
+    panels: list[Panel] = [*figure.panels, *(p for part in figure.parts for p in part.panels)]
+    coloring.fit(box.nodes for panel in panels for box in panel.boxes if box.kind != "far")
+    for panel in panels:
+        panel.boxes = [
+            replace(box, fill=fill)
+            if box.kind != "far" and (fill := coloring.fill(box.nodes))
+            else box
+            for box in panel.boxes
+        ]
+    has_layers = any(box.fill == WEIGHTED for panel in panels for box in panel.boxes)
+    figure.legend = coloring.legend() + [(WEIGHTED, "has a weight matrix or kernel")] * has_layers

@@ -1,0 +1,1 @@
+"""Turns a block into the boxes and edges of one panel."""

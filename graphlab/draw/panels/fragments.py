@@ -1,0 +1,148 @@
+"""Makes a NetworkX subgraph, a view or a half-edited program fit to draw."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import networkx as nx
+
+from graphlab.draw.panels.value_types import known_type
+from graphlab.draw.scene import Arrow, Figure, key_of
+from graphlab.errors import GraphlabError
+from graphlab.ir.adjacency import Node, tables, viewed
+from graphlab.ir.block import Block
+from graphlab.ir.check import check, check_readable
+from graphlab.ir.graph import AFTER, Graph, Program, Type, is_outer
+from graphlab.ir.schedule import in_program_order
+
+
+@dataclass
+class Fragment:
+    """What is drawn for a graph, and what the picture must add to be true to it."""
+
+    root: Block
+    notes: list[str] = field(default_factory=list)
+    back_edges: list[tuple[Node, Node]] = field(default_factory=list)  # op to op, closing a cycle
+
+    def annotate(self, figure: Figure) -> None:
+        for panel in figure.panels:
+            keys = {box.key for box in panel.boxes}
+            for ends in self.back_edges:
+                if keys.issuperset(map(key_of, ends)):
+                    panel.arrows.append(Arrow(key_of(ends[0]), key_of(ends[1]), role="fault"))
+        figure.notes += self.notes
+
+
+def fragment_of(graph: Graph) -> Fragment:
+    """A valid program as it is, and any other as a mended copy.
+
+    Raises the GraphlabError of `check` for a node or an edge that has no meaning.
+    """
+    root, whole = Block(graph), viewed(graph)
+    fault = _fault(graph)
+    if not fault and whole is None:
+        return Fragment(root)
+    check_readable(graph)
+    notes = [f"Not a valid program: {fault}."] if fault else []
+    if any(var not in graph for role in ("inputs", "outputs") for var in root.info.get(role, ())):
+        notes = ["Part of a program: some of its inputs or outputs are not here."]
+    source = whole if whole is not None and not _fault(whole) else None
+    if source is not None and fault:
+        notes = [f"A view of {len(graph):,} of the program's {len(source):,} nodes."]
+        if {kind for _, kind in graph.nodes(data="kind")} == {"op"}:
+            values = (n for op in graph for n in nx.all_neighbors(source, op))
+            graph = source.subgraph([*graph, *(n for n in values if "op" not in source.nodes[n])])
+            notes.append("It holds only ops, so their values are taken from the program.")
+    back_edges: list[tuple[Node, Node]] = []
+    root = Block(_mended(graph, set(), back_edges))
+    if source is not None or _fault(root.graph):
+        _settle_types(root, None if source is None else Block(source))
+    if back_edges:
+        notes.append("A red edge closes a cycle.")
+    return Fragment(root, notes, back_edges)
+
+
+def as_program(graph: Graph) -> Graph:
+    """The graph as a valid program, if only its ends are missing. Otherwise raises as `check`."""
+    fragment = fragment_of(graph)
+    if fragment.notes:
+        check(graph if fragment.back_edges else fragment.root.graph)
+    return fragment.root.graph
+
+
+def _fault(graph: Graph) -> str:
+    try:
+        check(graph)
+    except GraphlabError as error:
+        return str(error)
+    return ""
+
+
+def _mended(graph: Graph, outer_ports: set[int], back_edges: list[tuple[Node, Node]]) -> Program:
+    """A copy with no cycle, whose inputs and outputs are the values at which it ends."""
+    copy = Program(graph)
+    nodes, pred, succ = tables(copy)
+    for node, data in nodes.items():
+        if "outer" in data and data["outer"] not in outer_ports:
+            del data["outer"]
+        if "blocks" in data:
+            ports = {port[1] for keys in pred[node].values() for port in keys if is_outer(port)}
+            data["blocks"] = {k: _mended(g, ports, back_edges) for k, g in data["blocks"].items()}
+    values = {n: data for n, data in nodes.items() if data["kind"] == "var"}
+    given = ("value", "initial", "outer")
+    ends = {
+        "inputs": [
+            n for n, d in values.items() if not pred[n] and all(d.get(k) is None for k in given)
+        ],
+        "outputs": [
+            n
+            for n, data in values.items()
+            if not succ[n] and not data.get("phantom")
+            if _is_last_result(copy, n) or (not pred[n] and data.get("value") is not None)
+        ],
+        "state": [],
+    }
+    for role, found in ends.items():
+        listed = (var for var in copy.graph.get(role, ()) if var in values)
+        copy.graph[role] = tuple(dict.fromkeys((*listed, *found)))
+    if functions := copy.graph.get("functions"):
+        copy.graph["functions"] = {k: _mended(g, set(), back_edges) for k, g in functions.items()}
+    back_edges += _cut_cycles(copy)
+    return copy
+
+
+def _is_last_result(graph: Graph, var: Node) -> bool:
+    """Whether an op writes the value, and nothing reads any result of that op."""
+    _, pred, succ = tables(graph)
+    return any(
+        not any(succ[other] for other, keys in succ[op].items() if AFTER not in keys)
+        for op in pred[var]
+    )
+
+
+def _cut_cycles(graph: Graph) -> list[tuple[Node, Node]]:
+    """Remove the edges of cycles that run against program order, and return their ops."""
+    nodes, pred, _ = tables(graph)
+    ops = in_program_order(nodes, (n for n, data in nodes.items() if data["kind"] == "op"))
+    rank = {op: index for index, op in enumerate(ops)}
+    knots = nx.strongly_connected_components(graph)
+    knot = {node: index for index, members in enumerate(knots) for node in members}
+    cut = []
+    for op in ops:
+        for source in [n for n in pred[op] if knot[n] == knot[op]]:
+            earlier = source if source in rank else next(iter(pred[source]))
+            if rank[earlier] >= rank[op]:
+                graph.remove_edges_from([(source, op, key) for key in pred[op][source]])
+                cut.append((earlier, op))
+    return cut
+
+
+def _settle_types(root: Block, whole: Block | None) -> None:
+    """Inference needs all of an op's inputs, so take the whole program's types or the declared."""
+    homes = {} if whole is None else whole.homes()
+    for block in root.walk():
+        for node, data in block.nodes.items():
+            if data["kind"] == "var" and node in homes:
+                block.types[node] = known_type(homes[node], node)
+            elif data["kind"] == "var" and data.get("value") is None:
+                block.types[node] = Type(data.get("dtype"), data.get("shape"))

@@ -1,0 +1,305 @@
+"""The short texts on boxes and edges.
+
+A dialect can sharpen them in its `labels` part: `title(op_type)` shortens a type,
+`attribute(op_type, name, value)` gives the (name, value) to show or None to leave it out.
+`ENDS` holds the types of the ops that only feed an input or fetch an output, and `SHAPE_READERS`
+those that read nothing of a value but its shape.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from graphlab._support.formatting import counted, visible
+from graphlab.draw.panels.value_types import known_type
+from graphlab.draw.text import short_name, shorten
+from graphlab.errors import GraphlabError
+from graphlab.ir.adjacency import Node, Port
+from graphlab.ir.block import Block
+from graphlab.ir.graph import AFTER, is_outer, shape_text
+from graphlab.ir.weights import MissingWeight, is_array
+
+_LINE = 34  # characters
+_MADE_UP_SIZE = re.compile(r".*_dim_\d+|unk__\d+|.{25,}", re.DOTALL)
+_MAX_ELEMENTS = 6
+_SIZE_WORD = re.compile(r"(?<=\w{3})_(size|length|len)$")
+
+
+def value_text(value: Any) -> str:
+    """An attribute or a constant in a few characters.
+
+    >>> [value_text(v) for v in (1e-05, [0, 2, 1], np.float32(0.5), np.zeros((8, 3)), "same")]
+    ['1e-05', '[0, 2, 1]', '0.5', '8×3', 'same']
+    """
+    if is_array(value):
+        if not 0 < prod(value.shape) <= _MAX_ELEMENTS or sum(n > 1 for n in value.shape) > 1:
+            return shape_text(tuple(value.shape))
+        try:
+            array = np.asarray(value)
+        except GraphlabError:  # its file is missing
+            return shape_text(tuple(value.shape))
+        return value_text(array.ravel().tolist() if array.ndim else array.item())
+    if isinstance(value, bytes):
+        return f"of {len(value):,} bytes"
+    if isinstance(value, float | np.floating):
+        return f"{value:.4g}"
+    if isinstance(value, int) and abs(value) >= 2**62:  # "to the end", in a slice
+        return f"{value:.2g}"
+    if isinstance(value, list | tuple):
+        items = [value_text(item) for item in value[:_MAX_ELEMENTS]]
+        return f"[{', '.join(items + ['…'] * (len(value) > _MAX_ELEMENTS))}]"
+    return shorten(str(value), 28)
+
+
+def packed(phrases: Iterable[str], most_lines: int = 2) -> tuple[str, ...]:
+    """Phrases joined into short lines. The last line counts those that found no room.
+
+    >>> packed(["a" * 20, "b", "c" * 20, "d" * 20], 2)
+    ('aaaaaaaaaaaaaaaaaaaa, b', 'cccccccccccccccccccc, +1 more')
+    """
+    lines: list[str] = []
+    left_out = 0
+    for phrase in phrases:
+        if lines and len(lines[-1]) + len(phrase) + 2 <= _LINE:
+            lines[-1] += f", {phrase}"
+        elif len(lines) < most_lines:
+            lines.append(shorten(phrase, _LINE + 14))
+        else:
+            left_out += 1
+    if left_out:
+        lines[-1] += f", +{left_out} more"
+    return tuple(lines)
+
+
+def op_title(block: Block, op: Node) -> str:
+    """An op's type, as short as its dialect can make it."""
+    return type_title(block, block.nodes[op]["op"])
+
+
+def type_title(block: Block, op_type: str) -> str:
+    """See `op_title`."""
+    hints = block.dialect.part("labels")
+    return shorten(hints.title(op_type) if hints else op_type, 48)
+
+
+def attribute_phrases(block: Block, op: Node) -> list[str]:
+    """The attributes that bear on what an op computes and are not at their defaults."""
+    data = block.nodes[op]
+    if not data["attrs"]:
+        return []
+    hints = block.dialect.part("labels")
+    defaults = block.signature(data["op"]).attrs
+    phrases = []
+    for name, value in data["attrs"].items():
+        if name in block.dialect.discardable_attrs or _is_default(value, defaults.get(name)):
+            continue
+        shown = hints.attribute(data["op"], name, value) if hints else (name, value)
+        if shown:
+            phrases.append(shown[0] if shown[1] is True else f"{shown[0]} {value_text(shown[1])}")
+    return phrases
+
+
+def _is_default(value: Any, default: Any) -> bool:
+    if is_array(value):
+        return False
+    if value is None or (isinstance(value, list | str) and not value):
+        return True
+    if isinstance(value, float) and isinstance(default, float):
+        return f"{value:.6g}" == f"{default:.6g}"  # files store them in single precision
+    return isinstance(default, int | str | list | float) and same_value(value, default)
+
+
+def same_value(first: Any, second: Any) -> bool:
+    """Whether two attribute values are equal, arrays among them."""
+    if first is second:
+        return True
+    if is_array(first) or is_array(second):
+        try:
+            return bool(np.array_equal(first, second))
+        except GraphlabError:
+            return False
+    if isinstance(first, list | tuple) and isinstance(second, list | tuple):
+        return len(first) == len(second) and all(map(same_value, first, second))
+    if isinstance(first, dict) and isinstance(second, dict):
+        return not differing(first, second)
+    return bool(first == second or (first != first and second != second))
+
+
+def differing(first: Mapping[str, Any], second: Mapping[str, Any]) -> list[str]:
+    """The keys under which two dicts differ."""
+    return [key for key in {**first, **second} if not same_value(first.get(key), second.get(key))]
+
+
+def type_text(block: Block, var: Node, always_dtype: bool = False) -> str:
+    """A value's shape, and its element type unless that is the usual float32."""
+    dtype, shape = known_type(block, var)
+    dims = shape and tuple(None if _MADE_UP_SIZE.fullmatch(str(dim)) else dim for dim in shape)
+    if dims and not always_dtype:  # the box of the input spells "batch_size" out
+        dims = tuple(_SIZE_WORD.sub("", dim) if isinstance(dim, str) else dim for dim in dims)
+    shown = dtype if always_dtype or (dtype != "float32" and shape is not None) else None
+    return " ".join(filter(None, (shorten(shape_text(dims), 48), shown)))
+
+
+def is_small(tensor: Any) -> bool:
+    """Whether a constant is best told by its elements, as a shape or a factor is."""
+    if isinstance(tensor, MissingWeight):
+        return False
+    size = prod(tensor.shape)
+    is_list = tensor.dtype.kind in "iub" and len(tensor.shape) <= 1 and size <= _MAX_ELEMENTS
+    return bool(size == 1 or (size and is_list))
+
+
+def tensor_text(tensor: Any) -> str:
+    """A constant's elements if it is small, and otherwise its shape."""
+    if not is_small(tensor):
+        return shape_text(tuple(tensor.shape))
+    text = value_text(tensor)
+    return text.strip("[]") if tensor.dtype.kind == "f" else text
+
+
+def slot_name(block: Block, op: Node, port: Port) -> str:
+    """What an op calls one of its inputs; empty if it has no name for it."""
+    if type(port) is tuple:
+        return "" if is_outer(port) else str(port[0])
+    slot = block.signature(block.nodes[op]["op"]).input_slot(port)
+    return slot.name if slot else ""
+
+
+def slot_of(block: Block, var: Node, op: Node) -> str:
+    """The name of the slot in which an op reads a value."""
+    return slot_name(block, op, next(iter(block.pred[op][var])))
+
+
+def operand_names(block: Block, op: Node) -> dict[Node, list[str]]:
+    """What an op calls each value that it reads, if a picture would leave their order in doubt.
+
+    There is none if the order does not matter, or if only weights follow the first operand.
+    """
+    operands, dialect = block.operands(op), block.dialect
+    if len(set(operands)) < 2 or all(block.stored(var) is not None for var in operands[1:]):
+        return {}
+    if dialect.commutative_ports(block.nodes[op]["op"]) and dialect.commutes(block, op):
+        return {}
+    ports = {port: var for port, var in block.inputs(op).items() if not is_outer(port)}
+    slots = {port: slot_name(block, op, port) for port in sorted(ports)}
+    uses = Counter(slots.values())
+    names: dict[Node, list[str]] = {}
+    for port, slot in slots.items():
+        if not slot or uses[slot] > 1:
+            slot = f"{slot}[{port[1]}]" if type(port) is tuple else f"input {port}"
+        names.setdefault(ports[port], []).append(slot)
+    return names
+
+
+def weight_lines(
+    block: Block, weights: Sequence[Node], slots: Sequence[str], stating: Collection[Node] = ()
+) -> list[str]:
+    """A line for each weight, which names its op if that is among `stating`.
+
+    Three or more weights of one shape share a line, under their slots' names.
+    """
+    texts = [tensor_text(block.stored(var)) for var in weights]
+    if len(weights) > 2 and len(set(texts)) == 1 and not stating:
+        gap = " = " if is_small(block.stored(weights[0])) else "  "
+        if len(weights) <= 5 and all(slots) and len(set(slots)) == len(slots):
+            return [f"{', '.join(slots)}{gap}{texts[0]}"]
+        return [f"{counted(len(weights), 'weight')}, each{gap}{texts[0]}"]
+    lines = []
+    for var, slot, text in list(zip(weights, slots, texts))[:5]:
+        name, is_told = block.nodes[var]["name"], is_small(block.stored(var))
+        if (producer := block.producer(var)) is not None and producer in stating:
+            name = op_title(block, producer) + f" {slot}" * (len(set(slots)) > 1)
+        elif is_told and slot and len(name) > 16:  # exporters make such names up
+            name = slot
+        lines.append(f"{short_name(name)}{' = ' if is_told else '  '}{text}")
+    return lines if len(weights) <= 5 else [*lines[:4], f"… {len(weights) - 4:,} more weights"]
+
+
+def tooltip(block: Block, node: Node) -> str:
+    """A node's names in full, for the pointer to find."""
+    data = block.nodes[node]
+    if data["kind"] == "var":
+        return visible(data["name"])
+    made = [f"→ {block.nodes[var]['name']}" for var in list(block.outputs(node).values())[:8]]
+    return "\n".join(map(visible, (f"{data['op']} {data.get('name') or ''}".rstrip(), *made)))
+
+
+def is_literal(block: Block, op: Node) -> bool:
+    """Whether an op does nothing but state a constant."""
+    made = block.succ[op]
+    if block.pred[op] or len(made) != 1:
+        return False
+    (var,) = made
+    return block.nodes[var]["kind"] == "var" and block.weight(var) is not None
+
+
+def is_end(block: Block, op: Node) -> bool:
+    """Whether an op does nothing but feed an input or fetch an output."""
+    if block.nodes[op]["op"] not in getattr(block.dialect.part("labels"), "ENDS", ()):
+        return False
+    read, made = block.operands(op), block.results(op)
+    if read:
+        return not any(map(block.succ.get, made)) and not block.protected.isdisjoint(read)
+    return all(var in block.info.get("inputs", ()) for var in made)
+
+
+def reads_only_weights(block: Block, op: Node) -> bool:
+    """Whether an op just prepares a weight, and so belongs at the side of a picture."""
+    return all(block.stored(var) is not None for var in block.inputs(op).values())
+
+
+def op_lines(block: Block, op: Node) -> tuple[str, ...]:
+    """What stands under an op's type: its attributes, or the constant that it states."""
+    if is_literal(block, op):
+        return (tensor_text(block.weight(next(iter(block.succ[op])))),)
+    return packed(attribute_phrases(block, op))
+
+
+def operand_phrases(block: Block, op: Node, asides: Collection[Node] = ()) -> list[str]:
+    """An op's constant operands under the names of their slots, as in "W 64×3×7×7"."""
+    slots: dict[str, list[str]] = {}
+    for var, keys in sorted(block.pred[op].items(), key=port_order):
+        port = next(iter(keys))
+        if port == AFTER or any(map(is_outer, keys)):
+            continue
+        if (tensor := block.stored(var)) is not None:
+            text = f"{'= ' * is_small(tensor)}{tensor_text(tensor)}"
+        elif (producer := block.producer(var)) is not None and producer in asides:
+            dtype, shape = known_type(block, var)
+            size = shape_text(shape) if dtype and "float" in dtype else ""
+            is_copy = size and block.nodes[producer]["op"] == block.dialect.copy_op
+            text = shorten(size, 24) + f" via {op_title(block, producer)}" * (not is_copy)
+        else:
+            continue
+        slots.setdefault(text.lstrip(), []).append(slot_name(block, op, port))
+    named = ((", ".join(filter(None, dict.fromkeys(names))), text) for text, names in slots.items())
+    return [f"{names} {text}" if names else text.removeprefix("= ") for names, text in named]
+
+
+def port_order(edge: tuple[Node, Iterable[Port]]) -> tuple[str, int]:
+    """A sort key for the items of an op's row of neighbours."""
+    port = next(iter(edge[1]))
+    return (
+        (str(port[0]), port[1]) if type(port) is tuple else ("", port if type(port) is int else -1)
+    )
+
+
+def ordering_text(edge: Mapping[str, Any]) -> str:
+    """The label of an `after` edge, with the memory that it guards."""
+    storage = edge.get("storage")
+    return f"after ({shorten(storage, 20)})" if isinstance(storage, str) else "after"
+
+
+def with_times(label: str, times: int) -> str:
+    """An edge's label, with how often the op reads the value if that is more than once."""
+    return (
+        label
+        if times == 1
+        else f"{label} ({'twice' if times == 2 else f'{times:,} times'})".lstrip()
+    )

@@ -1,0 +1,140 @@
+"""Thins out the edges of a big panel.
+
+A long edge is hard to follow, and Graphviz's time grows steeply with the rows that edges cross. So
+a value from far away is repeated beside its reader.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+
+import networkx as nx
+
+from graphlab._support.formatting import counted
+from graphlab.draw.scene import Arrow, ArrowKind, Box, Panel
+
+_LONGEST = 36  # rows; a residual edge around an attention block is shorter
+_ROWS_CROSSED = 700  # by all edges together
+_MAX_READERS = 8
+_MAX_SIDE_BY_SIDE = 5
+_MAX_LINES = 4
+
+
+def without_repeated_labels(panel: Panel) -> Panel:
+    """The panel with a shape only on the edges where it is new."""
+    arriving: dict[str, set[str]] = defaultdict(set)
+    for arrow in panel.arrows:
+        if arrow.kind == "data":
+            arriving[arrow.target].add(arrow.label)
+    labelled, arrows = set(), []
+    for arrow in panel.arrows:
+        value = arrow.source, arrow.nodes, arrow.label
+        is_known = arriving[arrow.source] == {arrow.label} or value in labelled
+        is_known |= arrow.label == "?" and arriving[arrow.source] <= {"", "?"}
+        is_shape = arrow.kind == "data" and len(arrow.nodes) == 1 and "(" not in arrow.label
+        arrows.append(replace(arrow, label="") if is_known and is_shape else arrow)
+        labelled.add(value)
+    return replace(panel, arrows=arrows)
+
+
+def with_gates(panel: Panel) -> Panel:
+    """The panel with each value that many ops of a repeated block read entering it just once."""
+    repeats = {cluster.key for cluster in panel.clusters if cluster.kind == "repeat"}
+    frames = {box.key: box.cluster for box in panel.boxes}
+    entering: dict[tuple[str, str | None, object], list[Arrow]] = defaultdict(list)
+    for arrow in panel.arrows:
+        frame = frames[arrow.target]
+        if frame in repeats and frames[arrow.source] != frame and arrow.kind == "data":
+            entering[arrow.source, frame, arrow.nodes[:1]].append(arrow)
+    boxes, arrows = list(panel.boxes), dict.fromkeys(panel.arrows)
+    for index, ((_, frame, _), bundle) in enumerate(entering.items()):
+        if len(bundle) > 1:
+            gate = Box(f"gate{index}_{frame}", "var", "in", nodes=bundle[0].nodes, cluster=frame)
+            boxes.append(gate)
+            arrows[replace(bundle[0], target=gate.key)] = None
+            for arrow in bundle:
+                del arrows[arrow]
+                arrows[replace(arrow, source=gate.key, label="")] = None
+    return replace(panel, boxes=boxes, arrows=list(arrows))
+
+
+def _graph(panel: Panel) -> nx.DiGraph:
+    graph = nx.DiGraph()
+    graph.add_nodes_from(box.key for box in panel.boxes)
+    graph.add_edges_from((arrow.source, arrow.target) for arrow in panel.arrows)
+    return graph
+
+
+def without_implied_orderings(panel: Panel) -> Panel:
+    """The panel with only those `after` edges that no other path stands for."""
+    if not any(arrow.kind == "after" for arrow in panel.arrows):
+        return panel
+    needed = nx.transitive_reduction(_graph(panel))
+    arrows = [a for a in panel.arrows if a.kind != "after" or needed.has_edge(a.source, a.target)]
+    return replace(panel, arrows=arrows)
+
+
+def rows_of(panel: Panel) -> dict[str, int]:
+    """About the row that each box gets: as high as it can go, but side branches hang low."""
+    graph = _graph(panel)
+    order = list(nx.topological_sort(graph))
+    rows: dict[str, int] = {}
+    for key in order:
+        rows[key] = 1 + max((rows[source] for source in graph.pred[key]), default=0)
+    for key in reversed(order):
+        if len(graph.succ[key]) >= max(1, len(graph.pred[key])):
+            rows[key] = min(rows[target] for target in graph.succ[key]) - 1
+    return rows
+
+
+def long_arrows(panel: Panel) -> set[Arrow]:
+    """The arrows that are better left out, longest first until the rest is easy to lay out."""
+    rows = rows_of(panel)
+    leaving: dict[str, int] = defaultdict(int)
+    for arrow in panel.arrows:
+        leaving[arrow.source] += 1
+    passing: dict[int, int] = defaultdict(int)
+    room, far = _ROWS_CROSSED, set()
+    for arrow in sorted(panel.arrows, key=lambda a: rows[a.target] - rows[a.source]):
+        crossed = range(rows[arrow.source] + 1, rows[arrow.target])
+        longest = 3 if leaving[arrow.source] > _MAX_READERS else _LONGEST
+        is_crowded = len(crossed) > 3 and any(
+            passing[row] >= _MAX_SIDE_BY_SIDE for row in crossed[:longest]
+        )
+        if len(crossed) > min(longest, room) or is_crowded:
+            far.add(arrow)
+        else:
+            room -= len(crossed)
+            for row in crossed:
+                passing[row] += 1
+    return far
+
+
+def repeat_values(panel: Panel, far: set[Arrow], name_of: Callable[[Arrow], str]) -> Panel:
+    """The panel with these arrows cut. The value's name stands at both ends of each."""
+    boxes = {box.key: box for box in panel.boxes}
+    arriving: dict[str, list[Arrow]] = defaultdict(list)
+    leaving: dict[str, list[Arrow]] = defaultdict(list)
+    arrows = [arrow for arrow in panel.arrows if arrow not in far]
+    sources = {arrow.source for arrow in arrows}
+    for arrow in panel.arrows:
+        if arrow in far:
+            arriving[arrow.target].append(arrow)
+            if boxes[arrow.source].kind in ("op", "fold") or arrow.source not in sources:
+                leaving[arrow.source].append(arrow)
+    for ends, sign, prefix in ((arriving, "↑", "from"), (leaving, "↓", "to")):
+        for key, cut in ends.items():
+            names = [f"{sign} {name}" for name in dict.fromkeys(map(name_of, cut))]
+            if len(names) > _MAX_LINES:
+                names[_MAX_LINES - 1 :] = [f"and {counted(len(names) - _MAX_LINES + 1, 'other')}"]
+            values = tuple(dict.fromkeys(var for arrow in cut for var in arrow.nodes))
+            name = f"{prefix}_{key}" + "_2" * (f"{prefix}_{key}" in boxes)
+            copy = Box(name, "far", names[0], tuple(names[1:]), nodes=values)
+            boxes[copy.key] = replace(copy, cluster=boxes[key].cluster)
+            source, target = (copy.key, key) if ends is arriving else (key, copy.key)
+            only = cut[0] if len(names) == 1 else Arrow(source, target, nodes=values)
+            kind: ArrowKind = "after" if only.kind == "after" else "operand"
+            arrows.append(replace(only, source=source, target=target, kind=kind))
+    return replace(panel, boxes=list(boxes.values()), arrows=arrows)

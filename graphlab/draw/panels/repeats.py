@@ -1,0 +1,234 @@
+"""Finds the blocks that a program repeats, from its structure alone.
+
+Ops are put in a row in which each copy of a block lies in one piece. A repeat is then a stretch of
+the row that equals itself shifted by one period, and whose copies are wired alike.
+"""
+
+from __future__ import annotations
+
+import heapq
+import re
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from os.path import commonprefix
+
+import numpy as np
+
+from graphlab.draw.scene import key_of
+from graphlab.ir.adjacency import Node
+
+Sources = Mapping[Node, Sequence[Node]]  # for each op, in a topological order, the ops it reads
+
+_LONGEST_PERIOD = 1500
+_LEAST_SAVING = 6  # ops that a fold must hide to be worth a frame
+_FEWEST_SIDE_BY_SIDE = 4  # so that query, key and value stay apart
+_SHARED_SPREAD = 6
+# How frameworks number the members of a list of layers, and not just the ops of one type.
+_NUMBERED = re.compile(r"[./]$|(^|[./])(layer|block|stage|cell|unit)s?_?$", re.IGNORECASE)
+_MAX_PHASES = 2000
+
+
+@dataclass(frozen=True)
+class Repeat:
+    """Copies of one block. Ops at the same index of two copies correspond."""
+
+    copies: tuple[tuple[Node, ...], ...]
+
+    @property
+    def key(self) -> str:
+        return f"repeat_{key_of(self.copies[0][0])}"
+
+    @property
+    def ops(self) -> tuple[Node, ...]:
+        return tuple(op for copy in self.copies for op in copy)
+
+
+Item = Node | Repeat
+
+
+def fold_repeats(sources: Sources, token: Callable[[Node], Hashable]) -> list[Item]:
+    """The ops in a topological order, with each run of equal blocks as one `Repeat`.
+
+    Two ops can correspond only if their tokens are equal.
+    """
+    numbers: dict[Hashable, int] = {}
+    codes = {op: numbers.setdefault(token(op), len(numbers)) for op in sources}
+    rows = _structural_order(sources), _just_in_time(sources)
+    return min((_Row(row, sources, codes).items() for row in rows), key=shown_size)
+
+
+def shown_size(items: Sequence[Item]) -> int:
+    """How many ops are left when each repeat shows one copy."""
+    return sum(len(item.copies[0]) if isinstance(item, Repeat) else 1 for item in items)
+
+
+def _emit(roots: Iterator[Node], before: Callable[[Node], Sequence[Node]]) -> list[Node]:
+    """Each root after all that it needs, depth first."""
+    done: dict[Node, None] = {}
+    for root in roots:
+        path = [(root, iter(before(root)))]
+        while path:
+            op, waiting = path[-1]
+            for earlier in waiting:
+                if earlier not in done:
+                    path.append((earlier, iter(before(earlier))))
+                    break
+            else:
+                done[op] = None
+                path.pop()
+    return list(done)
+
+
+def _structural_order(sources: Sources) -> list[Node]:
+    """An order that owes nothing to the file's: along the longest path, side branches last."""
+    depth: dict[Node, int] = {}
+    read_at: dict[Node, list[int]] = {op: [] for op in sources}
+    for op, earlier in sources.items():
+        depth[op] = 1 + max((depth[other] for other in earlier), default=0)
+        for other in earlier:
+            read_at[other].append(depth[op])
+    # What many layers share, such as a mask, must not end up inside the first of them.
+    roots = [op for op, at in read_at.items() if not at or max(at) - min(at) >= _SHARED_SPREAD]
+    roots.sort(key=depth.__getitem__)
+    return _emit(iter(roots), lambda op: sorted(sources[op], key=lambda n: -depth[n]))
+
+
+def _just_in_time(sources: Sources) -> list[Node]:
+    """The file's order, but an op that only prepares a weight stands next to its one reader."""
+    uses = Counter(other for earlier in sources.values() for other in earlier)
+    roots = (op for op, earlier in sources.items() if earlier or uses[op] != 1)
+    return _emit(roots, sources.__getitem__)
+
+
+def crossings(row: Sequence[Node], sources: Sources) -> np.ndarray:
+    """For each gap of the row, from before its first op on, how many ops are read across it."""
+    index = {op: at for at, op in enumerate(row)}
+    last_read = {other: at for at, op in enumerate(row) for other in sources[op] if other in index}
+    change = np.zeros(len(row) + 2, int)
+    for op, at in last_read.items():
+        change[index[op] + 1] += 1
+        change[at + 1] -= 1
+    return np.cumsum(change)[:-1]
+
+
+class _Row:
+    """The search for repeats in one order of the ops."""
+
+    def __init__(self, row: list[Node], sources: Sources, codes: Mapping[Node, int]) -> None:
+        self.row = row
+        index = {op: at for at, op in enumerate(row)}
+        self.reads = [[index[other] for other in sources[op]] for op in row]
+        self.codes = np.array([codes[op] for op in row], np.int32)
+        self.crossings = crossings(row, sources)
+        self.uses = Counter(other for reads in self.reads for other in reads)
+        self.taken = np.zeros(len(row), bool)
+
+    def items(self) -> list[Item]:
+        repeats = {start: (period, count) for start, period, count in self._choose()}
+        items: list[Item] = []
+        at = 0
+        while at < len(self.row):
+            period, count = repeats.get(at, (1, 1))
+            starts = range(at, at + period * count, period)
+            copies = tuple(tuple(self.row[start : start + period]) for start in starts)
+            items.append(Repeat(copies) if count > 1 else self.row[at])
+            at += period * count
+        return items
+
+    def _stretches(self) -> Iterator[tuple[int, int, int]]:
+        """Each (period, start, end) over which the codes repeat at least twice."""
+        for period in range(1, min(len(self.row) // 2, _LONGEST_PERIOD) + 1):
+            for start, end in _runs(self.codes[period:] == self.codes[:-period], period):
+                yield period, start, end + period
+
+    def _choose(self) -> Iterator[tuple[int, int, int]]:
+        """Each (start, period, count), taking first what hides the most ops."""
+        waiting: list[tuple[int, int, int, int, bool]] = []
+
+        def offer(period: int, start: int, end: int, is_checked: bool = False) -> None:
+            saving = ((end - start) // period - 1) * period
+            if saving >= _LEAST_SAVING:
+                heapq.heappush(waiting, (-saving, period, start, end, is_checked))
+
+        for stretch in self._stretches():
+            offer(*stretch)
+        effort = 30 * len(self.row)  # keeps the search linear where only the wiring differs
+        while waiting:
+            _, period, start, end, is_checked = heapq.heappop(waiting)
+            if self.taken[start:end].any():
+                for first, last in _runs(~self.taken[start:end], 2 * period):
+                    offer(period, start + first, start + last)
+            elif is_checked:
+                self.taken[start:end] = True
+                yield start, period, (end - start) // period
+            elif effort > 0:
+                effort -= end - start
+                for first, last in self._wired_alike(period, start, end):
+                    offer(period, first, last, is_checked=True)
+
+    def _wired_alike(self, period: int, start: int, end: int) -> Iterator[tuple[int, int]]:
+        """The parts of a stretch in which the copies have the same edges."""
+        count, slack = divmod(end - start, period)
+        # A block begins where the least flows in, and best after a value that many ops read.
+        begin = min(
+            range(start, start + min(slack, _MAX_PHASES) + 1),
+            key=lambda at: (self.crossings[at + period], -self.uses[at + period - 1]),
+        )
+        first, wiring, links = begin, None, None
+        for at in range(begin, begin + count * period, period):
+            reads = [
+                (index, other - at)
+                for index, sources in enumerate(self.reads[at : at + period])
+                for other in sources
+            ]
+            inner = [edge for edge in reads if edge[1] >= 0]
+            # Each copy reads the same ops of the one before it, and the same ops from outside.
+            outer = [
+                (index, offset if at + offset >= max(first, at - period) else at + offset)
+                for index, offset in reads
+                if offset < 0
+            ]
+            is_chain = any(offset < 0 for _, offset in outer)
+            is_second = at == first + period
+            if inner == wiring and (outer == links or (is_second and is_chain)):
+                links = outer
+                continue
+            yield from _worth_folding(first, at, period, links)
+            first, wiring = at, inner
+            links = [(index, at + offset) for index, offset in reads if offset < 0]
+        yield from _worth_folding(first, begin + count * period, period, links)
+
+
+def _worth_folding(
+    start: int, end: int, period: int, links: list[tuple[int, int]] | None
+) -> Iterator[tuple[int, int]]:
+    is_chain = any(source < 0 for _, source in links or ())
+    if end - start >= period * (2 if is_chain else _FEWEST_SIDE_BY_SIDE):
+        yield start, end
+
+
+def _runs(flags: np.ndarray, shortest: int) -> Iterator[tuple[int, int]]:
+    """The (start, end) of each run of true flags that is long enough."""
+    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False))
+    starts, ends = edges[::2], edges[1::2]
+    long = ends - starts >= shortest
+    return zip(starts[long].tolist(), ends[long].tolist())
+
+
+def common_name(first: Sequence[str], second: Sequence[str]) -> str:
+    """What most names of two copies share, up to the number in which they differ.
+
+    >>> common_name(["/encoder/layer.0/Add", "x"], ["/encoder/layer.1/Add", "y"])
+    'encoder layer'
+    >>> common_name(["Add_7"], ["Add_19"])
+    ''
+    """
+    stems: Counter[str] = Counter()
+    for one, other in zip(first, second):
+        stem = commonprefix([one, other]).rstrip("0123456789")  # noqa: RUF071 - not paths
+        if _NUMBERED.search(stem) and re.match(r"\d+[./][^.]*[A-Za-z]", one[len(stem) :]):
+            words = re.findall(r"[^\W_]+", stem)[-2:]
+            stems[" ".join(word for word in words if not word.isdigit())] += 1
+    name, votes = max(stems.items(), key=lambda item: item[1], default=("", 0))
+    return name if votes >= max(0.8 * stems.total(), len(first) / 8) else ""

@@ -1,0 +1,73 @@
+"""Decides what a picture of a block shows op by op, and what it closes into boxes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from math import ceil
+
+import numpy as np
+
+from graphlab.draw.panels.repeats import Item, Repeat, Sources, crossings, shown_size
+from graphlab.draw.scene import key_of
+from graphlab.ir.adjacency import Node
+
+_MAX_SECTIONS = 12
+
+
+@dataclass(frozen=True)
+class Section:
+    """A stretch of a block that is too long to draw."""
+
+    items: tuple[Item, ...]
+    first: int  # the number of ops before it
+
+    @property
+    def ops(self) -> tuple[Node, ...]:
+        return tuple(ops_of(self.items))
+
+    @property
+    def key(self) -> str:
+        ops = self.ops
+        return f"section_{key_of(ops[0])}_{len(ops)}"
+
+
+def ops_of(items: Sequence[Item]) -> Iterator[Node]:
+    """Every op of the items, in order."""
+    for item in items:
+        yield from item.ops if isinstance(item, Repeat) else (item,)
+
+
+def _load(items: Sequence[Item], sources: Sources) -> int:
+    """The ops to draw, or half the edges if that is more: Graphviz slows down with both."""
+    shown = (
+        op for item in items for op in (item.copies[0] if isinstance(item, Repeat) else (item,))
+    )
+    edges = sum(len(set(sources[op])) for op in shown)
+    return max(shown_size(items), edges // 2)
+
+
+def in_sections(
+    items: Sequence[Item], sources: Sources, limit: int, first: int = 0
+) -> list[Item | Section]:
+    """The items as they are if they fit the limit, and otherwise cut where the least crosses."""
+    load = _load(items, sources)
+    if load <= limit or len(items) == 1:
+        return list(items)
+    sizes = [len(item.ops) if isinstance(item, Repeat) else 1 for item in items]
+    starts = np.cumsum([0, *sizes])
+    widths = crossings(list(ops_of(items)), sources)[starts]
+    count = min(_MAX_SECTIONS, len(items), max(2, ceil(3 * load / limit)))
+    step = len(items) / count
+    cuts = [0]
+    for number in range(1, count):
+        aim, reach = round(number * step), int(step / 4)
+        near = range(aim - reach, aim + reach + 1)
+        cuts.append(min(near, key=lambda at: (widths[at], abs(at - aim))))
+    return [
+        Section(tuple(items[start:end]), first + int(starts[start]))
+        if end > start + 1
+        else items[start]
+        for start, end in zip(cuts, [*cuts[1:], len(items)])
+        if end > start
+    ]

@@ -1,0 +1,223 @@
+"""What the viewer says of a clicked node, and the text diff of a step."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any
+
+from graphlab._support.formatting import counted, visible
+from graphlab.draw.panels import labels
+from graphlab.draw.panels.neighborhood import in_order, is_op
+from graphlab.draw.panels.value_types import known_type
+from graphlab.draw.text import shorten
+from graphlab.ir.adjacency import Node, NodeData, Port, tables
+from graphlab.ir.block import Block
+from graphlab.ir.edit.history import History
+from graphlab.ir.graph import Graph, describe, is_outer, shape_text
+from graphlab.ir.weights import dtype_name, is_array
+from graphlab.rewrite.trace import Step, Trace
+from graphlab.text.printer import op_line
+from graphlab.text.spelling import array_type, name_text
+
+Row = tuple[str, str]
+Entry = tuple[str, str | None]  # a sentence, and the page that it leads to
+
+_MAX_ROWS = 24
+_MAX_LINES = 60  # of each sign
+_MAX_ANCESTORS = 12
+_LONGEST = 400  # characters of one name or value
+_LONGEST_LINE = 1000
+
+
+def step_key(index: int) -> str:
+    """The page of a step. Pages count from 1, as pictures do."""
+    return f"step-{index + 1}"
+
+
+def home_of(outer: Block, node: Node) -> Block | None:
+    """The block that holds a node: this one, or one nested in it."""
+    if node in outer.nodes:
+        return outer
+    if "nested homes" not in outer.memo:
+        nested = list(outer.walk())[1:]
+        outer.memo["nested homes"] = {each: block for block in nested for each in block.nodes}
+    found: Block | None = outer.memo["nested homes"].get(node)
+    return found
+
+
+def node_facts(block: Block, node: Node) -> dict[str, Any]:
+    """A node's title, its tables of facts, and the words that a search finds it by."""
+    data = block.nodes[node]
+    if data["kind"] == "var":
+        title, tables = data["name"], [("", _value_rows(block, node))]
+        names = [title]
+    else:
+        title, inputs, outputs = data["op"], block.inputs(node), block.outputs(node)
+        own = [("name", _text(data["name"]))] if data.get("name") else []
+        own += [("blocks", _text(", ".join(data["blocks"])))] if data.get("blocks") else []
+        tables = [
+            ("", [*own, ("node id", _text(repr(node)))]),
+            ("Attributes", _attribute_rows(block, node)),
+            ("Inputs", _port_rows(block, node, inputs, named=True)),
+            ("Outputs", _port_rows(block, node, outputs, named=False)),
+        ]
+        names = [title, data.get("name") or ""]
+        names += (block.nodes[var]["name"] for var in islice(outputs.values(), _MAX_ROWS))
+    tables = [(heading, rows) for heading, rows in tables if rows]
+    return {"title": _text(title), "tables": tables, "words": " ".join(map(_text, names))}
+
+
+def _text(text: str) -> str:
+    return visible(shorten(text, _LONGEST))
+
+
+def _value_rows(block: Block, var: Node) -> list[Row]:
+    dtype, shape = known_type(block, var)
+    rows = [("dtype", dtype or "unknown"), ("shape", _text(shape_text(shape)) or "unknown")]
+    if (tensor := block.stored(var)) is not None:
+        is_short = tensor.size <= 16 and labels.value_text(tensor) != shape_text(tensor.shape)
+        name = "constant" if block.weight(var) is not None else "starts as"
+        rows.append((name, labels.value_text(tensor) if is_short else f"{tensor.size:,} elements"))
+    if (producer := block.producer(var)) is not None:
+        rows.append(("made by", _text(describe(block.nodes[producer], producer))))
+    return [*rows, ("node id", _text(repr(var)))]
+
+
+def _attribute_rows(block: Block, op: Node) -> list[Row]:
+    attrs, noise = block.nodes[op]["attrs"], block.dialect.discardable_attrs
+    return [(_text(name), _text(_full(attrs[name]))) for name in attrs if name not in noise]
+
+
+def _full(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return f"[{', '.join([*map(_full, value[:32]), *['…'] * (len(value) > 32)])}]"
+    if is_array(value):
+        elements = f" = {labels.value_text(value)}" if labels.is_small(value) else ""
+        return f"{dtype_name(value.dtype)} {shape_text(tuple(value.shape))}{elements}"
+    return f"{value:.7g}" if isinstance(value, float) else str(value)
+
+
+def _port_rows(block: Block, op: Node, ports: dict[Port, Node], named: bool) -> list[Row]:
+    rows = []
+    for port in sorted(ports, key=lambda port: port if type(port) is int else 0)[:_MAX_ROWS]:
+        var = ports[port]
+        slot = labels.slot_name(block, op, port) if named or type(port) is tuple else ""
+        dtype, shape = known_type(block, var)
+        kind = " ".join(filter(None, (dtype, _text(shape_text(shape))))) or "type unknown"
+        tensor = block.stored(var)
+        if tensor is not None and labels.is_small(tensor):
+            kind += f" = {labels.value_text(tensor)}"
+        label = "in a block" if is_outer(port) else slot or str(port)
+        rows.append((_text(label), f"{_text(block.nodes[var]['name'])}\n{kind}"))
+    return rows + [("…", f"{len(ports) - _MAX_ROWS:,} more")] * (len(ports) > _MAX_ROWS)
+
+
+class Lineage:
+    """Tells where the nodes of a trace came from and where they went."""
+
+    def __init__(self, trace: Trace, links: bool = True) -> None:
+        self.trace, self.links = trace, links
+        self._by_birth: dict[int, list[Entry]] = {}
+
+    def of(self, node: Node) -> list[Entry]:
+        trace, index = self.trace, self.trace.history.index
+        entries: list[Entry] = [("Part of the input program.", None)]
+        if node in index.born:
+            birth = trace.step_at(index.born[node])
+            if birth not in self._by_birth:
+                self._by_birth[birth] = list(self._made(node))
+            entries = list(self._by_birth[birth])
+        if node in index.died:
+            entries.append(self._link("Removed by", trace.step_at(index.died[node])))
+        return entries
+
+    def _made(self, node: Node) -> Iterator[Entry]:
+        steps, origins = self.trace.ancestry(node, limit=_MAX_ANCESTORS + 1)
+        yield self._link("Made by", steps[-1])
+        yield from (self._link("after", step) for step in steps[-2::-1][: _MAX_ANCESTORS - 1])
+        is_cut = len(steps) > _MAX_ANCESTORS
+        if is_cut:
+            yield f"… and earlier steps, which trace.ancestry({node!r}) lists", None
+        if origins:
+            yield f"From these ops of the input program{', among others' * is_cut}:", None
+        older = self.trace.history.index.older
+        for op in origins[:_MAX_ANCESTORS]:
+            yield f"• {_text(describe(older[op][0][1], op))}", None
+        if len(origins) > _MAX_ANCESTORS:
+            yield f"… and {len(origins) - _MAX_ANCESTORS:,} more", None
+
+    def _link(self, verb: str, index: int) -> Entry:
+        text = f"{verb} step {index + 1:,}: {_text(self.trace[index].rule)}"
+        return text, step_key(index) if self.links else None
+
+
+def text_diff(step: Step) -> list[str]:
+    """The lines of text that a step took out ("- ") and put in ("+ "): ops, then values."""
+    old, new = step.views()
+    lines: list[str] = []
+    for of_ops in (True, False):
+        before = _listed(old, step.removed | step.changed, of_ops)
+        after = _listed(new, step.added | step.changed, of_ops)
+        texts = [
+            {node: node_line(block, node) for node in nodes[:_MAX_LINES]}
+            for block, nodes in ((old, before), (new, after))
+        ]
+        # An op that only reads a new value of the same name keeps its line.
+        kept = {node: line for node, line in texts[1].items() if texts[0].get(node) == line}
+        for sign, nodes, own in zip("-+", (before, after), texts):
+            lines += (f"{sign} {line}" for node, line in own.items() if node not in kept)
+            if len(nodes) > _MAX_LINES:
+                lines.append(f"{sign} … {counted(len(nodes) - _MAX_LINES, 'more line')}")
+        lines += (f"  {line}" for line in kept.values())
+    return lines
+
+
+def _listed(block: Block, nodes: Iterable[Node], of_ops: bool) -> list[Node]:
+    """The ops among these nodes, or the values that have a line of their own."""
+    here = (node for node in nodes if node in block.nodes and is_op(block, node) == of_ops)
+    return in_order(block, (node for node in here if of_ops or not block.pred[node]))
+
+
+def node_line(block: Block, node: Node) -> str:
+    """An op, or a value that no op writes, much as the text form has it."""
+    if is_op(block, node):
+        return visible(shorten(op_line(block, node), _LONGEST_LINE))
+    name, tensor = name_text(block.nodes[node]["name"]), block.stored(node)
+    if tensor is None:
+        return _text(f"var {name}")
+    word = "const" if block.weight(node) is not None else "param"
+    elements = labels.value_text(tensor) if labels.is_small(tensor) else "..."
+    return _text(f"{name} = {word} {array_type(tensor)} {elements}")
+
+
+def trace_summary(trace: Trace) -> str:
+    """As in "41 steps · 120 ops → 79"."""
+    before, after = (_op_count(trace.history, trace.history.root, start) for start in (True, False))
+    return f"{counted(len(trace), 'step')} · {counted(before, 'op')} → {after:,}"
+
+
+def _op_count(history: History, graph: Graph, at_start: bool) -> int:
+    """The ops in and under a block at either end of a history, without the cost of a view."""
+    index, last = history.index, history.last_state(graph)
+    nodes, info = tables(last)[0], last.graph
+    data: Iterable[NodeData] = nodes.values()
+    if at_start:
+        first = (n for n in (*nodes, *index.gone.get(graph, ())) if n not in index.born)
+        data = [index.older[n][0][1] if n in index.older else nodes[n] for n in first]
+        info = index.data(graph, 0) or info
+    ops = [each for each in data if "op" in each]
+    inner = [child for op in ops if "blocks" in op for child in op["blocks"].values()]
+    inner += info.get("functions", {}).values()
+    return len(ops) + sum(_op_count(history, child, at_start) for child in inner)
+
+
+def step_words(step: Step) -> str:
+    """What a search finds a step by: its rule, and the types and names of what it touched."""
+    index, record = step.trace.history.index, step.record
+    words = {step.rule: None, step.pass_name: None}
+    for nodes, time in ((step.removed, record.start), (step.added | step.changed, record.end)):
+        for node in sorted(nodes, key=repr):
+            data = index.data(node, time) or index.latest.get(node, {})
+            words |= {_text(data[key]): None for key in ("op", "name") if data.get(key)}
+    return " ".join(words)

@@ -1,0 +1,245 @@
+"""The pages of the viewer: plain data, each made when it is asked for by its key.
+
+    step-3      one step, counted from 1        program     the whole program, or the one picture
+    miss-2      a near miss                     program/4   what one of its folded blocks holds
+    rule-1      a rule's own panel              words       what a search finds each page by
+
+The `index` is what the viewer needs before any page: the list of steps, the verdict and the notes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import groupby
+from typing import Any
+
+import networkx as nx
+
+import graphlab
+from graphlab._support.formatting import counted, visible
+from graphlab.analysis.diff import Diff
+from graphlab.draw.backends.svg import panel_svg
+from graphlab.draw.export import checked_figure, figure_of
+from graphlab.draw.figures.sources import source_of
+from graphlab.draw.scene import Figure
+from graphlab.draw.viewer.folds import OVERVIEW, ProgramPages
+from graphlab.draw.viewer.inspector import Lineage, step_key, step_words, text_diff, trace_summary
+from graphlab.draw.viewer.page import Page, by_side, picture_page
+from graphlab.errors import GraphlabError, nearest_or_all
+from graphlab.rewrite.miss import NearMiss
+from graphlab.rewrite.rule import Rule
+from graphlab.rewrite.trace import Step, Trace
+
+_MAX_MISSES = 50  # of one rule
+_MAX_DIFF_LINES = 2000
+_LONGEST_CODE = 2000  # characters
+# Counting the ops above and below a step is half the cost of its page, so long traces stop early.
+_LONG_TRACE, _SHORT_COUNT = 300, 20
+_TRACE_OPTIONS = ("explain", "verify", "step", "title", "theme")
+
+
+class Book:
+    """The pages of a subject that has one picture."""
+
+    def __init__(self, subject: Any, *, theme: str | None = None, **options: Any) -> None:
+        if theme not in (None, "light", "dark"):
+            raise GraphlabError(f"the theme is 'light', 'dark' or None, not {theme!r}")
+        self.subject, self.options = subject, options
+        self.rules: dict[Rule, str] = {}
+        self.index: dict[str, Any] = {
+            "title": visible(str(options.get("title", "graphlab"))),
+            "summary": "",
+            "theme": theme,
+            "first": OVERVIEW,
+            "steps": 0,
+            "runs": [],
+            "passes": [],
+            "notes": [],
+        }
+
+    def page(self, key: str) -> Page:
+        """Raises GraphlabError if there is no such page, or if it cannot be drawn."""
+        if key == "words":
+            return self._words()
+        for rule, own_key in self.rules.items():
+            if key == own_key:
+                return _rule_page(rule)
+        if key.startswith(OVERVIEW) and self.overview:
+            return self.overview.page(key)
+        if key == OVERVIEW:
+            return self._page_of(self.subject, checked_figure(self.subject, self.options))
+        raise GraphlabError(f"the viewer has no page {key!r}")
+
+    def pages(self, most_ops: int | None) -> Iterator[tuple[str, Page]]:
+        """The pages for a file. Those inside folds end once they have drawn `most_ops` boxes."""
+        if self.overview:
+            yield from self.overview.pages(most_ops)
+        else:
+            yield OVERVIEW, self.page(OVERVIEW)
+        yield from ((key, _rule_page(rule)) for rule, key in self.rules.items())
+        yield "words", self._words()
+
+    @cached_property
+    def overview(self) -> ProgramPages | None:
+        if not isinstance(self.subject, nx.MultiDiGraph) or self.subject.graph.get("pattern"):
+            return None
+        return ProgramPages({"": self.subject}, self.options)
+
+    def _words(self) -> Page:
+        return {}
+
+    def _page_of(self, subject: Any, figure: Figure) -> Page:
+        if isinstance(subject, Step):
+            return self._step_page(subject, figure)
+        if isinstance(subject, NearMiss):
+            blocks = {"model": subject.block}
+            page = picture_page(figure, lambda panel: blocks.get(panel.title), self._lineage(None))
+            return page | {"rule": self._rule_key(subject.rule)}
+        if isinstance(subject, Diff):
+            lines = str(subject).splitlines()
+            left_out = len(lines) - _MAX_DIFF_LINES
+            lines[_MAX_DIFF_LINES:] = [f"… {counted(left_out, 'more line')}"] * (left_out > 0)
+            return picture_page(figure, by_side(*subject.views())) | {"text": lines}
+        return picture_page(figure, lambda _: None)
+
+    def _step_page(self, step: Step, figure: Figure) -> Page:
+        page = picture_page(figure, by_side(*step.views()), self._lineage(step.trace))
+        page["text"] = text_diff(step)
+        page["wrong"] = getattr(step.trace.verdict, "step", None) == step.index
+        if step.definition is not None:
+            page["rule"] = self._rule_key(step.definition)
+        return page
+
+    def _lineage(self, trace: Trace | None) -> Lineage | None:
+        return None if trace is None else Lineage(trace, links=False)
+
+    def _rule_key(self, rule: Rule) -> str:
+        return self.rules.setdefault(rule, f"rule-{len(self.rules) + 1}")
+
+
+class TraceBook(Book):
+    """The pages of a trace."""
+
+    def __init__(
+        self,
+        trace: Trace,
+        *,
+        explain: Any = False,
+        verify: bool = False,
+        step: int | None = 0,
+        title: str = "graphlab",
+        theme: str | None = None,
+    ) -> None:
+        super().__init__(trace, theme=theme)
+        self.trace, self.lineage = trace, Lineage(trace)
+        self.misses: dict[str, NearMiss] = {}
+        if step != 0 or len(trace):
+            self.index["first"] = page_of_step(trace, step)
+        verdict = graphlab.verify(trace) if verify else trace.verdict
+        notes = [*trace.notes, *["The rules did not reach a fixed point."] * (not trace.converged)]
+        self.index |= _step_list(trace) | {
+            "trace": True,
+            "title": visible(title),
+            "summary": trace_summary(trace),
+            "notes": [visible(note) for note in notes],
+        }
+        if verdict is not None:
+            text = " ".join(map(visible, str(verdict).splitlines()))
+            self.index["verdict"] = {"ok": verdict.ok, "step": verdict.step, "text": text}
+        if explain:
+            self.index["misses"] = list(self._explain(explain))
+
+    def _explain(self, rules: Any) -> Iterator[dict[str, Any]]:
+        """The near misses that are left in the result, rule by rule."""
+        if rules is True:
+            rules = self.trace.rules
+        by_rule: dict[Rule, list[NearMiss]] = {}
+        for given in rules if isinstance(rules, list | tuple) else [rules]:
+            for miss in graphlab.explain(self.trace.result, given):
+                by_rule.setdefault(miss.rule, []).append(miss)
+        for rule, misses in by_rule.items():
+            listed = []
+            for miss in misses[:_MAX_MISSES]:
+                key = f"miss-{len(self.misses) + 1}"
+                self.misses[key] = miss
+                listed.append((key, visible(str(miss))))
+            if len(misses) > _MAX_MISSES:
+                closest = f"the closest {_MAX_MISSES} of {len(misses):,} near misses"
+                self.index["notes"].append(f"{visible(rule.name)}: only {closest} are listed.")
+            yield {"rule": visible(rule.name), "listed": listed}
+
+    def page(self, key: str) -> Page:
+        kind, _, number = key.partition("-")
+        if key in self.misses:
+            return self._page_of(self.misses[key], figure_of(self.misses[key]))
+        if kind == "step" and number.isdecimal():
+            step = self.trace[int(number) - 1]
+            options = {"count_up_to": _SHORT_COUNT} if len(self.trace) > _LONG_TRACE else {}
+            return self._page_of(step, figure_of(step, **options))
+        return super().page(key)
+
+    def pages(self, most_ops: int | None) -> Iterator[tuple[str, Page]]:
+        for key in (*map(step_key, range(len(self.trace))), *self.misses):
+            yield key, self.page(key)
+        yield from super().pages(most_ops)
+
+    @cached_property
+    def overview(self) -> ProgramPages:
+        trace = self.trace
+        if not len(trace):
+            return ProgramPages({"": trace.source}, {}, None, "no rewrite applied")
+        programs = {"before": trace.source, "after": trace[-1].after}
+        options = {"fold": "closed", "names": False}
+        return ProgramPages(programs, options, self.lineage, self.index["summary"])
+
+    def _words(self) -> Page:
+        words = {step_key(step.index): step_words(step) for step in self.trace}
+        return words | {key: f"{miss.rule.name} {miss}" for key, miss in self.misses.items()}
+
+    def _lineage(self, trace: Trace | None) -> Lineage:
+        return self.lineage
+
+
+def open_book(subject: Any, **options: Any) -> Book:
+    """The pages of any subject that can be drawn."""
+    if not isinstance(subject, Trace):
+        return Book(subject, **options)
+    for name in options.keys() - _TRACE_OPTIONS:
+        hint = nearest_or_all(name, _TRACE_OPTIONS)
+        raise GraphlabError(f"the viewer has no option {name!r}{hint}")
+    return TraceBook(subject, **options)
+
+
+def page_of_step(trace: Trace, step: Any) -> str:
+    """The key of the page for a step's index, or for None, which stands for the whole program."""
+    if step is not None and not hasattr(step, "__index__"):
+        raise GraphlabError(f"a step is a whole number, or None for the program, not {step!r}")
+    return OVERVIEW if step is None else step_key(trace[int(step)].index)
+
+
+def _step_list(trace: Sequence[Step]) -> dict[str, Any]:
+    """The steps as runs of [pass, rule, count], with the names given once."""
+    passes: dict[str, int] = {}
+    rules: dict[str, int] = {}
+    runs = [
+        (passes.setdefault(name, len(passes)), rules.setdefault(rule, len(rules)), len(list(run)))
+        for (name, rule), run in groupby(trace, lambda step: (step.pass_name, step.rule))
+    ]
+    names = {"passes": list(map(visible, passes)), "rules": list(map(visible, rules))}
+    return {"steps": len(trace), "runs": runs, **names}
+
+
+def _rule_page(rule: Rule) -> Page:
+    figure = figure_of(rule)
+    return picture_page(figure, lambda _: None) | {
+        "description": " ".join(rule.description.split()),
+        "sketches": [(panel.title, panel_svg(panel)) for panel in figure.panels],
+        "code": [*_code("Condition", rule.where), *_code("Replacement", rule.replace)],
+    }
+
+
+def _code(role: str, function: Any) -> list[tuple[str, str]]:
+    """The source of a rule's function, since no picture shows what that computes."""
+    source = source_of(function)
+    return [(role, source[:_LONGEST_CODE])] if source else []

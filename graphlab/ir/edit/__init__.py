@@ -1,0 +1,1 @@
+"""The editor, its journal, and the history that is read from it."""

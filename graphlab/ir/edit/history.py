@@ -1,0 +1,253 @@
+"""Reads a program as it was at any point of its journal."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
+from itertools import chain
+from math import inf
+from typing import Any, Self
+from weakref import WeakKeyDictionary, ref
+
+from graphlab.errors import GraphlabError
+from graphlab.ir.adjacency import (
+    Neighbours,
+    Node,
+    NodeData,
+    collector_paused,
+    new_version_token,
+    tables,
+    version_token,
+)
+from graphlab.ir.block import Block
+from graphlab.ir.edit.journal import ADD, INFO, LINK, REMOVE, SET, UNLINK, Entry, undo
+from graphlab.ir.edit.primitives import Recorder
+from graphlab.ir.graph import Graph, Program, Type, copy_block, copy_data, map_children
+from graphlab.ir.snapshot import mark_rewritten
+
+_READING: WeakKeyDictionary[Graph, ref[History]] = WeakKeyDictionary()
+
+
+def release(graph: Graph) -> None:
+    """Call before editing a graph in place: an earlier history of it then takes its own copy."""
+    history = _READING.pop(graph, lambda: None)()
+    if history is not None and history.is_intact():
+        history.detach()
+
+
+class History:
+    """A finished journal. The past is worked out backwards from the program that it left."""
+
+    def __init__(self, editor: Recorder) -> None:
+        self.entries: list[Entry] = editor.journal.entries
+        self.root = editor.graph
+        blocks = list(editor.walk())
+        # Entries name graphs by identity; `final` says where each one's last state is kept.
+        self.final = {block.graph: block.graph for block in blocks}
+        self.places: dict[Graph, tuple[Graph, Node | None]] = {}
+        self.types: dict[Graph, dict[Node, Type]] = defaultdict(dict)
+        self.memo: dict[Any, Any] = {}  # for analyses that all its steps share
+        self._note_places(editor)
+        self._seals = [(graph, new_version_token(graph)) for graph in self.final]
+        self._left = mark_rewritten(self.root)
+        self._baseline = self.root.baseline
+        _READING[self.root] = ref(self)
+
+    def _note_places(self, editor: Recorder) -> None:
+        self.types[editor.graph] = editor.types
+        for child in editor.opened():
+            self.places[child.graph] = editor.graph, child.owner
+            self._note_places(child)
+
+    def is_intact(self, thorough: bool = True) -> bool:
+        """Whether the program is as the journal left it. The quick look sees only structure."""
+        if any(version_token(graph) is not mark for graph, mark in self._seals):
+            return False
+        return not thorough or self._left is None or self._left.matches(self.root)
+
+    def _require_intact(self, thorough: bool) -> None:
+        if not self.is_intact(thorough):
+            raise GraphlabError(
+                "the result of this trace was edited by hand, so its steps can no longer be "
+                "shown: edit a copy (trace.result.copy()), or apply the passes again"
+            )
+
+    def detach(self) -> None:
+        """Keep a copy of the program, so that later edits to it do not matter."""
+        self.final = {graph: copy_block(graph) for graph in self.final}
+        self._seals, self._left = [], None
+
+    def last_state(self, graph: Graph) -> Graph:
+        """The graph as the journal left it. A block whose op was removed is still as it was."""
+        return self.final.get(graph, graph)
+
+    def program(self, time: int) -> Program:
+        """A new, whole program as it was when the journal had `time` entries."""
+        self._require_intact(thorough=True)
+        copies: dict[Graph, Program] = {}
+
+        def copy_of(graph: Graph) -> Program:
+            if graph not in copies:
+                copies[graph] = copy_block(self.last_state(graph))
+            return copies[graph]
+
+        def assembled(graph: Graph) -> Program:
+            result = copy_of(graph)
+            restore_node_order(result)
+            if time < len(self.entries):  # what came back from the journal is still the journal's
+                nodes = tables(result)[0]
+                nodes.update({node: copy_data(data) for node, data in nodes.items()})
+            map_children(result, assembled)
+            return result
+
+        with collector_paused():
+            undo(self.entries[time:], copy_of)
+            program = assembled(self.root)
+            program.baseline = self._baseline
+            mark_rewritten(program)
+            return program
+
+    def block(self, graph: Graph, time: int) -> PastBlock:
+        """A view of one block at that time. Each look costs the same in any size of program."""
+        self._require_intact(thorough=False)
+        if graph not in self.places:
+            return PastBlock(self, graph, time, None, None)
+        parent, owner = self.places[graph]
+        return PastBlock(self, graph, time, self.block(parent, time), owner)
+
+    @cached_property
+    def index(self) -> Index:
+        self._require_intact(thorough=True)
+        with collector_paused():
+            return Index(self)
+
+
+def restore_node_order(graph: Graph) -> None:
+    """Undoing puts nodes back at the end; ids say in which order they were made."""
+    nodes = tables(graph)[0]
+    ordered = sorted(nodes.items(), key=lambda item: item[0] if type(item[0]) is int else inf)
+    nodes.clear()
+    nodes.update(ordered)
+
+
+class Index:
+    """The journal by node: when each came and went, and what it held and touched meanwhile."""
+
+    def __init__(self, history: History) -> None:
+        self.born: dict[Node, int] = {}
+        self.died: dict[Node, int] = {}
+        self.gone: dict[Graph, list[Node]] = defaultdict(list)
+        self.older: dict[Any, list[tuple[int, NodeData]]] = defaultdict(
+            list
+        )  # by node, or by graph
+        self.links: dict[tuple[Any, ...], list[int]] = defaultdict(list)
+        self.lost: tuple[dict[Node, list[Any]], ...] = (defaultdict(list), defaultdict(list))
+        # Copied, so that a later change to a node's attributes cannot reach the past.
+        self.latest: dict[Node, NodeData] = {
+            node: data | {"attrs": data["attrs"].copy()} if "attrs" in data else data.copy()
+            for graph in history.final.values()
+            for node, data in tables(graph)[0].items()
+        }
+        lost_in, lost_out = self.lost
+        for time, entry in enumerate(history.entries):
+            kind, node = entry[0], entry[2]
+            if kind == ADD:
+                self.born[node] = time
+            elif kind == REMOVE:
+                self.died[node] = time
+                self.gone[entry[1]].append(node)
+                self.older[node].append((time, entry[3]))
+                for source, keys in entry[4].items():
+                    lost_in[node].append((source, keys, time))
+                    lost_out[source].append((node, keys, time))
+                for target, keys in entry[5].items():
+                    lost_out[node].append((target, keys, time))
+                    lost_in[target].append((node, keys, time))
+            elif kind == LINK:
+                self.links[entry[2:5]].append(time)
+            elif kind == UNLINK:
+                lost_out[node].append((entry[3], {entry[4]: entry[5]}, time))
+                lost_in[entry[3]].append((node, {entry[4]: entry[5]}, time))
+            elif kind == SET:
+                self.older[node].append((time, entry[3]))
+            elif kind == INFO:
+                self.older[entry[1]].append((time, entry[2]))
+
+    def exists(self, node: Node, time: int) -> bool:
+        return self.born.get(node, -1) < time <= self.died.get(node, inf)
+
+    def data(self, key: Any, time: int) -> NodeData | None:
+        """What a node or graph held then; None if that is what it still holds."""
+        return next((data for changed, data in self.older.get(key, ()) if changed >= time), None)
+
+    def neighbours(self, node: Node, side: int, present: Neighbours, time: int) -> Neighbours:
+        """A node's predecessors (side 0) or successors (side 1) at that time."""
+        found: Neighbours = {}
+        lasting = ((other, keys, inf) for other, keys in present.items())
+        for other, keys, end in chain(self.lost[side].get(node, ()), lasting):
+            if end >= time and self.born.get(other, -1) < time:
+                ends = (node, other) if side else (other, node)
+                for key, data in keys.items():
+                    links = self.links.get((*ends, key), ())
+                    latest = bisect_left(links, end)
+                    if not latest or links[latest - 1] < time:
+                        found.setdefault(other, {})[key] = data
+        return found
+
+
+class _Table(Mapping[Node, Any]):
+    """One of a past block's three tables, filled as it is read."""
+
+    def __init__(self, block: PastBlock, look_up: Callable[[Node], Any]) -> None:
+        self.block, self.look_up = block, look_up
+        self.rows: dict[Node, Any] = {}
+
+    def __getitem__(self, node: Node) -> Any:
+        if node not in self.rows:
+            if not self.block.holds(node):
+                raise KeyError(node)
+            self.rows[node] = self.look_up(node)
+        return self.rows[node]
+
+    def __iter__(self) -> Iterator[Node]:
+        return iter(self.block.members)
+
+    def __len__(self) -> int:
+        return len(self.block.members)
+
+
+class PastBlock(Block):
+    """A `Block` that reads from the history. Only listing all its nodes costs its full size."""
+
+    def __init__(
+        self, history: History, graph: Graph, time: int, parent: Self | None, owner: Node | None
+    ) -> None:
+        super().__init__(history.last_state(graph), parent, owner)
+        self.history, self.key, self.time = history, graph, time
+        index, (nodes, pred, succ) = history.index, tables(self.graph)
+        self._present = nodes
+        self.info = index.data(graph, time) or self.info
+        self.types = history.types[graph]  # a value's type is the same at every time
+        past: Any = (
+            _Table(self, lambda n: index.data(n, time) or index.latest.get(n) or nodes[n]),
+            _Table(self, lambda n: index.neighbours(n, 0, pred.get(n, {}), time)),
+            _Table(self, lambda n: index.neighbours(n, 1, succ.get(n, {}), time)),
+        )
+        self.nodes, self.pred, self.succ = past
+
+    def holds(self, node: Node) -> bool:
+        """Whether the node was in this block at that time."""
+        index = self.history.index
+        died = index.died.get(node)
+        here = node in self._present if died is None else self.history.entries[died][1] is self.key
+        return here and index.exists(node, self.time)
+
+    @cached_property
+    def members(self) -> list[Node]:
+        ever = chain(self._present, self.history.index.gone.get(self.key, ()))
+        return sorted(filter(self.holds, ever), key=lambda n: n if type(n) is int else inf)
+
+    def _open(self, graph: Graph, owner: Node | None) -> Self:
+        return type(self)(self.history, graph, self.time, self, owner)

@@ -1,0 +1,139 @@
+"""The reversible record of every change to one program.
+
+Each entry is a tuple that starts with its kind and the graph it happened in:
+
+    (ADD, graph, node)                          with the edges that the node came with
+    (REMOVE, graph, node, data, pred, succ)     with the edges that it had
+    (LINK, graph, source, target, key, op)      `op` is the end that is an op
+    (UNLINK, graph, source, target, key, data, op)
+    (SET, graph, node, old data)
+    (INFO, graph, old graph attributes)
+
+An entry is written before its change is made, and undoing tolerates a change half made, so an
+interrupt at any moment can be rolled back.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, NamedTuple
+
+from graphlab.ir.adjacency import Adjacency, Node, NodeData, Port, tables
+from graphlab.ir.graph import Graph, all_graphs
+
+ADD, REMOVE, LINK, UNLINK, SET, INFO = range(6)
+Entry = tuple[Any, ...]
+Origin = tuple[Node, NodeData]  # the op that a new one takes after; it may be gone
+
+
+class StepRecord(NamedTuple):
+    """One rewrite: the entries from `start` up to `end`."""
+
+    name: str
+    pass_name: str
+    start: int
+    end: int
+    graph: Graph
+    rule: Any  # the Rule that made it, if one did
+
+
+def highest_id(graph: Graph) -> int:
+    """The largest whole number that a node of the program has as its id."""
+    return max((n for block in all_graphs(graph) for n in block if type(n) is int), default=0)
+
+
+class Journal:
+    """What the editors of one program share: the record, and the ids and names in use."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.entries: list[Entry] = []
+        self.steps: list[tuple[Any, ...]] = []  # plain tuples in StepRecord's layout, for speed
+        self.notes: dict[str, None] = {}
+        self.rules: dict[Any, None] = {}  # every rule that was tried
+        self.converged = True
+        self.pinned: set[Node] = set()  # ops that must stay for the program to load
+        self.pass_name = ""
+        self.guarded = False  # whether that pass's steps get the full review
+        self.open_steps = 0
+        self.on_rollback: list[tuple[int, Callable[[], Any]]] = []  # mends the editors' indexes
+        self.next_id: int = max(graph.graph.get("next_id", 0), highest_id(graph) + 1)
+        self._names: set[str] | None = None
+        self._suffixes: dict[str, int] = {}
+
+    def fresh_name(self, hint: str) -> str:
+        """A name that nothing in the program has or had."""
+        if self._names is None:
+            present = (
+                data for graph in all_graphs(self.graph) for data in tables(graph)[0].values()
+            )
+            gone = (entry[3] for entry in self.entries if entry[0] in (REMOVE, SET))
+            self._names = {data.get("name", "") for group in (present, gone) for data in group}
+        name, last = hint, self._suffixes.get(hint, 0)
+        while name in self._names:
+            self._suffixes[hint] = suffix = self._suffixes.get(hint, 0) + 1
+            name = f"{hint}_{suffix}"
+        self._names.add(name)
+        # The entry that uses the name comes next; a rewrite that is only tried gives it back.
+        self.on_rollback.append((len(self.entries) + 1, partial(self._release, name, hint, last)))
+        return name
+
+    def _release(self, name: str, hint: str, suffix: int) -> None:
+        if self._names is not None:
+            self._names.discard(name)
+        self._suffixes[hint] = suffix
+
+    def rollback(self, mark: int) -> None:
+        """Undo and forget everything since the record had `mark` entries."""
+        undo(self.entries[mark:])
+        del self.entries[mark:]
+        while self.on_rollback and self.on_rollback[-1][0] > mark:
+            self.on_rollback.pop()[1]()
+
+
+def set_edge(
+    pred: Adjacency, succ: Adjacency, source: Node, target: Node, key: Port, data: NodeData | None
+) -> None:
+    """Add an edge, or remove it if `data` is None. Key dicts are replaced: entries share them."""
+    keys = {k: v for k, v in succ[source].get(target, {}).items() if k != key}
+    if data is not None:
+        keys[key] = data
+    if keys:
+        succ[source][target] = pred[target][source] = keys
+    else:
+        succ[source].pop(target, None)
+        pred[target].pop(source, None)
+
+
+def undo(entries: Iterable[Entry], stand_in: Callable[[Graph], Graph] | None = None) -> None:
+    """Take changes back, last first: in their own graphs, or in the copies from `stand_in`."""
+    for kind, graph, *rest in reversed(list(entries)):
+        graph = stand_in(graph) if stand_in else graph
+        nodes, pred, succ = tables(graph)
+        if kind == ADD:
+            nodes.pop(rest[0], None)
+            for own, other in ((pred, succ), (succ, pred)):
+                for neighbour in own.pop(rest[0], ()):
+                    other[neighbour].pop(rest[0], None)
+        elif kind == REMOVE:
+            node, data, *rows = rest
+            nodes[node] = _own(data)
+            for own, other, row in ((pred, succ, rows[0]), (succ, pred, rows[1])):
+                own[node] = {}
+                for neighbour, keys in row.items():
+                    copied = {key: dict(edge) for key, edge in keys.items()}
+                    own[node][neighbour] = other[neighbour][node] = copied
+        elif kind == LINK:
+            set_edge(pred, succ, rest[0], rest[1], rest[2], None)
+        elif kind == UNLINK:
+            set_edge(pred, succ, rest[0], rest[1], rest[2], dict(rest[3]))
+        elif kind == SET:
+            nodes[rest[0]] = _own(rest[1])
+        else:
+            graph.graph.clear()
+            graph.graph.update(rest[0])
+
+
+def _own(data: NodeData) -> NodeData:
+    return {**data, "attrs": dict(data["attrs"])} if "attrs" in data else dict(data)

@@ -1,0 +1,111 @@
+"""The smallest recorded changes. They check nothing: `Editor` builds the safe edits on them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from graphlab.errors import Decline
+from graphlab.ir.adjacency import Neighbours, Node, NodeData, Port
+from graphlab.ir.block import Block
+from graphlab.ir.edit.journal import ADD, INFO, LINK, REMOVE, SET, UNLINK, Journal, set_edge
+from graphlab.ir.graph import Graph, copy_block, map_children
+from graphlab.ir.schedule import in_program_order
+
+
+class Recorder(Block):
+    """A block whose every change goes into the program's journal."""
+
+    def __init__(self, graph: Graph, parent: Self | None = None, owner: Node | None = None) -> None:
+        super().__init__(graph, parent, owner)
+        self.journal: Journal = parent.journal if parent else Journal(graph)
+        self.record = self.journal.entries.append
+        # NetworkX copies share child graphs, so edits go to copies of our own.
+        self._owners = dict.fromkeys(map_children(graph, copy_block))
+
+    def owners(self) -> list[Node]:
+        return in_program_order(self.nodes, [op for op in self._owners if op in self.nodes])
+
+    def new_id(self) -> Node:
+        """An id that no node of the program has or had."""
+        journal = self.journal
+        node = journal.next_id
+        while node in self.nodes:  # taken by hand
+            node += 1
+        journal.next_id = node + 1
+        return node
+
+    def add_node(
+        self, data: NodeData, inputs: Mapping[Port, Node] = {}, outputs: Mapping[Port, Node] = {}
+    ) -> Node:
+        """Add a node, and for an op its edges."""
+        pred, succ, node = self.pred, self.succ, self.new_id()
+        self.record((ADD, self.graph, node))
+        self.nodes[node] = data
+        row: Neighbours
+        pred[node] = row = {}
+        for port, var in inputs.items():
+            if var in row:
+                row[var][port] = {}
+            else:
+                row[var] = succ[var][node] = {port: {}}
+        succ[node] = row = {}
+        for port, var in outputs.items():
+            row[var] = pred[var][node] = {**row[var], port: {}} if var in row else {port: {}}
+        if "blocks" in data:
+            self._owners[node] = None
+        return node
+
+    def add_var(self, hint: str, **data: Any) -> Node:
+        """Add a value with a fresh name that starts with `hint`."""
+        name = self.journal.fresh_name(hint)
+        return self.add_node({"kind": "var", "name": name, "dtype": None, "shape": None, **data})
+
+    def remove_node(self, node: Node) -> None:
+        """Remove a node and its edges. Raises Decline if it is pinned."""
+        if node in self.journal.pinned:
+            raise Decline(f"the program would not load without {self.describe(node)}")
+        nodes, pred, succ = self.nodes, self.pred, self.succ
+        sources, targets = pred[node], succ[node]
+        self.record((REMOVE, self.graph, node, nodes[node], sources, targets))
+        if sources:
+            for source in sources:
+                del succ[source][node]
+        if targets:
+            for target in targets:
+                del pred[target][node]
+        del nodes[node], pred[node], succ[node]
+
+    def link(self, source: Node, target: Node, key: Port, **data: Any) -> None:
+        """Add an edge, unless it is there."""
+        if key not in self.succ[source].get(target, ()):
+            op = source if "op" in self.nodes[source] else target
+            self.record((LINK, self.graph, source, target, key, op))
+            set_edge(self.pred, self.succ, source, target, key, data)
+
+    def unlink(self, source: Node, target: Node, key: Port) -> None:
+        """Remove an edge."""
+        op = source if "op" in self.nodes[source] else target
+        self.record((UNLINK, self.graph, source, target, key, self.succ[source][target][key], op))
+        set_edge(self.pred, self.succ, source, target, key, None)
+
+    def set_data(self, node: Node, data: NodeData) -> None:
+        """Give a node a new attribute dict. The old one is never changed."""
+        self.record((SET, self.graph, node, self.nodes[node]))
+        self.nodes[node] = data
+
+    def set_info(self, **changes: Any) -> None:
+        """Change graph attributes, such as `functions` or `meta`."""
+        self.record((INFO, self.graph, dict(self.info)))
+        self.info.update(changes)
+        if changes.keys() & {"outputs", "state"}:
+            self._guard({*self.info.get("outputs", ()), *self.info.get("state", ())})
+
+    def _guard(self, values: set[Node]) -> None:
+        protected, before = self.protected, set(self.protected)
+        self.on_rollback(lambda: protected.symmetric_difference_update(before ^ values))
+        protected.symmetric_difference_update(before ^ values)
+
+    def on_rollback(self, mend: Any) -> None:
+        """Have `mend()` called if the latest change is taken back."""
+        self.journal.on_rollback.append((len(self.journal.entries), mend))

@@ -1,0 +1,1 @@
+"""The typed members of a `Dialect`. Each default is the careful answer."""

@@ -1,0 +1,131 @@
+"""Merges ops that compute the same thing, and constants that hold the same elements."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from hashlib import sha256
+from typing import Any
+
+import numpy as np
+
+from graphlab.errors import Decline
+from graphlab.ir.adjacency import Node
+from graphlab.ir.edit.editor import Editor
+from graphlab.ir.values import Value
+from graphlab.ir.weights import Weight
+from graphlab.rewrite.registry import graph_pass
+
+SMALL = 4096  # bytes; a larger weight that is still in its file is not read to be compared
+SAMPLE = 64  # elements
+
+
+@graph_pass
+def cse(edit: Editor) -> None:
+    """Compute once what is computed twice: merge deterministic ops with equal inputs and
+    attributes, and equal constants. The operands of a commutative op count in either order.
+
+    Quantise and dequantise ops and their neighbours stay apart: a runtime fuses each group into
+    an integer kernel only while it has the group to itself.
+    """
+    contents = Contents()
+    while _merge_ops(edit, contents):
+        pass
+    _merge_constants(edit, contents)
+
+
+class Contents:
+    """Gives tensors with the same bytes the same key, and reads as little as it can."""
+
+    def __init__(self) -> None:
+        # It holds each tensor, so that no other takes its id.
+        self.keys: dict[int, tuple[Any, Hashable]] = {}
+        self.first_alike: dict[Hashable, Any] = {}
+        self.digests: dict[Hashable, bytes] = {}
+
+    def key(self, tensor: Any) -> Hashable:
+        if id(tensor) not in self.keys:
+            self.keys[id(tensor)] = tensor, self._new_key(tensor)
+        return self.keys[id(tensor)][1]
+
+    def _new_key(self, tensor: Any) -> Hashable:
+        if isinstance(tensor, Weight) and tensor.nbytes > SMALL:
+            return id(tensor)
+        try:
+            array = np.asarray(tensor)
+        except Decline:
+            return id(tensor)
+        if array.dtype.kind in "OT":
+            return array.shape, tuple(array.flat)
+        if array.size <= SAMPLE:
+            return array.dtype, array.shape, array.tobytes()
+        look = array.dtype, array.shape, array.flat[:: array.size // SAMPLE].tobytes()
+        first = self.first_alike.setdefault(look, array)
+        if first is array:
+            return look
+        if look not in self.digests:
+            self.digests[look] = sha256(first.tobytes()).digest()
+        digest = sha256(array.tobytes()).digest()
+        return look if digest == self.digests[look] else (look, digest)
+
+    def attribute(self, value: Any) -> Hashable:
+        if isinstance(value, np.ndarray | Weight):
+            return "tensor", self.key(value)
+        if isinstance(value, list | tuple):
+            return tuple(map(self.attribute, value))
+        if isinstance(value, dict):
+            return frozenset((name, self.attribute(item)) for name, item in value.items())
+        return repr(value)  # tells 0.0 from -0.0, and 1 from 1.0
+
+
+def _merge_ops(edit: Editor, contents: Contents) -> bool:
+    """One sweep. Returns whether a survivor took an output's place, which outdates the keys."""
+    seen: dict[Hashable, list[Node]] = {}
+    again, is_quantized = False, edit.splice.review.guards.is_quantized
+    for op in edit.ops():
+        if op not in edit.nodes or "blocks" in edit.nodes[op] or is_quantized(op):
+            continue
+        earlier = seen.setdefault(_op_key(edit, op, contents), [])
+        if earlier and earlier[-1] in edit.nodes and edit.is_deterministic(op):
+            theirs, ours = edit.outputs(earlier[-1]), edit.outputs(op)
+            is_output = not edit.protected.isdisjoint(ours.values())
+            if is_output and edit.nodes[op]["op"] == edit.dialect.copy_op:
+                continue
+            changes = {
+                var: Value(edit, theirs[port])
+                for port, var in ours.items()
+                if not edit.nodes[var].get("phantom")
+            }
+            if edit.replace(changes):
+                again |= any(var not in edit.nodes for var in theirs.values())
+                continue
+        earlier.append(op)
+    return again
+
+
+def _op_key(edit: Editor, op: Node, contents: Contents) -> Hashable:
+    nodes, dialect = edit.nodes, edit.dialect
+    op_type, attrs = nodes[op]["op"], nodes[op]["attrs"]
+    reads: dict[Any, Hashable] = {
+        port: ("constant", contents.key(nodes[var]["value"])) if "value" in nodes[var] else var
+        for port, var in edit.inputs(op).items()
+    }
+    pair = dialect.commutative_ports(op_type)
+    if pair and pair[0] in reads and pair[1] in reads and dialect.commutes(edit, op):
+        reads[pair] = frozenset((reads.pop(pair[0]), reads.pop(pair[1])))
+    stated = []
+    for name, value in attrs.items():
+        if name not in dialect.discardable_attrs:
+            key, default = contents.attribute(value), edit.signature(op_type).attrs.get(name)
+            if default is None or key != contents.attribute(default):
+                stated.append((name, key))
+    return op_type, frozenset(reads.items()), frozenset(stated), frozenset(edit.outputs(op))
+
+
+def _merge_constants(edit: Editor, contents: Contents) -> None:
+    groups: dict[Hashable, list[Node]] = {}
+    for var, data in edit.nodes.items():
+        if "value" in data and edit.succ[var] and var not in edit.protected:
+            groups.setdefault(contents.key(data["value"]), []).append(var)
+    for first, *others in groups.values():
+        if others:
+            edit.replace(dict.fromkeys(others, Value(edit, first)))

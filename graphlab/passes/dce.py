@@ -1,0 +1,128 @@
+"""Removes what no output depends on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import networkx as nx
+
+from graphlab.ir.adjacency import Node
+from graphlab.ir.block import Block
+from graphlab.ir.edit.editor import Editor
+from graphlab.ir.graph import OUTER, is_outer
+from graphlab.rewrite.registry import graph_pass
+
+
+@graph_pass(each_block=False)
+def dce(edit: Editor) -> None:
+    """Remove the ops, constants and functions that no output depends on. Inputs and ops with
+    effects always stay.
+
+    Each connected group of dead ops is one step.
+    """
+    if not edit.info.get("outputs") and edit.protected <= set(edit.info.get("state", ())):
+        edit.note("left the program alone, because it names no outputs")
+        return
+    # Inner blocks go first: what they stop reading may then be dead outside.
+    for block in reversed(list(edit.walk())):
+        for owner in block.owners():
+            drop_unused_captures(block, owner)
+        for group in connected_groups(block, _dead_ops(block)):
+            with block.step():
+                for op in reversed(group):
+                    if op in block.nodes:
+                        block.remove(op)
+        _drop_unused_constants(block)
+    _drop_unused_functions(edit)
+
+
+def connected_groups(block: Block, ops: Iterable[Node]) -> list[list[Node]]:
+    """Ops split into the groups that feed one another. Both keep the given order."""
+    chosen = dict.fromkeys(ops)
+    joined = nx.utils.UnionFind(chosen)
+    for op in chosen:
+        for var in block.inputs(op).values():
+            if (producer := block.producer(var)) in chosen:
+                joined.union(producer, op)
+    groups: dict[Node, list[Node]] = {}
+    for op in chosen:
+        groups.setdefault(joined[op], []).append(op)
+    return list(groups.values())
+
+
+def _dead_ops(block: Block) -> list[Node]:
+    nodes, pred, succ = block.nodes, block.pred, block.succ
+    live = {*block.protected, *block.info.get("inputs", ())}
+    read_later = {nodes[var].get("storage") for var in block.protected}
+    dead = []
+    for op in reversed(block.ops()):
+        if live.isdisjoint(succ[op]) and block.is_pure(op):
+            # An overwrite also reaches the readers of another view of that memory.
+            written = {nodes[var].get("storage") for var in succ[op]} - {None}
+            if read_later.isdisjoint(written) or not block.dialect.overwrites(block, op):
+                dead.append(op)
+                continue
+        for var in pred[op]:
+            if nodes[var]["kind"] == "var":
+                live.add(var)
+                read_later.add(nodes[var].get("storage"))
+    return dead[::-1]
+
+
+def _is_unused(block: Block, var: Node) -> bool:
+    if block.succ[var] or var in block.protected or "storage" in block.nodes[var]:
+        return False
+    return var not in block.info.get("inputs", ())
+
+
+def _drop_unused_constants(edit: Editor) -> None:
+    unused = [var for var, data in edit.nodes.items() if "value" in data and _is_unused(edit, var)]
+    if unused:
+        with edit.step():
+            for var in unused:
+                edit.remove_node(var)
+
+
+def drop_unused_captures(edit: Editor, owner: Node) -> None:
+    """Stop an op from reading the values that none of its blocks uses."""
+    stand_ins = [
+        (child, var, data["outer"])
+        for child in edit.children(owner).values()
+        for var, data in child.nodes.items()
+        if "outer" in data
+    ]
+    needed = {index for child, var, index in stand_ins if not _is_unused(child, var)}
+    needed |= {port[1] for port in edit.outputs(owner) if is_outer(port)}
+    # A value that the blocks may overwrite is read too, for the runs in which they do not.
+    unused = {
+        port[1]: var
+        for port, var in edit.inputs(owner).items()
+        if is_outer(port) and port[1] not in needed and "storage" not in edit.nodes[var]
+    }
+    if unused:
+        with edit.step():
+            for child, var, index in stand_ins:
+                if index in unused:
+                    child.remove_node(var)
+            for index, var in unused.items():
+                edit.unlink(var, owner, (OUTER, index))
+
+
+def _drop_unused_functions(edit: Editor) -> None:
+    bodies = edit.functions()
+    if not bodies:
+        return
+    called: set[str] = set()
+    waiting = [edit]
+    while waiting:
+        block = waiting.pop()
+        for op, data in block.nodes.items():
+            if "blocks" in data:
+                waiting += block.children(op).values()
+            if data.get("op") in bodies and data["op"] not in called:
+                called.add(data["op"])
+                waiting.append(bodies[data["op"]])
+    if len(called) < len(bodies):
+        with edit.step():
+            defined = edit.info["functions"].items()
+            edit.set_info(functions={name: body for name, body in defined if name in called})

@@ -1,0 +1,52 @@
+"""Writes a program as protobuf text."""
+
+from __future__ import annotations
+
+import time
+from itertools import count
+from pathlib import Path
+
+from google.protobuf import text_format
+
+from graphlab._support.files import PathLike, reporting
+from graphlab.errors import GraphlabError
+from graphlab.ir.check import checked
+from graphlab.ir.dialect import dialect_of
+from graphlab.ir.graph import Graph
+
+
+def dump(graph: Graph, name: str = "program", folder: PathLike = ".") -> Path:
+    """Write protobuf text to `<name>_<unix seconds>.proto` and return the path.
+
+    No file is overwritten: a second dump in the same second gets `_2` after the time.
+    """
+    dialect = dialect_of(graph)
+    as_message = getattr(dialect.part("utilities"), "as_message", None)
+    if as_message is None:
+        raise GraphlabError(
+            f"a {dialect.name} program is no protobuf message: use graphlab.to_text"
+        )
+    with checked(graph):
+        message = as_message(graph)
+    text = text_format.MessageToString(message, as_utf8=True, use_short_repeated_primitives=True)
+    stem = Path(folder) / f"{name}_{int(time.time())}"
+    with reporting("write", f"{stem}.proto"):
+        path = _claim(stem)
+        try:
+            path.write_text(text, encoding="utf-8")
+        except BaseException:
+            path.unlink()
+            raise
+    return path
+
+
+def _claim(stem: Path) -> Path:
+    numbers = count(2)
+    path = Path(f"{stem}.proto")
+    while True:
+        try:
+            path.touch(exist_ok=False)
+        except FileExistsError:
+            path = Path(f"{stem}_{next(numbers)}.proto")
+        else:
+            return path

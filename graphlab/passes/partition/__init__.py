@@ -1,0 +1,123 @@
+"""`partition` turns the ops that an engine supports into engine ops; `parts` only finds them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any, overload
+
+from graphlab._support.formatting import counted
+from graphlab.display import Drawable
+from graphlab.ir.adjacency import Node, NodeData, collector_paused
+from graphlab.ir.block import Block
+from graphlab.ir.check import checked
+from graphlab.ir.edit.editor import Editor
+from graphlab.ir.graph import AFTER, Graph, copy_program
+from graphlab.passes.partition.engines import Engine
+from graphlab.passes.partition.grouping import Part, Supported, find_parts, format_of, teller
+from graphlab.rewrite.registry import graph_pass
+
+# Each new table of functions is kept in the history, so a block adds at most this many.
+MAX_DEFINITION_STEPS = 64
+
+
+@graph_pass(each_block=False)
+def partition(edit: Editor, *, supported: Supported, min_size: int = 0) -> None:
+    """Group the supported ops into as few engine ops as is possible without a cycle.
+
+    `supported` is a set of op types, or a function of an op. Only a part with more than
+    `min_size` ops is replaced. `inline` undoes it.
+    """
+    # All engines are made first, while every type can still be inferred.
+    engines = format_of(edit)
+    planned = [
+        (block, found, [engines.engine(block, part) for part in found])
+        for block, found in _by_block(edit, supported, min_size)
+    ]
+    functions = [e for _, _, made in planned for e in made if e.function is not None]
+    batch, defined, done = len(functions) // MAX_DEFINITION_STEPS + 1, 0, 0
+    types_to_state: Any = getattr(engines, "types_to_state", lambda block: {})
+    unstated = {block: types_to_state(block) for block, found, _ in planned if found}
+    for block, found, made in planned:
+        for part, engine in zip(found, made):
+            with block.step("partition", raw=True):
+                done += engine.function is not None
+                if done > defined:
+                    new = {e.data["op"]: e.function for e in functions[defined : defined + batch]}
+                    edit.set_info(functions=edit.info.get("functions", {}) | new)
+                    defined += batch
+                for var, known in unstated.pop(block, {}).items():
+                    block.set_data(var, block.nodes[var] | known._asdict())
+                _replace(block, part, engine)
+
+
+def _by_block(root: Any, supported: Supported, min_size: int) -> Iterator[tuple[Any, list[Part]]]:
+    """The parts of each block. Blocks that go into a part, and functions, are not looked into."""
+    engines, tell = format_of(root), teller(root, supported)
+    keeps_all = engines.keeps_all_results(root)
+    blocks = [root]
+    for block in blocks:  # grows while it is walked
+        found = find_parts(block, tell, min_size, keeps_all)
+        taken = {op for part in found for op in part.ops}
+        for op in block.owners():
+            if op not in taken and not engines.is_call(block, op):
+                blocks += block.children(op).values()
+        yield block, found
+
+
+def _replace(edit: Editor, part: Part, engine: Engine) -> None:
+    """Put one op in the place of a part. It inherits the part's orderings."""
+    members, outputs = set(part.ops), set(part.outputs)
+    earlier, later = (_orderings(members, part, side) for side in (edit.pred, edit.succ))
+    order = edit.nodes[part.ops[0]].get("order", 0)
+    inner = [v for op in part.ops for v, keys in edit.succ[op].items() if AFTER not in keys]
+    for node in (*part.ops, *(var for var in inner if var not in outputs)):
+        edit.remove_node(node)
+    op = edit.add_node({"kind": "op", "order": order} | engine.data, engine.inputs, engine.outputs)
+    for first, data in earlier.items():
+        edit.link(first, op, AFTER, **data)
+    for second, data in later.items():
+        edit.link(op, second, AFTER, **data)
+
+
+def _orderings(members: set[Node], part: Part, side: Any) -> dict[Node, NodeData]:
+    found: dict[Node, NodeData] = {}
+    for op in part.ops:
+        for other, keys in side[op].items():
+            if AFTER in keys and other not in members and found.get(other) != {}:
+                found[other] = keys[AFTER]  # an ordering of effects outranks a hazard
+    return found
+
+
+class Parts(Drawable, Sequence[Part]):
+    """The parts that `partition` would make. Its picture shows which ops keep them apart."""
+
+    def __init__(self, graph: Graph, found: list[Part]) -> None:
+        self.graph, self._found = graph, found
+
+    def __len__(self) -> int:
+        return len(self._found)
+
+    @overload
+    def __getitem__(self, index: int) -> Part: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Part]: ...
+    def __getitem__(self, index: int | slice) -> Part | list[Part]:
+        return self._found[index]
+
+    def __repr__(self) -> str:
+        held = sum(len(part.ops) for part in self)
+        return f"<{counted(len(self), 'part')} of {counted(held, 'op')}>"
+
+
+def parts(graph: Graph, *, supported: Supported, min_size: int = 0) -> Parts:
+    """The parts that `partition` would make with these options. Nothing is changed.
+
+    >>> import graphlab as gl
+    >>> from graphlab import examples
+    >>> gl.parts(examples.mlp(), supported=lambda op: True)  # doctest: +ELLIPSIS
+    <1 part of ... ops>
+    """
+    with collector_paused(), checked(graph, whole=False):
+        root = Block(copy_program(graph))
+        found = [part for _, own in _by_block(root, supported, min_size) for part in own]
+    return Parts(root.graph, found)

@@ -1,0 +1,149 @@
+"""Groups the supported ops of a block into the fewest parts that make no cycle.
+
+Give each op a level: the most times that any path to it leaves the supported ops. The supported
+ops of one level are a part. No path leaves a part and comes back, since leaving climbs a level.
+And no grouping has fewer parts, since one path crosses as many runs of supported ops as there are
+levels, and no two of those runs can share a part.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from typing import Any, NamedTuple
+
+from graphlab.errors import Decline, GraphlabError
+from graphlab.ir.adjacency import Node
+from graphlab.ir.block import Block
+from graphlab.ir.graph import AFTER
+from graphlab.ir.schedule import ops_after, ops_before
+from graphlab.ir.values import Op
+
+Supported = Collection[str] | Callable[[Op], Any]
+Teller = Callable[[Block, Node], bool]
+
+
+class Part(NamedTuple):
+    """Ops that can become one engine op. Everything is a node id, in program order."""
+
+    ops: tuple[Node, ...]
+    inputs: tuple[Node, ...]
+    outputs: tuple[Node, ...]
+    kept_apart_by: tuple[Node, ...]  # the other ops on the paths from the part before to this one
+
+
+def format_of(block: Block) -> Any:
+    """The module in which the block's dialect describes its engine ops."""
+    engines = block.dialect.part("partition")
+    if engines is None:
+        raise GraphlabError(f"{block.dialect.name} programs have no engine op to partition into")
+    return engines
+
+
+def teller(root: Block, supported: Supported) -> Teller:
+    """Says whether an op goes into a part: the user supports it, and an engine op can hold it."""
+    engines, wanted = format_of(root), _predicate(root, supported)
+
+    def tell(block: Block, op: Node) -> bool:
+        leader = engines.goes_with(block, op)
+        if not engines.can_hold(block, op) or (
+            leader != op and not engines.can_hold(block, leader)
+        ):
+            return False
+        try:
+            return bool(wanted(Op(block, leader)))
+        except Decline:  # it asked for something that is not known
+            return False
+        except Exception as error:
+            place = f"`supported` failed on {block.describe(leader)}"
+            raise GraphlabError(f"{place}: {type(error).__name__}: {error}") from error
+
+    return tell
+
+
+def _predicate(root: Block, supported: Supported) -> Callable[[Op], Any]:
+    if callable(supported):
+        return supported
+    listed = [supported] if isinstance(supported, str) else supported
+    names = list(listed) if isinstance(listed, Collection) else [None]
+    if not all(isinstance(name, str) for name in names):
+        raise GraphlabError(
+            f"`supported` takes a set of op types or a function of an op, not {supported!r}"
+        )
+    types = set(map(root.dialect.canonical, names))
+    return lambda op: op.type in types
+
+
+def find_parts(block: Block, tell: Teller, min_size: int, keeps_all: bool) -> list[Part]:
+    """The parts with more than `min_size` ops. With `keeps_all`, every result is an output."""
+    if min_size < 0:
+        raise GraphlabError(f"min_size cannot be negative, and is {min_size}")
+    ops = block.ops()
+    inside = {op for op in ops if tell(block, op)}
+    if not inside:
+        return []
+    level = _levels(block, ops, inside)
+    groups: dict[int, list[Node]] = {}
+    for op in ops:
+        if op in inside:
+            groups.setdefault(level[op], []).append(op)
+    between = _between(block, ops, inside, level)
+    return [
+        Part(tuple(group), *_boundary(block, group, keeps_all), tuple(between.get(number, ())))
+        for number, group in sorted(groups.items())
+        if len(group) > min_size
+    ]
+
+
+def _levels(block: Block, ops: list[Node], inside: set[Node]) -> dict[Node, int]:
+    level: dict[Node, int] = {}
+    loose: set[Node] = set()
+    goes_with = format_of(block).goes_with
+    for op in ops:
+        before = ops_before(block.pred, op)
+        leaves = op not in inside
+        level[op] = max([level[b] + (leaves and b in inside) for b in before], default=0)
+        if not leaves and loose.issuperset(before):
+            loose.add(op)
+    # What depends on no unsupported op, as a constant does, waits for the part that needs it.
+    for op in reversed(ops):
+        if op in loose or (op in inside and goes_with(block, op) in ops_after(block.succ, op)):
+            latest = (level[later] - (later not in inside) for later in ops_after(block.succ, op))
+            level[op] = min(latest, default=level[op])
+    return level
+
+
+def _between(
+    block: Block, ops: list[Node], inside: set[Node], level: dict[Node, int]
+) -> dict[int, list[Node]]:
+    """By level, the unsupported ops that lead from the part before to the part of that level."""
+    leading: dict[Node, None] = {}
+    for op in reversed(ops):
+        if op not in inside and level[op]:
+            after = ops_after(block.succ, op)
+            if any(level[n] == level[op] and (n in inside or n in leading) for n in after):
+                leading[op] = None
+    found: dict[int, list[Node]] = {}
+    for op in reversed(leading):
+        found.setdefault(level[op], []).append(op)
+    return found
+
+
+def _boundary(
+    block: Block, ops: list[Node], keeps_all: bool
+) -> tuple[tuple[Node, ...], tuple[Node, ...]]:
+    nodes, members = block.nodes, set(ops)
+    read = {v: None for op in ops for v, ports in block.pred[op].items() if AFTER not in ports}
+    made = {v: None for op in ops for v, ports in block.succ[op].items() if AFTER not in ports}
+    written = [var for var in made if not nodes[var].get("phantom")]
+    # Of what is overwritten, the last version is seen outside whether it is read or not.
+    last = {nodes[var]["storage"]: var for var in written if "storage" in nodes[var]}
+
+    def is_output(var: Node) -> bool:
+        if var in block.protected or not members.issuperset(block.succ[var]):
+            return True
+        return last[nodes[var]["storage"]] == var if "storage" in nodes[var] else keeps_all
+
+    phantoms = (var for var in made if nodes[var].get("phantom") and block.succ[var])
+    outputs = [*filter(is_output, (*written, *phantoms))]
+    outputs = outputs or [var for var in written if not block.succ[var]]  # dead, but still ops
+    return tuple(var for var in read if var not in made), tuple(outputs)

@@ -1,0 +1,1 @@
+"""Finds a pattern's matches, and checks that a rewrite of one is safe."""

@@ -1,0 +1,110 @@
+"""The slower questions that a compiled matcher asks of a block."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from graphlab.errors import Decline
+from graphlab.ir.adjacency import Node, Port
+from graphlab.ir.block import Block
+from graphlab.ir.graph import AFTER, is_outer
+from graphlab.ir.schema import shifted
+from graphlab.rewrite.match.comparisons import acts_as_scalar, same_constant
+from graphlab.rewrite.match.variant import PatternOp
+from graphlab.rewrite.pattern import Scalar
+
+MANY_READERS = 64
+
+
+class Unknown:
+    """An attribute that is not known until the model runs. It equals nothing."""
+
+    def __init__(self, why: Decline) -> None:
+        self.why = why
+
+
+class Probe:
+    """Answers for one block, kept for one sweep."""
+
+    def __init__(self, block: Block) -> None:
+        self.block = block
+        self.skipped: Decline | None = None  # set if a constant could not be read
+        self.equal_anywhere: set[tuple[Node, int]] = set()  # (value, id of the literal)
+        self._crowds: dict[Any, list[Node]] = {}
+        self._constants: dict[tuple[Node, int], int | None] = {}
+
+    def new_sweep(self) -> None:
+        """Forget what rewrites may have outdated."""
+        self._crowds.clear()
+        self._constants.clear()
+        self.equal_anywhere.clear()
+
+    def fits(self, ports: Iterable[Port], op: PatternOp, required: frozenset[Port]) -> bool:
+        """Whether an op with these edge keys has the inputs that the pattern op allows."""
+        present = {port for port in ports if port != AFTER and not is_outer(port)}
+        extra = present - op.inputs.keys() - op.free_ports
+        for start in op.rests:
+            extra -= set(self.run_of(present, start))
+        return required <= present and not extra
+
+    @staticmethod
+    def run_of(ports: Any, start: Port) -> list[Port]:
+        """The consecutive ports of a list, from `start` on."""
+        found: list[Port] = []
+        while (port := shifted(start, len(found))) in ports:
+            found.append(port)
+        return found
+
+    def readers(self, var: Node | None, op_type: str | None) -> Iterable[Node]:
+        """The readers of a value in program order; with no value, all ops of the type."""
+        block = self.block
+        if var is not None and len(block.succ[var]) < MANY_READERS:
+            return block.readers(var)
+        # Sorting a crowd anew for each of its members would be quadratic.
+        live = block.nodes if var is None else block.succ[var]
+        crowd = self._crowds.get((var, op_type))
+        if crowd is None:
+            ops = block.ops(*filter(None, [op_type])) if var is None else block.readers(var)
+            typed = [op for op in ops if op_type in (None, block.nodes[op]["op"])]
+            crowd = self._crowds[var, op_type] = typed[::-1]
+        while crowd and crowd[-1] not in live:
+            crowd.pop()
+        return (op for op in reversed(crowd) if op in live)
+
+    def is_plain(self, op: Node) -> bool:
+        """Whether a wildcard may stand for this op: a rule cannot know what else it would drop."""
+        return "blocks" not in self.block.nodes[op] and self.block.is_deterministic(op)
+
+    def result(self, op: Node, key: Any) -> Node | None:
+        """A result of an op that a wildcard matched."""
+        if isinstance(key, int):
+            return next(iter(self.block.results(op)[key:]), None)
+        signature = self.block.signature(self.block.nodes[op]["op"])
+        known = any(slot.name == key for slot in signature.outputs)
+        return self.block.outputs(op).get(signature.output_port(key)) if known else None
+
+    def attribute(self, op: Node, name: str) -> Any:
+        """An attribute's value; None if absent, and an `Unknown` if it cannot be told."""
+        try:
+            return self.block.attribute(op, name)
+        except Decline as why:
+            return Unknown(why)
+
+    def is_literal(self, op: Node, var: Node, wanted: Any) -> bool:
+        """Whether an operand of `op` is the constant that the pattern spells out."""
+        key = var, id(wanted)
+        if key not in self._constants:
+            try:
+                equal = same_constant(self.block, var, wanted)
+            except Decline as why:
+                self.skipped, equal = why, False
+            is_number = isinstance(wanted, Scalar) or not np.ndim(wanted)
+            rank = len(self.block.weight(var).shape) if equal and is_number else 0
+            self._constants[key] = rank if equal else None
+        found = self._constants[key]
+        if found == 0:
+            self.equal_anywhere.add(key)
+        return found is not None and (not found or acts_as_scalar(self.block, op, var))

@@ -1,0 +1,97 @@
+"""One place where a pattern fits."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from graphlab.errors import GraphlabError, did_you_mean
+from graphlab.ir.adjacency import Node
+from graphlab.ir.block import Block
+from graphlab.ir.terms import ANY
+from graphlab.ir.values import Op, Value
+from graphlab.rewrite.match.comparisons import same_attribute
+from graphlab.rewrite.match.variant import Variant
+
+if TYPE_CHECKING:
+    from graphlab.rewrite.rule import Rule
+
+
+class Match:
+    """What `gl.find` lists, and what `where` and `replace` get under the name `match`.
+
+    `match["Conv"]` is the first op of that type; a label, a parameter or a position works too.
+    """
+
+    __slots__ = ("block", "nodes", "olds", "params", "rule", "variant")
+
+    def __init__(
+        self,
+        rule: Rule,
+        variant: Variant,
+        block: Block,
+        nodes: tuple[Node, ...],
+        olds: tuple[Node, ...],
+        params: tuple[Any, ...],
+    ) -> None:
+        self.rule, self.variant, self.block = rule, variant, block
+        self.nodes = nodes  # the matched ops' ids, producers first
+        self.olds, self.params = olds, params
+
+    @property
+    def ops(self) -> list[Op]:
+        """The matched ops, producers first."""
+        return [Op(self.block, node) for node in self.nodes]
+
+    @property
+    def root(self) -> Op:
+        """The op that makes the pattern's first output."""
+        return Op(self.block, next(iter(self.block.pred[self.olds[0]])))
+
+    @property
+    def outputs(self) -> list[Value]:
+        """The values that the pattern returns."""
+        return [Value(self.block, var) for var in self.olds]
+
+    @property
+    def values(self) -> list[Value]:
+        """The other results of the matched ops: the inner values."""
+        return [value for op in self.ops for value in op.outputs if value.node not in self.olds]
+
+    @property
+    def bound(self) -> dict[str, Any]:
+        """What each parameter of the pattern stands for here."""
+        return dict(zip(self.rule.params, self.params))
+
+    def get(self, key: str | int) -> Any:
+        """Like `match[key]`, but None for an op that this alternative does not have."""
+        if isinstance(key, int):
+            return Op(self.block, self.nodes[key])
+        for part, node in zip(self.variant.ops, self.nodes):
+            if part.label == key:
+                return Op(self.block, node)
+        if key in self.rule.params:
+            return self.bound[key]
+        wanted = None if key == ANY else self.block.dialect.canonical(key)
+        for part, node in zip(self.variant.ops, self.nodes):
+            if part.type == wanted:
+                return Op(self.block, node)
+        return None
+
+    def __getitem__(self, key: str | int) -> Any:
+        found = self.get(key)
+        if found is None and key not in self.rule.params:
+            known = [name for part in self.variant.ops for name in (part.label, part.type) if name]
+            raise GraphlabError(f"the match has no {key!r}{did_you_mean(str(key), known)}")
+        return found
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Match):
+            return NotImplemented
+        same_place = (self.rule.name, self.nodes) == (other.rule.name, other.nodes)
+        return same_place and same_attribute(self.params, other.params)
+
+    def __hash__(self) -> int:
+        return hash(self.nodes)
+
+    def __repr__(self) -> str:
+        return f"<match of {self.rule.name}: {', '.join(map(self.block.describe, self.nodes))}>"

@@ -1,0 +1,185 @@
+"""Takes a binding through the safety checks, the condition and the replacement.
+
+`apply`, `find` and `explain` all use this one path, so they cannot disagree.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Container
+from typing import Any
+
+from graphlab.errors import Decline, GraphlabError, cause_of
+from graphlab.ir.adjacency import Node
+from graphlab.ir.edit.editor import Editor
+from graphlab.ir.graph import AFTER
+from graphlab.ir.schema import holds_terms
+from graphlab.ir.terms import Call, Result
+from graphlab.ir.values import NOT_CONSTANT
+from graphlab.rewrite.match.result import Match
+from graphlab.rewrite.match.variant import Variant
+from graphlab.rewrite.rule import Rule
+
+FALSE_CONDITION = "the condition is false"
+READ_ONLY = "read only"
+Ops = tuple[Node, ...]
+Verdict = Callable[[Match, Decline | None], Any]
+
+
+class NeedsTrial(Exception):
+    """Only making a rewrite can tell whether it is safe, and the editor is marked `READ_ONLY`."""
+
+
+def acceptor(
+    rule: Rule, variant: Variant, edit: Editor, verdict: Verdict | None = None
+) -> Callable[..., Any]:
+    """The `accept` function for a matcher. It makes the rewrite and returns whether it did.
+
+    With `verdict`, the rewrite is only tried: it is taken back, and `verdict` gets the match and
+    the reason against it, if there is one.
+    """
+    succ, protected, entries, memo = edit.succ, edit.protected, edit.journal.entries, edit.memo
+    splice, name, is_shared = edit.splice.replace, rule.name, rule.shared
+    where = rule.condition.fastest if rule.condition else None
+    replace = rule.builder.fastest if rule.builder else None
+    needs_match = any(call.needs_match for call in (rule.condition, rule.builder) if call)
+    if needs_match:  # then both take the match after the parameters
+        where, replace = rule.condition, rule.builder
+
+    read_only, only_reads = memo.get(READ_ONLY), edit.splice.only_reads
+    review, guarded = edit.splice.review, edit.journal.guarded or _is_built_in(rule, edit)
+    finish = review.finish
+    is_plain = not is_shared and not guarded and not edit.dialect.has_storage
+
+    def is_harmless(ops: Ops, olds: Ops, news: Any, inputs: Container[Node]) -> bool:
+        """One value computed anew from the match's inputs can make no cycle and no hazard."""
+        if not is_plain or len(olds) > 1:
+            return False
+        for op in ops:
+            if len(succ[op]) > 1:  # another result, or an `after` edge
+                return False
+        return only_reads(news[0], inputs)
+
+    def accept(ops: Ops, olds: Ops, inputs: Container[Node], params: tuple[Any, ...]) -> Any:
+        start = len(entries)
+        declined = None
+        try:
+            for op in ops:
+                for var, keys in succ[op].items():
+                    if var in inputs:
+                        raise _made_inside(edit, var)
+                    if var in olds or AFTER in keys or (is_shared and edit.is_pure(op)):
+                        continue
+                    if var in protected:
+                        raise _is_output(edit, var)
+                    for reader in succ[var]:
+                        if reader not in ops:
+                            raise _read_outside(edit, var, reader)
+            if guarded:
+                review.require_known(edit.nodes[op]["op"] for op in ops)
+            given = (
+                (*params, Match(rule, variant, edit, ops, olds, params)) if needs_match else params
+            )
+            try:
+                if where is not None and not where(*given):
+                    raise Decline(FALSE_CONDITION)
+                if NOT_CONSTANT in memo:
+                    del memo[NOT_CONSTANT]
+                news = None if replace is None else replace(*given)
+                if NOT_CONSTANT in memo and _has_gap(news, set()):
+                    raise _not_constant(edit, memo[NOT_CONSTANT])
+            except Decline:
+                raise
+            except Exception as error:
+                raise _failure(rule, edit, ops, error) from error
+            if replace is not None:
+                try:
+                    news = (news,) if type(news) is Call and len(olds) == 1 else _paired(news, olds)
+                    if verdict is not None and is_harmless(ops, olds, news, inputs):
+                        return verdict(Match(rule, variant, edit, ops, olds, params), None)
+                    if read_only:
+                        raise NeedsTrial
+                    splice(olds, news, ops, inputs)
+                    finish(start, guarded)
+                except Decline:
+                    raise
+                except GraphlabError as error:
+                    edit.journal.rollback(start)
+                    raise _failure(rule, edit, ops, error) from error
+                if len(entries) == start:
+                    raise Decline("the replacement changes nothing", "unchanged")
+        except Decline as why:
+            declined = why
+        if verdict is not None:
+            if len(entries) > start:
+                edit.journal.rollback(start)
+            return verdict(Match(rule, variant, edit, ops, olds, params), declined)
+        if declined is not None:
+            edit.decline(name, start, declined)
+            return False
+        edit.commit(name, start, rule)
+        return True
+
+    return accept
+
+
+def _is_built_in(rule: Rule, edit: Editor) -> bool:
+    # The first test spares a user's rule the import of the built-in ones.
+    if not (getattr(rule.replace, "__module__", None) or "").startswith("graphlab."):
+        return False
+    return rule in getattr(edit.dialect.part("rules"), "RULES", ())
+
+
+def _paired(news: Any, olds: Ops) -> tuple[Any, ...]:
+    if news is None:
+        raise Decline("the replacement returned None")
+    is_several = isinstance(news, tuple | list) and (len(olds) > 1 or holds_terms(news))
+    paired = tuple(news) if is_several else (news,)
+    if len(paired) != len(olds):
+        raise GraphlabError(
+            f"the pattern has {len(olds)} outputs and the replacement {len(paired)}"
+        )
+    return paired
+
+
+def _made_inside(edit: Editor, var: Node) -> Decline:
+    message = f"{edit.describe(var)} would be an input of the match, but is made inside it"
+    return Decline(message, "input_inside", var)
+
+
+def _is_output(edit: Editor, var: Node) -> Decline:
+    is_state = var not in edit.info.get("outputs", ())
+    role = "state that the program keeps" if is_state else "an output of the program"
+    return Decline(f"{edit.describe(var)} is {role}, and would be lost", "output", var)
+
+
+def _read_outside(edit: Editor, var: Node, reader: Node) -> Decline:
+    message = f"{edit.describe(var)} is also read outside the match, by {edit.describe(reader)}"
+    return Decline(message, "read_outside", var)
+
+
+def _not_constant(edit: Editor, var: Node) -> Decline:
+    return Decline(f"{edit.describe(var)} is not a constant", "unknown", var)
+
+
+def _has_gap(term: Any, seen: set[Call]) -> bool:
+    """Whether an op in a replacement is given None, as `x.value` is where x is computed."""
+    if isinstance(term, tuple | list):
+        return any(_has_gap(item, seen) for item in term)
+    call = term.call if isinstance(term, Result) else term
+    if not isinstance(call, Call) or call in seen:
+        return False
+    seen.add(call)
+    arguments = [*call.args, *call.keywords.values()]
+    return any(argument is None for argument in arguments) or _has_gap(arguments, seen)
+
+
+def _failure(rule: Rule, edit: Editor, ops: Ops, error: Exception) -> GraphlabError:
+    """The error for a rule that raised. Arithmetic on a value that is no constant only declines."""
+    var = edit.memo.pop(NOT_CONSTANT, None)
+    is_near = any(var in edit.pred[op] for op in ops)
+    if is_near and isinstance(error, TypeError | AttributeError) and "NoneType" in str(error):
+        return _not_constant(edit, var)
+    hint = "; a constant's elements are its .value" if re.search(r"\bValue\b", str(error)) else ""
+    cause = f"{cause_of(error)}{hint}"
+    return GraphlabError(f"rule {rule.name!r} failed at {edit.describe(ops[-1])}: {cause}")

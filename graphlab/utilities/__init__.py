@@ -1,1 +1,0 @@
-"""Whole-program utilities: merging, a block's inputs and outputs, its dependencies, and dumps."""
