@@ -3,7 +3,7 @@
 python run.py demo          or any other graphlab command
 python run.py test          further arguments go to pytest
 python run.py notebooks     opens the course in JupyterLab
-python run.py lint | gallery | refresh | benchmarks
+python run.py lint | reference | gallery | refresh | benchmarks
 """
 
 import hashlib
@@ -22,10 +22,12 @@ NO_PADDLE = (
     "the tests that do are skipped. Paddle's files still open and save."
 )
 
+RUFF = [["ruff", "check", "."], ["ruff", "format", "--check", "."]]
 # For each job: the extra that it needs, and the modules that it runs with their arguments.
 JOBS = {
     "test": ("test", [["pytest", "-q", "-n", "auto", "--maxprocesses", "4", "--dist", "loadfile"]]),
-    "lint": ("lint", [["ruff", "check", "."], ["ruff", "format", "--check", "."], ["mypy"]]),
+    "lint": ("lint", [*RUFF, ["mypy"], ["scripts.check_imports"]]),
+    "reference": ("", [["scripts.api_reference"]]),
     "notebooks": ("notebooks", [["jupyterlab", "notebooks"]]),
     "refresh": ("test", [["notebooks.refresh"]]),
     "gallery": ("paddle", [["gallery.build"]]),

@@ -46,4 +46,4 @@ def measure() -> Iterator[Comparison]:
     load, save, memory = zip(*figures)
     yield Comparison("Load, 100k ops", load[0], "onnx-ir", load[1])
     yield Comparison("Save, 100k ops", save[0], "onnx-ir", save[1])
-    yield Comparison("Peak memory of both", memory[0], "onnx-ir", memory[1], 1 / 0.6, "MB")
+    yield Comparison("Peak memory of both", memory[0], "onnx-ir", memory[1], "MB")

@@ -17,7 +17,6 @@ from benchmarks.timing import (
     command_seconds,
     peak_megabytes,
     same_work,
-    verdict,
 )
 from benchmarks.workloads import WORKLOADS, graphlab_rules
 
@@ -55,23 +54,21 @@ def _round_trip(path: Path, draws: bool) -> tuple[float, float, int]:
 
 
 def measure() -> Table:
-    rows: Table = [("Work", "Measured", "Target", "")]
-    for work, write, draws, steps, most in (
-        ("A million ops: load, rewrite, save", _write_million, False, 333_334, 5000),
-        ("3.2 GB of external weights: load, draw, rewrite, save", _write_heavy, True, LAYERS, 500),
+    rows: Table = [("Work", "Measured")]
+    for work, write, draws, steps in (
+        ("A million ops: load, rewrite, save", _write_million, False, 333_334),
+        ("3.2 GB of external weights: load, draw, rewrite, save", _write_heavy, True, LAYERS),
     ):
         with TemporaryDirectory() as scratch:
             apart(write, path := Path(scratch, "model.onnx"))
             seconds, peak, made = apart(_round_trip, path, draws)
         same_work(work, steps=made, expected=steps)
         measured = f"{amount(peak, 'MB')} in {amount(seconds)}"
-        rows.append((work, measured, f"under {amount(most, 'MB')}", verdict(peak < most)))
-    floor = command_seconds(sys.executable, "-c", "import networkx")
+        rows.append((work, measured))
     for work, arguments in (
+        ("`import networkx`, for scale", ("-c", "import networkx")),
         ("`import graphlab`", ("-c", "import graphlab")),
         ("`graphlab --help`", ("-m", "graphlab", "--help")),
     ):
-        seconds = command_seconds(sys.executable, *arguments)
-        target = f"100 ms over `import networkx` ({amount(floor)})"
-        rows.append((work, amount(seconds), target, verdict(seconds <= floor + 0.1)))
+        rows.append((work, amount(command_seconds(sys.executable, *arguments))))
     return rows

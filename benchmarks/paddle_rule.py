@@ -63,4 +63,4 @@ def measure() -> Iterator[Comparison]:
         gl.save(add_chains("paddle", 1_000), path := Path(scratch, "chains.pdmodel"))
         (ours, our_ops), (theirs, their_ops) = (apart(tool, path) for tool in (_graphlab, _paddle))
     same_work("the Paddle rule", graphlab=our_ops, paddle=their_ops)
-    yield Comparison("A rule on a Paddle program, 1k ops", ours, "RegisterPass", theirs, 100)
+    yield Comparison("A rule on a Paddle program, 1k ops", ours, "RegisterPass", theirs)

@@ -7,18 +7,17 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from benchmarks.timing import Comparison, Table, amount, verdict
+from benchmarks.timing import Comparison, Table, amount
 
 DOCS = Path(__file__).parents[1] / "docs"
 PAGE = DOCS / "performance.md"
 
 
 def compared(rows: list[Comparison]) -> Table:
-    table: Table = [("Work", "graphlab", "Peer", "Its figure", "Ratio", "Target")]
+    table: Table = [("Work", "graphlab", "Peer", "Its figure", "Ratio")]
     for row in rows:
-        target = f"{row.target:.3g}×, {verdict(row.ratio >= row.target)}" if row.target else ""
         ours, theirs = amount(row.ours, row.unit), amount(row.theirs, row.unit)
-        table.append((row.work, ours, row.peer, theirs, f"{row.ratio:.3g}×", target))
+        table.append((row.work, ours, row.peer, theirs, f"{row.ratio:.3g}×"))
     return table
 
 

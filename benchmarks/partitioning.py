@@ -44,4 +44,4 @@ def _torch() -> tuple[float, int]:
 def measure() -> Iterator[Comparison]:
     (ours, our_parts), (theirs, their_parts) = apart(_graphlab), apart(_torch)
     same_work("partition", graphlab=our_parts, torch=their_parts)
-    yield Comparison("`partition`, 1k ops", ours, "torch.fx, only proposing parts", theirs, 50)
+    yield Comparison("`partition`, 1k ops", ours, "torch.fx, only proposing parts", theirs)

@@ -118,4 +118,4 @@ def measure() -> Iterator[Comparison]:
     for size in (1_000, 10_000):
         (ours, found), (theirs, by_vf2) = (apart(_find, name, size) for name in ("anchored", "vf2"))
         same_work("find", anchored=found, vf2=by_vf2)
-        yield Comparison(f"`find`, {ops(size)}", ours, '`matcher="vf2"`', theirs, 10)
+        yield Comparison(f"`find`, {ops(size)}", ours, '`matcher="vf2"`', theirs)

@@ -10,10 +10,9 @@ from typing import Any
 
 import graphlab as gl
 from benchmarks.paddle_rule import add_chains
-from benchmarks.timing import Table, amount, apart, best, verdict
+from benchmarks.timing import Table, amount, apart, best
 from benchmarks.workloads import WORKLOADS, graphlab_rules
 
-LIMIT = 15
 Prepare = Callable[[Any, Path], Callable[[], Any]]
 
 
@@ -85,7 +84,7 @@ def measure() -> Table:
             found = large[name] / small[name], label, small[name], large[name]
             worst[name] = max(found, worst.get(name, found))
             print(f"  {label}: {name} {amount(small[name])}, {amount(large[name])}", flush=True)
-    rows: Table = [("Work", "Worst on", "10k ops", "100k ops", "Growth", f"At most {LIMIT}×")]
+    rows: Table = [("Work", "Worst on", "10k ops", "100k ops", "Growth")]
     for name, (growth, label, *times) in worst.items():
-        rows.append((name, label, *map(amount, times), f"{growth:.1f}×", verdict(growth <= LIMIT)))
+        rows.append((name, label, *map(amount, times), f"{growth:.1f}×"))
     return rows

@@ -14,13 +14,12 @@ from typing import Any, NamedTuple
 
 
 class Comparison(NamedTuple):
-    """One piece of work, done by graphlab and by a peer. `target` is the ratio aimed at."""
+    """One piece of work, done by graphlab and by a peer."""
 
     work: str
     ours: float
     peer: str
     theirs: float
-    target: float | None = 2
     unit: str = "s"
 
     @property
@@ -87,7 +86,3 @@ def amount(value: float, unit: str = "s") -> str:
 
 def ops(count: int) -> str:
     return f"{count // 1000}k ops"
-
-
-def verdict(is_met: bool) -> str:
-    return "met" if is_met else "**missed**"

@@ -6,7 +6,8 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from onnx import TensorProto, helper, numpy_helper
+from numpy.typing import ArrayLike, DTypeLike
+from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from graphlab.io import load
 from graphlab.ir.graph import Program
@@ -19,10 +20,10 @@ class _Net:
 
     def __init__(self, seed: int) -> None:
         self.random = np.random.default_rng(seed)
-        self.nodes: list[Any] = []
-        self.weights: list[Any] = []
+        self.nodes: list[NodeProto] = []
+        self.weights: list[TensorProto] = []
 
-    def constant(self, name: str, value: Any, dtype: Any = np.float32) -> str:
+    def constant(self, name: str, value: ArrayLike, dtype: DTypeLike = np.float32) -> str:
         self.weights.append(numpy_helper.from_array(np.asarray(value, dtype), name))
         return name
 
@@ -38,7 +39,9 @@ class _Net:
         product = self.op(f"{name}.product", "MatMul", x, weight)
         return self.op(result or name, "Add", product, self.normal(f"{name}.bias", out))
 
-    def program(self, name: str, x: tuple[str, list[Any]], y: tuple[str, list[Any]]) -> Program:
+    def program(
+        self, name: str, x: tuple[str, list[int | str]], y: tuple[str, list[int | str]]
+    ) -> Program:
         ends = ([helper.make_tensor_value_info(n, TensorProto.FLOAT, shape)] for n, shape in (x, y))
         inputs, outputs = ends
         graph = helper.make_graph(self.nodes, name, inputs, outputs, self.weights)

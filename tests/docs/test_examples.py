@@ -1,5 +1,6 @@
 """Every example in the manual runs, and every link in it leads somewhere."""
 
+import inspect
 import re
 import shlex
 from importlib.util import find_spec
@@ -8,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import graphlab as gl
+from scripts import api_reference
 from tests.test_cli import graphlab
 
 ROOT = Path(__file__).parents[2]
@@ -49,6 +51,15 @@ def test_the_links_lead_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists(), link
         assert not anchor or anchor in anchors(target), link
+
+
+def test_the_reference_is_current():
+    assert api_reference.PAGE.read_text("utf-8") == api_reference.page(), "run.py reference"
+
+
+@pytest.mark.parametrize("name", [n for n in gl.__all__ if inspect.isfunction(getattr(gl, n))])
+def test_each_verb_has_an_example(name):
+    assert ">>>" in getattr(gl, name).__doc__
 
 
 def test_the_api_page_has_every_public_name():
