@@ -8,7 +8,7 @@ from __future__ import annotations
 import gc
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, cast
 
 import networkx as nx
 
@@ -24,6 +24,7 @@ Node = int
 Port = int | tuple[str, int] | str
 Dim = int | str | None  # a size, a named unknown size, or an unknown size
 Shape = tuple[Dim, ...]
+Attrs = dict[str, Any]  # an op's attributes by name
 
 
 class NodeData(TypedDict, total=False):
@@ -34,7 +35,7 @@ class NodeData(TypedDict, total=False):
     meta: dict[str, Any]
     # An op
     op: str
-    attrs: dict[str, Any]
+    attrs: Attrs
     order: float
     blocks: dict[str, Graph]
     # A value
@@ -77,7 +78,12 @@ _STAMP, _SEAL, _READ = "graphlab.valid", "graphlab.seal", "graphlab.as_read"
 
 def tables(graph: Graph) -> tuple[Nodes, Adjacency, Adjacency]:
     """Node data, predecessors and successors. Both directions share each edge's key dict."""
-    return graph._node, graph._pred, graph._succ
+    return graph._node, graph._pred, graph._succ  # type: ignore[attr-defined]
+
+
+def info_of(graph: Graph) -> GraphData:
+    """A graph's own attributes, `graph.graph`, with their types."""
+    return cast(GraphData, graph.graph)
 
 
 def viewed(graph: Graph) -> Graph | None:

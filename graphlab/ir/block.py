@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 import numpy as np
 
-from graphlab.ir.adjacency import Adjacency, GraphData, Node, Nodes, Port, tables
+from graphlab.ir.adjacency import Adjacency, Node, Nodes, Port, info_of, tables
 from graphlab.ir.dialect import Dialect, dialect_of
-from graphlab.ir.graph import AFTER, OUTER, Graph, Type, describe, is_outer
+from graphlab.ir.graph import AFTER, OUTER, Graph, Type, describe, is_outer, slot_of
 from graphlab.ir.schedule import in_program_order, position, scheduled
 from graphlab.ir.schema import Signature, Slot
-from graphlab.ir.weights import frozen
+from graphlab.ir.weights import Tensor, frozen
 
 if TYPE_CHECKING:
     from graphlab.ops.inference import Analysis
+
+T = TypeVar("T")
 
 
 class Block:
@@ -32,13 +34,14 @@ class Block:
     def __init__(self, graph: Graph, parent: Self | None = None, owner: Node | None = None) -> None:
         self.dialect: Dialect = parent.dialect if parent else dialect_of(graph)
         self.graph = graph
-        self.info = cast(GraphData, graph.graph)
+        self.info = info_of(graph)
         self.nodes, self.pred, self.succ = tables(graph)
         self.parent = parent
         self.owner = owner  # the op of `parent` that holds this block; None for a function
         self.root: Self = parent.root if parent else self
         self.types: dict[Node, Type] = {}  # what `declared_type` had to infer
         self.memo: dict[Any, Any] = {}  # for analyses that live as long as this view
+        self.analyses: dict[object, object] = {}  # see `analysis`
         self._signatures: dict[str, Signature] = {}
         self._children: dict[int, Self] = {}
 
@@ -46,6 +49,16 @@ class Block:
     def protected(self) -> set[Node]:
         """The values that no pass may drop, rename or change."""
         return {*self.info.get("outputs", ()), *self.info.get("state", ())}
+
+    def analysis(self, cls: Callable[[Self], T]) -> T:
+        """The one `cls(self)`, which lives as long as this view or until `invalidate`."""
+        if cls not in self.analyses:
+            self.analyses[cls] = cls(self)
+        return cast(T, self.analyses[cls])
+
+    def invalidate(self, cls: Callable[[Self], object]) -> None:
+        """Drop an analysis that an edit has outdated."""
+        self.analyses.pop(cls, None)
 
     def describe(self, node: Node) -> str:
         """A node as messages name it. A nameless op is named by its result."""
@@ -102,13 +115,16 @@ class Block:
             return Signature(op_type)
         ops = self.ops(op_type)
 
-        def slots(edges: Any) -> tuple[Slot, ...]:
-            names = {port[0] for op in ops for port in edges(op) if not is_outer(port)}
-            main_first = sorted(names, key=lambda name: (name not in ("X", "Out"), name))
+        main = self.dialect.main_slots
+
+        def slots(edges: Callable[[Node], dict[Port, Node]]) -> tuple[Slot, ...]:
+            names = {str(slot_of(port)) for op in ops for port in edges(op) if not is_outer(port)}
+            main_first = sorted(names, key=lambda name: (name not in main, name))
             return tuple(Slot(name, optional=True) for name in main_first)
 
         attrs = dict.fromkeys(name for op in ops for name in self.nodes[op]["attrs"])
-        return Signature(op_type, slots(self.inputs), slots(self.outputs), attrs, by_slot=True)
+        inputs, outputs = slots(self.inputs), slots(self.outputs)
+        return Signature(op_type, inputs, outputs, attrs, by_slot=True, main_slots=main)
 
     def attribute(self, op: Node, name: str) -> Any:
         """See `Dialect.attribute`."""
@@ -116,18 +132,16 @@ class Block:
 
     def is_pure(self, op: Node) -> bool:
         """Whether an op may go once nothing reads its results."""
-        return self.dialect.is_pure(self, op) and self._nested_hold(op, "is_pure")
+        return self.dialect.is_pure(self, op) and self._nested_hold(op, Block.is_pure)
 
     def is_deterministic(self, op: Node) -> bool:
         """Whether an op is pure and gives equal results for equal inputs."""
         own = self.dialect.is_pure(self, op) and self.dialect.is_deterministic(self, op)
-        return own and self._nested_hold(op, "is_deterministic")
+        return own and self._nested_hold(op, Block.is_deterministic)
 
-    def _nested_hold(self, op: Node, question: str) -> bool:
+    def _nested_hold(self, op: Node, question: Callable[[Block, Node], bool]) -> bool:
         return "blocks" not in self.nodes[op] or all(
-            getattr(child, question)(inner)
-            for child in self.children(op).values()
-            for inner in child.ops()
+            question(child, inner) for child in self.children(op).values() for inner in child.ops()
         )
 
     def source(self, var: Node) -> tuple[Block, Node]:
@@ -137,7 +151,7 @@ class Block:
             return self, var
         return self.parent.source(self.parent.inputs(self.owner)[OUTER, index])
 
-    def weight(self, var: Node) -> Any:
+    def weight(self, var: Node) -> Tensor | None:
         """A constant's array or unread weight; None if the value is not constant."""
         data = self.nodes[var]
         value = data.get("value")
@@ -149,7 +163,7 @@ class Block:
         op = self.producer(var)
         return None if op is None else self.dialect.literal(self, op)
 
-    def stored(self, var: Node) -> Any:
+    def stored(self, var: Node) -> Tensor | None:
         """The tensor that a value holds before the program runs, constant or not; else None."""
         weight = self.weight(var)
         return self.nodes[var].get("initial") if weight is None else weight
@@ -236,7 +250,7 @@ class Block:
 def _in_slot_order(edges: dict[Port, Node], slots: tuple[Slot, ...]) -> list[Node]:
     index = {slot.name: number for number, slot in enumerate(slots)}
 
-    def key(port: Port) -> Any:
+    def key(port: Port) -> Port | tuple[int, Port]:
         return (index.get(port[0], len(index)), port) if type(port) is tuple else port
 
     return [edges[port] for port in sorted((p for p in edges if not is_outer(p)), key=key)]

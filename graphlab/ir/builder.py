@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from itertools import count
 from typing import Any
 
-from graphlab.ir.adjacency import Node, NodeData, Port, mark_as_read, mark_valid, tables
+from graphlab.ir.adjacency import Attrs, Node, Port, mark_as_read, mark_valid, tables
 from graphlab.ir.graph import AFTER, Program, Shape, check_nesting
 
 
@@ -41,7 +41,7 @@ class Builder:
     def op(
         self,
         op_type: str,
-        attrs: NodeData,
+        attrs: Attrs,
         inputs: Iterable[tuple[Port, Node]],
         outputs: Iterable[tuple[Port, Node]],
         **more: Any,

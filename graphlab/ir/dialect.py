@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping
+from abc import abstractmethod
+from collections.abc import Mapping
 from functools import cache, cached_property
 from importlib import import_module
 from importlib.util import find_spec
@@ -10,40 +11,38 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import networkx as nx
-import numpy as np
 
 from graphlab._support.plugins import load_plugin
-from graphlab.errors import Decline, GraphlabError
-from graphlab.ir.adjacency import Node, Port
+from graphlab.errors import GraphlabError
 from graphlab.ir.graph import Graph, Program
-from graphlab.ir.schema import Signature
-from graphlab.ir.terms import Call
+from graphlab.ir.hooks.semantics import OpSemantics
 
 if TYPE_CHECKING:
-    from graphlab.ir.block import Block
+    from graphlab.ir.hooks.guards import Guards
     from graphlab.ops.inference import ShapeInference
 
 
-class Dialect:
-    """A format's op table, op traits and files. The defaults are the careful answers."""
+class Dialect(OpSemantics):
+    """A format. Its whole duty is `sniff`, `load`, `save` and `signature`.
+
+    Every other member has a careful default, and is loaded only when it is first used.
+    """
 
     name: str
     package = ""  # where `part` looks
     suffix: str
-    copy_op: str  # the op type that copies its one input
-    by_slot = False  # ports are (slot, index), not positions
-    discardable_attrs: frozenset[str] = (
-        frozenset()
-    )  # attributes that do not bear on what an op computes
-    has_storage = False  # ops can overwrite or alias their operands
 
+    def sniff(self, source: object) -> bool:
+        """Whether a file, a folder or an object holds a model of this format."""
+        return False
+
+    @abstractmethod
     def load(self, path: Path) -> Program:
         """Read a program and find its weights."""
-        raise NotImplementedError
 
+    @abstractmethod
     def save(self, graph: Graph, path: Path) -> None:
         """Write a program and its weights, all files or none."""
-        raise NotImplementedError
 
     def for_saving(self, graph: Graph) -> Graph:
         """The program without what its changes have outdated. `graph` stays as it is."""
@@ -57,84 +56,12 @@ class Dialect:
         """The module in which this dialect serves one generic pass or analysis, or None."""
         return optional_module(f"{self.package}.{topic}") if self.package else None
 
-    def canonical(self, op_type: str) -> str:
-        """The `op` attribute that a name written in a rule stands for."""
-        return op_type
+    @cached_property
+    def guards(self) -> type[Guards]:
+        """What the editor asks before it lets a step stand."""
+        from graphlab.ir.hooks.guards import Guards
 
-    def table_key(self, block: Block) -> Hashable:
-        """Blocks with equal keys have equal signatures."""
-        return None
-
-    def signature(self, block: Block, op_type: str) -> Signature | None:
-        """The op's entry in the op table."""
-        return None
-
-    def op_types(self, block: Block) -> Iterable[str]:
-        """Every op type in the table."""
-        return ()
-
-    def op_versions(self, block: Block) -> Mapping[str, int]:
-        """The version of each op type in this program, for passes that state a capability."""
-        return {}
-
-    def why_unavailable(self, block: Block, op_type: str) -> str | None:
-        """Why a rewrite may not add an op of this type here, if it may not."""
-        return None
-
-    def lower(self, block: Block, call: Call) -> Call:
-        """Spell a call as the format needs it, for example with a list packed by an op."""
-        return call
-
-    def operand(self, signature: Signature, name: str, value: Any) -> Any:
-        """The term that feeds a plain value to an operand attribute."""
-        return np.asarray(value)
-
-    def attribute(self, block: Block, node: Node, name: str) -> Any:
-        """An attribute as a plain value: stated, fed by a constant operand, or the default.
-
-        None if there is no such attribute. Raises Decline if it is known only at run time.
-        """
-        data = block.nodes[node]
-        if name in data["attrs"]:
-            return data["attrs"][name]
-        signature = block.signature(data["op"])
-        if name in signature.input_index:
-            var = block.inputs(node).get(signature.input_port(name))
-            if var is not None:
-                array = block.constant(var)
-                if array is None:
-                    message = f"{name} of {block.describe(node)} is computed at run time"
-                    raise Decline(message, "attribute", node)
-                return array.tolist()
-        return signature.attrs.get(name)
-
-    def commutative_ports(self, op_type: str) -> tuple[Port, Port] | None:
-        """The two operands that may trade places."""
-        return None
-
-    def commutes(self, block: Block, node: Node) -> bool:
-        """Whether this op of a commutative type really is, given its attributes."""
-        return True
-
-    def is_pure(self, block: Block, node: Node) -> bool:
-        """Whether the op may go once nothing reads its results. Unknown ops may not."""
-        return False
-
-    def is_deterministic(self, block: Block, node: Node) -> bool:
-        """Whether a pure op always gives equal results for equal inputs."""
-        return False
-
-    def overwrites(self, block: Block, node: Node) -> Mapping[Port, Port]:
-        """Results that the op must write over an operand, as {output port: input port}."""
-        return {}
-
-    def views(self, block: Block, node: Node) -> Mapping[Port, Port]:
-        """Results that may share an operand's memory, as {output port: input port}."""
-        return {}
-
-    def literal(self, block: Block, node: Node) -> Any:
-        """The array or weight of an op that only states a constant, or None."""
-        return None
+        return Guards
 
     @cached_property
     def shapes(self) -> ShapeInference:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from itertools import compress, repeat
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, cast
+from typing import TYPE_CHECKING, Any, Final, NamedTuple, Self, cast
 
 import networkx as nx
 import numpy as np
@@ -14,8 +14,8 @@ from graphlab._support.formatting import visible
 from graphlab.display import Drawable
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Dim as Dim
-from graphlab.ir.adjacency import Graph as Graph
 from graphlab.ir.adjacency import (
+    EdgeData,
     Neighbours,
     Node,
     NodeData,
@@ -25,12 +25,13 @@ from graphlab.ir.adjacency import (
     tables,
     viewed,
 )
+from graphlab.ir.adjacency import Graph as Graph
 from graphlab.ir.adjacency import Shape as Shape
 
 if TYPE_CHECKING:
     from graphlab.ir.snapshot import Snapshot
 
-AFTER = "after"  # the key of an op-to-op edge that only orders
+AFTER: Final = "after"  # the key of an op-to-op edge that only orders
 OUTER = "@outer"  # the slot of the ports through which an op's blocks read and write outside
 MAX_NESTING = 64
 
@@ -92,12 +93,22 @@ class Program(Drawable, Graph):
         return f"<{self.graph.get('dialect', 'empty')} program of {ops} ops>"
 
 
+def slot_of(port: Port) -> str | None:
+    """The name in a `(slot, index)` port. A position has none."""
+    return port[0] if isinstance(port, tuple) else None
+
+
+def index_of(port: Port) -> int:
+    """The index in a `(slot, index)` port, or the position that a port is."""
+    return port[1] if isinstance(port, tuple) else int(port)
+
+
 def is_outer(port: Port) -> bool:
     """Whether the edge stands for something that the op's blocks do, not for an operand."""
     return type(port) is tuple and port[0] == OUTER
 
 
-def is_effect_edge(keys: Mapping[Port, NodeData]) -> bool:
+def is_effect_edge(keys: Mapping[Port, EdgeData]) -> bool:
     """Whether the edges between two nodes order effects, as opposed to uses of one storage."""
     return AFTER in keys and "storage" not in keys[AFTER]
 
@@ -210,7 +221,7 @@ def copy_program(graph: Graph) -> Program:
     return result
 
 
-def describe(data: NodeData, node: Any = None) -> str:
+def describe(data: NodeData, node: object = None) -> str:
     """A node as messages name it: `Add 'layer1/add'`, `Add #7` or `'x'`."""
     name = data.get("name")
     label = repr(name) if name else f"#{node}"

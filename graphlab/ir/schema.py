@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import inf
 from typing import Any
 
 from graphlab.errors import GraphlabError, did_you_mean
-from graphlab.ir.adjacency import NodeData, Port
+from graphlab.ir.adjacency import Attrs, Port
+from graphlab.ir.graph import index_of
 from graphlab.ir.terms import Call, Term
 
 
@@ -36,12 +37,13 @@ class Signature:
     by_slot: bool = False  # ports are (slot, index), not positions
     closed: bool = False  # there are no other attributes or inputs than those listed
     required_attrs: frozenset[str] = frozenset()
+    main_slots: tuple[str, str] = ("input", "output")  # what a position means if no slot is known
 
     @cached_property
     def most_inputs(self) -> float:
         return inf if self.inputs and self.inputs[-1].variadic else len(self.inputs)
 
-    def fault(self, inputs: Mapping[Port, Any], attrs: NodeData) -> str | None:
+    def fault(self, inputs: Mapping[Port, object], attrs: Attrs) -> str | None:
         """What keeps an op with these inputs and attributes from being valid, if it is closed."""
         if not inputs.keys() >= self.required_inputs:
             missing = self.input_slot(min(self.required_inputs - inputs.keys()))
@@ -75,22 +77,22 @@ class Signature:
     def first_output(self) -> Port:
         return self.output_port(0)
 
-    def input_port(self, key: Any) -> Port:
+    def input_port(self, key: Port) -> Port:
         """The port of an input given by name, position or port."""
         return self._port(self.inputs, key, "input")
 
-    def output_port(self, key: Any) -> Port:
+    def output_port(self, key: Port) -> Port:
         """The port of a result given by name, position or port."""
         return self._port(self.outputs, key, "output")
 
     def input_slot(self, port: Port) -> Slot | None:
         """The slot that an input port belongs to."""
-        index = self.input_index.get(port[0]) if type(port) is tuple else port
+        index = self.input_index.get(port[0]) if type(port) is tuple else index_of(port)
         if index is None or not self.inputs:
             return None
         return self.inputs[min(index, len(self.inputs) - 1)]
 
-    def _port(self, slots: tuple[Slot, ...], key: Any, side: str) -> Port:
+    def _port(self, slots: tuple[Slot, ...], key: Port, side: str) -> Port:
         if type(key) is tuple or (type(key) is int and not self.by_slot):
             return key
         if type(key) is int:
@@ -99,21 +101,21 @@ class Signature:
             if key < len(slots):
                 return slots[key].name, 0
             if not slots:  # an op that neither the table nor the program has
-                return ("Out" if side == "output" else "X"), key
+                return self.main_slots[side == "output"], key
             raise GraphlabError(f"{self.type} has no {side} number {key}: name the slot instead")
         names = [slot.name for slot in slots]
         if self.by_slot and (key in names or not self.closed):
-            return key, 0
-        if key in names:
+            return str(key), 0
+        if isinstance(key, str) and key in names:
             return names.index(key)
         raise GraphlabError(f"{self.type} has no {side} {key!r}{did_you_mean(str(key), names)}")
 
-    def place(self, call: Call) -> tuple[dict[Port, Any], NodeData]:
+    def place(self, call: Call) -> tuple[Mapping[Port, object], Attrs]:
         """Split a call's arguments into inputs by port and attributes by name."""
         if call.ports is not None:
             return call.ports, dict(call.keywords)
-        inputs: dict[Port, Any] = {}
-        attrs: NodeData = {}
+        inputs: dict[Port, object] = {}
+        attrs: Attrs = {}
         position = 0
         for argument in call.args:
             port = self.input_port(position) if self.by_slot else position
@@ -130,7 +132,7 @@ class Signature:
                 attrs[name] = argument
         return inputs, attrs
 
-    def _is_input(self, name: str, argument: Any) -> bool:
+    def _is_input(self, name: str, argument: object) -> bool:
         if name in self.input_index and name not in self.operand_attrs:
             return True
         if not (holds_terms(argument) and _names_a_value(argument)):
@@ -138,10 +140,10 @@ class Signature:
         return name in self.operand_attrs or (self.by_slot and name not in self.attrs)
 
     @staticmethod
-    def _spread(inputs: dict[Port, Any], port: Port, argument: Any) -> int:
-        items = (
-            argument if type(argument) in (list, tuple) and holds_terms(argument) else [argument]
-        )
+    def _spread(inputs: dict[Port, object], port: Port, argument: object) -> int:
+        items: Sequence[object] = [argument]
+        if isinstance(argument, list | tuple) and holds_terms(argument):
+            items = argument
         for offset, item in enumerate(items):
             if item is not None:
                 inputs[shifted(port, offset)] = item
@@ -150,16 +152,16 @@ class Signature:
 
 def shifted(port: Port, offset: int) -> Port:
     """The port `offset` places further along the same list."""
-    return (port[0], port[1] + offset) if type(port) is tuple else port + offset
+    return (port[0], port[1] + offset) if type(port) is tuple else index_of(port) + offset
 
 
-def holds_terms(argument: Any) -> bool:
+def holds_terms(argument: object) -> bool:
     """Whether an argument is a term or a list with terms in it, as opposed to a literal."""
-    if type(argument) in (list, tuple):
+    if type(argument) is list or type(argument) is tuple:
         return any(isinstance(item, Term) for item in argument)
     return isinstance(argument, Term)
 
 
-def _names_a_value(argument: Any) -> bool:
+def _names_a_value(argument: object) -> bool:
     # A pattern's bare parameter may equally stand for an attribute.
     return not getattr(argument, "may_be_attribute", False)

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
-from graphlab.ir.adjacency import Node, NodeData, Port
+from graphlab.ir.adjacency import Attrs, Node, NodeData, Port
 
 ANY = "any"  # the type of the wildcard op
 
@@ -29,9 +28,9 @@ class Call(Term):
     def __init__(
         self,
         op_type: str,
-        args: Sequence[Any],
-        keywords: NodeData,
-        ports: dict[Port, Any] | None = None,
+        args: Sequence[object],
+        keywords: Attrs,
+        ports: Mapping[Port, object] | None = None,
         results: int | tuple[Port, ...] | dict[Port, NodeData] = 0,
         data: NodeData | None = None,
         repeats: Node | None = None,
@@ -45,7 +44,7 @@ class Call(Term):
         self.repeats = repeats
         self.label: str | None = None
 
-    def out(self, key: Any = 0) -> Result:
+    def out(self, key: Port = 0) -> Result:
         """One result, by name, position or port."""
         return Result(self, key)
 
@@ -70,7 +69,7 @@ class Result(Term):
 
     __slots__ = ("call", "key")
 
-    def __init__(self, call: Call, key: Any) -> None:
+    def __init__(self, call: Call, key: Port) -> None:
         self.call = call
         self.key = key
 
@@ -84,7 +83,7 @@ class OpType:
     def __init__(self, *names: str) -> None:
         self._name = "|".join(names)
 
-    def __call__(self, /, *args: Any, **keywords: Any) -> Call:
+    def __call__(self, /, *args: object, **keywords: object) -> Call:
         return Call(self._name, args, keywords)
 
     def __or__(self, other: OpType) -> OpType:

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from typing import Any, NoReturn
+from collections.abc import Mapping
+from typing import Any, NoReturn, TypeVar, cast
 
 import numpy as np
 
 from graphlab.errors import Decline, GraphlabError
-from graphlab.ir.adjacency import Node, NodeData, Port
+from graphlab.ir.adjacency import Attrs, Node, NodeData, Port
 from graphlab.ir.block import Block
-from graphlab.ir.graph import SizeName, Type, shape_text
+from graphlab.ir.graph import SizeName, Type, index_of, shape_text
+from graphlab.ir.schema import Slot
 from graphlab.ir.terms import Call, Term
 from graphlab.ir.weights import dtype_name
 
+T = TypeVar("T")
 NOT_CONSTANT = "not constant"  # in a block's memo: the last value whose `.value` was None
 
 
@@ -38,7 +41,7 @@ class UnknownDim(SizeName):
 
     __hash__ = str.__hash__
 
-    def _decline(self, *_: Any) -> NoReturn:
+    def _decline(self, *_: object) -> NoReturn:
         raise Decline(f"the size {str(self)!r} is not known before the model runs", "unknown")
 
     def __eq__(self, other: object) -> bool:
@@ -53,8 +56,8 @@ class UnknownDim(SizeName):
     __radd__ = __rsub__ = __rmul__ = __rmod__ = __rfloordiv__ = __rtruediv__ = _decline
 
 
-class Dims(tuple[Any, ...]):
-    """A shape that compares equal to a list of the same sizes too."""
+class Dims(tuple[int, ...]):
+    """A shape that equals a list of the same sizes too. An `UnknownDim` stands in for an int."""
 
     __slots__ = ()
     __hash__ = tuple.__hash__
@@ -77,8 +80,7 @@ class Value(Term):
 
     @property
     def name(self) -> str:
-        name: str = self.block.nodes[self.node]["name"]
-        return name
+        return self.block.nodes[self.node]["name"]
 
     @property
     def type(self) -> Type:
@@ -93,7 +95,8 @@ class Value(Term):
     def shape(self) -> Dims:
         sizes = self._known("shape", self.block.proved.sizes(self.block, self.node))
         text = self.block.proved.symbols.text
-        return Dims(n if isinstance(n, int) else UnknownDim(str(text(n) or "?"), n) for n in sizes)
+        dims = [n if isinstance(n, int) else UnknownDim(str(text(n) or "?"), n) for n in sizes]
+        return Dims(cast("list[int]", dims))
 
     @property
     def rank(self) -> int:
@@ -104,7 +107,7 @@ class Value(Term):
         return self.block.weight(self.node) is not None
 
     @property
-    def value(self) -> Any:
+    def value(self) -> np.ndarray | Any:  # not `| None`: a rule that meets None is declined
         """The elements of a constant as a read-only array, or None."""
         array = self.block.constant(self.node)
         if array is None:
@@ -124,7 +127,7 @@ class Value(Term):
     def readers(self) -> list[Op]:
         return [Op(self.block, op) for op in self.block.readers(self.node)]
 
-    def _known(self, what: str, answer: Any) -> Any:
+    def _known(self, what: str, answer: T | None) -> T:
         if answer is None:
             raise Decline(f"the {what} of {self.name!r} is not known", "unknown", self.node)
         return answer
@@ -136,7 +139,7 @@ class Value(Term):
             self.__array__()
         return False
 
-    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+    def __array__(self, *_: object, **__: object) -> NoReturn:
         raise TypeError(f"{self.name!r} is a Value, not an array")
 
     def __hash__(self) -> int:
@@ -158,16 +161,14 @@ class Op:
 
     @property
     def type(self) -> str:
-        op_type: str = self.block.nodes[self.node]["op"]
-        return op_type
+        return self.block.nodes[self.node]["op"]
 
     @property
     def name(self) -> str:
-        name: str = self.block.nodes[self.node].get("name", "")
-        return name
+        return self.block.nodes[self.node].get("name", "")
 
     @property
-    def attrs(self) -> NodeData:
+    def attrs(self) -> Attrs:
         """A new dict of the stated attributes, with those that arrive as operands."""
         stated = self.block.nodes[self.node]["attrs"]
         return {name: self.attr(name) for name in (*stated, *self._operand_attrs())}
@@ -177,7 +178,7 @@ class Op:
         operands = self.block.signature(self.type).operand_attrs
         return [name for name, port in operands.items() if port in ports]
 
-    def attr(self, name: str, otherwise: Any = None) -> Any:
+    def attr(self, name: str, otherwise: object = None) -> Any:
         """One attribute as a plain value: stated, fed by a constant, or the op's default."""
         value = self.block.attribute(self.node, name)
         return otherwise if value is None else value
@@ -190,13 +191,13 @@ class Op:
     def outputs(self) -> list[Value]:
         return [Value(self.block, var) for var in self.block.results(self.node)]
 
-    def input(self, key: Any = 0) -> Value | None:
+    def input(self, key: Port = 0) -> Value | None:
         """An input by name, position or port; None if it is left out."""
         port = self.block.signature(self.type).input_port(key)
         var = self.block.inputs(self.node).get(port)
         return None if var is None else Value(self.block, var)
 
-    def out(self, key: Any = 0) -> Value:
+    def out(self, key: Port = 0) -> Value:
         """A result by name, position or port."""
         var = self.block.outputs(self.node).get(self.block.signature(self.type).output_port(key))
         if var is None:
@@ -204,19 +205,20 @@ class Op:
             raise Decline(message, "outputs", self.node)
         return Value(self.block, var)
 
-    def like(self, inputs: dict[Any, Any] | None = None, /, **attrs: Any) -> Call:
+    def like(self, inputs: Mapping[Any, object] | None = None, /, **attrs: object) -> Call:
         """A call of this same op, with some inputs or attributes changed (None removes one)."""
         block, data = self.block, self.block.nodes[self.node]
         if "blocks" in data:
             raise GraphlabError(f"{block.describe(self.node)} holds blocks and cannot be repeated")
         signature = block.signature(self.type)
-        ports: dict[Port, Any] = {p: Value(block, v) for p, v in block.inputs(self.node).items()}
+        ports: dict[Port, object]
+        ports = {p: Value(block, v) for p, v in block.inputs(self.node).items()}
         ports |= {signature.input_port(key): new for key, new in (inputs or {}).items()}
         for name in attrs.keys() & signature.operand_attrs.keys():
             ports.pop(signature.operand_attrs[name], None)
         ports = {port: new for port, new in ports.items() if new is not None}
         results = tuple(block.outputs(self.node))
-        meta = {"meta": data["meta"]} if "meta" in data else None
+        meta: NodeData | None = {"meta": data["meta"]} if "meta" in data else None
         return Call(self.type, (), data["attrs"] | attrs, ports, results, meta, self.node)
 
     def __eq__(self, other: object) -> bool:
@@ -229,13 +231,13 @@ class Op:
         """One line, outputs first: `{Out=[t]} = add(inputs={X=[x], Y=[y]}, {axis=1})`."""
         block, signature = self.block, self.block.signature(self.type)
 
-        def slots(edges: dict[Port, Node], known: Any) -> str:
+        def slots(edges: dict[Port, Node], known: tuple[Slot, ...]) -> str:
             grouped: dict[str, list[str]] = {}
             for port in sorted(edges, key=lambda p: p if type(p) is tuple else ("", p)):
                 if type(port) is tuple:
                     slot = port[0]
                 else:
-                    slot = known[min(port, len(known) - 1)].name if known else str(port)
+                    slot = known[min(index_of(port), len(known) - 1)].name if known else str(port)
                 grouped.setdefault(slot, []).append(block.nodes[edges[port]]["name"])
             return ", ".join(f"{slot}=[{', '.join(names)}]" for slot, names in grouped.items())
 

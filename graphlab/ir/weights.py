@@ -2,26 +2,27 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeGuard
 
 import ml_dtypes  # noqa: F401 - teaches NumPy names such as "bfloat16"
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
+from numpy.typing import ArrayLike, DTypeLike
 
 from graphlab.errors import Decline
 
 
-def dtype_name(dtype: np.dtype[Any]) -> str:
+def dtype_name(dtype: np.dtype) -> str:
     """The name that var nodes use for a NumPy element type."""
     return "string" if dtype.kind in "OSUT" else dtype.name
 
 
-def numpy_dtype(name: str) -> np.dtype[Any]:
+def numpy_dtype(name: str) -> np.dtype:
     """The inverse of `dtype_name`."""
     return np.dtype(object if name == "string" else name)
 
 
-def frozen(array: Any) -> np.ndarray:
+def frozen(array: ArrayLike) -> np.ndarray:
     """A read-only view, since versions of a program share their weights."""
     view = np.asarray(array).view()
     view.flags.writeable = False
@@ -45,7 +46,7 @@ class Weight(NDArrayOperatorsMixin):
         raise NotImplementedError
 
     @property
-    def dtype(self) -> np.dtype[Any]:
+    def dtype(self) -> np.dtype:
         return numpy_dtype(self.dtype_name)
 
     @property
@@ -60,11 +61,11 @@ class Weight(NDArrayOperatorsMixin):
     def nbytes(self) -> int:
         return self.size * self.dtype.itemsize
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         array = frozen(self.read())
         return np.array(array, dtype) if copy else np.asarray(array, dtype)
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: object, **options: Any) -> Any:
         if any(isinstance(target, Weight) for target in options.get("out", ())):
             raise ValueError("weights are read-only: assign a new array instead")
         arrays = [np.asarray(x) if isinstance(x, Weight) else x for x in inputs]
@@ -75,16 +76,16 @@ class Weight(NDArrayOperatorsMixin):
             raise AttributeError(name)
         return getattr(np.asarray(self), name)
 
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: Any) -> np.ndarray:
         return np.asarray(self)[index]
 
     def __len__(self) -> int:
         return self.shape[0] if self.shape else len(np.asarray(self))
 
-    def __deepcopy__(self, memo: Any) -> Weight:
+    def __deepcopy__(self, memo: object) -> Weight:
         return self
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return frozen, (self.read(),)
 
     def __repr__(self) -> str:
@@ -94,7 +95,7 @@ class Weight(NDArrayOperatorsMixin):
 Tensor = np.ndarray | Weight
 
 
-def is_array(value: Any) -> bool:
+def is_array(value: object) -> TypeGuard[Tensor]:
     """Whether a value is a tensor, read or not."""
     return isinstance(value, np.ndarray | Weight)
 
@@ -111,5 +112,5 @@ class MissingWeight(Weight):
     def read(self) -> np.ndarray:
         raise Decline(self.why, "no_weights")
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return MissingWeight, (self.dtype_name, self.shape, self.why)

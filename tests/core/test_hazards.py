@@ -28,6 +28,10 @@ MEANING = {
 
 class Registers(Dialect):
     name, package, suffix, copy_op, has_storage = "registers", "tests.core", ".reg", "copy", True
+    load = save = None
+
+    def signature(self, block, op_type):
+        return None
 
     def is_pure(self, block, node):
         return not block.nodes[node]["op"].startswith("show")

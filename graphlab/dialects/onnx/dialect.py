@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,7 @@ from graphlab.ir.adjacency import Node, Port
 from graphlab.ir.block import Block
 from graphlab.ir.dialect import Dialect
 from graphlab.ir.graph import Graph, Program
+from graphlab.ir.hooks.guards import Guards
 from graphlab.ir.schema import Signature
 from graphlab.ir.weights import Weight, frozen
 
@@ -52,6 +54,12 @@ class OnnxDialect(Dialect):
     package = "graphlab.dialects.onnx"
     suffix = ".onnx"
     copy_op = "Identity"
+
+    @cached_property
+    def guards(self) -> type[Guards]:
+        from graphlab.dialects.onnx.guards import OnnxGuards
+
+        return OnnxGuards
 
     def load(self, path: Path) -> Program:
         return read_model(path)

@@ -14,8 +14,7 @@ from graphlab.dialects.onnx.kernels import FLOAT, INDICES, has_kernels, runs, ty
 from graphlab.dialects.onnx.schemas import is_known, opset, schema
 from graphlab.ir.adjacency import Neighbours, Node, Port
 from graphlab.ir.block import Block
-from graphlab.ir.hooks import guards
-from graphlab.ir.hooks.guards import LinkedOp
+from graphlab.ir.hooks.guards import Guards, LinkedOp
 
 MAX_WITNESSES = 4  # readers that are asked about a value of unknown type
 _UNKNOWN = "?"
@@ -30,7 +29,9 @@ class _Plain(NamedTuple):
     data_ports: frozenset[Port]
 
 
-class Guards(guards.Guards):
+class OnnxGuards(Guards):
+    """Element types by the schemas and by onnxruntime's kernels, and the ops of quantisation."""
+
     provenance_meta = ("doc_string", "metadata_props")
     quantizers = frozenset(
         {"QuantizeLinear", "com.microsoft::QuantizeLinear", "DynamicQuantizeLinear"}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -19,6 +19,7 @@ from graphlab.ir.weights import numpy_dtype
 
 if TYPE_CHECKING:
     from graphlab.ir.block import Block
+    from graphlab.ir.hooks.guards import Guards
 
 
 class Encoded(NamedTuple):
@@ -34,6 +35,7 @@ class PaddleDialect(Dialect):
     """The base of the legacy and the PIR dialect."""
 
     has_storage = True
+    main_slots = ("X", "Out")
     discardable_attrs = traits.DISCARDABLE_ATTRS
     table: OpTable
 
@@ -47,6 +49,12 @@ class PaddleDialect(Dialect):
     def describe_op(self, op_type: str) -> Signature | None:
         """Build an op's signature from the table."""
         raise NotImplementedError
+
+    @cached_property
+    def guards(self) -> type[Guards]:
+        from graphlab.dialects.paddle.guards import PaddleGuards
+
+        return PaddleGuards
 
     def load(self, path: Path) -> Program:
         from graphlab.dialects.paddle.files.locate import load_paddle

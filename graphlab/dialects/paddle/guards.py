@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 
 from graphlab.dialects.paddle.table import LEGACY_OPS, UNKNOWN
-from graphlab.ir.hooks import guards
+from graphlab.ir.hooks.guards import Guards
 
 
 def _in_both_formats(names: str) -> frozenset[str]:
@@ -20,7 +20,9 @@ _QUANTIZING = """quantize_linear fake_quantize_abs_max fake_quantize_range_abs_m
 _DEQUANTIZING = "dequantize_linear fake_dequantize_max_abs fake_channel_wise_dequantize_max_abs"
 
 
-class Guards(guards.Guards):
+class PaddleGuards(Guards):
+    """Op versions, name scopes and the ops of quantisation."""
+
     provenance_attrs = ("op_namescope", "op_callstack", "struct_name")
     quantizers = _in_both_formats(f"{_QUANTIZING} {_SIMULATING}")
     # In the older form a layer stands between the two ops, so it reads a quantise op.

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from itertools import chain
 from math import inf
-from typing import Any, Self
+from typing import Any, Self, TypeVar, cast
 from weakref import WeakKeyDictionary, ref
 
 from graphlab.errors import GraphlabError
@@ -27,6 +27,7 @@ from graphlab.ir.edit.primitives import Recorder
 from graphlab.ir.graph import Graph, Program, Type, copy_block, copy_data, map_children
 from graphlab.ir.snapshot import mark_rewritten
 
+T = TypeVar("T")
 _READING: WeakKeyDictionary[Graph, ref[History]] = WeakKeyDictionary()
 
 
@@ -49,11 +50,18 @@ class History:
         self.places: dict[Graph, tuple[Graph, Node | None]] = {}
         self.types: dict[Graph, dict[Node, Type]] = defaultdict(dict)
         self.memo: dict[Any, Any] = {}  # for analyses that all its steps share
+        self._analyses: dict[object, object] = {}
         self._note_places(editor)
         self._seals = [(graph, new_version_token(graph)) for graph in self.final]
         self._left = mark_rewritten(self.root)
         self._baseline = self.root.baseline
         _READING[self.root] = ref(self)
+
+    def analysis(self, cls: Callable[[History], T]) -> T:
+        """The one `cls(self)`, which all steps of this history share."""
+        if cls not in self._analyses:
+            self._analyses[cls] = cls(self)
+        return cast(T, self._analyses[cls])
 
     def _note_places(self, editor: Recorder) -> None:
         self.types[editor.graph] = editor.types

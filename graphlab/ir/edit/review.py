@@ -18,7 +18,7 @@ from graphlab.ir.adjacency import Node, NodeData
 from graphlab.ir.edit.journal import REMOVE, SET, UNLINK, Entry, Origin
 from graphlab.ir.edit.primitives import Recorder
 from graphlab.ir.edit.weight_copies import copied_weight
-from graphlab.ir.hooks.guards import LinkedOp, guards_of
+from graphlab.ir.hooks.guards import LinkedOp
 
 
 class Review:
@@ -26,7 +26,7 @@ class Review:
 
     def __init__(self, block: Recorder) -> None:
         self.block, self.nodes, self.pred = block, block.nodes, block.pred
-        self.guards = guards_of(block)
+        self.guards = block.dialect.guards(block)
         # The ops of the step under way, each with its origin and whether it stands in for that.
         self.made: list[tuple[Node, Origin | None, bool]] = []
 

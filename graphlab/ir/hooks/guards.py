@@ -19,7 +19,7 @@ class LinkedOp(NamedTuple):
 
 
 class Guards:
-    """One block's answers. A dialect overrides them as `Guards` in its module `guards`."""
+    """One block's answers. A dialect names its subclass in its member `guards`."""
 
     # What says where an op came from, whatever its type: keys of its `meta`, and attributes.
     provenance_meta: Sequence[str] = ()
@@ -70,10 +70,3 @@ class Guards:
         if op_type in self.quantizers or op_type in self.dequantizers:
             return True
         return self.reads_dequantized(op) or self.feeds_quantizer(op)
-
-
-def guards_of(block: Block) -> Guards:
-    """The guards of a block's format."""
-    module = block.dialect.part("guards")
-    found: Guards = module.Guards(block) if module else Guards(block)
-    return found

@@ -93,7 +93,7 @@ class LegacyDialect(PaddleDialect):
         inputs = () if op_type == "feed" else tuple(map(slot, entry.inputs))
         outputs = () if op_type == "fetch" else tuple(map(slot, entry.outputs))
         attrs = entry.extras | {name: default for name, (_, default) in entry.attrs.items()}
-        return Signature(op_type, inputs, outputs, attrs, by_slot=True)
+        return Signature(op_type, inputs, outputs, attrs, by_slot=True, main_slots=self.main_slots)
 
     def op_versions(self, block: Block) -> Mapping[str, int]:
         stated: dict[str, int] | None = block.root.info.get("meta", {}).get("op_versions")

@@ -1,0 +1,108 @@
+"""What a format says of its ops: their signatures, attributes and effects."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from graphlab.errors import Decline
+from graphlab.ir.adjacency import Node, Port
+from graphlab.ir.schema import Signature
+from graphlab.ir.terms import Call
+from graphlab.ir.weights import Tensor
+
+if TYPE_CHECKING:
+    from graphlab.ir.block import Block
+
+
+class OpSemantics(ABC):
+    """The part of a `Dialect` that answers for single ops. The defaults are the careful answers."""
+
+    copy_op: str  # the op type that copies its one input
+    by_slot = False  # ports are (slot, index), not positions
+    main_slots = ("input", "output")  # the first slots of an op that the table lacks
+    has_storage = False  # ops can overwrite or alias their operands
+    # Attributes that do not bear on what an op computes.
+    discardable_attrs: frozenset[str] = frozenset()
+
+    def canonical(self, op_type: str) -> str:
+        """The `op` attribute that a name written in a rule stands for."""
+        return op_type
+
+    def table_key(self, block: Block) -> Hashable:
+        """Blocks with equal keys have equal signatures."""
+        return None
+
+    @abstractmethod
+    def signature(self, block: Block, op_type: str) -> Signature | None:
+        """The op's entry in the op table, or None if it has none."""
+
+    def op_types(self, block: Block) -> Iterable[str]:
+        """Every op type in the table."""
+        return ()
+
+    def op_versions(self, block: Block) -> Mapping[str, int]:
+        """The version of each op type in this program, for passes that state a capability."""
+        return {}
+
+    def why_unavailable(self, block: Block, op_type: str) -> str | None:
+        """Why a rewrite may not add an op of this type here, if it may not."""
+        return None
+
+    def lower(self, block: Block, call: Call) -> Call:
+        """Spell a call as the format needs it, for example with a list packed by an op."""
+        return call
+
+    def operand(self, signature: Signature, name: str, value: object) -> object:
+        """The term that feeds a plain value to an operand attribute."""
+        return np.asarray(value)
+
+    def attribute(self, block: Block, node: Node, name: str) -> Any:
+        """An attribute as a plain value: stated, fed by a constant operand, or the default.
+
+        None if there is no such attribute. Raises Decline if it is known only at run time.
+        """
+        data = block.nodes[node]
+        if name in data["attrs"]:
+            return data["attrs"][name]
+        signature = block.signature(data["op"])
+        if name in signature.input_index:
+            var = block.inputs(node).get(signature.input_port(name))
+            if var is not None:
+                array = block.constant(var)
+                if array is None:
+                    message = f"{name} of {block.describe(node)} is computed at run time"
+                    raise Decline(message, "attribute", node)
+                return array.tolist()
+        return signature.attrs.get(name)
+
+    def commutative_ports(self, op_type: str) -> tuple[Port, Port] | None:
+        """The two operands that may trade places."""
+        return None
+
+    def commutes(self, block: Block, node: Node) -> bool:
+        """Whether this op of a commutative type really is, given its attributes."""
+        return True
+
+    def is_pure(self, block: Block, node: Node) -> bool:
+        """Whether the op may go once nothing reads its results. Unknown ops may not."""
+        return False
+
+    def is_deterministic(self, block: Block, node: Node) -> bool:
+        """Whether a pure op always gives equal results for equal inputs."""
+        return False
+
+    def overwrites(self, block: Block, node: Node) -> Mapping[Port, Port]:
+        """Results that the op must write over an operand, as {output port: input port}."""
+        return {}
+
+    def views(self, block: Block, node: Node) -> Mapping[Port, Port]:
+        """Results that may share an operand's memory, as {output port: input port}."""
+        return {}
+
+    def literal(self, block: Block, node: Node) -> Tensor | None:
+        """The array or weight of an op that only states a constant, or None."""
+        return None
