@@ -19,7 +19,7 @@ SMALL = 4096  # bytes; a larger weight that is still in its file is not read to 
 SAMPLE = 64  # elements
 
 
-@graph_pass
+@graph_pass(trusted=True)
 def cse(edit: Editor) -> None:
     """Compute once what is computed twice: merge deterministic ops with equal inputs and
     attributes, and equal constants. The operands of a commutative op count in either order.

@@ -13,7 +13,7 @@ from graphlab.ir.graph import OUTER, is_outer
 from graphlab.rewrite.registry import graph_pass
 
 
-@graph_pass(each_block=False)
+@graph_pass(each_block=False, trusted=True)
 def dce(edit: Editor) -> None:
     """Remove the ops, constants and functions that no output depends on. Inputs and ops with
     effects always stay.

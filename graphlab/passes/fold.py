@@ -38,7 +38,7 @@ BATCH_BYTES = 64 << 20
 MAX_WAVES = 32
 
 
-@graph_pass
+@graph_pass(trusted=True)
 def fold(edit: Editor, *, max_growth: int = 16384) -> None:
     """Replace what does not depend on the inputs by its value, computed in the real runtime.
     Random ops stay. No shared weight is copied, and the whole program grows by at most

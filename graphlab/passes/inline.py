@@ -29,7 +29,7 @@ class Body(NamedTuple):
     inputs: Mapping[Node, Node] | None = None
 
 
-@graph_pass(each_block=False)
+@graph_pass(each_block=False, trusted=True)
 def inline(edit: Editor) -> None:
     """Replace each engine op and each call of a local function by the ops inside it.
 

@@ -95,9 +95,8 @@ def _named(edit: Editor, names: list[str]) -> list[Node]:
 
 
 def _run(found: Pass, edit: Editor) -> None:
-    """Run a pass. One that is neither ours nor made of rules is not trusted to leave it valid."""
-    function = getattr(found.function, "func", found.function)
-    if getattr(function, "__module__", "").startswith("graphlab."):
+    """Run a pass. Unless it is trusted, see that it used the editor and left a valid program."""
+    if found.trusted:
         found.run(edit)
         return
     # The journal cannot undo edits that went past the editor.

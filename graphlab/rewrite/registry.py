@@ -6,9 +6,9 @@ import inspect
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial, update_wrapper
-from typing import Any
+from typing import Concatenate, Generic, ParamSpec, TypeAlias, TypedDict, Unpack, overload
 
 from graphlab._support.plugins import BUILT_IN, load_plugin, plugin_names
 from graphlab.errors import GraphlabError, did_you_mean
@@ -22,24 +22,34 @@ from graphlab.rewrite.rule import Rule
 VersionTest = tuple[str, str, int]  # such as ("conv2d", "<=", 1)
 Capability = Sequence[Sequence[VersionTest]]  # all the tests of any one combination must hold
 COMPARISONS = {"<=": operator.le, "==": operator.eq, ">=": operator.ge, "!=": operator.ne}
+Options = ParamSpec("Options")
 
 
 @dataclass(frozen=True)
 class Pass:
     """A function over the editor, with a name. `gl.apply` runs it.
 
-    With `each_block` it is called for every block of the program, else once for the outermost.
-    The steps of a `guarded` pass get the full review of `graphlab.ir.edit.review`.
+    `graph_pass` and `rule_pass` make one, and say what its fields mean.
+
+    >>> import graphlab as gl
+    >>> gl.passes.fold(max_growth=0)
+    <pass fold(max_growth=0)>
     """
 
     name: str
-    function: Callable[[Editor], Any]
+    function: Callable[[Editor], object]
     description: str = ""
     each_block: bool = True
     capability: Capability | None = None
     rules: tuple[Rule, ...] = ()
-    options: Mapping[str, Any] = field(default_factory=dict)
+    options: Mapping[str, object] = field(default_factory=dict)
     guarded: bool = False
+    trusted: bool = False
+
+    def __post_init__(self) -> None:
+        for _, sign, _ in (test for tests in self.capability or () for test in tests):
+            if sign not in COMPARISONS:
+                raise GraphlabError(f"{sign!r} is none of the comparisons {list(COMPARISONS)}")
 
     def run(self, edit: Editor) -> int:
         """Run it from an editor, as part of a larger pass. Returns the number of steps it made."""
@@ -81,31 +91,19 @@ class Pass:
         return f"<pass {self.name}({options})>"
 
 
-class PassFactory:
+class PassFactory(Generic[Options]):
     """What `graph_pass` makes of a function: call it with options to get a `Pass`."""
 
-    def __init__(
-        self,
-        function: Callable[..., Any],
-        each_block: bool,
-        capability: Capability | None,
-        guarded: bool,
-    ) -> None:
-        update_wrapper(self, function)
-        self.function, self.each_block, self.capability = function, each_block, capability
-        # A dialect's own passes all rest on what its ops mean.
-        self.guarded = guarded or (getattr(function, "__module__", None) or "").startswith(
-            "graphlab.dialects."
-        )
-        self.name = getattr(function, "__name__", "pass")
-        self.description = " ".join((inspect.getdoc(function) or "").split("\n\n")[0].split())
-        self.parameters = dict(list(inspect.signature(function).parameters.items())[1:])
+    def __init__(self, template: Pass) -> None:
+        update_wrapper(self, template.function)
+        self.template, self.function = template, template.function
+        self.name, self.description = template.name, template.description
+        self.parameters = dict(list(inspect.signature(self.function).parameters.items())[1:])
         self.__signature__ = inspect.Signature(list(self.parameters.values()))
-        for _, sign, _ in (test for tests in capability or () for test in tests):
-            if sign not in COMPARISONS:
-                raise GraphlabError(f"{sign!r} is none of the comparisons {list(COMPARISONS)}")
 
-    def __call__(self, **options: Any) -> Pass:
+    def __call__(self, *unnamed: Options.args, **options: Options.kwargs) -> Pass:
+        if unnamed:
+            raise GraphlabError(f"the pass {self.name} takes options by name; gl.apply runs it")
         for name in options.keys() - self.parameters.keys():
             hint = did_you_mean(name, self.parameters)
             raise GraphlabError(f"the pass {self.name} has no option {name!r}{hint}")
@@ -118,30 +116,54 @@ class PassFactory:
             elif type(default) in (bool, int, str) and not isinstance(options[name], type(default)):
                 wanted = f"{type(default).__name__}, not {options[name]!r}"
                 raise GraphlabError(f"the option {name!r} of {self.name} takes {wanted}")
-        function = partial(self.function, **options)
-        return Pass(
-            self.name,
-            function,
-            self.description,
-            self.each_block,
-            self.capability,
-            (),
-            options,
-            self.guarded,
-        )
+        return replace(self.template, function=partial(self.function, **options), options=options)
 
 
+class PassSettings(TypedDict, total=False):
+    """The fields of a `Pass` that `graph_pass` sets."""
+
+    each_block: bool
+    capability: Capability | None
+    guarded: bool
+    trusted: bool
+
+
+@overload
 def graph_pass(
-    function: Callable[..., Any] | None = None,
-    *,
-    each_block: bool = True,
-    capability: Capability | None = None,
-    guarded: bool = False,
-) -> Any:
-    """Decorate `def name(edit, *, option=default)` to make it a pass with options."""
+    function: Callable[Concatenate[Editor, Options], object], **settings: Unpack[PassSettings]
+) -> PassFactory[Options]: ...
+@overload
+def graph_pass(
+    **settings: Unpack[PassSettings],
+) -> Callable[[Callable[Concatenate[Editor, Options], object]], PassFactory[Options]]: ...
+def graph_pass(
+    function: Callable[..., object] | None = None, **settings: Unpack[PassSettings]
+) -> object:
+    """Decorate `def name(edit, *, option=default)` to make it a pass with options.
+
+    With `each_block=False` it is called once, for the outermost block. It is skipped where the
+    op versions fail its `capability`. A `guarded` pass holds back where the built-in ones do.
+    `gl.apply` checks the program after a pass, unless that is `trusted` to use only the editor.
+
+    >>> import graphlab as gl
+    >>> @graph_pass
+    ... def leaky(edit, *, alpha=0.0):
+    ...     for relu in edit.find("Relu"):
+    ...         edit.replace({relu.out(): gl.op.LeakyRelu(relu.input(), alpha=alpha)})
+    >>> gl.apply(gl.examples.mlp(), leaky(alpha=0.1))
+    <trace of 2 steps: leaky × 2>
+
+    Raises GraphlabError for an unknown comparison, or an unknown, missing or mistyped option.
+    """
     if function is None:
-        return partial(graph_pass, each_block=each_block, capability=capability, guarded=guarded)
-    return PassFactory(function, each_block, capability, guarded)
+        return partial(graph_pass, **settings)
+    description = " ".join((inspect.getdoc(function) or "").split("\n\n")[0].split())
+    name = getattr(function, "__name__", "pass")
+    return PassFactory(Pass(name, function, description, **settings))
+
+
+# What `gl.apply` takes: a rule, a pass, a function over the editor, a name, or a list of these.
+PassLike: TypeAlias = "Rule | Pass | Callable[..., object] | str | Sequence[PassLike]"
 
 
 def rule_pass(
@@ -156,6 +178,13 @@ def rule_pass(
     """Rules that run together to a fixed point, or for at most `max_sweeps` sweeps.
 
     With `once`, each rule in turn gets one sweep over the ops that it finds.
+
+    >>> import graphlab as gl
+    >>> bare = Rule("bare", lambda x: gl.op.Relu(x), lambda x: gl.op.Max(x, 0.0))
+    >>> gl.apply(gl.examples.mlp(), rule_pass("lower", [bare], once=True))[0].pass_name
+    'lower'
+
+    Raises GraphlabError if an item is not a rule.
     """
     listed = tuple(rules)
     for rule in listed:
@@ -168,7 +197,7 @@ def rule_pass(
             one_sweep = in_turn and (once or group[0].once)
             run_rules(edit, group, max_sweeps=max_sweeps, once=one_sweep)
 
-    return Pass(name, function, description, capability=capability, rules=listed)
+    return Pass(name, function, description, capability=capability, rules=listed, trusted=True)
 
 
 def built_in_rules(dialect: Dialect) -> dict[str, Rule | Pass]:
@@ -177,7 +206,7 @@ def built_in_rules(dialect: Dialect) -> dict[str, Rule | Pass]:
     return {item.name: item for items in lists for item in items if not getattr(item, "rules", ())}
 
 
-def look_up(name: str, block: Block) -> Any:
+def look_up(name: str, block: Block) -> PassLike:
     """The pass, or else the built-in rule, of this name."""
     if name in BUILT_IN["passes"] or name in plugin_names("passes"):
         return load_plugin("passes", name)
@@ -188,7 +217,7 @@ def look_up(name: str, block: Block) -> Any:
     raise GraphlabError(f"there is no pass or {block.dialect.name} rule named {name!r}{hint}")
 
 
-def as_passes(given: Any, block: Block) -> list[Pass]:
+def as_passes(given: PassLike, block: Block) -> list[Pass]:
     """The passes that one argument of `gl.apply` stands for."""
     if isinstance(given, str):
         given = look_up(given, block)
@@ -198,8 +227,9 @@ def as_passes(given: Any, block: Block) -> list[Pass]:
         return [rule_pass(given.name, [given], description=given.description)]
     if isinstance(given, list | tuple):
         items = [look_up(item, block) if isinstance(item, str) else item for item in given]
-        if len(items) > 1 and all(isinstance(item, Rule) for item in items):
-            return [rule_pass("rules", items)]
+        rules = [item for item in items if isinstance(item, Rule)]
+        if len(rules) == len(items) > 1:
+            return [rule_pass("rules", rules)]
         return [found for item in items for found in as_passes(item, block)]
     if callable(given):
         return [(given if isinstance(given, PassFactory) else graph_pass(given))()]

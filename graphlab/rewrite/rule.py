@@ -96,12 +96,13 @@ class Rule(Drawable):
         *,
         benefit: int = 1,
         shared: bool = False,
+        guarded: bool = False,
         description: str = "",
     ) -> None:
         if not isinstance(name, str):
             raise GraphlabError('a rule needs a name first: Rule("name", pattern, replace)')
         self.name, self.benefit, self.shared, self.description = name, benefit, shared, description
-        self.where, self.replace = where, replace
+        self.where, self.replace, self.guarded = where, replace, guarded
         self._variants: dict[Any, list[Variant]] = {}
         try:
             traced = (

@@ -15,7 +15,7 @@ from graphlab.rewrite.registry import graph_pass
 _METHODS = {"cut": cut_block, "greedy": walk_block}
 
 
-@graph_pass(each_block=False, guarded=True)
+@graph_pass(each_block=False, guarded=True, trusted=True)
 def layout(edit: Editor, *, method: str = "cut", report: bool = True) -> None:
     """Remove transposes and layout transfers, by running the ops between them in another layout.
 

@@ -20,7 +20,7 @@ from graphlab.rewrite.registry import graph_pass
 MAX_DEFINITION_STEPS = 64
 
 
-@graph_pass(each_block=False)
+@graph_pass(each_block=False, trusted=True)
 def partition(edit: Editor, *, supported: Supported, min_size: int = 0) -> None:
     """Group the supported ops into as few engine ops as is possible without a cycle.
 

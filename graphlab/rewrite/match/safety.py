@@ -47,7 +47,8 @@ def acceptor(
         where, replace = rule.condition, rule.builder
 
     read_only, only_reads = memo.get(READ_ONLY), edit.splice.only_reads
-    review, guarded = edit.splice.review, edit.journal.guarded or _is_built_in(rule, edit)
+    review, guarded = edit.splice.review, edit.journal.guarded or rule.guarded
+    guarded = guarded or _is_built_in(rule, edit)
     finish = review.finish
     is_plain = not is_shared and not guarded and not edit.dialect.has_storage
 

@@ -20,7 +20,7 @@ from graphlab.rewrite.registry import graph_pass
 MAX_HOLDERS = 4
 
 
-@graph_pass
+@graph_pass(guarded=True, trusted=True)
 def shared_sizes(edit: Editor) -> None:
     """Compute each tensor of run-time sizes once, in the shortest way. One that an earlier value
     already equals goes, and one whose sizes an earlier Shape holds becomes a single Gather.
@@ -69,7 +69,7 @@ def _picked_from(
     return None
 
 
-@graph_pass
+@graph_pass(guarded=True, trusted=True)
 def stale_shapes(edit: Editor) -> None:
     """Correct the sizes that a file states for inner values where they contradict its inputs.
     They are left over when someone makes an input dynamic, and would mislead readers and runtimes.

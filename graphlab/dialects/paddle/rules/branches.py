@@ -16,7 +16,7 @@ from graphlab.rewrite.registry import graph_pass
 _CHOICES = ("if", "conditional_block", "select_input")
 
 
-@graph_pass
+@graph_pass(guarded=True, trusted=True)
 def constant_branch(edit: Editor) -> None:
     """Put the ops of the branch that always runs in the place of an `if` on a constant. The other
     branch goes, with what only it read.

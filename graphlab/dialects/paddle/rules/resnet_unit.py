@@ -119,7 +119,7 @@ def unit_rules(op: Spelling) -> list[Rule]:
     return [resnet_unit(op), resnet_unit_shortcut(op)]
 
 
-@graph_pass
+@graph_pass(guarded=True, trusted=True)
 def fuse_resnet_unit(edit: Editor) -> None:
     """Fuse the 1×1 convolutions of an NHWC ResNet with their batch norms, sum and relu.
     Paddle runs the resulting `resnet_unit` op only on a GPU, so `optimize` leaves this out."""
