@@ -16,6 +16,7 @@ from graphlab._support.plugins import load_plugin
 from graphlab.errors import GraphlabError
 from graphlab.ir.graph import Graph, Program
 from graphlab.ir.hooks.semantics import OpSemantics
+from graphlab.ir.hooks.syntax import SyntaxHooks
 
 if TYPE_CHECKING:
     from graphlab.ir.hooks.guards import Guards
@@ -62,6 +63,11 @@ class Dialect(OpSemantics):
         from graphlab.ir.hooks.guards import Guards
 
         return Guards
+
+    @cached_property
+    def syntax(self) -> SyntaxHooks:
+        """What typed text may leave out, and how pictures abbreviate ops."""
+        return SyntaxHooks()
 
     @cached_property
     def shapes(self) -> ShapeInference:

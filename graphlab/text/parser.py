@@ -18,7 +18,7 @@ from graphlab.text.lexer import END, KEYWORDS, VERSION, Label, ParseError, Token
 from graphlab.text.literals import ValueReader
 from graphlab.text.printer import GRAPH_KEYS
 from graphlab.text.scope import Reads, Scope
-from graphlab.text.validate import review
+from graphlab.text.validate import validated
 
 _DEFAULT_DIALECT = "onnx"
 
@@ -51,7 +51,7 @@ class _Parser:
             self._header(Tokens(text[: text.index(first_line) + len(first_line)], origin))
         self.tokens = Tokens(text, origin)
         self.dialect, self.typed = self._header(self.tokens)
-        self.hooks = dialect_named(self.dialect).part("text")
+        self.syntax = dialect_named(self.dialect).syntax
         self.values = ValueReader(self.tokens)
         self.calls = CallReader(self.values, self.typed)
         self.details = Details(self.values)
@@ -85,7 +85,7 @@ class _Parser:
             raise tokens.error("the text holds no program")
         scope = Scope(self.dialect, self.typed)
         graph = self._block(scope, -1)
-        return review(graph, self.typed, self.places, tokens)
+        return validated(graph, self.typed, self.places, tokens)
 
     def _read_section_below(self) -> None:
         tokens, items = self.tokens, self.tokens.items
@@ -160,8 +160,7 @@ class _Parser:
         value = self.values.value()
         if key in GRAPH_KEYS:
             raise GraphlabError(f"{key!r} cannot be set")
-        if self.hooks and hasattr(self.hooks, "setting"):
-            key, value = self.hooks.setting(key, value)
+        key, value = self.syntax.setting(key, value)
         if key == "meta" and not isinstance(value, dict):
             raise GraphlabError("meta is a mapping, such as {key: 1}")
         if self.typed and scope.named_results:

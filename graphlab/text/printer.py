@@ -284,8 +284,9 @@ class _BlockPrinter:
             results = ", ".join(_in_a_row(outputs, result))
         else:
             arguments = _by_slot(inputs, self.label, signature.input_index)
-            if list(outputs) == [signature.first_output] == [("Out", 0)]:
-                results = result(outputs["Out", 0])
+            main = block.dialect.syntax.main_slot, 0
+            if list(outputs) == [signature.first_output] == [main]:
+                results = result(outputs[main])
             else:
                 order = {slot.name: n for n, slot in enumerate(signature.outputs)}
                 results = f"({', '.join(_by_slot(outputs, result, order))})" if outputs else ""

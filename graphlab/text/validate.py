@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
 from graphlab._support.formatting import counted
 from graphlab.errors import GraphlabError, did_you_mean
@@ -15,17 +14,13 @@ from graphlab.ir.terms import Term
 from graphlab.text.lexer import ParseError, Tokens
 
 
-def review(graph: Program, typed: bool, places: dict[Node, int], tokens: Tokens) -> Program:
-    """The finished program. `places` has the token of each op that has a line of its own.
-
-    For typed text, the dialect's `text` module may define `prepare(root)`, which runs first,
-    `settle(block, op)` for each op, and `complete(graph)`, which returns the final program.
-    """
+def validated(graph: Program, typed: bool, places: dict[Node, int], tokens: Tokens) -> Program:
+    """The finished program. `places` has the token of each op that has a line of its own."""
     root = Block(graph)
-    hooks = root.dialect.part("text")
+    syntax = root.dialect.syntax
     try:
-        if typed and hasattr(hooks, "prepare"):
-            hooks.prepare(root)
+        if typed:
+            syntax.prepare(root)
         for block in root.walk():
             place = 1
             # An inner call is built just before the op of its line.
@@ -34,14 +29,13 @@ def review(graph: Program, typed: bool, places: dict[Node, int], tokens: Tokens)
                 for fault in _faults(block, op, typed):
                     raise tokens.error(fault, place)
                 try:
-                    if typed and hasattr(hooks, "settle"):
-                        hooks.settle(block, op)
+                    if typed:
+                        syntax.normalize(block, op)
                 except GraphlabError as error:
                     raise tokens.error(str(error), place) from error
         if typed:
             _infer_types(Block(graph))
-            if hasattr(hooks, "complete"):
-                graph = hooks.complete(graph)
+            graph = syntax.complete(graph)
         check(graph)
     except ParseError:
         raise
@@ -89,7 +83,7 @@ def table_faults(block: Block, op: Node) -> Iterator[str]:
                 yield f"{op_type} has no {side} {port[0]!r}{did_you_mean(port[0], names)}"
 
 
-def _holds_terms(value: Any) -> bool:
+def _holds_terms(value: object) -> bool:
     return any(map(_holds_terms, value)) if type(value) is list else isinstance(value, Term)
 
 

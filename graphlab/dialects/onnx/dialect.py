@@ -31,6 +31,7 @@ from graphlab.ir.block import Block
 from graphlab.ir.dialect import Dialect
 from graphlab.ir.graph import Graph, Program
 from graphlab.ir.hooks.guards import Guards
+from graphlab.ir.hooks.syntax import SyntaxHooks
 from graphlab.ir.schema import Signature
 from graphlab.ir.weights import Weight, frozen
 
@@ -73,6 +74,12 @@ class OnnxDialect(Dialect):
     def run(self, graph: Graph, inputs: Mapping[str, Any]) -> list[Any]:
         outputs: list[Any] = self.part("runtime").run(graph, inputs)
         return outputs
+
+    @cached_property
+    def syntax(self) -> SyntaxHooks:
+        from graphlab.dialects.onnx.syntax import OnnxSyntax
+
+        return OnnxSyntax()
 
     def canonical(self, op_type: str) -> str:
         return op_type.removeprefix("ai.onnx::")

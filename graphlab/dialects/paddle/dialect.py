@@ -14,10 +14,12 @@ from graphlab.dialects.paddle.table import OpTable
 from graphlab.ir.adjacency import Node, collector_paused
 from graphlab.ir.dialect import Dialect, optional_module
 from graphlab.ir.graph import Graph, Program
+from graphlab.ir.hooks.syntax import SyntaxHooks
 from graphlab.ir.schema import Signature
 from graphlab.ir.weights import numpy_dtype
 
 if TYPE_CHECKING:
+    from graphlab.dialects.paddle.files.params import FindWeights
     from graphlab.ir.block import Block
     from graphlab.ir.hooks.guards import Guards
 
@@ -44,6 +46,10 @@ class PaddleDialect(Dialect):
 
     def encode(self, graph: Graph, *, to_run: bool = False) -> Encoded:
         """The program's file and weights. `to_run` spells it so that the CPU executor is right."""
+        raise NotImplementedError
+
+    def decode(self, data: bytes, find_weights: FindWeights) -> Program:
+        """The program that a file holds. Raises GraphlabError."""
         raise NotImplementedError
 
     def describe_op(self, op_type: str) -> Signature | None:
@@ -82,6 +88,12 @@ class PaddleDialect(Dialect):
     def part(self, topic: str) -> Any:
         """The format's own module, or else the one that the two formats share."""
         return super().part(topic) or optional_module(f"{__package__}.{topic}")
+
+    @cached_property
+    def syntax(self) -> SyntaxHooks:
+        from graphlab.dialects.paddle.syntax import PaddleSyntax
+
+        return PaddleSyntax()
 
     def signature(self, block: Block, op_type: str) -> Signature | None:
         return self._signature(op_type)

@@ -1,10 +1,4 @@
-"""The short texts on boxes and edges.
-
-A dialect can sharpen them in its `labels` part: `title(op_type)` shortens a type,
-`attribute(op_type, name, value)` gives the (name, value) to show or None to leave it out.
-`ENDS` holds the types of the ops that only feed an input or fetch an output, and `SHAPE_READERS`
-those that read nothing of a value but its shape.
-"""
+"""The short texts on boxes and edges. A dialect's `syntax` can sharpen them."""
 
 from __future__ import annotations
 
@@ -84,8 +78,7 @@ def op_title(block: Block, op: Node) -> str:
 
 def type_title(block: Block, op_type: str) -> str:
     """See `op_title`."""
-    hints = block.dialect.part("labels")
-    return shorten(hints.title(op_type) if hints else op_type, 48)
+    return shorten(block.dialect.syntax.title(op_type), 48)
 
 
 def attribute_phrases(block: Block, op: Node) -> list[str]:
@@ -93,13 +86,12 @@ def attribute_phrases(block: Block, op: Node) -> list[str]:
     data = block.nodes[op]
     if not data["attrs"]:
         return []
-    hints = block.dialect.part("labels")
     defaults = block.signature(data["op"]).attrs
     phrases = []
     for name, value in data["attrs"].items():
         if name in block.dialect.discardable_attrs or _is_default(value, defaults.get(name)):
             continue
-        shown = hints.attribute(data["op"], name, value) if hints else (name, value)
+        shown = block.dialect.syntax.attribute_label(data["op"], name, value)
         if shown:
             phrases.append(shown[0] if shown[1] is True else f"{shown[0]} {value_text(shown[1])}")
     return phrases
@@ -241,7 +233,7 @@ def is_literal(block: Block, op: Node) -> bool:
 
 def is_end(block: Block, op: Node) -> bool:
     """Whether an op does nothing but feed an input or fetch an output."""
-    if block.nodes[op]["op"] not in getattr(block.dialect.part("labels"), "ENDS", ()):
+    if block.nodes[op]["op"] not in block.dialect.syntax.feeds_and_fetches:
         return False
     read, made = block.operands(op), block.results(op)
     if read:

@@ -17,7 +17,7 @@ from graphlab.ir.graph import AFTER
 
 def find_asides(block: Block, ops: Iterable[Node], keep: Collection[Node]) -> dict[Node, Node]:
     """Each such op among `ops`, which are in program order, with the first op that it serves."""
-    measuring = getattr(block.dialect.part("labels"), "SHAPE_READERS", ())
+    measuring = block.dialect.syntax.shape_readers
     from_shapes: dict[Node, bool] = {}  # for each result of an aside
     heavy: set[Node] = set()  # those made of more than a few numbers
     found = []

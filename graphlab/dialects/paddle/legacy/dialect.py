@@ -17,10 +17,11 @@ from graphlab.dialects.paddle.table import LEGACY_OPS, UNKNOWN, TableSlot
 from graphlab.dialects.paddle.traits import keeps_statistics, shares_element_type
 from graphlab.errors import Decline
 from graphlab.ir.adjacency import Node, Port, collector_paused
-from graphlab.ir.graph import Graph
+from graphlab.ir.graph import Graph, Program
 from graphlab.ir.schema import Signature, Slot
 
 if TYPE_CHECKING:
+    from graphlab.dialects.paddle.files.params import FindWeights
     from graphlab.ir.block import Block
 
 
@@ -70,6 +71,11 @@ class LegacyDialect(PaddleDialect):
         from graphlab.dialects.paddle.legacy.write import encode_program
 
         return encode_program(graph, to_run)
+
+    def decode(self, data: bytes, find_weights: FindWeights) -> Program:
+        from graphlab.dialects.paddle.legacy.read import read_program
+
+        return read_program(data, find_weights)
 
     def save(self, graph: Graph, path: Path) -> None:
         from graphlab.dialects.paddle.files.params import save_model

@@ -15,12 +15,13 @@ from graphlab.dialects.paddle.traits import shares_element_type
 from graphlab.errors import Decline, GraphlabError, did_you_mean
 from graphlab.ir.adjacency import Node, Port
 from graphlab.ir.edit.literals import plain
-from graphlab.ir.graph import Graph
+from graphlab.ir.graph import Graph, Program
 from graphlab.ir.schema import Signature, Slot, holds_terms
 from graphlab.ir.terms import Call, Term
 from graphlab.ir.weights import Weight
 
 if TYPE_CHECKING:
+    from graphlab.dialects.paddle.files.params import FindWeights
     from graphlab.ir.block import Block
 
 
@@ -51,6 +52,11 @@ class PirDialect(PaddleDialect):
         from graphlab.dialects.paddle.pir.write import encode_program
 
         return encode_program(graph, to_run)
+
+    def decode(self, data: bytes, find_weights: FindWeights) -> Program:
+        from graphlab.dialects.paddle.pir.read import read_program
+
+        return read_program(data, find_weights)
 
     def canonical(self, op_type: str) -> str:
         if "." in op_type:

@@ -1,0 +1,89 @@
+"""What typed text may leave out in ONNX, and how pictures abbreviate its attributes."""
+
+from __future__ import annotations
+
+from onnx import AttributeProto as A
+
+from graphlab.dialects.onnx.dtypes import DTYPE_ATTRS, DTYPE_CODES, DTYPE_NAMES
+from graphlab.dialects.onnx.schemas import (
+    attribute_kinds,
+    first_versions,
+    opsets,
+    schema,
+    split_type,
+)
+from graphlab.dialects.onnx.write import node_proto
+from graphlab.errors import GraphlabError
+from graphlab.ir.adjacency import Node
+from graphlab.ir.block import Block
+from graphlab.ir.hooks.syntax import SyntaxHooks, window_label
+from graphlab.ir.weights import frozen
+from graphlab.text.literals import array_from
+
+_WINDOW = {"kernel_shape": "kernel", "strides": "stride", "dilations": "dilation", "pads": "pad"}
+
+
+class OnnxSyntax(SyntaxHooks):
+    shape_readers = frozenset({"Shape", "Size"})
+
+    def setting(self, key: str, value: object) -> tuple[str, object]:
+        """`opset` is the default domain's."""
+        if key == "opset":
+            key, value = "opsets", {"": value}
+        if key == "opsets":
+            pairs = value.items() if isinstance(value, dict) else [(None, None)]
+            if not all(type(domain) is str and type(version) is int for domain, version in pairs):
+                raise GraphlabError(
+                    'write `set opset = 17` or `set opsets = {"": 17, my.domain: 1}`'
+                )
+        return key, value
+
+    def prepare(self, root: Block) -> None:
+        """Import every domain that the program uses."""
+        imports = dict(opsets(root))
+        used = [
+            data["op"] for block in root.walk() for data in block.nodes.values() if "op" in data
+        ]
+        for op_type in dict.fromkeys([*used, *root.functions()]):
+            imports.setdefault(split_type(op_type)[0], first_versions().get(op_type, 1))
+        root.info["opsets"] = imports
+        for function in root.functions().values():
+            function.info["opsets"] = imports | function.info.get("opsets", {})
+
+    def normalize(self, block: Block, op: Node) -> None:
+        data = block.nodes[op]
+        found, attrs = schema(block, data["op"]), data["attrs"]
+        given = {*attrs, *data.get("blocks", ())}
+        for name, attribute in sorted(found.attributes.items()) if found else ():
+            if attribute.required and name not in given:
+                role = "block" if attribute_kinds(found)[name] == A.GRAPH else "attribute"
+                raise GraphlabError(f"{data['op']} needs its {role} {name!r}")
+        for name, kind in attribute_kinds(found).items():
+            if name in attrs:
+                attrs[name] = _as_kind(attrs[name], kind)
+        if attrs and "blocks" not in data:
+            node_proto(block, op)
+
+    def attribute_label(self, op_type: str, name: str, value: object) -> tuple[str, object] | None:
+        if name in _WINDOW:
+            return window_label(_WINDOW[name], value)
+        if name in DTYPE_ATTRS and isinstance(value, int):
+            return name, DTYPE_NAMES.get(value, value)
+        if (op_type, name) == ("BatchNormalization", "momentum"):
+            return None
+        return name, value
+
+
+def _as_kind(value: object, kind: int) -> object:
+    if kind == A.INT and isinstance(value, str | bool):
+        return DTYPE_CODES.get(value, value) if isinstance(value, str) else int(value)
+    if kind == A.FLOAT and type(value) is int:
+        return float(value)
+    if kind == A.FLOATS and type(value) is list:
+        return [_as_kind(item, A.FLOAT) for item in value]
+    if kind == A.TENSOR and isinstance(value, list | int | float):
+        try:
+            return frozen(array_from(value, None))
+        except (ValueError, TypeError, ArithmeticError) as error:
+            raise GraphlabError(f"{str(value)[:40]} is not a tensor") from error
+    return value

@@ -1,0 +1,61 @@
+"""How a format's programs are spelt: in text that is typed by hand, and on pictures."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from graphlab.ir.adjacency import Node
+    from graphlab.ir.block import Block
+    from graphlab.ir.graph import Program
+
+_NEUTRAL = {"stride": 1, "dilation": 1, "pad": 0}
+
+
+class SyntaxHooks:
+    """`Dialect.syntax`. With the defaults, text goes both ways and pictures show every attribute.
+
+    Printed text needs only `setting`. For text that is typed by hand, the parser then calls
+    `prepare`, `normalize` for each op, and `complete`.
+    """
+
+    main_slot = ""  # a lone result in this output slot is printed without the slot's name
+    feeds_and_fetches: Collection[str] = ()  # op types that only pass an input in or an output out
+    shape_readers: Collection[str] = ()  # op types that read nothing of a value but its shape
+
+    def setting(self, key: str, value: object) -> tuple[str, object]:
+        """The graph attribute that a `set` line stands for."""
+        return key, value
+
+    def prepare(self, root: Block) -> None:
+        """Add the declarations that the ops need before they are checked."""
+
+    def normalize(self, block: Block, op: Node) -> None:
+        """Give an op the form that a file would. Raises GraphlabError for a faulty one."""
+
+    def complete(self, graph: Program) -> Program:
+        """The final program, once its types are inferred."""
+        return graph
+
+    def title(self, op_type: str) -> str:
+        """An op's type as a picture shows it."""
+        return op_type
+
+    def attribute_label(self, op_type: str, name: str, value: object) -> tuple[str, object] | None:
+        """The name and value that a picture shows, or None if the attribute says nothing."""
+        return name, value
+
+
+def window_label(name: str, sizes: object) -> tuple[str, object] | None:
+    """A "kernel", "stride", "dilation" or "pad" in short; None if it has no effect.
+
+    >>> window_label("kernel", [3, 3]), window_label("pad", [1, 1, 1, 1])
+    (('kernel', '3×3'), ('pad', 1))
+    >>> window_label("stride", [1, 1])
+    """
+    if not isinstance(sizes, list) or not all(isinstance(size, int) for size in sizes):
+        return name, sizes
+    if name != "kernel" and len(set(sizes)) == 1:
+        return None if sizes[0] == _NEUTRAL[name] else (name, sizes[0])
+    return name, sizes if name == "pad" else "×".join(map(str, sizes))
