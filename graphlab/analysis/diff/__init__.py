@@ -49,8 +49,7 @@ class Diff(Drawable):
                 for var, change in self._interface_changes(*blocks):
                     self.details.setdefault(var, []).append(change)
         self.changed = frozenset(self.details)
-        read: Any = getattr(first.root.dialect.part("likeness"), "settings", lambda block: {})
-        old, new = read(first.root), read(second.root)
+        old, new = map(first.root.dialect.diffing.settings, self.views())
         self.settings = [f"{k}: {old[k]} → {new[k]}" for k in old if new.get(k, old[k]) != old[k]]
 
     def views(self) -> tuple[Block, Block]:

@@ -74,9 +74,7 @@ class Outline:
         self.kind: dict[Node, int] = {}  # an op's type, and the kind of block that it is in
         self.label: dict[Node, int] = {}  # that, its attributes and the constants that it reads
         self.content: dict[Node, int] = {}  # of each value that the program stores
-        self._naming: dict[str, frozenset[str]] = getattr(
-            root.dialect.part("likeness"), "NAMING_ATTRS", {}
-        )
+        self._naming = root.dialect.diffing.naming_attrs
         self._add(root, 0)
         for name, body in root.functions().items():
             self._add(body, codes(("function", functions[name])))

@@ -33,7 +33,7 @@ from graphlab.ir.block import Block
 from graphlab.ir.check import checked
 from graphlab.ir.edit.journal import INFO
 from graphlab.ir.graph import Graph
-from graphlab.ir.hooks.runtime import reference_of
+from graphlab.ir.hooks.runtime import runtime_of
 from graphlab.rewrite.trace import Step, Trace
 
 _DRIFT = 4  # rounding adds up through a whole program, so its outputs get this many tolerances
@@ -260,15 +260,14 @@ class _Session:
 
     def _judges_itself(self, step: Step, old: Block) -> bool:
         """Whether the step rewrites an op of the source that runs only through the same pass."""
-        defining_passes = reference_of(old.dialect).defining_passes
+        defining_passes = runtime_of(old).defining_passes
         born = step.trace.history.index.born
         ops = (n for n in step.removed if n not in born and "op" in old.nodes.get(n, ()))
         return any(step.pass_name in defining_passes(old, op) for op in ops)
 
     def _inside_whole(self, step: Step, unknown: Finding) -> Finding:
         self.whole_runs += 1
-        lacks_kernel = reference_of(self.old.dialect).lacks_kernel
-        if self.whole_runs > _WHOLE_RUNS or lacks_kernel(unknown.text):
+        if self.whole_runs > _WHOLE_RUNS or unknown.lacks_kernel:
             return unknown
         return self._whole(step.after)
 

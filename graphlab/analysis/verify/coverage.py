@@ -10,12 +10,12 @@ from graphlab.analysis.verify.replay import Values
 from graphlab.errors import GraphlabError
 from graphlab.ir.block import Block
 from graphlab.ir.graph import Graph
-from graphlab.ir.hooks.runtime import reference_of
+from graphlab.ir.hooks.runtime import runtime_of
 
 
 def changed_branches(old: Graph, new: Block) -> set[Block]:
     """The branches of `new` that hold something other than `old` has there."""
-    condition = reference_of(new.dialect).condition
+    condition = runtime_of(new).condition
     branches = [
         child
         for block in new.walk()
@@ -35,13 +35,13 @@ def _is_reached_by_ops(block: Block) -> bool:
     """False in loops and functions, where one run takes a branch many times."""
     if block.parent is None or block.owner is None:
         return block.parent is None
-    is_branch = reference_of(block.dialect).condition(block.parent, block.owner, _name(block))
+    is_branch = runtime_of(block).condition(block.parent, block.owner, _name(block))
     return bool(is_branch) and _is_reached_by_ops(block.parent)
 
 
 def branches_taken(root: Block, sample: Sample) -> set[Block]:
     """The branches that run on one sample."""
-    values, condition = Values(root, sample), reference_of(root.dialect).condition
+    values, condition = Values(root, sample), runtime_of(root).condition
 
     def taken(block: Block) -> Iterator[Block]:
         for op in block.owners():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import inf
@@ -15,10 +15,9 @@ from graphlab.analysis.verify.tolerance import Gap, gap, jittered
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node, tables
 from graphlab.ir.block import Block
-from graphlab.ir.dialect import dialect_of
 from graphlab.ir.edit.primitives import Recorder
 from graphlab.ir.graph import Graph, Program, copy_program
-from graphlab.ir.hooks.runtime import reference_of
+from graphlab.ir.hooks.runtime import MissingKernel, runtime_of
 from graphlab.ir.storage import add_hazard_edges
 
 _JITTERED_SIZE = 1 << 20  # larger weights stay unread when noise is measured
@@ -42,6 +41,12 @@ class Finding:
     difference: float = 0.0
     case: Case | None = field(default=None, repr=False)
     is_refusal: bool = False  # the runtime ran the original only
+    lacks_kernel: bool = False  # so a run of more ops would fail too
+
+
+def undecided(error: GraphlabError) -> Finding:
+    """The finding when an error kept a comparison from being made."""
+    return Finding(None, str(error), lacks_kernel=isinstance(error, MissingKernel))
 
 
 def combined(findings: Iterable[Finding]) -> Finding:
@@ -60,9 +65,9 @@ def combined(findings: Iterable[Finding]) -> Finding:
 class Version:
     """A program, ready to run. Its results are its outputs, then the state that it writes."""
 
-    def __init__(self, program: Graph, twins: Mapping[Node, Node] | None = None) -> None:
+    def __init__(self, program: Graph, twins: Mapping[Node, Hashable] | None = None) -> None:
         self.program, self.twins = program, twins or {}
-        self.dialect = dialect_of(program)
+        self.runtime = runtime_of(Block(program))
         nodes, info = tables(program)[0], program.graph
         state = sorted(info.get("state", ()), key=lambda var: nodes[var]["name"])
         self.results: list[Node] = [*info.get("outputs", ()), *state]
@@ -70,18 +75,18 @@ class Version:
         self.inputs: list[str] = [nodes[var]["name"] for var in info.get("inputs", ())]
 
     @cached_property
-    def runnable(self) -> Program:
+    def runnable(self) -> Graph:
         program = copy_program(self.program)
         program.graph["outputs"] = tuple(self.results)
         nodes = tables(program)[0]
         # Memory that ops write to cannot be handed out as it is.
         if names := {n: "copy" for n, var in enumerate(self.results) if "storage" in nodes[var]}:
             copy_outputs(program, names)
-        return reference_of(self.dialect).make_runnable(program, self.twins)
+        return self.runtime.make_runnable(program, self.twins)
 
     def run(self, sample: Sample) -> list[Any]:
         """The results. Raises GraphlabError if the runtime refuses."""
-        return self.dialect.run(self.runnable, {name: sample[name] for name in self.inputs})
+        return self.runtime.run(self.runnable, {name: sample[name] for name in self.inputs})
 
     def run_jittered(self, sample: Sample, seed: int) -> list[Any]:
         """The results when inputs and weights are each off by one rounding."""
@@ -89,7 +94,7 @@ class Version:
         for data in tables(program)[0].values():
             if data.get("value") is not None and data["value"].size <= _JITTERED_SIZE:
                 data["value"] = jittered(np.asarray(data["value"]), random)
-        return self.dialect.run(program, {n: jittered(sample[n], random) for n in self.inputs})
+        return self.runtime.run(program, {n: jittered(sample[n], random) for n in self.inputs})
 
 
 def copy_outputs(program: Program, names: Mapping[int, str]) -> None:
@@ -154,8 +159,8 @@ def judge(
 
 def refusal(before: Version, after: Version, sample: Sample, error: GraphlabError) -> Finding:
     """The finding when the original ran and the new version does not."""
-    if nothing_can_run(error) or reference_of(after.dialect).lacks_kernel(str(error)):
-        return Finding(None, str(error))
+    if nothing_can_run(error) or isinstance(error, MissingKernel):
+        return undecided(error)
     case = Case(before.program, after.program, sample)
     fault = f"the original runs, but the result does not: {error}"
     return Finding(False, fault, inf, case, is_refusal=True)
@@ -168,7 +173,7 @@ def _can_feed(value: Any) -> bool:
 def _new_random_op(before: Version, after: Version) -> str | None:
     """A random op that stands in for another one, and so cannot be made to draw alike."""
 
-    def random_ops(version: Version) -> dict[Node, str]:
+    def random_ops(version: Version) -> dict[Hashable, str]:
         return {
             version.twins.get(op, op): block.describe(op)
             for block in Block(version.program).walk()

@@ -12,7 +12,7 @@ from graphlab.ir.adjacency import Node, tables
 from graphlab.ir.block import Block
 from graphlab.ir.edit.primitives import Recorder
 from graphlab.ir.graph import Program
-from graphlab.ir.hooks.runtime import reference_of
+from graphlab.ir.hooks.runtime import runtime_of
 from graphlab.ir.storage import add_hazard_edges
 from graphlab.ir.subgraph import extract
 from graphlab.ir.weights import dtype_name
@@ -33,7 +33,7 @@ def region_of(old: Block, new: Block, touched: Iterable[Node], by_rule: bool) ->
     A rule claims that its replacement equals what it replaces, so its region ends before the
     readers of that value. A pass may give an op any operand that leaves the op's results the same.
     """
-    can_fetch = reference_of(new.dialect).can_fetch
+    can_fetch = runtime_of(new).can_fetch
     ops: set[Node] = set()
     values: set[Node] = set()
     for node in touched:
@@ -106,7 +106,7 @@ def ops_behind(block: Block, values: Iterable[Node], goes_on: Callable[[Node], b
 
 def used_results(block: Block, ops: Iterable[Node]) -> list[Node]:
     """The results of these ops that something uses, and that take a run to know."""
-    can_fetch = reference_of(block.dialect).can_fetch
+    can_fetch = runtime_of(block).can_fetch
     return [
         var
         for op in ops

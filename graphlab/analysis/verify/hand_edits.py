@@ -14,9 +14,8 @@ from graphlab.analysis.verify.inputs import RECIPES, Sampler, fallbacks, nothing
 from graphlab.errors import GraphlabError
 from graphlab.ir.block import Block
 from graphlab.ir.check import blaming_edits, check
-from graphlab.ir.dialect import dialect_of
 from graphlab.ir.graph import Graph
-from graphlab.ir.hooks.runtime import reference_of
+from graphlab.ir.hooks.runtime import runtime_of
 from graphlab.ir.snapshot import baseline_of
 from graphlab.text.parser import parse
 from graphlab.text.printer import lines_of
@@ -41,10 +40,10 @@ def validate(graph: Graph, as_text: bool = False) -> None:
 
 
 def _new_faults(graph: Graph, original: Callable[[], Graph] | None, as_text: bool) -> Iterator[str]:
-    reference = reference_of(dialect_of(graph))
-    judges: list[Judge] = [reference.check]
+    runtime = runtime_of(Block(graph))
+    judges: list[Judge] = [runtime.check]
     if original is not None:  # with nothing to compare to, ops that are unknown here may be meant
-        judges = [_op_faults, reference.check, reference.open_in_runtime, _run]
+        judges = [_op_faults, runtime.check, runtime.open_in_runtime, _run]
     judges += [_reopen_text] * as_text
     for judge in judges:
         try:

@@ -17,7 +17,7 @@ from graphlab.errors import GraphlabError, did_you_mean
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 from graphlab.ir.graph import shape_text
-from graphlab.ir.hooks.runtime import reference_of
+from graphlab.ir.hooks.runtime import runtime_of
 from graphlab.ir.weights import dtype_name, numpy_dtype
 
 _RECORD_PREFIXES = ("out:", "state:", "after:")
@@ -209,7 +209,7 @@ class Sampler:
 
     def _find_uses(self, start: Node) -> tuple[int | None, bool]:
         """The smallest table that an integer input indexes, and whether it steers control flow."""
-        index_limit = reference_of(self.block.dialect).index_limit
+        index_limit = runtime_of(self.block).index_limit
         limits, steers = [], False
         found: list[tuple[Block, Node]] = [(self.block, start)]
         seen = {start}

@@ -12,7 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from graphlab.analysis.verify.differential import Finding, Version, combined, judge, refusal
+from graphlab.analysis.verify.differential import (
+    Finding,
+    Version,
+    combined,
+    judge,
+    refusal,
+    undecided,
+)
 from graphlab.analysis.verify.fragments import (
     Region,
     cut,
@@ -28,7 +35,7 @@ from graphlab.analysis.verify.inputs import Sample
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
-from graphlab.ir.hooks.runtime import reference_of
+from graphlab.ir.hooks.runtime import runtime_of
 
 
 class Values:
@@ -72,7 +79,7 @@ class Values:
             return self._one(*block.source(var))
         formal, actual = block.info.get("inputs", ()), []
         if parent and owner is not None and var in formal:
-            block_inputs = reference_of(block.dialect).block_inputs
+            block_inputs = runtime_of(block).block_inputs
             actual = block_inputs(parent, owner, block, lambda read: self._one(parent, read))
         elif parent and var in formal:
             for caller, op in calls_of(block)[:1]:
@@ -145,7 +152,7 @@ class _Change:
         try:
             return self._compare(table)
         except GraphlabError as error:
-            return Finding(None, str(error))
+            return undecided(error)
 
     def _compare(self, table: Values) -> Finding:
         sample: Sample = {}
@@ -171,7 +178,7 @@ class _Change:
 
     def _ops(self, block: Block, touched: set[Node], table: Values) -> list[Node]:
         """The touched ops, with those that make what they read and what cannot be fed."""
-        can_fetch = reference_of(block.dialect).can_fetch
+        can_fetch = runtime_of(block).can_fetch
 
         def goes_on(var: Node) -> bool:
             if block.producer(var) in touched or not can_fetch(block, var):

@@ -1,45 +1,157 @@
-"""Runs a program in onnxruntime, with its own optimisations off."""
+"""Runs programs in onnxruntime, which is slow to import and so is imported at the first run."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Hashable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING, Any
+from zlib import crc32
 
 import numpy as np
-import onnxruntime as ort
+import onnx
 
 from graphlab._support.files import reporting
 from graphlab.dialects.onnx.dtypes import SCHEMA_DTYPES
 from graphlab.dialects.onnx.files.store import Draft
+from graphlab.dialects.onnx.schemas import RANDOM, opset
+from graphlab.dialects.onnx.write import to_proto
 from graphlab.errors import GraphlabError
-from graphlab.ir.graph import Graph
+from graphlab.ir.adjacency import Node, tables
+from graphlab.ir.block import Block
+from graphlab.ir.graph import Graph, all_graphs, copy_block
+from graphlab.ir.hooks.runtime import MissingKernel, Runtime
+from graphlab.ir.weights import MissingWeight, dtype_name
 
+if TYPE_CHECKING:
+    import onnxruntime as ort
+
+_INDEXING = {"Gather", "GatherElements", "ScatterElements", "Scatter"}
+_LOSSES = {"NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"}
+_NOT_IN_NUMPY = re.compile(r"bfloat16|float[48].*|u?int[24]")
+_BULKY = 1 << 14  # elements
 _IN_MEMORY = 256 << 20  # more weights than this go through a temporary data file
 # Seconds for one run, with and without that file. A wrong rewrite can make a loop endless.
 TIME_LIMIT, SMALL_TIME_LIMIT = 600.0, 60.0
 
 
-def run(graph: Graph, inputs: Mapping[str, Any]) -> list[Any]:
-    """The program's outputs, in order. Raises GraphlabError if onnxruntime cannot run it."""
-    draft = Draft(graph)
-    if draft.absent:
-        raise GraphlabError(f"the program cannot run: {draft.absent[0].why}")
-    if draft.bulk <= _IN_MEMORY:
-        draft.embed_up_to(float("inf"))
-        return _run(draft.serialized(), inputs, SMALL_TIME_LIMIT)
-    draft.embed_up_to(1024)
-    with TemporaryDirectory() as folder, reporting("write", folder):
-        with open(Path(folder, "weights"), "wb") as file:
-            draft.stream(file, "weights")
-        Path(folder, "model.onnx").write_bytes(draft.serialized())
-        return _run(str(Path(folder, "model.onnx")), inputs, TIME_LIMIT)
+class OnnxRuntime(Runtime):
+    """onnxruntime on the CPU."""
+
+    def run(self, graph: Graph, inputs: Mapping[str, Any]) -> list[Any]:
+        draft = Draft(graph)
+        if draft.absent:
+            raise GraphlabError(f"the program cannot run: {draft.absent[0].why}")
+        if draft.bulk <= _IN_MEMORY:
+            draft.embed_up_to(float("inf"))
+            return _run(draft.serialized(), inputs, SMALL_TIME_LIMIT)
+        draft.embed_up_to(1024)
+        with TemporaryDirectory() as folder, reporting("write", folder):
+            with open(Path(folder, "weights"), "wb") as file:
+                draft.stream(file, "weights")
+            Path(folder, "model.onnx").write_bytes(draft.serialized())
+            return _run(str(Path(folder, "model.onnx")), inputs, TIME_LIMIT)
+
+    def index_limit(self, block: Block, op: Node, var: Node) -> int | None:
+        op_type, inputs = block.nodes[op]["op"], block.inputs(op)
+        shape = block.declared_type(inputs[0]).shape if 0 in inputs else None
+        if inputs.get(1) != var or not shape:
+            return None
+        if op_type in _INDEXING:
+            axis = block.nodes[op]["attrs"].get("axis", 0)
+            sizes = shape[axis:][:1] if type(axis) is int else ()
+        elif op_type in ("GatherND", "ScatterND"):
+            sizes = shape
+        elif op_type in _LOSSES:
+            sizes = shape[1:2]
+        else:
+            return None
+        return min((size for size in sizes if type(size) is int), default=None)
+
+    def can_fetch(self, block: Block, var: Node) -> bool:
+        return not _NOT_IN_NUMPY.fullmatch(block.declared_type(var).dtype or "")
+
+    def condition(self, block: Block, op: Node, name: str) -> tuple[Node, bool] | None:
+        return (
+            (block.inputs(op)[0], name == "then_branch") if block.nodes[op]["op"] == "If" else None
+        )
+
+    def block_inputs(
+        self, block: Block, op: Node, child: Block, value: Callable[[Node], Any]
+    ) -> list[object]:
+        data, operands = block.nodes[op], block.inputs(op)
+        first = {"Loop": 2, "Scan": 0}.get(data["op"])
+        if first is None or opset(block) < 9:
+            return []
+        count = len(child.info["inputs"])
+        values = [value(operands[port]) for port in range(first, count) if port in operands]
+        if data["op"] == "Loop":
+            shapes = [child.declared_type(var).shape or () for var in child.info["inputs"][:2]]
+            ranks = [(1,) * len(shape) for shape in shapes]
+            return [np.zeros(ranks[0], np.int64), np.ones(ranks[1], bool), *values]
+        scanned = data["attrs"]["num_scan_inputs"]
+        axes = data["attrs"].get("scan_input_axes", [0] * scanned)
+        slices = zip(values[-scanned:], axes)
+        firsts = [np.asarray(x.take(0, axis)) if x.size else None for x, axis in slices]
+        return [*values[:-scanned], *firsts]
+
+    def make_runnable(self, program: Graph, twins: Mapping[Node, Hashable]) -> Graph:
+        has_seeded_dropout = opset(Block(program)) >= 12
+        for graph in all_graphs(program):
+            for node, data in tables(graph)[0].items():
+                op_type = data.get("op")
+                if op_type in RANDOM or (op_type == "Dropout" and has_seeded_dropout):
+                    seed = crc32(repr(twins.get(node, node)).encode()) % (1 << 24)
+                    data["attrs"].setdefault("seed", seed if op_type == "Dropout" else float(seed))
+        return program
+
+    def check(self, graph: Graph) -> None:
+        model = _without_bulk(graph)
+        try:
+            onnx.checker.check_model(model, full_check=True)
+        except Exception as error:  # its errors share no narrower base class
+            raise GraphlabError(f"the ONNX checker: {' '.join(str(error).split())}") from error
+
+    def open_in_runtime(self, graph: Graph) -> None:
+        import onnxruntime as ort
+
+        model, options = _without_bulk(graph), ort.SessionOptions()
+        options.log_severity_level, options.intra_op_num_threads = 4, 1
+        try:
+            ort.InferenceSession(model, options, ["CPUExecutionProvider"], enable_fallback=False)
+        except Exception as error:
+            raise _refusal(error) from error
 
 
-def _run_until_stopped(session: Any, feeds: Mapping[str, Any], limit: float) -> list[Any]:
+def _refusal(error: Exception) -> GraphlabError:
+    """An error of onnxruntime as one of ours. Only its message tells an unknown op apart."""
+    message = " ".join(str(error).split())
+    kind = MissingKernel if "is not a registered function/op" in message else GraphlabError
+    return kind(f"onnxruntime: {message}")
+
+
+def _without_bulk(graph: Graph) -> bytes:
+    """The model's file, with its large and its missing weights as inputs: their types suffice."""
+    light = copy_block(graph)
+    inputs = dict.fromkeys(light.graph.get("inputs", ()))
+    for var, data in light.nodes.items():
+        for key in data.keys() & {"value", "initial"}:
+            value = data[key]
+            if isinstance(value, MissingWeight) or getattr(value, "size", 0) > _BULKY:
+                data.update({key: None}, dtype=dtype_name(value.dtype), shape=value.shape)
+                inputs[var] = None
+    light.graph["inputs"] = tuple(inputs)
+    return bytes(to_proto(light).SerializeToString())
+
+
+def _run_until_stopped(
+    session: ort.InferenceSession, feeds: Mapping[str, object], limit: float
+) -> list[Any]:
     """Run in a thread, so that the time limit and Ctrl-C can end it."""
+    import onnxruntime as ort
+
     options = ort.RunOptions()
     options.log_severity_level = 4
     with ThreadPoolExecutor(1) as pool:
@@ -71,6 +183,8 @@ def save_fused(path: Path, target: Path) -> bool:
 def _session(
     model: bytes | str, prepacks: bool = True, fused: Path | None = None
 ) -> ort.InferenceSession:
+    import onnxruntime as ort
+
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 4
@@ -85,7 +199,7 @@ def _session(
     )
 
 
-def _run(model: bytes | str, inputs: Mapping[str, Any], limit: float) -> list[Any]:
+def _run(model: bytes | str, inputs: Mapping[str, object], limit: float) -> list[Any]:
     feeds = {name: np.asarray(x) if isinstance(x, np.generic) else x for name, x in inputs.items()}
     try:
         session = _session(model)
@@ -93,7 +207,7 @@ def _run(model: bytes | str, inputs: Mapping[str, Any], limit: float) -> list[An
     except TimeoutError as error:
         raise GraphlabError(f"onnxruntime needed more than {limit:g} s for one run") from error
     except Exception as error:  # its errors share no narrower base class
-        raise GraphlabError(f"onnxruntime: {' '.join(str(error).split())}") from error
+        raise _refusal(error) from error
     stated = (SCHEMA_DTYPES.get(output.type, "") for output in session.get_outputs())
     # It hands over 8-bit floats as their bytes.
     return [x.view(dtype) if dtype.startswith("float8") else x for x, dtype in zip(results, stated)]

@@ -1,18 +1,42 @@
-"""What the verifier needs to know about a format, beyond how to run it."""
+"""How a format's programs are run, and what `verify` needs to know of its ops."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Mapping
+from typing import TYPE_CHECKING, Any
 
-from graphlab.ir.adjacency import Node
-from graphlab.ir.block import Block
-from graphlab.ir.dialect import Dialect
-from graphlab.ir.graph import Graph, Program
+from graphlab.errors import Decline, GraphlabError
+from graphlab.ir.adjacency import Graph, Node
+
+if TYPE_CHECKING:
+    from graphlab.ir.block import Block
 
 
-class Reference:
-    """A dialect's module `reference` holds one of these as `REFERENCE`."""
+class RuntimeUnavailable(Decline):
+    """The runtime is not installed, or the format has none."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, "no_runtime")
+
+
+class MissingKernel(GraphlabError):
+    """The runtime does not know some op, which says nothing against the program."""
+
+
+class Runtime(ABC):
+    """A dialect's `runtime`. `run` alone gives constant folding and `verify`.
+
+    The other methods serve formats with look-up tables, control flow, random ops or a checker.
+    """
+
+    @abstractmethod
+    def run(self, graph: Graph, inputs: Mapping[str, Any]) -> list[Any]:
+        """The outputs in order, for inputs by name, with the runtime's own optimisations off.
+
+        Tensors are NumPy arrays. Raises GraphlabError if the runtime refuses: `RuntimeUnavailable`
+        or `MissingKernel` where the fault is not the program's.
+        """
 
     def index_limit(self, block: Block, op: Node, var: Node) -> int | None:
         """If the op looks something up by `var`, the size of what it looks in."""
@@ -28,11 +52,11 @@ class Reference:
 
     def block_inputs(
         self, block: Block, op: Node, child: Block, value: Callable[[Node], Any]
-    ) -> list[Any]:
+    ) -> list[object]:
         """What a block's inputs hold when its op first runs it. `value` reads an operand."""
         return []
 
-    def make_runnable(self, program: Program, twins: Mapping[Node, Node]) -> Program:
+    def make_runnable(self, program: Graph, twins: Mapping[Node, Hashable]) -> Graph:
         """The program with a definition for each op that has no kernel. It may be edited.
 
         A random op is seeded with its id, or with its twin's, so that both versions draw alike.
@@ -45,16 +69,23 @@ class Reference:
 
     def check(self, graph: Graph) -> None:
         """Raise GraphlabError if the format's writer or its own checker refuses the program."""
+        return None
 
     def open_in_runtime(self, graph: Graph) -> None:
         """Raise GraphlabError if the runtime, with its usual optimisations, cannot load it."""
-
-    def lacks_kernel(self, message: str) -> bool:
-        """Whether this error of the runtime says only that it does not know some op."""
-        return False
+        return None
 
 
-def reference_of(dialect: Dialect) -> Reference:
-    """The dialect's own answers, or the defaults."""
-    part = dialect.part("reference")
-    return part.REFERENCE if part else Reference()
+class NoRuntime(Runtime):
+    """Stands in for a `runtime` that is None."""
+
+    def __init__(self, dialect: str) -> None:
+        self.dialect = dialect
+
+    def run(self, graph: Graph, inputs: Mapping[str, Any]) -> list[Any]:
+        raise RuntimeUnavailable(f"there is no runtime for {self.dialect} programs")
+
+
+def runtime_of(block: Block) -> Runtime:
+    """The runtime of a block's dialect, or else one with the default answers that cannot run."""
+    return block.dialect.runtime or NoRuntime(block.dialect.name)

@@ -2,13 +2,22 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from graphlab.dialects.paddle.files.proto import dims_of, shape_of
 from graphlab.ir.adjacency import Node, NodeData, tables
 from graphlab.ir.block import Block
 from graphlab.ir.graph import Graph, Type, all_graphs
-from graphlab.ir.weights import MissingWeight, dtype_name
+from graphlab.ir.weights import MissingWeight, Tensor, dtype_name
+
+
+class Encoded(NamedTuple):
+    """A program as Paddle takes it, with the names to feed and to fetch."""
+
+    program: bytes
+    weights: dict[str, Tensor]
+    inputs: list[str]
+    outputs: list[str]
 
 
 def weight_of(data: NodeData) -> Any:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from itertools import count
 from typing import Any
 
-from graphlab.dialects.paddle.dialect import Encoded, Names
-from graphlab.dialects.paddle.files.feed_fetch import is_weightless
+from graphlab.dialects.paddle.dialect import Names
+from graphlab.dialects.paddle.files.feed_fetch import Encoded, is_weightless
 from graphlab.dialects.paddle.files.proto import DENSE, KIND_CODES, BlockDesc, ProgramDesc, parse
 from graphlab.dialects.paddle.legacy.write_block import BlockWriter
 from graphlab.dialects.paddle.legacy.write_root import RootWriter

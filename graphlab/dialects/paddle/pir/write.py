@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import json
 
-from graphlab.dialects.paddle.dialect import Encoded, Names
-from graphlab.dialects.paddle.files.feed_fetch import end_ops
+from graphlab.dialects.paddle.dialect import Names
+from graphlab.dialects.paddle.files.feed_fetch import Encoded, end_ops
 from graphlab.dialects.paddle.files.proto import dims_of
 from graphlab.dialects.paddle.pir import ops
 from graphlab.dialects.paddle.pir.overwrites import fingerprint

@@ -8,6 +8,7 @@ from __future__ import annotations
 import atexit
 import os
 import pickle
+import re
 import subprocess
 import sys
 import threading
@@ -15,15 +16,18 @@ from collections.abc import Mapping
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from graphlab.dialects.paddle.dialect import PaddleDialect
-from graphlab.errors import Decline, GraphlabError
+from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import tables
 from graphlab.ir.graph import Graph
+from graphlab.ir.hooks.runtime import MissingKernel, RuntimeUnavailable
 from graphlab.ir.weights import numpy_dtype
+
+if TYPE_CHECKING:
+    from graphlab.dialects.paddle.files.feed_fetch import Encoded
 
 TIME_LIMIT = 600.0  # seconds for one run; a wrong rewrite can make a loop endless
 _FLAGS = {
@@ -37,6 +41,15 @@ _FLAGS = {
     "GLOG_minloglevel": "2",
     "OMP_NUM_THREADS": "1",
 }
+# Only its message tells that Paddle does not know an op.
+_NO_KERNEL = re.compile(
+    r"""no\ kernels\ which\ are\ registered | does\ not\ have\ kernel | has\ no\ kernel
+    | kernel\ output\ args\ \(0\)
+    | (kernel|operator).{0,200}\ (is|has)\ not\ (been\ )?registered""",
+    re.VERBOSE | re.IGNORECASE,
+)
+
+Results = tuple[list[Any], dict[str, Any]]  # the outputs, and the written state by name
 
 
 class Worker:
@@ -49,8 +62,9 @@ class Worker:
 
     def _start(self) -> subprocess.Popen[bytes]:
         if find_spec("paddle") is None:
-            message = "Paddle is not installed (pip install paddlepaddle setuptools)"
-            raise Decline(message, "no_runtime")
+            raise RuntimeUnavailable(
+                "Paddle is not installed (pip install paddlepaddle setuptools)"
+            )
         return subprocess.Popen(
             [sys.executable, "-P", str(Path(__file__).with_name("worker.py"))],
             stdin=subprocess.PIPE,
@@ -59,7 +73,7 @@ class Worker:
             env=os.environ | _FLAGS | {"FLAGS_enable_pir_api": str(int(self.dialect == "pir"))},
         )
 
-    def ask(self, request: dict[str, Any]) -> Any:
+    def ask(self, request: Mapping[str, object]) -> Results:
         """The child's answer to one request. Raises GraphlabError."""
         with self.lock:
             if self.process is None or self.process.poll() is not None:
@@ -86,10 +100,12 @@ class Worker:
             finally:
                 timer.cancel()
         if status == "no_runtime":
-            raise Decline(f"Paddle cannot be imported: {answer}", status)
+            raise RuntimeUnavailable(f"Paddle cannot be imported: {answer}")
         if status == "error":
-            raise GraphlabError(f"Paddle cannot run the program: {answer}")
-        return answer
+            kind = MissingKernel if _NO_KERNEL.search(answer) else GraphlabError
+            raise kind(f"Paddle cannot run the program: {answer}")
+        outputs, state = answer
+        return outputs, state
 
     def stop(self) -> None:
         """End the child, if there is one."""
@@ -108,12 +124,9 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: WORKERS.update({n: Worker(n) for n in WORKERS}))
 
 
-def run(
-    dialect: PaddleDialect, graph: Graph, inputs: Mapping[str, Any]
-) -> tuple[list[Any], dict[str, Any]]:
+def run(dialect: str, graph: Graph, encoded: Encoded, inputs: Mapping[str, object]) -> Results:
     """The outputs and the written state of one run, from a fresh scope and a fixed random seed."""
     nodes = tables(graph)[0]
-    encoded = dialect.encode(graph, to_run=True)
     feed = {}
     for var, name in zip(graph.graph.get("inputs", ()), encoded.inputs):
         if name not in inputs:
@@ -122,7 +135,7 @@ def run(
         feed[name] = _for_paddle(np.asarray(inputs[name], dtype and numpy_dtype(dtype)))
     written = {data["name"] for data in nodes.values() if "initial" in data}
     written |= {nodes[var]["name"] for var in graph.graph.get("state", ())}
-    outputs, state = WORKERS[dialect.name].ask(
+    outputs, state = WORKERS[dialect].ask(
         {
             "program": encoded.program,
             "weights": {name: _for_paddle(weight) for name, weight in encoded.weights.items()},
@@ -134,13 +147,13 @@ def run(
     return list(map(_from_paddle, outputs)), {k: _from_paddle(v) for k, v in state.items()}
 
 
-def _for_paddle(value: Any) -> np.ndarray:
+def _for_paddle(value: object) -> np.ndarray:
     array = np.asarray(value, order="C")
     # Paddle hands bfloat16 to and from NumPy as uint16.
     return array.view(np.uint16) if array.dtype.name == "bfloat16" else array
 
 
-def _from_paddle(value: Any) -> Any:
+def _from_paddle(value: np.ndarray | list[np.ndarray] | None) -> object:
     if value is None:
         raise GraphlabError("Paddle left an output unset, as some kernels do for an empty input")
     if isinstance(value, list):

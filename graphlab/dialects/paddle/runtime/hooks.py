@@ -1,36 +1,31 @@
-"""What the verifier needs to know about Paddle's ops, in both formats.
+"""Paddle as a `Runtime`, for both formats: what `verify` needs to know of its ops.
 
-The definitions here are written from the ops' own attributes and share nothing with the rules that
-make those ops, so that they can judge them.
+The definitions of fused ops are written from their own attributes and share nothing with the rules
+that make those ops, so that they can judge them.
 """
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Hashable, Mapping
+from typing import TYPE_CHECKING, Any
 
 from graphlab._support.files import refusing_misfits
-from graphlab.dialects.paddle.dialect import PaddleDialect
-from graphlab.dialects.paddle.spelling import Spelling, kind
+from graphlab.dialects.paddle.runtime.runner import Results, run
+from graphlab.dialects.paddle.spelling import LEGACY, PIR, kind
 from graphlab.dialects.paddle.table import OpTable
 from graphlab.errors import Decline, GraphlabError
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
-from graphlab.ir.dialect import dialect_of
 from graphlab.ir.edit.editor import Editor
-from graphlab.ir.graph import Graph, Program
-from graphlab.ir.hooks.runtime import Reference
+from graphlab.ir.graph import Graph
+from graphlab.ir.hooks.runtime import Runtime
 from graphlab.ir.terms import Term
 from graphlab.ir.values import Op, Value
 from graphlab.rewrite.api import apply
 
-_NO_KERNEL = re.compile(
-    r"""no\ kernels\ which\ are\ registered | does\ not\ have\ kernel | has\ no\ kernel
-    | kernel\ output\ args\ \(0\)
-    | (kernel|operator).{0,200}\ (is|has)\ not\ (been\ )?registered""",
-    re.VERBOSE | re.IGNORECASE,
-)
+if TYPE_CHECKING:
+    from graphlab.dialects.paddle.files.feed_fetch import Encoded
+
 # For ops that look something up: the input with the indices, the table, and the table's axis.
 _LOOK_UPS: dict[str, tuple[int, int, int | str]] = {
     "embedding": (0, 1, 0),
@@ -47,13 +42,23 @@ _LOOK_UPS: dict[str, tuple[int, int, int | str]] = {
     "softmax_with_cross_entropy": (1, 0, "axis"),
 }
 # Results that hold no elements, or none when a branch is not taken.
-_HOLLOW_SLOTS = {"XShape", "xshape", "ReserveSpace", "reserve_space", "BitMask", "bit_mask"}
+_METADATA_SLOTS = {"XShape", "xshape", "ReserveSpace", "reserve_space", "BitMask", "bit_mask"}
 _UNIT_INPUTS, _UNIT_STATISTICS = 6, ((5, 6), (10, 11))
 
 
-class PaddleReference(Reference):
-    def __init__(self, spelling: Spelling, table: OpTable) -> None:
-        self.op, self.table = spelling, table
+class PaddleRuntime(Runtime):
+    """Paddle's CPU executor, for the dialect of this name, op table and writer."""
+
+    def __init__(self, dialect: str, table: OpTable, encode: Callable[..., Encoded]) -> None:
+        self.dialect, self.table, self.encode = dialect, table, encode
+        self.op = PIR if dialect == "pir" else LEGACY
+
+    def run(self, graph: Graph, inputs: Mapping[str, Any]) -> list[Any]:
+        return self.run_with_state(graph, inputs)[0]
+
+    def run_with_state(self, graph: Graph, inputs: Mapping[str, object]) -> Results:
+        """The outputs, and the persistable variables that the run writes, by name."""
+        return run(self.dialect, graph, self.encode(graph, to_run=True), inputs)
 
     def index_limit(self, block: Block, op: Node, var: Node) -> int | None:
         found = Op(block, op)
@@ -82,8 +87,10 @@ class PaddleReference(Reference):
             return False
         port, slots = next(iter(block.pred[var][op])), self.table[op_type].outputs
         if type(port) is tuple:
-            return port[0] not in _HOLLOW_SLOTS
-        return port >= len(slots) or not (slots[port].is_list or slots[port].name in _HOLLOW_SLOTS)
+            return port[0] not in _METADATA_SLOTS
+        return port >= len(slots) or not (
+            slots[port].is_list or slots[port].name in _METADATA_SLOTS
+        )
 
     def condition(self, block: Block, op: Node, name: str) -> tuple[Node, bool] | None:
         port = {"pd_op.if": 0, "conditional_block": ("Cond", 0)}.get(block.nodes[op]["op"])
@@ -91,15 +98,15 @@ class PaddleReference(Reference):
         return None if var is None else (var, name != "else")
 
     def block_inputs(
-        self, block: Block, op: Node, child: Block, value: Callable[[Node], Any]
-    ) -> list[Any]:
+        self, block: Block, op: Node, child: Block, value: Callable[[Node], object]
+    ) -> list[object]:
         is_loop = block.nodes[op]["op"] == "pd_op.while"
         return list(map(value, block.operands(op)[1:])) if is_loop else []
 
     def defining_passes(self, block: Block, op: Node) -> set[str]:
         return {"inline"} if block.dialect.part("partition").is_call(block, op) else set()
 
-    def make_runnable(self, program: Program, twins: Mapping[Node, Node]) -> Program:
+    def make_runnable(self, program: Graph, twins: Mapping[Node, Hashable]) -> Graph:
         root = Block(program)
         if any(self.defining_passes(b, op) for b in root.walk() for op in b.ops()):
             program = apply(program, "inline").result
@@ -160,10 +167,5 @@ class PaddleReference(Reference):
         return value if name in ("", "none", "identity") else getattr(self.op, name)(value)
 
     def check(self, graph: Graph) -> None:
-        dialect = dialect_of(graph)
-        assert isinstance(dialect, PaddleDialect)
         with refusing_misfits("Paddle"):
-            dialect.encode(graph)
-
-    def lacks_kernel(self, message: str) -> bool:
-        return bool(_NO_KERNEL.search(message))
+            self.encode(graph)
