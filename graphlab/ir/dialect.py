@@ -15,6 +15,8 @@ import networkx as nx
 from graphlab._support.plugins import load_plugin
 from graphlab.errors import GraphlabError
 from graphlab.ir.graph import Graph, Program
+from graphlab.ir.hooks.diffing import DiffHooks
+from graphlab.ir.hooks.runtime import NoRuntime, Runtime
 from graphlab.ir.hooks.semantics import OpSemantics
 from graphlab.ir.hooks.syntax import SyntaxHooks
 
@@ -32,6 +34,8 @@ class Dialect(OpSemantics):
     name: str
     package = ""  # where `part` looks
     suffix: str
+    runtime: Runtime | None = None  # with None, nothing is folded or verified
+    diffing: DiffHooks = DiffHooks()
 
     def sniff(self, source: object) -> bool:
         """Whether a file, a folder or an object holds a model of this format."""
@@ -50,8 +54,8 @@ class Dialect(OpSemantics):
         return graph
 
     def run(self, graph: Graph, inputs: Mapping[str, Any]) -> list[Any]:
-        """The outputs, from the real runtime with its own optimisations off."""
-        raise GraphlabError(f"there is no runtime for {self.name} programs")
+        """The outputs, from the `runtime`. Raises GraphlabError if there is none or it refuses."""
+        return (self.runtime or NoRuntime(self.name)).run(graph, inputs)
 
     def part(self, topic: str) -> Any:
         """The module in which this dialect serves one generic pass or analysis, or None."""

@@ -13,7 +13,7 @@ from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 from graphlab.ir.graph import Type
 from graphlab.ir.hooks.costs import Cost
-from graphlab.ir.hooks.runtime import reference_of
+from graphlab.ir.hooks.runtime import runtime_of
 from graphlab.ir.values import Op, Value
 
 
@@ -78,7 +78,7 @@ class Meter:
     def _memory(self, block: Block, order: list[Node], sizes: Sizes) -> list[int]:
         """A value lives from the op that writes it to the last that reads it, weights aside."""
         time = {op: place for place, op in enumerate(order)}
-        is_real, end = reference_of(block.dialect).can_fetch, len(order) - 1
+        is_real, end = runtime_of(block).can_fetch, len(order) - 1
         inputs = set(block.info.get("inputs", ())) if block.parent is None else set()
         spans: dict[Hashable, tuple[int, int, int]] = {}
         weights = {data.get("storage") for data in block.nodes.values() if "initial" in data}

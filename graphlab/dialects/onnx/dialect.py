@@ -30,7 +30,9 @@ from graphlab.ir.adjacency import Node, Port
 from graphlab.ir.block import Block
 from graphlab.ir.dialect import Dialect
 from graphlab.ir.graph import Graph, Program
+from graphlab.ir.hooks.diffing import DiffHooks
 from graphlab.ir.hooks.guards import Guards
+from graphlab.ir.hooks.runtime import Runtime
 from graphlab.ir.hooks.syntax import SyntaxHooks
 from graphlab.ir.schema import Signature
 from graphlab.ir.weights import Weight, frozen
@@ -48,6 +50,11 @@ _WINDOWED = {*KERNELS, "AveragePool", "MaxPool", "LpPool", "MaxUnpool"}
 _WINDOW_DEFAULTS = {"strides": [1], "dilations": [1], "pads": [0, 0], "output_padding": [0]}
 
 
+class _Diffing(DiffHooks):
+    def settings(self, root: Block) -> dict[str, int]:
+        return {f"opset {domain}".strip(): version for domain, version in opsets(root).items()}
+
+
 class OnnxDialect(Dialect):
     """ONNX, at the opsets that each model imports."""
 
@@ -55,6 +62,7 @@ class OnnxDialect(Dialect):
     package = "graphlab.dialects.onnx"
     suffix = ".onnx"
     copy_op = "Identity"
+    diffing = _Diffing()
 
     @cached_property
     def guards(self) -> type[Guards]:
@@ -71,9 +79,11 @@ class OnnxDialect(Dialect):
     def for_saving(self, graph: Graph) -> Graph:
         return without_stale_shapes(graph)
 
-    def run(self, graph: Graph, inputs: Mapping[str, Any]) -> list[Any]:
-        outputs: list[Any] = self.part("runtime").run(graph, inputs)
-        return outputs
+    @cached_property
+    def runtime(self) -> Runtime:
+        from graphlab.dialects.onnx.runtime import OnnxRuntime
+
+        return OnnxRuntime()
 
     @cached_property
     def syntax(self) -> SyntaxHooks:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from functools import cache, cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,18 +19,11 @@ from graphlab.ir.schema import Signature
 from graphlab.ir.weights import numpy_dtype
 
 if TYPE_CHECKING:
+    from graphlab.dialects.paddle.files.feed_fetch import Encoded
     from graphlab.dialects.paddle.files.params import FindWeights
+    from graphlab.dialects.paddle.runtime.hooks import PaddleRuntime
     from graphlab.ir.block import Block
     from graphlab.ir.hooks.guards import Guards
-
-
-class Encoded(NamedTuple):
-    """A program as Paddle takes it."""
-
-    program: bytes
-    weights: dict[str, Any]
-    inputs: list[str]
-    outputs: list[str]
 
 
 class PaddleDialect(Dialect):
@@ -74,16 +67,17 @@ class PaddleDialect(Dialect):
             encoded = self.encode(graph)
         save_model(Path(path), encoded.program, encoded.weights)
 
-    def run(self, graph: Graph, inputs: Mapping[str, Any]) -> list[Any]:
-        return self.run_with_state(graph, inputs)[0]
+    @cached_property
+    def runtime(self) -> PaddleRuntime:
+        from graphlab.dialects.paddle.runtime.hooks import PaddleRuntime
+
+        return PaddleRuntime(self.name, self.table, self.encode)
 
     def run_with_state(
         self, graph: Graph, inputs: Mapping[str, Any]
     ) -> tuple[list[Any], dict[str, Any]]:
         """The outputs, and the persistable variables that the run writes, by name."""
-        from graphlab.dialects.paddle.runtime.runner import run
-
-        return run(self, graph, inputs)
+        return self.runtime.run_with_state(graph, inputs)
 
     def part(self, topic: str) -> Any:
         """The format's own module, or else the one that the two formats share."""

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from graphlab.dialects.paddle.dialect import Encoded, PaddleDialect, attribute_value, stated_array
+from graphlab.dialects.paddle.dialect import PaddleDialect, attribute_value, stated_array
 from graphlab.dialects.paddle.files.schema import DTYPES
 from graphlab.dialects.paddle.legacy.ops import STATISTICS
 from graphlab.dialects.paddle.table import LEGACY_OPS, UNKNOWN, TableSlot
@@ -21,6 +21,7 @@ from graphlab.ir.graph import Graph, Program
 from graphlab.ir.schema import Signature, Slot
 
 if TYPE_CHECKING:
+    from graphlab.dialects.paddle.files.feed_fetch import Encoded
     from graphlab.dialects.paddle.files.params import FindWeights
     from graphlab.ir.block import Block
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from graphlab.dialects.paddle.dialect import Encoded, PaddleDialect, attribute_value, stated_array
+from graphlab.dialects.paddle.dialect import PaddleDialect, attribute_value, stated_array
 from graphlab.dialects.paddle.pir import ops
 from graphlab.dialects.paddle.table import PIR_OPS, UNKNOWN
 from graphlab.dialects.paddle.traits import shares_element_type
@@ -16,11 +16,13 @@ from graphlab.errors import Decline, GraphlabError, did_you_mean
 from graphlab.ir.adjacency import Node, Port
 from graphlab.ir.edit.literals import plain
 from graphlab.ir.graph import Graph, Program
+from graphlab.ir.hooks.diffing import DiffHooks
 from graphlab.ir.schema import Signature, Slot, holds_terms
 from graphlab.ir.terms import Call, Term
 from graphlab.ir.weights import Weight
 
 if TYPE_CHECKING:
+    from graphlab.dialects.paddle.files.feed_fetch import Encoded
     from graphlab.dialects.paddle.files.params import FindWeights
     from graphlab.ir.block import Block
 
@@ -47,6 +49,7 @@ class PirDialect(PaddleDialect):
     suffix = ".json"
     copy_op = "pd_op.assign"
     table = PIR_OPS
+    diffing = DiffHooks(dict.fromkeys((ops.DATA, ops.FEED, ops.FETCH), frozenset({"name"})))
 
     def encode(self, graph: Graph, *, to_run: bool = False) -> Encoded:
         from graphlab.dialects.paddle.pir.write import encode_program
