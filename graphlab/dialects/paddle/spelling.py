@@ -59,7 +59,7 @@ _PIR_TYPES = {"batch_norm": "batch_norm_|batch_norm", "shape": "shape64|shape"}
 
 _LAYOUT = {"data_format": "data_layout"}
 _AFFINE = {"scale": "Scale", "bias": "Bias"}
-_LEGACY_KEYWORDS = {
+LEGACY_KEYWORDS = {
     "matmul_v2": {"transpose_x": "trans_x", "transpose_y": "trans_y"},
     "matmul": {"transpose_x": "transpose_X", "transpose_y": "transpose_Y"},
     "batch_norm": {**_LAYOUT, **_AFFINE, "mean": "Mean", "variance": "Variance"},
@@ -112,7 +112,7 @@ class Spelling:
         return self._maker("|".join(self._types.get(kind, kind) for kind in kinds))
 
     def _maker(self, op_type: str) -> Callable[..., Call]:
-        names = _LEGACY_KEYWORDS.get(op_type, {}) if self.is_legacy else {}
+        names = LEGACY_KEYWORDS.get(op_type, {}) if self.is_legacy else {}
 
         def make(*args: Any, **keywords: Any) -> Call:
             if self.is_legacy and isinstance(keywords.get("dtype"), str):
@@ -142,7 +142,7 @@ def attr(op: Op, name: str) -> Any:
     """An attribute by its shared name, or None. Declines if it is known only at run time."""
     if not is_legacy(op):
         return op.attr(name)
-    value = op.attr(_LEGACY_KEYWORDS.get(op.type, {}).get(name, name))
+    value = op.attr(LEGACY_KEYWORDS.get(op.type, {}).get(name, name))
     return DTYPES.get(value) if name == "dtype" and isinstance(value, int) else value
 
 
