@@ -15,10 +15,13 @@ import networkx as nx
 from graphlab._support.plugins import load_plugin
 from graphlab.errors import GraphlabError
 from graphlab.ir.graph import Graph, Program
+from graphlab.ir.hooks.calls import CallHooks
 from graphlab.ir.hooks.diffing import DiffHooks
+from graphlab.ir.hooks.folding import FoldHooks
 from graphlab.ir.hooks.runtime import NoRuntime, Runtime
 from graphlab.ir.hooks.semantics import OpSemantics
 from graphlab.ir.hooks.syntax import SyntaxHooks
+from graphlab.ir.hooks.utilities import UtilityHooks
 
 if TYPE_CHECKING:
     from graphlab.ir.hooks.guards import Guards
@@ -36,6 +39,9 @@ class Dialect(OpSemantics):
     suffix: str
     runtime: Runtime | None = None  # with None, nothing is folded or verified
     diffing: DiffHooks = DiffHooks()
+    folding: FoldHooks = FoldHooks()
+    calls: CallHooks | None = None  # with None, `partition` raises and `inline` leaves a note
+    utilities: UtilityHooks = UtilityHooks()
 
     def sniff(self, source: object) -> bool:
         """Whether a file, a folder or an object holds a model of this format."""

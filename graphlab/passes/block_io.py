@@ -9,7 +9,7 @@ from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 from graphlab.ir.check import checked
 from graphlab.ir.dialect import dialect_of
-from graphlab.ir.graph import Graph, Program, copy_program, is_outer
+from graphlab.ir.graph import Graph, Program, is_outer
 from graphlab.ir.snapshot import derived
 
 
@@ -76,7 +76,6 @@ def add_block_dependencies(graph: Graph) -> Program:
 
     Only legacy Paddle has such lists. A program of another format is copied as it is.
     """
-    utilities = dialect_of(graph).part("utilities")
-    repair = getattr(utilities, "add_block_dependencies", copy_program)
+    utilities = dialect_of(graph).utilities
     with checked(graph, whole=False):
-        return derived(repair(graph), graph)
+        return derived(utilities.add_block_dependencies(graph), graph)

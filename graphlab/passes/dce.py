@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable
 
 import networkx as nx
 
-from graphlab.ir.adjacency import Node
+from graphlab.ir.adjacency import Graph, Node, tables
 from graphlab.ir.block import Block
 from graphlab.ir.edit.editor import Editor
 from graphlab.ir.graph import OUTER, is_outer
@@ -33,7 +34,9 @@ def dce(edit: Editor) -> None:
                     if op in block.nodes:
                         block.remove(op)
         _drop_unused_constants(block)
-    _drop_unused_functions(edit)
+    if (defined := edit.info.get("functions")) and len(used := used_functions(edit)) < len(defined):
+        with edit.step():
+            edit.set_info(functions=used)
 
 
 def connected_groups(block: Block, ops: Iterable[Node]) -> list[list[Node]]:
@@ -108,21 +111,18 @@ def drop_unused_captures(edit: Editor, owner: Node) -> None:
                 edit.unlink(var, owner, (OUTER, index))
 
 
-def _drop_unused_functions(edit: Editor) -> None:
-    bodies = edit.functions()
-    if not bodies:
-        return
-    called: set[str] = set()
-    waiting = [edit]
-    while waiting:
-        block = waiting.pop()
-        for op, data in block.nodes.items():
-            if "blocks" in data:
-                waiting += block.children(op).values()
-            if data.get("op") in bodies and data["op"] not in called:
-                called.add(data["op"])
-                waiting.append(bodies[data["op"]])
-    if len(called) < len(bodies):
-        with edit.step():
-            defined = edit.info["functions"].items()
-            edit.set_info(functions={name: body for name, body in defined if name in called})
+def op_types_by_function(root: Block) -> dict[str, Counter[str]]:
+    """The ops that each function holds, and under "" the program, with those in their blocks."""
+    counts: dict[str, Counter[str]] = {}
+    graphs = [("", root.graph), *root.info.get("functions", {}).items()]
+    for name, graph in graphs:  # grows while it is walked
+        ops = [data for data in tables(graph)[0].values() if "op" in data]
+        counts.setdefault(name, Counter()).update(data["op"] for data in ops)
+        graphs += [(name, child) for data in ops for child in data.get("blocks", {}).values()]
+    return counts
+
+
+def used_functions(root: Block) -> dict[str, Graph]:
+    """The functions that the program calls, directly or not."""
+    called = nx.descendants(nx.from_dict_of_lists(op_types_by_function(root), nx.DiGraph), "")
+    return {name: body for name, body in root.info["functions"].items() if name in called}

@@ -21,13 +21,12 @@ def dump(graph: Graph, name: str = "program", folder: PathLike = ".") -> Path:
     No file is overwritten: a second dump in the same second gets `_2` after the time.
     """
     dialect = dialect_of(graph)
-    as_message = getattr(dialect.part("utilities"), "as_message", None)
-    if as_message is None:
+    with checked(graph):
+        message = dialect.utilities.as_message(graph)
+    if message is None:
         raise GraphlabError(
             f"a {dialect.name} program is no protobuf message: use graphlab.to_text"
         )
-    with checked(graph):
-        message = as_message(graph)
     text = text_format.MessageToString(message, as_utf8=True, use_short_repeated_primitives=True)
     stem = Path(folder) / f"{name}_{int(time.time())}"
     with reporting("write", f"{stem}.proto"):

@@ -1,24 +1,8 @@
-"""Computes ahead of time what does not depend on the inputs, in the format's real runtime.
-
-A dialect may add a module `folding` with any of these:
-
-    may_fold(block, op) -> bool      False keeps a deterministic op of constants as it is
-    known(block, var) -> array|None  elements that follow without running, such as a static shape
-    is_faithful(program, inputs, outputs) -> bool
-                                     False if storing one op's outputs changes what readers get
-    may_round(block, op) -> bool     whether to ask `is_faithful`
-    refresh(block)                   called at the start, and after values became constants
-    settle(edit) -> int              the edits that new constants call for; returns their number
-    METADATA_OUTPUTS = {port}            results with no elements; `may_fold` sees that they are unread
-    LIFTS_LITERALS = True            ops that only state a constant become weights
-
-`dialect.run` raises `Decline(why, "no_runtime")` if the runtime is not installed.
-"""
+"""Constant folding: computes what does not depend on the inputs, in the format's real runtime."""
 
 from __future__ import annotations
 
 from math import prod
-from typing import Any
 
 import numpy as np
 
@@ -46,20 +30,20 @@ def fold(edit: Editor, *, max_growth: int = 16384) -> None:
 
     Each connected group of constant ops is one step.
     """
-    hooks = edit.dialect.part("folding")
-    refresh = getattr(hooks, "refresh", lambda edit: None)
-    refresh(edit)
+    hooks, steps = edit.dialect.folding, edit.journal.steps
+    hooks.refresh(edit)
     for _ in range(MAX_WAVES):
-        wave = _Wave(edit, hooks, max_growth)
+        wave = _Wave(edit, max_growth)
         if not wave.fold():
             break
         _release_captures(edit, wave.budget.captured)
-        refresh(edit)
-        settled = hasattr(hooks, "settle") and hooks.settle(edit)
-        if not settled and not wave.is_partial:
+        hooks.refresh(edit)
+        folded = len(steps)
+        hooks.after_folding(edit)
+        if len(steps) == folded and not wave.is_partial:
             break
-    if getattr(hooks, "LIFTS_LITERALS", False):
-        _lift_literals(edit, hooks)
+    if hooks.lifts_literals:
+        _lift_literals(edit)
 
 
 def _release_captures(edit: Editor, values: set[Node]) -> None:
@@ -74,14 +58,13 @@ def _release_captures(edit: Editor, values: set[Node]) -> None:
             release_unread(block, [var for home, var in sources if home is block])
 
 
-def _lift_literals(edit: Editor, hooks: Any) -> None:
+def _lift_literals(edit: Editor) -> None:
     literals = {
         var: value
         for op, data in edit.nodes.items()
         if data["kind"] == "op" and (value := edit.dialect.literal(edit, op)) is not None
         for var in edit.outputs(op).values()
-        if var not in edit.protected
-        and (not hasattr(hooks, "may_fold") or hooks.may_fold(edit, op))
+        if var not in edit.protected and edit.dialect.folding.may_fold(edit, op)
     }
     if literals:
         edit.replace(literals)
@@ -90,13 +73,10 @@ def _lift_literals(edit: Editor, hooks: Any) -> None:
 class _Wave:
     """Folds all that can be sized now. What waits on a result's size is left to the next wave."""
 
-    def __init__(self, edit: Editor, hooks: Any, max_growth: int) -> None:
-        self.edit, self.hooks = edit, hooks
-        self.budget = Budget(edit, max_growth, getattr(hooks, "LIFTS_LITERALS", False))
+    def __init__(self, edit: Editor, max_growth: int) -> None:
+        self.edit, self.hooks = edit, edit.dialect.folding
+        self.budget = Budget(edit, max_growth)
         self.sizes = self.budget.sizes
-        self.may_fold = getattr(hooks, "may_fold", lambda block, op: True)
-        self.known = getattr(hooks, "known", None)
-        self.hollow = getattr(hooks, "METADATA_OUTPUTS", ())
         self.refused: set[Node] = edit.memo.setdefault(("not folded", max_growth), set())
         self.values: dict[Node, np.ndarray] = {}
         self.ops: Plan = {}
@@ -115,7 +95,7 @@ class _Wave:
         if self.failures:
             more = f" and {len(self.failures) - 1} more" if self.failures[1:] else ""
             self.edit.note(f"kept what could not be run: {self.failures[0]}{more}")
-        self._settle_up()
+        self._choose_again()
         changed = False
         for group in connected_groups(self.edit, self.ops):
             wanted = self._wanted(group)
@@ -125,7 +105,7 @@ class _Wave:
                 self.refused.update(group)
         return changed
 
-    def _settle_up(self) -> None:
+    def _choose_again(self) -> None:
         """Choose again among the ops that ran, now that their sizes are certain."""
         pending = set(self._pending())
         done = {op: results for op, results in self.ops.items() if op not in pending}
@@ -136,7 +116,8 @@ class _Wave:
 
     def _results(self, op: Node) -> list[Node]:
         nodes, outputs = self.edit.nodes, self.edit.outputs(op).items()
-        return [v for p, v in outputs if p not in self.hollow and not nodes[v].get("phantom")]
+        empty = self.hooks.metadata_outputs
+        return [v for p, v in outputs if p not in empty and not nodes[v].get("phantom")]
 
     def _candidates(self) -> dict[Node, None]:
         """The ops whose results are the same in every run, in program order."""
@@ -176,15 +157,13 @@ class _Wave:
             if isinstance(weight, MissingWeight):
                 edit.note(f"skipped the ops that read missing weights, because {weight.why}")
                 return False
-        return bool(self.may_fold(edit, op))
+        return self.hooks.may_fold(edit, op)
 
     def _learn(self, op: Node) -> bool:
         """Take an op's results from the dialect, if it knows them without running anything."""
-        if self.known is None:
-            return False
         found = {}
         for var in self._results(op):
-            value = self.known(self.edit, var)
+            value = self.hooks.static_value(self.edit, var)
             if value is None or "storage" in self.edit.nodes[var]:
                 return False
             found[var] = value
@@ -284,17 +263,17 @@ class _Wave:
             program.nodes[var].update(dtype=dtype_name(value.dtype), shape=value.shape)
         return program, feeds
 
-    def _fits(self, var: Node, value: Any) -> bool:
+    def _fits(self, var: Node, value: object) -> bool:
         """Whether a result is a tensor of the right type."""
         if not isinstance(value, np.ndarray):
             return False
         return self.edit.type(var).dtype in (None, dtype_name(value.dtype))
 
     def _is_faithful(self, op: Node, results: dict[Node, np.ndarray]) -> bool:
-        if not hasattr(self.hooks, "may_round") or not self.hooks.may_round(self.edit, op):
+        if not self.hooks.may_round(self.edit, op):
             return True
         program, feeds = self._program([op], list(results))
-        return bool(self.hooks.is_faithful(program, feeds, list(results.values())))
+        return self.hooks.is_faithful(program, feeds, list(results.values()))
 
     def _wanted(self, group: list[Node]) -> list[Node]:
         """The results that something outside the group sees."""

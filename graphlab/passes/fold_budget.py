@@ -26,9 +26,8 @@ def bytes_of(array: np.ndarray) -> int:
 class Budget:
     """What folding may add to a program, in all its blocks and over all passes of one `apply`."""
 
-    def __init__(self, block: Block, max_growth: int, literals_are_stored: bool) -> None:
+    def __init__(self, block: Block, max_growth: int) -> None:
         self.block, self.max_growth = block, max_growth
-        self.literals_are_stored = literals_are_stored
         self.sizes: dict[Node, int | None] = {}  # of the results; None until the op has run
         self.known: set[Node] = set()  # the ops whose results follow without their inputs
         self.captured: set[Node] = set()  # the weights from outside that folding frees
@@ -40,7 +39,7 @@ class Budget:
         return max(0, self.max_growth - int(self.block.root.memo.get(_SPENT, 0)))
 
     def choose(self, plan: Plan) -> Plan:
-        """The part of a plan that fits. If the ops that add bytes do not all fit, only the
+        """As much of a plan as fits. If the ops that add bytes do not all fit, only the
         small ones are tried, and then none: taking a few would take more in each later run.
         """
         for limit in (self.left, self.left // 16):
@@ -88,7 +87,7 @@ class Budget:
         return added - sum(map(self._held, shares)) - OP_BYTES * len(plan)
 
     def _shares(self, plan: Plan) -> dict[Node, float]:
-        """The values that go with these ops, and the part of each that one reader frees."""
+        """The values that go with these ops, and the share of each that one reader frees."""
         block = self.block
         leaving = {*plan, *(packer for op in plan for packer in self._packers(op).values())}
         return {
@@ -139,6 +138,6 @@ class Budget:
         if var not in self._bytes:
             block, source = self.block.source(var)
             weight = block.weight(source)
-            is_stored = self.literals_are_stored or "value" in block.nodes[source]
+            is_stored = block.dialect.folding.lifts_literals or "value" in block.nodes[source]
             self._bytes[var] = bytes_of(weight) if weight is not None and is_stored else 0
         return self._bytes[var]

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Container, Hashable, Mapping
+from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
-from typing import Any, NamedTuple
 
-from graphlab.errors import Decline
-from graphlab.ir.adjacency import Node, NodeData, Port
+from graphlab.errors import Decline, GraphlabError
+from graphlab.ir.adjacency import Neighbours, Node, Port
 from graphlab.ir.block import Block
 from graphlab.ir.edit.editor import Editor
 from graphlab.ir.edit.journal import ADD
@@ -16,17 +17,13 @@ from graphlab.ir.edit.literals import constant_data
 from graphlab.ir.edit.raw import captured, copied_data, copy_into, stand_in_for
 from graphlab.ir.edit.weight_copies import MAX_COPIED
 from graphlab.ir.graph import AFTER, OUTER, is_effect_edge
+from graphlab.ir.hooks.calls import CallHooks
 from graphlab.ir.storage import Versions
 from graphlab.passes.cse import Contents
+from graphlab.passes.dce import op_types_by_function, used_functions
 from graphlab.rewrite.registry import graph_pass
 
-
-class Body(NamedTuple):
-    """What a dialect's `partition` module finds behind a call: the arguments of `inline_block`."""
-
-    child: Block
-    outputs: Mapping[Port, Node] | None = None
-    inputs: Mapping[Node, Node] | None = None
+MAX_INLINED_OPS = 5_000_000
 
 
 @graph_pass(each_block=False, trusted=True)
@@ -35,10 +32,12 @@ def inline(edit: Editor) -> None:
 
     It undoes `partition`, also after the program was saved and loaded.
     """
-    calls = edit.dialect.part("partition")
+    calls, functions = edit.dialect.calls, list(edit.info.get("functions", ()))
     if calls is None:
+        edit.note(f"skipped, because {edit.dialect.name} programs have no calls to inline")
         return
-    calls.check_expansion(edit)
+    if functions:
+        _check_expansion(edit)
     steps, taken = edit.journal.steps, _names_outside_calls(edit, calls)
     first_step, first_entry = len(steps), len(edit.journal.entries)
     blocks = [edit]
@@ -46,13 +45,28 @@ def inline(edit: Editor) -> None:
         block = blocks.pop()
         _inline_calls(block, calls, taken)
         blocks += [child for op in block.owners() for child in block.children(op).values()]
-    if len(steps) > first_step and not edit.journal.open_steps:
+    if functions and len(steps) > first_step and not edit.journal.open_steps:
         # Dropping the definitions changes no node, so it is part of the last step.
-        calls.drop_unused(edit)
+        edit.set_info(functions=used_functions(edit))
+        if not edit.info["functions"]:
+            del edit.info["functions"]
+        calls.drop_imports(edit, functions)
         name, pass_name, start, _, *rest = steps[-1]
         steps[-1] = (name, pass_name, start, len(edit.journal.entries), *rest)
     added = {entry[2] for entry in edit.journal.entries[first_entry:] if entry[0] == ADD}
     _share_weights(edit, added)
+
+
+def _check_expansion(root: Block) -> None:
+    """A few nested functions can stand for more ops than fit in memory."""
+    held, sizes = op_types_by_function(root), Counter[str]()
+    try:
+        for name in TopologicalSorter(held).static_order():
+            sizes[name] = sum(n * (1 + sizes[op]) for op, n in held.get(name, Counter()).items())
+    except CycleError as cycle:
+        raise GraphlabError(f"the function {cycle.args[1][0]!r} calls itself") from None
+    if sizes[""] - sum(ops.total() for ops in held.values()) > MAX_INLINED_OPS:
+        raise GraphlabError(f"inlining would add more than {MAX_INLINED_OPS:,} ops")
 
 
 def _share_weights(root: Editor, added: Container[Node]) -> None:
@@ -77,7 +91,7 @@ def _share_weights(root: Editor, added: Container[Node]) -> None:
                     stand_in_for(block, var, captured(block, shared))
 
 
-def _names_outside_calls(block: Block, calls: Any) -> set[str]:
+def _names_outside_calls(block: Block, calls: CallHooks) -> set[str]:
     names = {data["name"] for data in block.nodes.values() if data["kind"] == "var"}
     for op in block.owners():
         if not calls.is_call(block, op):
@@ -86,7 +100,7 @@ def _names_outside_calls(block: Block, calls: Any) -> set[str]:
     return names
 
 
-def _inline_calls(edit: Editor, calls: Any, taken: set[str]) -> None:
+def _inline_calls(edit: Editor, calls: CallHooks, taken: set[str]) -> None:
     waiting = [op for op in reversed(edit.ops()) if calls.is_call(edit, op)]
     versions = Versions(edit.nodes, edit.pred, edit.succ)
     while waiting:
@@ -179,7 +193,7 @@ class _Inlining:
 
     def _overwritten(self) -> list[list[Node]]:
         """The values that the child writes to each storage, oldest first."""
-        child, groups = self.child, dict[Any, list[Node]]()
+        child, groups = self.child, dict[str, list[Node]]()
         for var, data in child.nodes.items():
             if "storage" in data and child.pred[var]:
                 groups.setdefault(data["storage"], []).append(var)
@@ -219,7 +233,7 @@ class _Inlining:
 
     def _value(self, var: Node) -> Node:
         if var not in self.outside:
-            data: NodeData = self.child.nodes[var].copy()
+            data = self.child.nodes[var].copy()
             if not data.get("phantom"):  # a phantom repeats the name of an operand
                 data["name"] = self._name(data["name"])
             self.outside[var] = self.edit.add_node(data)
@@ -267,5 +281,5 @@ def _room_before(edit: Editor, var: Node, count: int, versions: Versions) -> int
     return first
 
 
-def _effect_neighbours(row: Mapping[Node, Mapping[Port, NodeData]]) -> list[Node]:
+def _effect_neighbours(row: Neighbours) -> list[Node]:
     return [op for op, keys in row.items() if is_effect_edge(keys)]

@@ -18,6 +18,35 @@ from graphlab.ir.snapshot import derived
 from graphlab.ir.weights import MissingWeight
 
 
+def merge(dst: Graph, srcs: Graph | Iterable[Graph], append: bool = True) -> Program:
+    """A new program with the ops of `dst` and then of each source, or the sources first.
+
+    An input that an earlier program takes or computes is connected to that value. All outputs
+    stay outputs. Raises GraphlabError if a source has blocks, or if two programs disagree on the
+    kind, dtype, shape or persistable flag of a name, or on the values of a weight.
+
+    >>> import graphlab as gl
+    >>> first = gl.parse("input x: float32[2]\\nh = Relu(x)")
+    >>> merge(first, [gl.parse("input h: float32[2]\\ny = Tanh(h)")])
+    <onnx program of 2 ops>
+    """
+    dialect = dialect_of(dst)
+    sources = list(srcs) if isinstance(srcs, Iterable) and not hasattr(srcs, "graph") else [srcs]
+    for number, source in enumerate(sources, 1):
+        if (other := dialect_of(source)) is not dialect:
+            raise GraphlabError(
+                f"cannot merge: source {number} is in the {other.name} format, not {dialect.name}"
+            )
+    programs = [dst, *sources] if append else [*sources, dst]
+    with checked(*programs):
+        for number, source in enumerate(sources, 1):
+            if Block(source).owners():
+                raise GraphlabError(f"cannot merge: source {number} has more than one block")
+        main, hooks = 0 if append else len(sources), dialect.utilities
+        joined = hooks.merge(programs, main, lambda: _join(programs, main, hooks.named_outputs))
+        return derived(joined, *programs)
+
+
 class Declaration(NamedTuple):
     """What one program says of a name."""
 
@@ -61,45 +90,14 @@ def shared_weight(name: str, first: Any, second: Any) -> Any:
     return first
 
 
-def merge(dst: Graph, srcs: Graph | Iterable[Graph], append: bool = True) -> Program:
-    """A new program with the ops of `dst` and then of each source, or the sources first.
-
-    An input that an earlier program takes or computes is connected to that value. All outputs
-    stay outputs. Raises GraphlabError if a source has blocks, or if two programs disagree on the
-    kind, dtype, shape or persistable flag of a name, or on the values of a weight.
-
-    >>> import graphlab as gl
-    >>> first = gl.parse("input x: float32[2]\\nh = Relu(x)")
-    >>> merge(first, [gl.parse("input h: float32[2]\\ny = Tanh(h)")])
-    <onnx program of 2 ops>
-    """
-    dialect = dialect_of(dst)
-    sources = list(srcs) if isinstance(srcs, Iterable) and not hasattr(srcs, "graph") else [srcs]
-    for number, source in enumerate(sources, 1):
-        if (other := dialect_of(source)) is not dialect:
-            raise GraphlabError(
-                f"cannot merge: source {number} is in the {other.name} format, not {dialect.name}"
-            )
-    parts = [dst, *sources] if append else [*sources, dst]
-    with checked(*parts):
-        for number, source in enumerate(sources, 1):
-            if Block(source).owners():
-                raise GraphlabError(f"cannot merge: source {number} has more than one block")
-        join = getattr(dialect.part("utilities"), "merge", join_graphs)
-        return derived(join(parts, 0 if append else len(sources)), *parts)
-
-
-def join_graphs(parts: list[Graph], main: int, named_outputs: bool = True) -> Program:
-    """Merge programs in which every value has a name of its own. `parts[main]` gives the metadata.
-
-    Without `named_outputs`, an output's name is a mere label that may change.
-    """
-    joiner = _Joiner(parts, named_outputs)
-    for part in parts:
-        joiner.add(Block(part))
+def _join(programs: list[Graph], main: int, named_outputs: bool) -> Program:
+    """Merge programs in which each value has its own name. `programs[main]` gives the metadata."""
+    joiner = _Joiner(programs, named_outputs)
+    for program in programs:
+        joiner.add(Block(program))
     result = joiner.graph
     ends = {role: tuple(values) for role, values in joiner.ends.items()}
-    result.graph.update(parts[main].graph | ends | {"next_id": next(joiner.ids)})
+    result.graph.update(programs[main].graph | ends | {"next_id": next(joiner.ids)})
     if joiner.functions:
         result.graph["functions"] = joiner.functions
     return result
@@ -110,7 +108,7 @@ def _weight_key(data: NodeData) -> str | None:
 
 
 class _Joiner:
-    def __init__(self, parts: list[Graph], named_outputs: bool) -> None:
+    def __init__(self, programs: list[Graph], named_outputs: bool) -> None:
         self.graph = Program()
         self.nodes = tables(self.graph)[0]
         self.named_outputs = named_outputs
@@ -120,9 +118,11 @@ class _Joiner:
         self.values: dict[str, tuple[Node, Declaration]] = {}
         self.public: set[Node] = set()  # the values whose names callers know
         self.op_names: set[str] = set()
-        everything = (data for p in parts for g in all_graphs(p) for data in tables(g)[0].values())
+        everything = (
+            data for p in programs for g in all_graphs(p) for data in tables(g)[0].values()
+        )
         self.taken = {data.get("name") for data in everything}
-        nested = (g for part in parts for g in list(all_graphs(part))[1:])
+        nested = (g for program in programs for g in list(all_graphs(program))[1:])
         own = (d for g in nested for d in tables(g)[0].values() if "outer" not in d)
         self.nested_names = {data.get("name") for data in own if data["kind"] == "var"}
 

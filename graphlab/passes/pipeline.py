@@ -53,8 +53,7 @@ def _dialect_passes(edit: Editor, name: str) -> list[Pass]:
 
 def run_to_fixed_point(edit: Editor, passes: Sequence[Pass]) -> None:
     """Run passes in turn until each has had a turn with nothing to do."""
-    if hasattr(hooks := edit.dialect.part("folding"), "refresh"):
-        hooks.refresh(edit)  # a rule of the user's may have changed what inference had found
+    edit.dialect.folding.refresh(edit)  # a user's rule may have outdated what was inferred
     idle = 0
     for current in islice(cycle(passes), MAX_ROUNDS * len(passes)):
         idle = 0 if current.run(edit) else idle + 1

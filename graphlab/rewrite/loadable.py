@@ -3,49 +3,34 @@
 A loader checks the sizes that it can see, even in a branch that never runs, and does not always
 count as its kernels do. So a right rewrite that lets it see more can make it refuse the program.
 Such a pass is taken back and run again, with the ops that hid those sizes pinned.
-
-A dialect takes part with a module `loading`:
-
-    load_check(edit, name, rules) -> LoadCheck | None      None if this pass needs no check
-    hides_sizes(block, op) -> bool                         whether an op may be what hides a size
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
 
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 from graphlab.ir.edit.editor import Editor
 from graphlab.ir.edit.history import restore_node_order
+from graphlab.ir.hooks.folding import Refusal
 from graphlab.rewrite.rule import Rule
 
 _CHECKING = "checking that it loads"
 
 
-class Refusal(NamedTuple):
-    """What is wrong with how a program now loads, and the ops that the loader names."""
-
-    why: str
-    ops: list[Node]
-
-
-LoadCheck = Callable[[], Refusal | None]  # compares the program now with the one at the start
-
-
 def keep_loadable(edit: Editor, name: str, rules: Sequence[Rule], run: Callable[[], None]) -> None:
     """Call `run`, which runs a pass. Passes inside that one are checked as part of it."""
     root, journal = edit.root, edit.journal
-    hooks = None if _CHECKING in root.memo else edit.dialect.part("loading")
-    if hooks is None or (check := hooks.load_check(root, name, rules)) is None:
+    check = None if _CHECKING in root.memo else edit.dialect.folding.load_check(root, name, rules)
+    if check is None:
         return run()
     root.memo[_CHECKING] = True
     start = _Checkpoint(root)
 
     def attempt() -> Refusal | None:
         run()
-        return check() if len(journal.steps) > start.steps else None
+        return check.refusal() if len(journal.steps) > start.steps else None
 
     try:
         first = refusal = attempt()
@@ -58,7 +43,7 @@ def keep_loadable(edit: Editor, name: str, rules: Sequence[Rule], run: Callable[
             journal.pinned.update(
                 node
                 for block, node in found
-                if "op" in block.nodes[node] and (whole or hooks.hides_sizes(block, node))
+                if "op" in block.nodes[node] and (whole or check.hides_sizes(block, node))
             )
             refusal = attempt()
         if refusal is not None:
@@ -114,5 +99,4 @@ class _Checkpoint:
             block.protected.update(protected)
             block.memo.clear()
             block.memo.update(memo)
-        if hasattr(hooks := self.root.dialect.part("folding"), "refresh"):
-            hooks.refresh(self.root)
+        self.root.dialect.folding.refresh(self.root)

@@ -30,10 +30,13 @@ from graphlab.ir.adjacency import Node, Port
 from graphlab.ir.block import Block
 from graphlab.ir.dialect import Dialect
 from graphlab.ir.graph import Graph, Program
+from graphlab.ir.hooks.calls import CallHooks
 from graphlab.ir.hooks.diffing import DiffHooks
+from graphlab.ir.hooks.folding import FoldHooks
 from graphlab.ir.hooks.guards import Guards
 from graphlab.ir.hooks.runtime import Runtime
 from graphlab.ir.hooks.syntax import SyntaxHooks
+from graphlab.ir.hooks.utilities import UtilityHooks
 from graphlab.ir.schema import Signature
 from graphlab.ir.weights import Weight, frozen
 
@@ -170,6 +173,24 @@ class OnnxDialect(Dialect):
         if name not in _LITERAL_TYPES or is_reference(value):
             return None
         return frozen(np.array(value, _LITERAL_TYPES[name]))
+
+    @cached_property
+    def folding(self) -> FoldHooks:
+        from graphlab.dialects.onnx.folding import OnnxFolding
+
+        return OnnxFolding()
+
+    @cached_property
+    def calls(self) -> CallHooks:
+        from graphlab.dialects.onnx.calls import OnnxCalls
+
+        return OnnxCalls()
+
+    @cached_property
+    def utilities(self) -> UtilityHooks:
+        from graphlab.dialects.onnx.utilities import OnnxUtilities
+
+        return OnnxUtilities()
 
 
 def _body_holds(block: Block, op_type: str, question: str) -> bool:

@@ -1,4 +1,4 @@
-"""What `fold` needs to know about ONNX. `graphlab.passes.fold` lists the hooks."""
+"""What `fold` needs to know about ONNX."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from onnx import TensorProto
 
 from graphlab.dialects.onnx.dtypes import DTYPE_ATTRS
 from graphlab.dialects.onnx.files.tensors import SparseWeight
+from graphlab.dialects.onnx.loading import OnnxLoadCheck, needs_check
 from graphlab.dialects.onnx.rules import ort_workarounds as disputed
 from graphlab.dialects.onnx.rules import signed_zeros
 from graphlab.dialects.onnx.rules.control import constant_branch
@@ -21,100 +22,105 @@ from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 from graphlab.ir.edit.editor import Editor
 from graphlab.ir.graph import Program
+from graphlab.ir.hooks.folding import FoldHooks, LoadCheck
 from graphlab.ops.inference import fact_of, forget
 from graphlab.rewrite.driver import run_rules
 
-__all__ = ["LIFTS_LITERALS", "is_faithful", "known", "may_fold", "may_round", "refresh", "settle"]
-
-LIFTS_LITERALS = True
 _ON_SHAPES = frozenset({*ON_SIZES, *MOVING, "ReduceProd"})
 
 
-def refresh(block: Block) -> None:
-    """Let inference see the block as it is now."""
-    forget(block)
-    signed_zeros.forget(block)
-    has_sizes = any(data.get("op") in ("Shape", "Size") for data in block.nodes.values())
-    block.memo["has sizes"] = has_sizes or block.parent is not None
+class OnnxFolding(FoldHooks):
+    """Folds only what onnxruntime computes safely, and as it would in the whole model."""
 
+    lifts_literals = True
 
-def settle(edit: Editor) -> int:
-    """Keep the model loadable. A runtime checks constants harder, even in a branch never taken."""
-    first_step = len(edit.journal.steps)
-    constant_branch().function(edit)
-    run_rules(edit, [scalar_range, *disputed.RULES])
-    refresh(edit)
-    return len(edit.journal.steps) - first_step
+    def may_fold(self, block: Block, op: Node) -> bool:
+        op_type = block.nodes[op]["op"]
+        if any(
+            isinstance(block.weight(var), SparseWeight)
+            for var in (*block.inputs(op).values(), *block.outputs(op).values())
+        ):
+            return False  # it would be stored dense
+        if op_type == "Constant":
+            return True
+        if op_type == "DequantizeLinear":  # it would undo the quantisation
+            return False
+        if op_type in block.root.info.get(
+            "functions", ()
+        ):  # it may hold anything, even a long loop
+            return False
+        if any(opsets(block.root).get(d) != version for d, version in opsets(block).items()):
+            return False
+        if any(fact_of(block, var).container is not None for var in block.outputs(op).values()):
+            return False
+        data = block.inputs(op).get(0)
+        if (
+            op_type not in _ON_SHAPES
+            and data is not None
+            and 0 in (fact_of(block, data).shape or ())
+        ):
+            return False  # onnxruntime aborts the process on some empty layers
+        return op_type not in ("Div", "Mod") or _divides_safely(block, op)
 
+    def static_value(self, block: Block, var: Node) -> np.ndarray | None:
+        """The elements of a value that follows from fixed sizes, even of a tensor that varies."""
+        op = block.producer(var)
+        if (
+            op is None
+            or block.nodes[op]["op"] not in _ON_SHAPES
+            or not block.memo.get("has sizes", True)
+        ):
+            return None
+        fact = fact_of(block, var)
+        if fact.items is None or not all(type(item) is int for item in fact.items.flat):
+            return None
+        return fact.items.astype(fact.dtype)
 
-def known(block: Block, var: Node) -> np.ndarray | None:
-    """The elements of a value that follows from fixed sizes, even of a tensor that varies."""
-    op = block.producer(var)
-    if (
-        op is None
-        or block.nodes[op]["op"] not in _ON_SHAPES
-        or not block.memo.get("has sizes", True)
-    ):
-        return None
-    fact = fact_of(block, var)
-    if fact.items is None or not all(type(item) is int for item in fact.items.flat):
-        return None
-    return fact.items.astype(fact.dtype)
+    def may_round(self, block: Block, op: Node) -> bool:
+        """Whether an op makes float16 numbers, and does more than move them."""
+        op_type = block.nodes[op]["op"]
+        if op_type in MOVING and op_type not in ("Cast", "CastLike", "Range"):
+            return False
+        return any(fact_of(block, var).dtype == "float16" for var in block.results(op))
 
+    def is_faithful(
+        self, program: Program, inputs: Mapping[str, np.ndarray], outputs: Sequence[np.ndarray]
+    ) -> bool:
+        """Whether a program gives the same outputs in float32. It is changed to that type.
 
-def may_fold(block: Block, op: Node) -> bool:
-    """Whether an op of constants may be run and replaced."""
-    op_type = block.nodes[op]["op"]
-    if any(
-        isinstance(block.weight(var), SparseWeight)
-        for var in (*block.inputs(op).values(), *block.outputs(op).values())
-    ):
-        return False  # it would be stored dense
-    if op_type == "Constant":
-        return True
-    if op_type == "DequantizeLinear":  # it would undo the quantisation
-        return False
-    if op_type in block.root.info.get("functions", ()):  # it may hold anything, even a long loop
-        return False
-    if any(opsets(block.root).get(d) != version for d, version in opsets(block).items()):
-        return False
-    if any(fact_of(block, var).container is not None for var in block.outputs(op).values()):
-        return False
-    data = block.inputs(op).get(0)
-    if op_type not in _ON_SHAPES and data is not None and 0 in (fact_of(block, data).shape or ()):
-        return False  # onnxruntime aborts the process on some empty layers
-    return op_type not in ("Div", "Mod") or _divides_safely(block, op)
+        onnxruntime on the CPU computes most float16 ops in float32 and hands the result to the
+        next op unrounded, so a stored result that was rounded, or overflowed, would differ.
+        """
+        for data in program.nodes.values():
+            if data.get("dtype") == "float16":
+                data["dtype"] = "float32"
+            if "value" in data:
+                data["value"] = _widened(data["value"])
+            for name in DTYPE_ATTRS:
+                if data.get("attrs", {}).get(name) in ("float16", TensorProto.FLOAT16):
+                    data["attrs"][name] = TensorProto.FLOAT
+        try:
+            exact = Block(program).dialect.run(program, {n: _widened(x) for n, x in inputs.items()})
+        except GraphlabError:
+            return False
+        return all(
+            np.array_equal(a, b, equal_nan=a.dtype.kind == "f") for a, b in zip(exact, outputs)
+        )
 
+    def refresh(self, block: Block) -> None:
+        forget(block)
+        signed_zeros.forget(block)
+        has_sizes = any(data.get("op") in ("Shape", "Size") for data in block.nodes.values())
+        block.memo["has sizes"] = has_sizes or block.parent is not None
 
-def may_round(block: Block, op: Node) -> bool:
-    """Whether an op makes float16 numbers, and does more than move them."""
-    op_type = block.nodes[op]["op"]
-    if op_type in MOVING and op_type not in ("Cast", "CastLike", "Range"):
-        return False
-    return any(fact_of(block, var).dtype == "float16" for var in block.results(op))
+    def after_folding(self, edit: Editor) -> None:
+        """Keep the model loadable: a runtime checks constants even in a branch never taken."""
+        constant_branch().function(edit)
+        run_rules(edit, [scalar_range, *disputed.RULES])
+        self.refresh(edit)
 
-
-def is_faithful(
-    program: Program, inputs: Mapping[str, np.ndarray], outputs: Sequence[np.ndarray]
-) -> bool:
-    """Whether a program gives the same outputs in float32. It is changed to that type.
-
-    onnxruntime on the CPU computes most float16 ops in float32 and hands the result to the next
-    op unrounded, so a stored result that was rounded, or overflowed, would be another number.
-    """
-    for data in program.nodes.values():
-        if data.get("dtype") == "float16":
-            data["dtype"] = "float32"
-        if "value" in data:
-            data["value"] = _widened(data["value"])
-        for name in DTYPE_ATTRS:
-            if data.get("attrs", {}).get(name) in ("float16", TensorProto.FLOAT16):
-                data["attrs"][name] = TensorProto.FLOAT
-    try:
-        exact = Block(program).dialect.run(program, {n: _widened(x) for n, x in inputs.items()})
-    except GraphlabError:
-        return False
-    return all(np.array_equal(a, b, equal_nan=a.dtype.kind == "f") for a, b in zip(exact, outputs))
+    def load_check(self, root: Block, name: str, rules: Sequence[object]) -> LoadCheck | None:
+        return OnnxLoadCheck(root) if needs_check(root, name, rules) else None
 
 
 def _widened(tensor: np.ndarray) -> np.ndarray:

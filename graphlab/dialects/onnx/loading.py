@@ -1,4 +1,4 @@
-"""Asks ONNX's checker and onnxruntime whether a model loads. `rewrite.loadable` lists the hooks.
+"""Asks ONNX's checker and onnxruntime whether a model loads.
 
 They see the model with zeros for its large weights, so none is read.
 """
@@ -27,10 +27,9 @@ from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 from graphlab.ir.graph import Program, Shape, child_graphs, copy_program
+from graphlab.ir.hooks.folding import LoadCheck, Refusal
 from graphlab.ir.weights import MissingWeight, Weight, dtype_name
-from graphlab.rewrite.loadable import LoadCheck, Refusal
 from graphlab.rewrite.registry import Pass
-from graphlab.rewrite.rule import Rule
 
 _PASSES = {"fold", "simplify", "fuse", "optimize"}
 _PASSES |= {item.name for item in (*SIMPLIFY, *FUSE) if isinstance(item, Pass)}
@@ -52,21 +51,29 @@ _QUICKLY_LOADED = 4000  # ops
 Judge = Callable[[Path], str | None]
 
 
-def load_check(root: Block, name: str, rules: Sequence[Rule]) -> LoadCheck | None:
-    """A check of the model against what it is now. A user's own rules get none."""
+def needs_check(root: Block, name: str, rules: Sequence[object]) -> bool:
+    """Whether a pass is built in, and could let a loader see more of this model."""
     if not (all(rule in BUILT_IN for rule in rules) if rules else name in _PASSES):
-        return None
-    if opset(root) >= 9 and all(d.get("op", "Add") in _TRANSPARENT for d in root.nodes.values()):
-        return None
-    before = _Loading(root)
-    return lambda: _Loading(root).refusal_unlike(before)
+        return False
+    return opset(root) < 9 or any(
+        d.get("op", "Add") not in _TRANSPARENT for d in root.nodes.values()
+    )
 
 
-def hides_sizes(block: Block, op: Node) -> bool:
-    """Whether an op makes or reads a computed value that could be a size or a scale."""
-    values = (*block.inputs(op).values(), *block.outputs(op).values())
-    types = (block.type(var) for var in values if block.weight(var) is None)
-    return any("float" not in (dtype or "") or len(shape or ()) < 2 for dtype, shape in types)
+class OnnxLoadCheck(LoadCheck):
+    """Asks each loader about the model, and about the one before only if it objects."""
+
+    def __init__(self, root: Block) -> None:
+        self.root, self.before = root, _Loading(root)
+
+    def refusal(self) -> Refusal | None:
+        return _Loading(self.root).refusal_unlike(self.before)
+
+    def hides_sizes(self, block: Block, op: Node) -> bool:
+        """Whether an op makes or reads a computed value that could be a size or a scale."""
+        values = (*block.inputs(op).values(), *block.outputs(op).values())
+        types = (block.type(var) for var in values if block.weight(var) is None)
+        return any("float" not in (dtype or "") or len(shape or ()) < 2 for dtype, shape in types)
 
 
 class _Loading:

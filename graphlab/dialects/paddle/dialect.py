@@ -14,6 +14,7 @@ from graphlab.dialects.paddle.table import OpTable
 from graphlab.ir.adjacency import Node, collector_paused
 from graphlab.ir.dialect import Dialect, optional_module
 from graphlab.ir.graph import Graph, Program
+from graphlab.ir.hooks.folding import FoldHooks
 from graphlab.ir.hooks.syntax import SyntaxHooks
 from graphlab.ir.schema import Signature
 from graphlab.ir.weights import numpy_dtype
@@ -101,6 +102,12 @@ class PaddleDialect(Dialect):
 
     def is_deterministic(self, block: Block, node: Node) -> bool:
         return traits.is_repeatable(block.nodes[node]["op"])
+
+    @cached_property
+    def folding(self) -> FoldHooks:
+        from graphlab.dialects.paddle.folding import PaddleFolding
+
+        return PaddleFolding()
 
 
 def stated_array(values: Any, dtype: str | None, shape: Any) -> np.ndarray | None:

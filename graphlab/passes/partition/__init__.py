@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import Any, overload
+from collections.abc import Sequence
+from typing import overload
 
 from graphlab._support.formatting import counted
 from graphlab.display import Drawable
-from graphlab.ir.adjacency import Node, NodeData, collector_paused
+from graphlab.ir.adjacency import Adjacency, EdgeData, Node, collector_paused
 from graphlab.ir.block import Block
 from graphlab.ir.check import checked
 from graphlab.ir.edit.editor import Editor
 from graphlab.ir.graph import AFTER, Graph, copy_program
-from graphlab.passes.partition.engines import Engine
-from graphlab.passes.partition.grouping import Part, Supported, find_parts, format_of, teller
+from graphlab.ir.hooks.calls import Engine, Part
+from graphlab.passes.partition.grouping import Supported, calls_of, parts_by_block
 from graphlab.rewrite.registry import graph_pass
 
 # Each new table of functions is kept in the history, so a block adds at most this many.
@@ -28,15 +28,14 @@ def partition(edit: Editor, *, supported: Supported, min_size: int = 0) -> None:
     `min_size` ops is replaced. `inline` undoes it.
     """
     # All engines are made first, while every type can still be inferred.
-    engines = format_of(edit)
+    calls = calls_of(edit)
     planned = [
-        (block, found, [engines.engine(block, part) for part in found])
-        for block, found in _by_block(edit, supported, min_size)
+        (block, found, [calls.engine(block, part) for part in found])
+        for block, found in parts_by_block(edit, supported, min_size)
     ]
     functions = [e for _, _, made in planned for e in made if e.function is not None]
     batch, defined, done = len(functions) // MAX_DEFINITION_STEPS + 1, 0, 0
-    types_to_state: Any = getattr(engines, "types_to_state", lambda block: {})
-    unstated = {block: types_to_state(block) for block, found, _ in planned if found}
+    unstated = {block: calls.types_to_state(block) for block, found, _ in planned if found}
     for block, found, made in planned:
         for part, engine in zip(found, made):
             with block.step("partition", raw=True):
@@ -48,20 +47,6 @@ def partition(edit: Editor, *, supported: Supported, min_size: int = 0) -> None:
                 for var, known in unstated.pop(block, {}).items():
                     block.set_data(var, block.nodes[var] | known._asdict())
                 _replace(block, part, engine)
-
-
-def _by_block(root: Any, supported: Supported, min_size: int) -> Iterator[tuple[Any, list[Part]]]:
-    """The parts of each block. Blocks that go into a part, and functions, are not looked into."""
-    engines, tell = format_of(root), teller(root, supported)
-    keeps_all = engines.keeps_all_results(root)
-    blocks = [root]
-    for block in blocks:  # grows while it is walked
-        found = find_parts(block, tell, min_size, keeps_all)
-        taken = {op for part in found for op in part.ops}
-        for op in block.owners():
-            if op not in taken and not engines.is_call(block, op):
-                blocks += block.children(op).values()
-        yield block, found
 
 
 def _replace(edit: Editor, part: Part, engine: Engine) -> None:
@@ -79,8 +64,8 @@ def _replace(edit: Editor, part: Part, engine: Engine) -> None:
         edit.link(op, second, AFTER, **data)
 
 
-def _orderings(members: set[Node], part: Part, side: Any) -> dict[Node, NodeData]:
-    found: dict[Node, NodeData] = {}
+def _orderings(members: set[Node], part: Part, side: Adjacency) -> dict[Node, EdgeData]:
+    found: dict[Node, EdgeData] = {}
     for op in part.ops:
         for other, keys in side[op].items():
             if AFTER in keys and other not in members and found.get(other) != {}:
@@ -119,5 +104,5 @@ def parts(graph: Graph, *, supported: Supported, min_size: int = 0) -> Parts:
     """
     with collector_paused(), checked(graph, whole=False):
         root = Block(copy_program(graph))
-        found = [part for _, own in _by_block(root, supported, min_size) for part in own]
+        found = [part for _, own in parts_by_block(root, supported, min_size) for part in own]
     return Parts(root.graph, found)

@@ -8,64 +8,67 @@ levels, and no two of those runs can share a part.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Iterator
+from typing import TypeVar
 
 from graphlab.errors import Decline, GraphlabError
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 from graphlab.ir.graph import AFTER
+from graphlab.ir.hooks.calls import CallHooks, Part
 from graphlab.ir.schedule import ops_after, ops_before
 from graphlab.ir.values import Op
 
-Supported = Collection[str] | Callable[[Op], Any]
-Teller = Callable[[Block, Node], bool]
+Predicate = Callable[[Op], object]
+Supported = Collection[str] | Predicate
+AnyBlock = TypeVar("AnyBlock", bound=Block)
 
 
-class Part(NamedTuple):
-    """Ops that can become one engine op. Everything is a node id, in program order."""
-
-    ops: tuple[Node, ...]
-    inputs: tuple[Node, ...]
-    outputs: tuple[Node, ...]
-    kept_apart_by: tuple[Node, ...]  # the other ops on the paths from the part before to this one
-
-
-def format_of(block: Block) -> Any:
-    """The module in which the block's dialect describes its engine ops."""
-    engines = block.dialect.part("partition")
-    if engines is None:
+def calls_of(block: Block) -> CallHooks:
+    """The hooks of the block's dialect. Raises GraphlabError if it has none."""
+    if block.dialect.calls is None:
         raise GraphlabError(f"{block.dialect.name} programs have no engine op to partition into")
-    return engines
+    return block.dialect.calls
 
 
-def teller(root: Block, supported: Supported) -> Teller:
-    """Says whether an op goes into a part: the user supports it, and an engine op can hold it."""
-    engines, wanted = format_of(root), _predicate(root, supported)
-
-    def tell(block: Block, op: Node) -> bool:
-        leader = engines.goes_with(block, op)
-        if not engines.can_hold(block, op) or (
-            leader != op and not engines.can_hold(block, leader)
-        ):
-            return False
-        try:
-            return bool(wanted(Op(block, leader)))
-        except Decline:  # it asked for something that is not known
-            return False
-        except Exception as error:
-            place = f"`supported` failed on {block.describe(leader)}"
-            raise GraphlabError(f"{place}: {type(error).__name__}: {error}") from error
-
-    return tell
+def parts_by_block(
+    root: AnyBlock, supported: Supported, min_size: int
+) -> Iterator[tuple[AnyBlock, list[Part]]]:
+    """Each block's parts of more than `min_size` ops. Parts and functions are not looked into."""
+    calls, wanted = calls_of(root), _predicate(root, supported)
+    if min_size < 0:
+        raise GraphlabError(f"min_size cannot be negative, and is {min_size}")
+    keeps_all = calls.keeps_all_results(root)
+    blocks = [root]
+    for block in blocks:  # grows while it is walked
+        found = _find_parts(block, wanted, min_size, keeps_all)
+        taken = {op for part in found for op in part.ops}
+        for op in block.owners():
+            if op not in taken and not calls.is_call(block, op):
+                blocks += block.children(op).values()
+        yield block, found
 
 
-def _predicate(root: Block, supported: Supported) -> Callable[[Op], Any]:
+def _goes_inside(block: Block, op: Node, wanted: Predicate) -> bool:
+    """Whether the user supports an op, and an engine op can hold it."""
+    calls = calls_of(block)
+    leader = calls.goes_with(block, op)
+    if not all(calls.can_hold(block, each) for each in {op, leader}):
+        return False
+    try:
+        return bool(wanted(Op(block, leader)))
+    except Decline:  # it asked for something that is not known
+        return False
+    except Exception as error:
+        place = f"`supported` failed on {block.describe(leader)}"
+        raise GraphlabError(f"{place}: {type(error).__name__}: {error}") from error
+
+
+def _predicate(root: Block, supported: Supported) -> Predicate:
     if callable(supported):
         return supported
-    listed = [supported] if isinstance(supported, str) else supported
-    names = list(listed) if isinstance(listed, Collection) else [None]
-    if not all(isinstance(name, str) for name in names):
+    names = [supported] if isinstance(supported, str) else supported
+    if not isinstance(names, Collection) or not all(isinstance(name, str) for name in names):
         raise GraphlabError(
             f"`supported` takes a set of op types or a function of an op, not {supported!r}"
         )
@@ -73,12 +76,9 @@ def _predicate(root: Block, supported: Supported) -> Callable[[Op], Any]:
     return lambda op: op.type in types
 
 
-def find_parts(block: Block, tell: Teller, min_size: int, keeps_all: bool) -> list[Part]:
-    """The parts with more than `min_size` ops. With `keeps_all`, every result is an output."""
-    if min_size < 0:
-        raise GraphlabError(f"min_size cannot be negative, and is {min_size}")
+def _find_parts(block: Block, wanted: Predicate, min_size: int, keeps_all: bool) -> list[Part]:
     ops = block.ops()
-    inside = {op for op in ops if tell(block, op)}
+    inside = {op for op in ops if _goes_inside(block, op, wanted)}
     if not inside:
         return []
     level = _levels(block, ops, inside)
@@ -97,7 +97,7 @@ def find_parts(block: Block, tell: Teller, min_size: int, keeps_all: bool) -> li
 def _levels(block: Block, ops: list[Node], inside: set[Node]) -> dict[Node, int]:
     level: dict[Node, int] = {}
     loose: set[Node] = set()
-    goes_with = format_of(block).goes_with
+    goes_with = calls_of(block).goes_with
     for op in ops:
         before = ops_before(block.pred, op)
         leaves = op not in inside

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +18,8 @@ from graphlab.dialects.paddle.traits import keeps_statistics, shares_element_typ
 from graphlab.errors import Decline
 from graphlab.ir.adjacency import Node, Port, collector_paused
 from graphlab.ir.graph import Graph, Program
+from graphlab.ir.hooks.calls import CallHooks
+from graphlab.ir.hooks.utilities import UtilityHooks
 from graphlab.ir.schema import Signature, Slot
 
 if TYPE_CHECKING:
@@ -169,6 +171,18 @@ class LegacyDialect(PaddleDialect):
         elif "value" not in data.get("meta", {}).get("types", ()):
             value = stated_array(value, "float32", ())
         return stated_array(value, dtype, attrs["shape"])
+
+    @cached_property
+    def calls(self) -> CallHooks:
+        from graphlab.dialects.paddle.legacy.calls import LegacyCalls
+
+        return LegacyCalls()
+
+    @cached_property
+    def utilities(self) -> UtilityHooks:
+        from graphlab.dialects.paddle.legacy.utilities import LegacyUtilities
+
+        return LegacyUtilities()
 
 
 DIALECT = LegacyDialect()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from graphlab.dialects.paddle.dialect import Names
@@ -20,12 +20,44 @@ from graphlab.dialects.paddle.legacy.read import read_program
 from graphlab.dialects.paddle.legacy.scopes import Scope, names_read, names_written, read_scopes
 from graphlab.dialects.paddle.legacy.write import encode_program
 from graphlab.ir.graph import Graph, Program, Type
+from graphlab.ir.hooks.utilities import UtilityHooks
 from graphlab.passes.merge import Declaration, check_agreement, shared_weight
 
 
-def as_message(graph: Graph) -> Any:
-    """The program as a ProgramDesc."""
-    return ProgramDesc.FromString(encode_program(graph).program)
+class LegacyUtilities(UtilityHooks):
+    """A program is a `ProgramDesc`."""
+
+    def as_message(self, graph: Graph) -> Any:
+        return ProgramDesc.FromString(encode_program(graph).program)
+
+    def add_block_dependencies(self, graph: Graph) -> Program:
+        """Append each block's outside names to the slots of its op, innermost first."""
+        encoded = encode_program(graph)
+        program = ProgramDesc.FromString(encoded.program)
+        _list_dependencies(read_scopes(program, True)[0])
+        return _reread(program, encoded.weights)
+
+    def merge(self, programs: list[Graph], main: int, join: Callable[[], Program]) -> Program:
+        """Copy the ops and declarations of every program into block 0 of `programs[main]`."""
+        encoded = [encode_program(program) for program in programs]
+        descs = [ProgramDesc.FromString(each.program) for each in encoded]
+        merged = descs[main]
+        block = merged.blocks[0]
+        ops = _joined_ops([Scope(program.blocks[0], True).ops for program in descs])
+        declared = {var.name: var for var in block.vars}
+        weights: dict[str, Any] = {}
+        for program, each in zip(descs, encoded):
+            if program is not merged:
+                _add_declarations(block, declared, program.blocks[0].vars)
+                _add_op_versions(merged, program)
+            for name, weight in each.weights.items():
+                weights[name] = shared_weight(name, weights.get(name, weight), weight)
+        ops = _with_safe_fetches(ops, block, declared)
+        used = {name for op in ops for name in (*names_read(op), *names_written(op))}
+        for name in sorted(used - declared.keys()):
+            encode_var(name, Type(), {}, block.vars.add())
+        _rewrite_ops(block, ops)
+        return _reread(merged, weights)
 
 
 def _reread(program: Any, weights: Mapping[str, Any]) -> Program:
@@ -36,14 +68,6 @@ def _rewrite_ops(desc: Any, ops: list[PlainOp]) -> None:
     del desc.ops[:]
     for op in ops:
         encode_op(op, desc.ops.add())
-
-
-def add_block_dependencies(graph: Graph) -> Program:
-    """Append each block's outside names to the slots of its op, innermost first."""
-    encoded = encode_program(graph)
-    program = ProgramDesc.FromString(encoded.program)
-    _list_dependencies(read_scopes(program, True)[0])
-    return _reread(program, encoded.weights)
 
 
 def _list_dependencies(scope: Scope) -> None:
@@ -62,29 +86,6 @@ def _list_dependencies(scope: Scope) -> None:
                 listed = slots.setdefault(slot, [])
                 listed += sorted(used.difference(listed))
     _rewrite_ops(scope.desc, scope.ops)
-
-
-def merge(parts: list[Graph], main: int) -> Program:
-    """Copy the ops and declarations of every part into block 0 of `parts[main]`."""
-    encoded = [encode_program(part) for part in parts]
-    programs = [ProgramDesc.FromString(each.program) for each in encoded]
-    merged = programs[main]
-    block = merged.blocks[0]
-    ops = _joined_ops([Scope(program.blocks[0], True).ops for program in programs])
-    declared = {var.name: var for var in block.vars}
-    weights: dict[str, Any] = {}
-    for program, each in zip(programs, encoded):
-        if program is not merged:
-            _add_declarations(block, declared, program.blocks[0].vars)
-            _add_op_versions(merged, program)
-        for name, weight in each.weights.items():
-            weights[name] = shared_weight(name, weights.get(name, weight), weight)
-    ops = _with_safe_fetches(ops, block, declared)
-    used = {name for op in ops for name in (*names_read(op), *names_written(op))}
-    for name in sorted(used - declared.keys()):
-        encode_var(name, Type(), {}, block.vars.add())
-    _rewrite_ops(block, ops)
-    return _reread(merged, weights)
 
 
 def _add_declarations(block: Any, declared: dict[str, Any], new: Any) -> None:
@@ -125,14 +126,14 @@ def _with_safe_fetches(ops: list[PlainOp], block: Any, declared: dict[str, Any])
     return safe
 
 
-def _joined_ops(parts: list[list[PlainOp]]) -> list[PlainOp]:
-    """The parts' ops in a row. A name is fed only if nothing before has given it a value."""
+def _joined_ops(programs: list[list[PlainOp]]) -> list[PlainOp]:
+    """The programs' ops in a row. A name is fed only if nothing before has given it a value."""
     joined: list[PlainOp] = []
-    early: list[PlainOp] = []  # feeds of names that an earlier part reads
+    early: list[PlainOp] = []  # feeds of names that an earlier program reads
     given: set[str] = set()
     read: set[str] = set()
     columns = dict.fromkeys(HOLDERS, 0)
-    for ops in parts:
+    for ops in programs:
         ops = [op for op in ops if op.type != "feed" or given.isdisjoint(names_written(op))]
         for op in sorted((op for op in ops if op.type in HOLDERS), key=lambda op: op.attrs["col"]):
             op.attrs["col"] = columns[op.type]

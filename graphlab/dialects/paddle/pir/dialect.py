@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,7 +17,9 @@ from graphlab.errors import Decline, GraphlabError, did_you_mean
 from graphlab.ir.adjacency import Node, Port
 from graphlab.ir.edit.literals import plain
 from graphlab.ir.graph import Graph, Program
+from graphlab.ir.hooks.calls import CallHooks
 from graphlab.ir.hooks.diffing import DiffHooks
+from graphlab.ir.hooks.utilities import UtilityHooks
 from graphlab.ir.schema import Signature, Slot, holds_terms
 from graphlab.ir.terms import Call, Term
 from graphlab.ir.weights import Weight
@@ -180,6 +183,18 @@ class PirDialect(PaddleDialect):
         values = attrs.get("value", attrs.get("values"))
         shape = np.shape(values) if op_type == "pd_op.full_int_array" else attrs.get("shape")
         return stated_array(values, dtype, shape)
+
+    @cached_property
+    def calls(self) -> CallHooks:
+        from graphlab.dialects.paddle.pir.calls import PirCalls
+
+        return PirCalls()
+
+    @cached_property
+    def utilities(self) -> UtilityHooks:
+        from graphlab.dialects.paddle.pir.utilities import PirUtilities
+
+        return PirUtilities()
 
 
 def _full(value: Any, dtype: str) -> Call:

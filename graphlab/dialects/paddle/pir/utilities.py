@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from graphlab.dialects.paddle.pir import ops
 from graphlab.dialects.paddle.pir.read import read_program
 from graphlab.dialects.paddle.pir.write import BASE_CODE, encode_program
@@ -9,29 +11,34 @@ from graphlab.dialects.paddle.traits import has_effects
 from graphlab.ir.adjacency import tables
 from graphlab.ir.block import Block
 from graphlab.ir.graph import Graph, Program, all_graphs
-from graphlab.passes.merge import join_graphs
+from graphlab.ir.hooks.utilities import UtilityHooks
 
 
-def merge(parts: list[Graph], main: int) -> Program:
-    """Join programs. Their outputs get the next columns, and new names where they collide."""
-    merged = join_graphs(parts, main, named_outputs=False)
-    block, seen = Block(merged), set()
-    # Paddle upgrades a whole file from its version, so a mix is written at the oldest one.
-    bases = [part.graph.get("meta", {}).get("base_code", BASE_CODE) for part in parts]
-    oldest = min(bases, key=lambda base: base.get("version", 0))
-    merged.graph["meta"] = merged.graph.get("meta", {}) | {"base_code": oldest}
-    outputs = list(merged.graph["outputs"])
-    for op in block.ops(ops.FETCH):
-        attrs, var = block.nodes[op]["attrs"], block.inputs(op)[0]
-        attrs["col"] = outputs.index(var) if var in outputs else len(outputs)
-        if var in outputs:
-            outputs[attrs["col"]] = None
-        if attrs.get("name") in seen:
-            attrs["name"] = f"{attrs['name']}_{op}"
-        seen.add(attrs.get("name"))
-    nodes = [data for graph in all_graphs(merged) for data in tables(graph)[0].values()]
-    if any("storage" in d or ("op" in d and has_effects(d["op"], d["attrs"])) for d in nodes):
-        # The reader knows best how overwrites and effects order the ops.
-        encoded = encode_program(merged)
-        return read_program(encoded.program, lambda _: encoded.weights)
-    return merged
+class PirUtilities(UtilityHooks):
+    """A `fetch` op names each output."""
+
+    named_outputs = False
+
+    def merge(self, programs: list[Graph], main: int, join: Callable[[], Program]) -> Program:
+        """Join programs. Their outputs get the next columns, and new names where they collide."""
+        merged = join()
+        block, seen = Block(merged), set()
+        # Paddle upgrades a whole file from its version, so a mix is written at the oldest one.
+        bases = [program.graph.get("meta", {}).get("base_code", BASE_CODE) for program in programs]
+        oldest = min(bases, key=lambda base: base.get("version", 0))
+        merged.graph["meta"] = merged.graph.get("meta", {}) | {"base_code": oldest}
+        outputs = list(merged.graph["outputs"])
+        for op in block.ops(ops.FETCH):
+            attrs, var = block.nodes[op]["attrs"], block.inputs(op)[0]
+            attrs["col"] = outputs.index(var) if var in outputs else len(outputs)
+            if var in outputs:
+                outputs[attrs["col"]] = None
+            if attrs.get("name") in seen:
+                attrs["name"] = f"{attrs['name']}_{op}"
+            seen.add(attrs.get("name"))
+        nodes = [data for graph in all_graphs(merged) for data in tables(graph)[0].values()]
+        if any("storage" in d or ("op" in d and has_effects(d["op"], d["attrs"])) for d in nodes):
+            # The reader knows best how overwrites and effects order the ops.
+            encoded = encode_program(merged)
+            return read_program(encoded.program, lambda _: encoded.weights)
+        return merged

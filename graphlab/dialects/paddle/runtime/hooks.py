@@ -104,7 +104,8 @@ class PaddleRuntime(Runtime):
         return list(map(value, block.operands(op)[1:])) if is_loop else []
 
     def defining_passes(self, block: Block, op: Node) -> set[str]:
-        return {"inline"} if block.dialect.part("partition").is_call(block, op) else set()
+        calls = block.dialect.calls
+        return {"inline"} if calls and calls.is_call(block, op) else set()
 
     def make_runnable(self, program: Graph, twins: Mapping[Node, Hashable]) -> Graph:
         root = Block(program)

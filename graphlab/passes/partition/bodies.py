@@ -1,48 +1,21 @@
-"""How a dialect says what an engine op is, and what it can build one from.
-
-A dialect's `partition` module has, for `partition`:
-
-    can_hold(block, op)             whether an engine op may hold this op
-    goes_with(block, op)            the op itself, or the one whose list it packs or unpacks
-    keeps_all_results(root)         whether every value made in a part is an output of it
-    engine(edit, part)              an `Engine`
-    types_to_state(block)           optional: types that the runtime cannot infer past an engine op
-
-and for `inline`:
-
-    is_call(block, op)              whether the op is an engine op or calls a function
-    body(edit, op)                  a `Body`; raises Decline
-    check_expansion(root)           raises GraphlabError if the result would be too large
-    drop_unused(root)               removes the definitions that nothing calls any more
-"""
+"""What a dialect builds an engine op from: a copy of a part, and a digest to name it by."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from hashlib import sha256
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphlab.ir.adjacency import Node, NodeData, Port, tables
+from graphlab.ir.adjacency import tables
 from graphlab.ir.edit.editor import Editor
 from graphlab.ir.edit.raw import copy_nodes
 from graphlab.ir.graph import AFTER, Graph, Program
+from graphlab.ir.hooks.calls import Part
 from graphlab.ir.weights import MissingWeight, Weight
-from graphlab.passes.partition.grouping import Part
 
 
-class Engine(NamedTuple):
-    """The op that stands for a part, and the function that it calls, if it calls one."""
-
-    data: NodeData
-    inputs: Mapping[Port, Node]
-    outputs: Mapping[Port, Node]
-    function: Graph | None = None
-
-
-def body_of(edit: Editor, part: Part) -> Program:
-    """A copy of a part as a graph of its own, whose inputs and outputs are the part's."""
+def body_of(edit: Editor, part: Part, typed: bool = False) -> Program:
+    """A copy of a part as a graph of its own. With `typed`, it states the types of its inputs."""
     made = [var for op in part.ops for var, ports in edit.succ[op].items() if AFTER not in ports]
     graph, ids = copy_nodes(edit, [*part.inputs, *made, *part.ops], edit.new_id)
     nodes = tables(graph)[0]
@@ -53,6 +26,8 @@ def body_of(edit: Editor, part: Part) -> Program:
         data = nodes[ids[var]]
         for key in data.keys() & {"value", "initial", "ambient", "meta"}:
             del data[key]
+        if typed:
+            data["dtype"], data["shape"] = edit.declared_type(var)
         if data.pop("outer", None) is not None and "storage" not in data:
             # A stand-in may have the name of another value of its block.
             if names is None:
@@ -71,10 +46,12 @@ def digest(graph: Graph) -> bytes:
     return sha256(repr(_canonical(graph)).encode(errors="backslashreplace")).digest()
 
 
-def _canonical(graph: Graph) -> list[Any]:
+def _canonical(graph: Graph) -> list[object]:
     """Its nodes in the order in which it holds them, with names in the place of ids."""
     nodes, pred, succ = tables(graph)
-    found: list[Any] = [[nodes[v]["name"] for v in graph.graph[r]] for r in ("inputs", "outputs")]
+    found: list[object] = [
+        [nodes[v]["name"] for v in graph.graph[r]] for r in ("inputs", "outputs")
+    ]
     for node, data in nodes.items():
         if "op" not in data:
             found += data["name"], data.get("dtype"), data.get("shape")
@@ -92,7 +69,7 @@ def _canonical(graph: Graph) -> list[Any]:
     return found
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     if isinstance(value, list):
         return [_plain(item) for item in value]
     if not isinstance(value, np.ndarray | Weight) or isinstance(value, MissingWeight):
