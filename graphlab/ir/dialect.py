@@ -18,6 +18,7 @@ from graphlab.ir.graph import Graph, Program
 from graphlab.ir.hooks.calls import CallHooks
 from graphlab.ir.hooks.diffing import DiffHooks
 from graphlab.ir.hooks.folding import FoldHooks
+from graphlab.ir.hooks.rules import RuleSet
 from graphlab.ir.hooks.runtime import NoRuntime, Runtime
 from graphlab.ir.hooks.semantics import OpSemantics
 from graphlab.ir.hooks.syntax import SyntaxHooks
@@ -73,6 +74,11 @@ class Dialect(OpSemantics):
         from graphlab.ir.hooks.guards import Guards
 
         return Guards
+
+    @cached_property
+    def rules(self) -> RuleSet:
+        """What `simplify` and `fuse` run."""
+        return RuleSet()
 
     @cached_property
     def syntax(self) -> SyntaxHooks:

@@ -10,7 +10,7 @@ from graphlab.passes.cse import cse
 from graphlab.passes.dce import dce
 from graphlab.passes.fold import fold
 from graphlab.passes.layout import layout
-from graphlab.rewrite.registry import Pass, as_passes, graph_pass, rule_pass
+from graphlab.rewrite.registry import Pass, graph_pass, rule_pass
 from graphlab.rewrite.rule import Rule
 
 MAX_ROUNDS = 32
@@ -21,7 +21,7 @@ def simplify(edit: Editor) -> None:
     """Remove the ops that change nothing, and shorten chains of casts, reshapes and shape
     arithmetic. It runs the format's simplifying rules until none applies.
     """
-    run_to_fixed_point(edit, _dialect_passes(edit, "simplify"))
+    run_to_fixed_point(edit, _grouped("simplify", edit.dialect.rules.simplify))
 
 
 @graph_pass(each_block=False, trusted=True)
@@ -29,7 +29,7 @@ def fuse(edit: Editor) -> None:
     """Replace groups of ops by one standard op, such as a convolution and its batch norm. It
     runs the format's fusion rules until none applies.
     """
-    run_to_fixed_point(edit, _dialect_passes(edit, "fuse"))
+    run_to_fixed_point(edit, _grouped("fuse", edit.dialect.rules.fuse))
 
 
 @graph_pass(each_block=False, trusted=True)
@@ -37,17 +37,18 @@ def optimize(edit: Editor) -> None:
     """Run dce, fold, simplify, cse, fuse and layout in turn, until none of them changes anything.
     The inputs, outputs, opset and dynamic sizes stay as they are.
     """
-    simplifying, fusing = _dialect_passes(edit, "simplify"), _dialect_passes(edit, "fuse")
+    rules = edit.dialect.rules
+    simplifying, fusing = _grouped("simplify", rules.simplify), _grouped("fuse", rules.fuse)
     run_to_fixed_point(edit, [dce(), fold(), *simplifying, *fusing, cse(), layout(report=False)])
 
 
-def _dialect_passes(edit: Editor, name: str) -> list[Pass]:
+def _grouped(name: str, listed: Sequence[Rule | Pass]) -> list[Pass]:
     """One of the dialect's lists as passes. Rules that stand together run together."""
-    listed = getattr(edit.dialect.part("rules"), name.upper(), ())
-    passes = []
-    for are_rules, group in groupby(listed, lambda item: isinstance(item, Rule)):
+    passes: list[Pass] = []
+    for _, group in groupby(listed, lambda item: isinstance(item, Rule)):
         items = list(group)
-        passes += [rule_pass(name, items)] if are_rules else as_passes(items, edit)
+        rules = [item for item in items if isinstance(item, Rule)]
+        passes += [rule_pass(name, rules)] if rules else [p for p in items if isinstance(p, Pass)]
     return passes
 
 

@@ -202,8 +202,10 @@ def rule_pass(
 
 def built_in_rules(dialect: Dialect) -> dict[str, Rule | Pass]:
     """A dialect's rules by name, with the small passes that `simplify` and `fuse` run as well."""
-    lists = (getattr(dialect.part("rules"), name, ()) for name in ("RULES", "SIMPLIFY", "FUSE"))
-    return {item.name: item for items in lists for item in items if not getattr(item, "rules", ())}
+    found: list[Rule | Pass] = []
+    for item in (*dialect.rules.simplify, *dialect.rules.fuse, *dialect.rules.on_request):
+        found += [item] if isinstance(item, Rule) else item.rules or [item]
+    return {item.name: item for item in sorted(found, key=lambda item: isinstance(item, Pass))}
 
 
 def look_up(name: str, block: Block) -> PassLike:

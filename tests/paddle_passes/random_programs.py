@@ -10,9 +10,15 @@ import graphlab as gl
 from graphlab.dialects.paddle.files.schema import DTYPE_CODES
 from graphlab.dialects.paddle.spelling import kind
 from graphlab.ir.block import Block
-from graphlab.ir.dialect import dialect_named, dialect_of
+from graphlab.ir.dialect import dialect_of
 from graphlab.ir.values import Op
-from tests.paddle_passes.texts import assert_proved, assert_same_results, inputs_for, program
+from tests.paddle_passes.texts import (
+    assert_proved,
+    assert_same_results,
+    inputs_for,
+    program,
+    rules_of,
+)
 
 PASSES = ("optimize", "dce", "cse", "fold", "simplify", "fuse", "layout")
 INTEGERS = ("int32", "int64")
@@ -529,9 +535,7 @@ class Writer:
 
 
 def random_passes(dialect, seed):
-    rules = [
-        rule for rule in dialect_named(dialect).part("rules").RULES if "resnet" not in rule.name
-    ]
+    rules = [rule for rule in rules_of(dialect) if "resnet" not in rule.name]
     chooser = random.Random(f"passes {seed}")
     options = [*PASSES, *(chooser.sample(rules, len(rules) // 2) for _ in "ab")]
     return chooser.choices(options, k=chooser.randint(1, 5))

@@ -8,13 +8,13 @@ import pytest
 
 import graphlab as gl
 from graphlab.dialects.paddle.runtime import runner
-from graphlab.ir.dialect import dialect_named
 from tests.paddle_passes.texts import (
     FORMATS,
     assert_same_results,
     both_formats,
     kinds,
     program,
+    rules_of,
 )
 
 EXAMPLES = Path(__file__).parents[2] / "gallery" / "examples"
@@ -340,10 +340,10 @@ def test_fold_joins_constants_and_knows_fixed_shapes(dialect):
 
 @pytest.mark.parametrize(
     ("dialect", "name"),
-    [(d, rule.name) for d in FORMATS for rule in dialect_named(d).part("rules").RULES],
+    [(d, rule.name) for d in FORMATS for rule in rules_of(d)],
 )
 def test_each_rule_has_two_sentences_and_fires_on_its_example(dialect, name):
     trace = gl.apply(gl.load(EXAMPLES / dialect / f"{name}.gl"), name)
-    (rule,) = [rule for rule in dialect_named(dialect).part("rules").RULES if rule.name == name]
+    (rule,) = [rule for rule in rules_of(dialect) if rule.name == name]
     assert [step.rule for step in trace] == [name]
     assert rule.description.count(". ") == 1

@@ -10,10 +10,11 @@ import pytest
 import graphlab as gl
 from graphlab.dialects.paddle.spelling import LEGACY, kind
 from graphlab.ir.block import Block
-from graphlab.ir.dialect import dialect_of
+from graphlab.ir.dialect import dialect_named, dialect_of
 from graphlab.ir.values import Op
 from graphlab.ops.inference import fact_of
 from graphlab.ops.sizes import Size, symbols_in
+from graphlab.rewrite.registry import built_in_rules
 
 FORMATS = ("paddle", "pir")
 both_formats = pytest.mark.parametrize("dialect", FORMATS)
@@ -132,3 +133,7 @@ def assert_proved(graph, outputs, feed):
         for size, real in claims:
             if size is not None and set(symbols_in([size])) <= values.keys():
                 assert _evaluated(size, values) == real, (fact.shape, array.shape)
+
+
+def rules_of(dialect):
+    return [r for r in built_in_rules(dialect_named(dialect)).values() if isinstance(r, gl.Rule)]

@@ -34,6 +34,7 @@ from graphlab.ir.hooks.calls import CallHooks
 from graphlab.ir.hooks.diffing import DiffHooks
 from graphlab.ir.hooks.folding import FoldHooks
 from graphlab.ir.hooks.guards import Guards
+from graphlab.ir.hooks.rules import RuleSet
 from graphlab.ir.hooks.runtime import Runtime
 from graphlab.ir.hooks.syntax import SyntaxHooks
 from graphlab.ir.hooks.utilities import UtilityHooks
@@ -87,6 +88,12 @@ class OnnxDialect(Dialect):
         from graphlab.dialects.onnx.runtime import OnnxRuntime
 
         return OnnxRuntime()
+
+    @cached_property
+    def rules(self) -> RuleSet:
+        from graphlab.dialects.onnx.rules import RULE_SET
+
+        return RULE_SET
 
     @cached_property
     def syntax(self) -> SyntaxHooks:

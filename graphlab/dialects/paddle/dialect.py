@@ -15,6 +15,7 @@ from graphlab.ir.adjacency import Node, collector_paused
 from graphlab.ir.dialect import Dialect, optional_module
 from graphlab.ir.graph import Graph, Program
 from graphlab.ir.hooks.folding import FoldHooks
+from graphlab.ir.hooks.rules import RuleSet
 from graphlab.ir.hooks.syntax import SyntaxHooks
 from graphlab.ir.schema import Signature
 from graphlab.ir.weights import numpy_dtype
@@ -83,6 +84,13 @@ class PaddleDialect(Dialect):
     def part(self, topic: str) -> Any:
         """The format's own module, or else the one that the two formats share."""
         return super().part(topic) or optional_module(f"{__package__}.{topic}")
+
+    @cached_property
+    def rules(self) -> RuleSet:
+        from graphlab.dialects.paddle.rules import rule_set
+        from graphlab.dialects.paddle.spelling import LEGACY, PIR
+
+        return rule_set(LEGACY if self.by_slot else PIR)
 
     @cached_property
     def syntax(self) -> SyntaxHooks:

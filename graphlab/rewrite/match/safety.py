@@ -48,7 +48,6 @@ def acceptor(
 
     read_only, only_reads = memo.get(READ_ONLY), edit.splice.only_reads
     review, guarded = edit.splice.review, edit.journal.guarded or rule.guarded
-    guarded = guarded or _is_built_in(rule, edit)
     finish = review.finish
     is_plain = not is_shared and not guarded and not edit.dialect.has_storage
 
@@ -122,13 +121,6 @@ def acceptor(
         return True
 
     return accept
-
-
-def _is_built_in(rule: Rule, edit: Editor) -> bool:
-    # The first test spares a user's rule the import of the built-in ones.
-    if not (getattr(rule.replace, "__module__", None) or "").startswith("graphlab."):
-        return False
-    return rule in getattr(edit.dialect.part("rules"), "RULES", ())
 
 
 def _paired(news: Any, olds: Ops) -> tuple[Any, ...]:

@@ -12,6 +12,7 @@ from graphlab.dialects.onnx.rules.control import (
     zero_state,
 )
 from graphlab.dialects.onnx.rules.shape_chains import shared_sizes, stale_shapes
+from graphlab.ir.hooks.rules import RuleSet
 from graphlab.rewrite.registry import rule_pass
 
 _SIMPLIFYING = [*identities.RULES, *reshapes.RULES, *slices.RULES, sequence_item, *disputed.RULES]
@@ -29,3 +30,4 @@ _PASSES = [
 # Rules first take away most shape chains whole; `shared_sizes` shortens those that are left.
 SIMPLIFY = [*_PASSES[:-1], *_SIMPLIFYING, _PASSES[-1]]
 FUSE = [*_FUSING, rule_pass("fuse", activations.PARTS)]
+RULE_SET = RuleSet(SIMPLIFY, FUSE)

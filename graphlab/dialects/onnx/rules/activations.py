@@ -18,9 +18,9 @@ from graphlab.dialects.onnx.rules.predicates import (
 )
 from graphlab.ir.terms import op
 from graphlab.ir.values import Op, Value
+from graphlab.passes.rules.define import guarded_rule
 from graphlab.rewrite.match.result import Match
 from graphlab.rewrite.pattern import any_of, scalar
-from graphlab.rewrite.rule import Rule
 
 # The stock runtime has these ops in float32 and no wider, and their attributes are float32.
 _SINGLE = ("float16", "float32")
@@ -35,7 +35,7 @@ def _gated(x: Any, curve: Any) -> Any:
     )
 
 
-gelu = Rule(
+gelu = guarded_rule(
     "gelu",
     pattern=lambda x: _gated(x, op.Erf(any_of(op.Div(x, sqrt(2)), op.Mul(x, sqrt(0.5))))),
     replace=lambda x: op.Gelu(x),
@@ -50,7 +50,7 @@ def _tanh_curve(x: Any) -> Any:
     return op.Tanh(op.Mul(op.Add(x, op.Mul(cube, 0.044715)), sqrt(2 / pi)))
 
 
-gelu_tanh = Rule(
+gelu_tanh = guarded_rule(
     "gelu_tanh",
     pattern=lambda x: _gated(x, _tanh_curve(x)),
     replace=lambda x: op.Gelu(x, approximate="tanh"),
@@ -69,7 +69,7 @@ def _hard_swish(x: Any) -> Any:
     )
 
 
-hard_swish = Rule(
+hard_swish = guarded_rule(
     "hard_swish",
     pattern=_hard_swish,
     replace=lambda x: op.HardSwish(x),
@@ -128,7 +128,7 @@ def _norm(
     return op[op_type](x, *parameters, axis=axis, epsilon=constant(epsilon).item())
 
 
-layer_norm = Rule(
+layer_norm = guarded_rule(
     "layer_norm",
     pattern=lambda x, epsilon, scale, bias, axes=None, same_axes=None: op.Add(
         op.Mul(_standardized(x, axes, same_axes, epsilon), scale), bias
@@ -141,7 +141,7 @@ layer_norm = Rule(
     "of layer norm. From opset 17 on it is one op.",
 )
 
-bare_layer_norm = Rule(
+bare_layer_norm = guarded_rule(
     "bare_layer_norm",
     pattern=lambda x, epsilon, axes=None, same_axes=None: _standardized(
         x, axes, same_axes, epsilon
@@ -152,7 +152,7 @@ bare_layer_norm = Rule(
     "ones. It covers the norms whose scale and bias are missing or vary along other axes.",
 )
 
-rms_norm = Rule(
+rms_norm = guarded_rule(
     "rms_norm",
     pattern=lambda x, epsilon, scale, axes=None: op.Mul(
         _over_root_mean_square(x, axes, epsilon), scale

@@ -13,8 +13,8 @@ from graphlab.ir.terms import op
 from graphlab.ir.values import Op, Value
 from graphlab.ops.inference import forget
 from graphlab.passes.inline import inline_block
+from graphlab.passes.rules.define import guarded_rule
 from graphlab.rewrite.registry import graph_pass
-from graphlab.rewrite.rule import Rule
 
 MAX_PARTS = 1024
 MAX_LOOK_BACK = 8
@@ -144,7 +144,7 @@ def _item(parts: list[Value], position: Value) -> Value:
     return parts[int(index.item())]
 
 
-sequence_item = Rule(
+sequence_item = guarded_rule(
     "sequence_item",
     pattern=lambda position, *parts: op.SequenceAt(op.SequenceConstruct(*parts), position),
     replace=lambda position, parts: _item(parts, position),

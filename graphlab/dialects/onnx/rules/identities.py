@@ -21,11 +21,11 @@ from graphlab.dialects.onnx.rules.signed_zeros import sign_of_zero_matters
 from graphlab.ir.terms import op
 from graphlab.ir.values import Op, Value
 from graphlab.ops.arithmetic import is_lossless_step
+from graphlab.passes.rules.define import guarded_rule
 from graphlab.rewrite.match.result import Match
 from graphlab.rewrite.pattern import any_of
-from graphlab.rewrite.rule import Rule
 
-identity = Rule(
+identity = guarded_rule(
     "identity",
     pattern=lambda x: (op.Identity | op.Concat | op.Sum | op.Mean | op.Max | op.Min)(x),
     replace=lambda x: x,
@@ -33,7 +33,7 @@ identity = Rule(
     "input. The copy stays only where an output needs it for its name.",
 )
 
-idle_dropout = Rule(
+idle_dropout = guarded_rule(
     "idle_dropout",
     pattern=lambda x, *settings: op.Dropout(x, *settings),
     replace=lambda x: x,
@@ -58,7 +58,7 @@ def _is_neutral(x: Value, c: Value, match: Match) -> bool:
     return True
 
 
-neutral_operand = Rule(
+neutral_operand = guarded_rule(
     "neutral_operand",
     pattern=lambda x, c: op["|".join(_NEUTRAL)](x, c),
     replace=lambda x: x,
@@ -67,7 +67,7 @@ neutral_operand = Rule(
     "x. The op stays if its constant stretches x to a larger shape.",
 )
 
-double_negation = Rule(
+double_negation = guarded_rule(
     "double_negation",
     pattern=lambda x: any_of(op.Neg(op.Neg(x)), op.Not(op.Not(x))),
     replace=lambda x: x,
@@ -77,7 +77,7 @@ double_negation = Rule(
 
 _IDEMPOTENT = ("Relu", "Abs", "Ceil", "Floor", "Round", "Sign")
 
-repeated_op = Rule(
+repeated_op = guarded_rule(
     "repeated_op",
     pattern=lambda x: any_of(*(op[name](op[name](x)) for name in _IDEMPOTENT)),
     replace=lambda match: match[0].out(),
@@ -96,7 +96,7 @@ def _chosen(condition: Value, a: Value, b: Value) -> Value:
     return chosen
 
 
-constant_where = Rule(
+constant_where = guarded_rule(
     "constant_where",
     pattern=lambda condition, a, b: op.Where(condition, a, b),
     replace=_chosen,
@@ -104,14 +104,14 @@ constant_where = Rule(
     "stays if the other operands stretch that one to a larger shape.",
 )
 
-negated_where = Rule(
+negated_where = guarded_rule(
     "negated_where",
     pattern=lambda condition, a, b: op.Where(op.Not(condition), a, b),
     replace=lambda condition, a, b: op.Where(condition, b, a),
     description="Negating a Where's condition swaps its two choices. So the Not can go.",
 )
 
-idle_cast = Rule(
+idle_cast = guarded_rule(
     "idle_cast",
     pattern=lambda x, to: op.Cast(x, to=to),
     replace=lambda x: x,
@@ -121,7 +121,7 @@ idle_cast = Rule(
     "many of them.",
 )
 
-cast_like = Rule(
+cast_like = guarded_rule(
     "cast_like",
     pattern=lambda x, like: op.CastLike(x, like),
     replace=lambda x, like, match: op.Cast(x, to=DTYPE_CODES[like.dtype], **match.root.attrs),
@@ -136,7 +136,7 @@ def _loses_nothing(x: Value, middle: int, to: int) -> bool:
     return require(holds, f"the step from {types[0]} to {types[1]} may change a value")
 
 
-cast_chain = Rule(
+cast_chain = guarded_rule(
     "cast_chain",
     pattern=lambda x, middle, to: op.Cast(op.Cast(x, to=middle), to=to),
     replace=lambda x, to: x if x.dtype == DTYPE_NAMES[to] else op.Cast(x, to=to),
@@ -165,7 +165,7 @@ def _one_clip(x: Value, match: Match) -> Any:
     return op.Clip(x, min=low, max=high)
 
 
-clip_chain = Rule(
+clip_chain = guarded_rule(
     "clip_chain",
     pattern=lambda x, a=None, b=None, low=None, high=None: any_of(
         op.Clip((op.Relu | op.Clip)(x, a, b), low, high), op.Relu(op.Clip(x, a, b))
@@ -185,7 +185,7 @@ def _without_expand(x: Value, match: Match) -> Any:
     return reader.like(dict(enumerate(operands)))
 
 
-implied_expand = Rule(
+implied_expand = guarded_rule(
     "implied_expand",
     pattern=lambda x, shape, y, z: any_of(
         _STRETCHING(op.Expand(x, shape), y),

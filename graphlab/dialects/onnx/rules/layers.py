@@ -26,9 +26,9 @@ from graphlab.dialects.onnx.schemas import opset
 from graphlab.ir.terms import op
 from graphlab.ir.values import Op, Value
 from graphlab.ops.arithmetic import batch_norm_as_affine, narrowed, scaled_along
+from graphlab.passes.rules.define import guarded_rule
 from graphlab.rewrite.match.result import Match
 from graphlab.rewrite.pattern import any_of
-from graphlab.rewrite.rule import Rule
 
 LAYER = op.Conv | op.ConvTranspose | op.Gemm
 _ROUNDING = 2e-3  # twice what float16 loses on a number of normal size
@@ -126,7 +126,7 @@ def _without_batch_norm(scale: Value, bias: Value, mean: Value, var: Value, matc
     return _with_affine(layer, factor, offset, may_round=True)
 
 
-fold_batch_norm = Rule(
+fold_batch_norm = guarded_rule(
     "fold_batch_norm",
     pattern=lambda x, w, scale, bias, mean, var, b=None: op.BatchNormalization(
         LAYER(x, w, b), scale, bias, mean, var
@@ -161,7 +161,7 @@ def _shifted(c: Value, match: Match) -> Any:
     return _with_affine(match[0], None, -offset if match.root.type == "Sub" else offset)
 
 
-fold_bias = Rule(
+fold_bias = guarded_rule(
     "fold_bias",
     pattern=lambda x, w, c, b=None: (op.Add | op.Sub)(LAYER(x, w, b), c),
     replace=_shifted,
@@ -181,7 +181,7 @@ def _owns_weights(w: Value) -> bool:
     return require(is_private, f"other ops read {w.name!r} too, so it would be stored twice")
 
 
-fold_scale = Rule(
+fold_scale = guarded_rule(
     "fold_scale",
     pattern=lambda x, w, c, b=None: (op.Mul | op.Div)((LAYER | op.MatMul)(x, w, b), c),
     replace=_rescaled,
@@ -204,7 +204,7 @@ def _scaled_batch_norm(x: Value, scale: Value, bias: Value, c: Value, match: Mat
         )
 
 
-batch_norm_scale = Rule(
+batch_norm_scale = guarded_rule(
     "batch_norm_scale",
     pattern=lambda x, scale, bias, mean, var, c: (op.Mul | op.Add)(
         op.BatchNormalization(x, scale, bias, mean, var), c
@@ -222,7 +222,7 @@ def _is_gemm(x: Value, w: Value, b: Value, match: Match) -> bool:
     return has_type(x, *FLOATS) and keeps_shape(match[0].out(), b)
 
 
-gemm = Rule(
+gemm = guarded_rule(
     "gemm",
     pattern=lambda x, w, b: op.Add(op.MatMul(x, w), b),
     replace=lambda x, w, b: op.Gemm(x, w, b),
@@ -232,7 +232,7 @@ gemm = Rule(
 )
 
 
-gemm_sum = Rule(
+gemm_sum = guarded_rule(
     "gemm_sum",
     pattern=lambda a, b, c: op.Add(op.Gemm(a, b), c),
     replace=lambda c, match: match[0].like({2: c}, beta=None),
@@ -248,7 +248,7 @@ def _transposing_gemm(a: Value, b: Value, match: Match) -> Any:
     return product.like({port: operand}, **{name: int(not product.attr(name))})
 
 
-gemm_transpose = Rule(
+gemm_transpose = guarded_rule(
     "gemm_transpose",
     pattern=lambda a, b, c=None: any_of(
         op.Gemm(op.Transpose(a, perm=[1, 0]).named("left"), b, c),
@@ -272,7 +272,7 @@ def _batched_product(x: Value, w: Value, b: Value | None, match: Match) -> Any:
     return op.MatMul(x, w) if b is None else op.Add(op.MatMul(x, w), b)
 
 
-batched_gemm = Rule(
+batched_gemm = guarded_rule(
     "batched_gemm",
     pattern=lambda x, w, shape, flat=None, b=None: op.Reshape(
         op.Gemm((op.Reshape | op.Flatten)(x, flat), w, b), shape

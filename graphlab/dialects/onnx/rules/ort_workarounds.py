@@ -15,8 +15,8 @@ from graphlab.dialects.onnx.schemas import opset
 from graphlab.ir.terms import op
 from graphlab.ir.values import Value
 from graphlab.ops.inference import fact_of
+from graphlab.passes.rules.define import guarded_rule
 from graphlab.rewrite.match.result import Match
-from graphlab.rewrite.rule import Rule
 
 
 def _rounded_down(x: Value, match: Match) -> Any:
@@ -45,7 +45,7 @@ def _rounded_down(x: Value, match: Match) -> Any:
     return pool.like(ceil_mode=None, pads=pads, auto_pad=None)
 
 
-floor_pool = Rule(
+floor_pool = guarded_rule(
     "floor_pool",
     pattern=lambda x: (op.MaxPool | op.AveragePool)(x, ceil_mode=1),
     replace=_rounded_down,
@@ -64,7 +64,7 @@ def _to_the_front(ends: Value, steps: Value, match: Match) -> Any:
     return match.root.like({2: respelled})
 
 
-backward_slice = Rule(
+backward_slice = guarded_rule(
     "backward_slice",
     pattern=lambda x, starts, ends, steps, axes=None: op.Slice(x, starts, ends, axes, steps),
     replace=_to_the_front,

@@ -10,8 +10,8 @@ from graphlab.dialects.onnx.rules.predicates import is_all, needs_opset, rank, r
 from graphlab.ir.terms import op
 from graphlab.ir.values import Op, Value
 from graphlab.ops.inference import fact_of
+from graphlab.passes.rules.define import guarded_rule
 from graphlab.rewrite.match.result import Match
-from graphlab.rewrite.rule import Rule
 
 
 def _joint_pads(pad: Op, window: Op, number_of_axes: int) -> list[int]:
@@ -35,7 +35,7 @@ def _joint_pads(pad: Op, window: Op, number_of_axes: int) -> list[int]:
     return [ours + theirs for ours, theirs in zip(added, own)]
 
 
-fold_pad = Rule(
+fold_pad = guarded_rule(
     "fold_pad",
     pattern=lambda x, w, amounts=None, fill=None, axes=None, b=None: op.Conv(
         op.Pad(x, amounts, fill, axes), w, b
@@ -75,7 +75,7 @@ def _padded_average(x: Value, match: Match) -> Any:
     return pool.like({0: x}, pads=pads, count_include_pad=1, auto_pad=None)
 
 
-pad_average_pool = Rule(
+pad_average_pool = guarded_rule(
     "pad_average_pool",
     pattern=lambda x, amounts=None, fill=None, axes=None: op.AveragePool(
         op.Pad(x, amounts, fill, axes)

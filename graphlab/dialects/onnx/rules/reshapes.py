@@ -14,13 +14,13 @@ from graphlab.ir.terms import op
 from graphlab.ir.values import Op, Value
 from graphlab.ops.inference import fact_of
 from graphlab.ops.sizes import is_positive
+from graphlab.passes.rules.define import guarded_rule
 from graphlab.rewrite.match.result import Match
 from graphlab.rewrite.pattern import any_of
-from graphlab.rewrite.rule import Rule
 
 VIEW = op.Reshape | op.Flatten | op.Squeeze | op.Unsqueeze  # they keep the elements in order
 
-idle_reshape = Rule(
+idle_reshape = guarded_rule(
     "idle_reshape",
     pattern=lambda x, *how: (op.Reshape | op.Flatten | op.Squeeze | op.Expand | op.Tile)(x, *how),
     replace=lambda x: x,
@@ -65,7 +65,7 @@ def _fixed_reshape(x: Value, shape: Value, match: Match) -> Any:
     return op.Reshape(x, target)
 
 
-fixed_reshape = Rule(
+fixed_reshape = guarded_rule(
     "fixed_reshape",
     pattern=lambda x, shape: op.Reshape(x, shape),
     replace=_fixed_reshape,
@@ -115,7 +115,7 @@ def _one_view(x: Value, match: Match) -> Any:
         return last.like({0: x})
 
 
-reshape_chain = Rule(
+reshape_chain = guarded_rule(
     "reshape_chain",
     pattern=lambda x, first=None, second=None: VIEW(VIEW(x, first), second),
     replace=_one_view,
@@ -133,7 +133,7 @@ def _swapping_last_axes(x: Value, flat: Value, match: Match) -> Any:
     return op.Transpose(x, perm=[*range(len(old) - 2), len(old) - 1, len(old) - 2])
 
 
-batched_transpose = Rule(
+batched_transpose = guarded_rule(
     "batched_transpose",
     pattern=lambda x, flat, shape: op.Reshape(
         op.Transpose(op.Reshape(x, flat), perm=[0, 2, 1]), shape
@@ -150,7 +150,7 @@ def _with_scalars(bounds: list[Value]) -> Any:
     return op.Range(*(x.value.reshape(()) if x in lists else x for x in bounds))
 
 
-scalar_range = Rule(
+scalar_range = guarded_rule(
     "scalar_range",
     pattern=lambda start, limit, delta: op.Range(start, limit, delta),
     replace=lambda start, limit, delta: _with_scalars([start, limit, delta]),
@@ -166,7 +166,7 @@ def _keeps_order(transpose: Op) -> bool:
     return require(moved == sorted(moved), "the Transpose reorders the elements")
 
 
-unit_transpose = Rule(
+unit_transpose = guarded_rule(
     "unit_transpose",
     pattern=lambda x, how=None: any_of(VIEW(op.Transpose(x), how), op.Transpose(VIEW(x, how))),
     replace=_one_view,
@@ -184,7 +184,7 @@ def _keeping_axes(x: Value, match: Match) -> Any:
     return match[0].like(keepdims=1)
 
 
-reduce_keepdims = Rule(
+reduce_keepdims = guarded_rule(
     "reduce_keepdims",
     pattern=lambda x, reduced=None, restored=None: op.Unsqueeze(
         op["|".join(sorted(REDUCTIONS))](x, reduced, keepdims=0), restored

@@ -12,8 +12,8 @@ from graphlab.ir.values import Op, Value
 from graphlab.ops.facts import CANNOT_TELL
 from graphlab.ops.inference import fact_of
 from graphlab.ops.sizes import is_positive
+from graphlab.passes.rules.define import guarded_rule
 from graphlab.rewrite.match.result import Match
-from graphlab.rewrite.rule import Rule
 
 MAX_REPEATED_PARTS = 64  # Concats that each read the last one twice would double without end
 
@@ -25,7 +25,7 @@ def _bounds(slicing: Op) -> dict[int, tuple[Any, Any, Any]]:
         raise Decline("the axes of the Slice are not known", "unknown", slicing.node) from None
 
 
-idle_slice = Rule(
+idle_slice = guarded_rule(
     "idle_slice",
     pattern=lambda x, *bounds: op.Slice(x, *bounds),
     replace=lambda x: x,
@@ -37,7 +37,7 @@ idle_slice = Rule(
     "backwards has the same shape, but stays.",
 )
 
-idle_pad = Rule(
+idle_pad = guarded_rule(
     "idle_pad",
     pattern=lambda x, *how: op.Pad(x, *how),
     replace=lambda x: x,
@@ -47,7 +47,7 @@ idle_pad = Rule(
 )
 
 
-idle_split = Rule(
+idle_split = guarded_rule(
     "idle_split",
     pattern=lambda x, lengths=None: op.Split(x, lengths).outs(1),
     replace=lambda x: x,
@@ -67,7 +67,7 @@ def _one_slice(x: Value, match: Match) -> Any:
     return op.Slice(x, starts=starts, ends=ends, axes=axes, **more)
 
 
-slice_chain = Rule(
+slice_chain = guarded_rule(
     "slice_chain",
     pattern=lambda x, s1=None, e1=None, a1=None, t1=None, s2=None, e2=None, a2=None, t2=None: (
         op.Slice(op.Slice(x, s1, e1, a1, t1), s2, e2, a2, t2)
@@ -110,7 +110,7 @@ def _flat_concat(parts: list[Value], axis: int, match: Match) -> Any:
     return op.Concat(*flat, axis=axis)
 
 
-flat_concat = Rule(
+flat_concat = guarded_rule(
     "flat_concat",
     pattern=lambda *parts, axis: op.Concat(*parts, axis=axis),
     replace=_flat_concat,

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
-
 from graphlab.dialects.paddle.rules import convolutions, dense, formulas, identities, reshapes
 from graphlab.dialects.paddle.rules.branches import constant_branch
+from graphlab.dialects.paddle.rules.resnet_unit import unit_rules
 from graphlab.dialects.paddle.spelling import Spelling
-from graphlab.rewrite.rule import Rule
+from graphlab.ir.hooks.rules import RuleSet
 
 _SIMPLIFY = (
     identities.no_op_scale,
@@ -42,17 +41,7 @@ _FUSE = (
 )
 
 
-class RuleSets(NamedTuple):
-    """Every rule of a format, and what `simplify` and `fuse` run."""
-
-    rules: list[Rule]
-    simplify: list[Any]
-    fuse: list[Any]
-
-
-def rule_sets(op: Spelling) -> RuleSets:
+def rule_set(op: Spelling) -> RuleSet:
     """The rules in one format's spelling."""
-    from graphlab.dialects.paddle.rules.resnet_unit import unit_rules  # it imports this package
-
     simplify, fuse = ([rule(op) for rule in rules] for rules in (_SIMPLIFY, _FUSE))
-    return RuleSets([*simplify, *fuse, *unit_rules(op)], [constant_branch(), *simplify], fuse)
+    return RuleSet([constant_branch(), *simplify], fuse, unit_rules(op))

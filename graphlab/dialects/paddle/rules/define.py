@@ -51,7 +51,15 @@ def paddle_rule(write: Callable[[Spelling], Parts]) -> Callable[[Spelling], Rule
 
         description = " ".join((write.__doc__ or "").split())
         pattern, replace, _, shared = parts
-        return Rule(write.__name__, pattern, replace, where, shared=shared, description=description)
+        return Rule(
+            write.__name__,
+            pattern,
+            replace,
+            where,
+            shared=shared,
+            description=description,
+            guarded=True,
+        )
 
     return spelt
 

@@ -1,6 +1,0 @@
-"""The built-in rules, as this format spells them."""
-
-from graphlab.dialects.paddle.rules import rule_sets
-from graphlab.dialects.paddle.spelling import PIR
-
-RULES, SIMPLIFY, FUSE = rule_sets(PIR)

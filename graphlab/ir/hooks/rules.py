@@ -1,0 +1,24 @@
+"""The rules that a dialect brings along."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from graphlab.rewrite.registry import Pass
+    from graphlab.rewrite.rule import Rule
+
+
+@dataclass(frozen=True)
+class RuleSet:
+    """What `simplify` and `fuse` run, in order. Each rule and pass also runs alone by its name.
+
+    Rules that stand next to each other run together. `optimize` runs both lists, and leaves out
+    the rules in `on_request`.
+    """
+
+    simplify: Sequence[Rule | Pass] = ()
+    fuse: Sequence[Rule | Pass] = ()
+    on_request: Sequence[Rule] = ()
