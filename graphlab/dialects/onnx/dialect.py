@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from graphlab.dialects.onnx.schemas import (
     KERNELS,
     RANDOM,
     first_versions,
+    is_known,
     opset,
     opsets,
     schema,
@@ -40,6 +41,9 @@ from graphlab.ir.hooks.syntax import SyntaxHooks
 from graphlab.ir.hooks.utilities import UtilityHooks
 from graphlab.ir.schema import Signature
 from graphlab.ir.weights import Weight, frozen
+
+if TYPE_CHECKING:
+    from graphlab.ops.traits import Trait
 
 __all__ = ["DIALECT", "from_proto", "opset", "to_proto"]
 
@@ -100,6 +104,16 @@ class OnnxDialect(Dialect):
         from graphlab.dialects.onnx.syntax import OnnxSyntax
 
         return OnnxSyntax()
+
+    @cached_property
+    def ops(self) -> Mapping[str, Trait]:
+        from graphlab.dialects.onnx.ops import OPS
+
+        return OPS
+
+    def trait(self, block: Block, op_type: str) -> Trait | None:
+        holds = block.signature(op_type).closed and is_known(block, op_type)
+        return self.ops.get(op_type) if holds else None
 
     def canonical(self, op_type: str) -> str:
         return op_type.removeprefix("ai.onnx::")

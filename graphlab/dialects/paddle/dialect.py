@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from graphlab.dialects.paddle.runtime.hooks import PaddleRuntime
     from graphlab.ir.block import Block
     from graphlab.ir.hooks.guards import Guards
+    from graphlab.ops.traits import Trait
 
 
 class PaddleDialect(Dialect):
@@ -97,6 +98,19 @@ class PaddleDialect(Dialect):
         from graphlab.dialects.paddle.syntax import PaddleSyntax
 
         return PaddleSyntax()
+
+    @cached_property
+    def ops(self) -> Mapping[str, Trait]:
+        from graphlab.dialects.paddle.ops import trait_of
+
+        # An in-place op has the trait of its plain twin, but no rule may take it for that twin.
+        plain = (name for name in self.table.names() if not name.endswith("_"))
+        return {name: trait for name in plain if (trait := trait_of(name, self.by_slot))}
+
+    def trait(self, block: Block, op_type: str) -> Trait | None:
+        from graphlab.dialects.paddle.ops import trait_of
+
+        return trait_of(op_type, self.by_slot)
 
     def signature(self, block: Block, op_type: str) -> Signature | None:
         return self._signature(op_type)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Mapping
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from graphlab.ir.weights import Tensor
 
 if TYPE_CHECKING:
     from graphlab.ir.block import Block
+    from graphlab.ops.traits import Trait
 
 
 class OpSemantics(ABC):
@@ -27,6 +29,15 @@ class OpSemantics(ABC):
     has_storage = False  # ops can overwrite or alias their operands
     # Attributes that do not bear on what an op computes.
     discardable_attrs: frozenset[str] = frozenset()
+
+    @cached_property
+    def ops(self) -> Mapping[str, Trait]:
+        """Each op type's trait, from which shapes, costs, layout and identity rules follow."""
+        return {}
+
+    def trait(self, block: Block, op_type: str) -> Trait | None:
+        """An op type's trait, if it holds in this block."""
+        return self.ops.get(op_type)
 
     def canonical(self, op_type: str) -> str:
         """The `op` attribute that a name written in a rule stands for."""
