@@ -6,9 +6,19 @@ one gets our message and not the parser's. String attributes are bytes, since so
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from google.protobuf import descriptor_pb2, descriptor_pool, message, message_factory
+
+if TYPE_CHECKING:
+
+    class Message(message.Message):
+        """A message whose fields come from the table below, where a type checker cannot look."""
+
+        def __getattr__(self, field: str) -> Any: ...
+        def __setattr__(self, field: str, value: object) -> None: ...
+else:
+    Message = message.Message
 
 _PACKAGE = "graphlab.paddle"
 _ENUMS = {
@@ -107,8 +117,9 @@ def codes(enum: str) -> dict[str, int]:
 _POOL = _build_pool()
 
 
-def _message(name: str) -> Any:
-    return message_factory.GetMessageClass(_POOL.FindMessageTypeByName(f"{_PACKAGE}.{name}"))
+def _message(name: str) -> type[Message]:
+    descriptor = _POOL.FindMessageTypeByName(f"{_PACKAGE}.{name}")
+    return cast("type[Message]", message_factory.GetMessageClass(descriptor))
 
 
 ProgramDesc = _message("ProgramDesc")

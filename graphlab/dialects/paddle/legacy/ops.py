@@ -7,6 +7,8 @@ from typing import Any
 
 from graphlab.dialects.paddle.table import LEGACY_OPS
 from graphlab.dialects.paddle.traits import keeps_statistics
+from graphlab.ir.adjacency import Node, tables
+from graphlab.ir.graph import AFTER, Graph
 
 _NORM = {"MeanOut": "Mean", "VarianceOut": "Variance"}
 # Outputs that name a batch norm's running statistics again, with the inputs that they repeat.
@@ -40,3 +42,19 @@ def needed_outputs(op_type: str, attrs: Mapping[str, Any]) -> list[str]:
     slots = [s.name for s in LEGACY_OPS[op_type].outputs if not s.optional and not s.is_list]
     is_training_norm = STATISTICS.get(op_type) is _NORM and not attrs.get("is_test")
     return [*slots, "ReserveSpace"] if is_training_norm else slots
+
+
+def is_shared_fc(graph: Graph, op: Node) -> bool:
+    """Whether an op is an `fc` whose result is used twice. Being an output is one use.
+
+    `paddle.jit.load` in Paddle 3 runs a legacy `fc` in oneDNN. Each reader gets its own view of the
+    result and may overwrite it, which spoils it for the others. So the writer hands them one copy.
+    """
+    nodes, _, succ = tables(graph)
+    if nodes[op].get("op") != "fc":
+        return False
+    for var in (var for var, keys in succ[op].items() if AFTER not in keys):
+        uses = sum(len(ports) for by, ports in succ[var].items() if nodes[by]["op"] != "fetch")
+        if uses + (var in graph.graph.get("outputs", ())) > 1:
+            return True
+    return False

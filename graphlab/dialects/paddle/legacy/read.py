@@ -15,7 +15,12 @@ from graphlab.dialects.paddle.files.proto import (
     has_unknown_fields,
     parse,
 )
-from graphlab.dialects.paddle.legacy.ops import HOLDERS, needed_outputs, unwritten_outputs
+from graphlab.dialects.paddle.legacy.ops import (
+    HOLDERS,
+    is_shared_fc,
+    needed_outputs,
+    unwritten_outputs,
+)
 from graphlab.dialects.paddle.legacy.scopes import (
     Scope,
     attrs_of_kind,
@@ -23,7 +28,6 @@ from graphlab.dialects.paddle.legacy.scopes import (
     names_written,
     read_scopes,
 )
-from graphlab.dialects.paddle.legacy.shared_fc import is_shared_fc
 from graphlab.dialects.paddle.table import LEGACY_OPS
 from graphlab.dialects.paddle.traits import has_effects
 from graphlab.errors import GraphlabError

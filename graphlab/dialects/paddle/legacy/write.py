@@ -2,81 +2,148 @@
 
 from __future__ import annotations
 
-from itertools import count
-from typing import Any
-
-from graphlab.dialects.paddle.dialect import Names
-from graphlab.dialects.paddle.files.feed_fetch import Encoded, is_weightless
-from graphlab.dialects.paddle.files.proto import DENSE, KIND_CODES, BlockDesc, ProgramDesc, parse
-from graphlab.dialects.paddle.legacy.write_block import BlockWriter
-from graphlab.dialects.paddle.legacy.write_root import RootWriter
-from graphlab.ir.adjacency import NodeData, tables
+from graphlab.dialects.paddle.files.feed_fetch import Encoded, end_ops
+from graphlab.dialects.paddle.files.proto import (
+    BlockDesc,
+    PlainOp,
+    ProgramDesc,
+    encode_var,
+    parse,
+)
+from graphlab.dialects.paddle.legacy.output_scales import PREFIX, is_marked, is_output_scale
+from graphlab.dialects.paddle.legacy.write_block import BlockWriter, File
+from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
-from graphlab.ir.graph import Graph, all_graphs
+from graphlab.ir.graph import Graph
 
 VERSION = 3003001
+End = tuple[int, Node | None, Node]  # a column, its op if the graph has one, and its value
+_BY_ONE = {"scale": 1.0, "bias": 0.0, "bias_after_scale": True}
 
 
 def encode_program(graph: Graph, to_run: bool = False) -> Encoded:
     """The serialized ProgramDesc and the weights of a graph."""
-    return ProgramWriter(graph, to_run).encoded()
+    file = File(graph, to_run)
+    root = _RootWriter(file, Block(graph))
+    root.write()
+    meta, blocks = root.meta, file.finished()
+    program = parse(ProgramDesc, meta.get("program_rest", b""))
+    for index in range(max(blocks) + 1):
+        program.blocks.append(blocks.get(index) or BlockDesc(idx=index, parent_idx=0))
+    if (version := meta.get("version", VERSION)) is not None:
+        program.version.version = version
+    if "op_versions" in meta:
+        program.op_version_map.SetInParent()
+        for name, number in meta["op_versions"].items():
+            program.op_version_map.pair.add(op_name=name).op_version.version = number
+    inputs = [root.names[var] for var in root.block.info.get("inputs", ())]
+    outputs = [root.fetched.get(var, root.names[var]) for var in root.block.info.get("outputs", ())]
+    return Encoded(program.SerializeToString(), file.weights, inputs, outputs)
 
 
-class ProgramWriter:
-    """Holds what the blocks of one program share."""
+class _RootWriter(BlockWriter):
+    """Block 0, with its inputs and outputs as Paddle's loaders need them.
 
-    def __init__(self, graph: Graph, to_run: bool = False) -> None:
-        self.to_run = to_run
-        self.meta: NodeData = graph.graph.get("meta", {})
-        self.weights: dict[str, Any] = {}
-        self.weightless = is_weightless(graph)
-        graphs = list(all_graphs(graph))
-        nodes = (data for each in graphs for data in tables(each)[0].values())
-        self.names = Names({data["name"] for data in nodes if data["kind"] == "var"})
-        spare = (parse(BlockDesc, data) for data in self.meta.get("spare_blocks", ()))
-        self.blocks = {block.idx: block for block in spare}
-        self.index = self._number(graphs)
-        self.writers: list[BlockWriter] = []
-        self.root = RootWriter(self, Block(graph))
-        self.root.write()
+    The executor and the predictor go by each `feed`'s and `fetch`'s `col`. `paddle.jit.load` goes
+    by where the ops stand: feeds from last to first, output scales and fetches from first to last.
+    """
 
-    def _number(self, graphs: list[Graph]) -> dict[int, int]:
-        """Blocks keep their order. They keep their numbers where those are referred to."""
-        metas = {id(graph): graph.graph.get("meta", {}) for graph in graphs[1:]}
-        pinned = self.blocks or any(
-            {"parent_idx", "forward_block_idx"} & {*m} for m in metas.values()
-        )
-        index = {id(graphs[0]): 0}
-        taken = {0, *self.blocks}
-        free = (number for number in count() if number not in taken)
-        for key in sorted(metas, key=lambda key: metas[key].get("idx", float("inf"))):
-            wish = metas[key].get("idx", 0)
-            index[key] = wish if pinned and wish not in taken else next(free)
-            taken.add(index[key])
-        return index
+    def __init__(self, file: File, block: Block) -> None:
+        super().__init__(file, block, None)
+        self.fetched: dict[Node, str] = {}  # the outputs that are fetched under another name
 
-    def encoded(self) -> Encoded:
-        for block in self.blocks.values():
-            stale = [i for i, var in enumerate(block.vars) if self.is_lost_weight(var)]
-            for position in reversed(stale):
-                del block.vars[position]
-        for writer in self.writers:
-            self.blocks[writer.desc.idx] = writer.finished()
-        program = parse(ProgramDesc, self.meta.get("program_rest", b""))
-        for index in range(max(self.blocks) + 1):
-            program.blocks.append(self.blocks.get(index) or BlockDesc(idx=index, parent_idx=0))
-        if (version := self.meta.get("version", VERSION)) is not None:
-            program.version.version = version
-        if "op_versions" in self.meta:
-            program.op_version_map.SetInParent()
-            for name, number in self.meta["op_versions"].items():
-                program.op_version_map.pair.add(op_name=name).op_version.version = number
-        info, names = self.root.block.info, self.root.names
-        inputs = [names[var] for var in info.get("inputs", ())]
-        outputs = [self.root.fetched.get(var, names[var]) for var in info.get("outputs", ())]
-        return Encoded(program.SerializeToString(), self.weights, inputs, outputs)
+    def _write_body(self, own: dict[str, list[Node]]) -> None:
+        block = self.block
+        overwritten = {var for versions in own.values() for var in self._by_age(versions)[:-1]}
+        scales = {} if self.file.to_run else self._output_scales(own, overwritten)
+        feeds, fetches = self._ends("inputs", "feed"), self._ends("outputs", "fetch")
+        columns = {op: column for column, op, _ in feeds + fetches}
+        # Paddle looks for feed ops only at the start of a program.
+        first = [end for end in feeds if end[1] is None or not block.pred[end[1]]]
+        if not self._is_unchanged(first):
+            first.sort(key=lambda end: -end[0])
+        for column, op, var in first:
+            if op is not None:
+                self._write_op(op, column)
+            elif self.file.to_run or not block.nodes[var].get("meta", {}).get("unfed"):
+                self._add(
+                    PlainOp("feed", outputs={"Out": [self.names[var]]}, attrs={"col": column})
+                )
+        for name, versions in own.items():
+            self._declare(name, versions)
+        last = []
+        if scales or not self._is_unchanged(fetches):
+            last = [end for end in fetches if end[1] is None or end[2] not in overwritten]
+            last.sort(key=lambda end: end[0])
+        # A fetch shares its variable's memory, so what is overwritten is copied once it is there.
+        early = dict.fromkeys(var for _, _, var in last if var in overwritten)
+        self._copy([var for var in early if not block.pred[var]])
+        placed = {op for _, op, _ in first + last} | set(scales.values())
+        for node in block.ops():
+            if node not in placed:
+                self._write_op(node, columns.get(node))
+                self._copy([var for var in block.succ[node] if var in early])
+        for var in dict.fromkeys(var for _, _, var in last if var in scales):
+            self._write_scale(var, scales[var])
+        for column, op, var in last:
+            self._fetch(column, op, var)
 
-    def is_lost_weight(self, var: Any) -> bool:
-        """Whether Paddle would look in vain for this declaration's record."""
-        is_weight = var.persistable and var.type.type == KIND_CODES[DENSE]
-        return bool(is_weight and var.name not in self.weights)
+    def _by_age(self, versions: list[Node]) -> list[Node]:
+        return sorted(versions, key=lambda var: self.block.nodes[var].get("version", 0))
+
+    def _ends(self, role: str, op_type: str) -> list[End]:
+        """The feeds or the fetches: those that the graph has in program order, then new ones."""
+        block = self.block
+        columns = end_ops(block, role, (op_type,), self.file.to_run)
+        values = block.results if role == "inputs" else block.operands
+        stated = [(columns[op], op, values(op)[0]) for op in block.ops(op_type) if op in columns]
+        return [*stated, *((column, None, var) for column, var in columns[None])]
+
+    def _is_unchanged(self, ends: list[End]) -> bool:
+        """Whether these ops came with their columns. They then keep their places too."""
+        nodes = self.block.nodes
+        return all(op is not None and nodes[op]["attrs"].get("col") == col for col, op, _ in ends)
+
+    def _output_scales(
+        self, own: dict[str, list[Node]], overwritten: set[Node]
+    ) -> dict[Node, Node | None]:
+        """Each marked output's scale op, or None if it needs a new one.
+
+        A marked name that a rewrite has handed to another op is taken from it.
+        """
+        block, outputs = self.block, set(self.block.info.get("outputs", ()))
+        scales: dict[Node, Node | None] = {}
+        for name, (var, *others) in list(own.items()):
+            op = block.producer(var)
+            if not is_marked(block, var) or others or op is None or block.nodes[op]["op"] == "feed":
+                continue
+            if is_output_scale(block, op) and overwritten.isdisjoint(block.operands(op)):
+                scales[var] = op
+            elif var in outputs or block.nodes[op]["op"] == "scale":
+                self.names[var] = self.file.names.fresh("output_" + name.removeprefix(PREFIX))
+                own[self.names[var]] = own.pop(name)
+                if var in outputs:
+                    scales[var], self.fetched[var] = None, name
+        return scales
+
+    def _write_scale(self, var: Node, op: Node | None) -> None:
+        if op is not None:
+            self._write_op(op, None)
+            return
+        name = self.fetched[var]
+        self.declared[name] = encode_var(name, self._type([var]), {})
+        self._add(PlainOp("scale", {"X": [self.names[var]]}, {"Out": [name]}, dict(_BY_ONE)))
+
+    def _copy(self, values: list[Node]) -> None:
+        for var in values:
+            hint = self.names[var].replace(PREFIX, "output_")
+            name = self.fetched[var] = self.file.names.fresh(hint)
+            self.declared[name] = encode_var(name, self.block.declared_type(var), {})
+            self._add(PlainOp("assign", {"X": [self.names[var]]}, {"Out": [name]}))
+
+    def _fetch(self, column: int, op: Node | None, var: Node) -> None:
+        if op is not None and var not in self.fetched:
+            self._write_op(op, column)
+        else:
+            name = self.fetched.get(var, self.names[var])
+            self._add(PlainOp("fetch", {"X": [name]}, attrs={"col": column}))

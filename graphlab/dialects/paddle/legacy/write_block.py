@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from itertools import chain
-from typing import TYPE_CHECKING, Any
+from itertools import chain, count
+from typing import Any
 
 import numpy as np
 
-from graphlab.dialects.paddle.files.feed_fetch import declared_type, weight_of
+from graphlab.dialects.paddle.dialect import Names
+from graphlab.dialects.paddle.files.feed_fetch import declared_type, is_weightless, weight_of
 from graphlab.dialects.paddle.files.proto import (
     DENSE,
+    EMPTY,
     KIND_CODES,
     BlockDesc,
     PlainOp,
@@ -20,26 +22,22 @@ from graphlab.dialects.paddle.files.proto import (
     encode_var,
     parse,
 )
-from graphlab.dialects.paddle.files.schema import DTYPE_CODES
+from graphlab.dialects.paddle.files.schema import DTYPE_CODES, Message
 from graphlab.dialects.paddle.legacy.names import name_values, repeats_an_input
 from graphlab.dialects.paddle.legacy.ops import (
     BLOCK_SLOTS,
     HOLDERS,
+    is_shared_fc,
     needed_outputs,
     unwritten_outputs,
 )
-from graphlab.dialects.paddle.legacy.plain import as_transpose, plain_op
-from graphlab.dialects.paddle.legacy.shared_fc import is_shared_fc
 from graphlab.dialects.paddle.table import LEGACY_OPS
-from graphlab.dialects.paddle.traits import shares_element_type
+from graphlab.dialects.paddle.traits import LAYOUT_PERMS, shares_element_type
 from graphlab.errors import GraphlabError
-from graphlab.ir.adjacency import Node, NodeData
+from graphlab.ir.adjacency import Node, NodeData, tables
 from graphlab.ir.block import Block
-from graphlab.ir.graph import Type, is_outer
-from graphlab.ir.weights import MissingWeight, dtype_name, numpy_dtype
-
-if TYPE_CHECKING:
-    from graphlab.dialects.paddle.legacy.write import ProgramWriter
+from graphlab.ir.graph import OUTER, Graph, Type, all_graphs, is_outer
+from graphlab.ir.weights import MissingWeight, Tensor, dtype_name, numpy_dtype
 
 _HOLDER_KINDS = {"feed": "FEED_MINIBATCH", "fetch": "FETCH_LIST"}
 _SCOPE_SLOTS = ("Scope", "StepScopes")
@@ -49,24 +47,68 @@ def _ordered(items: dict[str, Any], first: Iterable[str], rest: Iterable[str]) -
     return {key: items[key] for key in (*first, *rest) if key in items}
 
 
+class File:
+    """What the blocks of one program share."""
+
+    def __init__(self, graph: Graph, to_run: bool) -> None:
+        self.to_run = to_run
+        self.weights: dict[str, Tensor] = {}
+        self.weightless = is_weightless(graph)
+        graphs = list(all_graphs(graph))
+        nodes = (data for each in graphs for data in tables(each)[0].values())
+        self.names = Names({data["name"] for data in nodes if data["kind"] == "var"})
+        spare = graph.graph.get("meta", {}).get("spare_blocks", ())
+        self.blocks = {block.idx: block for block in (parse(BlockDesc, data) for data in spare)}
+        self.index = self._number(graphs)
+        self.writers: list[BlockWriter] = []
+
+    def _number(self, graphs: list[Graph]) -> dict[int, int]:
+        """Blocks keep their order. They keep their numbers where those are referred to."""
+        metas = {id(graph): graph.graph.get("meta", {}) for graph in graphs[1:]}
+        pinned = self.blocks or any(
+            {"parent_idx", "forward_block_idx"} & {*m} for m in metas.values()
+        )
+        index = {id(graphs[0]): 0}
+        taken = {0, *self.blocks}
+        free = (number for number in count() if number not in taken)
+        for key in sorted(metas, key=lambda key: metas[key].get("idx", float("inf"))):
+            wish = metas[key].get("idx", 0)
+            index[key] = wish if pinned and wish not in taken else next(free)
+            taken.add(index[key])
+        return index
+
+    def finished(self) -> dict[int, Message]:
+        """Each BlockDesc by its number, once all blocks are written."""
+        for block in self.blocks.values():
+            stale = [i for i, var in enumerate(block.vars) if self.is_lost_weight(var)]
+            for position in reversed(stale):
+                del block.vars[position]
+        return self.blocks | {writer.desc.idx: writer.finished() for writer in self.writers}
+
+    def is_lost_weight(self, var: Message) -> bool:
+        """Whether Paddle would look in vain for this declaration's record."""
+        is_weight = var.persistable and var.type.type == KIND_CODES[DENSE]
+        return bool(is_weight and var.name not in self.weights)
+
+
 class BlockWriter:
     """One BlockDesc. `write` adds its ops, and `finished` its declarations."""
 
-    def __init__(self, program: ProgramWriter, block: Block, parent: BlockWriter | None) -> None:
-        self.program, self.block, self.parent = program, block, parent
+    def __init__(self, file: File, block: Block, parent: BlockWriter | None) -> None:
+        self.file, self.block, self.parent = file, block, parent
         self.meta: NodeData = block.info.get("meta", {})
         self.desc = parse(BlockDesc, self.meta.get("rest", b""))
-        self.desc.idx = program.index[id(block.graph)]
+        self.desc.idx = file.index[id(block.graph)]
         self.desc.parent_idx = self.meta.get("parent_idx", parent.desc.idx if parent else -1)
         if "forward_block_idx" in self.meta:
             self.desc.forward_block_idx = self.meta["forward_block_idx"]
         self.declared: dict[str, Any] = {}
         self.names: dict[Node, str] = {}
-        program.writers.append(self)
+        file.writers.append(self)
 
     def write(self) -> None:
         outer_names = self.parent.names if self.parent else {}
-        self.names, own = name_values(self.block, outer_names, self.program.names)
+        self.names, own = name_values(self.block, outer_names, self.file.names)
         self._write_body(own)
 
     def _write_body(self, own: dict[str, list[Node]]) -> None:
@@ -76,7 +118,7 @@ class BlockWriter:
             self._write_op(node, None)
 
     def _declare(self, name: str, versions: list[Node]) -> None:
-        block, program = self.block, self.program
+        block, file = self.block, self.file
         versions.sort(key=lambda var: block.nodes[var].get("version", 0))
         last, weight = versions[-1], weight_of(block.nodes[versions[0]])
         meta: NodeData = block.nodes[last].get("meta", {})
@@ -88,12 +130,12 @@ class BlockWriter:
             if meta.get("persistable", is_state):
                 weight = self._never_read(name, type)
         if weight is not None and block.nodes[versions[0]].get("value") is not None:
-            if program.weightless and not isinstance(weight, MissingWeight):
+            if file.weightless and not isinstance(weight, MissingWeight):
                 self._state_in_an_op(name, np.asarray(weight))
                 return
         home = self
         if weight is not None:
-            program.weights[name] = weight
+            file.weights[name] = weight
             if not meta.get("persistable"):
                 meta = {"persistable": True, "stop_gradient": True}
             meta = block.nodes[versions[0]].get("meta", {}) | meta if len(versions) > 1 else meta
@@ -126,7 +168,7 @@ class BlockWriter:
         """A start value for state that is written before it is read; the file needs a record."""
         dtype = type.dtype or "float32"
         shape = tuple(dim if isinstance(dim, int) else 0 for dim in type.shape or ())
-        if self.program.weightless:
+        if self.file.weightless:
             return MissingWeight(dtype, shape, f"{name!r} has no start value")
         return np.zeros(shape, numpy_dtype(dtype))
 
@@ -141,7 +183,7 @@ class BlockWriter:
         block = self.block
         data = block.nodes[node]
         meta = data.get("meta", {})
-        if self.program.to_run and data["op"] in HOLDERS and column is None:
+        if self.file.to_run and data["op"] in HOLDERS and column is None:
             return
         op = plain_op(block, node, self.names)
         if column is not None:
@@ -162,17 +204,17 @@ class BlockWriter:
                 op.outputs[slot] = op.inputs[source]
         if "blocks" in data:
             self._write_blocks(node, op)
-        if self.program.to_run and op.type == "transfer_layout":
+        if self.file.to_run and op.type == "transfer_layout":
             op, meta = as_transpose(op), {}
         if not meta.get("as_is") and op.type not in HOLDERS:
             for slot in needed_outputs(op.type, op.attrs):
                 if not op.outputs.get(slot):
-                    name = self.program.names.fresh(f"{op.type}.{slot}")
+                    name = self.file.names.fresh(f"{op.type}.{slot}")
                     kind = {"kind": "STEP_SCOPES"} if slot in _SCOPE_SLOTS else {}
                     self.declared[name] = encode_var(name, Type(), kind)
                     op.outputs[slot] = [name]
-        if is_shared_fc(block.graph, node) and not meta.get("shares") and not self.program.to_run:
-            shared, name = op.outputs["Out"], self.program.names.fresh("fc.Out")
+        if is_shared_fc(block.graph, node) and not meta.get("shares") and not self.file.to_run:
+            shared, name = op.outputs["Out"], self.file.names.fresh("fc.Out")
             self.declared[name] = encode_var(name, self._type([outputs["Out", 0]]), {})
             op.outputs["Out"] = [name]
             self._add(op, meta)
@@ -182,7 +224,7 @@ class BlockWriter:
     def _write_blocks(self, node: Node, op: PlainOp) -> None:
         block = self.block
         for key, child in block.children(node).items():
-            writer = BlockWriter(self.program, child, self)
+            writer = BlockWriter(self.file, child, self)
             writer.write()
             name, _, number = key.rpartition(".")
             if number.isdigit() and name:
@@ -203,7 +245,7 @@ class BlockWriter:
         meta = meta or {}
         if op.type in HOLDERS:
             side, slot = HOLDERS[op.type]
-            holder = [op.type] if self.program.to_run else meta.get("holder", [op.type])
+            holder = [op.type] if self.file.to_run else meta.get("holder", [op.type])
             getattr(op, side)[slot] = holder
         op.inputs = _ordered(op.inputs, meta.get("inputs_order", ()), sorted(op.inputs))
         op.outputs = _ordered(op.outputs, meta.get("outputs_order", ()), sorted(op.outputs))
@@ -214,7 +256,7 @@ class BlockWriter:
         """The BlockDesc, once all blocks have declared their weights."""
         declared = self.declared
         for var in (parse(VarDesc, data) for data in self.meta.get("unused", ())):
-            if not self.program.is_lost_weight(var):
+            if not self.file.is_lost_weight(var):
                 declared.setdefault(var.name, var)
         for end in HOLDERS.keys() & {op.type for op in self.desc.ops}:
             op = next(op for op in self.desc.ops if op.type == end)
@@ -229,3 +271,41 @@ class BlockWriter:
         ordered = _ordered(declared, self.meta.get("declared", ()), sorted(declared))
         self.desc.vars.extend(ordered.values())
         return self.desc
+
+
+def plain_op(block: Block, node: Node, names: dict[Node, str] | None = None) -> PlainOp:
+    """One op with its slots and attributes, but for its blocks. `names` overrides var names."""
+    data = block.nodes[node]
+    meta, entry = data.get("meta", {}), LEGACY_OPS[data["op"]]
+    op = PlainOp(data["op"], attrs=dict(data["attrs"]), types=dict(meta.get("types", ())))
+    op.original = meta.get("original")
+    for side, edges in (("inputs", block.inputs(node)), ("outputs", block.outputs(node))):
+        slots = getattr(op, side)
+        slots.update({slot: [EMPTY] * size for slot, size in meta.get(f"empty_{side}", {}).items()})
+        for (slot, index), var in edges.items():
+            if slot != OUTER:
+                arguments = slots.setdefault(slot, [])
+                arguments += [EMPTY] * (index + 1 - len(arguments))
+                arguments[index] = names[var] if names else block.nodes[var]["name"]
+    for slot in list(op.inputs):
+        if op.types.get(slot) in ("VAR", "VARS") or slot in entry.attrs:
+            arguments = op.inputs.pop(slot)
+            op.types[slot] = "VARS" if len(arguments) > 1 or op.types.get(slot) == "VARS" else "VAR"
+            op.attrs[slot] = arguments if op.types[slot] == "VARS" else arguments[0]
+    for name in data["attrs"].keys() & op.types.keys():
+        if op.types[name] in ("VAR", "VARS") and op.attrs[name] is data["attrs"][name] != []:
+            del op.types[name]  # a rewrite gave it a plain value
+    if not meta.get("as_is"):
+        op.attrs |= {name: value for name, value in entry.defaults.items() if name not in op.attrs}
+    return op
+
+
+def as_transpose(op: PlainOp) -> PlainOp:
+    """The CPU kernel of transfer_layout does not follow its `src_layout`."""
+    source, target = op.attrs.get("src_layout", -1), op.attrs.get("dst_layout", -1)
+    if source == target:
+        return PlainOp("assign", op.inputs, op.outputs)
+    if (source, target) not in LAYOUT_PERMS:
+        return op
+    perm = list(LAYOUT_PERMS[source, target])
+    return PlainOp("transpose2", op.inputs, op.outputs, {"axis": perm})

@@ -1,4 +1,4 @@
-"""Spells in-place ops so that Paddle's default executor sees them.
+"""Spells in-place ops and loops so that Paddle's default executor sees them.
 
 It orders ops and reuses memory by value, and does not know that an in-place op's operand and result
 are one piece of memory. It takes an `if` or `while` to write an outer value only if an op directly
@@ -11,10 +11,12 @@ from __future__ import annotations
 
 import hashlib
 import json
+from collections.abc import Callable
 
 from graphlab.dialects.paddle.pir.codec import decode_type
 from graphlab.dialects.paddle.traits import bare
-from graphlab.ir.adjacency import NodeData
+from graphlab.ir.adjacency import Node, NodeData, tables
+from graphlab.ir.graph import Graph
 
 FENCE = "pd_op.assign_"
 _RESHAPES = frozenset({"reshape", "squeeze", "unsqueeze", "flatten", "transpose"})
@@ -56,3 +58,37 @@ class Overwrites:
 def fingerprint(program: NodeData) -> str:
     """Tells whether a program's JSON is still what its file held."""
     return hashlib.sha256(json.dumps(program, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def shared_operands(graph: Graph, loop: Node, position: Callable[[Node], int]) -> list[int]:
+    """The ports of a loop whose values are still needed after it. `position` is the schedule.
+
+    Paddle writes each turn's condition over the first operand, and frees a carried operand early
+    even if a later op reads it. Exports give every loop values of its own, but a rewrite may share
+    them, for example by merging two equal counters. The writer then hands the loop a copy.
+    """
+    _, pred, succ = tables(graph)
+    outputs = graph.graph.get("outputs", ())
+    shared = []
+    for var, ports in pred[loop].items():
+        for port in (port for port in ports if type(port) is int):
+            lives_on = var in outputs or not (pred[var] or var in graph.graph.get("inputs", ()))
+            if port == 0:
+                is_shared = lives_on or len(succ[var]) > 1 or len(ports) > 1
+            else:  # memory that the loop overwrites has to stay the same memory
+                read_later = any(position(reader) > position(loop) for reader in succ[var])
+                is_shared = (lives_on or read_later) and not is_overwritten(graph, loop, var)
+            if is_shared:
+                shared.append(port)
+    return sorted(shared)
+
+
+def is_overwritten(graph: Graph, loop: Node, var: Node) -> bool:
+    """Whether the loop writes to the memory of a value."""
+    nodes, _, succ = tables(graph)
+    before = nodes[var]
+    return "storage" in before and any(
+        nodes[result].get("storage") == before["storage"]
+        and nodes[result]["version"] > before["version"]
+        for result in succ[loop]
+    )

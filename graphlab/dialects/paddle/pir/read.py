@@ -17,8 +17,7 @@ from graphlab.dialects.paddle.files.params import FindWeights
 from graphlab.dialects.paddle.files.proto import doubt_rank
 from graphlab.dialects.paddle.pir import ops
 from graphlab.dialects.paddle.pir.aliases import overwritten_memory, overwritten_values
-from graphlab.dialects.paddle.pir.loops import shared_operands
-from graphlab.dialects.paddle.pir.overwrites import fingerprint
+from graphlab.dialects.paddle.pir.overwrites import fingerprint, shared_operands
 from graphlab.dialects.paddle.pir.tree import Tree, TreeBlock, TreeOp
 from graphlab.dialects.paddle.traits import has_effects
 from graphlab.ir.adjacency import Node, NodeData, Port

@@ -11,10 +11,20 @@ import numpy as np
 from graphlab.dialects.paddle.dialect import Names
 from graphlab.dialects.paddle.files.feed_fetch import is_weightless, weight_of
 from graphlab.dialects.paddle.pir import ops
-from graphlab.dialects.paddle.pir.attributes import completed, spell_attrs
-from graphlab.dialects.paddle.pir.codec import NULL, encode_attr, encode_name, encode_type
-from graphlab.dialects.paddle.pir.loops import is_overwritten, shared_operands
-from graphlab.dialects.paddle.pir.overwrites import FENCE, Overwrites
+from graphlab.dialects.paddle.pir.codec import (
+    NULL,
+    completed,
+    encode_attr,
+    encode_name,
+    encode_type,
+    spell_attrs,
+)
+from graphlab.dialects.paddle.pir.overwrites import (
+    FENCE,
+    Overwrites,
+    is_overwritten,
+    shared_operands,
+)
 from graphlab.dialects.paddle.pir.types import TypeWriter
 from graphlab.dialects.paddle.table import PIR_OPS
 from graphlab.errors import GraphlabError
