@@ -75,6 +75,10 @@ def add_block_dependencies(graph: Graph) -> Program:
     """A new program in which each control-flow op lists what its block reads and writes outside.
 
     Only legacy Paddle has such lists. A program of another format is copied as it is.
+
+    >>> import graphlab as gl
+    >>> add_block_dependencies(gl.parse("input x: float32[2]\\ny = Relu(x)"))
+    <onnx program of 1 ops>
     """
     utilities = dialect_of(graph).utilities
     with checked(graph, whole=False):

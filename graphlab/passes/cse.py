@@ -1,10 +1,9 @@
-"""Merges ops that compute the same thing, and constants that hold the same elements."""
+"""Common subexpression elimination: merges equal ops, and equal constants."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable
 from hashlib import sha256
-from typing import Any
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from graphlab.errors import Decline
 from graphlab.ir.adjacency import Node
 from graphlab.ir.edit.editor import Editor
 from graphlab.ir.values import Value
-from graphlab.ir.weights import Weight
+from graphlab.ir.weights import Tensor, Weight
 from graphlab.rewrite.registry import graph_pass
 
 SMALL = 4096  # bytes; a larger weight that is still in its file is not read to be compared
@@ -21,7 +20,7 @@ SAMPLE = 64  # elements
 
 @graph_pass(trusted=True)
 def cse(edit: Editor) -> None:
-    """Compute once what is computed twice: merge deterministic ops with equal inputs and
+    """Common subexpression elimination: merge deterministic ops with equal inputs and
     attributes, and equal constants. The operands of a commutative op count in either order.
 
     Quantise and dequantise ops and their neighbours stay apart: a runtime fuses each group into
@@ -38,16 +37,16 @@ class Contents:
 
     def __init__(self) -> None:
         # It holds each tensor, so that no other takes its id.
-        self.keys: dict[int, tuple[Any, Hashable]] = {}
-        self.first_alike: dict[Hashable, Any] = {}
+        self.keys: dict[int, tuple[Tensor, Hashable]] = {}
+        self.first_alike: dict[Hashable, np.ndarray] = {}
         self.digests: dict[Hashable, bytes] = {}
 
-    def key(self, tensor: Any) -> Hashable:
+    def key(self, tensor: Tensor) -> Hashable:
         if id(tensor) not in self.keys:
             self.keys[id(tensor)] = tensor, self._new_key(tensor)
         return self.keys[id(tensor)][1]
 
-    def _new_key(self, tensor: Any) -> Hashable:
+    def _new_key(self, tensor: Tensor) -> Hashable:
         if isinstance(tensor, Weight) and tensor.nbytes > SMALL:
             return id(tensor)
         try:
@@ -67,7 +66,7 @@ class Contents:
         digest = sha256(array.tobytes()).digest()
         return look if digest == self.digests[look] else (look, digest)
 
-    def attribute(self, value: Any) -> Hashable:
+    def attribute(self, value: object) -> Hashable:
         if isinstance(value, np.ndarray | Weight):
             return "tensor", self.key(value)
         if isinstance(value, list | tuple):
@@ -105,7 +104,7 @@ def _merge_ops(edit: Editor, contents: Contents) -> bool:
 def _op_key(edit: Editor, op: Node, contents: Contents) -> Hashable:
     nodes, dialect = edit.nodes, edit.dialect
     op_type, attrs = nodes[op]["op"], nodes[op]["attrs"]
-    reads: dict[Any, Hashable] = {
+    reads: dict[Hashable, Hashable] = {
         port: ("constant", contents.key(nodes[var]["value"])) if "value" in nodes[var] else var
         for port, var in edit.inputs(op).items()
     }

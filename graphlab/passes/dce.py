@@ -1,4 +1,4 @@
-"""Removes what no output depends on."""
+"""Dead code elimination: removes what no output depends on."""
 
 from __future__ import annotations
 
@@ -16,8 +16,8 @@ from graphlab.rewrite.registry import graph_pass
 
 @graph_pass(each_block=False, trusted=True)
 def dce(edit: Editor) -> None:
-    """Remove the ops, constants and functions that no output depends on. Inputs and ops with
-    effects always stay.
+    """Dead code elimination: remove the ops, constants and functions that no output depends on.
+    Inputs and ops with effects always stay.
 
     Each connected group of dead ops is one step.
     """

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
@@ -19,6 +20,11 @@ def dump(graph: Graph, name: str = "program", folder: PathLike = ".") -> Path:
     """Write protobuf text to `<name>_<unix seconds>.proto` and return the path.
 
     No file is overwritten: a second dump in the same second gets `_2` after the time.
+
+    >>> import graphlab as gl, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     'op_type: "Relu"' in dump(gl.parse("input x\\ny = Relu(x)"), folder=folder).read_text()
+    True
     """
     dialect = dialect_of(graph)
     with checked(graph):
@@ -40,12 +46,9 @@ def dump(graph: Graph, name: str = "program", folder: PathLike = ".") -> Path:
 
 
 def _claim(stem: Path) -> Path:
-    numbers = count(2)
-    path = Path(f"{stem}.proto")
-    while True:
-        try:
+    for number in count(1):
+        path = Path(f"{stem}_{number}.proto" if number > 1 else f"{stem}.proto")
+        with suppress(FileExistsError):
             path.touch(exist_ok=False)
-        except FileExistsError:
-            path = Path(f"{stem}_{next(numbers)}.proto")
-        else:
-            return path
+            break
+    return path

@@ -11,22 +11,25 @@ from graphlab.ir.adjacency import Node
 from graphlab.ir.edit.editor import Editor
 from graphlab.ir.edit.raw import release_unread
 from graphlab.ir.graph import Program
+from graphlab.ir.hooks.runtime import RuntimeUnavailable
 from graphlab.ir.subgraph import extract
 from graphlab.ir.weights import MissingWeight, dtype_name, numpy_dtype
 from graphlab.passes.dce import connected_groups, drop_unused_captures
-from graphlab.passes.fold_budget import Budget, Plan, bytes_of
+from graphlab.passes.fold_budget import Budget, FoldState, Plan, bytes_of
 from graphlab.rewrite.registry import graph_pass
 
 BATCH_OPS = 512  # a runtime's start-up is not linear in the size of a program
 BATCH_BYTES = 64 << 20
 MAX_WAVES = 32
 
+Feeds = dict[str, np.ndarray]
+
 
 @graph_pass(trusted=True)
 def fold(edit: Editor, *, max_growth: int = 16384) -> None:
-    """Replace what does not depend on the inputs by its value, computed in the real runtime.
-    Random ops stay. No shared weight is copied, and the whole program grows by at most
-    `max_growth` bytes.
+    """Constant folding: replace what does not depend on the inputs by its value, computed in the
+    real runtime. Random ops stay. No shared weight is copied, and the whole program grows by at
+    most `max_growth` bytes.
 
     Each connected group of constant ops is one step.
     """
@@ -77,7 +80,7 @@ class _Wave:
         self.edit, self.hooks = edit, edit.dialect.folding
         self.budget = Budget(edit, max_growth)
         self.sizes = self.budget.sizes
-        self.refused: set[Node] = edit.memo.setdefault(("not folded", max_growth), set())
+        self.refused = edit.analysis(FoldState).refused.setdefault(max_growth, set())
         self.values: dict[Node, np.ndarray] = {}
         self.ops: Plan = {}
         self.failures: list[str] = []
@@ -198,6 +201,10 @@ class _Wave:
             return None
         return prod(fixed) * numpy_dtype(dtype).itemsize
 
+    def _unknown_inputs(self, op: Node) -> list[Node]:
+        reads = self.edit.inputs(op).values()
+        return [var for var in reads if var not in self.values and self.edit.weight(var) is None]
+
     def _pending(self) -> list[Node]:
         return [op for op in self.ops if any(var not in self.values for var in self._results(op))]
 
@@ -214,22 +221,18 @@ class _Wave:
 
     def _evaluate(self, ops: list[Node]) -> None:
         """Run ops in one go. If that fails, halve them until the ops at fault stand alone."""
-        edit = self.edit
-        ready: dict[Node, None] = {}
+        edit, ready = self.edit, dict[Node, None]()
         for op in ops:
-            if all(
-                var in self.values or edit.producer(var) in ready or edit.weight(var) is not None
-                for var in edit.inputs(op).values()
-            ):
+            if all(edit.producer(var) in ready for var in self._unknown_inputs(op)):
                 ready[op] = None
         if not ready:
             return
         ops = list(ready)
         try:
             self._run(ops)
+        except RuntimeUnavailable:
+            raise
         except GraphlabError as error:
-            if isinstance(error, Decline) and error.reason == "no_runtime":
-                raise
             if len(ops) == 1:
                 self.failures.append(f"{edit.describe(ops[0])} ({error})")
                 self.refused.add(ops[0])
@@ -243,19 +246,14 @@ class _Wave:
         found = dict(zip(wanted, edit.dialect.run(*self._program(ops, wanted))))
         for op in ops:
             results = {var: found[var] for var in self._results(op)}
-            reads = edit.inputs(op).values()
-            if not all(var in self.values or edit.weight(var) is not None for var in reads):
+            if self._unknown_inputs(op):
                 continue
-            if all(self._fits(*item) for item in results.items()) and self._is_faithful(
-                op, results
-            ):
+            if all(map(self._fits, results, results.values())) and self._is_faithful(op, results):
                 self.values |= results
             else:
                 self.refused.add(op)
 
-    def _program(
-        self, ops: list[Node], wanted: list[Node]
-    ) -> tuple[Program, dict[str, np.ndarray]]:
+    def _program(self, ops: list[Node], wanted: list[Node]) -> tuple[Program, Feeds]:
         """These ops alone, and the inputs to run them on."""
         program, feeds = extract(self.edit, ops, wanted), {}
         for var in program.graph["inputs"]:
@@ -265,9 +263,8 @@ class _Wave:
 
     def _fits(self, var: Node, value: object) -> bool:
         """Whether a result is a tensor of the right type."""
-        if not isinstance(value, np.ndarray):
-            return False
-        return self.edit.type(var).dtype in (None, dtype_name(value.dtype))
+        dtype = self.edit.type(var).dtype
+        return isinstance(value, np.ndarray) and dtype in (None, dtype_name(value.dtype))
 
     def _is_faithful(self, op: Node, results: dict[Node, np.ndarray]) -> bool:
         if not self.hooks.may_round(self.edit, op):

@@ -9,18 +9,26 @@ import numpy as np
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 from graphlab.ir.graph import OUTER
+from graphlab.ir.weights import Tensor
 
 OP_BYTES = 64  # about what an op takes in a file. A tensor this small is never a burden.
 MAX_PRUNINGS = 8
-_SPENT = "bytes added by folding"
 
 Plan = Mapping[Node, Sequence[Node]]  # ops in program order, each with its results
 
 
-def bytes_of(array: np.ndarray) -> int:
+def bytes_of(array: Tensor) -> int:
     """What a tensor's elements take, with the text of its strings."""
-    is_text = isinstance(array, np.ndarray) and array.dtype == object
-    return array.nbytes + (sum(map(len, array.flat)) if is_text else 0)
+    texts = array.flat if isinstance(array, np.ndarray) and array.dtype == object else ()
+    return array.nbytes + sum(map(len, texts))
+
+
+class FoldState:
+    """What all runs of `fold` in one `apply` remember of a block."""
+
+    def __init__(self, block: Block) -> None:
+        self.spent = 0  # the bytes added to the whole program; kept for the outermost block
+        self.refused: dict[int, set[Node]] = {}  # by `max_growth`, the ops not to try again
 
 
 class Budget:
@@ -36,7 +44,7 @@ class Budget:
 
     @property
     def left(self) -> int:
-        return max(0, self.max_growth - int(self.block.root.memo.get(_SPENT, 0)))
+        return max(0, self.max_growth - self.block.root.analysis(FoldState).spent)
 
     def choose(self, plan: Plan) -> Plan:
         """As much of a plan as fits. If the ops that add bytes do not all fit, only the
@@ -51,8 +59,7 @@ class Budget:
     def spend(self, plan: Plan) -> None:
         """Count a plan that is about to be carried out."""
         self.captured = {var for var in self._shares(plan) if "outer" in self.block.nodes[var]}
-        memo = self.block.root.memo
-        memo[_SPENT] = memo.get(_SPENT, 0) + max(0, self._growth(plan))
+        self.block.root.analysis(FoldState).spent += max(0, self._growth(plan))
 
     def _within(self, plan: Plan, limit: int) -> Plan:
         """The ops that each add at most `limit` bytes, and copy no weight that stays."""

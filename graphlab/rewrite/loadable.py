@@ -8,24 +8,31 @@ Such a pass is taken back and run again, with the ops that hid those sizes pinne
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import copy
 
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 from graphlab.ir.edit.editor import Editor
 from graphlab.ir.edit.history import restore_node_order
-from graphlab.ir.hooks.folding import Refusal
+from graphlab.ir.hooks.folding import LoadCheck, Refusal
 from graphlab.rewrite.rule import Rule
 
-_CHECKING = "checking that it loads"
+
+class _Checking:
+    """The check of the outermost pass that is running, if it has one."""
+
+    def __init__(self, root: Block) -> None:
+        self.check: LoadCheck | None = None
 
 
 def keep_loadable(edit: Editor, name: str, rules: Sequence[Rule], run: Callable[[], None]) -> None:
     """Call `run`, which runs a pass. Passes inside that one are checked as part of it."""
     root, journal = edit.root, edit.journal
-    check = None if _CHECKING in root.memo else edit.dialect.folding.load_check(root, name, rules)
-    if check is None:
+    if root.analysis(_Checking).check is not None:
         return run()
-    root.memo[_CHECKING] = True
+    if (check := edit.dialect.folding.load_check(root, name, rules)) is None:
+        return run()
+    root.analysis(_Checking).check = check
     start = _Checkpoint(root)
 
     def attempt() -> Refusal | None:
@@ -37,12 +44,12 @@ def keep_loadable(edit: Editor, name: str, rules: Sequence[Rule], run: Callable[
         for everywhere, whole in ((False, False), (True, False), (False, True)):
             if refusal is None:
                 break
-            named = {node for _, node in _upstream(root, refusal.ops)}
+            named = {node for node, _ in _upstream(root, refusal.ops)}
             start.restore()
-            found = _all_nodes(root) if everywhere else _upstream(root, named)
+            found = root.homes().items() if everywhere else _upstream(root, named)
             journal.pinned.update(
                 node
-                for block, node in found
+                for node, block in found
                 if "op" in block.nodes[node] and (whole or check.hides_sizes(block, node))
             )
             refusal = attempt()
@@ -52,15 +59,11 @@ def keep_loadable(edit: Editor, name: str, rules: Sequence[Rule], run: Callable[
             left = "skipped" if refusal else "kept the ops that hide some sizes"
             edit.note(f"{left}, because {first.why}")
     finally:
-        del root.memo[_CHECKING]
+        root.invalidate(_Checking)
         journal.pinned.clear()
 
 
-def _all_nodes(block: Block) -> Iterator[tuple[Block, Node]]:
-    return ((inner, node) for inner in block.walk() for node in inner.nodes)
-
-
-def _upstream(root: Block, nodes: Iterable[Node]) -> Iterator[tuple[Block, Node]]:
+def _upstream(root: Block, nodes: Iterable[Node]) -> Iterator[tuple[Node, Block]]:
     """Those of the nodes that exist, all that they depend on, and all inside their blocks."""
     homes = root.homes()
     waiting = [node for node in nodes if node in homes]
@@ -68,7 +71,7 @@ def _upstream(root: Block, nodes: Iterable[Node]) -> Iterator[tuple[Block, Node]
     while waiting:
         node = waiting.pop()
         block = homes[node]
-        yield block, node
+        yield node, block
         inside = (n for child in block.children(node).values() for n in child.nodes)
         # An op's results outlast it when it is replaced, so they lead to the op before it.
         results = block.succ[node] if "op" in block.nodes[node] else ()
@@ -84,19 +87,22 @@ class _Checkpoint:
         journal = root.journal
         self.root, self.entries, self.steps = root, len(journal.entries), len(journal.steps)
         self.notes, self.converged = dict(journal.notes), journal.converged
-        self.blocks = [(block, set(block.protected), dict(block.memo)) for block in root.walk()]
+        self.blocks = [(b, set(b.protected), _copied(b.analyses)) for b in root.walk()]
 
     def restore(self) -> None:
         journal = self.root.journal
         journal.rollback(self.entries)
         del journal.steps[self.steps :]
         journal.notes, journal.converged = dict(self.notes), self.converged
-        for block, protected, memo in self.blocks:
+        for block, protected, analyses in self.blocks:
             restore_node_order(block.graph)
             block.splice.forget_ordering()
             block.types.clear()
             block.protected.clear()
             block.protected.update(protected)
-            block.memo.clear()
-            block.memo.update(memo)
+            block.analyses = _copied(analyses)
         self.root.dialect.folding.refresh(self.root)
+
+
+def _copied(analyses: dict[object, object]) -> dict[object, object]:
+    return {key: copy(found) for key, found in analyses.items()}

@@ -10,8 +10,7 @@ from onnx import TensorProto
 from graphlab.dialects.onnx.dtypes import DTYPE_ATTRS
 from graphlab.dialects.onnx.files.tensors import SparseWeight
 from graphlab.dialects.onnx.loading import OnnxLoadCheck, needs_check
-from graphlab.dialects.onnx.rules import ort_workarounds as disputed
-from graphlab.dialects.onnx.rules import signed_zeros
+from graphlab.dialects.onnx.rules import ort_workarounds, signed_zeros
 from graphlab.dialects.onnx.rules.control import constant_branch
 from graphlab.dialects.onnx.rules.reshapes import scalar_range
 from graphlab.dialects.onnx.schemas import opsets
@@ -65,11 +64,7 @@ class OnnxFolding(FoldHooks):
     def static_value(self, block: Block, var: Node) -> np.ndarray | None:
         """The elements of a value that follows from fixed sizes, even of a tensor that varies."""
         op = block.producer(var)
-        if (
-            op is None
-            or block.nodes[op]["op"] not in _ON_SHAPES
-            or not block.memo.get("has sizes", True)
-        ):
+        if op is None or block.nodes[op]["op"] not in _ON_SHAPES or not block.analysis(_has_sizes):
             return None
         fact = fact_of(block, var)
         if fact.items is None or not all(type(item) is int for item in fact.items.flat):
@@ -110,17 +105,22 @@ class OnnxFolding(FoldHooks):
     def refresh(self, block: Block) -> None:
         forget(block)
         signed_zeros.forget(block)
-        has_sizes = any(data.get("op") in ("Shape", "Size") for data in block.nodes.values())
-        block.memo["has sizes"] = has_sizes or block.parent is not None
+        block.invalidate(_has_sizes)
 
     def after_folding(self, edit: Editor) -> None:
         """Keep the model loadable: a runtime checks constants even in a branch never taken."""
         constant_branch().function(edit)
-        run_rules(edit, [scalar_range, *disputed.RULES])
+        run_rules(edit, [scalar_range, *ort_workarounds.RULES])
         self.refresh(edit)
 
     def load_check(self, root: Block, name: str, rules: Sequence[object]) -> LoadCheck | None:
         return OnnxLoadCheck(root) if needs_check(root, name, rules) else None
+
+
+def _has_sizes(block: Block) -> bool:
+    """Whether any value of a block can be computed from sizes. If not, none need be inferred."""
+    ops = (data.get("op") for data in block.nodes.values())
+    return block.parent is not None or any(op in ("Shape", "Size") for op in ops)
 
 
 def _widened(tensor: np.ndarray) -> np.ndarray:

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import overload
-
 from graphlab._support.formatting import counted
 from graphlab.display import Drawable
 from graphlab.ir.adjacency import Adjacency, EdgeData, Node, collector_paused
@@ -51,8 +48,8 @@ def partition(edit: Editor, *, supported: Supported, min_size: int = 0) -> None:
 
 def _replace(edit: Editor, part: Part, engine: Engine) -> None:
     """Put one op in the place of a part. It inherits the part's orderings."""
-    members, outputs = set(part.ops), set(part.outputs)
-    earlier, later = (_orderings(members, part, side) for side in (edit.pred, edit.succ))
+    outputs = set(part.outputs)
+    earlier, later = (_orderings(part, side) for side in (edit.pred, edit.succ))
     order = edit.nodes[part.ops[0]].get("order", 0)
     inner = [v for op in part.ops for v, keys in edit.succ[op].items() if AFTER not in keys]
     for node in (*part.ops, *(var for var in inner if var not in outputs)):
@@ -64,8 +61,8 @@ def _replace(edit: Editor, part: Part, engine: Engine) -> None:
         edit.link(op, second, AFTER, **data)
 
 
-def _orderings(members: set[Node], part: Part, side: Adjacency) -> dict[Node, EdgeData]:
-    found: dict[Node, EdgeData] = {}
+def _orderings(part: Part, side: Adjacency) -> dict[Node, EdgeData]:
+    members, found = set(part.ops), dict[Node, EdgeData]()
     for op in part.ops:
         for other, keys in side[op].items():
             if AFTER in keys and other not in members and found.get(other) != {}:
@@ -73,21 +70,10 @@ def _orderings(members: set[Node], part: Part, side: Adjacency) -> dict[Node, Ed
     return found
 
 
-class Parts(Drawable, Sequence[Part]):
+class Parts(Drawable, tuple[Part, ...]):
     """The parts that `partition` would make. Its picture shows which ops keep them apart."""
 
-    def __init__(self, graph: Graph, found: list[Part]) -> None:
-        self.graph, self._found = graph, found
-
-    def __len__(self) -> int:
-        return len(self._found)
-
-    @overload
-    def __getitem__(self, index: int) -> Part: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[Part]: ...
-    def __getitem__(self, index: int | slice) -> Part | list[Part]:
-        return self._found[index]
+    graph: Graph
 
     def __repr__(self) -> str:
         held = sum(len(part.ops) for part in self)
@@ -98,11 +84,11 @@ def parts(graph: Graph, *, supported: Supported, min_size: int = 0) -> Parts:
     """The parts that `partition` would make with these options. Nothing is changed.
 
     >>> import graphlab as gl
-    >>> from graphlab import examples
-    >>> gl.parts(examples.mlp(), supported=lambda op: True)  # doctest: +ELLIPSIS
+    >>> gl.parts(gl.examples.mlp(), supported=lambda op: True)  # doctest: +ELLIPSIS
     <1 part of ... ops>
     """
     with collector_paused(), checked(graph, whole=False):
         root = Block(copy_program(graph))
-        found = [part for _, own in parts_by_block(root, supported, min_size) for part in own]
-    return Parts(root.graph, found)
+        found = Parts(part for _, own in parts_by_block(root, supported, min_size) for part in own)
+    found.graph = root.graph
+    return found
