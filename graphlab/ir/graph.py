@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 
 AFTER: Final = "after"  # the key of an op-to-op edge that only orders
 OUTER = "@outer"  # the slot of the ports through which an op's blocks read and write outside
+ENDS: Final = ("inputs", "outputs", "state")  # the graph attributes that list values
 MAX_NESTING = 64
 
 
@@ -133,6 +134,11 @@ def all_graphs(graph: Graph) -> Iterator[Graph]:
     yield graph
     for child in child_graphs(graph):
         yield from all_graphs(child)
+
+
+def highest_id(graph: Graph) -> int:
+    """The largest whole number that a node of the program has as its id."""
+    return max((n for block in all_graphs(graph) for n in block if type(n) is int), default=0)
 
 
 def op_counts(graph: Graph) -> Counter[str]:

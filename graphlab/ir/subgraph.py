@@ -1,81 +1,97 @@
-"""Copies some ops of a block into a small program of their own."""
+"""Copies some or all nodes of a block into a graph of their own.
+
+It reads through a `Block`, so it works on a past one too, at a cost that depends only on what is
+copied. With `new_id` the copies get new ids, as they need for use in the same program.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
-from graphlab.ir.adjacency import Node, NodeData
+from graphlab.ir.adjacency import Node, NodeData, info_of, tables
 from graphlab.ir.block import Block
-from graphlab.ir.edit.journal import highest_id
-from graphlab.ir.graph import Program, all_graphs, copy_program
+from graphlab.ir.graph import ENDS, Graph, Program, copy_data, highest_id, op_counts
 
-_PLACE_KEYS = ("outer", "ambient", "initial", "value")
+NewId = Callable[[], Node] | None
+
+
+def copied_data(block: Block, node: Node, new_id: NewId = None) -> NodeData:
+    """A copy of a node's attributes, and of the blocks that it holds."""
+    data = copy_data(block.nodes[node])
+    if "blocks" in data:
+        children = block.children(node).items()
+        data["blocks"] = {name: copy_whole(child, new_id) for name, child in children}
+    return data
+
+
+def copy_nodes(
+    block: Block, chosen: Iterable[Node], new_id: NewId = None
+) -> tuple[Program, dict[Node, Node]]:
+    """A graph of these nodes with the edges between them, and the id that each has there."""
+    graph = Program(dialect=block.dialect.name)
+    nodes, pred, succ = tables(graph)
+    ids = {node: new_id() if new_id else node for node in chosen}
+    for node, new in ids.items():
+        nodes[new], pred[new], succ[new] = copied_data(block, node, new_id), {}, {}
+    # Edges are found from the ops' side: a value may have any number of readers left behind.
+    for node, new in ids.items():
+        if "op" in nodes[new]:
+            for own, other, row in ((pred, succ, block.pred), (succ, pred, block.succ)):
+                for neighbour, keys in row[node].items():
+                    if neighbour in ids:
+                        edges = {port: data.copy() for port, data in keys.items()}
+                        own[new][ids[neighbour]] = other[ids[neighbour]][new] = edges
+    return graph, ids
+
+
+def copy_whole(block: Block, new_id: NewId = None) -> Program:
+    """A copy of a nested block or a function, with its inputs and outputs."""
+    graph, ids = copy_nodes(block, block.nodes, new_id)
+    info = info_of(graph)
+    info.update(block.info)
+    for role in ENDS:
+        if role in info:
+            info[role] = tuple(ids[var] for var in info[role])
+    return graph
 
 
 def extract(block: Block, ops: Iterable[Node], outputs: Sequence[Node]) -> Program:
     """A program of these ops with these outputs. Nodes keep their ids, names and edges.
 
     What the ops read from elsewhere stays a constant if it is one, and else becomes an input, in
-    order of first use. It works on a past block too, at a cost that depends only on `ops`.
+    order of first use.
     """
-    chosen = dict.fromkeys(ops)
-    info = block.root.info
-    result = Program(**{k: v for k, v in info.items() if k not in ("functions", "state")})
-    inputs = []
-
-    def add_var(var: Node) -> None:
-        data: NodeData = block.nodes[var] | block.declared_type(var)._asdict()
-        if chosen.keys().isdisjoint(block.pred[var]):
-            data = {key: value for key, value in data.items() if key not in _PLACE_KEYS}
+    chosen, inputs = dict.fromkeys(ops), []
+    near = [*(node for op in chosen for node in (*block.pred[op], *block.succ[op])), *outputs]
+    values = [node for node in dict.fromkeys(near) if block.nodes[node]["kind"] == "var"]
+    result, _ = copy_nodes(block, [*chosen, *values])
+    nodes, pred, _ = tables(result)
+    for var in values:
+        data = nodes[var]
+        data["dtype"], data["shape"] = block.declared_type(var)
+        if not pred[var]:
+            for key in ("outer", "ambient", "initial", "value"):
+                data.pop(key, None)
             if (weight := block.weight(var)) is None:
                 inputs.append(var)
             else:
-                data.update(value=weight, shape=tuple(weight.shape))
-        result.add_node(var, **data)
-
-    for op in chosen:
-        data = block.nodes[op] | {"attrs": dict(block.nodes[op]["attrs"])}
-        if "blocks" in data:
-            data["blocks"] = {name: _whole(child) for name, child in block.children(op).items()}
-        result.add_node(op, **data)
-    for var in (*(n for op in chosen for n in (*block.pred[op], *block.succ[op])), *outputs):
-        if var not in result and block.nodes[var]["kind"] == "var":
-            add_var(var)
-    for op in chosen:
-        edges = [(n, op, keys) for n, keys in block.pred[op].items()]
-        edges += [(op, n, keys) for n, keys in block.succ[op].items()]
-        for source, target, keys in edges:
-            if source in result and target in result:
-                result.add_edges_from((source, target, key, dict(d)) for key, d in keys.items())
-    result.graph.update(inputs=tuple(inputs), outputs=tuple(outputs))
-    if "functions" in info:
-        result.graph["functions"] = _called(block.root, result)
-    result.graph["next_id"] = max(info.get("next_id", 0), highest_id(result) + 1)
+                data["value"], data["shape"] = weight, tuple(weight.shape)
+    info = info_of(result)
+    info.update(block.root.info)
+    info.pop("state", None)
+    info["inputs"], info["outputs"] = tuple(inputs), tuple(outputs)
+    if info.pop("functions", None) is not None:
+        info["functions"] = _called(block.root, result)
+    info["next_id"] = max(info.get("next_id", 0), highest_id(result) + 1)
     return result
 
 
-def _called(root: Block, program: Program) -> dict[str, Program]:
+def _called(root: Block, program: Program) -> dict[str, Graph]:
     """Copies of the functions that a program calls, directly or not, in their own order."""
     defined, copies, callers = root.info["functions"], {}, [program]
     for caller in callers:  # grows while it is walked
-        for name in {op for graph in all_graphs(caller) for _, op in graph.nodes(data="op")}:
+        for name in op_counts(caller):
             if name in defined and name not in copies:
-                copies[name] = _whole(root.function(name))
+                copies[name] = copy_whole(root.function(name))
                 callers.append(copies[name])
     return {name: copies[name] for name in defined if name in copies}
-
-
-def _whole(block: Block) -> Program:
-    """A copy of a nested block, as this view of it sees it."""
-    if isinstance(block.nodes, dict):
-        return copy_program(block.graph)
-    result = Program(**block.info)
-    for node, data in block.nodes.items():
-        result.add_node(node, **data)
-        if "blocks" in data:
-            children = block.children(node).items()
-            result.nodes[node]["blocks"] = {name: _whole(child) for name, child in children}
-    for node in block.nodes:
-        for target, keys in block.succ[node].items():
-            result.add_edges_from((node, target, key, dict(data)) for key, data in keys.items())
-    return result

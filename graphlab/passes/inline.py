@@ -14,11 +14,12 @@ from graphlab.ir.block import Block
 from graphlab.ir.edit.editor import Editor
 from graphlab.ir.edit.journal import ADD
 from graphlab.ir.edit.literals import constant_data
-from graphlab.ir.edit.raw import captured, copied_data, copy_into, stand_in_for
+from graphlab.ir.edit.raw import captured, copy_into, stand_in_for
 from graphlab.ir.edit.weight_copies import MAX_COPIED
 from graphlab.ir.graph import AFTER, OUTER, is_effect_edge
 from graphlab.ir.hooks.calls import CallHooks
 from graphlab.ir.storage import Versions
+from graphlab.ir.subgraph import copied_data
 from graphlab.passes.cse import Contents
 from graphlab.passes.dce import op_types_by_function, used_functions
 from graphlab.rewrite.registry import graph_pass

@@ -16,11 +16,13 @@ interrupt at any moment can be rolled back.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple
 
 from graphlab.ir.adjacency import Adjacency, Node, NodeData, Port, tables
-from graphlab.ir.graph import Graph, all_graphs
+from graphlab.ir.graph import Graph, all_graphs, highest_id
+from graphlab.ir.names import FreshNames
 
 ADD, REMOVE, LINK, UNLINK, SET, INFO = range(6)
 Entry = tuple[Any, ...]
@@ -36,11 +38,6 @@ class StepRecord(NamedTuple):
     end: int
     graph: Graph
     rule: Any  # the Rule that made it, if one did
-
-
-def highest_id(graph: Graph) -> int:
-    """The largest whole number that a node of the program has as its id."""
-    return max((n for block in all_graphs(graph) for n in block if type(n) is int), default=0)
 
 
 class Journal:
@@ -59,30 +56,25 @@ class Journal:
         self.open_steps = 0
         self.on_rollback: list[tuple[int, Callable[[], Any]]] = []  # mends the editors' indexes
         self.next_id: int = max(graph.graph.get("next_id", 0), highest_id(graph) + 1)
-        self._names: set[str] | None = None
-        self._suffixes: dict[str, int] = {}
+
+    @cached_property
+    def _names(self) -> FreshNames:
+        present = (data for graph in all_graphs(self.graph) for data in tables(graph)[0].values())
+        gone = (entry[3] for entry in self.entries if entry[0] in (REMOVE, SET))
+        return FreshNames(data.get("name", "") for data in chain(present, gone))
 
     def fresh_name(self, hint: str) -> str:
         """A name that nothing in the program has or had."""
-        if self._names is None:
-            present = (
-                data for graph in all_graphs(self.graph) for data in tables(graph)[0].values()
-            )
-            gone = (entry[3] for entry in self.entries if entry[0] in (REMOVE, SET))
-            self._names = {data.get("name", "") for group in (present, gone) for data in group}
-        name, last = hint, self._suffixes.get(hint, 0)
-        while name in self._names:
-            self._suffixes[hint] = suffix = self._suffixes.get(hint, 0) + 1
-            name = f"{hint}_{suffix}"
-        self._names.add(name)
-        # The entry that uses the name comes next; a rewrite that is only tried gives it back.
-        self.on_rollback.append((len(self.entries) + 1, partial(self._release, name, hint, last)))
-        return name
+        names = self._names
+        number, name = names.next_numbers.get(hint, names.first), names.fresh(hint)
 
-    def _release(self, name: str, hint: str, suffix: int) -> None:
-        if self._names is not None:
-            self._names.discard(name)
-        self._suffixes[hint] = suffix
+        def give_back() -> None:
+            names.taken.discard(name)
+            names.next_numbers[hint] = number
+
+        # The entry that uses the name comes next; a rewrite that is only tried gives it back.
+        self.on_rollback.append((len(self.entries) + 1, give_back))
+        return name
 
     def rollback(self, mark: int) -> None:
         """Undo and forget everything since the record had `mark` entries."""

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from typing import Any
 
-from graphlab.ir.adjacency import Node, NodeData, Port, tables
-from graphlab.ir.block import Block
+from graphlab.ir.adjacency import Node, Port
 from graphlab.ir.edit.editor import Editor
 from graphlab.ir.edit.journal import Origin
-from graphlab.ir.graph import OUTER, Graph, Program, is_outer
+from graphlab.ir.graph import OUTER, is_outer
 from graphlab.ir.terms import Call
 from graphlab.ir.values import Value
 
@@ -95,42 +94,3 @@ def release_unread(edit: Editor, values: Iterable[Node]) -> None:
     for var in values:
         if var in edit.nodes and not edit.succ[var]:
             edit.splice.release(var)
-
-
-def copied_data(block: Block, node: Node, new_id: Callable[[], Node]) -> NodeData:
-    """A node's attributes for use elsewhere in the program: its blocks get ids of their own."""
-    data = block.nodes[node].copy()
-    if "attrs" in data:
-        data["attrs"] = data["attrs"].copy()
-    if "blocks" in data:
-        children = block.children(node).items()
-        data["blocks"] = {name: _renumbered(child, new_id) for name, child in children}
-    return data
-
-
-def _renumbered(block: Block, new_id: Callable[[], Node]) -> Graph:
-    graph, ids = copy_nodes(block, list(block.nodes), new_id)
-    graph.graph.update(block.info)
-    for role in block.info.keys() & {"inputs", "outputs", "state"}:
-        graph.graph[role] = tuple(ids[var] for var in block.info[role])
-    return graph
-
-
-def copy_nodes(
-    block: Block, chosen: Sequence[Node], new_id: Callable[[], Node]
-) -> tuple[Program, Mapping[Node, Node]]:
-    """A graph of these nodes under new ids, with the edges between them, and the new ids."""
-    graph = Program(dialect=block.dialect.name)
-    nodes, pred, succ = tables(graph)
-    ids = {node: new_id() for node in chosen}
-    for node, new in ids.items():
-        nodes[new], pred[new], succ[new] = copied_data(block, node, new_id), {}, {}
-    # Edges are found from the ops' side: a value may have any number of readers left behind.
-    for node, new in ids.items():
-        if "op" in nodes[new]:
-            for own, other, row in ((pred, succ, block.pred), (succ, pred, block.succ)):
-                for neighbour, keys in row[node].items():
-                    if neighbour in ids:
-                        edges = {port: data.copy() for port, data in keys.items()}
-                        own[new][ids[neighbour]] = other[ids[neighbour]][new] = edges
-    return graph, ids

@@ -8,9 +8,9 @@ import numpy as np
 
 from graphlab.ir.adjacency import tables
 from graphlab.ir.edit.editor import Editor
-from graphlab.ir.edit.raw import copy_nodes
 from graphlab.ir.graph import AFTER, Graph, Program
 from graphlab.ir.hooks.calls import Part
+from graphlab.ir.subgraph import copy_nodes
 from graphlab.ir.weights import MissingWeight, Weight
 
 
