@@ -7,8 +7,8 @@ from itertools import count
 import numpy as np
 
 import graphlab as gl
-from graphlab.dialects.paddle.files.proto import ATTR_CODES, DTYPE_CODES, ProgramDesc
-from graphlab.dialects.paddle.files.schema import TensorDesc
+from graphlab.dialects.paddle.files.proto import ATTR_CODES
+from graphlab.dialects.paddle.files.schema import DTYPE_CODES, ProgramDesc, TensorDesc
 from graphlab.dialects.paddle.runtime.runner import WORKERS
 from graphlab.ir.dialect import dialect_of
 from graphlab.ir.graph import all_graphs

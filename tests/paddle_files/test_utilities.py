@@ -7,7 +7,8 @@ import pytest
 from google.protobuf import text_format
 
 import graphlab as gl
-from graphlab.dialects.paddle.files.proto import ProgramDesc, decode_op
+from graphlab.dialects.paddle.files.proto import decode_op
+from graphlab.dialects.paddle.files.schema import ProgramDesc
 from graphlab.ir.block import Block
 from tests.paddle_files.files import Legacy, W, X, content, op_types, run, saved_again
 

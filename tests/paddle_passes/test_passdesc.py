@@ -7,7 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import graphlab as gl
-from graphlab.dialects.paddle.files.proto import MultiPassDesc, PlainOp, encode_op
+from graphlab.dialects.paddle.files.proto import PlainOp, encode_op
+from graphlab.dialects.paddle.files.schema import MultiPassDesc
 from graphlab.dialects.paddle.passdesc import rules_from_bytes
 from tests.paddle_passes.test_declarative import XYZ, legacy, lines, rewritten
 from tests.paddle_passes.test_resnet_unit import single

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import graphlab as gl
 from graphlab._support.strings import bytes_of
-from graphlab.dialects.paddle.files.proto import BlockDesc
+from graphlab.dialects.paddle.files.schema import BlockDesc
 from graphlab.ir.block import Block
 from graphlab.ir.values import Op
 from tests.layout.programs import assert_same_outputs, op_types

@@ -66,10 +66,8 @@ class OpTable:
             row = self._rows.get(op_type)
             if row is None:
                 return UNKNOWN
-            slots: Any = {
-                side: tuple(map(_slot, row.get(side, ()))) for side in ("inputs", "outputs")
-            }
-            entry = self._entries[op_type] = Entry(**{**row, **slots})
+            slots = {side: tuple(map(_slot, row.get(side, ()))) for side in ("inputs", "outputs")}
+            entry = self._entries[op_type] = Entry(**(row | slots))
         return entry
 
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Literal, NamedTuple
 
-from graphlab.dialects.paddle.files.proto import dims_of, shape_of
+from graphlab.dialects.paddle.files.proto import Meta, dims_of, shape_of
 from graphlab.ir.adjacency import Node, NodeData, tables
 from graphlab.ir.block import Block
 from graphlab.ir.graph import Graph, Type, all_graphs
@@ -20,17 +20,17 @@ class Encoded(NamedTuple):
     outputs: list[str]
 
 
-def weight_of(data: NodeData) -> Any:
+def weight_of(data: NodeData) -> Tensor | None:
     """What the weights file holds for a var node, or None."""
     return data["value"] if data.get("value") is not None else data.get("initial")
 
 
-def stored_type(weight: Any) -> Type:
+def stored_type(weight: Tensor) -> Type:
     """The type of a weight's record. It is what Paddle's kernels see, whatever is declared."""
     return Type(dtype_name(weight.dtype), tuple(weight.shape))
 
 
-def note_declaration(declared: Type, weight: Any) -> NodeData:
+def note_declaration(declared: Type, weight: Tensor) -> Meta:
     """The `meta` that remembers a declaration which differs from its weight's record."""
     stored = stored_type(weight)
     if declared.dtype is None or declared == stored:
@@ -38,7 +38,7 @@ def note_declaration(declared: Type, weight: Any) -> NodeData:
     return {"stored_as": _spelled(stored), "declared_as": _spelled(declared)}
 
 
-def declared_type(weight: Any, meta: NodeData) -> Type:
+def declared_type(weight: Tensor, meta: Meta) -> Type:
     """The type to declare for a weight: what its file did, unless the weight has changed type."""
     stored = stored_type(weight)
     if meta.get("stored_as") != _spelled(stored):
@@ -47,7 +47,7 @@ def declared_type(weight: Any, meta: NodeData) -> Type:
     return Type(dtype, shape_of(dims))
 
 
-def _spelled(type: Type) -> list[Any]:
+def _spelled(type: Type) -> list[object]:
     return [type.dtype, *dims_of(type.shape)]
 
 
@@ -57,10 +57,12 @@ def is_weightless(graph: Graph) -> bool:
     return any(isinstance(weight_of(data), MissingWeight) for data in nodes)
 
 
-def end_ops(block: Block, role: str, types: tuple[str, ...], to_run: bool) -> dict[Any, Any]:
+def end_ops(
+    block: Block, role: Literal["inputs", "outputs"], types: tuple[str, ...], to_run: bool
+) -> tuple[dict[Node, int], list[tuple[int, Node]]]:
     """Match the graph's "inputs" or "outputs" with the ops of these types that serve them.
 
-    Gives each such op its column, and under None the (column, value) pairs that have no op yet.
+    Gives each such op's column, and the (column, value) pairs that have no op yet.
     An op that serves no listed value gets a later column, or none if the program is to be run.
     """
     listed = list(block.info.get(role, ()))
@@ -71,15 +73,16 @@ def end_ops(block: Block, role: str, types: tuple[str, ...], to_run: bool) -> di
     for op in reversed(ops):
         for var in ends_of(op)[:1]:
             serving.setdefault(var, []).append(op)
-    columns: dict[Any, Any] = {None: []}
+    columns: dict[Node, int] = {}
+    unserved = []
     for column, var in enumerate(listed):
         if serving.get(var):
             columns[serving[var].pop()] = column
         else:
-            columns[None].append((column, var))
+            unserved.append((column, var))
     if to_run:
-        return columns
-    if not columns[None] and list(columns)[1:] == ops and len(set(stated.values())) == len(ops):
-        return columns | stated  # they stand in the right order, whatever their numbers
+        return columns, unserved
+    if not unserved and list(columns) == ops and len(set(stated.values())) == len(ops):
+        return stated, []  # they stand in the right order, whatever their numbers
     spare = [op for op in ops if op not in columns]
-    return columns | {op: len(listed) + number for number, op in enumerate(spare)}
+    return columns | {op: len(listed) + number for number, op in enumerate(spare)}, unserved

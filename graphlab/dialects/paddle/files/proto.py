@@ -6,7 +6,7 @@ what the encoder would choose by itself.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,38 +17,17 @@ from graphlab._support.strings import bytes_of, text_of
 from graphlab.dialects.paddle.files.schema import (
     DTYPE_CODES,
     DTYPES,
-    BlockDesc,
-    MultiPassDesc,
+    Message,
     OpDesc,
-    PassDesc,
-    ProgramDesc,
     VarDesc,
     codes,
 )
 from graphlab.dialects.paddle.table import LEGACY_OPS
 from graphlab.errors import GraphlabError
-from graphlab.ir.adjacency import NodeData
+from graphlab.ir.adjacency import Attrs
 from graphlab.ir.graph import Shape, Type
 
-__all__ = [
-    "DTYPES",
-    "DTYPE_CODES",
-    "EMPTY",
-    "BlockDesc",
-    "MultiPassDesc",
-    "OpDesc",
-    "PassDesc",
-    "PlainOp",
-    "ProgramDesc",
-    "VarDesc",
-    "decode_attr",
-    "decode_op",
-    "decode_var",
-    "encode_attr",
-    "encode_op",
-    "encode_var",
-    "parse",
-]
+Meta = dict[str, Any]  # the `meta` of a node or a block: what its file held beyond the graph
 
 EMPTY = "@EMPTY@"  # holds a place in a slot
 ATTR_CODES = codes("AttrType")
@@ -87,12 +66,12 @@ class PlainOp:
     type: str
     inputs: dict[str, list[str]] = field(default_factory=dict)
     outputs: dict[str, list[str]] = field(default_factory=dict)
-    attrs: NodeData = field(default_factory=dict)
+    attrs: Attrs = field(default_factory=dict)
     types: dict[str, str] = field(default_factory=dict)  # where `attr_type` would guess otherwise
     original: bytes | None = None  # the message, if it has fields that are not described here
 
 
-def parse(message_type: Any, data: bytes) -> Any:
+def parse(message_type: type[Message], data: bytes) -> Message:
     """A message from its bytes. Raises GraphlabError."""
     try:
         return message_type.FromString(data)
@@ -101,7 +80,7 @@ def parse(message_type: Any, data: bytes) -> Any:
         raise GraphlabError(f"the file is truncated, damaged, or no Paddle {what}") from error
 
 
-def has_unknown_fields(message: Any) -> bool:
+def has_unknown_fields(message: Message) -> bool:
     """Whether a message, at any depth, has fields that our schema lacks."""
     known = type(message)()
     known.CopyFrom(message)
@@ -109,12 +88,12 @@ def has_unknown_fields(message: Any) -> bool:
     return bool(known.ByteSize() != message.ByteSize())
 
 
-def _decode_scalar(scalar: Any) -> Any:
+def _decode_scalar(scalar: Message) -> object:
     plain = {1: scalar.b, 2: scalar.i, 3: scalar.r}
     return plain.get(scalar.type, complex(scalar.c.r, scalar.c.i))
 
 
-def _encode_scalar(scalar: Any, value: Any) -> None:
+def _encode_scalar(scalar: Message, value: object) -> None:
     if isinstance(value, bool):
         scalar.type, scalar.b = 1, value
     elif isinstance(value, int):
@@ -125,7 +104,7 @@ def _encode_scalar(scalar: Any, value: Any) -> None:
         scalar.type, scalar.r = 3, value
 
 
-def decode_attr(attr: Any) -> tuple[Any, str]:
+def decode_attr(attr: Message) -> tuple[Any, str]:
     """An `OpDesc.Attr` as its plain value and the name of its type."""
     if not attr.HasField("type"):
         return attr.SerializeToString(), OPAQUE
@@ -137,7 +116,7 @@ def decode_attr(attr: Any) -> tuple[Any, str]:
     return convert(value) if convert else value, kind
 
 
-_DECODERS: dict[str, Any] = {
+_DECODERS: dict[str, Callable[..., object]] = {
     "STRING": text_of,
     "STRINGS": text_of,
     "SCALAR": _decode_scalar,
@@ -145,7 +124,7 @@ _DECODERS: dict[str, Any] = {
 }
 
 
-def encode_attr(attr: Any, name: str, value: Any, kind: str) -> None:
+def encode_attr(attr: Message, name: str, value: Any, kind: str) -> None:
     """Fill an empty `OpDesc.Attr`. Raises TypeError or ValueError if the value does not fit."""
     if kind == OPAQUE:
         attr.MergeFromString(value)
@@ -168,14 +147,14 @@ def encode_attr(attr: Any, name: str, value: Any, kind: str) -> None:
         setattr(attr, _FIELDS[kind], _fitted(value, kind))
 
 
-def _fitted(value: Any, kind: str) -> Any:
+def _fitted(value: Any, kind: str) -> object:
     if kind == "STRING":
         return bytes_of(value)
     whole = isinstance(value, bool) or (isinstance(value, float) and value.is_integer())
     return int(value) if whole and kind in ("INT", "LONG") else value
 
 
-def attr_type(op_type: str, name: str, value: Any) -> str:
+def attr_type(op_type: str, name: str, value: object) -> str:
     """The type that an attribute is saved with: the op table's, or else the value's own."""
     entry = LEGACY_OPS[op_type]
     if name in entry.attrs:
@@ -189,7 +168,7 @@ def attr_type(op_type: str, name: str, value: Any) -> str:
     return "FLOAT" if isinstance(entry.extras.get(name), float) else _own_type(value)
 
 
-def _own_type(value: Any) -> str:
+def _own_type(value: object) -> str:
     if isinstance(value, bool):
         return "BOOLEAN"
     if isinstance(value, int):
@@ -197,7 +176,7 @@ def _own_type(value: Any) -> str:
     return {float: "FLOAT", complex: "SCALAR"}.get(type(value), "STRING")
 
 
-def decode_op(desc: Any, look_for_unknown: bool = True) -> PlainOp:
+def decode_op(desc: Message, look_for_unknown: bool = True) -> PlainOp:
     """An OpDesc as plain values."""
     op = PlainOp(
         desc.type,
@@ -215,7 +194,7 @@ def decode_op(desc: Any, look_for_unknown: bool = True) -> PlainOp:
     return op
 
 
-def encode_op(op: PlainOp, desc: Any = None) -> Any:
+def encode_op(op: PlainOp, desc: Message | None = None) -> Message:
     """Fill an empty OpDesc, or a new one. Raises GraphlabError for a value that does not fit."""
     desc = OpDesc() if desc is None else desc
     if op.original is not None:
@@ -247,7 +226,7 @@ def dims_of(shape: Shape | None) -> list[int]:
     return [-1] if shape is None else [dim if isinstance(dim, int) else -1 for dim in shape]
 
 
-def doubt_rank(type: Type, meta: NodeData) -> tuple[Type, NodeData]:
+def doubt_rank(type: Type, meta: Meta) -> tuple[Type, Meta]:
     """Leave the shape of a computed value to inference if its spelling may mean "unknown"."""
     return (Type(type.dtype), {"dims": [-1]} | meta) if type.shape == (None,) else (type, meta)
 
@@ -259,9 +238,9 @@ def dtype_code(dtype: str) -> int:
     return DTYPE_CODES[dtype]
 
 
-def decode_var(desc: Any, look_for_unknown: bool = True) -> tuple[Type, NodeData]:
+def decode_var(desc: Message, look_for_unknown: bool = True) -> tuple[Type, Meta]:
     """A VarDesc as the type of a dense tensor, and the `meta` that holds the rest."""
-    meta: NodeData = {flag: getattr(desc, flag) for flag in _FLAGS if desc.HasField(flag)}
+    meta: Meta = {flag: getattr(desc, flag) for flag in _FLAGS if desc.HasField(flag)}
     dense, kind = desc.type.dense_tensor, KINDS[desc.type.type]
     dims = dense.tensor.dims[:]
     found = Type()
@@ -281,7 +260,7 @@ def decode_var(desc: Any, look_for_unknown: bool = True) -> tuple[Type, NodeData
     return found, meta
 
 
-def encode_var(name: str, type: Type, meta: Mapping[str, Any], desc: Any = None) -> Any:
+def encode_var(name: str, type: Type, meta: Meta, desc: Message | None = None) -> Message:
     """Fill an empty VarDesc, or a new one. A tensor of unknown element type is left undescribed."""
     desc = VarDesc() if desc is None else desc
     desc.MergeFromString(meta.get("original", b""))

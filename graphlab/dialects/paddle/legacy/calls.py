@@ -7,14 +7,8 @@ from hashlib import sha256
 from typing import Any
 
 from graphlab._support.strings import bytes_of
-from graphlab.dialects.paddle.files.proto import (
-    BlockDesc,
-    PlainOp,
-    ProgramDesc,
-    decode_op,
-    encode_op,
-    parse,
-)
+from graphlab.dialects.paddle.files.proto import PlainOp, decode_op, encode_op, parse
+from graphlab.dialects.paddle.files.schema import BlockDesc, ProgramDesc
 from graphlab.dialects.paddle.legacy.output_scales import is_output_scale
 from graphlab.dialects.paddle.legacy.read import read_program
 from graphlab.dialects.paddle.legacy.scopes import names_read, names_written

@@ -6,13 +6,13 @@ from graphlab.dialects.paddle.dialect import Names
 from graphlab.dialects.paddle.legacy.ops import unwritten_outputs
 from graphlab.ir.adjacency import Node, Port
 from graphlab.ir.block import Block
-from graphlab.ir.graph import OUTER
+from graphlab.ir.graph import OUTER, slot_of
 
 
 def name_values(
     block: Block, outer_names: dict[Node, str], taken: Names
 ) -> tuple[dict[Node, str], dict[str, list[Node]]]:
-    """The name of every value, and the versions of each name that this block has to declare."""
+    """The name of every value, and the versions, oldest first, of each name to declare here."""
     nodes = block.nodes
     names: dict[Node, str] = {}
     outside: dict[str, str] = {}
@@ -46,6 +46,8 @@ def name_values(
         names[var] = name
         if not repeats_an_input(block, var):
             own.setdefault(name, []).append(var)
+    for versions in own.values():
+        versions.sort(key=lambda var: nodes[var].get("version", 0))
     return names, own
 
 
@@ -55,6 +57,6 @@ def repeats_an_input(block: Block, var: Node) -> bool:
     if op is None or block.succ[var] or var in block.protected:
         return False
     repeats = unwritten_outputs(block.nodes[op]["op"], block.nodes[op]["attrs"])
-    slots = [port[0] for port in block.pred[var][op] if port[0] in repeats]
+    slots = [slot for slot in map(slot_of, block.pred[var][op]) if slot and slot in repeats]
     must_follow = block.nodes[var].get("phantom") or "MeanOut" in repeats
     return bool(slots and must_follow and (repeats[slots[0]], 0) in block.inputs(op))

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
 
 from graphlab.dialects.paddle.table import LEGACY_OPS
 from graphlab.dialects.paddle.traits import keeps_statistics
-from graphlab.ir.adjacency import Node, tables
+from graphlab.ir.adjacency import Attrs, Node, tables
 from graphlab.ir.graph import AFTER, Graph
 
 _NORM = {"MeanOut": "Mean", "VarianceOut": "Variance"}
@@ -32,12 +31,12 @@ BLOCK_SLOTS = {
 HOLDERS = {"feed": ("inputs", "X"), "fetch": ("outputs", "Out")}
 
 
-def unwritten_outputs(op_type: str, attrs: Mapping[str, Any]) -> Mapping[str, str]:
+def unwritten_outputs(op_type: str, attrs: Attrs) -> Mapping[str, str]:
     """The output slots that the op lists and does not write, with the inputs that they repeat."""
     return STATISTICS[op_type] if op_type in STATISTICS and keeps_statistics(attrs) else {}
 
 
-def needed_outputs(op_type: str, attrs: Mapping[str, Any]) -> list[str]:
+def needed_outputs(op_type: str, attrs: Attrs) -> list[str]:
     """The output slots without which Paddle refuses the op."""
     slots = [s.name for s in LEGACY_OPS[op_type].outputs if not s.optional and not s.is_list]
     is_training_norm = STATISTICS.get(op_type) is _NORM and not attrs.get("is_test")

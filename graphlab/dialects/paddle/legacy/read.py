@@ -9,12 +9,13 @@ from graphlab.dialects.paddle.files.feed_fetch import note_declaration, stored_t
 from graphlab.dialects.paddle.files.params import FindWeights
 from graphlab.dialects.paddle.files.proto import (
     EMPTY,
+    Meta,
     PlainOp,
-    ProgramDesc,
     doubt_rank,
     has_unknown_fields,
     parse,
 )
+from graphlab.dialects.paddle.files.schema import Message, ProgramDesc
 from graphlab.dialects.paddle.legacy.ops import (
     HOLDERS,
     is_shared_fc,
@@ -31,9 +32,9 @@ from graphlab.dialects.paddle.legacy.scopes import (
 from graphlab.dialects.paddle.table import LEGACY_OPS
 from graphlab.dialects.paddle.traits import has_effects
 from graphlab.errors import GraphlabError
-from graphlab.ir.adjacency import Node, NodeData, Port
+from graphlab.ir.adjacency import Attrs, Node, Port
 from graphlab.ir.builder import Builder
-from graphlab.ir.graph import OUTER, Program, Type
+from graphlab.ir.graph import OUTER, Program, Type, is_outer, slot_of
 from graphlab.ir.storage import add_hazard_edges
 from graphlab.ir.weights import Weight
 
@@ -62,8 +63,8 @@ def read_program(data: bytes, find_weights: FindWeights) -> Program:
     return graph
 
 
-def _program_meta(program: Any, scopes: list[Scope], unknown: bool) -> NodeData:
-    meta: NodeData = {"version": program.version.version if program.HasField("version") else None}
+def _program_meta(program: Message, scopes: list[Scope], unknown: bool) -> Meta:
+    meta: Meta = {"version": program.version.version if program.HasField("version") else None}
     if program.HasField("op_version_map"):
         pairs = program.op_version_map.pair
         if not all(type(pair.op_name) is str for pair in pairs):
@@ -76,12 +77,12 @@ def _program_meta(program: Any, scopes: list[Scope], unknown: bool) -> NodeData:
     return meta
 
 
-def _rest(message: Any, *known: str) -> bytes:
+def _rest(message: Message, *known: str) -> bytes:
     rest = type(message)()
     rest.CopyFrom(message)
     for name in known:
         rest.ClearField(name)
-    return bytes(rest.SerializeToString())
+    return rest.SerializeToString()
 
 
 class _BlockReader:
@@ -98,7 +99,7 @@ class _BlockReader:
         self.nodes = self.build.nodes
         self.versions: dict[str, list[Node]] = {}
         self.fed = {name for op in scope.ops if op.type == "feed" for name in names_written(op)}
-        self.ends: dict[str, list[tuple[Any, Node]]] = {"feed": [], "fetch": []}
+        self.ends: dict[str, list[tuple[int, Node]]] = {"feed": [], "fetch": []}
 
     def read(self) -> Program:
         scope, nodes = self.scope, self.nodes
@@ -131,9 +132,9 @@ class _BlockReader:
                 data["meta"] = data.get("meta", {}) | {"shares": True}
         return graph
 
-    def block_meta(self) -> NodeData:
+    def block_meta(self) -> Meta:
         desc = self.scope.desc
-        meta: NodeData = {"idx": desc.idx} if self.parent else {}
+        meta: Meta = {"idx": desc.idx} if self.parent else {}
         if desc.parent_idx != (self.parent.scope.desc.idx if self.parent else -1):
             meta["parent_idx"] = desc.parent_idx
         used = self.scope.own & self.versions.keys()
@@ -161,7 +162,7 @@ class _BlockReader:
                 if self.nodes[writer]["op"] != "feed" and "blocks" not in self.nodes[rewriter]:
                     data["dtype"] = data["shape"] = None
 
-    def declaration(self, name: str) -> tuple[Type, NodeData] | None:
+    def declaration(self, name: str) -> tuple[Type, Meta] | None:
         reader: _BlockReader | None = self
         while reader is not None:
             if name in reader.scope.own:
@@ -195,7 +196,7 @@ class _BlockReader:
     def value(self, name: str) -> Node:
         """The newest version of a name."""
         if name not in self.versions:
-            source: NodeData = {"ambient": True}
+            source: Meta = {"ambient": True}
             if name in self.scope.own and name in self.weights:
                 source = {"value": self.weights[name]}
             elif name not in self.scope.own and name in self.captured:
@@ -230,7 +231,7 @@ class _BlockReader:
         reads += [name for name in partly if self.holds_value(name)]
         captured = {name: index for index, name in enumerate(dict.fromkeys(reads))}
         inputs += [((OUTER, index), self.value(name)) for name, index in captured.items()]
-        more: NodeData = {"meta": meta} if meta else {}
+        more: Meta = {"meta": meta} if meta else {}
         if children:
             readers = {
                 k: _BlockReader(v, self.weights, self, captured) for k, v in children.items()
@@ -241,13 +242,15 @@ class _BlockReader:
         outputs: Edges = [((OUTER, index), made[name]) for index, name in enumerate(inner)]
         repeats = unwritten_outputs(op.type, op.attrs)
         for port, name in _ports(slots["outputs"]):
-            is_phantom = port[0] in repeats and name not in made
+            is_phantom = slot_of(port) in repeats and name not in made
             outputs.append((port, self.phantom(name) if is_phantom else made[name]))
         node = self.build.op(op.type, attrs, inputs, outputs, **more)
         if effects:
             self.build.effect(node)
         if op.type in HOLDERS:
-            ends = [v for port, v in (outputs if op.type == "feed" else inputs) if port[0] != OUTER]
+            ends = [
+                v for port, v in (outputs if op.type == "feed" else inputs) if not is_outer(port)
+            ]
             if len(ends) != 1 or type(attrs.get("col")) is not int:
                 raise GraphlabError(f"a {op.type} op needs one variable and a whole number 'col'")
             self.ends[op.type].append((attrs["col"], ends[0]))
@@ -268,14 +271,12 @@ def _ports(slots: Mapping[str, list[str]]) -> list[tuple[Port, str]]:
     return [((slot, index), name) for slot, index, name in named if name != EMPTY]
 
 
-def _split_op(
-    op: PlainOp, children: dict[str, Scope]
-) -> tuple[NodeData, NodeData, dict[str, list[str]]]:
+def _split_op(op: PlainOp, children: dict[str, Scope]) -> tuple[Meta, Attrs, dict[str, list[str]]]:
     """An op's meta, its plain attributes, and the attributes that name variables."""
     by_attribute = attrs_of_kind(op, "VAR")
     structural = [*by_attribute, *(attrs_of_kind(op, "BLOCK") if children else ())]
     attrs = {name: value for name, value in op.attrs.items() if name not in structural}
-    meta: NodeData = {}
+    meta: Meta = {}
     if types := op.types | {name: kind_of(op, name) for name in structural if name != "sub_block"}:
         meta["types"] = types
     if list(op.attrs) != [*attrs, *structural]:

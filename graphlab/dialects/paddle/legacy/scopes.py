@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from graphlab.dialects.paddle.files.proto import EMPTY, PlainOp, attr_type, decode_op, decode_var
+from graphlab.dialects.paddle.files.schema import Message
 from graphlab.dialects.paddle.legacy.ops import unwritten_outputs
 from graphlab.errors import GraphlabError
 from graphlab.ir.graph import MAX_NESTING, check_nesting
@@ -13,7 +14,7 @@ from graphlab.ir.graph import MAX_NESTING, check_nesting
 class Scope:
     """One BlockDesc, decoded."""
 
-    def __init__(self, desc: Any, look_for_unknown: bool) -> None:
+    def __init__(self, desc: Message, look_for_unknown: bool) -> None:
         self.desc = desc
         self.declared = {var.name: decode_var(var, look_for_unknown) for var in desc.vars}
         self.own = set(self.declared)
@@ -52,7 +53,7 @@ def names_written(op: PlainOp) -> list[str]:
     return [name for names in slots for name in names if name != EMPTY]
 
 
-def read_scopes(program: Any, look_for_unknown: bool) -> list[Scope]:
+def read_scopes(program: Message, look_for_unknown: bool) -> list[Scope]:
     """Every block. Those that no op holds, block 0 aside, are left without a holder."""
     scopes = [Scope(block, look_for_unknown) for block in program.blocks]
     for index, scope in enumerate(scopes):

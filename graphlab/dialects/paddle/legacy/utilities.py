@@ -7,14 +7,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from graphlab.dialects.paddle.dialect import Names
-from graphlab.dialects.paddle.files.proto import (
-    DENSE,
-    PlainOp,
-    ProgramDesc,
-    decode_var,
-    encode_op,
-    encode_var,
-)
+from graphlab.dialects.paddle.files.proto import DENSE, PlainOp, decode_var, encode_op, encode_var
+from graphlab.dialects.paddle.files.schema import ProgramDesc
 from graphlab.dialects.paddle.legacy.ops import BLOCK_SLOTS, HOLDERS
 from graphlab.dialects.paddle.legacy.read import read_program
 from graphlab.dialects.paddle.legacy.scopes import Scope, names_read, names_written, read_scopes

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
+from typing import Literal
+
 from graphlab.dialects.paddle.files.feed_fetch import Encoded, end_ops
-from graphlab.dialects.paddle.files.proto import (
-    BlockDesc,
-    PlainOp,
-    ProgramDesc,
-    encode_var,
-    parse,
-)
+from graphlab.dialects.paddle.files.proto import PlainOp, encode_var, parse
+from graphlab.dialects.paddle.files.schema import BlockDesc, ProgramDesc
 from graphlab.dialects.paddle.legacy.output_scales import PREFIX, is_marked, is_output_scale
 from graphlab.dialects.paddle.legacy.write_block import BlockWriter, File
 from graphlab.ir.adjacency import Node
@@ -52,10 +49,10 @@ class _RootWriter(BlockWriter):
         super().__init__(file, block, None)
         self.fetched: dict[Node, str] = {}  # the outputs that are fetched under another name
 
-    def _write_body(self, own: dict[str, list[Node]]) -> None:
-        block = self.block
-        overwritten = {var for versions in own.values() for var in self._by_age(versions)[:-1]}
-        scales = {} if self.file.to_run else self._output_scales(own, overwritten)
+    def write(self) -> None:
+        block, own = self.block, self.own
+        overwritten = {var for versions in own.values() for var in versions[:-1]}
+        scales = {} if self.file.to_run else self._output_scales(overwritten)
         feeds, fetches = self._ends("inputs", "feed"), self._ends("outputs", "fetch")
         columns = {op: column for column, op, _ in feeds + fetches}
         # Paddle looks for feed ops only at the start of a program.
@@ -66,9 +63,7 @@ class _RootWriter(BlockWriter):
             if op is not None:
                 self._write_op(op, column)
             elif self.file.to_run or not block.nodes[var].get("meta", {}).get("unfed"):
-                self._add(
-                    PlainOp("feed", outputs={"Out": [self.names[var]]}, attrs={"col": column})
-                )
+                self._add(PlainOp("feed", {}, {"Out": [self.names[var]]}, {"col": column}))
         for name, versions in own.items():
             self._declare(name, versions)
         last = []
@@ -88,30 +83,25 @@ class _RootWriter(BlockWriter):
         for column, op, var in last:
             self._fetch(column, op, var)
 
-    def _by_age(self, versions: list[Node]) -> list[Node]:
-        return sorted(versions, key=lambda var: self.block.nodes[var].get("version", 0))
-
-    def _ends(self, role: str, op_type: str) -> list[End]:
+    def _ends(self, role: Literal["inputs", "outputs"], op_type: str) -> list[End]:
         """The feeds or the fetches: those that the graph has in program order, then new ones."""
         block = self.block
-        columns = end_ops(block, role, (op_type,), self.file.to_run)
+        columns, unserved = end_ops(block, role, (op_type,), self.file.to_run)
         values = block.results if role == "inputs" else block.operands
         stated = [(columns[op], op, values(op)[0]) for op in block.ops(op_type) if op in columns]
-        return [*stated, *((column, None, var) for column, var in columns[None])]
+        return [*stated, *((column, None, var) for column, var in unserved)]
 
     def _is_unchanged(self, ends: list[End]) -> bool:
         """Whether these ops came with their columns. They then keep their places too."""
         nodes = self.block.nodes
         return all(op is not None and nodes[op]["attrs"].get("col") == col for col, op, _ in ends)
 
-    def _output_scales(
-        self, own: dict[str, list[Node]], overwritten: set[Node]
-    ) -> dict[Node, Node | None]:
+    def _output_scales(self, overwritten: set[Node]) -> dict[Node, Node | None]:
         """Each marked output's scale op, or None if it needs a new one.
 
         A marked name that a rewrite has handed to another op is taken from it.
         """
-        block, outputs = self.block, set(self.block.info.get("outputs", ()))
+        block, own, outputs = self.block, self.own, set(self.block.info.get("outputs", ()))
         scales: dict[Node, Node | None] = {}
         for name, (var, *others) in list(own.items()):
             op = block.producer(var)
@@ -137,8 +127,7 @@ class _RootWriter(BlockWriter):
     def _copy(self, values: list[Node]) -> None:
         for var in values:
             hint = self.names[var].replace(PREFIX, "output_")
-            name = self.fetched[var] = self.file.names.fresh(hint)
-            self.declared[name] = encode_var(name, self.block.declared_type(var), {})
+            name = self.fetched[var] = self._temporary(hint, self.block.declared_type(var), {})
             self._add(PlainOp("assign", {"X": [self.names[var]]}, {"Out": [name]}))
 
     def _fetch(self, column: int, op: Node | None, var: Node) -> None:

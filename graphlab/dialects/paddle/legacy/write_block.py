@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from itertools import chain, count
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
@@ -14,15 +14,14 @@ from graphlab.dialects.paddle.files.proto import (
     DENSE,
     EMPTY,
     KIND_CODES,
-    BlockDesc,
+    Meta,
     PlainOp,
-    VarDesc,
     dtype_code,
     encode_op,
     encode_var,
     parse,
 )
-from graphlab.dialects.paddle.files.schema import DTYPE_CODES, Message
+from graphlab.dialects.paddle.files.schema import DTYPE_CODES, BlockDesc, Message, VarDesc
 from graphlab.dialects.paddle.legacy.names import name_values, repeats_an_input
 from graphlab.dialects.paddle.legacy.ops import (
     BLOCK_SLOTS,
@@ -34,16 +33,17 @@ from graphlab.dialects.paddle.legacy.ops import (
 from graphlab.dialects.paddle.table import LEGACY_OPS
 from graphlab.dialects.paddle.traits import LAYOUT_PERMS, shares_element_type
 from graphlab.errors import GraphlabError
-from graphlab.ir.adjacency import Node, NodeData, tables
+from graphlab.ir.adjacency import Node, tables
 from graphlab.ir.block import Block
-from graphlab.ir.graph import OUTER, Graph, Type, all_graphs, is_outer
+from graphlab.ir.graph import OUTER, Graph, Type, all_graphs, index_of, is_outer, slot_of
 from graphlab.ir.weights import MissingWeight, Tensor, dtype_name, numpy_dtype
 
 _HOLDER_KINDS = {"feed": "FEED_MINIBATCH", "fetch": "FETCH_LIST"}
 _SCOPE_SLOTS = ("Scope", "StepScopes")
+T = TypeVar("T")
 
 
-def _ordered(items: dict[str, Any], first: Iterable[str], rest: Iterable[str]) -> dict[str, Any]:
+def _ordered(items: dict[str, T], first: Iterable[str], rest: Iterable[str]) -> dict[str, T]:
     return {key: items[key] for key in (*first, *rest) if key in items}
 
 
@@ -96,32 +96,26 @@ class BlockWriter:
 
     def __init__(self, file: File, block: Block, parent: BlockWriter | None) -> None:
         self.file, self.block, self.parent = file, block, parent
-        self.meta: NodeData = block.info.get("meta", {})
+        self.meta: Meta = block.info.get("meta", {})
         self.desc = parse(BlockDesc, self.meta.get("rest", b""))
         self.desc.idx = file.index[id(block.graph)]
         self.desc.parent_idx = self.meta.get("parent_idx", parent.desc.idx if parent else -1)
         if "forward_block_idx" in self.meta:
             self.desc.forward_block_idx = self.meta["forward_block_idx"]
-        self.declared: dict[str, Any] = {}
-        self.names: dict[Node, str] = {}
+        self.declared: dict[str, Message] = {}
+        self.names, self.own = name_values(block, parent.names if parent else {}, file.names)
         file.writers.append(self)
 
     def write(self) -> None:
-        outer_names = self.parent.names if self.parent else {}
-        self.names, own = name_values(self.block, outer_names, self.file.names)
-        self._write_body(own)
-
-    def _write_body(self, own: dict[str, list[Node]]) -> None:
-        for name, versions in own.items():
+        for name, versions in self.own.items():
             self._declare(name, versions)
         for node in self.block.ops():
             self._write_op(node, None)
 
     def _declare(self, name: str, versions: list[Node]) -> None:
         block, file = self.block, self.file
-        versions.sort(key=lambda var: block.nodes[var].get("version", 0))
         last, weight = versions[-1], weight_of(block.nodes[versions[0]])
-        meta: NodeData = block.nodes[last].get("meta", {})
+        meta: Meta = block.nodes[last].get("meta", {})
         if weight is None and meta.get("undeclared"):
             return
         type = Type() if "kind" in meta or meta.get("untyped") else self._type(versions)
@@ -142,7 +136,7 @@ class BlockWriter:
             type = declared_type(weight, meta)
             home = self if meta.get("local") else self._root()
         elif not meta and (op := block.producer(last)) is not None and "blocks" in block.nodes[op]:
-            if any(port[0] in _SCOPE_SLOTS for port in block.pred[last][op]):
+            if any(slot_of(port) in _SCOPE_SLOTS for port in block.pred[last][op]):
                 meta = {"kind": "STEP_SCOPES"}
         elif not meta and versions[0] in block.info.get("inputs", ()):
             meta = {"need_check_feed": None not in type}
@@ -157,14 +151,19 @@ class BlockWriter:
         readers = (op for var in versions for op in block.succ[var])
         alike = (op for op in readers if shares_element_type(block.nodes[op]["op"]))
         related = chain(reversed(versions), (var for op in alike for var in block.operands(op)))
-        return Type(
-            next(filter(None, (block.declared_type(var).dtype for var in related)), None), shape
-        )
+        dtypes = (block.declared_type(var).dtype for var in related)
+        return Type(next(filter(None, dtypes), None), shape)
+
+    def _temporary(self, hint: str, type: Type, meta: Meta) -> str:
+        """Declare a variable that the graph does not have. Returns its name."""
+        name = self.file.names.fresh(hint)
+        self.declared[name] = encode_var(name, type, meta)
+        return name
 
     def _root(self) -> BlockWriter:
         return self.parent._root() if self.parent else self
 
-    def _never_read(self, name: str, type: Type) -> Any:
+    def _never_read(self, name: str, type: Type) -> Tensor:
         """A start value for state that is written before it is read; the file needs a record."""
         dtype = type.dtype or "float32"
         shape = tuple(dim if isinstance(dim, int) else 0 for dim in type.shape or ())
@@ -189,18 +188,16 @@ class BlockWriter:
         if column is not None:
             op.attrs["col"] = column
         if op.type == "cast" and "in_dtype" not in data["attrs"] and not meta.get("as_is"):
-            op.attrs["in_dtype"] = DTYPE_CODES.get(
-                block.declared_type(block.operands(node)[0]).dtype or "", -1
-            )
+            dtype = block.declared_type(block.operands(node)[0]).dtype
+            op.attrs["in_dtype"] = DTYPE_CODES.get(dtype or "", -1)
         outputs = block.outputs(node)
         for slot, source in unwritten_outputs(op.type, op.attrs).items():
             var = outputs.get((slot, 0))
-            is_new = (
-                var is None and slot in needed_outputs(op.type, op.attrs) and not meta.get("as_is")
-            )
-            if source in op.inputs and (
-                is_new or (var is not None and repeats_an_input(block, var))
-            ):
+            if var is None:
+                is_listed = slot in needed_outputs(op.type, op.attrs) and not meta.get("as_is")
+            else:
+                is_listed = repeats_an_input(block, var)
+            if is_listed and source in op.inputs:
                 op.outputs[slot] = op.inputs[source]
         if "blocks" in data:
             self._write_blocks(node, op)
@@ -209,14 +206,11 @@ class BlockWriter:
         if not meta.get("as_is") and op.type not in HOLDERS:
             for slot in needed_outputs(op.type, op.attrs):
                 if not op.outputs.get(slot):
-                    name = self.file.names.fresh(f"{op.type}.{slot}")
                     kind = {"kind": "STEP_SCOPES"} if slot in _SCOPE_SLOTS else {}
-                    self.declared[name] = encode_var(name, Type(), kind)
-                    op.outputs[slot] = [name]
+                    op.outputs[slot] = [self._temporary(f"{op.type}.{slot}", Type(), kind)]
         if is_shared_fc(block.graph, node) and not meta.get("shares") and not self.file.to_run:
-            shared, name = op.outputs["Out"], self.file.names.fresh("fc.Out")
-            self.declared[name] = encode_var(name, self._type([outputs["Out", 0]]), {})
-            op.outputs["Out"] = [name]
+            name = self._temporary("fc.Out", self._type([outputs["Out", 0]]), {})
+            shared, op.outputs["Out"] = op.outputs["Out"], [name]
             self._add(op, meta)
             op, meta = PlainOp("assign", {"X": [name]}, {"Out": shared}), {}
         self._add(op, meta)
@@ -241,7 +235,7 @@ class BlockWriter:
                     used = [self.names[var] for port, var in edges.items() if is_outer(port)]
                     slots[slot] = list(dict.fromkeys([*slots.get(slot, ()), *used]))
 
-    def _add(self, op: PlainOp, meta: NodeData | None = None) -> None:
+    def _add(self, op: PlainOp, meta: Meta | None = None) -> None:
         meta = meta or {}
         if op.type in HOLDERS:
             side, slot = HOLDERS[op.type]
@@ -252,7 +246,7 @@ class BlockWriter:
         op.attrs = _ordered(op.attrs, meta.get("attr_order", ()), op.attrs)
         encode_op(op, self.desc.ops.add())
 
-    def finished(self) -> Any:
+    def finished(self) -> Message:
         """The BlockDesc, once all blocks have declared their weights."""
         declared = self.declared
         for var in (parse(VarDesc, data) for data in self.meta.get("unused", ())):
@@ -263,10 +257,8 @@ class BlockWriter:
             side, slot = HOLDERS[end]
             for name in (n for s in getattr(op, side) if s.parameter == slot for n in s.arguments):
                 holder = {"kind": _HOLDER_KINDS[end], "persistable": True}
-                if (
-                    declared.setdefault(name, encode_var(name, Type(), holder)).type.type
-                    == KIND_CODES[DENSE]
-                ):
+                var = declared.setdefault(name, encode_var(name, Type(), holder))
+                if var.type.type == KIND_CODES[DENSE]:
                     raise GraphlabError(f"Paddle keeps the name {name!r} for itself")
         ordered = _ordered(declared, self.meta.get("declared", ()), sorted(declared))
         self.desc.vars.extend(ordered.values())
@@ -282,8 +274,9 @@ def plain_op(block: Block, node: Node, names: dict[Node, str] | None = None) -> 
     for side, edges in (("inputs", block.inputs(node)), ("outputs", block.outputs(node))):
         slots = getattr(op, side)
         slots.update({slot: [EMPTY] * size for slot, size in meta.get(f"empty_{side}", {}).items()})
-        for (slot, index), var in edges.items():
-            if slot != OUTER:
+        for port, var in edges.items():
+            slot, index = slot_of(port), index_of(port)
+            if slot is not None and slot != OUTER:
                 arguments = slots.setdefault(slot, [])
                 arguments += [EMPTY] * (index + 1 - len(arguments))
                 arguments[index] = names[var] if names else block.nodes[var]["name"]

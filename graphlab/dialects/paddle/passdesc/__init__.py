@@ -14,12 +14,12 @@ from graphlab.dialects.paddle.dialect import Names
 from graphlab.dialects.paddle.files.proto import (
     EMPTY,
     OPAQUE,
-    MultiPassDesc,
     decode_attr,
     has_unknown_fields,
     parse,
     shape_of,
 )
+from graphlab.dialects.paddle.files.schema import MultiPassDesc
 from graphlab.dialects.paddle.passdesc.attributes import (
     ON_OPERATOR,
     Expression,

@@ -8,8 +8,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from graphlab.dialects.paddle.files.proto import DTYPE_CODES, OPAQUE, decode_attr, dims_of
-from graphlab.dialects.paddle.files.schema import codes
+from graphlab.dialects.paddle.files.proto import OPAQUE, decode_attr, dims_of
+from graphlab.dialects.paddle.files.schema import DTYPE_CODES, codes
 from graphlab.errors import Decline, GraphlabError
 from graphlab.ir.values import Op, Value
 from graphlab.rewrite.match.comparisons import same_attribute

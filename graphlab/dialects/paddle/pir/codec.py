@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import json
 from math import inf, isfinite, isnan, nan
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from graphlab.dialects.paddle.files.proto import dims_of, shape_of
+from graphlab.dialects.paddle.files.proto import Meta, dims_of, shape_of
 from graphlab.dialects.paddle.files.schema import DTYPES
 from graphlab.dialects.paddle.table import LEGACY_OPS, PIR_OPS
 from graphlab.dialects.paddle.traits import bare
 from graphlab.errors import GraphlabError
-from graphlab.ir.adjacency import NodeData
+from graphlab.ir.adjacency import Attrs
 from graphlab.ir.graph import Type
 
+Json = dict[str, Any]  # an object of the file, as `json` gives and takes it
+
 NULL = {"#": "NULL"}  # the type of a result that is left out
+T = TypeVar("T")
 JSON = "json"  # the tag of an attribute that has no plain value; it is held as JSON text
 _ARRAY = "0.a_array"
 _DIALECTS = {"0": "builtin", "1": "pd_op", "2": "cf", "3": "custom_op", "4": "pd_dist"}
@@ -56,7 +59,7 @@ _HOLDS: dict[str, tuple[type, ...]] = {
 }
 
 
-def expect(value: Any, kind: type) -> Any:
+def expect(value: object, kind: type[T]) -> T:
     """The value, if it is of this kind. Raises TypeError."""
     if type(value) is not kind:
         raise TypeError(f"{json.dumps(value)[:40]} is no {kind.__name__}")
@@ -81,7 +84,7 @@ def encode_name(op_type: str) -> str:
     return f"{_DIALECT_IDS.get(prefix, prefix)}.{name}" if name else f"1.{op_type}"
 
 
-def attr_tag(op_type: str, name: str, value: Any) -> str:
+def attr_tag(op_type: str, name: str, value: object) -> str:
     """The tag that an attribute is saved with: the op table's, or else the value's own.
 
     `[tag]` is an array, and each item of a `[scalar]` has its own tag.
@@ -92,7 +95,7 @@ def attr_tag(op_type: str, name: str, value: Any) -> str:
     return "[scalar]" if isinstance(value, list | tuple | np.ndarray) else "scalar"
 
 
-def _own_tag(value: Any) -> str:
+def _own_tag(value: object) -> str:
     if isinstance(value, bool):
         return "0.a_bool"
     if isinstance(value, int):
@@ -100,7 +103,7 @@ def _own_tag(value: Any) -> str:
     return "0.a_f64" if isinstance(value, float) else "0.a_str"
 
 
-def _plain(item: NodeData) -> Any:
+def _plain(item: Json) -> object:
     """The value of one tagged item, or None if it has no plain one."""
     tag = item["#"]
     value: Any = item.get("D")
@@ -116,7 +119,7 @@ def _plain(item: NodeData) -> Any:
     return None
 
 
-def decode_attr(op_type: str, name: str, tagged: NodeData) -> tuple[Any, str | None]:
+def decode_attr(op_type: str, name: str, tagged: Json) -> tuple[object, str | None]:
     """An attribute's plain value, and its tag if `attr_tag` would choose another."""
     is_array = tagged["#"] == _ARRAY
     items = expect(tagged["D"], list) if is_array else [tagged]
@@ -135,7 +138,7 @@ def decode_attr(op_type: str, name: str, tagged: NodeData) -> tuple[Any, str | N
     return json.dumps(tagged, sort_keys=True), JSON
 
 
-def encode_attr(value: Any, tag: str) -> NodeData:
+def encode_attr(value: Any, tag: str) -> Json:
     """An attribute in JSON. Raises TypeError or ValueError if the value does not fit the tag."""
     if tag == JSON:
         return dict(json.loads(value))
@@ -166,13 +169,13 @@ def encode_attr(value: Any, tag: str) -> NodeData:
     return {"#": tag, "D": expect(list(value) if is_list else value, holds)}
 
 
-def _whole(value: Any) -> int:
+def _whole(value: float | str) -> int:
     if isinstance(value, str) or not isfinite(value) or int(value) != value:
         raise ValueError(f"{value!r} is no whole number")
     return int(value)
 
 
-def decode_type(spelled: NodeData) -> tuple[Type, NodeData]:
+def decode_type(spelled: Json) -> tuple[Type, Meta]:
     """The type of a dense tensor, and the `meta` that holds the rest, or any other type whole."""
     if expect(spelled["#"], str) == "0.t_dtensor":
         element, dims, *layout = spelled["D"]
@@ -189,7 +192,7 @@ def decode_type(spelled: NodeData) -> tuple[Type, NodeData]:
     return Type(), {"type": spelled}
 
 
-def encode_type(type: Type, meta: NodeData) -> NodeData:
+def encode_type(type: Type, meta: Meta) -> Json:
     """A dense tensor's type in JSON."""
     if type.dtype not in _ELEMENT_TAGS:
         raise GraphlabError(f"PIR has no element type {type.dtype}")
@@ -198,7 +201,7 @@ def encode_type(type: Type, meta: NodeData) -> NodeData:
     return {"#": "0.t_dtensor", "D": [{"#": _ELEMENT_TAGS[type.dtype]}, dims, *layout]}
 
 
-def spell_attrs(op_type: str, attrs: NodeData, tags: dict[str, str]) -> list[NodeData]:
+def spell_attrs(op_type: str, attrs: Attrs, tags: dict[str, str]) -> list[Json]:
     """The attributes in JSON. Raises GraphlabError for a value that does not fit."""
     spelled = []
     for name, value in attrs.items():
@@ -211,15 +214,14 @@ def spell_attrs(op_type: str, attrs: NodeData, tags: dict[str, str]) -> list[Nod
     return spelled
 
 
-def completed(op_type: str, attrs: NodeData) -> NodeData:
+def completed(op_type: str, attrs: Attrs) -> Attrs:
     """PIR has no optional attributes. Where its table has no default, the legacy op's serves."""
     entry = PIR_OPS[op_type]
     filled = dict(attrs)
     for name in (name for name in entry.attrs if name not in attrs):
         legacy = LEGACY_OPS[bare(op_type)].defaults
-        default = entry.defaults.get(
-            name, legacy.get(name, legacy.get(_LEGACY_NAMES.get(name, "")))
-        )
+        renamed = legacy.get(_LEGACY_NAMES.get(name, ""))
+        default = entry.defaults.get(name, legacy.get(name, renamed))
         filled[name] = _ANYWHERE if default is None and name == "place" else default
         if filled[name] is None:
             raise GraphlabError(f"{op_type} needs its attribute {name!r}")

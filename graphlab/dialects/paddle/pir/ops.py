@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import cache
-from typing import Any
 
 from graphlab.dialects.paddle.table import PIR_OPS
 from graphlab.dialects.paddle.traits import keeps_statistics
-from graphlab.ir.adjacency import NodeData
+from graphlab.ir.adjacency import Attrs
 
 COMBINE, SPLIT, YIELD = "builtin.combine", "builtin.split", "cf.yield"
 DATA, FEED, FETCH = "pd_op.data", "pd_op.feed", "pd_op.fetch"
@@ -35,12 +34,12 @@ def _in_place(op_type: str) -> dict[int, int]:
     return found or ({0: 0} if op_type.endswith("_") else {})
 
 
-def overwritten(op_type: str, attrs: Mapping[str, Any]) -> Mapping[int, int]:
+def overwritten(op_type: str, attrs: Attrs) -> Mapping[int, int]:
     """The results that an op writes over its operands, as {result: operand}."""
     return {} if unwritten(op_type, attrs) else _in_place(op_type)
 
 
-def unwritten(op_type: str, attrs: Mapping[str, Any]) -> Mapping[int, int]:
+def unwritten(op_type: str, attrs: Attrs) -> Mapping[int, int]:
     """The results that only name an operand again: an inference batch norm's statistics."""
     return _in_place(op_type) if op_type in _NORMS and keeps_statistics(attrs) else {}
 
@@ -52,7 +51,7 @@ def viewed(op_type: str, operands: int, results: int) -> list[tuple[int, int]]:
     return [(0, 0)] if op_type in _FIRST_IS_VIEW and operands and results else []
 
 
-def plain_flags(op_type: str, results: int) -> NodeData:
+def plain_flags(op_type: str, results: int) -> Attrs:
     """The flags that an op's results get unless its meta says otherwise."""
     flags = {"stop_gradient": [False] * results} if results else {}
     return {"persistable": [True] * results} | flags if op_type == FETCH else flags

@@ -13,9 +13,9 @@ import hashlib
 import json
 from collections.abc import Callable
 
-from graphlab.dialects.paddle.pir.codec import decode_type
+from graphlab.dialects.paddle.pir.codec import Json, decode_type
 from graphlab.dialects.paddle.traits import bare
-from graphlab.ir.adjacency import Node, NodeData, tables
+from graphlab.ir.adjacency import Node, tables
 from graphlab.ir.graph import Graph
 
 FENCE = "pd_op.assign_"
@@ -25,7 +25,7 @@ _RESHAPES = frozenset({"reshape", "squeeze", "unsqueeze", "flatten", "transpose"
 class Overwrites:
     """The in-place writes of one block so far. Values go by their numbers in the file."""
 
-    def __init__(self, types: dict[int, NodeData]) -> None:
+    def __init__(self, types: dict[int, Json]) -> None:
         self.types = types
         self.first: dict[int, int] = {}  # for a result, the value that its chain of writes began on
         self.last: dict[int, int] = {}  # for such a value, the newest result
@@ -55,7 +55,7 @@ class Overwrites:
         return [n for n in sorted(hidden | reusable) if self.types[n]["#"] == "0.t_dtensor"]
 
 
-def fingerprint(program: NodeData) -> str:
+def fingerprint(program: Json) -> str:
     """Tells whether a program's JSON is still what its file held."""
     return hashlib.sha256(json.dumps(program, sort_keys=True).encode()).hexdigest()[:16]
 

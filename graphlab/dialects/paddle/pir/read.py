@@ -14,13 +14,13 @@ from typing import Any
 from graphlab.dialects.paddle.dialect import Names
 from graphlab.dialects.paddle.files.feed_fetch import note_declaration, stored_type
 from graphlab.dialects.paddle.files.params import FindWeights
-from graphlab.dialects.paddle.files.proto import doubt_rank
+from graphlab.dialects.paddle.files.proto import Meta, doubt_rank
 from graphlab.dialects.paddle.pir import ops
 from graphlab.dialects.paddle.pir.aliases import overwritten_memory, overwritten_values
 from graphlab.dialects.paddle.pir.overwrites import fingerprint, shared_operands
 from graphlab.dialects.paddle.pir.tree import Tree, TreeBlock, TreeOp
 from graphlab.dialects.paddle.traits import has_effects
-from graphlab.ir.adjacency import Node, NodeData, Port
+from graphlab.ir.adjacency import Node, Port
 from graphlab.ir.builder import Builder
 from graphlab.ir.graph import OUTER, Program
 from graphlab.ir.storage import add_hazard_edges
@@ -134,7 +134,7 @@ class _BlockReader:
         (number,), weight = op.results, self.file.weights.get(op.attrs["name"])
         type, meta = self.file.types[number]
         meta = meta | op.meta | ({"at": ops_before} if ops_before or self.build.depth else {})
-        source: NodeData = {"ambient": True}
+        source: Meta = {"ambient": True}
         if weight is not None:
             source = {"initial" if number in self.file.memory else "value": weight}
             meta |= note_declaration(type, weight)
@@ -147,7 +147,7 @@ class _BlockReader:
             (i, self.newest[n]) for i, n in enumerate(op.operands) if n
         ]
         captured = {n: i for i, n in enumerate({n: 0 for b in op.blocks.values() for n in b.free})}
-        more: NodeData = {"meta": op.meta} if op.meta else {}
+        more: Meta = {"meta": op.meta} if op.meta else {}
         effects = has_effects(op.type, op.attrs)
         written = [file.memory[number] for number in overwritten_values(op)] if file.memory else []
         if op.blocks:

@@ -7,11 +7,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from graphlab.dialects.paddle.files.proto import Meta
 from graphlab.dialects.paddle.pir import ops
-from graphlab.dialects.paddle.pir.codec import NULL, decode_attr, decode_name, decode_type, expect
+from graphlab.dialects.paddle.pir.codec import (
+    NULL,
+    Json,
+    decode_attr,
+    decode_name,
+    decode_type,
+    expect,
+)
 from graphlab.dialects.paddle.table import PIR_OPS
 from graphlab.errors import GraphlabError
-from graphlab.ir.adjacency import NodeData
+from graphlab.ir.adjacency import Attrs
 from graphlab.ir.graph import MAX_NESTING, Type, check_nesting
 
 MAX_JSON_DEPTH = 32  # of what one op holds, its blocks aside
@@ -23,10 +31,10 @@ class TreeOp:
     """One op. The number 0 stands for an operand or a result that is left out."""
 
     type: str
-    attrs: NodeData
+    attrs: Attrs
     operands: list[int]
     results: list[int]
-    meta: NodeData
+    meta: Meta
     blocks: dict[str, TreeBlock] = field(default_factory=dict)
 
     def uses(self) -> list[int]:
@@ -42,7 +50,7 @@ class TreeBlock:
     ops: list[TreeOp] = field(default_factory=list)
     yields: list[int] = field(default_factory=list)
     free: list[int] = field(default_factory=list)  # what it reads from outside
-    meta: NodeData = field(default_factory=dict)
+    meta: Meta = field(default_factory=dict)
 
     def walk(self) -> Iterator[TreeOp]:
         """Its ops and those of its nested blocks."""
@@ -57,14 +65,13 @@ class Tree:
 
     def __init__(self, data: bytes) -> None:
         document = _load_json(data)
-        self.types: dict[int, tuple[Type, NodeData]] = {}
+        self.types: dict[int, tuple[Type, Meta]] = {}
         self.weights: dict[str, int] = {}  # the persistable values, by name
         self._visible: set[int] = set()
         self._same: dict[int, int] = {}  # a parameter that is named again is the first one
         self._place = "the program"
         try:
             base = document["base_code"]
-            self.trainable = bool(base.get("trainable"))
             (region,) = document["program"]["regions"]
             (block,) = region["blocks"]
             self.root = self._block(block, 0)
@@ -75,22 +82,22 @@ class Tree:
             cause = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
             raise GraphlabError(f"{self._place} is malformed: {cause}") from error
 
-    def _define(self, number: Any, spelled: NodeData) -> int:
+    def _define(self, number: int, spelled: Json) -> int:
         if expect(number, int) in self.types or not number:
             raise ValueError(f"the value {number} is defined twice")
         self.types[number] = decode_type(_shallow(spelled))
-        return 0 if spelled == NULL else int(number)
+        return 0 if spelled == NULL else number
 
-    def _operand(self, spelled: NodeData) -> int:
+    def _operand(self, spelled: Json) -> int:
         number = expect(spelled["%"], int)
         number = self._same.get(number, number)
         if number in self._visible or not number:
-            return int(number)
+            return number
         if number in self.types and self.types[number][1].get("type") == NULL:
             return 0
         raise ValueError(f"it reads the value {number}, which nothing before it defines")
 
-    def _block(self, spelled: NodeData, depth: int) -> TreeBlock:
+    def _block(self, spelled: Json, depth: int) -> TreeBlock:
         check_nesting(depth)
         block = TreeBlock([self._define(arg["#"], arg["TT"]) for arg in spelled["args"]])
         if 0 in block.args or (block.args and not depth):
@@ -119,7 +126,7 @@ class Tree:
         block.free = [number for number in dict.fromkeys(used) if number not in own]
         return block
 
-    def _parameter(self, spelled: NodeData) -> TreeOp | None:
+    def _parameter(self, spelled: Json) -> TreeOp | None:
         *flags, name = expect(spelled["A"], list)
         number = self._define(spelled["O"]["%"], spelled["O"]["TT"])
         if not expect(name, str) or not number:
@@ -134,7 +141,7 @@ class Tree:
         meta = {"parameter": unusual} if unusual else {}
         return TreeOp(ops.PARAMETER, {"name": name}, [], [number], meta)
 
-    def _op(self, spelled: NodeData, depth: int) -> TreeOp:
+    def _op(self, spelled: Json, depth: int) -> TreeOp:
         op_type = decode_name(spelled["#"])
         operands = [self._operand(item) for item in expect(spelled["I"], list)]
         results = [self._define(item["%"], item["TT"]) for item in expect(spelled["O"], list)]
@@ -160,7 +167,7 @@ class Tree:
         self._regions(op, expect(spelled.get("regions", []), list), depth)
         return op
 
-    def _regions(self, op: TreeOp, regions: list[NodeData], depth: int) -> None:
+    def _regions(self, op: TreeOp, regions: list[Json], depth: int) -> None:
         names = ops.REGION_NAMES.get(op.type, ())
         for index, region in enumerate(regions):
             blocks = expect(region["blocks"], list)
@@ -172,7 +179,7 @@ class Tree:
                 op.meta["regions"] = len(regions)
 
 
-def _load_json(data: bytes) -> NodeData:
+def _load_json(data: bytes) -> Json:
     try:
         document = json.loads(data)
         if b"\\ud" in data.lower():  # half a surrogate pair could never be written out again
@@ -190,9 +197,9 @@ def _load_json(data: bytes) -> NodeData:
     return dict(document)
 
 
-def _shallow(value: Any) -> Any:
+def _shallow(value: Json) -> Json:
     """JSON that is kept as it is. Copying and printing it must not run out of stack."""
-    level = [value]
+    level: list[Any] = [value]
     for _ in range(MAX_JSON_DEPTH):
         inner = (item.values() if type(item) is dict else item for item in level)
         level = [item for items in inner for item in items if type(item) in (dict, list)]
@@ -201,12 +208,12 @@ def _shallow(value: Any) -> Any:
     raise ValueError(f"it holds data nested more than {MAX_JSON_DEPTH} deep")
 
 
-def _others(spelled: NodeData, *known: str) -> NodeData:
+def _others(spelled: Json, *known: str) -> Json:
     others = {key: value for key, value in spelled.items() if key not in known}
-    return dict(_shallow(others)) if others else others
+    return _shallow(others) if others else others
 
 
-def _attributes(op_type: str, spelled: list[NodeData]) -> tuple[NodeData, dict[str, str]]:
+def _attributes(op_type: str, spelled: list[Json]) -> tuple[Attrs, dict[str, str]]:
     attrs, tags = {}, {}
     for item in expect(spelled, list):
         name = expect(item["N"], str)

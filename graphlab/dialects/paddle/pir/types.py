@@ -5,11 +5,11 @@ from __future__ import annotations
 from graphlab.dialects.paddle.files.feed_fetch import declared_type, weight_of
 from graphlab.dialects.paddle.files.schema import DTYPE_CODES
 from graphlab.dialects.paddle.pir import ops
-from graphlab.dialects.paddle.pir.codec import decode_type, encode_type
+from graphlab.dialects.paddle.pir.codec import Json, decode_type, encode_type
 from graphlab.dialects.paddle.table import PIR_OPS
 from graphlab.dialects.paddle.traits import FIXED_DTYPES
 from graphlab.errors import GraphlabError
-from graphlab.ir.adjacency import Node, NodeData
+from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 from graphlab.ir.graph import Type
 
@@ -22,15 +22,15 @@ class TypeWriter:
 
     def __init__(self, block: Block, outer: TypeWriter | None) -> None:
         self.block, self.outer = block, outer
-        self.spelled: dict[Node, NodeData] = {}
+        self.spelled: dict[Node, Json] = {}
 
-    def of(self, var: Node) -> NodeData:
+    def of(self, var: Node) -> Json:
         """A value's type in JSON."""
         if var not in self.spelled:
             self.spelled[var] = self._spell(var)
         return self.spelled[var]
 
-    def _spell(self, var: Node) -> NodeData:
+    def _spell(self, var: Node) -> Json:
         block = self.block
         home, outside = block.source(var)
         if home is not block:
@@ -60,7 +60,7 @@ class TypeWriter:
             raise GraphlabError(f"PIR needs the element type of {block.describe(var)}: state it")
         return encode_type(Type(dtype, shape), meta)
 
-    def _unpacked(self, var: Node, op: Node, port: int) -> list[NodeData]:
+    def _unpacked(self, var: Node, op: Node, port: int) -> list[Json]:
         """The items of a list result, as the op that unpacks it has them."""
         block = self.block
         slots = PIR_OPS[block.nodes[op]["op"]].outputs

@@ -10,7 +10,7 @@ from graphlab.dialects.paddle.files.proto import dims_of
 from graphlab.dialects.paddle.pir import ops
 from graphlab.dialects.paddle.pir.overwrites import fingerprint
 from graphlab.dialects.paddle.pir.write_block import BlockWriter, File
-from graphlab.ir.adjacency import Node, NodeData
+from graphlab.ir.adjacency import Attrs, Node
 from graphlab.ir.block import Block
 from graphlab.ir.graph import Graph
 
@@ -42,8 +42,7 @@ class _RootWriter(BlockWriter):
         self.inputs: list[Node] = list(block.info.get("inputs", ()))
         self.input_names: list[str] = []
         self.unfed = set(self.inputs)
-        self.fetches = end_ops(block, "outputs", (ops.FETCH,), file.to_run)
-        added = self.fetches.pop(None)
+        self.fetches, added = end_ops(block, "outputs", (ops.FETCH,), file.to_run)
         self.columns = sorted([*self.fetches.values(), *(column for column, _ in added)])
         self.waiting: dict[int, tuple[Node | None, Node, int]] = {}
         self.unfetched: dict[Node, list[int]] = {}
@@ -62,7 +61,7 @@ class _RootWriter(BlockWriter):
         self.unfed.discard(var)
         op, (dtype, shape) = self.block.producer(var), self.block.declared_type(var)
         stated = {} if op is None else self.block.nodes[op]["attrs"]
-        attrs = {"name": self.block.nodes[var]["name"]}
+        attrs: Attrs = {"name": self.block.nodes[var]["name"]}
         self.input_names.append(attrs["name"])
         if op is None or self.block.nodes[op]["op"] == ops.DATA:
             attrs |= {"shape": dims_of(shape), "dtype": dtype}
@@ -71,7 +70,7 @@ class _RootWriter(BlockWriter):
         else:
             super().write_op(op, attrs | stated | {"name": attrs["name"]})
 
-    def write_op(self, node: Node, attrs: NodeData | None = None, first: int | None = None) -> None:
+    def write_op(self, node: Node, attrs: Attrs | None = None, first: int | None = None) -> None:
         block = self.block
         op_type = block.nodes[node]["op"]
         if op_type == ops.FETCH:

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from itertools import count
-from typing import Any
 
 import numpy as np
 
 from graphlab.dialects.paddle.dialect import Names
 from graphlab.dialects.paddle.files.feed_fetch import is_weightless, weight_of
+from graphlab.dialects.paddle.files.proto import Meta
 from graphlab.dialects.paddle.pir import ops
 from graphlab.dialects.paddle.pir.codec import (
     NULL,
+    Json,
     completed,
     encode_attr,
     encode_name,
@@ -28,10 +30,10 @@ from graphlab.dialects.paddle.pir.overwrites import (
 from graphlab.dialects.paddle.pir.types import TypeWriter
 from graphlab.dialects.paddle.table import PIR_OPS
 from graphlab.errors import GraphlabError
-from graphlab.ir.adjacency import Node, NodeData
+from graphlab.ir.adjacency import Attrs, Node, Port
 from graphlab.ir.block import Block
 from graphlab.ir.graph import OUTER, Graph, Type
-from graphlab.ir.weights import MissingWeight, dtype_name
+from graphlab.ir.weights import MissingWeight, Tensor, dtype_name
 
 
 class File:
@@ -39,12 +41,12 @@ class File:
 
     def __init__(self, graph: Graph, to_run: bool, trainable: bool, shows_overwrites: bool) -> None:
         self.to_run, self.trainable, self.shows_overwrites = to_run, trainable, shows_overwrites
-        self.types: dict[int, NodeData] = {}  # of the values written so far, by number
+        self.types: dict[int, Json] = {}  # of the values written so far, by number
         self.weightless = is_weightless(graph)
-        self.weights: dict[str, Any] = {}
+        self.weights: dict[str, Tensor] = {}
         self.results, self.args = count(1), count(-1, -1)
         self.regions, self.blocks = count(), count()
-        self.head: list[NodeData] = []  # the parameters that nested blocks hand up to block 0
+        self.head: list[Json] = []  # the parameters that nested blocks hand up to block 0
 
 
 class BlockWriter:
@@ -52,17 +54,17 @@ class BlockWriter:
 
     def __init__(self, file: File, block: Block, parent: BlockWriter | None) -> None:
         self.file, self.block, self.parent = file, block, parent
-        self.meta: NodeData = block.info.get("meta", {})
+        self.meta: Meta = block.info.get("meta", {})
         self.types: TypeWriter = TypeWriter(block, parent.types if parent else None)
         self.ids: dict[Node, int] = {}
-        self.ops: list[NodeData] = []
+        self.ops: list[Json] = []
         self.positions: dict[Node, int] = {}
         self.outer: set[int] = set()  # the numbers of the values from outside
         self.overwrites = Overwrites(file.types)
 
-    def write(self) -> NodeData:
+    def write(self) -> Json:
         block = self.block
-        spelled: NodeData = self.meta.get("extra", {}) | {"#": f"block_{next(self.file.blocks)}"}
+        spelled: Json = self.meta.get("extra", {}) | {"#": f"block_{next(self.file.blocks)}"}
         args = block.info.get("inputs", ()) if self.parent else ()
         self.ids |= {var: next(self.file.args) for var in args}
         spelled["args"] = [{"#": self.ids[var], "TT": self.types.of(var)} for var in args]
@@ -153,10 +155,10 @@ class BlockWriter:
     def emit(
         self,
         op_type: str,
-        attrs: NodeData,
+        attrs: Attrs,
         operands: list[int],
-        types: list[NodeData],
-        meta: Any = None,
+        types: list[Json],
+        meta: Meta | None = None,
     ) -> list[int]:
         """Append one op. Returns the numbers of its results."""
         meta = meta or {}
@@ -169,7 +171,7 @@ class BlockWriter:
             for result, operand in ops.overwritten(op_type, attrs).items():
                 if result < len(results) and operand < len(operands):
                     self.overwrites.add(op_type, operands[operand], results[result])
-        op: NodeData = {
+        op: Json = {
             "#": encode_name(op_type),
             "A": spell_attrs(op_type, attrs, meta.get("tags", {})),
             "I": [{"%": number} for number in operands],
@@ -182,7 +184,7 @@ class BlockWriter:
         self.ops.append(op | meta.get("extra", {}))
         return results
 
-    def write_op(self, node: Node, attrs: NodeData | None = None, first: int | None = None) -> None:
+    def write_op(self, node: Node, attrs: Attrs | None = None, first: int | None = None) -> None:
         """Write one op, perhaps with other attributes or another first operand."""
         block = self.block
         data = block.nodes[node]
@@ -221,7 +223,7 @@ class BlockWriter:
             return self.id_of(var)
         return self.emit("pd_op.assign", {}, [self.id_of(var)], [type])[0]
 
-    def _default(self, op_type: str, port: int, attrs: NodeData) -> int:
+    def _default(self, op_type: str, port: int, attrs: Attrs) -> int:
         """An operand attribute that a hand-typed op states as a plain value, or leaves out."""
         entry = PIR_OPS[op_type]
         name = entry.inputs[port].name if port < len(entry.inputs) else ""
@@ -237,7 +239,7 @@ class BlockWriter:
         type = encode_type(Type(call.keywords["dtype"], tuple(shape)), {})
         return self.emit(call.type, call.keywords, [], [type])[0]
 
-    def _result_type(self, node: Node, port: int, var: Node | None) -> NodeData:
+    def _result_type(self, node: Node, port: int, var: Node | None) -> Json:
         if var is not None:
             return self.types.of(var)
         data = self.block.nodes[node]
@@ -249,7 +251,7 @@ class BlockWriter:
             return NULL
         return encode_type(Type(self.types.likely_dtype(node, port) or "float32"), {})
 
-    def _regions(self, node: Node) -> list[NodeData]:
+    def _regions(self, node: Node) -> list[Json]:
         data = self.block.nodes[node]
         names = ops.REGION_NAMES.get(data["op"], ())
         held: dict[int, list[Block]] = {}
@@ -267,12 +269,12 @@ class BlockWriter:
             for index in range(_count(held, data.get("meta", {}).get("regions", 0)))
         ]
 
-    def _write_child(self, child: Block) -> NodeData:
+    def _write_child(self, child: Block) -> Json:
         writer = BlockWriter(self.file, child, self)
         spelled = writer.write()
         self.overwrites.nested |= writer.overwrites.direct & writer.outer
         return spelled
 
 
-def _count(by_port: dict[Any, Any], at_least: int) -> int:
-    return max([at_least, *(port + 1 for port in by_port if type(port) is int)])
+def _count(ports: Iterable[Port], at_least: int) -> int:
+    return max([at_least, *(port + 1 for port in ports if type(port) is int)])
