@@ -42,6 +42,7 @@ class Block:
         self.types: dict[Node, Type] = {}  # what `declared_type` had to infer
         self.memo: dict[Any, Any] = {}  # for analyses that live as long as this view
         self.analyses: dict[object, object] = {}  # see `analysis`
+        self.not_constant: Node | None = None  # the last value whose `.value` was None
         self._signatures: dict[str, Signature] = {}
         self._children: dict[int, Self] = {}
 

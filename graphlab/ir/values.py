@@ -19,6 +19,10 @@ T = TypeVar("T")
 NOT_CONSTANT = "not constant"  # in a block's memo: the last value whose `.value` was None
 
 
+class NotAnArray(TypeError):
+    """A rule computed with a `Value`, where it meant the elements."""
+
+
 class DType(str):
     """An element type that equals its name and the NumPy type: `"float32"`, `np.float32`."""
 
@@ -111,7 +115,7 @@ class Value(Term):
         """The elements of a constant as a read-only array, or None."""
         array = self.block.constant(self.node)
         if array is None:
-            self.block.memo[NOT_CONSTANT] = self.node
+            self.block.memo[NOT_CONSTANT] = self.block.not_constant = self.node
         return array
 
     @property
@@ -140,7 +144,16 @@ class Value(Term):
         return False
 
     def __array__(self, *_: object, **__: object) -> NoReturn:
-        raise TypeError(f"{self.name!r} is a Value, not an array")
+        message = f"{self.name!r} is a Value, not an array"
+        raise NotAnArray(f"{message}; a constant's elements are its .value")
+
+    __add__ = __sub__ = __mul__ = __truediv__ = __floordiv__ = __mod__ = __pow__ = __array__
+    __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rfloordiv__ = __rmod__ = __rpow__ = __array__
+    __lt__ = __le__ = __gt__ = __ge__ = __matmul__ = __rmatmul__ = __neg__ = __abs__ = __array__
+    __float__ = __int__ = __getitem__ = __len__ = __array__
+
+    def __bool__(self) -> bool:
+        return True
 
     def __hash__(self) -> int:
         return hash(self.node)

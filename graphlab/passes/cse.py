@@ -79,7 +79,7 @@ class Contents:
 def _merge_ops(edit: Editor, contents: Contents) -> bool:
     """One sweep. Returns whether a survivor took an output's place, which outdates the keys."""
     seen: dict[Hashable, list[Node]] = {}
-    again, is_quantized = False, edit.splice.review.guards.is_quantized
+    again, is_quantized = False, edit.replacer.review.guards.is_quantized
     for op in edit.ops():
         if op not in edit.nodes or "blocks" in edit.nodes[op] or is_quantized(op):
             continue

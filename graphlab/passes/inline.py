@@ -130,7 +130,7 @@ def inline_block(
     entry. Inner values keep those names that are not in `taken`, or else get fresh ones. What
     only the op read is left for the caller to release. Raises Decline.
     """
-    edit.splice.forget_ordering()
+    edit.replacer.invalidate_dependencies()
     if outputs is None:
         outputs = dict(enumerate(child.info.get("outputs", ())))
     return _Inlining(edit, op, child, taken).run(outputs, inputs or {}, versions)
@@ -243,7 +243,7 @@ class _Inlining:
     def _add_op(self, inner: Node) -> Node:
         edit, child = self.edit, self.child
         data = copied_data(child, inner, edit.new_id) | {"order": self.order}
-        edit.splice.review.take_after(data, self.origin[1])
+        edit.replacer.review.take_after(data, self.origin[1])
         inputs, outputs = (
             {port: self._value(var) for port, var in edges.items()}
             for edges in (child.inputs(inner), child.outputs(inner))

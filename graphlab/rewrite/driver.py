@@ -85,7 +85,7 @@ def run_rules(
         if rule.builder is None:
             raise GraphlabError(f"rule {rule.name!r} has no `replace`: it can only be searched for")
     edit.journal.rules.update(dict.fromkeys(rules))
-    steps, nodes, splice = edit.journal.steps, edit.nodes, edit.splice
+    steps, nodes, splice = edit.journal.steps, edit.nodes, edit.replacer
     first_step = len(steps)
     index = RuleIndex(edit, rules, guard=_only_present_ops(edit) if once else None)
     patience = len(nodes) + SPARE_REWRITES

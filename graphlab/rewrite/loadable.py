@@ -96,7 +96,7 @@ class _Checkpoint:
         journal.notes, journal.converged = dict(self.notes), self.converged
         for block, protected, analyses in self.blocks:
             restore_node_order(block.graph)
-            block.splice.forget_ordering()
+            block.replacer.invalidate_dependencies()
             block.types.clear()
             block.protected.clear()
             block.protected.update(protected)

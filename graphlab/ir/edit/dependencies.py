@@ -44,7 +44,7 @@ class Ranks:
         return True
 
 
-class Ordering:
+class Dependencies:
     """The indexes behind cycle and hazard checks. They are built only once an edit needs them."""
 
     def __init__(self, block: Recorder) -> None:
@@ -52,7 +52,7 @@ class Ordering:
         self.ranks = Ranks(block)
         self.versions = Versions(block.nodes, block.pred, block.succ)
 
-    def settle(
+    def update(
         self, mark: int, added: list[Node], rewired: list[tuple[Node, Node]], level: int
     ) -> None:
         """Account for the edit that began at journal entry `mark`. Raises Decline.

@@ -11,7 +11,7 @@ from graphlab.errors import Decline, GraphlabError
 from graphlab.ir.adjacency import Node
 from graphlab.ir.edit.literals import checked_attrs
 from graphlab.ir.edit.primitives import Recorder
-from graphlab.ir.edit.replace import Splice
+from graphlab.ir.edit.replace import Replacer
 from graphlab.ir.values import Op, Value
 
 
@@ -37,8 +37,8 @@ class Editor(Recorder):
     """
 
     @cached_property
-    def splice(self) -> Splice:
-        return Splice(self)
+    def replacer(self) -> Replacer:
+        return Replacer(self)
 
     def find(self, *types: str) -> Iterator[Op]:
         """The ops of these types, or all, in program order. Ops removed meanwhile are left out."""
@@ -52,16 +52,16 @@ class Editor(Recorder):
     def step(self, name: str | None = None, *, raw: bool = False) -> Iterator[Outcome]:
         """Group edits into one step. A Decline inside takes them all back and goes no further.
 
-        A `raw` step is made of primitives, so it needs no ordering indexes and drops them.
+        A `raw` step is made of primitives, so it needs no dependency indexes and drops them.
         """
         journal, outcome = self.journal, Outcome()
         if raw:
-            self.splice.forget_ordering()
+            self.replacer.invalidate_dependencies()
         if journal.open_steps:
             yield outcome
             return
         if not raw:
-            self.splice.ensure_ordering()
+            self.replacer.dependencies()
         start = len(journal.entries)
         journal.open_steps += 1
         try:
@@ -87,7 +87,7 @@ class Editor(Recorder):
             blocks += block.opened()
         if len(journal.entries) > start:
             for block in [self] + [block for block in blocks if id(block.graph) in others]:
-                block.splice.review.finish(start, journal.guarded, raw)
+                block.replacer.review.finish(start, journal.guarded, raw)
 
     def commit(self, name: str, start: int, rule: Any = None) -> None:
         """Close the step that began at journal entry `start`."""
@@ -114,26 +114,26 @@ class Editor(Recorder):
             olds = [_node(old.out() if isinstance(old, Op) else old) for old in changes]
             matched = {*map(_node, drop), *(op for old in olds for op in self.pred[old])}
             if olds:
-                self.splice.replace(olds, list(changes.values()), matched)
+                self.replacer.replace_all_uses(olds, list(changes.values()), matched)
         return outcome
 
     def set_input(self, op: Op | Node, key: Any, new: Any) -> Outcome:
         """Give one op another input, by slot name, position or port. Other readers keep theirs."""
-        with self.step() as outcome, self._edit(_node(op)) as splice:
+        with self.step() as outcome, self._edit(_node(op)) as replacer:
             node = _node(op)
             port = self.signature(self.nodes[node]["op"]).input_port(key)
             old = self.inputs(node).get(port)
             if old in self.protected and not self.is_pure(node):
                 raise Decline(f"{self.describe(node)} hands out an output", "output", node)
             if old is not None:
-                splice.hint = self.nodes[old]["name"]
-            var = splice.value_of(new)
+                replacer.hint = self.nodes[old]["name"]
+            var = replacer.value_of(new)
             if old is None:
                 self.link(var, node, port)
-                splice.rewired.append((var, node))
+                replacer.rewired.append((var, node))
             elif var != old:
-                splice.rewire(node, port, old, var)
-                splice.release(old)
+                replacer.rewire(node, port, old, var)
+                replacer.release(old)
         return outcome
 
     def set_attrs(self, op: Op | Node, **attrs: Any) -> Outcome:
@@ -151,27 +151,27 @@ class Editor(Recorder):
 
     def remove(self, op: Op | Node) -> Outcome:
         """Remove an op whose results are unused, and whatever only it kept alive."""
-        with self.step() as outcome, self._edit(_node(op)) as splice:
+        with self.step() as outcome, self._edit(_node(op)) as replacer:
             node = _node(op)
             if set(self.succ[node]) & set(self.info.get("inputs", ())):
                 raise Decline(f"{self.describe(node)} makes an input", "output", node)
             if set(self.pred[node]) & self.protected and not self.is_pure(node):
                 raise Decline(f"{self.describe(node)} hands out an output", "output", node)
-            splice.sweep([node], (node,))
+            replacer.sweep([node], (node,))
             if node in self.nodes:
                 raise Decline(f"a result of {self.describe(node)} is in use", "read_outside", node)
         return outcome
 
     @contextmanager
-    def _edit(self, op: Node) -> Iterator[Splice]:
-        """Frame an edit next to `op`, and settle its orderings and types."""
+    def _edit(self, op: Node) -> Iterator[Replacer]:
+        """Frame an edit next to `op`, and update its dependencies and types."""
         if op not in self.nodes:
             raise GraphlabError(f"op #{op} is not in this block, or no longer")
-        splice, mark = self.splice, len(self.journal.entries)
-        ordering = splice.ensure_ordering()
-        level = ordering.level_of([op])
-        splice.begin((), self.nodes[op].get("order", 0), "value")
-        splice.origin = op, self.nodes[op]
-        yield splice
-        ordering.settle(mark, list(splice.built.values()), splice.rewired, level)
-        splice.type_fresh_values()
+        replacer, mark = self.replacer, len(self.journal.entries)
+        dependencies = replacer.dependencies()
+        level = dependencies.level_of([op])
+        replacer.begin((), self.nodes[op].get("order", 0), "value")
+        replacer.origin = op, self.nodes[op]
+        yield replacer
+        dependencies.update(mark, list(replacer.built.values()), replacer.rewired, level)
+        replacer.type_fresh_values()

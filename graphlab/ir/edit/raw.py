@@ -23,14 +23,14 @@ def build(
 ) -> Node:
     """Add the ops and constants of a term, and return its value: `into`, which nothing writes.
 
-    The new values are in `edit.splice.fresh`. They get no types, as the graph may be half changed.
+    The new values are in `edit.replacer.fresh`. They get no types, as the graph may be half changed.
     """
-    splice = edit.splice
-    splice.begin((), order, hint)
-    splice.origin = origin
+    replacer = edit.replacer
+    replacer.begin((), order, hint)
+    replacer.origin = origin
     if into is not None:
-        splice.claims[term] = [(0, into)]
-    return splice.value_of(term)
+        replacer.claims[term] = [(0, into)]
+    return replacer.value_of(term)
 
 
 def copy_into(
@@ -90,7 +90,7 @@ def captured(edit: Editor, var: Node) -> Node:
 
 def release_unread(edit: Editor, values: Iterable[Node]) -> None:
     """Remove those values that nothing reads any more, and what only they needed."""
-    edit.splice.begin((), 0, "")
+    edit.replacer.begin((), 0, "")
     for var in values:
         if var in edit.nodes and not edit.succ[var]:
-            edit.splice.release(var)
+            edit.replacer.release(var)

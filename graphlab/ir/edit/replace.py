@@ -10,7 +10,7 @@ from typing import Any
 
 from graphlab.errors import Decline, GraphlabError
 from graphlab.ir.adjacency import Node, NodeData, Port
-from graphlab.ir.edit.dependencies import Ordering
+from graphlab.ir.edit.dependencies import Dependencies
 from graphlab.ir.edit.journal import Origin
 from graphlab.ir.edit.literals import checked_attrs, constant_data, constant_for, operand_dtype
 from graphlab.ir.edit.primitives import Recorder
@@ -23,8 +23,8 @@ from graphlab.ir.values import Value
 Claims = list[tuple[Any, Node]]  # which result of a call takes over which old value
 
 
-class Growth:
-    """Holds the state of the edit under way in one block, and builds its new nodes."""
+class Replacer:
+    """Carries out the replacements in one block, and holds the state of the one under way."""
 
     def __init__(self, block: Recorder) -> None:
         self.block = block
@@ -32,6 +32,7 @@ class Growth:
         self.protected = block.protected
         self._usable: dict[str, Signature] = {}
         self.review = Review(block)
+        self._dependencies: Dependencies | None = None
         self.begin((), 0, "")
 
     def begin(self, upstream: Container[Node], order: float, hint: str) -> None:
@@ -48,14 +49,80 @@ class Growth:
         self.rewired: list[tuple[Node, Node]] = []
         self.needs_hazard_check = False  # whether cycles and hazards need a look
 
-    def type_fresh_values(self) -> None:
-        """Give the values that this edit made their inferred types."""
-        for var in self.fresh:
-            if var in self.nodes:
-                data = self.nodes[var]
-                data["dtype"], shape = self.block.proved.declaration(self.block, var)
-                if shape is not None:  # else it keeps what the replacement stated
-                    data["shape"] = shape
+    def replace_all_uses(
+        self,
+        olds: Sequence[Node],
+        news: Sequence[Any],
+        matched: Container[Node],
+        upstream: Container[Node] = (),
+    ) -> None:
+        """Let each of `news` stand for the old value beside it; None leaves one as it is.
+
+        Raises Decline and leaves the rollback to the caller. Ops in `matched` may go even if
+        they have effects.
+        """
+        nodes, pred = self.nodes, self.pred
+        mark = len(self.block.journal.entries)
+        producers: list[Node] = []
+        self.begin(upstream, 0, nodes[olds[0]]["name"])
+        for old, new in zip(olds, news):
+            if new is None:
+                continue
+            producers += pred[old]
+            if "storage" in nodes[old]:
+                self.needs_hazard_check = True
+            if pred[old] and (type(new) is Call or type(new) is Result):
+                call, key = (new, 0) if isinstance(new, Call) else (new.call, new.key)
+                self.claims.setdefault(call, []).append((key, old))
+                self.superseded[old] = producers[-1]
+            else:
+                self.forwards.append((old, new))
+        if producers:
+            self.origin = producers[0], nodes[producers[0]]
+        if len(olds) > 1:
+            self.needs_hazard_check = True
+            self.order = min((nodes[op].get("order", 0) for op in producers), default=0)
+        elif producers:
+            self.order = nodes[producers[0]].get("order", 0)
+        for call in self.claims:
+            if call not in self.built:
+                self._build(call)
+        if self.forwards:
+            self._forward_all()
+        self.sweep(producers[:], matched)
+        for old, producer in self.superseded.items():
+            if producer in pred.get(old, ()):
+                if not self.rewired and not any(map(self._is_used, self.superseded)):
+                    # Or the result that it is left with would be replaced again, for ever.
+                    message = f"{self.block.describe(producer)} is needed for its other results"
+                    raise Decline(message, "read_outside", producer)
+                self._give_spare_result(producer, old)
+        if self.needs_hazard_check or self._dependencies:
+            if self._dependencies is None:
+                self.block.journal.rollback(mark)
+                self.dependencies()
+                return self.replace_all_uses(olds, news, matched, upstream)
+            self._dependencies.update(
+                mark,
+                list(self.built.values()),
+                self.rewired,
+                self._dependencies.level_of(producers),
+            )
+        if self.fresh:
+            self.type_fresh_values()
+
+    def dependencies(self) -> Dependencies:
+        """The indexes for cycles and hazards. Ask between edits, while the graph is valid."""
+        if self._dependencies is None:
+            self._dependencies = Dependencies(self.block)
+            self.block.on_rollback(self.invalidate_dependencies)
+        return self._dependencies
+
+    def invalidate_dependencies(self) -> None:
+        """Drop the indexes, after changes that went past them."""
+        self._dependencies = None
+
+    # Building the new ops.
 
     def value_of(self, term: Any) -> Node:
         """The value that a term stands for, with its ops and constants added if need be."""
@@ -82,27 +149,6 @@ class Growth:
         self.block.link(op, var, port)
         return var
 
-    def _signature(self, op_type: str) -> Signature:
-        signature = self.block.signature(op_type)
-        problem = self.block.dialect.why_unavailable(self.block, signature.type)
-        if problem:
-            raise Decline(problem, "opset")
-        self._usable[op_type] = signature
-        return signature
-
-    def _prepare(self, written: Call) -> tuple[Call, Signature, dict[Port, Any], NodeData]:
-        """A call as the format spells it, with its inputs and attributes. Raises Decline."""
-        block = self.block
-        call = block.dialect.lower(block, written)
-        signature = self._usable.get(call.type) or self._signature(call.type)
-        arguments, attrs = signature.place(call)
-        if signature.operand_attrs:
-            arguments = arguments | self._operand_attrs(signature, arguments, attrs)
-        attrs = checked_attrs(signature, attrs) if attrs else attrs
-        if signature.closed and not call.data and (fault := signature.fault(arguments, attrs)):
-            raise Decline(f"{signature.type} {fault}", "opset")
-        return call, signature, arguments, attrs
-
     def only_reads(self, term: Any, values: Container[Node]) -> bool:
         """Whether a term is one valid op on these values alone. It builds nothing, or declines."""
         if type(term) is not Call:
@@ -114,6 +160,15 @@ class Growth:
                 return False
             reads.setdefault(argument.node, []).append(port)
         return self.review.guards.surely_takes(signature.type, reads)
+
+    def type_fresh_values(self) -> None:
+        """Give the values that this edit made their inferred types."""
+        for var in self.fresh:
+            if var in self.nodes:
+                data = self.nodes[var]
+                data["dtype"], shape = self.block.proved.declaration(self.block, var)
+                if shape is not None:  # else it keeps what the replacement stated
+                    data["shape"] = shape
 
     def _build(self, written: Call) -> Node:
         block = self.block
@@ -152,23 +207,26 @@ class Growth:
             self.needs_hazard_check = True
         return op
 
-    def _origin_of(self, call: Call) -> Origin | None:
-        """The named op that a call repeats, or else the one whose result it takes over."""
-        claimed = (self.superseded.get(old) for _, old in self.claims.get(call, ()))
-        for op in (call.repeats, *claimed):
-            if (
-                op is not None
-                and op in self.nodes
-                and (op != call.repeats or "name" in self.nodes[op])
-            ):
-                return op, self.nodes[op]
-        return self.origin
+    def _prepare(self, written: Call) -> tuple[Call, Signature, dict[Port, Any], NodeData]:
+        """A call as the format spells it, with its inputs and attributes. Raises Decline."""
+        block = self.block
+        call = block.dialect.lower(block, written)
+        signature = self._usable.get(call.type) or self._signature(call.type)
+        arguments, attrs = signature.place(call)
+        if signature.operand_attrs:
+            arguments = arguments | self._operand_attrs(signature, arguments, attrs)
+        attrs = checked_attrs(signature, attrs) if attrs else attrs
+        if signature.closed and not call.data and (fault := signature.fault(arguments, attrs)):
+            raise Decline(f"{signature.type} {fault}", "opset")
+        return call, signature, arguments, attrs
 
-    @staticmethod
-    def _result_ports(signature: Signature, call: Call) -> Iterable[Port]:
-        if isinstance(call.results, int):
-            return [signature.output_port(index) for index in range(call.results)]
-        return call.results
+    def _signature(self, op_type: str) -> Signature:
+        signature = self.block.signature(op_type)
+        problem = self.block.dialect.why_unavailable(self.block, signature.type)
+        if problem:
+            raise Decline(problem, "opset")
+        self._usable[op_type] = signature
+        return signature
 
     def _operand_attrs(
         self, signature: Signature, arguments: dict[Port, Any], attrs: dict[str, Any]
@@ -192,15 +250,31 @@ class Growth:
                 hint = f"{self.hint}_{slot.name.lower() if slot else 'const'}"
                 inputs[port] = self.block.add_var(hint, **constant_data(argument, dtype))
 
+    @staticmethod
+    def _result_ports(signature: Signature, call: Call) -> Iterable[Port]:
+        if isinstance(call.results, int):
+            return [signature.output_port(index) for index in range(call.results)]
+        return call.results
+
+    def _origin_of(self, call: Call) -> Origin | None:
+        """The named op that a call repeats, or else the one whose result it takes over."""
+        claimed = (self.superseded.get(old) for _, old in self.claims.get(call, ()))
+        for op in (call.repeats, *claimed):
+            if (
+                op is not None
+                and op in self.nodes
+                and (op != call.repeats or "name" in self.nodes[op])
+            ):
+                return op, self.nodes[op]
+        return self.origin
+
     def _fresh_value(self, op_type: str) -> Node:
         short = op_type.rpartition(".")[2].rpartition(":")[2].lower()
         # Rewrites of rewrites would otherwise grow names without end.
         self.fresh.append(self.block.add_var(f"{self.hint[:80]}_{short}"))
         return self.fresh[-1]
 
-
-class Forwarding(Growth):
-    """Moves readers. A protected value stays: it is written directly, or else by a copy."""
+    # Moving uses to values that exist. A protected value stays: it is written directly, or by a copy.
 
     def _forward_all(self) -> None:
         """Let existing values and constants stand for old ones."""
@@ -304,101 +378,7 @@ class Forwarding(Growth):
         self.superseded[output] = producer
         self._build(copy)
 
-    def _drop_if_unused(self, var: Node) -> None:
-        if "value" in self.nodes[var] and not self.succ[var] and var not in self.protected:
-            self.block.remove_node(var)
-
-
-class Splice(Forwarding):
-    """Carries out the replacements in one block, one at a time."""
-
-    ordering: Ordering | None = None
-
-    def replace(
-        self,
-        olds: Sequence[Node],
-        news: Sequence[Any],
-        matched: Container[Node],
-        upstream: Container[Node] = (),
-    ) -> None:
-        """Let each of `news` stand for the old value beside it; None leaves one as it is.
-
-        Raises Decline and leaves the rollback to the caller. Ops in `matched` may go even if
-        they have effects.
-        """
-        nodes, pred = self.nodes, self.pred
-        mark = len(self.block.journal.entries)
-        producers: list[Node] = []
-        self.begin(upstream, 0, nodes[olds[0]]["name"])
-        for old, new in zip(olds, news):
-            if new is None:
-                continue
-            producers += pred[old]
-            if "storage" in nodes[old]:
-                self.needs_hazard_check = True
-            if pred[old] and (type(new) is Call or type(new) is Result):
-                call, key = (new, 0) if isinstance(new, Call) else (new.call, new.key)
-                self.claims.setdefault(call, []).append((key, old))
-                self.superseded[old] = producers[-1]
-            else:
-                self.forwards.append((old, new))
-        if producers:
-            self.origin = producers[0], nodes[producers[0]]
-        if len(olds) > 1:
-            self.needs_hazard_check = True
-            self.order = min((nodes[op].get("order", 0) for op in producers), default=0)
-        elif producers:
-            self.order = nodes[producers[0]].get("order", 0)
-        for call in self.claims:
-            if call not in self.built:
-                self._build(call)
-        if self.forwards:
-            self._forward_all()
-        self.sweep(producers[:], matched)
-        for old, producer in self.superseded.items():
-            if producer in pred.get(old, ()):
-                if not self.rewired and not any(map(self._is_used, self.superseded)):
-                    # Or the result that it is left with would be replaced again, for ever.
-                    message = f"{self.block.describe(producer)} is needed for its other results"
-                    raise Decline(message, "read_outside", producer)
-                self._give_spare_result(producer, old)
-        if self.needs_hazard_check or self.ordering:
-            if self.ordering is None:
-                self.block.journal.rollback(mark)
-                self.ensure_ordering()
-                return self.replace(olds, news, matched, upstream)
-            self.ordering.settle(
-                mark, list(self.built.values()), self.rewired, self.ordering.level_of(producers)
-            )
-        if self.fresh:
-            self.type_fresh_values()
-
-    def ensure_ordering(self) -> Ordering:
-        """Build the ordering indexes. Call it between edits, while the graph is valid."""
-        if self.ordering is None:
-            self.ordering = Ordering(self.block)
-            self.block.on_rollback(self.forget_ordering)
-        return self.ordering
-
-    def forget_ordering(self) -> None:
-        """Drop the indexes, after changes that went past them."""
-        self.ordering = None
-
-    def _is_used(self, var: Node) -> bool:
-        return bool(self.succ.get(var)) or var in self.protected
-
-    def _give_spare_result(self, producer: Node, old: Node) -> None:
-        """An op that stays for its other results still has to write this one somewhere."""
-        block = self.block
-        if "storage" in self.nodes[old] or not block.is_pure(producer):
-            message = f"{block.describe(producer)} has effects and is still needed"
-            raise Decline(message, "read_outside", producer)
-        if not self.pred[producer].keys().isdisjoint(self.superseded) or self.rewired:
-            self.needs_hazard_check = True
-        spare = self._fresh_value(self.nodes[producer]["op"])
-        for port in self.pred[old][producer]:
-            block.unlink(producer, old, port)
-            block.link(producer, spare, port)
+    # Removing dead code.
 
     def sweep(self, stack: list[Node], matched: Container[Node]) -> None:
         """Remove each of these ops if it is unused, then whatever only they kept alive."""
@@ -439,3 +419,23 @@ class Splice(Forwarding):
             self.sweep(list(self.pred[var]), ())
         else:
             self._drop_if_unused(var)
+
+    def _drop_if_unused(self, var: Node) -> None:
+        if "value" in self.nodes[var] and not self.succ[var] and var not in self.protected:
+            self.block.remove_node(var)
+
+    def _is_used(self, var: Node) -> bool:
+        return bool(self.succ.get(var)) or var in self.protected
+
+    def _give_spare_result(self, producer: Node, old: Node) -> None:
+        """An op that stays for its other results still has to write this one somewhere."""
+        block = self.block
+        if "storage" in self.nodes[old] or not block.is_pure(producer):
+            message = f"{block.describe(producer)} has effects and is still needed"
+            raise Decline(message, "read_outside", producer)
+        if not self.pred[producer].keys().isdisjoint(self.superseded) or self.rewired:
+            self.needs_hazard_check = True
+        spare = self._fresh_value(self.nodes[producer]["op"])
+        for port in self.pred[old][producer]:
+            block.unlink(producer, old, port)
+            block.link(producer, spare, port)

@@ -82,16 +82,16 @@ class _Rebuild:
                 self._renew_list(var)
         for var in self.released:
             if var in edit.nodes:
-                edit.splice.release(var)
-        edit.splice.fresh = self.fresh
-        edit.splice.type_fresh_values()
+                edit.replacer.release(var)
+        edit.replacer.fresh = self.fresh
+        edit.replacer.type_fresh_values()
         return self.counts
 
     def _build(
         self, term: Any, order: float, hint: str, origin: Origin | None, into: Node | None = None
     ) -> Node:
         var = build(self.edit, term, order, hint[:80], into, origin)
-        self.fresh += self.edit.splice.fresh
+        self.fresh += self.edit.replacer.fresh
         return var
 
     def _root_type(self, family: Family) -> Type:

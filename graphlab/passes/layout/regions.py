@@ -138,7 +138,7 @@ class Survey:
 
     def __init__(self, edit: Editor, format_ops: Any) -> None:
         self.edit, self.format_ops = edit, format_ops
-        self.guards = edit.splice.review.guards
+        self.guards = edit.replacer.review.guards
         self.ranks: dict[Node, int] = {}  # known from transfers, where types may be unknown
         self.movers: dict[Node, Mover | None] = {}
 

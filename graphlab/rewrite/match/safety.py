@@ -39,15 +39,15 @@ def acceptor(
     the reason against it, if there is one.
     """
     succ, protected, entries, memo = edit.succ, edit.protected, edit.journal.entries, edit.memo
-    splice, name, is_shared = edit.splice.replace, rule.name, rule.shared
+    splice, name, is_shared = edit.replacer.replace_all_uses, rule.name, rule.shared
     where = rule.condition.fastest if rule.condition else None
     replace = rule.builder.fastest if rule.builder else None
     needs_match = any(call.needs_match for call in (rule.condition, rule.builder) if call)
     if needs_match:  # then both take the match after the parameters
         where, replace = rule.condition, rule.builder
 
-    read_only, only_reads = memo.get(READ_ONLY), edit.splice.only_reads
-    review, guarded = edit.splice.review, edit.journal.guarded or rule.guarded
+    read_only, only_reads = memo.get(READ_ONLY), edit.replacer.only_reads
+    review, guarded = edit.replacer.review, edit.journal.guarded or rule.guarded
     finish = review.finish
     is_plain = not is_shared and not guarded and not edit.dialect.has_storage
 
