@@ -136,6 +136,11 @@ def all_graphs(graph: Graph) -> Iterator[Graph]:
         yield from all_graphs(child)
 
 
+def all_nodes(*graphs: Graph) -> Iterator[NodeData]:
+    """The attributes of each node of these graphs and of everything nested in them."""
+    return (data for graph in graphs for g in all_graphs(graph) for data in tables(g)[0].values())
+
+
 def highest_id(graph: Graph) -> int:
     """The largest whole number that a node of the program has as its id."""
     return max((n for block in all_graphs(graph) for n in block if type(n) is int), default=0)

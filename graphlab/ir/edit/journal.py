@@ -51,6 +51,7 @@ class Journal:
         self.rules: dict[Any, None] = {}  # every rule that was tried
         self.converged = True
         self.pinned: set[Node] = set()  # ops that must stay for the program to load
+        self.checks_loading = False  # whether a running pass will be checked for that
         self.pass_name = ""
         self.guarded = False  # whether that pass's steps get the full review
         self.open_steps = 0
