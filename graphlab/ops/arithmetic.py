@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import ml_dtypes
 import numpy as np
+from numpy.typing import DTypeLike
 
 from graphlab.errors import Decline
 
+ROUNDING = 2e-3  # twice what float16 loses on a number of normal size
+
 
 def batch_norm_as_affine(
-    scale: Any, bias: Any, mean: Any, variance: Any, epsilon: float
+    scale: np.ndarray, bias: np.ndarray, mean: np.ndarray, variance: np.ndarray, epsilon: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The factor and offset for which an inference batch norm is `x * factor + offset`."""
     scale, bias, mean, variance = (np.asarray(a, np.float64) for a in (scale, bias, mean, variance))
@@ -20,20 +21,34 @@ def batch_norm_as_affine(
         return factor, bias - mean * factor
 
 
-def scaled_along(weight: np.ndarray, factor: np.ndarray, axis: int) -> np.ndarray:
-    """The weight with each slice along `axis` multiplied by its factor."""
-    shape = [1] * weight.ndim
-    shape[axis] = -1
+def scaled_channels(
+    weights: np.ndarray, factor: np.ndarray, axis: int, groups: int, may_round: bool
+) -> np.ndarray:
+    """The weights with each slice along `axis`, group by group along axis 0, times its factor."""
+    if not weights.size or len(weights) % groups:
+        raise Decline("the weights are empty, or the groups do not divide the channels")
+    grouped = weights.reshape(groups, -1, *weights.shape[1:]).astype(np.float64)
+    within = tuple(n for n in range(1, grouped.ndim) if n != axis % weights.ndim + 1)
     with np.errstate(all="ignore"):
-        return narrowed(weight.astype(np.float64) * factor.reshape(shape), weight.dtype)
+        exact = grouped * np.expand_dims(factor.reshape(groups, -1), within)
+    if weights.dtype == np.float16:
+        error = np.abs(narrowed(exact, np.float16, may_round=True) - exact)
+        if (error.max(within) > ROUNDING * np.abs(exact).max(within)).any():
+            raise Decline("the fused weights are too small for float16")
+    return narrowed(exact, weights.dtype, may_round).reshape(weights.shape)
 
 
-def narrowed(array: np.ndarray, dtype: Any) -> np.ndarray:
-    """The array in a weight's own type. Declines if it does not fit, as in float16."""
+def narrowed(array: np.ndarray, dtype: DTypeLike, may_round: bool = False) -> np.ndarray:
+    """New weights in their own type. Declines if they do not fit it.
+
+    Runtimes compute unfused float16 ops in float32, so only with `may_round` may float16 round.
+    """
     with np.errstate(all="ignore"):
         result = np.asarray(array).astype(dtype)
     if not np.isfinite(result.astype(np.float64)).all():
-        raise Decline(f"the fused weights are not finite in {np.dtype(dtype).name}")
+        raise Decline(f"the fused weights are not finite in {result.dtype.name}")
+    if result.dtype == np.float16 and not may_round and not np.array_equal(result, array):
+        raise Decline("float16 would round the fused weights")
     return result
 
 

@@ -1,9 +1,57 @@
-"""How a built-in rule is declared."""
+"""How a built-in rule is declared, so that each format can give it a name and more conditions."""
 
 from __future__ import annotations
 
-from functools import partial
+import inspect
+from collections.abc import Callable
+from functools import partial, wraps
+from typing import NamedTuple, ParamSpec
 
+from graphlab.rewrite.match.result import Match
 from graphlab.rewrite.rule import Rule
 
-guarded_rule = partial(Rule, guarded=True)  # its steps pass the dialect's guards
+P = ParamSpec("P")
+Condition = Callable[..., object]  # like a rule's `where`, it names the parameters that it wants
+
+guarded_rule = partial(Rule, guarded=True)  # its steps must pass the dialect's guards
+
+
+class RuleSpec(NamedTuple):
+    """The arguments of a `Rule`, which a format may still adapt."""
+
+    pattern: Callable[..., object]
+    replace: Callable[..., object]
+    where: Condition | None = None
+    shared: bool = False
+    name: str = ""
+    description: str = ""
+
+    def named(self, name: str) -> RuleSpec:
+        """The same rule under the name that a format has for it."""
+        return self._replace(name=name)
+
+    def when(self, condition: Condition) -> RuleSpec:
+        """The same rule with one more condition, which is asked first."""
+        if self.where is None:
+            return self._replace(where=condition)
+        asked = [(ask, [*inspect.signature(ask).parameters]) for ask in (condition, self.where)]
+
+        def both(match: Match) -> bool:
+            known = match.bound | {"match": match}
+            return all(ask(*(known[name] for name in names)) for ask, names in asked)
+
+        return self._replace(where=both)
+
+    def rule(self) -> Rule:
+        return guarded_rule(**self._asdict())
+
+
+def rule_spec(write: Callable[P, RuleSpec]) -> Callable[P, RuleSpec]:
+    """Decorate a function that writes a rule. Its name and docstring become the rule's."""
+    description = " ".join((write.__doc__ or "").split())
+
+    @wraps(write)
+    def described(*args: P.args, **keywords: P.kwargs) -> RuleSpec:
+        return write(*args, **keywords)._replace(name=write.__name__, description=description)
+
+    return described

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from graphlab.dialects.onnx.rules import activations, identities, layers, padding, reshapes, slices
+from graphlab.dialects.onnx.rules import identities, layers, reshapes, slices, vocabulary
 from graphlab.dialects.onnx.rules import ort_workarounds as disputed
 from graphlab.dialects.onnx.rules.control import (
     constant_branch,
@@ -16,9 +16,9 @@ from graphlab.ir.hooks.rules import RuleSet
 from graphlab.rewrite.registry import rule_pass
 
 _SIMPLIFYING = [*identities.RULES, *reshapes.RULES, *slices.RULES, sequence_item, *disputed.RULES]
-_FUSING = [*activations.WHOLE, *layers.RULES, *padding.RULES]
+_FUSING = [*vocabulary.WHOLE, *layers.RULES]
 
-RULES = [*_SIMPLIFYING, *_FUSING, *activations.PARTS]
+RULES = [*_SIMPLIFYING, *_FUSING, *vocabulary.PARTS]
 _PASSES = [
     stale_shapes(),
     constant_branch(),
@@ -29,5 +29,5 @@ _PASSES = [
 ]
 # Rules first take away most shape chains whole; `shared_sizes` shortens those that are left.
 SIMPLIFY = [*_PASSES[:-1], *_SIMPLIFYING, _PASSES[-1]]
-FUSE = [*_FUSING, rule_pass("fuse", activations.PARTS)]
+FUSE = [*_FUSING, rule_pass("fuse", vocabulary.PARTS)]
 RULE_SET = RuleSet(SIMPLIFY, FUSE)

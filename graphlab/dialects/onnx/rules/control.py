@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from graphlab.dialects.onnx.rules.predicates import constant, is_all, items, require, sizes
+from graphlab.dialects.onnx.rules.predicates import is_all, items
 from graphlab.ir.edit.editor import Editor
 from graphlab.ir.edit.raw import release_unread
 from graphlab.ir.terms import op
@@ -14,6 +14,7 @@ from graphlab.ir.values import Op, Value
 from graphlab.ops.inference import forget
 from graphlab.passes.inline import inline_block
 from graphlab.passes.rules.define import guarded_rule
+from graphlab.passes.rules.predicates import constant, require, sizes
 from graphlab.rewrite.registry import graph_pass
 
 MAX_PARTS = 1024

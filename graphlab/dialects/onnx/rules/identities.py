@@ -9,12 +9,9 @@ import numpy as np
 from graphlab.dialects.onnx.dtypes import DTYPE_CODES, DTYPE_NAMES, PLAIN_TYPES
 from graphlab.dialects.onnx.rules.predicates import (
     FLOATS,
-    has_type,
     is_all,
     keeps_shape,
     needs_opset,
-    require,
-    sizes,
     stretched,
 )
 from graphlab.dialects.onnx.rules.signed_zeros import sign_of_zero_matters
@@ -22,6 +19,7 @@ from graphlab.ir.terms import op
 from graphlab.ir.values import Op, Value
 from graphlab.ops.arithmetic import is_lossless_step
 from graphlab.passes.rules.define import guarded_rule
+from graphlab.passes.rules.predicates import has_type, require, sizes
 from graphlab.rewrite.match.result import Match
 from graphlab.rewrite.pattern import any_of
 

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from graphlab.dialects.onnx.rules.predicates import require
 from graphlab.dialects.onnx.schemas import opset
 from graphlab.ir.terms import op
 from graphlab.ir.values import Value
 from graphlab.ops.inference import fact_of
 from graphlab.passes.rules.define import guarded_rule
+from graphlab.passes.rules.predicates import require
 from graphlab.rewrite.match.result import Match
 
 

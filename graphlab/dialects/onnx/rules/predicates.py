@@ -1,7 +1,4 @@
-"""What the rules ask of a match. Each question declines, with the reason, if it has no answer.
-
-Sizes come from `shapes`, which does not believe what a file states for inner values.
-"""
+"""What only ONNX's rules ask of a value. Each question declines if it has no answer."""
 
 from __future__ import annotations
 
@@ -18,29 +15,10 @@ from graphlab.ir.weights import Weight
 from graphlab.ops.facts import Site
 from graphlab.ops.formulas import broadcast
 from graphlab.ops.inference import fact_of, site_of
+from graphlab.passes.rules.predicates import Sizes, rank, require, sizes
 
 FLOATS = ("float16", "float32", "float64")
 GLANCE = 64  # elements; most weights show in these that they are not all one number
-
-
-def require(holds: Any, otherwise: str) -> bool:
-    """True, or decline with this sentence."""
-    if not holds:
-        raise Decline(otherwise)
-    return True
-
-
-def sizes(x: Value) -> tuple[Any, ...]:
-    """A value's shape. A size that varies is a `Size`, which equals only what it always equals."""
-    shape: tuple[Any, ...] | None = fact_of(x.block, x.node).shape
-    if shape is None:
-        raise Decline(f"the rank of {x.name!r} is not known", "unknown", x.node)
-    return shape
-
-
-def rank(x: Value) -> int:
-    """The number of a value's axes."""
-    return len(sizes(x))
 
 
 def items(x: Value) -> list[Any]:
@@ -54,14 +32,6 @@ def items(x: Value) -> list[Any]:
 def site(op: Op) -> Site:
     """An op with the facts of its inputs."""
     return site_of(op.block, op.node)
-
-
-def constant(x: Value) -> np.ndarray:
-    """A constant's elements."""
-    array = x.block.constant(x.node)
-    if array is None:
-        raise Decline(f"{x.name!r} is not a constant", "unknown", x.node)
-    return array
 
 
 def is_all(x: Value, number: float) -> bool:
@@ -87,7 +57,7 @@ def _first_elements(weight: np.ndarray | Weight) -> np.ndarray:
     return weight.flat[:GLANCE] if isinstance(weight, np.ndarray) else np.array(np.nan)
 
 
-def stretched(*values: Value) -> tuple[Any, ...]:
+def stretched(*values: Value) -> Sizes:
     """The shape to which an elementwise op stretches these operands."""
     block = values[0].block
     require(opset(block) >= FIRST_BROADCASTING_OPSET, "this opset has older broadcasting rules")
@@ -98,11 +68,6 @@ def keeps_shape(x: Value, *others: Value) -> bool:
     """True if an elementwise op on `x` and the others has the shape of `x`."""
     fits = not any(map(rank, others)) or stretched(x, *others) == sizes(x)
     return require(fits, f"broadcasting may make the result larger than {x.name!r}")
-
-
-def has_type(x: Value, *dtypes: str) -> bool:
-    """True if a value has one of these element types."""
-    return require(x.dtype in dtypes, f"{x.name!r} is {x.dtype}, not {' or '.join(dtypes)}")
 
 
 def needs_opset(x: Value, version: int, op_type: str) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from graphlab.dialects.onnx.rules.predicates import items, needs_opset, rank, require, sizes
+from graphlab.dialects.onnx.rules.predicates import items, needs_opset
 from graphlab.dialects.onnx.shapes.layers import REDUCTIONS
 from graphlab.errors import Decline
 from graphlab.ir.terms import op
@@ -15,6 +15,7 @@ from graphlab.ir.values import Op, Value
 from graphlab.ops.inference import fact_of
 from graphlab.ops.sizes import is_positive
 from graphlab.passes.rules.define import guarded_rule
+from graphlab.passes.rules.predicates import rank, require, sizes
 from graphlab.rewrite.match.result import Match
 from graphlab.rewrite.pattern import any_of
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from graphlab.dialects.onnx.rules.predicates import require, site, sizes
+from graphlab.dialects.onnx.rules.predicates import site
 from graphlab.dialects.onnx.shapes.movement import slice_bounds
 from graphlab.errors import Decline
 from graphlab.ir.terms import op
@@ -13,6 +13,7 @@ from graphlab.ops.facts import CANNOT_TELL
 from graphlab.ops.inference import fact_of
 from graphlab.ops.sizes import is_positive
 from graphlab.passes.rules.define import guarded_rule
+from graphlab.passes.rules.predicates import require, sizes
 from graphlab.rewrite.match.result import Match
 
 MAX_REPEATED_PARTS = 64  # Concats that each read the last one twice would double without end

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from graphlab.dialects.paddle.rules import convolutions, dense, formulas, identities, reshapes
+from graphlab.dialects.paddle.rules import identities, reshapes
 from graphlab.dialects.paddle.rules.branches import constant_branch
+from graphlab.dialects.paddle.rules.fusions import fusions
 from graphlab.dialects.paddle.rules.resnet_unit import unit_rules
+from graphlab.dialects.paddle.rules.vocabulary import has_plain_ops
 from graphlab.dialects.paddle.spelling import Spelling
 from graphlab.ir.hooks.rules import RuleSet
 
@@ -23,25 +25,12 @@ _SIMPLIFY = (
     reshapes.reshape_reshape,
     reshapes.static_reshape,
 )
-_FUSE = (
-    convolutions.conv_batch_norm,
-    convolutions.conv_scale,
-    convolutions.conv_bias,
-    convolutions.pad_conv,
-    dense.matmul_add,
-    dense.fc_batch_norm,
-    dense.fc_relu,
-    formulas.gelu,
-    formulas.gelu_tanh,
-    formulas.silu,
-    formulas.hard_swish,
-    formulas.layer_norm,
-    formulas.layer_norm_scale,
-    formulas.layer_norm_bias,
-)
 
 
 def rule_set(op: Spelling) -> RuleSet:
     """The rules in one format's spelling."""
-    simplify, fuse = ([rule(op) for rule in rules] for rules in (_SIMPLIFY, _FUSE))
+    simplify, fuse = (
+        [spec.when(has_plain_ops).rule() for spec in specs]
+        for specs in ([s(op) for s in _SIMPLIFY], fusions(op))
+    )
     return RuleSet([constant_branch(), *simplify], fuse, unit_rules(op))

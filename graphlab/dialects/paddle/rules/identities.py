@@ -6,18 +6,18 @@ from typing import Any
 
 from graphlab.dialects.paddle.files.schema import DTYPE_CODES
 from graphlab.dialects.paddle.legacy.output_scales import is_output_scale
-from graphlab.dialects.paddle.rules.define import Parts, paddle_rule
 from graphlab.dialects.paddle.spelling import Spelling, attr
 from graphlab.errors import Decline
 from graphlab.ir.terms import Call, Term
 from graphlab.ir.values import Op, Value
 from graphlab.ops.arithmetic import is_lossless_step
+from graphlab.passes.rules.define import RuleSpec, rule_spec
 from graphlab.rewrite.match.result import Match
 from graphlab.rewrite.pattern import any_of, scalar
 
 
-@paddle_rule
-def no_op_scale(op: Spelling) -> Parts:
+@rule_spec
+def no_op_scale(op: Spelling) -> RuleSpec:
     """`x * 1 + 0` is `x`.
     The one that Paddle 2 exports before each output stays, since `paddle.jit.load` needs it."""
 
@@ -26,22 +26,22 @@ def no_op_scale(op: Spelling) -> Parts:
             raise Decline("paddle.jit.load finds an output by this op", "output", match.root.node)
         return True
 
-    return Parts(lambda x: op.scale(x, scale=1.0, bias=0.0), lambda x: x, where)
+    return RuleSpec(lambda x: op.scale(x, scale=1.0, bias=0.0), lambda x: x, where)
 
 
-@paddle_rule
-def no_op_assign(op: Spelling) -> Parts:
+@rule_spec
+def no_op_assign(op: Spelling) -> RuleSpec:
     """An `assign` copies its input, so its readers can read the input itself.
     It stays where either of the two is overwritten while the other is in use."""
-    return Parts(lambda x: op.assign(x), lambda x: x)
+    return RuleSpec(lambda x: op.assign(x), lambda x: x)
 
 
-@paddle_rule
-def no_op_arithmetic(op: Spelling) -> Parts:
+@rule_spec
+def no_op_arithmetic(op: Spelling) -> RuleSpec:
     """Adding or subtracting 0, and multiplying or dividing by 1, change nothing.
     The constant must be one number, so that it broadcasts nothing."""
     zero, one = scalar(0, tolerance=0), scalar(1, tolerance=0)
-    return Parts(
+    return RuleSpec(
         lambda x: any_of(
             op.add(x, zero), op.subtract(x, zero), op.multiply(x, one), op.divide(x, one)
         ),
@@ -52,8 +52,8 @@ def no_op_arithmetic(op: Spelling) -> Parts:
     )
 
 
-@paddle_rule
-def inference_dropout(op: Spelling) -> Parts:
+@rule_spec
+def inference_dropout(op: Spelling) -> RuleSpec:
     """At inference a dropout drops nothing.
     It is the identity if it scaled up in training, and otherwise multiplies by `1 - p`."""
 
@@ -62,14 +62,14 @@ def inference_dropout(op: Spelling) -> Parts:
             return x
         return op.scale(x, scale=1.0 - attr(match.root, "p"))
 
-    return Parts(lambda x: op.dropout(x, is_test=True), replace)
+    return RuleSpec(lambda x: op.dropout(x, is_test=True), replace)
 
 
-@paddle_rule
-def relu_relu(op: Spelling) -> Parts:
+@rule_spec
+def relu_relu(op: Spelling) -> RuleSpec:
     """A relu's result has no negative elements.
     So a second relu changes nothing."""
-    return Parts(lambda x: op.relu(op.relu(x)), lambda match: match.ops[0].out(), shared=True)
+    return RuleSpec(lambda x: op.relu(op.relu(x)), lambda match: match.ops[0].out(), shared=True)
 
 
 def _source_dtype(cast: Op, x: Value) -> str:
@@ -79,19 +79,19 @@ def _source_dtype(cast: Op, x: Value) -> str:
     return str(x.dtype)
 
 
-@paddle_rule
-def no_op_cast(op: Spelling) -> Parts:
+@rule_spec
+def no_op_cast(op: Spelling) -> RuleSpec:
     """A cast to the type that a value already has changes nothing.
     Its readers read the value itself."""
-    return Parts(
+    return RuleSpec(
         lambda x: op.cast(x),
         lambda x: x,
         where=lambda x, match: _source_dtype(match.root, x) == attr(match.root, "dtype"),
     )
 
 
-@paddle_rule
-def cast_cast(op: Spelling) -> Parts:
+@rule_spec
+def cast_cast(op: Spelling) -> RuleSpec:
     """Two casts are one cast if the first loses nothing.
     Float to integer and back rounds, so that pair stays."""
 
@@ -108,11 +108,11 @@ def cast_cast(op: Spelling) -> Parts:
         source = {"in_dtype": DTYPE_CODES[x.dtype]} if op.is_legacy else {}
         return op.cast(x, dtype=attr(match.root, "dtype"), **source)
 
-    return Parts(pattern, replace, where, shared=True)
+    return RuleSpec(pattern, replace, where, shared=True)
 
 
-@paddle_rule
-def single_concat(op: Spelling) -> Parts:
+@rule_spec
+def single_concat(op: Spelling) -> RuleSpec:
     """Joining a list of one tensor gives that tensor.
     The axis does not matter."""
-    return Parts(lambda x: op.concat([x]), lambda x: x)
+    return RuleSpec(lambda x: op.concat([x]), lambda x: x)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from graphlab.dialects.paddle.rules.define import RESHAPES, Parts, constant, paddle_rule
+from graphlab.dialects.paddle.rules.vocabulary import RESHAPES, constant
 from graphlab.dialects.paddle.shapes.movement import zero_copies
 from graphlab.dialects.paddle.spelling import Spelling, attr, entries, given, is_legacy, kind
 from graphlab.errors import Decline
 from graphlab.ir.terms import Call, Term
 from graphlab.ir.values import Op, Value
 from graphlab.ops.inference import fact_of
+from graphlab.passes.rules.define import RuleSpec, rule_spec
 from graphlab.rewrite.match.result import Match
 from graphlab.rewrite.pattern import any_of
 
@@ -23,11 +24,11 @@ def _keeps_shape(x: Value, match: Match) -> bool:
     return fact_of(x.block, x.node).shape == fact_of(x.block, root.out().node).shape
 
 
-@paddle_rule
-def no_op_reshape(op: Spelling) -> Parts:
+@rule_spec
+def no_op_reshape(op: Spelling) -> RuleSpec:
     """A reshape, expand or flatten to the shape that a value already has changes nothing.
     Its readers read the value itself."""
-    return Parts(
+    return RuleSpec(
         lambda x: op.either("reshape", "expand", "flatten")(x), lambda x: x, where=_keeps_shape
     )
 
@@ -42,8 +43,8 @@ def _own_sizes(outer: Op) -> list[int]:
     return stated
 
 
-@paddle_rule
-def reshape_reshape(op: Spelling) -> Parts:
+@rule_spec
+def reshape_reshape(op: Spelling) -> RuleSpec:
     """Reshapes, squeezes and flattens keep the order of the elements.
     So of two in a row, only the shape after the second counts."""
 
@@ -51,7 +52,7 @@ def reshape_reshape(op: Spelling) -> Parts:
         # A gradient op reads the input's shape from a second result.
         return not any(side.readers or side.is_output for side in match.root.outputs[1:])
 
-    return Parts(
+    return RuleSpec(
         lambda x: op.either(*RESHAPES)(op.either(*RESHAPES)(x)),
         lambda x, match: op.reshape(x, shape=_own_sizes(match.root)),
         where,
@@ -59,11 +60,11 @@ def reshape_reshape(op: Spelling) -> Parts:
     )
 
 
-@paddle_rule
-def reshape_constant(op: Spelling) -> Parts:
+@rule_spec
+def reshape_constant(op: Spelling) -> RuleSpec:
     """A weight that only one reshape reads can be stored in its new shape.
     Exporters put such a reshape before every convolution's bias."""
-    return Parts(
+    return RuleSpec(
         lambda x: op.either(*RESHAPES)(x),
         lambda match: constant(match.outputs[0]),
         where=lambda x: "value" in x.block.nodes[x.node] and len(x.block.succ[x.node]) == 1,
@@ -81,8 +82,8 @@ def _copies_size(entry: Value, x: Value, axis: int) -> bool:
     return entries(picker, "starts") == [axis] and entries(picker, "ends") == [axis + 1]
 
 
-@paddle_rule
-def static_reshape(op: Spelling) -> Parts:
+@rule_spec
+def static_reshape(op: Spelling) -> RuleSpec:
     """A reshape need not be told a size that it can copy from its input, or work out as the only
     open one. The ops that computed its shape at run time then go."""
 
@@ -105,11 +106,11 @@ def static_reshape(op: Spelling) -> Parts:
             raise Decline("more than one size is known only at run time", "unknown")
         return op.reshape(x, shape=[-1 if size is None else size for size in sizes])
 
-    return Parts(pattern, replace, where)
+    return RuleSpec(pattern, replace, where)
 
 
-@paddle_rule
-def expand_full(op: Spelling) -> Parts:
+@rule_spec
+def expand_full(op: Spelling) -> RuleSpec:
     """Expanding or reshaping a tensor of equal elements gives another one.
     A `full` of the final shape makes it directly."""
 
@@ -118,7 +119,7 @@ def expand_full(op: Spelling) -> Parts:
         attr(match.root, "shape")  # declines if the sizes are computed
         return full.like(shape=list(match.outputs[0].shape))
 
-    return Parts(
+    return RuleSpec(
         lambda: op.either("expand", "reshape")(op.full().named("filled")),
         replace,
         where=lambda match: all(isinstance(size, int) for size in match.outputs[0].shape),

@@ -11,13 +11,14 @@ from __future__ import annotations
 from functools import cache
 from typing import Any
 
-from graphlab.dialects.paddle.rules.define import Parts, paddle_rule
+from graphlab.dialects.paddle.rules.vocabulary import has_plain_ops
 from graphlab.dialects.paddle.spelling import LEGACY, PIR, Spelling, attr, given, window_paddings
 from graphlab.errors import Decline
 from graphlab.ir.edit.editor import Editor
 from graphlab.ir.graph import shape_text
 from graphlab.ir.terms import Call, Term
 from graphlab.ir.values import Op
+from graphlab.passes.rules.define import RuleSpec, rule_spec
 from graphlab.rewrite.driver import run_rules
 from graphlab.rewrite.match.result import Match
 from graphlab.rewrite.registry import graph_pass
@@ -71,8 +72,8 @@ def _unit(op: Spelling, match: Match, **settings: Any) -> tuple[Term, ...]:
     return results[0], *(results[index] for index in UNIT_STATISTICS if index < len(results))
 
 
-@paddle_rule
-def resnet_unit(op: Spelling) -> Parts:
+@rule_spec
+def resnet_unit(op: Spelling) -> RuleSpec:
     """A 1×1 NHWC convolution, its batch norm and a relu become one `resnet_unit`.
     On a GPU that is one cuDNN call, in training too."""
 
@@ -80,13 +81,13 @@ def resnet_unit(op: Spelling) -> Parts:
         norm = _branch(op, "x", x, w, scale, bias, mean, variance)
         return op.relu(norm), *map(norm.out, NORM_STATISTICS)
 
-    return Parts(
+    return RuleSpec(
         pattern, lambda match: _unit(op, match, has_shortcut=False, **_settings(match, "x"))
     )
 
 
-@paddle_rule
-def resnet_unit_shortcut(op: Spelling) -> Parts:
+@rule_spec
+def resnet_unit_shortcut(op: Spelling) -> RuleSpec:
     """Two such branches, their sum and a relu become one `resnet_unit` with a shortcut.
     Each branch keeps its own input and stride; in all else the two must agree."""
 
@@ -110,13 +111,13 @@ def resnet_unit_shortcut(op: Spelling) -> Parts:
             raise Decline(f"resnet_unit does not broadcast {sums[0]!r} against {sums[1]!r}")
         return _unit(op, match, has_shortcut=True, stride_z=stride_z, **main)
 
-    return Parts(pattern, replace)
+    return RuleSpec(pattern, replace)
 
 
 @cache
 def unit_rules(op: Spelling) -> list[Rule]:
     """Both rules in one format's spelling."""
-    return [resnet_unit(op), resnet_unit_shortcut(op)]
+    return [spec(op).when(has_plain_ops).rule() for spec in (resnet_unit, resnet_unit_shortcut)]
 
 
 @graph_pass(guarded=True, trusted=True)

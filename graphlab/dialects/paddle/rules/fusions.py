@@ -1,0 +1,194 @@
+"""Paddle's fusions: the shared ones, and those around `fc`, padding and `layer_norm`."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+
+from graphlab.dialects.paddle.rules.vocabulary import PaddleVocabulary, changed_axes, constant
+from graphlab.dialects.paddle.spelling import (
+    CONVOLUTIONS,
+    Spelling,
+    aligned,
+    attr,
+    channel_axis,
+    kind,
+    window_paddings,
+)
+from graphlab.errors import Decline
+from graphlab.ir.terms import Call, Term
+from graphlab.ir.values import Op, Value
+from graphlab.passes.rules import formulas, layers
+from graphlab.passes.rules.define import RuleSpec, rule_spec
+from graphlab.passes.rules.predicates import require
+from graphlab.rewrite.match.result import Match
+from graphlab.rewrite.pattern import any_of, optional
+
+MAX_EPSILON = 0.001  # Paddle's layer_norm refuses more
+
+
+def _zeros_added(match: Match) -> list[int]:
+    """The [before, after] of each axis that the matched padding adds."""
+    pad = match["padding"]
+    if attr(pad, "pad_value") != 0 or pad.attr("mode", "constant") != "constant":
+        raise Decline("the padding is not zeros", node=pad.node)
+    sides: list[int] = attr(pad, "paddings")
+    if kind(pad) == "pad":
+        return sides
+    pairs = [[0, 0], sides[4:6], sides[2:4], sides[0:2]]
+    pairs.insert(channel_axis(pad, 5), [0, 0])
+    if squeeze := match.get("squeezed"):
+        added = changed_axes(match["unsqueezed"])
+        if len(added) != 1 or changed_axes(squeeze) != added or any(pairs.pop(added[0])):
+            raise Decline("the squeeze does not undo the unsqueeze", node=squeeze.node)
+    return [side for pair in pairs for side in pair]
+
+
+@rule_spec
+def pad_conv(op: Spelling) -> RuleSpec:
+    """A convolution can put zeros around its input by itself.
+    A padding of the spatial axes with zeros is added to its own."""
+
+    def pattern(x: Term, w: Term) -> Term:
+        # Padding an image is exported as padding a volume of depth 1.
+        volume = op.pad3d(op.unsqueeze(x).named("unsqueezed")).named("padding")
+        padded = any_of(
+            op.either("pad", "pad3d")(x).named("padding"), op.squeeze(volume).named("squeezed")
+        )
+        return op.either(*CONVOLUTIONS)(padded, w)
+
+    def replace(x: Value, w: Value, match: Match) -> Call:
+        conv, added = match.root, _zeros_added(match)
+        own, axis = window_paddings(conv, w.rank - 2), channel_axis(conv, w.rank)
+        if own is None:
+            raise Decline('the convolution pads as "SAME", by the size of its input')
+        spatial = added[2 : 2 * axis] + added[2 * axis + 2 :]
+        if len(spatial) != len(own) or min(added) < 0 or sum(spatial) != sum(added):
+            raise Decline("the padding crops, or is not only of the spatial axes")
+        total = [first + second for first, second in zip(own, spatial)]
+        paddings = total[::2] if total[::2] == total[1::2] else total
+        return conv.like({0: x}, paddings=paddings, padding_algorithm="EXPLICIT")
+
+    return RuleSpec(pattern, replace)
+
+
+def _leading_axes(product: Op, x: Value) -> int:
+    """How many axes of `x` count the rows of a product that `fc` can express."""
+    if kind(product) == "matmul_with_flatten":
+        leading: int = product.attr("x_num_col_dims")
+        return leading
+    if attr(product, "transpose_x") or product.attr("alpha", 1.0) != 1:
+        raise Decline("fc neither transposes its input nor scales the product", node=product.node)
+    if product.attr("head_number", 1) != 1:
+        raise Decline("the product is split into heads", node=product.node)
+    return x.rank - 1
+
+
+def _upright(product: Op, w: Value) -> Value | np.ndarray:
+    if not attr(product, "transpose_y"):
+        return w
+    if len(w.block.succ[w.node]) > 1 or w.block.source(w.node)[0] is not w.block:
+        raise Decline(f"{w.name!r} is shared, and fc would need a transposed copy", node=w.node)
+    return np.ascontiguousarray(constant(w).T)
+
+
+@rule_spec
+def matmul_add(op: Spelling, v: PaddleVocabulary) -> RuleSpec:
+    """A product with a matrix, plus one number for each column, is a fully connected layer.
+    The `fc` op computes both in one kernel."""
+
+    def replace(x: Value, w: Value, b: Value, match: Match) -> Call:
+        product = match["product"]
+        if w.dtype != x.dtype:
+            raise Decline(f"{w.name!r} is quantised, and fc would lose its scale", node=w.node)
+        leading = _leading_axes(product, x)
+        columns = int(w.shape[0 if attr(product, "transpose_y") else 1])
+        v.is_per_channel(match.root, b, leading + 1, leading, columns)
+        bias = b if b.shape == (columns,) else np.resize(constant(b), columns)
+        return op.fc(x, _upright(product, w), bias, in_num_col_dims=leading)
+
+    return RuleSpec(
+        lambda x, w, b: op.add(
+            op.either("matmul", "matmul_with_flatten")(x, w).named("product"), b
+        ),
+        replace,
+        where=lambda x, w, match: x.rank >= 2 and w.rank == 2 and v.can_fuse(x, match),
+    )
+
+
+@rule_spec
+def fc_relu(op: Spelling) -> RuleSpec:
+    """The `fc` op can apply a relu to its result.
+    That saves a pass over the data."""
+    return RuleSpec(
+        # The kernel applies its activation only together with a bias.
+        lambda x, w, b: op.relu(op.fc(x, w, b, activation_type="")),
+        lambda match: match["fc"].like(activation_type="relu"),
+    )
+
+
+def _layer_norm(op: Spelling, x: Value, axis: int, epsilon: float) -> Call:
+    fits = 0 <= np.float32(epsilon) <= np.float32(MAX_EPSILON)
+    require(fits, f"layer_norm takes an epsilon from 0 to {MAX_EPSILON}, not {epsilon:g}")
+    require(x.rank + axis, "layer_norm works on trailing axes after the first, not on all")
+    return op.layer_norm(x, epsilon=epsilon, begin_norm_axis=x.rank + axis)
+
+
+def _one_for_each(user: Op, operand: Value, x: Value, norm: Op) -> Value | np.ndarray:
+    """An operand with one number for each normalised element, flat as the op takes it."""
+    start = norm.attr("begin_norm_axis")
+    wanted = (1,) * start + tuple(int(size) for size in x.shape[start:])
+    if aligned(user, tuple(operand.shape), x.rank) != wanted or operand.dtype != x.dtype:
+        raise Decline(f"{operand.name!r} does not span the normalised axes", node=operand.node)
+    return operand if operand.rank == 1 else constant(operand).reshape(-1)
+
+
+@rule_spec
+def layer_norm_scale(op: Spelling) -> RuleSpec:
+    """A layer norm can multiply its result by a gain, one number for each normalised element.
+    A product after a bare one becomes that input."""
+
+    def replace(x: Value, gain: Value, match: Match) -> Call:
+        norm: Op = match["layer_norm"]
+        return norm.like({1: _one_for_each(match.root, gain, x, norm)})
+
+    return RuleSpec(lambda x, gain: op.multiply(op.layer_norm(x), gain), replace)
+
+
+@rule_spec
+def layer_norm_bias(op: Spelling) -> RuleSpec:
+    """A layer norm can add a bias, one number for each normalised element.
+    A sum after one that has none becomes that input."""
+
+    def replace(x: Value, shift: Value, match: Match) -> Call:
+        norm: Op = match["layer_norm"]
+        return norm.like({2: _one_for_each(match.root, shift, x, norm)})
+
+    return RuleSpec(lambda x, gain, shift: op.add(op.layer_norm(x, optional(gain)), shift), replace)
+
+
+def _clips_at_six(match: Match) -> bool:
+    limit = match.get("limit")
+    return limit is None or bool(limit.attr("threshold", 6.0) == 6)
+
+
+def fusions(op: Spelling) -> list[RuleSpec]:
+    """What `fuse` runs, in one format's spelling."""
+    v = PaddleVocabulary(op)
+    return [
+        layers.fold_batch_norm(v, v.squeezed_convolution).named("conv_batch_norm"),
+        layers.fold_scale(v, v.convolution).named("conv_scale"),
+        layers.fold_bias(v, v.biased_convolution).named("conv_bias"),
+        pad_conv(op),
+        matmul_add(op, v),
+        layers.fold_batch_norm(v, v.fully_connected).named("fc_batch_norm"),
+        fc_relu(op),
+        formulas.gelu(v, partial(op.gelu, approximate=False)),
+        formulas.gelu_tanh(v, partial(op.gelu, approximate=True)),
+        formulas.silu(v, op.silu),
+        formulas.hard_swish(v, op.hardswish).when(_clips_at_six),
+        formulas.bare_layer_norm(v, partial(_layer_norm, op)).named("layer_norm"),
+        layer_norm_scale(op).when(v.can_fuse),
+        layer_norm_bias(op).when(v.can_fuse),
+    ]
