@@ -20,3 +20,10 @@ class Drawable:
 
     def _repr_mimebundle_(self, **_: Any) -> Any:
         return mimebundle(self)
+
+
+def viewer(trace: Any, **options: Any) -> Any:
+    """A new notebook viewer of a trace."""
+    from graphlab.draw.viewer.widget import TraceView
+
+    return TraceView(trace, **options)

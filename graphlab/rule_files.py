@@ -9,26 +9,33 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from graphlab._support.plugins import plugin_names
 from graphlab.errors import GraphlabError
-from graphlab.rewrite.registry import Pass, PassFactory
+from graphlab.ir.dialect import dialect_named
+from graphlab.rewrite.registry import Pass, PassFactory, PassLike
 from graphlab.rewrite.rule import Rule
 
 
-def load_rules(path: str | PathLike[str]) -> list[Any]:
-    """The rules and passes of a Python file or of a serialized Paddle PassDesc, for `gl.apply`.
+def load_rules(path: str | PathLike[str]) -> list[PassLike]:
+    """The rules and passes of a Python file or of a format's own file, such as a Paddle PassDesc.
 
     A Python file is run. Its list `RULES` counts if it has one, and else every rule, list of
     rules and pass that it names at its top level, in order.
+
+    >>> trace = gl.apply(g, load_rules("rules.py"))  # doctest: +SKIP
+
+    Raises GraphlabError, with the file and the line, if it cannot be read or holds no rule.
     """
     path = Path(path)
     if not path.is_file():
         raise GraphlabError(f"{path}: there is no such file")
     if path.suffix.lower() != ".py":
-        from graphlab.dialects.paddle.passdesc import rules_from_passdesc
-
-        return list(rules_from_passdesc(path))
+        for name in reversed(plugin_names("dialects")):  # so that a plug-in can claim a file
+            if rules := dialect_named(name).load_rules(path):
+                return list(rules)
+        raise GraphlabError(f"{path}: it is no Python file, and no format reads rules from it")
     scope = _run(path)
-    found: dict[int, Any] = {}
+    found: dict[int, PassLike] = {}
     for value in [scope["RULES"]] if "RULES" in scope else scope.values():
         for item in value if isinstance(value, list | tuple) else [value]:
             if isinstance(item, Rule | Pass | PassFactory) or "RULES" in scope:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache, cached_property
 from importlib import import_module
 from importlib.util import find_spec
@@ -27,6 +27,7 @@ from graphlab.ir.hooks.utilities import UtilityHooks
 if TYPE_CHECKING:
     from graphlab.ir.hooks.guards import Guards
     from graphlab.ops.inference import ShapeInference
+    from graphlab.rewrite.rule import Rule
 
 
 class Dialect(OpSemantics):
@@ -55,6 +56,10 @@ class Dialect(OpSemantics):
     @abstractmethod
     def save(self, graph: Graph, path: Path) -> None:
         """Write a program and its weights, all files or none."""
+
+    def load_rules(self, path: Path) -> Sequence[Rule]:
+        """The rules in a rule file of the format's own; none if it has no such files."""
+        return ()
 
     def for_saving(self, graph: Graph) -> Graph:
         """The program without what its changes have outdated. `graph` stays as it is."""

@@ -16,7 +16,6 @@ from graphlab.ir.terms import Call, Term
 from graphlab.ir.weights import dtype_name
 
 T = TypeVar("T")
-NOT_CONSTANT = "not constant"  # in a block's memo: the last value whose `.value` was None
 
 
 class NotAnArray(TypeError):
@@ -115,7 +114,7 @@ class Value(Term):
         """The elements of a constant as a read-only array, or None."""
         array = self.block.constant(self.node)
         if array is None:
-            self.block.memo[NOT_CONSTANT] = self.block.not_constant = self.node
+            self.block.not_constant = self.node
         return array
 
     @property

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+
+import networkx as nx
 
 from graphlab._support.progress import working
 from graphlab.errors import Decline, GraphlabError, cause_of, did_you_mean
@@ -21,10 +22,10 @@ from graphlab.ir.dialect import dialect_of
 from graphlab.ir.edit.editor import Editor
 from graphlab.ir.edit.history import release, restore_node_order
 from graphlab.ir.graph import Graph, child_graphs, copy_block
-from graphlab.rewrite.driver import MATCHERS, RuleIndex
+from graphlab.rewrite.driver import MATCHERS, Matching, RuleIndex
 from graphlab.rewrite.match.result import Match
-from graphlab.rewrite.match.safety import READ_ONLY, NeedsTrial
-from graphlab.rewrite.registry import Pass, as_passes
+from graphlab.rewrite.match.safety import NeedsTrial
+from graphlab.rewrite.registry import Pass, PassLike, as_passes
 from graphlab.rewrite.rule import Rule
 from graphlab.rewrite.trace import Trace
 
@@ -39,16 +40,16 @@ def editing(
     """
     dialect_of(graph)
     if matcher not in MATCHERS:
-        raise GraphlabError(
-            f"there is no matcher {matcher!r}{did_you_mean(str(matcher), MATCHERS)}"
-        )
-    if inplace and getattr(graph, "frozen", False):
+        hint = did_you_mean(str(matcher), MATCHERS)
+        raise GraphlabError(f"there is no matcher {matcher!r}{hint}")
+    if inplace and nx.is_frozen(graph):
         raise GraphlabError("a frozen graph or a view cannot be changed in place")
     with collector_paused(), checked(graph, whole=False):
         if inplace:
             release(graph)
         edit = Editor(graph if inplace or read_only else copy_block(graph))
-        edit.memo |= {"matcher": matcher, READ_ONLY: read_only}
+        settings = edit.analysis(Matching)
+        settings.matcher, settings.read_only = matcher, read_only
         journal = edit.journal
         try:
             with working(lambda: f"{journal.pass_name or 'matching'}: {len(journal.steps)} steps"):
@@ -63,7 +64,7 @@ def editing(
 
 def apply(
     graph: Graph,
-    *passes: Any,
+    *passes: PassLike,
     inplace: bool = False,
     matcher: str = "anchored",
     keep: Iterable[str] = (),
@@ -71,6 +72,12 @@ def apply(
     """Run rules, lists of rules, passes or their names in order, and record every rewrite.
 
     `graph` is untouched unless `inplace`. The values named in `keep` are protected like outputs.
+
+    >>> import graphlab as gl
+    >>> lower = Rule("lower", lambda x: gl.op.Relu(x), lambda x: gl.op.Max(x, 0.0))
+    >>> apply(gl.examples.mlp(), lower, "dce")
+    <trace of 2 steps: lower × 2>
+
     Raises GraphlabError if a pass fails or never ends; the graph is then as it was.
     """
     with editing(graph, matcher, inplace) as edit:
@@ -114,7 +121,7 @@ def _run(found: Pass, edit: Editor) -> None:
         raise GraphlabError(f"the pass {found.name!r} failed: {cause_of(error)}") from error
 
 
-def rules_of(given: Any, edit: Editor) -> list[Rule]:
+def rules_of(given: PassLike, edit: Editor) -> list[Rule]:
     """The rules that a rule, a list, a pass made of rules or a name stands for."""
     passes = as_passes(given, edit)
     for found in passes:
@@ -123,8 +130,15 @@ def rules_of(given: Any, edit: Editor) -> list[Rule]:
     return [rule for found in passes for rule in found.rules]
 
 
-def find(graph: Graph, rule: Rule | Sequence[Rule] | str, matcher: str = "anchored") -> list[Match]:
-    """Every safe match of a rule, one for each set of ops, in program order. Nothing is changed."""
+def find(graph: Graph, rule: PassLike, matcher: str = "anchored") -> list[Match]:
+    """Every safe match of a rule, one for each set of ops, in program order. Nothing is changed.
+
+    >>> import graphlab as gl
+    >>> len(find(gl.examples.mlp(), Rule("relu", lambda x: gl.op.Relu(x))))
+    2
+
+    Raises GraphlabError if the rule raises, or is a pass with no pattern.
+    """
     dialect_of(graph)
     if is_marked_valid(graph) and not child_graphs(graph):
         # Most rewrites can be judged without making them, which saves a copy of the graph.
@@ -134,16 +148,16 @@ def find(graph: Graph, rule: Rule | Sequence[Rule] | str, matcher: str = "anchor
         return _matches(edit, rule)
 
 
-def _matches(edit: Editor, rule: Rule | Sequence[Rule] | str) -> list[Match]:
-    found: dict[Any, Match] = {}
+def _matches(edit: Editor, rule: PassLike) -> list[Match]:
+    found: dict[tuple[str, frozenset[Node]], Match] = {}
 
-    def verdict(match: Match, declined: Decline | None) -> None:
+    def listener(match: Match, declined: Decline | None) -> None:
         if declined is None:
             found.setdefault((match.rule.name, frozenset(match.nodes)), match)
 
     rules = rules_of(rule, edit)
     for block in edit.walk():
-        index = RuleIndex(block, rules, verdict)
+        index = RuleIndex(block, rules, listener)
         for anchor in index.anchors():
             for match in index[block.nodes[anchor]["op"]]:
                 match(anchor)

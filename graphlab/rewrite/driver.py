@@ -4,22 +4,31 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any
+from dataclasses import dataclass
 
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node
 from graphlab.ir.edit.editor import Editor
 from graphlab.ir.schedule import in_program_order
-from graphlab.rewrite.match.codegen import Matcher, matcher_for
+from graphlab.rewrite.match.codegen import matcher_for
 from graphlab.rewrite.match.probe import Probe
-from graphlab.rewrite.match.safety import Ops, Verdict, acceptor
-from graphlab.rewrite.match.variant import Variant
+from graphlab.rewrite.match.safety import Listener, Ops, acceptor
+from graphlab.rewrite.match.variant import Matcher, Variant
 from graphlab.rewrite.match.vf2 import vf2_matcher
 from graphlab.rewrite.rule import Rule
 
 MATCHERS = ("anchored", "vf2")
 REWRITES_PER_NODE = 10
 SPARE_REWRITES = 1000
+
+
+@dataclass
+class Matching:
+    """How one run matches. The outermost block keeps it, as an analysis."""
+
+    edit: Editor
+    matcher: str = "anchored"
+    read_only: bool = False
 
 
 class RuleIndex(dict[str, list[Matcher]]):
@@ -29,10 +38,10 @@ class RuleIndex(dict[str, list[Matcher]]):
         self,
         edit: Editor,
         rules: Sequence[Rule],
-        verdict: Verdict | None = None,
+        listener: Listener | None = None,
         guard: Callable[[Matcher], Matcher] | None = None,
     ) -> None:
-        self.edit, self.verdict, self.guard = edit, verdict, guard
+        self.edit, self.listener, self.guard = edit, listener, guard
         self.probe = Probe(edit)
         ranked = sorted(rules, key=lambda rule: -rule.benefit)
         self.variants = [
@@ -40,8 +49,8 @@ class RuleIndex(dict[str, list[Matcher]]):
             for rule in ranked
             for variant in rule.variants(edit)
         ]
-        self.types: set[Any] = {op_type for op_type, _, _ in self.variants}
-        self._matchers: dict[int, Matcher] = {}
+        self.types = {op_type for op_type, _, _ in self.variants}
+        self._matchers: dict[Variant, Matcher] = {}
 
     def __missing__(self, op_type: str) -> list[Matcher]:
         fitting = [(rule, v) for anchor, rule, v in self.variants if anchor in (None, op_type)]
@@ -49,18 +58,16 @@ class RuleIndex(dict[str, list[Matcher]]):
         return found
 
     def _matcher(self, rule: Rule, variant: Variant) -> Matcher:
-        if id(variant) not in self._matchers:
-            accept = acceptor(rule, variant, self.edit, self.verdict)
+        if variant not in self._matchers:
+            settings = self.edit.root.analysis(Matching)
+            accept = acceptor(rule, variant, self.edit, self.listener, settings.read_only)
             accept = self.guard(accept) if self.guard else accept
-            if self.edit.root.memo.get("matcher") == "vf2":
-                static = self.verdict is not None
-                made = vf2_matcher(variant, rule.params, self.probe, accept, static)
-            else:
-                made = matcher_for(variant, variant.anchor, "search", rule.params, self.probe)(
-                    accept
-                )
-            self._matchers[id(variant)] = made
-        return self._matchers[id(variant)]
+            self._matchers[variant] = (
+                vf2_matcher(variant, self.probe, accept, static=self.listener is not None)
+                if settings.matcher == "vf2"
+                else matcher_for(variant, variant.anchor, "search", self.probe, accept)
+            )
+        return self._matchers[variant]
 
     def anchors(self, among: list[Node] | None = None) -> list[Node]:
         """The ops at which some rule could start, in program order."""
@@ -69,7 +76,7 @@ class RuleIndex(dict[str, list[Matcher]]):
         if None in types:
             return self.edit.ops()
         if among is None:
-            return self.edit.ops(*types) if types else []
+            return self.edit.ops(*filter(None, types)) if types else []
         return in_program_order(nodes, [n for n in among if n in nodes and nodes[n]["op"] in types])
 
 
@@ -124,7 +131,7 @@ def _only_present_ops(edit: Editor) -> Callable[[Matcher], Matcher]:
     read = {op: set(pred[op]) for op, data in edit.nodes.items() if data["kind"] == "op"}
 
     def guard(accept: Matcher) -> Matcher:
-        def guarded(ops: Ops, *binding: Any) -> Any:
+        def guarded(ops: Ops, *binding: object) -> object:
             if not all(op in read for op in ops):
                 return False
             made = {var for op in ops for var in succ[op]}

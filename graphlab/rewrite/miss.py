@@ -2,21 +2,42 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, overload
+from typing import Any
 
 import numpy as np
 
 from graphlab._support.formatting import counted, visible
 from graphlab.display import Drawable
-from graphlab.errors import did_you_mean
-from graphlab.ir.adjacency import Node
+from graphlab.errors import Decline, did_you_mean
+from graphlab.ir.adjacency import Node, Port
 from graphlab.ir.block import Block
 from graphlab.ir.graph import shape_text
+from graphlab.ir.weights import MissingWeight, Weight
 from graphlab.rewrite.match.probe import Unknown
 from graphlab.rewrite.match.variant import Variant
 from graphlab.rewrite.rule import Rule
+
+TYPE_REASONS = ("op_type", "no_producer", "no_reader")
+
+
+@dataclass(eq=False)
+class Failure:
+    """A check of the matcher that failed, or a whole match that was `declined`."""
+
+    variant: Variant
+    stage: int  # how late the check comes
+    reason: str
+    part: int
+    matched: dict[int, Node]
+    found: Any = None  # a node, a pair of them or a pair of attributes, by reason
+    wanted: Any = None
+    declined: Decline | None = None
+    types: list[str] = field(default_factory=list)  # what any alternative would take here
+
+    @property
+    def closeness(self) -> tuple[int, int, int]:
+        return len(self.matched), self.stage, self.part if self.reason not in TYPE_REASONS else 0
 
 
 @dataclass(eq=False)
@@ -45,40 +66,28 @@ class NearMiss(Drawable):
         return f"<{self.reason}: {self}>"
 
 
-class Explanation(Sequence[NearMiss]):
+class Explanation(list[NearMiss]):
     """The near misses of a rule, closest first. `matches` counts the places where it does apply."""
 
     def __init__(self, name: str, misses: list[NearMiss], matches: int, absent: list[str]) -> None:
-        self.name, self.misses, self.matches, self.absent = name, misses, matches, absent
-
-    def __len__(self) -> int:
-        return len(self.misses)
-
-    @overload
-    def __getitem__(self, index: int) -> NearMiss: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[NearMiss]: ...
-    def __getitem__(self, index: int | slice) -> NearMiss | list[NearMiss]:
-        return self.misses[index]
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Sequence) and list(self) == list(other)
+        super().__init__(misses)
+        self.name, self.matches, self.absent = name, matches, absent
 
     def __repr__(self) -> str:
-        places = sum(miss.count for miss in self.misses)
+        places = sum(miss.count for miss in self)
         found = counted(self.matches, "match", "matches")
         lines = [f"{self.name}: {found}, {counted(places, 'near miss', 'near misses')}"]
         if self.absent and not self.matches:
             lines[0] += f"; the program has no {' and no '.join(self.absent)}"
-        lines += [f"{number:3}. [{miss.reason}] {miss}" for number, miss in enumerate(self.misses)]
+        lines += [f"{number:3}. [{miss.reason}] {miss}" for number, miss in enumerate(self)]
         return "\n".join(map(visible, lines))
 
 
-def brief(value: Any) -> str:
+def brief(value: object) -> str:
     """A value short enough for a sentence."""
     if isinstance(value, float):
         return f"{value:.6g}"
-    if hasattr(value, "shape") and hasattr(value, "dtype"):
+    if isinstance(value, np.ndarray | np.generic | Weight):
         if value.size > 8:
             return f"an array of {shape_text(value.shape)}"
         return brief(np.asarray(value).tolist())
@@ -87,32 +96,26 @@ def brief(value: Any) -> str:
     return repr(value)
 
 
-def spelling_hint(block: Block, op_type: str | None) -> str:
-    """A "did you mean" for an op type that neither the dialect nor the program has."""
-    key = "op types", op_type
-    if key not in block.memo:
+class SpellingHints(dict[str | None, str]):
+    """A "did you mean" for each op type that neither the dialect nor the block has."""
+
+    def __init__(self, block: Block) -> None:
         present = {data["op"] for data in block.nodes.values() if "op" in data}
-        known = {*block.dialect.op_types(block), *present}
-        misspelt = op_type is not None and op_type not in known
-        block.memo[key] = did_you_mean(str(op_type), known) if misspelt else ""
-    hint: str = block.memo[key]
-    return hint
+        self.known = {*block.dialect.op_types(block), *present}
+
+    def __missing__(self, op_type: str | None) -> str:
+        hint = did_you_mean(op_type, self.known) if op_type and op_type not in self.known else ""
+        return self.setdefault(op_type, hint)
 
 
-def sentence(
-    block: Block,
-    variant: Variant,
-    reason: str,
-    part: int,
-    matched: dict[int, Node],
-    found: Any,
-    wanted: Any,
-) -> tuple[str, str, Node | None]:
-    """The public reason, the sentence and the node for a check that the matcher failed."""
-    name, op = block.describe, variant.ops[part]
-    expected = " or ".join(wanted) if reason in TYPE_REASONS else ""
-    hint = spelling_hint(block, op.type) if reason in TYPE_REASONS else ""
-    here = matched.get(part)
+def sentence(block: Block, failure: Failure) -> tuple[str, str, Node | None]:
+    """The public reason, the sentence and the node of a failure."""
+    variant, reason, part, matched = failure.variant, failure.reason, failure.part, failure.matched
+    name, op, found, wanted = block.describe, variant.ops[part], failure.found, failure.wanted
+    if (why := failure.declined) is not None:
+        return reason, str(why), why.node if why.node in block.nodes else matched[part]
+    expected = " or ".join(failure.types)
+    hint = block.analysis(SpellingHints)[op.type] if reason in TYPE_REASONS else ""
     if reason == "op_type":
         for other in matched.values():
             feeds = not block.succ[found].keys().isdisjoint(block.pred[other])
@@ -130,7 +133,7 @@ def sentence(
         return "op_type", f"no {expected} reads {name(found)}, as the pattern asks{hint}", found
     if reason == "same_op":
         return "op_type", f"{name(found)} would have to stand for two ops of the pattern", found
-    assert here is not None
+    here = matched[part]
     if reason == "inputs":
         return reason, _inputs_sentence(block, variant, part, here), here
     if reason == "operand_order":
@@ -154,10 +157,7 @@ def sentence(
     return reason, _attribute_sentence(block, here, wanted, *found), here
 
 
-TYPE_REASONS = ("op_type", "no_producer", "no_reader")
-
-
-def _port(port: Any) -> str:
+def _port(port: Port) -> str:
     return port[0] + (f"[{port[1]}]" if port[1] else "") if type(port) is tuple else str(port)
 
 
@@ -181,12 +181,14 @@ def _constant(block: Block, var: Node) -> str:
     weight = block.weight(var)
     if weight is None:
         return f"{block.describe(var)}, which is computed"
-    if why := getattr(weight, "why", None):
-        return f"{block.describe(var)}, which cannot be read ({why})"
+    if isinstance(weight, MissingWeight):
+        return f"{block.describe(var)}, which cannot be read ({weight.why})"
     return f"{block.describe(var)} = {brief(weight)}"
 
 
-def _attribute_sentence(block: Block, op: Node, attribute: str, found: Any, wanted: Any) -> str:
+def _attribute_sentence(
+    block: Block, op: Node, attribute: str, found: object, wanted: object
+) -> str:
     if isinstance(found, Unknown):
         return str(found.why)
     if found is None:

@@ -4,21 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 from graphlab.errors import GraphlabError
 from graphlab.ir.schema import holds_terms
 from graphlab.ir.terms import Call, Result, Term
 
+MATCH = "match"  # the parameter under which `where` and `replace` get the match
 
+
+@dataclass(eq=False)
 class Param(Term):
     """A parameter of a pattern. It binds a value where it is an input, and else an attribute."""
 
+    name: str
+    is_optional: bool = False
     may_be_attribute = True
-
-    def __init__(self, name: str, is_optional: bool = False) -> None:
-        self.name = name
-        self.is_optional = is_optional
 
     def __iter__(self) -> Iterator[Rest]:
         yield Rest(self.name)
@@ -27,21 +27,21 @@ class Param(Term):
         return f"optional({self.name})" if self.is_optional else self.name
 
 
+@dataclass(eq=False)
 class Rest(Term):
     """`*xs` in a pattern: binds all further inputs, as a list."""
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    name: str
 
     def __repr__(self) -> str:
         return f"*{self.name}"
 
 
+@dataclass(eq=False)
 class Choice(Term):
     """Alternatives, tried in order."""
 
-    def __init__(self, options: tuple[Any, ...]) -> None:
-        self.options = options
+    options: tuple[object, ...]
 
     def __repr__(self) -> str:
         return f"any_of({', '.join(map(repr, self.options))})"
@@ -58,17 +58,28 @@ class Scalar:
         return f"{self.number:g}"
 
 
-def any_of(*options: Any) -> Choice:
-    """Match one of several sub-patterns or attribute values. Unused parameters are None."""
+def any_of(*options: object) -> Choice:
+    """Match one of several sub-patterns or attribute values. Unused parameters are None.
+
+    >>> from graphlab import Rule, op
+    >>> Rule("half", lambda x: any_of(op.Div(x, 2.0), op.Mul(x, 0.5)))
+    <rule half: any_of(Div(x, 2.0), Mul(x, 0.5))>
+
+    Raises GraphlabError if there is no option.
+    """
     if not options:
         raise GraphlabError("any_of needs at least one option")
     return Choice(options)
 
 
-def optional(part: Any) -> Term:
+def optional(part: object) -> Term:
     """A parameter that may be absent (it is then None), or an op that may be skipped.
 
-    `optional(op.Cast(x))` matches `op.Cast(x)` or else `x`, the op's first input.
+    >>> from graphlab import Rule, op
+    >>> Rule("relu", lambda x: op.Relu(optional(op.Cast(x))))
+    <rule relu: Relu(any_of(Cast(x), x))>
+
+    Raises GraphlabError for anything else, such as an op with no input.
     """
     if isinstance(part, Param):
         return Param(part.name, is_optional=True)
@@ -81,5 +92,10 @@ def optional(part: Any) -> Term:
 
 
 def scalar(number: float, *, tolerance: float) -> Scalar:
-    """A number with its own relative tolerance. `tolerance=0` asks for exactly that number."""
+    """A number with its own relative tolerance. `tolerance=0` asks for exactly that number.
+
+    >>> from graphlab import Rule, op
+    >>> Rule("one", lambda x: op.Mul(x, scalar(1.0, tolerance=0)))
+    <rule one: Mul(x, 1)>
+    """
     return Scalar(number, tolerance)

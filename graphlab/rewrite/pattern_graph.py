@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Container, Iterable
 from keyword import iskeyword
-from typing import Any
 
 import networkx as nx
 import numpy as np
 
 from graphlab.errors import GraphlabError
-from graphlab.ir.adjacency import Node, NodeData, tables
+from graphlab.ir.adjacency import Node, NodeData, Port, tables
 from graphlab.ir.block import Block
 from graphlab.ir.graph import AFTER, Graph, Program, describe, is_outer
-from graphlab.ir.schema import holds_terms
-from graphlab.ir.terms import ANY, Call, Result, Term
+from graphlab.ir.terms import ANY, Call, Result
 from graphlab.rewrite.match.variant import Variant
-from graphlab.rewrite.pattern import Param, Rest, Scalar
+from graphlab.rewrite.pattern import MATCH, Param, Rest, Scalar
 
 
 def as_graph(variant: Variant) -> Program:
@@ -28,10 +26,10 @@ def as_graph(variant: Variant) -> Program:
         name = var.param.name if var.param else f"t{index}"
         graph.add_node(index, kind="var", name=name, dtype=None, shape=None)
         if var.param and var.param.is_optional:
-            graph.nodes[index]["optional"] = True
+            graph.add_node(index, optional=True)
         elif not var.param and var.producer is None:
             number = var.literal.number if isinstance(var.literal, Scalar) else var.literal
-            graph.nodes[index].update(name=repr(var.literal), value=np.asarray(number))
+            graph.add_node(index, name=repr(var.literal), value=np.asarray(number))
     inputs = [index for index, var in enumerate(variant.vars) if var.param]
     for index, op in enumerate(variant.ops, first_op):
         graph.add_node(index, kind="op", op=op.type or ANY, attrs=dict(op.attrs), order=index)
@@ -48,7 +46,7 @@ def as_graph(variant: Variant) -> Program:
     return graph
 
 
-def from_graph(graph: Graph) -> tuple[tuple[str, ...], tuple[Any, ...]]:
+def from_graph(graph: Graph) -> tuple[tuple[str, ...], tuple[object, ...]]:
     """The parameters and outputs of a pattern graph.
 
     Values that no op writes are parameters, named by `name` or their node id; with a `value` they
@@ -57,17 +55,17 @@ def from_graph(graph: Graph) -> tuple[tuple[str, ...], tuple[Any, ...]]:
     nodes, pred, succ = tables(graph)
     if not nx.is_directed_acyclic_graph(graph):
         raise GraphlabError("the pattern graph has a cycle")
-    terms: dict[Node, Any] = {}
+    terms: dict[Node, object] = {}
     names: dict[str, None] = {}
     for node, data in nodes.items():
-        if not _is_op(data) and not pred[node]:
+        if "op" not in data and not pred[node]:
             terms[node] = _input_term(node, data, names)
     for node in nx.topological_sort(graph):
-        if _is_op(data := nodes[node]):
+        if "op" in (data := nodes[node]):
             edges = [(port, var) for var, keys in pred[node].items() for port in keys]
             edges = [(port, var) for port, var in edges if port != AFTER and not is_outer(port)]
             for port, var in edges:
-                if _is_op(nodes[var]) or sum(port == other for other, _ in edges) > 1:
+                if "op" in nodes[var] or sum(port == other for other, _ in edges) > 1:
                     problem = "needs a var node at each input, with the port as the edge's key"
                     raise GraphlabError(f"{describe(data, node)} {problem}")
             call = _call(data, {port: terms[var] for port, var in edges})
@@ -79,29 +77,32 @@ def from_graph(graph: Graph) -> tuple[tuple[str, ...], tuple[Any, ...]]:
     return tuple(names), tuple(terms[node] for node in graph.graph.get("outputs") or ends)
 
 
-def _is_op(data: NodeData) -> bool:
-    return "op" in data
+def parameter_name(written: str, taken: Container[str]) -> str:
+    """A name for a value that `where` and `replace` can have as a parameter."""
+    name = re.sub(r"\W+|^(?=\d|$)", "_", written)
+    name = name if name.isidentifier() else re.sub(r"\W", "_", name, flags=re.ASCII)
+    while name in taken or name == MATCH or iskeyword(name):
+        name += "_"
+    return name
 
 
-def _input_term(node: Node, data: NodeData, names: dict[str, None]) -> Any:
+def _input_term(node: Node, data: NodeData, names: dict[str, None]) -> object:
     if data.get("value") is not None:
         array = np.asarray(data["value"])
         return array if array.ndim else array.item()
     written = str(data.get("name", node))
-    name = re.sub(r"\W+|^(?=\d)", "_", written.removeprefix("*"))
-    while name in names or name == "match" or iskeyword(name):
-        name += "_"
+    name = parameter_name(written.removeprefix("*"), names)
     names[name] = None
-    return Rest(name) if written.startswith("*") else Param(name, data.get("optional", False))
+    return Rest(name) if written.startswith("*") else Param(name, bool(data.get("optional")))
 
 
-def _call(data: NodeData, inputs: dict[Any, Any]) -> Call:
+def _call(data: NodeData, inputs: dict[Port, object]) -> Call:
     """Edge keys become arguments again, so that the dialect resolves them as it would a rule's."""
     positions = {port: term for port, term in inputs.items() if isinstance(port, int)}
     args = [positions.get(port) for port in range(max(positions, default=-1) + 1)]
-    slots: dict[str, list[Any]] = {}
+    slots: dict[str, list[object]] = {}
     named = {
-        (p, 0) if isinstance(p, str) else p: t for p, t in inputs.items() if p not in positions
+        (p, 0) if isinstance(p, str) else p: t for p, t in inputs.items() if not isinstance(p, int)
     }
     for port in sorted(named):
         slots.setdefault(port[0], []).append(named[port])
@@ -115,21 +116,29 @@ def cut_pattern(graph: Graph, ops: Iterable[Node | str]) -> Program:
 
     What they read becomes the parameters, under the values' own names, and what the rest of the
     program uses becomes the outputs. Attributes must be equal in a match.
+
+    >>> import graphlab as gl
+    >>> model = gl.examples.transformer(3)
+    >>> piece = cut_pattern(model, ["layer0.gelu.scaled", "layer0.gelu.erf"])
+    >>> len(gl.find(model, gl.Rule("twins", piece)))
+    3
+
+    Raises GraphlabError unless all are ops of one block.
     """
     wanted = list(ops)
     for block in Block(graph).walk():
-        by_name: dict[Any, Any] = {block.nodes[op].get("name"): op for op in block.ops()}
-        chosen = {by_name.get(item, item) for item in wanted}
-        if chosen and all(block.nodes.get(op, {}).get("kind") == "op" for op in chosen):
+        known = {key: op for op in block.ops() for key in (op, block.nodes[op].get("name"))}
+        if wanted and all(item in known for item in wanted):
+            chosen = {known[item] for item in wanted}
             break
     else:
         raise GraphlabError(f"{wanted} are not all ops of one block of this program")
-    noise = block.dialect.discardable_attrs
+    discardable = block.dialect.discardable_attrs
     pattern = Program(pattern=True)
     outputs = []
     for op in (op for op in block.ops() if op in chosen):
         data = block.nodes[op]
-        attrs = {name: value for name, value in data["attrs"].items() if name not in noise}
+        attrs = {name: value for name, value in data["attrs"].items() if name not in discardable}
         pattern.add_node(op, kind="op", op=data["op"], attrs=attrs, order=len(pattern))
         results = block.results(op)
         used = [v for v in results if v in block.protected or block.succ[v].keys() - chosen]
@@ -142,32 +151,9 @@ def cut_pattern(graph: Graph, ops: Iterable[Node | str]) -> Program:
                 pattern.add_edge(op, var, port)
     for node, data in pattern.nodes(data=True):
         if not data:
-            data.update(kind="var", name=block.nodes[node]["name"], dtype=None, shape=None)
+            pattern.add_node(
+                node, kind="var", name=block.nodes[node]["name"], dtype=None, shape=None
+            )
     inputs = [node for node in pattern if not pattern.pred[node] and node not in chosen]
     pattern.graph.update(inputs=tuple(inputs), outputs=tuple(outputs))
     return pattern
-
-
-def sketch_replacement(replace: Any, sketches: Sequence[Variant]) -> tuple[Any, ...] | None:
-    """The outputs of `replace` for placeholders; None if it looks at what it is given."""
-    if replace.needs_match or not _is_plain_expression(replace.function):
-        return None
-    lists = {name for sketch in sketches for op in sketch.ops for name in op.rests.values()}
-    given = [[Rest(name)] if name in lists else Param(name) for name in replace.params]
-    try:
-        outputs = replace(*given)
-    except Exception:  # it computes with values, so it needs a real match
-        return None
-    outputs = tuple(outputs) if isinstance(outputs, tuple | list) else (outputs,)
-    return outputs if holds_terms(outputs) and all(isinstance(o, Term) for o in outputs) else None
-
-
-def _is_plain_expression(function: Callable[..., Any]) -> bool:
-    """Whether calling it once more can do no harm: a lambda that names only `op` and op types."""
-    code = getattr(function, "__code__", None)
-    if code is None or code.co_freevars:
-        return False
-    scope: NodeData = getattr(function, "__globals__", {})
-    return all(name == "op" or name not in scope for name in code.co_names) and not (
-        {"print", "open"} & set(code.co_names)
-    )

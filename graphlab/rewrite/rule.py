@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import inspect
-import re
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import cached_property
+from inspect import Parameter
 from typing import Any
 
 import networkx as nx
@@ -14,63 +14,55 @@ from graphlab.display import Drawable
 from graphlab.errors import GraphlabError, did_you_mean
 from graphlab.ir.block import Block
 from graphlab.ir.graph import Graph
+from graphlab.ir.terms import Term
 from graphlab.rewrite.match.variant import Variant, resolve
-from graphlab.rewrite.pattern import Param
-from graphlab.rewrite.pattern_graph import as_graph, from_graph, sketch_replacement
-
-MATCH = "match"
+from graphlab.rewrite.pattern import MATCH, Param, Rest
+from graphlab.rewrite.pattern_graph import as_graph, from_graph
 
 
 class Callback:
     """`where` or `replace`, called with just the parameters that it names."""
 
-    def __init__(self, function: Callable[..., Any], role: str, params: tuple[str, ...]) -> None:
+    def __init__(self, function: Callable[..., object], role: str, params: tuple[str, ...]) -> None:
         if not callable(function):
             raise GraphlabError(f"{role} must be a function, not {function!r}")
         self.function = function
-        known = (*params, MATCH)
+        index = {name: number for number, name in enumerate((*params, MATCH))}
         parameters = inspect.signature(function).parameters.values()
-        self.wanted: list[tuple[inspect.Parameter, int]] = []
-        self.gets_others = any(p.kind is p.VAR_KEYWORD for p in parameters)
-        for parameter in parameters:
-            if parameter.name in known:
-                self.wanted.append((parameter, known.index(parameter.name)))
-            elif parameter.default is parameter.empty and parameter.kind < parameter.VAR_POSITIONAL:
-                hint = did_you_mean(parameter.name, known)
-                raise GraphlabError(
-                    f"{role} names {parameter.name!r}, but the pattern does not{hint}"
-                )
-        self.params = params
-        self.names = [parameter.name for parameter, _ in self.wanted]
-        gets_rest = any(p.kind is p.VAR_POSITIONAL and p.name not in known for p in parameters)
-        self.rest = [i for i, name in enumerate(params) if gets_rest and name not in self.names]
-        self.needs_match = any(index == len(params) for _, index in self.wanted)
-        in_order = [(p.name, p.kind) for p in parameters][: len(params)]
-        self.is_direct = not self.needs_match and in_order == [
-            (name, inspect.Parameter.POSITIONAL_OR_KEYWORD) for name in params
-        ]
+        for p in parameters:
+            if p.name not in index and p.default is p.empty and p.kind < p.VAR_POSITIONAL:
+                hint = did_you_mean(p.name, index)
+                raise GraphlabError(f"{role} names {p.name!r}, but the pattern does not{hint}")
+        named = [p for p in parameters if p.name in index]
+        self.names = [p.name for p in named]
+        self.needs_match = MATCH in self.names
+        others = [name for name in params if name not in self.names]
+        star = next((p.name for p in parameters if p.kind is p.VAR_POSITIONAL), None)
+        first_keyword = Parameter.KEYWORD_ONLY if star else Parameter.POSITIONAL_OR_KEYWORD
+        self.positional = [(index[p.name], p.name == star) for p in named if p.kind < first_keyword]
+        self.keywords = {p.name: index[p.name] for p in named if p.kind >= first_keyword}
+        if star and star not in index:
+            self.positional += [(index[name], False) for name in others]
+        elif any(p.kind is p.VAR_KEYWORD for p in parameters):
+            self.keywords |= {name: index[name] for name in others}
+        plain = [p.kind is p.POSITIONAL_OR_KEYWORD and p.name for p in parameters]
+        is_direct = plain[: len(params)] == self.names == list(params)
+        self.fastest = function if is_direct else self.__call__
 
-    def __call__(self, *values: Any) -> Any:
+    def __call__(self, *values: Any) -> object:
         """Call it, given the values of all parameters and then, if it needs that, the match."""
-        spread = self.rest or any(p.kind is p.VAR_POSITIONAL for p, _ in self.wanted)
-        args: list[Any] = []
-        keywords = dict(zip(self.params, values)) if self.gets_others and not self.rest else {}
-        for parameter, index in self.wanted:
-            keywords.pop(parameter.name, None)
-            if parameter.kind is parameter.VAR_POSITIONAL:
-                args += values[index]
-            elif parameter.kind is parameter.POSITIONAL_ONLY or (
-                spread and parameter.kind is not parameter.KEYWORD_ONLY
-            ):
-                args.append(values[index])
-            else:
-                keywords[parameter.name] = values[index]
-        return self.function(*args, *(values[index] for index in self.rest), **keywords)
+        args = [v for i, spread in self.positional for v in (values[i] if spread else [values[i]])]
+        return self.function(*args, **{name: values[i] for name, i in self.keywords.items()})
 
     @property
-    def fastest(self) -> Callable[..., Any]:
-        """The function itself where its parameters already line up."""
-        return self.function if self.is_direct else self
+    def is_plain_expression(self) -> bool:
+        """Whether calling it once more can do no harm: a lambda that names only op types."""
+        if not inspect.isfunction(self.function) or self.function.__closure__ or self.needs_match:
+            return False
+        names = set(self.function.__code__.co_names) - {"op"}
+        return names.isdisjoint({"print", "open"}) and self.function.__globals__.keys().isdisjoint(
+            names
+        )
 
 
 class Rule(Drawable):
@@ -78,11 +70,13 @@ class Rule(Drawable):
 
     `pattern` is a function of placeholders, or a pattern graph. With `shared=True` other ops may
     read the values inside a match; their producers then stay. In a list, rules with a higher
-    `benefit` are tried first.
+    `benefit` are tried first. A `guarded` rule holds back where the built-in ones do.
 
     >>> from graphlab import op
     >>> Rule("twice", pattern=lambda x: op.Relu(op.Relu(x)), replace=lambda x: op.Relu(x))
     <rule twice: Relu(Relu(x))>
+
+    Raises GraphlabError if the pattern is malformed, or `where` or `replace` does not fit it.
     """
 
     once = False  # true for a rule that gets one sweep of its own, even in a list
@@ -90,9 +84,9 @@ class Rule(Drawable):
     def __init__(
         self,
         name: str,
-        pattern: Callable[..., Any] | Graph,
-        replace: Callable[..., Any] | None = None,
-        where: Callable[..., Any] | None = None,
+        pattern: Callable[..., object] | Graph,
+        replace: Callable[..., object] | None = None,
+        where: Callable[..., object] | None = None,
         *,
         benefit: int = 1,
         shared: bool = False,
@@ -103,38 +97,36 @@ class Rule(Drawable):
             raise GraphlabError('a rule needs a name first: Rule("name", pattern, replace)')
         self.name, self.benefit, self.shared, self.description = name, benefit, shared, description
         self.where, self.replace, self.guarded = where, replace, guarded
-        self._variants: dict[Any, list[Variant]] = {}
+        self._variants: dict[Hashable, list[Variant]] = {}
         try:
-            traced = (
-                from_graph(pattern) if isinstance(pattern, nx.MultiDiGraph) else _trace(pattern)
-            )
-            self.params, self.outputs = traced
+            self.params, self.outputs = _trace(pattern)
             self.sketches = resolve(self.outputs, None)
-            self._check_params()
-            self.condition = where and Callback(where, "where", self.params)
-            self.builder = replace and Callback(replace, "replace", self.params)
-            self._check_arity()
+            self._lists = {
+                n for each in self.sketches for op in each.ops for n in op.rests.values()
+            }
+            used = {var.param.name for each in self.sketches for var in each.vars if var.param}
+            used |= self._lists
+            if unused := [name for name in self.params if name not in used]:
+                raise GraphlabError(f"the pattern never uses its parameter {unused[0]!r}")
+            self.condition = Callback(where, "where", self.params) if where else None
+            self.builder = Callback(replace, "replace", self.params) if replace else None
+            if (news := self._sketched_replacement) and len(news) != len(self.outputs):
+                counts = f"{len(self.outputs)} and the replacement {len(news)}"
+                raise GraphlabError(f"outputs do not pair up: the pattern has {counts}")
         except GraphlabError as error:
             raise GraphlabError(f"rule {name!r}: {error}") from error
 
-    def _check_params(self) -> None:
-        used = {var.param.name for sketch in self.sketches for var in sketch.vars if var.param}
-        used |= {
-            name for sketch in self.sketches for op in sketch.ops for name in op.rests.values()
-        }
-        for name in self.params:
-            if name not in used:
-                raise GraphlabError(f"the pattern never uses its parameter {name!r}")
-
-    def _check_arity(self) -> None:
-        replacement = self._sketched_replacement
-        if replacement is not None and len(replacement) != len(self.outputs):
-            counts = f"{len(self.outputs)} and the replacement {len(replacement)}"
-            raise GraphlabError(f"outputs do not pair up: the pattern has {counts}")
-
     @cached_property
-    def _sketched_replacement(self) -> tuple[Any, ...] | None:
-        return sketch_replacement(self.builder, self.sketches) if self.builder else None
+    def _sketched_replacement(self) -> tuple[object, ...] | None:
+        """The outputs of `replace` for placeholders; None if it looks at what it is given."""
+        if not self.builder or not self.builder.is_plain_expression:
+            return None
+        given = [[Rest(name)] if name in self._lists else Param(name) for name in self.params]
+        try:
+            outputs = _as_tuple(self.builder(*given))
+        except Exception:  # it computes with values, so it needs a real match
+            return None
+        return outputs if outputs and all(isinstance(o, Term) for o in outputs) else None
 
     @cached_property
     def pattern(self) -> Graph:
@@ -153,7 +145,7 @@ class Rule(Drawable):
         if key in self._variants:
             return self._variants[key]
         try:
-            variants = resolve(self.outputs, block)
+            variants = resolve(self.outputs, block, self.params)
         except GraphlabError as error:
             raise GraphlabError(f"rule {self.name!r}: {error}") from error
         if all(variant.from_table for variant in variants):
@@ -165,10 +157,17 @@ class Rule(Drawable):
         return f"<rule {self.name}: {text}>"
 
 
-def _trace(pattern: Callable[..., Any]) -> tuple[tuple[str, ...], tuple[Any, ...]]:
+def _as_tuple(outputs: object) -> tuple[object, ...]:
+    return tuple(outputs) if isinstance(outputs, tuple | list) else (outputs,)
+
+
+def _trace(pattern: Callable[..., object] | Graph) -> tuple[tuple[str, ...], tuple[object, ...]]:
+    """The parameters and the outputs of a pattern."""
+    if isinstance(pattern, nx.MultiDiGraph):
+        return from_graph(pattern)
     if not callable(pattern):
         raise GraphlabError(f"the pattern must be a function or a graph, not {pattern!r}")
-    args: list[Any] = []
+    args: list[object] = []
     keywords = {}
     parameters = inspect.signature(pattern).parameters
     names = []
@@ -186,12 +185,9 @@ def _trace(pattern: Callable[..., Any]) -> tuple[tuple[str, ...], tuple[Any, ...
         else:
             args.append(param)
     try:
-        outputs = pattern(*args, **keywords)
+        return tuple(names), _as_tuple(pattern(*args, **keywords))
     except (TypeError, AttributeError) as error:
-        hint = "a pattern only nests ops; conditions belong in `where`"
-        if re.search("unpack|subscriptable", str(error)):
-            hint = "pick one result of an op with .out(0), or all with .outs(n)"
         raise GraphlabError(
-            f"the pattern raised {type(error).__name__}: {error} ({hint})"
+            f"the pattern raised {type(error).__name__}: {error} (a pattern only nests ops: "
+            "conditions belong in `where`; pick one result with .out(0), or all with .outs(n))"
         ) from error
-    return tuple(names), tuple(outputs) if isinstance(outputs, tuple | list) else (outputs,)

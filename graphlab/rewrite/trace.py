@@ -8,27 +8,34 @@ from collections.abc import Sequence
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple, overload
+from typing import Any, NamedTuple, cast, overload
 
 from graphlab._support.formatting import visible
-from graphlab.display import Drawable
+from graphlab.display import Drawable, viewer
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 from graphlab.ir.edit.editor import Editor
 from graphlab.ir.edit.history import History
 from graphlab.ir.edit.journal import ADD, LINK, REMOVE, SET, UNLINK, StepRecord
-from graphlab.ir.graph import AFTER, Graph, Program
+from graphlab.ir.graph import AFTER, Program
 from graphlab.rewrite.rule import Rule
 
 
 class Step(Drawable):
-    """One rewrite. `added`, `removed` and `changed` hold node ids."""
+    """One rewrite. `added`, `removed` and `changed` hold node ids.
+
+    >>> import graphlab as gl
+    >>> step = gl.apply(gl.examples.mlp(), "fuse")[0]
+    >>> [step.after.nodes[node]["op"] for node in step.added]
+    ['Gemm']
+
+    Its programs raise GraphlabError once the trace's result has been edited by hand.
+    """
 
     def __init__(self, trace: Trace, index: int, record: StepRecord) -> None:
         self.trace, self.index, self.record = trace, index, record
-        self.rule: str = record.name
-        self.pass_name: str = record.pass_name
+        self.rule, self.pass_name = record.name, record.pass_name
         self.definition: Rule | None = record.rule
 
     @cached_property
@@ -84,10 +91,18 @@ class Ancestry(NamedTuple):
 
 
 class Trace(Drawable, Sequence[Step]):
-    """The steps of one `gl.apply`. `notes` says what was skipped, and why."""
+    """The steps of one `gl.apply`. `notes` says what was skipped, and why.
+
+    >>> import graphlab as gl
+    >>> trace = gl.apply(gl.examples.mlp(), "fuse")
+    >>> len(trace), len(trace.source) - len(trace.result)
+    (3, 6)
+
+    An index past the end raises an error that is both a GraphlabError and an IndexError.
+    """
 
     def __init__(self, edit: Editor) -> None:
-        self.result: Graph = edit.graph
+        self.result = cast(Program, edit.graph)
         self.notes: list[str] = list(map(visible, edit.journal.notes))
         self.rules: list[Rule] = list(edit.journal.rules)  # all that were tried, fired or not
         self.converged: bool = edit.journal.converged
@@ -140,19 +155,17 @@ class Trace(Drawable, Sequence[Step]):
         """The step that a journal entry belongs to."""
         return bisect_right(self._records, time, key=lambda record: record[2]) - 1
 
-    def report(self, path: str | PathLike[str], **options: Any) -> Path:
+    def report(self, path: str | PathLike[str], **options: object) -> Path:
         """Write one offline HTML file that steps through the rewrites."""
         return self.draw(path, format="html", **options)
 
-    def view(self, *, new: bool = False, **options: Any) -> Any:
+    def view(self, *, new: bool = False, **options: object) -> Any:
         """The notebook viewer, whose `step` is the selected step. It takes `report`'s options.
 
         With no arguments it is the one last made for this trace, as by showing it in a cell.
         """
-        from graphlab.draw.viewer.widget import TraceView
-
         if new or options or self._view is None or self._view.verdict is not self.verdict:
-            self._view = TraceView(self, **options)
+            self._view = viewer(self, **options)
         return self._view
 
     def __repr__(self) -> str:

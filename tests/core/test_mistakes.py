@@ -15,7 +15,7 @@ SCALED = program("y = Mul(x, c)", weights="float c = {1}")
 )
 def test_a_value_taken_for_its_elements_is_an_error_with_the_place(where):
     rule = gl.Rule("r", lambda x, c: op.Mul(x, c), lambda x: x, where)
-    with pytest.raises(gl.GraphlabError, match=r"test_mistakes.py:\d+\).*\.value"):
+    with pytest.raises(gl.GraphlabError, match=r"its \.value \(test_mistakes.py:\d+\)"):
         gl.apply(SCALED, rule)
 
 

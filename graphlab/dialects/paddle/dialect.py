@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from graphlab.ir.block import Block
     from graphlab.ir.hooks.guards import Guards
     from graphlab.ops.traits import Trait
+    from graphlab.rewrite.rule import Rule
 
 
 class PaddleDialect(Dialect):
@@ -62,6 +63,11 @@ class PaddleDialect(Dialect):
         from graphlab.dialects.paddle.files.locate import load_paddle
 
         return load_paddle(path)
+
+    def load_rules(self, path: Path) -> list[Rule]:
+        from graphlab.dialects.paddle.passdesc import rules_from_passdesc
+
+        return rules_from_passdesc(path)
 
     def save(self, graph: Graph, path: Path) -> None:
         from graphlab.dialects.paddle.files.params import save_model

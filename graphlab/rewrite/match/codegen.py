@@ -8,26 +8,36 @@ come from the same lines, so they cannot disagree:
 - "explain" also tells `miss` about every check that fails, and how far down the code it is;
 - "bind" is given all the ops, by VF2, and only binds and checks their values.
 
-`print(source(variant, ...))` shows what a pattern becomes.
+`inspect.getsource(matcher)` shows what a pattern becomes, as do tracebacks and debuggers.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial
-from typing import Any, Literal
+import linecache
+import weakref
+from collections.abc import Callable, Iterable
+from itertools import count
+from typing import Literal
 
+from graphlab._support.formatting import visible
 from graphlab.ir.adjacency import Port
 from graphlab.ir.schedule import position
 from graphlab.ir.values import Value
 from graphlab.rewrite.match.comparisons import same_attribute
 from graphlab.rewrite.match.probe import Probe, Unknown
-from graphlab.rewrite.match.variant import PatternOp, Variant
+from graphlab.rewrite.match.variant import Matcher, PatternOp, Variant
 from graphlab.rewrite.pattern import Param
 
 Mode = Literal["search", "explain", "bind"]
-Matcher = Callable[..., Any]
 MAX_LOOPS = 15  # Python compiles at most 20 nested loops in one function
+INDENT = "    "
+_HEAD = """\
+def make(block, probe, accept, miss, Value):
+    nodes, pred, succ = block.nodes, block.pred, block.succ
+    fits, attribute, is_literal = probe.fits, probe.attribute, probe.is_literal
+    scalars = probe.equal_anywhere
+    def match(anchor, given=None):"""
+_serial = count(1)
 
 
 class _Writer:
@@ -36,7 +46,7 @@ class _Writer:
     def __init__(self, variant: Variant, mode: Mode) -> None:
         self.variant, self.mode = variant, mode
         self.lines: list[str] = []
-        self.constants: dict[str, Any] = {}
+        self.constants: dict[str, object] = {}
         self.depth, self.loops = 2, 0
         self.endings: list[str] = []
         self.found: list[int] = []
@@ -46,49 +56,47 @@ class _Writer:
         self.choices: list[str] = []
 
     def emit(self, line: str) -> None:
-        self.lines.append(" " * self.depth + line)
+        self.lines.append(INDENT * self.depth + line)
 
-    def constant(self, value: Any) -> str:
-        """Nothing from a pattern is pasted into the code: it is passed in under a name."""
-        name = f"c{len(self.constants)}"
+    def constant(self, name: str, value: object) -> str:
+        """Text from a pattern never becomes code: it is passed in under a name."""
         self.constants[name] = value
         return name
 
-    def give_up(self, reason: str, op: int, found: str = "None", wanted: Any = None) -> str:
+    def port(self, name: str, port: Port) -> str:
+        return str(port) if type(port) is int else self.constant(name, port)
+
+    def give_up(self, reason: str, op: int, found: str = "None", wanted: str = "None") -> str:
         leave = "continue" if self.loops else "return False"
         if self.mode != "explain":
-            return leave
+            return f"{leave}  # {reason}"
         so_far = ", ".join(f"{index}: op{index}" for index in self.found)
-        details = f"{reason!r}, {op}, {{{so_far}}}, {found}, {self.constant(wanted)}"
-        return f"miss({len(self.lines)}, {details}); {leave}"
+        return (
+            f"miss({len(self.lines)}, {reason!r}, {op}, {{{so_far}}}, {found}, {wanted}); {leave}"
+        )
 
-    def fail_if(self, condition: str, *miss: Any) -> None:
-        self.emit(f"if {condition}: {self.give_up(*miss)}")
+    def fail_if(self, condition: str, reason: str, op: int, *details: str) -> None:
+        self.emit(f"if {condition}: {self.give_up(reason, op, *details)}")
 
     def loop(self, header: str) -> None:
         if self.loops == MAX_LOOPS:
             self.emit("def rest():")
-            self.endings.append(" " * self.depth + "if rest(): return True")
+            self.endings.append(INDENT * self.depth + "if rest(): return True")
             self.depth, self.loops = self.depth + 1, 0
         self.emit(f"for {header}:")
         self.depth, self.loops = self.depth + 1, self.loops + 1
 
-    def write(self, anchor: int, names: tuple[str, ...]) -> str:
+    def write(self, anchor: int) -> str:
         self.emit(f"op{anchor} = anchor")
         self.visit(anchor, None)
         while len(self.found) < len(self.variant.ops):
             self.step()
         for index, op in enumerate(self.variant.ops):
             self.check_details(index, op)
-        self.finish(names)
-        head = [
-            "def make(block, probe, accept, miss, Value):",
-            " nodes, pred, succ = block.nodes, block.pred, block.succ",
-            " fits, attribute, is_literal = probe.fits, probe.attribute, probe.is_literal",
-            " scalars = probe.equal_anywhere",
-            " def match(anchor, given=None):",
-        ]
-        return "\n".join([*head, *self.lines, *reversed(self.endings), " return match"])
+        self.finish()
+        legend = [visible(f"# {name} = {value!r:.60}") for name, value in self.constants.items()]
+        body = [*(INDENT * 2 + line for line in legend), *self.lines, *reversed(self.endings)]
+        return "\n".join([_HEAD, *body, "    return match\n"])
 
     def step(self) -> None:
         """Reach one more op: up to a producer if possible, as that needs no loop."""
@@ -117,10 +125,9 @@ class _Writer:
             self.choices.append(f"position(nodes, op{index})")
         else:
             if self.mode == "explain" and var != "None":
-                self.fail_if(
-                    f"succ[{var}].keys() <= {{{self.found_ops()}}}", "no_reader", index, var
-                )
-            op_type = self.constant(self.variant.ops[index].type)
+                is_unread = f"succ[{var}].keys() <= {{{self.found_ops()}}}"
+                self.fail_if(is_unread, "no_reader", index, var)
+            op_type = self.constant(f"OP{index}_TYPE", self.variant.ops[index].type)
             self.loop(f"op{index} in probe.readers({var}, {op_type})")
             self.emit(f"if op{index} in ({self.found_ops()},): continue")
         self.visit(index, None)
@@ -133,7 +140,8 @@ class _Writer:
         if op.type is None:
             self.fail_if(f"not probe.is_plain({name})", "op_type", index, name)
         elif self.found or self.mode != "search":  # the driver picks anchors by type
-            self.fail_if(f"nodes[{name}]['op'] != {self.constant(op.type)}", "op_type", index, name)
+            op_type = self.constant(f"OP{index}_TYPE", op.type)
+            self.fail_if(f"nodes[{name}]['op'] != {op_type}", "op_type", index, name)
         for other in self.found:
             if op.type is None or self.variant.ops[other].type in (None, op.type):
                 self.fail_if(f"{name} == op{other}", "same_op", index, name)
@@ -145,16 +153,16 @@ class _Writer:
         self.bind_inputs(index, op)
 
     def bind_output(self, index: int, port: Port, var: int, reached_by: int | None) -> None:
-        key = self.constant(port)
+        key = self.port(f"V{var}_PORT", port)
         if self.variant.ops[index].type is None:
             self.emit(f"var = probe.result(op{index}, {key})")
-            self.fail_if("var is None", "outputs", index, "None", port)
+            self.fail_if("var is None", "outputs", index, "None", key)
         elif var == reached_by:
-            return self.fail_if(f"{key} not in keys", "result", index, f"v{var}", port)
+            return self.fail_if(f"{key} not in keys", "result", index, f"v{var}", key)
         else:
             self.emit(f"for var, keys in succ[op{index}].items():")
-            self.emit(f" if {key} in keys: break")
-            self.emit(f"else: {self.give_up('outputs', index, 'None', port)}")
+            self.emit(f"    if {key} in keys: break")
+            self.emit(f"else: {self.give_up('outputs', index, 'None', key)}")
         return self.bind(index, var, "var")
 
     def is_optional(self, var: int) -> bool:
@@ -162,22 +170,22 @@ class _Writer:
         return param is not None and param.is_optional
 
     def bind_inputs(self, index: int, op: PatternOp) -> None:
+        ins = f"inputs{index}"
         if op.type is None:
-            self.emit(f"ins{index} = dict(enumerate(block.operands(op{index})))")
+            self.emit(f"{ins} = dict(enumerate(block.operands(op{index})))")
         else:
-            self.emit(f"ins{index} = {{}}")
+            self.emit(f"{ins} = {{}}")
             self.emit(f"for var, keys in pred[op{index}].items():")
-            self.emit(f" for port in keys: ins{index}[port] = var")
-        ins = f"ins{index}"
-        ports = frozenset(port for port, var in op.inputs.items() if not self.is_optional(var))
-        required, whole = self.constant(ports), self.constant(op)
-        lacks = "".join(
-            f" or {self.constant(port)} not in {ins}" for port in op.inputs if port in ports
-        )
-        unfit = f"(len({ins}) != {len(ports)}{lacks}) and not fits({ins}, {whole}, {required})"
-        self.fail_if(unfit, "inputs", index)
-        read = {port: f"{ins}.get({self.constant(port)})" for port in op.inputs}
-        read |= {port: f"{ins}[{self.constant(port)}]" for port in op.inputs if port in ports}
+            self.emit(f"    for port in keys: {ins}[port] = var")
+        keys = {port: self.port(f"OP{index}_PORT{n}", port) for n, port in enumerate(op.inputs)}
+        needed = [port for port, var in op.inputs.items() if not self.is_optional(var)]
+        lacks = "".join(f" or {keys[port]} not in {ins}" for port in needed)
+        required = self.constant(f"OP{index}_REQUIRED", frozenset(needed))
+        allowed = self.constant(f"OP{index}_ALLOWED", op.free_ports.union(op.inputs))
+        lists = self.constant(f"OP{index}_LISTS", tuple(op.rests))
+        fits = f"fits({ins}, {required}, {allowed}, {lists})"
+        self.fail_if(f"(len({ins}) != {len(needed)}{lacks}) and not {fits}", "inputs", index)
+        read = {p: f"{ins}[{k}]" if p in needed else f"{ins}.get({k})" for p, k in keys.items()}
         if op.commutative:
             first, second = (read[port] for port in op.commutative)
             orders = f"((0, {first}, {second}), (1, {second}, {first}))"
@@ -186,8 +194,8 @@ class _Writer:
             read |= dict(zip(op.commutative, (f"first{index}", f"second{index}")))
         for port, var in op.inputs.items():
             self.bind(index, var, read[port])
-        for start, param in op.rests.items():
-            items = f"[{ins}[port] for port in probe.run_of({ins}, {self.constant(start)})]"
+        for number, param in enumerate(op.rests.values()):
+            items = f"[{ins}[port] for port in probe.run_of({ins}, {lists}[{number}])]"
             if param in self.lists:
                 self.fail_if(f"{items} != {self.lists[param]}", "inputs", index)
             else:
@@ -197,9 +205,8 @@ class _Writer:
 
     def bind(self, index: int, var: int, found: str) -> None:
         if var in self.bound:
-            return self.fail_if(
-                f"{found} != v{var}", "same_value", index, f"({found}, v{var})", var
-            )
+            both = f"({found}, v{var})"
+            return self.fail_if(f"{found} != v{var}", "same_value", index, both, str(var))
         self.emit(f"v{var} = {found}")
         if param := self.variant.vars[var].param:
             absent = f"None if v{var} is None else " if param.is_optional else ""
@@ -213,15 +220,16 @@ class _Writer:
             self.fail_if(fixed, "operand_order", index)
         for var in op.inputs.values():
             if (wanted := self.variant.vars[var].literal) is not None:
-                literal = self.constant(wanted)
-                known = f"(v{var}, {id(wanted)}) not in scalars"
+                literal = self.constant(f"V{var}_LITERAL", wanted)
+                known = f"(v{var}, {self.constant(f'{literal}_ID', id(wanted))}) not in scalars"
                 unequal = f"{known} and not is_literal(op{index}, v{var}, {literal})"
-                self.fail_if(unequal, "constant", index, f"v{var}", wanted)
-        for name, wanted in op.attrs.items():
-            found = f"attr{len(self.constants)}"
-            self.emit(f"{found} = attribute(op{index}, {self.constant(name)})")
+                self.fail_if(unequal, "constant", index, f"v{var}", literal)
+        for number, (attribute, wanted) in enumerate(op.attrs.items()):
+            found = f"op{index}_attr{number}"
+            name = self.constant(f"{found.upper()}_NAME", attribute)
+            self.emit(f"{found} = attribute(op{index}, {name})")
             if not isinstance(wanted, Param):
-                expected = self.constant(wanted)
+                expected = self.constant(f"{found.upper()}_VALUE", wanted)
             elif wanted.name in self.params:
                 expected = self.params[wanted.name]
             else:
@@ -233,8 +241,8 @@ class _Writer:
             unequal = f"not same_attribute({expected}, {found})"
             self.fail_if(unequal, "attribute", index, f"({found}, {expected})", name)
 
-    def finish(self, names: tuple[str, ...]) -> None:
-        def pack(items: Any) -> str:
+    def finish(self) -> None:
+        def pack(items: Iterable[str]) -> str:
             return "(" + "".join(f"{item}, " for item in items) + ")"
 
         variant = self.variant
@@ -243,27 +251,28 @@ class _Writer:
         inputs = pack(f"v{i}" for i, var in enumerate(variant.vars) if var.producer is None)
         if self.lists:
             inputs = "{" + ", ".join(f"*{items}" for items in (inputs, *self.lists.values())) + "}"
-        params = pack(self.params.get(name, "None") for name in names)
+        params = pack(self.params.get(name, "None") for name in variant.params)
         key = f"{pack(self.choices)}, " if self.mode == "bind" else ""
         self.emit(f"if accept({key}{ops}, {olds}, {inputs}, {params}): return True")
 
 
-def source(
-    variant: Variant, anchor: int, mode: Mode, names: tuple[str, ...]
-) -> tuple[str, dict[str, Any]]:
-    """The matcher's code, and the constants that it names."""
-    writer = _Writer(variant, mode)
-    return writer.write(anchor, names), writer.constants
-
-
 def matcher_for(
-    variant: Variant, anchor: int, mode: Mode, names: tuple[str, ...], probe: Probe
-) -> Callable[..., Matcher]:
-    """A function that takes `accept`, `miss` and the class of values, and gives the matcher."""
+    variant: Variant,
+    anchor: int,
+    mode: Mode,
+    probe: Probe,
+    accept: Matcher,
+    miss: Callable[..., None] | None = None,
+    value: type[Value] = Value,
+) -> Matcher:
+    """The matcher for one block, which hands `accept` the bound values as instances of `value`."""
     if (anchor, mode) not in variant.compiled:
-        code, scope = source(variant, anchor, mode, names)
-        scope |= {"same_attribute": same_attribute, "Unknown": Unknown, "position": position}
-        exec(compile(code, "<pattern>", "exec"), scope)
+        writer, filename = _Writer(variant, mode), f"<matcher {next(_serial)}>"
+        code = writer.write(anchor)
+        scope: dict[str, Callable[..., Matcher]] = {}
+        helpers = {"same_attribute": same_attribute, "Unknown": Unknown, "position": position}
+        exec(compile(code, filename, "exec"), writer.constants | helpers, scope)
         variant.compiled[anchor, mode] = scope["make"]
-    make = partial(variant.compiled[anchor, mode], probe.block, probe)
-    return lambda accept, miss=None, value=Value: make(accept, miss, value)
+        linecache.cache[filename] = len(code), None, code.splitlines(keepends=True), filename
+        weakref.finalize(variant, linecache.cache.pop, filename, None)
+    return variant.compiled[anchor, mode](probe.block, probe, accept, miss, value)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import ml_dtypes
 import numpy as np
@@ -14,6 +14,7 @@ from graphlab.rewrite.pattern import Scalar
 
 # Wide enough for a constant typed with five digits, such as 1.4142.
 SCALAR_TOLERANCE = 2e-5
+Constant: TypeAlias = Scalar | float | np.ndarray | list[float]  # as a pattern spells it out
 
 
 def same_attribute(wanted: Any, found: Any) -> bool:
@@ -38,7 +39,7 @@ def same_attribute(wanted: Any, found: Any) -> bool:
     return False
 
 
-def same_constant(block: Block, var: Node, wanted: Any) -> bool:
+def same_constant(block: Block, var: Node, wanted: Constant) -> bool:
     """Whether a value is a constant with these elements. A number asks for a single element."""
     weight = block.weight(var)
     if weight is None:
@@ -58,10 +59,7 @@ def same_constant(block: Block, var: Node, wanted: Any) -> bool:
         return bool(np.allclose(found.astype(np.float64), number, rtol=tolerance, atol=0))
 
 
-def acts_as_scalar(block: Block, op: Node, var: Node) -> bool:
+def acts_as_scalar(block: Block, op: Node, var: Node, rank: int) -> bool:
     """Whether a one-element constant leaves the rank alone, so that a plain number could do."""
-    rank = len(block.weight(var).shape)
     others = [other for other in block.operands(op) if other != var]
-    if not rank or not others:
-        return True
-    return any(len(block.type(other).shape or ()) >= rank for other in others)
+    return not others or any(len(block.type(other).shape or ()) >= rank for other in others)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Container, Iterable, Set
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,18 +12,17 @@ from graphlab.ir.adjacency import Node, Port
 from graphlab.ir.block import Block
 from graphlab.ir.graph import AFTER, is_outer
 from graphlab.ir.schema import shifted
-from graphlab.rewrite.match.comparisons import acts_as_scalar, same_constant
-from graphlab.rewrite.match.variant import PatternOp
+from graphlab.rewrite.match.comparisons import Constant, acts_as_scalar, same_constant
 from graphlab.rewrite.pattern import Scalar
 
 MANY_READERS = 64
 
 
+@dataclass(eq=False)
 class Unknown:
     """An attribute that is not known until the model runs. It equals nothing."""
 
-    def __init__(self, why: Decline) -> None:
-        self.why = why
+    why: Decline
 
 
 class Probe:
@@ -33,7 +32,7 @@ class Probe:
         self.block = block
         self.skipped: Decline | None = None  # set if a constant could not be read
         self.equal_anywhere: set[tuple[Node, int]] = set()  # (value, id of the literal)
-        self._crowds: dict[Any, list[Node]] = {}
+        self._crowds: dict[tuple[Node | None, str | None], list[Node]] = {}
         self._constants: dict[tuple[Node, int], int | None] = {}
 
     def new_sweep(self) -> None:
@@ -42,16 +41,16 @@ class Probe:
         self._constants.clear()
         self.equal_anywhere.clear()
 
-    def fits(self, ports: Iterable[Port], op: PatternOp, required: frozenset[Port]) -> bool:
-        """Whether an op with these edge keys has the inputs that the pattern op allows."""
+    def fits(
+        self, ports: Iterable[Port], required: Set[Port], allowed: Set[Port], lists: Iterable[Port]
+    ) -> bool:
+        """Whether an op with these edge keys has the inputs that a pattern op allows."""
         present = {port for port in ports if port != AFTER and not is_outer(port)}
-        extra = present - op.inputs.keys() - op.free_ports
-        for start in op.rests:
-            extra -= set(self.run_of(present, start))
-        return required <= present and not extra
+        listed = {port for start in lists for port in self.run_of(present, start)}
+        return required <= present and present - listed <= allowed
 
     @staticmethod
-    def run_of(ports: Any, start: Port) -> list[Port]:
+    def run_of(ports: Container[Port], start: Port) -> list[Port]:
         """The consecutive ports of a list, from `start` on."""
         found: list[Port] = []
         while (port := shifted(start, len(found))) in ports:
@@ -78,7 +77,7 @@ class Probe:
         """Whether a wildcard may stand for this op: a rule cannot know what else it would drop."""
         return "blocks" not in self.block.nodes[op] and self.block.is_deterministic(op)
 
-    def result(self, op: Node, key: Any) -> Node | None:
+    def result(self, op: Node, key: Port) -> Node | None:
         """A result of an op that a wildcard matched."""
         if isinstance(key, int):
             return next(iter(self.block.results(op)[key:]), None)
@@ -86,14 +85,14 @@ class Probe:
         known = any(slot.name == key for slot in signature.outputs)
         return self.block.outputs(op).get(signature.output_port(key)) if known else None
 
-    def attribute(self, op: Node, name: str) -> Any:
+    def attribute(self, op: Node, name: str) -> object:
         """An attribute's value; None if absent, and an `Unknown` if it cannot be told."""
         try:
             return self.block.attribute(op, name)
         except Decline as why:
             return Unknown(why)
 
-    def is_literal(self, op: Node, var: Node, wanted: Any) -> bool:
+    def is_literal(self, op: Node, var: Node, wanted: Constant) -> bool:
         """Whether an operand of `op` is the constant that the pattern spells out."""
         key = var, id(wanted)
         if key not in self._constants:
@@ -102,9 +101,10 @@ class Probe:
             except Decline as why:
                 self.skipped, equal = why, False
             is_number = isinstance(wanted, Scalar) or not np.ndim(wanted)
-            rank = len(self.block.weight(var).shape) if equal and is_number else 0
+            weight = self.block.weight(var) if equal and is_number else None
+            rank = 0 if weight is None else len(weight.shape)
             self._constants[key] = rank if equal else None
         found = self._constants[key]
         if found == 0:
             self.equal_anywhere.add(key)
-        return found is not None and (not found or acts_as_scalar(self.block, op, var))
+        return found is not None and (not found or acts_as_scalar(self.block, op, var, found))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import Any
 
 from graphlab.errors import GraphlabError, did_you_mean
 from graphlab.ir.adjacency import Node
@@ -11,31 +12,30 @@ from graphlab.ir.terms import ANY
 from graphlab.ir.values import Op, Value
 from graphlab.rewrite.match.comparisons import same_attribute
 from graphlab.rewrite.match.variant import Variant
-
-if TYPE_CHECKING:
-    from graphlab.rewrite.rule import Rule
+from graphlab.rewrite.rule import Rule
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class Match:
     """What `gl.find` lists, and what `where` and `replace` get under the name `match`.
 
     `match["Conv"]` is the first op of that type; a label, a parameter or a position works too.
+
+    >>> import graphlab as gl
+    >>> rule = gl.Rule("dense", lambda x, w, b: gl.op.Add(gl.op.MatMul(x, w), b))
+    >>> match = gl.find(gl.examples.mlp(), rule)[0]
+    >>> match.root.type, match["MatMul"].type, match["w"].is_constant
+    ('Add', 'MatMul', True)
+
+    Raises GraphlabError for a key that names nothing.
     """
 
-    __slots__ = ("block", "nodes", "olds", "params", "rule", "variant")
-
-    def __init__(
-        self,
-        rule: Rule,
-        variant: Variant,
-        block: Block,
-        nodes: tuple[Node, ...],
-        olds: tuple[Node, ...],
-        params: tuple[Any, ...],
-    ) -> None:
-        self.rule, self.variant, self.block = rule, variant, block
-        self.nodes = nodes  # the matched ops' ids, producers first
-        self.olds, self.params = olds, params
+    rule: Rule
+    variant: Variant
+    block: Block
+    nodes: tuple[Node, ...]  # the matched ops' ids, producers first
+    olds: tuple[Node, ...]
+    params: tuple[object, ...]
 
     @property
     def ops(self) -> list[Op]:

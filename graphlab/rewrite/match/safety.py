@@ -5,9 +5,7 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Container
-from typing import Any
 
 from graphlab.errors import Decline, GraphlabError, cause_of
 from graphlab.ir.adjacency import Node
@@ -15,30 +13,32 @@ from graphlab.ir.edit.editor import Editor
 from graphlab.ir.graph import AFTER
 from graphlab.ir.schema import holds_terms
 from graphlab.ir.terms import Call, Result
-from graphlab.ir.values import NOT_CONSTANT
+from graphlab.ir.values import NotAnArray, Value
 from graphlab.rewrite.match.result import Match
-from graphlab.rewrite.match.variant import Variant
+from graphlab.rewrite.match.variant import Matcher, Variant
 from graphlab.rewrite.rule import Rule
 
-FALSE_CONDITION = "the condition is false"
-READ_ONLY = "read only"
 Ops = tuple[Node, ...]
-Verdict = Callable[[Match, Decline | None], Any]
+Listener = Callable[[Match, Decline | None], object]
+
+
+class FalseCondition(Decline):
+    """A rule's `where` said no, and gave no reason of its own."""
 
 
 class NeedsTrial(Exception):
-    """Only making a rewrite can tell whether it is safe, and the editor is marked `READ_ONLY`."""
+    """Only making a rewrite can tell whether it is safe, and the editor is read-only."""
 
 
 def acceptor(
-    rule: Rule, variant: Variant, edit: Editor, verdict: Verdict | None = None
-) -> Callable[..., Any]:
+    rule: Rule, variant: Variant, edit: Editor, listener: Listener | None, read_only: bool = False
+) -> Matcher:
     """The `accept` function for a matcher. It makes the rewrite and returns whether it did.
 
-    With `verdict`, the rewrite is only tried: it is taken back, and `verdict` gets the match and
+    With `listener`, the rewrite is only tried: it is taken back, and `listener` gets the match and
     the reason against it, if there is one.
     """
-    succ, protected, entries, memo = edit.succ, edit.protected, edit.journal.entries, edit.memo
+    succ, protected, entries = edit.succ, edit.protected, edit.journal.entries
     splice, name, is_shared = edit.replacer.replace_all_uses, rule.name, rule.shared
     where = rule.condition.fastest if rule.condition else None
     replace = rule.builder.fastest if rule.builder else None
@@ -46,12 +46,12 @@ def acceptor(
     if needs_match:  # then both take the match after the parameters
         where, replace = rule.condition, rule.builder
 
-    read_only, only_reads = memo.get(READ_ONLY), edit.replacer.only_reads
+    only_reads = edit.replacer.only_reads
     review, guarded = edit.replacer.review, edit.journal.guarded or rule.guarded
     finish = review.finish
     is_plain = not is_shared and not guarded and not edit.dialect.has_storage
 
-    def is_harmless(ops: Ops, olds: Ops, news: Any, inputs: Container[Node]) -> bool:
+    def is_harmless(ops: Ops, olds: Ops, news: tuple[object, ...], inputs: Container[Node]) -> bool:
         """One value computed anew from the match's inputs can make no cycle and no hazard."""
         if not is_plain or len(olds) > 1:
             return False
@@ -60,7 +60,7 @@ def acceptor(
                 return False
         return only_reads(news[0], inputs)
 
-    def accept(ops: Ops, olds: Ops, inputs: Container[Node], params: tuple[Any, ...]) -> Any:
+    def accept(ops: Ops, olds: Ops, inputs: Container[Node], params: tuple[object, ...]) -> object:
         start = len(entries)
         declined = None
         try:
@@ -81,13 +81,13 @@ def acceptor(
                 (*params, Match(rule, variant, edit, ops, olds, params)) if needs_match else params
             )
             try:
+                edit.not_constant = None
                 if where is not None and not where(*given):
-                    raise Decline(FALSE_CONDITION)
-                if NOT_CONSTANT in memo:
-                    del memo[NOT_CONSTANT]
+                    raise FalseCondition("the condition is false")
+                edit.not_constant = None
                 news = None if replace is None else replace(*given)
-                if NOT_CONSTANT in memo and _has_gap(news, set()):
-                    raise _not_constant(edit, memo[NOT_CONSTANT])
+                if edit.not_constant is not None and _has_gap(news, set()):
+                    raise _not_constant(edit, edit.not_constant)
             except Decline:
                 raise
             except Exception as error:
@@ -95,8 +95,8 @@ def acceptor(
             if replace is not None:
                 try:
                     news = (news,) if type(news) is Call and len(olds) == 1 else _paired(news, olds)
-                    if verdict is not None and is_harmless(ops, olds, news, inputs):
-                        return verdict(Match(rule, variant, edit, ops, olds, params), None)
+                    if listener is not None and is_harmless(ops, olds, news, inputs):
+                        return listener(Match(rule, variant, edit, ops, olds, params), None)
                     if read_only:
                         raise NeedsTrial
                     splice(olds, news, ops, inputs)
@@ -110,10 +110,10 @@ def acceptor(
                     raise Decline("the replacement changes nothing", "unchanged")
         except Decline as why:
             declined = why
-        if verdict is not None:
+        if listener is not None:
             if len(entries) > start:
                 edit.journal.rollback(start)
-            return verdict(Match(rule, variant, edit, ops, olds, params), declined)
+            return listener(Match(rule, variant, edit, ops, olds, params), declined)
         if declined is not None:
             edit.decline(name, start, declined)
             return False
@@ -123,11 +123,11 @@ def acceptor(
     return accept
 
 
-def _paired(news: Any, olds: Ops) -> tuple[Any, ...]:
+def _paired(news: object, olds: Ops) -> tuple[object, ...]:
     if news is None:
         raise Decline("the replacement returned None")
-    is_several = isinstance(news, tuple | list) and (len(olds) > 1 or holds_terms(news))
-    paired = tuple(news) if is_several else (news,)
+    is_several = len(olds) > 1 or holds_terms(news)
+    paired = tuple(news) if isinstance(news, tuple | list) and is_several else (news,)
     if len(paired) != len(olds):
         raise GraphlabError(
             f"the pattern has {len(olds)} outputs and the replacement {len(paired)}"
@@ -155,7 +155,7 @@ def _not_constant(edit: Editor, var: Node) -> Decline:
     return Decline(f"{edit.describe(var)} is not a constant", "unknown", var)
 
 
-def _has_gap(term: Any, seen: set[Call]) -> bool:
+def _has_gap(term: object, seen: set[Call]) -> bool:
     """Whether an op in a replacement is given None, as `x.value` is where x is computed."""
     if isinstance(term, tuple | list):
         return any(_has_gap(item, seen) for item in term)
@@ -169,10 +169,14 @@ def _has_gap(term: Any, seen: set[Call]) -> bool:
 
 def _failure(rule: Rule, edit: Editor, ops: Ops, error: Exception) -> GraphlabError:
     """The error for a rule that raised. Arithmetic on a value that is no constant only declines."""
-    var = edit.memo.pop(NOT_CONSTANT, None)
-    is_near = any(var in edit.pred[op] for op in ops)
-    if is_near and isinstance(error, TypeError | AttributeError) and "NoneType" in str(error):
+    var, cause = edit.not_constant, cause_of(error)
+    if isinstance(error, AttributeError):
+        met_none = error.name is not None and error.obj is None
+        cause += "; a constant's elements are its .value" if isinstance(error.obj, Value) else ""
+    else:
+        met_none = isinstance(error, TypeError) and not isinstance(error, NotAnArray)
+    if met_none and var is not None and any(var in edit.pred[op] for op in ops):
+        if isinstance(error, TypeError):  # it does not tell its operands, so it may be a bug
+            edit.note(f"skipped {rule.name} where a value is not a constant: {cause}")
         return _not_constant(edit, var)
-    hint = "; a constant's elements are its .value" if re.search(r"\bValue\b", str(error)) else ""
-    cause = f"{cause_of(error)}{hint}"
     return GraphlabError(f"rule {rule.name!r} failed at {edit.describe(ops[-1])}: {cause}")

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import TypeVar
 
 from graphlab.errors import GraphlabError
-from graphlab.ir.adjacency import NodeData, Port
+from graphlab.ir.adjacency import Attrs, Port
 from graphlab.ir.block import Block
 from graphlab.ir.schema import Signature, holds_terms
 from graphlab.ir.terms import ANY, Call, Result, Term
@@ -16,6 +16,8 @@ from graphlab.rewrite.pattern import Choice, Param, Rest
 
 MAX_VARIANTS = 1024
 MAX_PATTERN_OPS = 200
+T = TypeVar("T")
+Matcher = Callable[..., object]  # true once it has made a rewrite
 
 
 @dataclass
@@ -23,9 +25,8 @@ class PatternVar:
     """A parameter, a literal, or a result of a pattern op."""
 
     param: Param | None = None
-    literal: Any = None
+    literal: object = None
     producer: int | None = None
-    port: Port = None
 
 
 @dataclass
@@ -36,22 +37,23 @@ class PatternOp:
     label: str | None
     inputs: dict[Port, int] = field(default_factory=dict)
     outputs: dict[Port, int] = field(default_factory=dict)
-    attrs: NodeData = field(default_factory=dict)
+    attrs: Attrs = field(default_factory=dict)
     rests: dict[Port, str] = field(default_factory=dict)  # first port: the parameter
     free_ports: frozenset[Port] = frozenset()  # operands that stand for attributes
     results: int = 0  # the exact number of results, if the pattern states it
     commutative: tuple[Port, Port] | None = None
 
 
-@dataclass
+@dataclass(eq=False)
 class Variant:
     """A pattern with every alternative decided. Ops are in topological order."""
 
     ops: list[PatternOp] = field(default_factory=list)
     vars: list[PatternVar] = field(default_factory=list)
     outputs: list[int] = field(default_factory=list)
+    params: tuple[str, ...] = ()  # the rule's, also those that only other variants use
     from_table: bool = True  # False if it leans on what one program's ops look like
-    compiled: dict[Any, Any] = field(default_factory=dict, repr=False, compare=False)
+    compiled: dict[tuple[int, str], Callable[..., Matcher]] = field(default_factory=dict)
 
     def readers(self, var: int) -> list[int]:
         """The pattern ops that read a pattern var."""
@@ -83,15 +85,15 @@ class _Resolver:
         self.params: dict[str, int] = {}
         self.calls = 0
 
-    def decide(self, point: Term, options: Sequence[Any]) -> Any:
+    def decide(self, point: Term, options: Sequence[T]) -> T:
         if len(options) > 1 and point not in self.decisions:
             raise _Undecided(point, len(options))
         return options[self.decisions.get(point, 0)]
 
-    def pick(self, argument: Any) -> Any:
+    def pick(self, argument: object) -> object:
         while isinstance(argument, Choice):
             argument = self.decide(argument, argument.options)
-        if type(argument) in (list, tuple) and holds_terms(argument):
+        if isinstance(argument, list | tuple) and holds_terms(argument):
             return [self.pick(item) for item in argument]
         return argument
 
@@ -99,7 +101,7 @@ class _Resolver:
         self.variant.vars.append(var)
         return len(self.variant.vars) - 1
 
-    def var(self, term: Any) -> int:
+    def var(self, term: object) -> int:
         if isinstance(term, Param):
             if term.name not in self.params:
                 self.params[term.name] = self.add_var(PatternVar(param=term))
@@ -113,7 +115,7 @@ class _Resolver:
         outputs = self.variant.ops[index].outputs
         port = signature.output_port(key) if self.block and signature.type != ANY else key
         if port not in outputs:
-            outputs[port] = self.add_var(PatternVar(producer=index, port=port))
+            outputs[port] = self.add_var(PatternVar(producer=index))
         return outputs[port]
 
     def op(self, written: Call) -> tuple[int, Signature]:
@@ -136,7 +138,7 @@ class _Resolver:
                 self.variant.from_table = False
         inputs, attrs = signature.place(call)
         if not block or not (signature.inputs or signature.closed):
-            inputs |= _keyword_inputs(attrs, with_params=not block)
+            inputs = {**inputs, **_keyword_inputs(attrs, with_params=not block)}
         op = PatternOp(None if call.type == ANY else signature.type, written.label, attrs=attrs)
         for port, argument in inputs.items():
             if isinstance(argument, Rest):
@@ -158,9 +160,9 @@ class _Resolver:
         return self.ops[written]
 
 
-def _keyword_inputs(attrs: NodeData, with_params: bool) -> dict[Port, Any]:
+def _keyword_inputs(attrs: Attrs, with_params: bool) -> dict[Port, object]:
     """With no op table to ask, a keyword that is given terms counts as an input."""
-    inputs: dict[Port, Any] = {}
+    inputs: dict[Port, object] = {}
     for name in [name for name, value in attrs.items() if holds_terms(value)]:
         if isinstance(attrs[name], Param) and not with_params:
             continue
@@ -170,7 +172,9 @@ def _keyword_inputs(attrs: NodeData, with_params: bool) -> dict[Port, Any]:
     return inputs
 
 
-def resolve(outputs: Sequence[Any], block: Block | None, bare: bool = False) -> list[Variant]:
+def resolve(
+    outputs: Sequence[object], block: Block | None, params: tuple[str, ...] = (), bare: bool = False
+) -> list[Variant]:
     """Every variant of the pattern with these outputs, in the order in which they are tried.
 
     Only with `bare` may an output be something that no op makes, as in a replacement.
@@ -184,6 +188,7 @@ def resolve(outputs: Sequence[Any], block: Block | None, bare: bool = False) -> 
             chosen = [resolver.pick(output) for output in outputs]
             if bare or all(isinstance(output, Call | Result) for output in chosen):
                 resolver.variant.outputs = [resolver.var(output) for output in chosen]
+                resolver.variant.params = params
                 variants.append(resolver.variant)
         except _Undecided as open_point:
             options = reversed(range(open_point.options))

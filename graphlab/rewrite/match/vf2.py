@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import product
-from typing import Any
 
 import networkx as nx
 
-from graphlab.ir.adjacency import Node
+from graphlab.ir.adjacency import Node, NodeData, Port
 from graphlab.ir.block import Block
 from graphlab.ir.graph import Graph
-from graphlab.rewrite.match.codegen import Matcher, matcher_for
+from graphlab.rewrite.match.codegen import matcher_for
 from graphlab.rewrite.match.probe import Probe
-from graphlab.rewrite.match.variant import Variant
+from graphlab.rewrite.match.variant import Matcher, Variant
 
 Assignment = tuple[Node, ...]  # the real op for each op of a variant
 
@@ -32,25 +31,25 @@ def skeletons(variant: Variant) -> Iterator[Graph]:
         for op in variant.ops
     ]
     for swaps in product(*orders):
-        graph = nx.MultiDiGraph()
+        graph: Graph = nx.MultiDiGraph()
         for index, (op, swap) in enumerate(zip(variant.ops, swaps)):
             graph.add_node(index, kind="op", op=op.type)
             for port, var in op.outputs.items():
-                graph.add_node(("var", var), kind="var", op=None)
-                graph.add_edge(index, ("var", var), port, any_port=op.type is None)
+                graph.add_node(~var, kind="var", op=None)  # negative, to differ from an op
+                graph.add_edge(index, ~var, port, any_port=op.type is None)
             for port, var in op.inputs.items():
                 if is_inner(var):
-                    graph.add_edge(("var", var), index, swap.get(port, port), any_port=not op.type)
+                    graph.add_edge(~var, index, swap.get(port, port), any_port=not op.type)
         yield graph
 
 
 def assignments(graph: Graph, variant: Variant) -> dict[Node, set[Assignment]]:
     """Every subgraph monomorphism of the skeletons, by the op that the anchor lands on."""
 
-    def same_node(real: Any, wanted: Any) -> bool:
+    def same_node(real: NodeData, wanted: NodeData) -> bool:
         return real["kind"] == wanted["kind"] and wanted["op"] in (None, real.get("op"))
 
-    def same_ports(real: Any, wanted: Any) -> bool:
+    def same_ports(real: dict[Port, object], wanted: dict[Port, dict[str, bool]]) -> bool:
         return all(port in real or edge["any_port"] for port, edge in wanted.items())
 
     found: dict[Node, set[Assignment]] = defaultdict(set)
@@ -65,27 +64,23 @@ def assignments(graph: Graph, variant: Variant) -> dict[Node, set[Assignment]]:
 
 def _surroundings(block: Block, anchor: Node, radius: int) -> Graph:
     """The nodes near an op. A value that no op writes cannot be inside a connected skeleton."""
-    near, ring = {anchor: None}, [anchor]
-    for _ in range(radius):
-        reached = (other for node in ring for other in (*block.pred[node], *block.succ[node]))
-        ring = [
-            n for n in dict.fromkeys(reached) if n not in near and (block.pred[n] or block.succ[n])
-        ]
-        near |= dict.fromkeys(ring)
-        ring = [node for node in ring if block.pred[node] or block.nodes[node]["kind"] == "op"]
-    return nx.MultiDiGraph(block.graph.subgraph(near))
+
+    def neighbours(node: Node) -> Iterator[Node]:
+        is_input = not block.pred[node] and block.nodes[node]["kind"] == "var"
+        return iter(() if is_input else (*block.pred[node], *block.succ[node]))
+
+    edges = nx.generic_bfs_edges(block.graph, anchor, neighbours, radius)
+    return nx.MultiDiGraph(block.graph.subgraph([anchor, *(node for _, node in edges)]))
 
 
-def vf2_matcher(
-    variant: Variant, names: tuple[str, ...], probe: Probe, accept: Callable[..., Any], static: bool
-) -> Matcher:
+def vf2_matcher(variant: Variant, probe: Probe, accept: Matcher, static: bool) -> Matcher:
     """A matcher that offers `accept` the same bindings, in the same order, as the anchored one.
 
     A `static` graph is searched once. One that is being rewritten is searched around each anchor.
     """
     block = probe.block
-    bindings: list[tuple[Any, ...]] = []
-    bind = matcher_for(variant, variant.anchor, "bind", names, probe)(lambda *b: bindings.append(b))
+    bindings: list[tuple[tuple[object, ...], ...]] = []
+    bind = matcher_for(variant, variant.anchor, "bind", probe, lambda *b: bindings.append(b))
     everywhere = assignments(block.graph, variant) if static else None
     is_connected = nx.is_weakly_connected(next(skeletons(variant)))
 

@@ -4,40 +4,36 @@ from __future__ import annotations
 
 import inspect
 import re
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
-from keyword import iskeyword
 from pathlib import Path
-from typing import Any
 
-from graphlab.dialects.paddle.dialect import Names
-from graphlab.dialects.paddle.files.proto import (
-    EMPTY,
-    OPAQUE,
-    decode_attr,
-    has_unknown_fields,
-    parse,
-    shape_of,
-)
+from graphlab.dialects.paddle.files.proto import EMPTY, has_unknown_fields, parse, shape_of
 from graphlab.dialects.paddle.files.schema import MultiPassDesc
 from graphlab.dialects.paddle.passdesc.attributes import (
     ON_OPERATOR,
     Expression,
+    Message,
     Place,
     Scope,
     computed,
     condition,
+    constant,
 )
 from graphlab.errors import Decline, GraphlabError
-from graphlab.ir.adjacency import NodeData, Port
+from graphlab.ir.adjacency import Attrs, NodeData, Port
 from graphlab.ir.terms import ANY, Call, Term
 from graphlab.ir.values import Value
 from graphlab.rewrite.match.result import Match
 from graphlab.rewrite.match.variant import MAX_PATTERN_OPS
+from graphlab.rewrite.pattern_graph import parameter_name
 from graphlab.rewrite.rule import Rule
 
 MAX_FILE_BYTES = 16 * 2**20
 _NOT_CONSTRAINTS = ("op_namescope", "op_callstack", "op_device")
+SlotPort = tuple[str, int]  # a port of a Paddle op
+Results = Sequence[dict[Port, NodeData]]  # for each op, what to declare of its results
 
 
 def rules_from_passdesc(path: str | Path) -> list[Rule]:
@@ -65,14 +61,14 @@ def rules_from_bytes(data: bytes, fallback_name: str = "pass") -> list[Rule]:
         raise GraphlabError("it is no Paddle PassDesc, or one with no pattern")
     if has_unknown_fields(message):
         raise GraphlabError("it is no Paddle PassDesc, or one with fields that graphlab lacks")
-    name, rules = _text(message.pass_type) or fallback_name, []
+    name, rules = _text(message.pass_type) or fallback_name, list[Rule]()
     for number, desc in enumerate(message.pass_descs, 1):
         try:
             own = name if len(message.pass_descs) == 1 else f"{name}_{number}"
             rules.append(ImportedRule(own, desc))
         except GraphlabError as error:
             raise GraphlabError(f"pair {number} of {name!r}: {error}") from error
-    return list(rules)
+    return rules
 
 
 def _text(name: str | bytes) -> str:
@@ -81,7 +77,7 @@ def _text(name: str | bytes) -> str:
     return name
 
 
-def _edges(slots: Any) -> dict[Port, str]:
+def _edges(slots: Sequence[Message]) -> dict[SlotPort, str]:
     edges = [
         ((_text(slot.parameter), index), _text(name))
         for slot in slots
@@ -96,7 +92,7 @@ def _edges(slots: Any) -> dict[Port, str]:
 class _Side:
     """The ops of a pattern or of a replacement, which a PassDesc lists in any order."""
 
-    def __init__(self, role: str, descs: Any) -> None:
+    def __init__(self, role: str, descs: Sequence[Message]) -> None:
         if len(descs) > MAX_PATTERN_OPS:
             raise GraphlabError(f"a {role} may have at most {MAX_PATTERN_OPS} ops")
         self.role = role
@@ -107,8 +103,8 @@ class _Side:
         self.inputs = [_edges(desc.inputs) for desc in descs]
         self.outputs = [_edges(desc.outputs) for desc in descs]
         self.attrs = [dict(map(self._attribute, desc.attrs)) for desc in descs]
-        self.writers: dict[str, tuple[int, Port]] = {}
-        self.updates: dict[str, tuple[int, Port]] = {}  # names that an op reads and writes back
+        self.writers: dict[str, tuple[int, SlotPort]] = {}
+        self.updates: dict[str, tuple[int, SlotPort]] = {}  # names that an op reads and writes back
         for index, outputs in enumerate(self.outputs):
             for port, name in outputs.items():
                 if name in self.writers or name in self.updates:
@@ -132,14 +128,10 @@ class _Side:
     def __str__(self) -> str:
         return " + ".join(self.types[index] for index in self.order) or "nothing"
 
-    def _attribute(self, attr: Any) -> tuple[str, Any]:
-        value, kind = decode_attr(attr)
-        if kind == OPAQUE or kind.startswith(("BLOCK", "VAR")):
-            problem = "has no type, or one that names blocks or variables"
-            raise GraphlabError(f"the attribute {attr.name!r} in the {self.role} {problem}")
-        return _text(attr.name), value
+    def _attribute(self, attr: Message) -> tuple[str, object]:
+        return _text(attr.name), constant(attr, f"the attribute {attr.name!r} in the {self.role}")
 
-    def require_reached(self, results: list[tuple[int, Port]]) -> None:
+    def require_reached(self, results: list[tuple[int, SlotPort]]) -> None:
         """Raise unless these results need every op."""
         needed = {index for index, _ in results}
         for index in reversed(self.order):
@@ -148,7 +140,9 @@ class _Side:
                 raise GraphlabError(f"the {self.types[index]} of the {self.role} {problem}")
             needed.update(self.sources[index])
 
-    def calls(self, given: dict[str, Any], attrs: list[NodeData], results: list[Any]) -> list[Call]:
+    def calls(
+        self, given: Mapping[str, Term], attrs: list[Attrs], results: Results = ()
+    ) -> list[Call]:
         """Each op as a call, with `given` standing for the names that no op writes."""
         made: dict[int, Call] = {}
         for index in self.order:
@@ -158,7 +152,9 @@ class _Side:
                 else given[name]
                 for port, name in self.inputs[index].items()
             }
-            made[index] = Call(self.types[index], (), attrs[index], ports, results[index])
+            made[index] = Call(
+                self.types[index], (), attrs[index], ports, results[index] if results else 0
+            )
         return [made[index] for index in range(len(made))]
 
 
@@ -167,22 +163,22 @@ class ImportedRule(Rule):
 
     once = True
 
-    def __init__(self, name: str, desc: Any) -> None:
+    def __init__(self, name: str, desc: Message) -> None:
         self.old, self.new = _Side("pattern", desc.pattern), _Side("replacement", desc.replace)
         if not self.old.types:
             raise GraphlabError("the pattern has no ops")
         self._pair_variables(desc.var_maps)
-        scope = Scope(self.old.types, dict.fromkeys([*self.old.free, *self.old.writers]))
+        scope = Scope(self.old.types, {*self.old.free, *self.old.writers})
         conditions = (*desc.var_attr_conditions, *desc.op_attr_conditions)
         self.requirements = [condition(message, scope) for message in conditions]
-        self.attr_maps: list[tuple[int, Any, Expression]] = []
+        self.attr_maps: list[tuple[int, str, int | None, Expression]] = []
         self.shape_maps: dict[str, Expression] = {}
         for message in (*desc.var_attr_maps, *desc.op_attr_maps):
             self._add_map(message.replace_attr, computed(message.pattern_attr, message, scope))
         description = f"Imported from a PassDesc: {self.old} becomes {self.new}."
         super().__init__(name, self._traceable(), self._build, self._check, description=description)
 
-    def _pair_variables(self, var_maps: Any) -> None:
+    def _pair_variables(self, var_maps: Sequence[Message]) -> None:
         old, new = self.old, self.new
         self.arguments: dict[str, str] = {}  # the replacement's name: the pattern's
         returned: dict[str, str] = {}
@@ -211,7 +207,7 @@ class ImportedRule(Rule):
         old.require_reached(self.olds)
         new.require_reached([result for result in self.news if isinstance(result, tuple)])
 
-    def _update_of(self, theirs: str) -> tuple[int, Port]:
+    def _update_of(self, theirs: str) -> tuple[int, SlotPort]:
         """The pattern's result that writes over what the replacement writes over."""
         old, name = self.old, self.arguments[theirs]
         if name in old.updates:
@@ -222,7 +218,7 @@ class ImportedRule(Rule):
                     return index, (f"{slot}Out", position)
         raise GraphlabError(f"the replacement overwrites {name!r}, and the pattern does not")
 
-    def _add_map(self, target: Any, source: Expression) -> None:
+    def _add_map(self, target: Message, source: Expression) -> None:
         is_whole = not target.HasField("element_index")
         if target.HasField("operation") or target.HasField("element_name"):
             raise GraphlabError(f"{source.text} is mapped to something that cannot be set")
@@ -230,21 +226,21 @@ class ImportedRule(Rule):
             if not 0 <= target.op_index < len(self.new.types):
                 raise GraphlabError(f"the replacement has no op number {target.op_index}")
             element = None if is_whole else target.element_index
-            self.attr_maps.append((target.op_index, (_text(target.name), element), source))
+            self.attr_maps.append((target.op_index, _text(target.name), element, source))
         elif target.name == "shape" and is_whole and target.var_name in self.new.writers:
             self.shape_maps[target.var_name] = source
         else:
             raise GraphlabError("of a variable, only the whole shape of a new one can be set")
 
-    def _traceable(self) -> Any:
+    def _traceable(self) -> Callable[..., list[Term]]:
         """The pattern as a function whose parameters are named after the PassDesc's inputs."""
-        old, taken = self.old, Names({"match"})
-        spelt = [re.sub(r"\W|^(?=\d|$)", "_", name, flags=re.ASCII) for name in old.free]
-        names = [taken.fresh(name + "_" * iskeyword(name)) for name in spelt]
+        old, names = self.old, dict[str, None]()
+        for name in old.free:
+            names[parameter_name(name, names)] = None
         attrs = [{k: v for k, v in own.items() if k not in _NOT_CONSTRAINTS} for own in old.attrs]
 
         def pattern(*params: Term) -> list[Term]:
-            calls = old.calls(dict(zip(old.free, params)), attrs, [0] * len(attrs))
+            calls = old.calls(dict(zip(old.free, params)), attrs)
             for index, call in enumerate(calls):
                 call.named(self._label(index))
             return [calls[index].out(port) for index, port in self.olds]
@@ -261,7 +257,7 @@ class ImportedRule(Rule):
         """The match by the PassDesc's names, if it also meets Paddle's stricter terms."""
         old, block = self.old, match.block
         ops = [match[self._label(index)] for index in range(len(old.types))]
-        values: dict[str, Value] = dict(zip(old.free, match.params))
+        values: dict[str, Value] = dict(zip(old.free, match.bound.values()))
         for op, wanted in zip(ops, old.outputs):
             found, slots = block.outputs(op.node), {slot for slot, _ in wanted}
             if odd := wanted.keys() ^ {port for port in found if port[0] in slots}:
@@ -292,7 +288,7 @@ class ImportedRule(Rule):
 
     def _build(self, match: Match) -> tuple[Term, ...]:
         place, attrs = self._place(match), [dict(own) for own in self.new.attrs]
-        for index, (name, element), source in self.attr_maps:
+        for index, name, element, source in self.attr_maps:
             value = source.evaluate(place)
             if element is not None:
                 default = match.block.signature(self.new.types[index]).attrs.get(name)
@@ -310,23 +306,23 @@ class ImportedRule(Rule):
         return self._terms(place.values, attrs, results)
 
     def _terms(
-        self, values: dict[str, Any], attrs: list[NodeData], results: Any
+        self, values: Mapping[str, Term], attrs: list[Attrs], results: Results = ()
     ) -> tuple[Term, ...]:
         given = {theirs: values[ours] for theirs, ours in self.arguments.items()}
         calls = self.new.calls(given, attrs, results)
         return tuple(given[n] if isinstance(n, str) else calls[n[0]].out(n[1]) for n in self.news)
 
     @cached_property
-    def _sketched_replacement(self) -> tuple[Any, ...]:
+    def _sketched_replacement(self) -> tuple[Term, ...]:
         params = {var.param.name: var.param for var in self.sketches[0].vars if var.param}
         values = {name: params[own] for name, own in zip(self.old.free, self.params)}
         attrs = [dict(own) for own in self.new.attrs]
-        for index, (name, _), source in self.attr_maps:
+        for index, name, _, source in self.attr_maps:
             attrs[index][name] = source.text
-        return self._terms(values, attrs, [0] * len(attrs))
+        return self._terms(values, attrs)
 
 
-def _with_element(name: str, items: Any, index: int, value: Any) -> list[Any]:
+def _with_element(name: str, items: object, index: int, value: object) -> list[object]:
     if not isinstance(items, list) or not -len(items) <= index < len(items):
         raise GraphlabError(f"the replacement's {name} has no element {index} to set")
     changed = list(items)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from graphlab.dialects.paddle.files.proto import OPAQUE, decode_attr, dims_of
 from graphlab.dialects.paddle.files.schema import DTYPE_CODES, codes
@@ -22,6 +22,12 @@ _SIGNS |= {"kEQ": "==", "kNE": "!=", "kGT": ">", "kGE": ">=", "kLT": "<", "kLE":
 _ORDERS = {"kGT": operator.gt, "kGE": operator.ge, "kLT": operator.lt, "kLE": operator.le}
 
 
+class Message(Protocol):
+    """A part of a PassDesc. Its class is built at run time, so its fields have no types."""
+
+    def __getattr__(self, field: str) -> Any: ...
+
+
 class Place(NamedTuple):
     """A match in the pattern's own terms: its ops by index and its values by name."""
 
@@ -33,7 +39,7 @@ class Scope(NamedTuple):
     """What an expression may name: the types of the pattern's ops, and its variables."""
 
     op_types: list[str]
-    variables: Mapping[str, Any]
+    variables: Container[str]
 
 
 @dataclass(frozen=True)
@@ -41,11 +47,11 @@ class Expression:
     """Something to work out for each match. `is_list` is None where only a match can tell."""
 
     text: str
-    evaluate: Callable[[Place], Any]
+    evaluate: Callable[[Place], object]
     is_list: bool | None = None
     is_size: bool = False  # a dimension, of which -1 says that it is unknown
 
-    def number(self, place: Place) -> Any:
+    def number(self, place: Place) -> float:
         """The value as an operand of arithmetic or of an order."""
         value = self.evaluate(place)
         if not isinstance(value, int | float):
@@ -54,7 +60,7 @@ class Expression:
             raise Decline(f"{self.text} is not known before the model runs", "unknown")
         return value
 
-    def items(self, place: Place) -> list[Any]:
+    def items(self, place: Place) -> list[int]:
         """The value, which must be a list."""
         value = self.evaluate(place)
         if not isinstance(value, list):
@@ -68,12 +74,12 @@ def _need_numbers(*operands: Expression) -> None:
             raise GraphlabError(f"{operand.text} is a list, where a number is needed")
 
 
-def literal(message: Any) -> Expression:
-    """An `OpDesc.Attr` that stands for a constant."""
+def constant(message: Message, what: str) -> object:
+    """The value of an `OpDesc.Attr`, which an error calls `what`."""
     value, kind = decode_attr(message)
     if kind == OPAQUE or kind.startswith(("BLOCK", "VAR")):
-        raise GraphlabError("a constant has no type, or one that names blocks or variables")
-    return Expression(repr(value), lambda _: value, isinstance(value, list))
+        raise GraphlabError(f"{what} has no type, or one that names blocks or variables")
+    return value
 
 
 def _variable_attribute(variable: str, name: str, scope: Scope) -> Expression:
@@ -91,7 +97,7 @@ def _variable_attribute(variable: str, name: str, scope: Scope) -> Expression:
 
 
 def _operator_attribute(index: int, name: str, scope: Scope) -> Expression:
-    def evaluate(place: Place) -> Any:
+    def evaluate(place: Place) -> object:
         op = place.ops[index]
         value = op.attr(name, "" if name in ("op_device", "op_namescope") else None)
         if value is None:
@@ -104,7 +110,7 @@ def _operator_attribute(index: int, name: str, scope: Scope) -> Expression:
 
 
 def _element(whole: Expression, index: int) -> Expression:
-    def evaluate(place: Place) -> Any:
+    def evaluate(place: Place) -> object:
         items = whole.items(place)
         if not -len(items) <= index < len(items):
             raise Decline(f"{whole.text} is {items}, which has no element {index}")
@@ -119,7 +125,7 @@ def _length(whole: Expression) -> Expression:
     return Expression(f"len({whole.text})", lambda place: len(whole.items(place)), False)
 
 
-def attribute(message: Any, scope: Scope) -> Expression:
+def attribute(message: Message, scope: Scope) -> Expression:
     """A `PassDesc.Attr`: an attribute of a pattern op or variable, one element, or its length."""
     if message.HasField("element_name"):
         raise GraphlabError(f"{message.name!r} has no named element {message.element_name!r}")
@@ -136,7 +142,7 @@ def attribute(message: Any, scope: Scope) -> Expression:
     return found
 
 
-def _calculate(name: str, left: Any, right: Any) -> Any:
+def _calculate(name: str, left: float, right: float) -> float:
     if name not in ("kDiv", "kMod"):
         return {"kAdd": operator.add, "kSub": operator.sub, "kMul": operator.mul}[name](left, right)
     if right == 0 or not math.isfinite(left):
@@ -147,15 +153,16 @@ def _calculate(name: str, left: Any, right: Any) -> Any:
     return quotient if name == "kDiv" else left - quotient * right
 
 
-def _operand(message: Any, attr: str, value: str, scope: Scope) -> Expression:
+def _operand(message: Message, attr: str, value: str, scope: Scope) -> Expression:
     if message.HasField(attr) == message.HasField(value):
         raise GraphlabError("an operation or condition needs either an attribute or a constant")
     if message.HasField(attr):
         return attribute(getattr(message, attr), scope)
-    return literal(getattr(message, value))
+    found = constant(getattr(message, value), "a constant")
+    return Expression(repr(found), lambda _: found, isinstance(found, list))
 
 
-def computed(source: Any, holder: Any, scope: Scope) -> Expression:
+def computed(source: Message, holder: Message, scope: Scope) -> Expression:
     """The attribute `source`, after the operation of the map or condition that holds it."""
     left = attribute(source, scope)
     if not holder.HasField("operation"):
@@ -172,7 +179,7 @@ def computed(source: Any, holder: Any, scope: Scope) -> Expression:
     )
 
 
-def condition(message: Any, scope: Scope) -> Callable[[Place], None]:
+def condition(message: Message, scope: Scope) -> Callable[[Place], None]:
     """An `AttrCondition`, as a function that declines where it does not hold."""
     left = computed(message.attr, message, scope)
     right = _operand(message, "condition_attr", "condition_value", scope)
@@ -181,6 +188,7 @@ def condition(message: Any, scope: Scope) -> Callable[[Place], None]:
         _need_numbers(left, right)
 
     def require(place: Place) -> None:
+        found: tuple[object, object]
         if name in _ORDERS:
             found = left.number(place), right.number(place)
             holds = _ORDERS[name](*found)
