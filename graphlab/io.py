@@ -3,88 +3,83 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from pkgutil import resolve_name
+from typing import NoReturn
 
-from graphlab._support.files import PathLike, real, recover, refusing_misfits, reporting, suffixed
+from graphlab._built_in import SNIFFERS
+from graphlab._support.files import (
+    PathLike,
+    files_at,
+    head_of,
+    kind_of,
+    real,
+    recover,
+    refuse_placeholder,
+    refusing_misfits,
+    reporting,
+)
+from graphlab._support.formatting import first_few
 from graphlab._support.locks import locked
-from graphlab._support.plugins import BUILT_IN, plugin_names
+from graphlab._support.plugins import plugin_names
 from graphlab._support.progress import working
 from graphlab._support.shared_files import in_use, other_user
-from graphlab.dialects.onnx.files import locate as onnx_files
-from graphlab.dialects.paddle.files import locate as paddle_files
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import collector_paused
 from graphlab.ir.dialect import dialect_named, dialect_of
 from graphlab.ir.graph import Graph, Program
+from graphlab.ir.hooks.files import Sniffer
 from graphlab.ir.snapshot import is_edited, mark_unedited
 
 TEXT_SUFFIX = ".gl"
-_FORMATS = {".onnx": "onnx", ".pdmodel": "paddle", ".json": "pir"}
 
 
-def load(path: Any) -> Program:
-    """Open a model, given as its file, its prefix, its folder or an `onnx.ModelProto`.
+def load(path: PathLike | object) -> Program:
+    """Open a model, given as its file, its prefix, its folder, or an object of its format.
 
-    Weights beside the model are found. Raises GraphlabError for anything that is not a model.
+    Each dialect is asked whether the model is its own. Weights beside the model are found.
+
+    >>> import graphlab as gl, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     gl.save(gl.parse("input x: float32[N]\\ny = Neg(Relu(x))"), f"{folder}/net.gl")
+    ...     len(gl.schedule(gl.load(folder)))
+    2
+
+    Raises GraphlabError for anything that is not a model.
     """
     with collector_paused():
-        if type(path).__name__ == "ModelProto":
-            from graphlab.dialects.onnx.files.read import from_proto
-
-            return mark_unedited(from_proto(path))
+        if not isinstance(path, str | os.PathLike):
+            for owner in (each for each in _formats() if each.sniff(path)):
+                return mark_unedited(dialect_named(owner.name).load(path))
         given = _as_path(path)
         recover(given)
         with reporting("read", given):
             folders = [given] if given.is_dir() else [given.parent, real(given).parent]
-        with working("loading"), locked(folders, shared=True):
-            with reporting("read", given):
-                file = _model_file(given)
-                read = _reader(file)
-            return mark_unedited(read(file))
-
-
-def _reader(path: Path) -> Callable[[Path], Program]:
-    suffix = path.suffix.lower()
-    if suffix == TEXT_SUFFIX:
-        from graphlab.text.stored import load_text
-
-        return load_text
-    for name in plugin_names("dialects") if suffix not in _FORMATS else ():
-        if name not in BUILT_IN["dialects"] and dialect_named(name).suffix == suffix:
-            return dialect_named(name).load
-    if suffix != ".onnx" and not onnx_files.sniff(path):
-        if paddle_files.sniff(path) or not path.is_file():
-            return paddle_files.load_paddle
-    return dialect_named("onnx").load  # as onnx.load, it tries a file of any name
-
-
-def is_model(path: Path) -> bool:
-    """Whether a file is part of a model, going by its name, its start or who has opened it."""
-    suffixes = (*_FORMATS, TEXT_SUFFIX, *onnx_files.SUFFIXES, paddle_files.WEIGHTS_SUFFIX, ".data")
-    if {path.suffix.lower(), real(path).suffix.lower()}.intersection(suffixes):
-        return True
-    return _holds_program(path) or other_user(path, path, _weight_files, nearby=False) is not None
-
-
-def _holds_program(path: Path) -> bool:
-    return onnx_files.sniff(path) or paddle_files.holds_program(path)
-
-
-def _weight_files(model: Path) -> list[Path]:
-    return [*onnx_files.weight_files(model), *paddle_files.weight_files(model)]
+        with working("loading"), locked(folders, shared=True), reporting("read", given):
+            return mark_unedited(_read(given))
 
 
 def save(graph: Graph, path: PathLike) -> None:
     """Write a program and its weights in the format it came from, or as `.gl` text.
 
-    Existing files change only once everything is written. Raises GraphlabError if the graph is
-    not valid, or the suffix is that of another format.
+    Existing files change only once everything is written.
+
+    >>> import graphlab as gl, os, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     gl.save(gl.parse("input x: float32[N]\\ny = Relu(x)"), f"{folder}/new/net.gl")
+    ...     os.listdir(f"{folder}/new")
+    ['net.gl']
+
+    Raises GraphlabError if the graph is not valid, the suffix is that of another format, or
+    another model has its weights in the file.
     """
     dialect, file = dialect_of(graph), _as_path(path)
     suffix = file.suffix.lower()
-    if _FORMATS.get(suffix, dialect.name) != dialect.name:
+    as_text = suffix == TEXT_SUFFIX
+    is_own = as_text or suffix in (dialect.suffix, *dialect.other_suffixes)
+    if not is_own and any(each.suffix == suffix for each in _formats()):
         raise GraphlabError(
             f"cannot save {file}: graphlab does not convert between formats, so this "
             f"{dialect.name} program is saved as {dialect.suffix} or {TEXT_SUFFIX}"
@@ -93,12 +88,12 @@ def save(graph: Graph, path: PathLike) -> None:
         if is_edited(graph):
             from graphlab.analysis.verify.hand_edits import validate
 
-            validate(graph, as_text=suffix == TEXT_SUFFIX)
+            validate(graph, as_text=as_text)
         recover(file)  # or finishing an older save would later undo this one
-        is_other_kind = suffix != TEXT_SUFFIX and not _holds_program(file)
-        if user := other_user(file, file, _weight_files, nearby=is_other_kind):
-            raise in_use(file, file, user)
-        if suffix == TEXT_SUFFIX:
+        if os.path.isfile(file):
+            if user := _user_of(file, nearby=not as_text and not _owner(file)):
+                raise in_use(file, file, user)
+        if as_text:
             from graphlab.text.stored import save_text
 
             save_text(dialect.for_saving(graph), file)
@@ -107,7 +102,15 @@ def save(graph: Graph, path: PathLike) -> None:
                 dialect.save(graph, file)
 
 
-def _as_path(path: Any) -> Path:
+def is_model(path: Path) -> bool:
+    """Whether a file is part of a model, going by its name, its start or who has opened it."""
+    suffixes = {suffix for each in _formats() for suffix in (each.suffix, *each.other_suffixes)}
+    if {path.suffix.lower(), real(path).suffix.lower()} & {TEXT_SUFFIX, *suffixes}:
+        return True
+    return os.path.isfile(path) and bool(_owner(path) or _user_of(path, nearby=False))
+
+
+def _as_path(path: object) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise GraphlabError(f"expected the path of a model, got {type(path).__name__}")
     if "\0" in str(path) or "\n" in str(path):
@@ -115,31 +118,85 @@ def _as_path(path: Any) -> Path:
     return Path(os.path.expanduser(path))
 
 
-def _model_file(path: Path) -> Path:
-    """The ONNX or text file that a folder or a prefix stands for, or else the path itself."""
-    if path.is_file():
-        return path
-    if path.is_dir():
-        files = sorted(file for file in path.iterdir() if file.is_file())
-    else:
-        suffixes = dict.fromkeys((*_FORMATS, TEXT_SUFFIX, *onnx_files.SUFFIXES))
-        named = (suffixed(path, suffix) for suffix in suffixes)
-        files = [file for file in named if file.is_file()]
+def _formats() -> Iterator[Sniffer]:
+    """Every format, imported when its turn comes. A broken plug-in does not stop the others."""
+    seen = set()
+    for sniffer in map(resolve_name, SNIFFERS.values()):
+        seen.add(sniffer.name)
+        yield sniffer()
+    for name in plugin_names("dialects"):
+        if name not in seen:
+            with suppress(GraphlabError):
+                yield dialect_named(name)
 
-    def is_paddle(file: Path) -> bool:
-        suffix = file.suffix.lower()
-        has_weights = suffix == ".json" and paddle_files.weights_beside(file).is_file()
-        return has_weights or suffix == ".pdmodel" or file.name == "__model__"
 
-    found = [file for file in files if file.suffix.lower() == ".onnx"]
-    if not found and any(map(is_paddle, files)):
-        return path
-    found = found or [file for file in files if file.suffix.lower() == TEXT_SUFFIX]
-    found = found or [file for file in files if onnx_files.sniff(file)]
-    if not found:
-        return path
-    found += filter(is_paddle, files)
+def _owner(file: Path) -> Sniffer | None:
+    """The format of a file. Those that have its suffix are asked first."""
+    suffix = file.suffix.lower()
+    likely: Sniffer | None = resolve_name(SNIFFERS[suffix])() if suffix in SNIFFERS else None
+    if likely and likely.sniff(file):
+        return likely
+    formats = sorted(_formats(), key=lambda each: each.suffix != suffix)
+    return next((each for each in formats if each.sniff(file)), None)
+
+
+def _user_of(file: Path, nearby: bool) -> Path | None:
+    """A model of any format that has its weights in the file."""
+    formats = list(_formats())
+
+    def weight_files(model: Path) -> list[Path]:
+        return [used for each in formats for used in each.weight_files(model)]
+
+    return other_user(file, file, weight_files, nearby=nearby)
+
+
+def _read(path: Path) -> Program:
+    found = {path: None} if path.is_file() else _models(path)
     if len(found) > 1:
-        listed = ", ".join(file.name for file in found[:4]) + ", ..." * (len(found) > 4)
+        listed = first_few([file.name for file in found], 4)
         raise GraphlabError(f"{path} stands for {len(found)} models ({listed}): name one")
-    return found[0]
+    file, owner = next(iter(found.items()), (path, None))
+    if not owner and file.suffix.lower() == TEXT_SUFFIX:
+        from graphlab.text.stored import load_text
+
+        return load_text(file)
+    if found:
+        owner = owner or _owner(file)
+    owner = owner or next((each for each in _formats() if each.resembles(file)), None)
+    return dialect_named(owner.name).load(file) if owner else _refuse(file)
+
+
+def _models(path: Path) -> dict[Path, Sniffer | None]:
+    """What a folder or a prefix stands for: models by name, or else text, or else by content."""
+    formats, found = list(_formats()), dict[Path, Sniffer | None]()
+    for each in formats:
+        with suppress(IsADirectoryError, FileNotFoundError):  # its `sniff` expects only files
+            for file in each.models(path) or [path] * each.sniff(path):
+                found.setdefault(file, each)
+    if found:
+        return found
+    suffixes = [suffix for each in formats for suffix in (each.suffix, *each.other_suffixes)]
+    files = files_at(path, [TEXT_SUFFIX, *suffixes])
+    texts = [file for file in files if file.suffix.lower() == TEXT_SUFFIX]
+    return dict.fromkeys(texts or (f for f in files if any(each.sniff(f) for each in formats)))
+
+
+def _refuse(path: Path) -> NoReturn:
+    if not path.exists():
+        raise GraphlabError(f"{path}: no such file, folder or model prefix")
+    fault = "holds no model"
+    if not path.is_dir():
+        if path.is_file():
+            path.open("rb").close()  # it may only be that we cannot read it
+        refuse_placeholder(path, head := head_of(path, 512))
+        kind = kind_of(head) if head or not path.is_file() else "empty"
+        fault = f"is {kind}, not a model" if kind else "is not a model"
+    formats = {each.name: each for each in _formats()}
+    known = ", ".join(f"{name} ({each.suffix})" for name, each in formats.items())
+    message = f"{path} {fault} that graphlab reads: {known} or text ({TEXT_SUFFIX})"
+    for name in set(plugin_names("dialects")) - formats.keys():
+        try:
+            dialect_named(name)
+        except GraphlabError as error:
+            message += f"; {error}"
+    raise GraphlabError(message)

@@ -11,7 +11,7 @@ import os
 import shutil
 import stat
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -25,11 +25,17 @@ PathLike = str | os.PathLike[str]
 
 _ABANDONED = 24 * 3600  # seconds after which the draft of a killed save is deleted
 _LFS_POINTER = b"version https://git-lfs."
+_KINDS = {
+    b"PK\x03\x04": "a zip archive",
+    b"\x1f\x8b": "a gzip archive (unpack it first)",
+    b"\x89HDF": "an HDF5 file",
+    b"\x80": "a pickle",
+}
 
 
 @contextmanager
 def reporting(action: str, path: PathLike) -> Iterator[None]:
-    """Turn an OSError into a GraphlabError such as "cannot read x.onnx: Permission denied"."""
+    """Turn an OSError into a GraphlabError such as "cannot read PATH: Permission denied"."""
     try:
         yield
     except OSError as error:
@@ -255,6 +261,19 @@ def suffixed(prefix: PathLike, suffix: str) -> Path:
     """The prefix with this suffix, which is in upper case if only that file exists."""
     lower, upper = Path(f"{prefix}{suffix}"), Path(f"{prefix}{suffix.upper()}")
     return upper if os.path.isfile(upper) and not os.path.isfile(lower) else lower
+
+
+def files_at(path: Path, suffixes: Iterable[str]) -> list[Path]:
+    """All files of a folder, or those that a prefix names with one of the suffixes."""
+    files = path.iterdir() if path.is_dir() else {suffixed(path, suffix) for suffix in suffixes}
+    return sorted(filter(Path.is_file, files))
+
+
+def kind_of(start: bytes) -> str | None:
+    """What a file that begins with these bytes is, if it is often taken for a model."""
+    if start[257:262] == b"ustar":
+        return "a tar archive (unpack it first)"
+    return next((kind for mark, kind in _KINDS.items() if start.startswith(mark)), None)
 
 
 def refuse_placeholder(path: PathLike, start: bytes) -> None:

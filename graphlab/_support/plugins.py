@@ -5,27 +5,8 @@ from __future__ import annotations
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
+from graphlab._built_in import BUILT_IN as BUILT_IN
 from graphlab.errors import GraphlabError, did_you_mean
-
-BUILT_IN = {
-    "dialects": {
-        "onnx": "graphlab.dialects.onnx.dialect:DIALECT",
-        "paddle": "graphlab.dialects.paddle.legacy.dialect:DIALECT",
-        "pir": "graphlab.dialects.paddle.pir.dialect:DIALECT",
-    },
-    "passes": {
-        "optimize": "graphlab.passes.pipeline:optimize",
-        "dce": "graphlab.passes.dce:dce",
-        "cse": "graphlab.passes.cse:cse",
-        "fold": "graphlab.passes.fold:fold",
-        "simplify": "graphlab.passes.pipeline:simplify",
-        "fuse": "graphlab.passes.pipeline:fuse",
-        "layout": "graphlab.passes.layout:layout",
-        "partition": "graphlab.passes.partition:partition",
-        "inline": "graphlab.passes.inline:inline",
-        "fuse_resnet_unit": "graphlab.dialects.paddle.rules.resnet_unit:fuse_resnet_unit",
-    },
-}
 
 
 def plugin_names(group: str) -> list[str]:

@@ -17,6 +17,7 @@ from graphlab.errors import GraphlabError
 from graphlab.ir.graph import Graph, Program
 from graphlab.ir.hooks.calls import CallHooks
 from graphlab.ir.hooks.diffing import DiffHooks
+from graphlab.ir.hooks.files import Sniffer
 from graphlab.ir.hooks.folding import FoldHooks
 from graphlab.ir.hooks.rules import RuleSet
 from graphlab.ir.hooks.runtime import NoRuntime, Runtime
@@ -30,28 +31,22 @@ if TYPE_CHECKING:
     from graphlab.rewrite.rule import Rule
 
 
-class Dialect(OpSemantics):
+class Dialect(Sniffer, OpSemantics):
     """A format. Its whole duty is `sniff`, `load`, `save` and `signature`.
 
     Every other member has a careful default, and is loaded only when it is first used.
     """
 
-    name: str
     package = ""  # where `part` looks
-    suffix: str
     runtime: Runtime | None = None  # with None, nothing is folded or verified
     diffing: DiffHooks = DiffHooks()
     folding: FoldHooks = FoldHooks()
     calls: CallHooks | None = None  # with None, `partition` raises and `inline` leaves a note
     utilities: UtilityHooks = UtilityHooks()
 
-    def sniff(self, source: object) -> bool:
-        """Whether a file, a folder or an object holds a model of this format."""
-        return False
-
     @abstractmethod
-    def load(self, path: Path) -> Program:
-        """Read a program and find its weights."""
+    def load(self, source: Any) -> Program:
+        """Read a program and find its weights, given the `Path` or the object that was sniffed."""
 
     @abstractmethod
     def save(self, graph: Graph, path: Path) -> None:

@@ -33,7 +33,8 @@ class CallReader:
         items = []
         more = not tokens.accept(closer)
         while more:
-            items.append(None if tokens.accept("_") else item())
+            is_gap = tokens.peek(1) != "=" and tokens.accept("_")  # a slot may be named `_`
+            items.append(None if is_gap else item())
             more = tokens.goes_on(closer)
         return items
 

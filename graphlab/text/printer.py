@@ -284,7 +284,7 @@ class _BlockPrinter:
             results = ", ".join(_in_a_row(outputs, result))
         else:
             arguments = _by_slot(inputs, self.label, signature.input_index)
-            main = block.dialect.syntax.main_slot, 0
+            main = block.dialect.main_slots[1], 0
             if list(outputs) == [signature.first_output] == [main]:
                 results = result(outputs[main])
             else:

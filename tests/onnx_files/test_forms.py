@@ -65,7 +65,7 @@ def test_a_form_that_would_not_read_back_is_refused(name, tmp_path):
         ("m.onnxtxt", "<ir_version: 99999999999999999999999>"),
         ("m.onnxtxt", "<ir_version: 8> g (float[2] x) => ("),
         ("m.onnxtxt", "<ir_version: 8> g (" + "seq(" * 200_000),
-        ("m.bin", "something else"),
+        ("m.pb", "something else"),
     ],
     ids=range(8),
 )

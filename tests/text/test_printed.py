@@ -2,7 +2,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import graphlab as gl
@@ -127,6 +127,7 @@ shapes = st.none() | st.lists(st.none() | st.integers(0, 9) | names, max_size=3)
     shapes,
     st.dictionaries(names, data, max_size=3),
 )
+@example("paddle", ["x", "y", "z"], ("op", "_", "name"), None, {})
 def test_any_names_and_attributes_round_trip(dialect, value_names, words, shape, attrs):
     build = Builder(dialect)
     op_type, slot, op_name = words

@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from onnx import ModelProto
 
 from graphlab.dialects.onnx.dtypes import DTYPE_ATTRS, DTYPE_CODES
 from graphlab.dialects.onnx.files.attributes import is_reference
 from graphlab.dialects.onnx.files.declarations import without_stale_shapes
+from graphlab.dialects.onnx.files.locate import OnnxSniffer
 from graphlab.dialects.onnx.files.read import from_proto
 from graphlab.dialects.onnx.files.store import read_model, write_model
 from graphlab.dialects.onnx.schemas import (
@@ -63,12 +65,10 @@ class _Diffing(DiffHooks):
         return {f"opset {domain}".strip(): version for domain, version in opsets(root).items()}
 
 
-class OnnxDialect(Dialect):
+class OnnxDialect(OnnxSniffer, Dialect):
     """ONNX, at the opsets that each model imports."""
 
-    name = "onnx"
     package = "graphlab.dialects.onnx"
-    suffix = ".onnx"
     copy_op = "Identity"
     diffing = _Diffing()
 
@@ -78,8 +78,8 @@ class OnnxDialect(Dialect):
 
         return OnnxGuards
 
-    def load(self, path: Path) -> Program:
-        return read_model(path)
+    def load(self, source: Path | ModelProto) -> Program:
+        return read_model(source) if isinstance(source, Path) else from_proto(source)
 
     def save(self, graph: Graph, path: Path) -> None:
         write_model(graph, path)

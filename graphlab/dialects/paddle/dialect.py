@@ -22,7 +22,6 @@ from graphlab.ir.weights import numpy_dtype
 
 if TYPE_CHECKING:
     from graphlab.dialects.paddle.files.feed_fetch import Encoded
-    from graphlab.dialects.paddle.files.params import FindWeights
     from graphlab.dialects.paddle.runtime.hooks import PaddleRuntime
     from graphlab.ir.block import Block
     from graphlab.ir.hooks.guards import Guards
@@ -45,10 +44,6 @@ class PaddleDialect(Dialect):
         """The program's file and weights. `to_run` spells it so that the CPU executor is right."""
         raise NotImplementedError
 
-    def decode(self, data: bytes, find_weights: FindWeights) -> Program:
-        """The program that a file holds. Raises GraphlabError."""
-        raise NotImplementedError
-
     def describe_op(self, op_type: str) -> Signature | None:
         """Build an op's signature from the table."""
         raise NotImplementedError
@@ -59,10 +54,10 @@ class PaddleDialect(Dialect):
 
         return PaddleGuards
 
-    def load(self, path: Path) -> Program:
-        from graphlab.dialects.paddle.files.locate import load_paddle
+    def load(self, source: Path) -> Program:
+        from graphlab.dialects.paddle.files.store import read_model
 
-        return load_paddle(path)
+        return read_model(source)
 
     def load_rules(self, path: Path) -> list[Rule]:
         from graphlab.dialects.paddle.passdesc import rules_from_passdesc
@@ -70,7 +65,7 @@ class PaddleDialect(Dialect):
         return rules_from_passdesc(path)
 
     def save(self, graph: Graph, path: Path) -> None:
-        from graphlab.dialects.paddle.files.params import save_model
+        from graphlab.dialects.paddle.files.store import save_model
 
         with collector_paused():
             encoded = self.encode(graph)
@@ -103,7 +98,7 @@ class PaddleDialect(Dialect):
     def syntax(self) -> SyntaxHooks:
         from graphlab.dialects.paddle.syntax import PaddleSyntax
 
-        return PaddleSyntax()
+        return PaddleSyntax(self.encode)
 
     @cached_property
     def ops(self) -> Mapping[str, Trait]:

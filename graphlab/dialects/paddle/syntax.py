@@ -7,17 +7,18 @@ overwrites anything or has effects is written out and read back.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from difflib import get_close_matches
 
 from graphlab._support.files import refusing_misfits
-from graphlab.dialects.paddle.dialect import PaddleDialect
+from graphlab.dialects.paddle.files.feed_fetch import Encoded
 from graphlab.dialects.paddle.files.schema import DTYPES
+from graphlab.dialects.paddle.files.store import decode
 from graphlab.dialects.paddle.traits import ENDS, is_end
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node, NodeData, mark_valid
 from graphlab.ir.block import Block
-from graphlab.ir.graph import Program, is_outer
+from graphlab.ir.graph import Graph, Program, is_outer
 from graphlab.ir.hooks.syntax import SyntaxHooks, window_label
 from graphlab.ir.weights import Tensor, Weight, dtype_name
 
@@ -52,9 +53,11 @@ _USUAL = {
 
 
 class PaddleSyntax(SyntaxHooks):
-    main_slot = "Out"
     feeds_and_fetches = ENDS
     shape_readers = frozenset({"shape", "pd_op.shape", "pd_op.shape64"})
+
+    def __init__(self, encode: Callable[[Graph], Encoded]) -> None:
+        self.encode = encode
 
     def normalize(self, block: Block, op: Node) -> None:
         """Refuse a near miss of a known name, and a missing input. Custom ops are welcome."""
@@ -90,11 +93,10 @@ class PaddleSyntax(SyntaxHooks):
         typed = Block(graph)
         if not _has_effects(typed):
             return graph
-        assert isinstance(typed.dialect, PaddleDialect)
         with refusing_misfits("Paddle"):
-            encoded = typed.dialect.encode(graph)
+            encoded = self.encode(graph)
         weights = {name: _Held(array) for name, array in encoded.weights.items()}
-        read = Block(typed.dialect.decode(encoded.program, lambda declared: weights))
+        read = Block(decode(encoded.program, not typed.dialect.by_slot, lambda declared: weights))
         _as_typed(read, typed, {})
         return read.graph
 

@@ -20,7 +20,6 @@ class SyntaxHooks:
     `prepare`, `normalize` for each op, and `complete`.
     """
 
-    main_slot = ""  # a lone result in this output slot is printed without the slot's name
     feeds_and_fetches: Collection[str] = ()  # op types that only pass an input in or an output out
     shape_readers: Collection[str] = ()  # op types that read nothing of a value but its shape
 

@@ -11,12 +11,26 @@ from typing import Any, BinaryIO
 from google.protobuf.message import DecodeError, EncodeError
 from onnx import GraphProto, ModelProto, TensorProto
 
-from graphlab._support.files import real, refuse_placeholder, replacing, reporting, write_file
+from graphlab._support.files import (
+    kind_of,
+    real,
+    refuse_placeholder,
+    replacing,
+    reporting,
+    write_file,
+)
 from graphlab._support.open_files import Source
 from graphlab._support.shared_files import other_user
-from graphlab.dialects.onnx.files.forms import BINARY, form_of, form_to_save, parsed, printed
+from graphlab.dialects.onnx.files.forms import (
+    BINARY,
+    form_held,
+    form_of,
+    form_to_save,
+    parsed,
+    printed,
+)
 from graphlab.dialects.onnx.files.lazy_proto import LISTS, Shell, Spool, framed
-from graphlab.dialects.onnx.files.locate import sniff, weight_files
+from graphlab.dialects.onnx.files.locate import OnnxSniffer
 from graphlab.dialects.onnx.files.read import MAX_DEPTH, from_proto
 from graphlab.dialects.onnx.files.tensors import (
     AbsentWeight,
@@ -32,7 +46,6 @@ from graphlab.ir.graph import Graph, Program
 from graphlab.ir.weights import MissingWeight
 
 MAX_FILE = (1 << 31) - 1  # protobuf's limit for one message
-_OTHER_FILES = {b"PK\x03\x04": "a zip archive", b"\x89HDF": "an HDF5 file", b"\x80": "a pickle"}
 _SMALL = 1024  # shape inference reads small tensors, and only those in the model itself
 _MAX_SCALES = 16
 _STREAMED_FROM = 4 << 20  # with fewer bytes of weights, a file has protobuf's own field order
@@ -47,7 +60,7 @@ def read_model(path: Path) -> Program:
         raise GraphlabError(f"{path} {fault}")
     start = source.read(0, min(source.size, 64))
     refuse_placeholder(path, start)
-    if start[4:8] == b"ORTM" or (path.suffix.lower() == ".ort" and not sniff(path)):
+    if start[4:8] == b"ORTM" or (path.suffix.lower() == ".ort" and not form_held(path)):
         raise GraphlabError(
             f"{path} is in onnxruntime's own ORT format, not ONNX: "
             "open the .onnx file that it was converted from"
@@ -62,8 +75,7 @@ def read_model(path: Path) -> Program:
     except DecodeError as error:
         if "depth" in str(error).lower():
             raise GraphlabError(f"{path}: graphs are nested more than {MAX_DEPTH} deep") from error
-        kind = next((name for mark, name in _OTHER_FILES.items() if start.startswith(mark)), None)
-        fault = f"is {kind}," if kind else "is truncated, damaged or"
+        fault = f"is {kind}," if (kind := kind_of(start)) else "is truncated, damaged or"
         raise GraphlabError(f"{path} {fault} not an ONNX model") from error
 
 
@@ -221,6 +233,7 @@ def write_model(graph: Graph, path: Path) -> None:
 def _data_path(model: Path) -> Path:
     """`NAME.data`, or `NAME.1.data` and so on while another model has its weights there."""
     numbers, name = count(1), f"{model.name}.data"
+    weight_files = OnnxSniffer().weight_files
     while any(other_user(m.with_name(name), model, weight_files) for m in {model, real(model)}):
         name = f"{model.name}.{next(numbers)}.data"
     return model.with_name(name)

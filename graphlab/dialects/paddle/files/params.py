@@ -2,27 +2,21 @@
 
 from __future__ import annotations
 
-import hashlib
 import struct
 from collections.abc import Callable, Mapping
 from math import prod
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO
 
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from graphlab._support.files import real, replacing, reporting
-from graphlab._support.locks import locked
 from graphlab._support.open_files import Source
-from graphlab._support.shared_files import in_use, other_user
-from graphlab.dialects.paddle.files.locate import weight_files, weights_beside, weights_to_save
 from graphlab.dialects.paddle.files.proto import dtype_code
 from graphlab.dialects.paddle.files.schema import DTYPES, TensorDesc
 from graphlab.errors import GraphlabError
 from graphlab.ir.graph import Type, shape_text
-from graphlab.ir.weights import MissingWeight, Weight, dtype_name, numpy_dtype
+from graphlab.ir.weights import MissingWeight, Tensor, Weight, dtype_name, numpy_dtype
 
 MAX_RANK = 32
 MAX_LOD_LEVELS = 64
@@ -138,11 +132,11 @@ def missing_weights(declared: Mapping[str, Type], why: str) -> dict[str, Weight]
     }
 
 
-def _size(dim: Any) -> int:
+def _size(dim: object) -> int:
     return dim if isinstance(dim, int) else 0
 
 
-def write_record(file: BinaryIO, weight: Any) -> None:
+def write_record(file: BinaryIO, weight: Tensor) -> None:
     """Append one tensor."""
     if isinstance(weight, StoredWeight):
         weight.copy_to(file)
@@ -152,64 +146,3 @@ def write_record(file: BinaryIO, weight: Any) -> None:
     header = desc.SerializeToString()
     file.write(struct.pack("<IQIi", 0, 0, 0, len(header)) + header)
     file.write(array.astype(numpy_dtype(array.dtype.name), copy=False).tobytes())
-
-
-def save_model(
-    path: Path, program: bytes, weights: Mapping[str, Any], more: Mapping[Path, bytes] | None = None
-) -> None:
-    """Write a program, its `.pdiparams` and any `more` files, all or none."""
-    missing = [name for name, weight in weights.items() if isinstance(weight, MissingWeight)]
-    if missing and len(missing) < len(weights):
-        raise GraphlabError(f"{path}: some weights are there, but not {missing[0]!r}")
-    with reporting("write", path):
-        beside = weights_to_save(path, weights)
-        if missing and beside.exists():
-            raise GraphlabError(
-                f"{path}: the program has no weights, so those in {beside.name} would pass for "
-                "its own; remove that file or save under another name"
-            )
-        contents = {path: program, **(more or {})}
-        if missing or _is_shared(beside, path, weights):
-            _write(contents, None, {})
-        elif weights:
-            _write(contents, beside, weights)
-        else:
-            # An older file is emptied together with the program. Paddle refuses an empty one.
-            with locked([path.parent]):
-                _write(contents, beside if beside.exists() else None, {})
-                beside.unlink(missing_ok=True)
-
-
-def _is_shared(file: Path, model: Path, weights: Mapping[str, Any]) -> bool:
-    """Whether another program has these very weights in the file. Raises if it has others."""
-    for place in (weights_beside(real(model)), file) if model.is_symlink() else (file,):
-        if user := other_user(place, model, weight_files):
-            if real(place) != real(file) or not _holds(file, weights):
-                raise in_use(model, place, user)
-            return True
-    return False
-
-
-def _holds(file: Path, weights: Mapping[str, Any]) -> bool:
-    digest = hashlib.sha256()
-    _write_records(cast(BinaryIO, SimpleNamespace(write=digest.update)), weights)
-    with file.open("rb") as stored:
-        return hashlib.file_digest(stored, "sha256").digest() == digest.digest()
-
-
-def _write(contents: Mapping[Path, bytes], beside: Path | None, weights: Mapping[str, Any]) -> None:
-    model, *others = [*contents, beside] if beside else contents
-    twins = {
-        other: real(model).stem + other.name.removeprefix(model.stem)
-        for other in others
-        if other.name.startswith(f"{model.stem}.")
-    }
-    with replacing(model, *others, twins=twins) as files:
-        for file, data in zip(files, contents.values()):
-            file.write(data)
-        _write_records(files[-1], weights)
-
-
-def _write_records(file: BinaryIO, weights: Mapping[str, Any]) -> None:
-    for name in sorted(weights):
-        write_record(file, weights[name])

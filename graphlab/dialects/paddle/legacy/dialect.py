@@ -11,20 +11,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from graphlab.dialects.paddle.dialect import PaddleDialect, attribute_value, stated_array
+from graphlab.dialects.paddle.files.locate import LegacySniffer
 from graphlab.dialects.paddle.files.schema import DTYPES
 from graphlab.dialects.paddle.legacy.ops import STATISTICS
 from graphlab.dialects.paddle.table import LEGACY_OPS, UNKNOWN, TableSlot
 from graphlab.dialects.paddle.traits import keeps_statistics, shares_element_type
 from graphlab.errors import Decline
 from graphlab.ir.adjacency import Node, Port, collector_paused
-from graphlab.ir.graph import Graph, Program
+from graphlab.ir.graph import Graph
 from graphlab.ir.hooks.calls import CallHooks
 from graphlab.ir.hooks.utilities import UtilityHooks
 from graphlab.ir.schema import Signature, Slot
 
 if TYPE_CHECKING:
     from graphlab.dialects.paddle.files.feed_fetch import Encoded
-    from graphlab.dialects.paddle.files.params import FindWeights
     from graphlab.ir.block import Block
 
 
@@ -60,12 +60,10 @@ def _overriding_slots(op_type: str, name: str) -> tuple[str, ...]:
     return (name, *named_alike) if name in LEGACY_OPS[op_type].attrs else (name,)
 
 
-class LegacyDialect(PaddleDialect):
+class LegacyDialect(LegacySniffer, PaddleDialect):
     """Programs whose ops name their inputs by slot and may write a name many times."""
 
-    name = "paddle"
     package = "graphlab.dialects.paddle.legacy"
-    suffix = ".pdmodel"
     copy_op = "assign"
     by_slot = True
     table = LEGACY_OPS
@@ -75,13 +73,8 @@ class LegacyDialect(PaddleDialect):
 
         return encode_program(graph, to_run)
 
-    def decode(self, data: bytes, find_weights: FindWeights) -> Program:
-        from graphlab.dialects.paddle.legacy.read import read_program
-
-        return read_program(data, find_weights)
-
     def save(self, graph: Graph, path: Path) -> None:
-        from graphlab.dialects.paddle.files.params import save_model
+        from graphlab.dialects.paddle.files.store import save_model
         from graphlab.dialects.paddle.legacy.parameter_info import info_to_save
 
         with collector_paused():

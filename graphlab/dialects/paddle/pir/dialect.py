@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from graphlab.dialects.paddle.dialect import PaddleDialect, attribute_value, stated_array
+from graphlab.dialects.paddle.files.locate import PirSniffer
 from graphlab.dialects.paddle.pir import ops
 from graphlab.dialects.paddle.table import PIR_OPS, UNKNOWN
 from graphlab.dialects.paddle.traits import shares_element_type
 from graphlab.errors import Decline, GraphlabError, did_you_mean
 from graphlab.ir.adjacency import Node, Port
 from graphlab.ir.edit.literals import plain
-from graphlab.ir.graph import Graph, Program
+from graphlab.ir.graph import Graph
 from graphlab.ir.hooks.calls import CallHooks
 from graphlab.ir.hooks.diffing import DiffHooks
 from graphlab.ir.hooks.utilities import UtilityHooks
@@ -26,7 +27,6 @@ from graphlab.ir.weights import Weight
 
 if TYPE_CHECKING:
     from graphlab.dialects.paddle.files.feed_fetch import Encoded
-    from graphlab.dialects.paddle.files.params import FindWeights
     from graphlab.ir.block import Block
 
 
@@ -44,12 +44,10 @@ _STRUCTURAL = {
 }
 
 
-class PirDialect(PaddleDialect):
+class PirDialect(PirSniffer, PaddleDialect):
     """Paddle 3's programs: positional operands, regions, and attributes fed by ops."""
 
-    name = "pir"
     package = "graphlab.dialects.paddle.pir"
-    suffix = ".json"
     copy_op = "pd_op.assign"
     table = PIR_OPS
     diffing = DiffHooks(dict.fromkeys((ops.DATA, ops.FEED, ops.FETCH), frozenset({"name"})))
@@ -58,11 +56,6 @@ class PirDialect(PaddleDialect):
         from graphlab.dialects.paddle.pir.write import encode_program
 
         return encode_program(graph, to_run)
-
-    def decode(self, data: bytes, find_weights: FindWeights) -> Program:
-        from graphlab.dialects.paddle.pir.read import read_program
-
-        return read_program(data, find_weights)
 
     def canonical(self, op_type: str) -> str:
         if "." in op_type:
