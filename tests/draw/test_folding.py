@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from graphlab import examples
 from graphlab.draw.export import figure_of, to_svg
-from graphlab.draw.panels.repeats import Repeat, common_name, fold_repeats
+from graphlab.draw.panels.repeats import Repeat, common_name, find_repeats
 from tests.draw.programs import Net, encoder, ops_of, svg_texts, texts
 
 
@@ -58,12 +58,12 @@ def test_a_highlighted_op_is_never_hidden_in_a_copy():
     assert [box.nodes for box in boxes if box.role == "highlight"] == [(late,)]
 
 
-def test_a_fold_closes_and_opens_by_its_key():
+def test_a_repeat_shows_no_copy_one_or_all():
     graph = encoder(4)
     (box,) = (b for b in figure_of(graph, fold="closed").panels[0].boxes if b.kind == "fold")
     assert (box.title, len(box.nodes)) == ("block of 13 ops × 4", 52)
-    for state, count in (("closed", 0), ("first", 1), ("open", 4)):
-        assert texts(figure_of(graph, folds={box.key: state}).panels[0]).count("Softmax") == count
+    for fold, count in (("closed", 0), (True, 1), (False, 4)):
+        assert texts(figure_of(graph, fold=fold).panels[0]).count("Softmax") == count
 
 
 @settings(derandomize=True, max_examples=60, deadline=None)
@@ -75,7 +75,7 @@ def test_copies_are_wired_alike_and_nothing_is_lost(seed, reach):
     for op in range(80):
         steps = [choose.randint(1, 9)] if choose.random() < 0.05 else motif[op % len(motif)]
         sources[op] = [op - step for step in steps if step <= op]
-    items = fold_repeats(sources, lambda op: op % len(motif) % 2)
+    items = find_repeats(sources, lambda op: op % len(motif) % 2)
     row = [op for item in items for op in (item.ops if isinstance(item, Repeat) else [item])]
     graph = nx.DiGraph((other, op) for op in sources for other in sources[op])
     assert sorted(row) == list(sources)

@@ -12,6 +12,8 @@ import graphlab as gl
 from graphlab.draw.export import figure_of, to_svg
 from graphlab.draw.layout import engine, lay_out
 from graphlab.draw.style import SCALE
+from graphlab.draw.viewer.contents import Fold as Collapsed
+from graphlab.ir.block import Block
 from tests.draw.programs import Net, encoder, mlp, ops_of, tangle, texts
 
 CHAIN = """
@@ -172,8 +174,9 @@ def test_a_long_program_with_no_repeats_is_cut_into_sections():
     assert len(figure.panels[0].boxes) < 100
     assert any("Too many ops" in note for note in figure.notes)
     smallest = min(sections, key=lambda box: len(box.nodes))
-    opened = panel_of(graph, folds={smallest.key: "open"})
-    assert smallest.key in {cluster.key for cluster in opened.clusters}
+    opened = Collapsed(Block(graph), ("section",), [smallest.nodes]).figure()
+    shown = {op for box in opened.panels[0].boxes for op in box.nodes}
+    assert shown & ops_of(graph) == set(smallest.nodes)
 
 
 def test_few_ops_with_very_many_edges_are_cut_into_sections_too():

@@ -8,9 +8,9 @@ from functools import cached_property
 from typing import Any
 
 from graphlab._support.formatting import counted, first_few
-from graphlab.draw.figures.selection import check_count
 from graphlab.draw.panels import labels
-from graphlab.draw.panels.neighborhood import COUNT_UP_TO, Excerpt, in_order, is_op, ring
+from graphlab.draw.panels.neighborhood import COUNT_UP_TO, Neighborhood, in_order, is_op, ring
+from graphlab.draw.panels.selection import check_count
 from graphlab.draw.scene import Figure, Panel, Role
 from graphlab.draw.text import shorten, tally
 from graphlab.ir.adjacency import Node, NodeData
@@ -90,8 +90,8 @@ def change_panels(
         kept = [pair[side is after] for pair in survivors]
         focus = [*focus, *kept]
         context += (op for op in ring(side.block, kept) if side.roles.get(op) != side.own)
-        excerpt = Excerpt(side.block, side.roles, focus, context, side.lines)
-        panel = excerpt.panel("before" if side is before else "after", count_up_to)
+        near = Neighborhood(side.block, side.roles, focus, context, side.lines, count_up_to)
+        panel = near.panel("before" if side is before else "after")
         panel.notes += _left_out(side, {node for box in panel.boxes for node in box.nodes})
         panels.append(panel)
     return panels

@@ -18,9 +18,9 @@ from graphlab.draw.figures.changes import (
     step_figure,
     summary,
 )
-from graphlab.draw.figures.selection import check_count
 from graphlab.draw.panels.labels import is_literal
 from graphlab.draw.panels.neighborhood import in_order, is_op
+from graphlab.draw.panels.selection import check_count
 from graphlab.draw.scene import Figure, Panel, key_of
 from graphlab.draw.text import shorten, tally
 from graphlab.errors import GraphlabError, nearest_or_all

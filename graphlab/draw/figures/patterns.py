@@ -9,7 +9,7 @@ from typing import Any
 from graphlab._support.formatting import counted
 from graphlab.draw.figures.sources import code_lines, expression_of
 from graphlab.draw.panels import labels
-from graphlab.draw.panels.neighborhood import Excerpt, is_op, ring
+from graphlab.draw.panels.neighborhood import Neighborhood, is_op, ring
 from graphlab.draw.scene import Arrow, Box, Figure, Panel, Role, key_of
 from graphlab.draw.style import ROLES
 from graphlab.draw.text import short_name, shorten
@@ -155,7 +155,7 @@ class _Overlay:
         for op in (node for node in roles if is_op(block, node)):
             name = block.nodes[op].get("name")
             lines[op] = (*([short_name(name, 30)] if name else ()), *labels.op_lines(block, op))
-        panel = Excerpt(block, roles, list(roles), ring(block, roles), lines).panel("model")
+        panel = Neighborhood(block, roles, list(roles), ring(block, roles), lines).panel("model")
         self._name_parameters(panel)
         self._add_ghosts(panel)
         if self.fault is not None:

@@ -1,4 +1,4 @@
-"""The figure of a whole program, or of a part of it."""
+"""The figure of a whole program, or of some of its ops."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ from typing import Any, Literal
 import networkx as nx
 
 from graphlab._support.formatting import counted
-from graphlab.draw.figures.coloring import ColorBy, Coloring
 from graphlab.draw.figures.patterns import pattern_panel
-from graphlab.draw.figures.selection import Finder, check_count, ops_around, ops_between
+from graphlab.draw.panels.coloring import ColorBy, Coloring
 from graphlab.draw.panels.fragments import fragment_of
-from graphlab.draw.panels.overview import FOLD_STATES, Overview, Settings
+from graphlab.draw.panels.overview import Overview, Settings
+from graphlab.draw.panels.selection import Finder, check_count, ops_around, ops_between
 from graphlab.draw.scene import Figure, Panel
 from graphlab.draw.style import CATEGORIES, WEIGHTED
 from graphlab.draw.text import rounded, shorten
@@ -33,7 +33,6 @@ def program_figure(
     vars: bool = False,
     names: bool | None = None,
     fold: bool | Literal["closed"] = True,
-    folds: Mapping[str, str] | None = None,
     around: Any = None,
     radius: int = 2,
     between: tuple[Any, Any] | None = None,
@@ -43,13 +42,10 @@ def program_figure(
     limit: int | None = MAX_OPS,
     columns: int = 1,
 ) -> Figure:
-    """A program's ops, with repeated blocks folded. docs/pictures.md describes the options.
-
-    `folds` sets single folds, by the key of their box or cluster, to "closed", "first" or "open".
-    """
+    """A program's ops, with each repeated block once. `DrawOptions` describes the options."""
     if isinstance(graph, nx.MultiDiGraph) and graph.graph.get("pattern"):
         return Figure(panels=[pattern_panel(graph)])
-    _check(fold, folds or {}, radius, limit, around, between)
+    _check(fold, radius, limit, around, between)
     check_count("columns", columns)
     fragment = fragment_of(graph)
     root = fragment.root
@@ -59,7 +55,6 @@ def program_figure(
         vars=vars,
         names=op_count <= _MAX_OPS_WITH_NAMES if names is None else names,
         fold=fold,
-        folds=folds or {},
         room=op_count if limit is None else limit,
         coloring=Coloring(finder, color_by),
         groups={n: str(name) for name, ops in (groups or {}).items() for n in finder.nodes(ops)},
@@ -69,9 +64,9 @@ def program_figure(
     settings.group_colors = {
         str(name): CATEGORIES[index % len(CATEGORIES)] for index, name in enumerate(groups or ())
     }
-    block, only, subtitle = _part(finder, settings, around, radius, between)
+    block, only, subtitle = _selection(finder, settings, around, radius, between)
     with collector_paused():
-        figure = Figure(panels=Overview(settings).panels(block, only, columns))
+        figure = Figure(panels=Overview(block, settings, only).panels(columns))
         if only is None:
             _add_functions(figure, root, settings)
     figure.subtitle = subtitle or _totals(finder, op_count)
@@ -83,14 +78,9 @@ def program_figure(
     return figure
 
 
-def _check(
-    fold: Any, folds: Mapping[str, str], radius: Any, limit: Any, around: Any, between: Any
-) -> None:
+def _check(fold: object, radius: int, limit: int | None, around: object, between: object) -> None:
     if fold not in (True, False, "closed"):
         raise GraphlabError(f"fold is True, False or 'closed', not {fold!r}")
-    for state in folds.values():
-        if state not in FOLD_STATES:
-            raise GraphlabError(f"a fold is one of {', '.join(FOLD_STATES)}, not {state!r}")
     check_count("radius", radius, 0)
     if limit is not None:
         check_count("limit", limit)
@@ -100,7 +90,7 @@ def _check(
         raise GraphlabError("give around= or between=, not both")
 
 
-def _part(
+def _selection(
     finder: Finder, settings: Settings, around: Any, radius: int, between: Any
 ) -> tuple[Block, set[Node] | None, str]:
     """The block to draw, those of its ops if not all, and a phrase that says which."""
@@ -122,7 +112,7 @@ def _add_functions(figure: Figure, root: Block, settings: Settings) -> None:
     for name, body in functions[:_MAX_FUNCTIONS]:
         if settings.room <= 0:
             break
-        (panel,) = Overview(settings).panels(body, None)
+        (panel,) = Overview(body, settings).panels()
         figure.parts.append(Figure(panels=[replace(panel, title=f"function {shorten(name, 60)}")]))
     if left_out := len(functions) - len(figure.parts):
         figure.notes.append(f"not shown: the bodies of {counted(left_out, 'function')}")

@@ -163,11 +163,6 @@ def slot_name(block: Block, op: Node, port: Port) -> str:
     return slot.name if slot else ""
 
 
-def slot_of(block: Block, var: Node, op: Node) -> str:
-    """The name of the slot in which an op reads a value."""
-    return slot_name(block, op, next(iter(block.pred[op][var])))
-
-
 def operand_names(block: Block, op: Node) -> dict[Node, list[str]]:
     """What an op calls each value that it reads, if a picture would leave their order in doubt.
 
@@ -241,11 +236,6 @@ def is_end(block: Block, op: Node) -> bool:
     return all(var in block.info.get("inputs", ()) for var in made)
 
 
-def reads_only_weights(block: Block, op: Node) -> bool:
-    """Whether an op just prepares a weight, and so belongs at the side of a picture."""
-    return all(block.stored(var) is not None for var in block.inputs(op).values())
-
-
 def op_lines(block: Block, op: Node) -> tuple[str, ...]:
     """What stands under an op's type: its attributes, or the constant that it states."""
     if is_literal(block, op):
@@ -253,7 +243,7 @@ def op_lines(block: Block, op: Node) -> tuple[str, ...]:
     return packed(attribute_phrases(block, op))
 
 
-def operand_phrases(block: Block, op: Node, asides: Collection[Node] = ()) -> list[str]:
+def operand_phrases(block: Block, op: Node, shape_ops: Collection[Node] = ()) -> list[str]:
     """An op's constant operands under the names of their slots, as in "W 64×3×7×7"."""
     slots: dict[str, list[str]] = {}
     for var, keys in sorted(block.pred[op].items(), key=port_order):
@@ -262,7 +252,7 @@ def operand_phrases(block: Block, op: Node, asides: Collection[Node] = ()) -> li
             continue
         if (tensor := block.stored(var)) is not None:
             text = f"{'= ' * is_small(tensor)}{tensor_text(tensor)}"
-        elif (producer := block.producer(var)) is not None and producer in asides:
+        elif (producer := block.producer(var)) is not None and producer in shape_ops:
             dtype, shape = known_type(block, var)
             size = shape_text(shape) if dtype and "float" in dtype else ""
             is_copy = size and block.nodes[producer]["op"] == block.dialect.copy_op
@@ -286,12 +276,3 @@ def ordering_text(edge: Mapping[str, Any]) -> str:
     """The label of an `after` edge, with the memory that it guards."""
     storage = edge.get("storage")
     return f"after ({shorten(storage, 20)})" if isinstance(storage, str) else "after"
-
-
-def with_times(label: str, times: int) -> str:
-    """An edge's label, with how often the op reads the value if that is more than once."""
-    return (
-        label
-        if times == 1
-        else f"{label} ({'twice' if times == 2 else f'{times:,} times'})".lstrip()
-    )

@@ -1,4 +1,4 @@
-"""Thins out the edges of a big panel.
+"""Thins out the edges of a big panel, and cuts those that are long or join its columns.
 
 A long edge is hard to follow, and Graphviz's time grows steeply with the rows that edges cross. So
 a value from far away is repeated beside its reader.
@@ -6,7 +6,7 @@ a value from far away is repeated beside its reader.
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -60,8 +60,8 @@ def with_gates(panel: Panel) -> Panel:
     return replace(panel, boxes=boxes, arrows=list(arrows))
 
 
-def _graph(panel: Panel) -> nx.DiGraph:
-    graph = nx.DiGraph()
+def _graph(panel: Panel) -> nx.DiGraph[str]:
+    graph: nx.DiGraph[str] = nx.DiGraph()
     graph.add_nodes_from(box.key for box in panel.boxes)
     graph.add_edges_from((arrow.source, arrow.target) for arrow in panel.arrows)
     return graph
@@ -76,7 +76,7 @@ def without_implied_orderings(panel: Panel) -> Panel:
     return replace(panel, arrows=arrows)
 
 
-def rows_of(panel: Panel) -> dict[str, int]:
+def _rows_of(panel: Panel) -> dict[str, int]:
     """About the row that each box gets: as high as it can go, but side branches hang low."""
     graph = _graph(panel)
     order = list(nx.topological_sort(graph))
@@ -91,7 +91,7 @@ def rows_of(panel: Panel) -> dict[str, int]:
 
 def long_arrows(panel: Panel) -> set[Arrow]:
     """The arrows that are better left out, longest first until the rest is easy to lay out."""
-    rows = rows_of(panel)
+    rows = _rows_of(panel)
     leaving: dict[str, int] = defaultdict(int)
     for arrow in panel.arrows:
         leaving[arrow.source] += 1
@@ -112,7 +112,7 @@ def long_arrows(panel: Panel) -> set[Arrow]:
     return far
 
 
-def repeat_values(panel: Panel, far: set[Arrow], name_of: Callable[[Arrow], str]) -> Panel:
+def cut_arrows(panel: Panel, far: set[Arrow], name_of: Callable[[Arrow], str]) -> Panel:
     """The panel with these arrows cut. The value's name stands at both ends of each."""
     boxes = {box.key: box for box in panel.boxes}
     arriving: dict[str, list[Arrow]] = defaultdict(list)
@@ -138,3 +138,47 @@ def repeat_values(panel: Panel, far: set[Arrow], name_of: Callable[[Arrow], str]
             kind: ArrowKind = "after" if only.kind == "after" else "operand"
             arrows.append(replace(only, source=source, target=target, kind=kind))
     return replace(panel, boxes=list(boxes.values()), arrows=arrows)
+
+
+def in_columns(panel: Panel, count: int, name_of: Callable[[Arrow], str]) -> list[Panel]:
+    """Up to `count` panels of about equal height, cut where the fewest edges cross."""
+    rows = _rows_of(panel)
+    if count == 1 or not rows:
+        return [panel]
+    crossing: Counter[int] = Counter()  # by row, the edges that enter or pass it
+    for arrow in panel.arrows:
+        crossing.update(range(rows[arrow.source] + 1, rows[arrow.target] + 1))
+    top, bottom = min(rows.values()), max(rows.values())
+    free = sorted(set(range(top + 1, bottom + 1)) - _rows_inside_frames(panel, rows))
+    count = min(count, len(free) + 1)
+    height = (bottom - top + 1) / count
+    cuts = {
+        min(free, key=lambda row: 3 * crossing[row] + abs(row - top - number * height))
+        for number in range(1, count)
+    }
+    column = {key: sum(row >= cut for cut in cuts) for key, row in rows.items()}
+    cut = {arrow for arrow in panel.arrows if column[arrow.source] != column[arrow.target]}
+    whole = cut_arrows(panel, cut, name_of)
+    for arrow in whole.arrows:  # a new end of a cut edge goes with its box
+        column.setdefault(arrow.source, column.get(arrow.target, 0))
+        column.setdefault(arrow.target, column[arrow.source])
+    return [
+        Panel(
+            boxes=[box for box in whole.boxes if column[box.key] == index],
+            arrows=[arrow for arrow in whole.arrows if column[arrow.source] == index],
+            clusters=whole.clusters,
+        )
+        for index in sorted(set(column.values()))
+    ]
+
+
+def _rows_inside_frames(panel: Panel, rows: dict[str, int]) -> set[int]:
+    """The rows before which a cut would tear a cluster apart."""
+    parents = {cluster.key: cluster.parent for cluster in panel.clusters}
+    members: dict[str, list[int]] = defaultdict(list)
+    for box in panel.boxes:
+        frame = box.cluster
+        while frame is not None:
+            members[frame].append(rows[box.key])
+            frame = parents[frame]
+    return {row for held in members.values() for row in range(min(held) + 1, max(held) + 1)}

@@ -1,4 +1,4 @@
-"""Builds the panel of a block: its ops, folds and nested blocks, and the edges between them."""
+"""The panel of a whole block: its ops, its repeats and its nested blocks."""
 
 from __future__ import annotations
 
@@ -7,32 +7,40 @@ from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from graphlab._support.formatting import counted
-from graphlab.draw.figures.coloring import Coloring
-from graphlab.draw.layout.columns import in_columns
-from graphlab.draw.panels import labels
-from graphlab.draw.panels.edges import Placement, Wiring
+from graphlab.draw.panels import labels, long_edges
+from graphlab.draw.panels.builder import PanelBuilder
+from graphlab.draw.panels.coloring import Coloring
 from graphlab.draw.panels.repeats import (
     Item,
     Repeat,
     Sources,
     common_name,
-    fold_repeats,
+    find_repeats,
     shown_size,
 )
 from graphlab.draw.panels.sections import Section, in_sections
-from graphlab.draw.panels.shape_ops import find_asides
+from graphlab.draw.panels.shape_ops import find_shape_ops
 from graphlab.draw.panels.value_types import known_type
-from graphlab.draw.scene import Box, Cluster, Panel, Role, key_of
+from graphlab.draw.scene import Arrow, Box, Cluster, Panel, key_of
 from graphlab.draw.style import WEIGHTED
-from graphlab.draw.text import shorten, tally
+from graphlab.draw.text import short_name, shorten
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 from graphlab.ir.graph import AFTER, Shape
 
-FOLD_STATES = ("closed", "first", "open")
-_FEWEST_OPS_TO_FOLD = 24
-_FEWEST_OPS_WITH_ASIDES = 60
-_DEEPEST_BLOCK = 8
+_MIN_OPS_FOR_REPEATS = 24
+_MIN_OPS_FOR_SHAPE_OPS = 60
+_MAX_DEPTH = 8  # of nested blocks
+_REMARKS = {
+    "repeats": ("A block marked × stands for that many copies, which may differ in weights.", ""),
+    "sections": ("Too many ops to draw. See a part with around= or between=, or set limit=.", ""),
+    "constants": ("Shown as values in their readers: {}.", "constant op"),
+    "shape ops": ("Shown as “via” in their readers: {} on shapes and weights alone.", "op"),
+    "ends": ("Shown as inputs and outputs: {}.", "feed or fetch op"),
+    "shapes": ("An edge with no label has the same shape as those before it.", ""),
+    "orderings": ("Not shown: {} that other edges imply.", "ordering edge"),
+    "far": ("↓ and ↑ mark the two ends of an edge that is too long to draw.", ""),
+}
 
 
 @dataclass
@@ -42,7 +50,6 @@ class Settings:
     vars: bool
     names: bool
     fold: bool | str
-    folds: Mapping[str, str]
     room: int  # how many more ops may be drawn
     coloring: Coloring
     groups: Mapping[Node, str]
@@ -57,82 +64,108 @@ class Settings:
 
     def remarks(self) -> list[str]:
         """What the reader must know to take the picture at its word."""
-        texts = {
-            "repeats": "A block marked × stands for that many copies, which may differ in weights.",
-            "sections": "Too many ops to draw. See a part with around= or between=, or set limit=.",
-            "constants": "Shown as values in their readers: {}.",
-            "asides": "Shown as “via” in their readers: {} on shapes and weights alone.",
-            "ends": "Shown as inputs and outputs: {}.",
-            "shapes": "An edge with no label has the same shape as those before it.",
-            "orderings": "Not shown: {} that other edges imply.",
-            "far": "↓ and ↑ mark the two ends of an edge that is too long to draw.",
-        }
-        nouns = {
-            "constants": "constant op",
-            "asides": "op",
-            "orderings": "ordering edge",
-            "ends": "feed or fetch op",
-        }
         return [
-            text.format(counted(self.left_out[topic], nouns.get(topic, "")))
-            for topic, text in texts.items()
+            text.format(counted(self.left_out[topic], noun))
+            for topic, (text, noun) in _REMARKS.items()
             if self.left_out[topic]
         ]
 
 
-class Overview:
-    """Places each op in a box. `Wiring` then joins the boxes."""
+class Overview(PanelBuilder):
+    """A block with all that is nested in it, or `only` some of its ops."""
 
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-        self.placed = Placement()
-        self._served: dict[Node, list[Node]] = {}  # for an op, the asides that its box stands for
+    def __init__(self, block: Block, settings: Settings, only: set[Node] | None = None) -> None:
+        super().__init__(dict.fromkeys(settings.highlight, "highlight"), settings.vars)
+        self.settings, self.values = settings, settings.highlight
+        self._served: dict[Node, list[Node]] = {}  # for an op, the shape ops named in its box
+        self._groups: dict[tuple[str | None, str], str] = {}  # clusters, by parent and name
         self._with_notes = settings.vars or settings.names
-
-    def panels(self, block: Block, only: Collection[Node] | None, columns: int = 1) -> list[Panel]:
-        """A block, or only some of its ops, as one panel for each column."""
         self._add_block(block, only, None, 0)
-        settings = self.settings
-        wiring = Wiring(self.placed, settings.vars, settings.names, settings.highlight)
-        panel = wiring.panel()
-        settings.left_out["shapes"] += wiring.has_bare_edges
-        settings.left_out["orderings"] += wiring.implied_orderings
-        panels = in_columns(panel, columns, wiring.far_name)
-        settings.left_out["far"] += wiring.has_far_values or len(panels) > 1
+        for each in self.frames:
+            self._join_block(each, is_whole=only is None or each is not block)
+        self.add_arrows()
+
+    def panels(self, columns: int = 1) -> list[Panel]:
+        """One panel for each column, with the edges thinned out."""
+        whole, left_out = self.panel(), self.settings.left_out
+        plain = whole if self.settings.names else long_edges.without_repeated_labels(whole)
+        left_out["shapes"] += plain.arrows != whole.arrows
+        panel = long_edges.without_implied_orderings(plain)
+        left_out["orderings"] += len(plain.arrows) - len(panel.arrows)
+        panel = long_edges.with_gates(panel)
+        far = long_edges.long_arrows(panel)
+        names = {v: b.nodes[v]["name"] for flow in self.flows.values() for v, b in flow.items()}
+
+        def name_of(arrow: Arrow) -> str:
+            """What stands at both ends of an edge that is cut."""
+            if arrow.nodes and arrow.nodes[0] in names:
+                others = f" and {len(arrow.nodes) - 1:,} more" * (len(arrow.nodes) > 1)
+                return short_name(names[arrow.nodes[0]]) + others
+            return f"{self.boxes[arrow.source].title}, then {self.boxes[arrow.target].title}"
+
+        panel = long_edges.cut_arrows(panel, far, name_of)
+        panels = long_edges.in_columns(panel, columns, name_of)
+        left_out["far"] += bool(far) or len(panels) > 1
         if not panel.boxes:
             panel.notes.append("no ops")
         return panels
 
+    def edge_label(self, block: Block, var: Node, source: Box, target: Box) -> str:
+        label, name = labels.type_text(block, var), block.nodes[var]["name"]
+        return f"{shorten(name, 28)}  {label}".rstrip() if self.settings.names else label or "?"
+
+    def _join_block(self, block: Block, is_whole: bool) -> None:
+        for op in filter(self.homes.__contains__, block.ops()):
+            weights = self.join_inputs(block, op)
+            is_wanted = self._with_notes or not self.values.isdisjoint(weights)
+            if weights and is_wanted and self.is_shown(op):
+                self.add_note(block, f"weights_{key_of(op)}", weights, [op])
+            self.join_outputs(block, op, is_whole)
+        if is_whole:
+            self.join_ends(block)
+
     def _add_block(
         self, block: Block, only: Collection[Node] | None, cluster: str | None, depth: int
     ) -> None:
-        settings = self.settings
-        self.placed.blocks.append((block, cluster, only is None))
+        settings, room = self.settings, max(self.settings.room, 1)
+        self.frames[block] = cluster
         sources = self._sources(block, only)
-        items: Sequence[Item] = list(sources)
-        if settings.fold and len(sources) >= _FEWEST_OPS_TO_FOLD:
-            items = fold_repeats(sources, lambda op: self._token(block, op))
-        self._add_items(block, items, sources, cluster, depth, 0)
+        found: Sequence[Item] = list(sources)
+        if settings.fold and len(sources) >= _MIN_OPS_FOR_REPEATS:
+            found = find_repeats(sources, lambda op: self._token(block, op))
+        items = in_sections(found, sources, room)
+        settings.room -= shown_size([item for item in items if not isinstance(item, Section)])
+        for item in items:
+            if isinstance(item, Section):
+                settings.left_out["sections"] += 1
+                title = f"ops {item.first + 1:,} to {item.first + len(item.ops):,}"
+                self._add_closed(block, item, title)
+            elif not isinstance(item, Repeat):
+                self._add_single(block, item, cluster, depth)
+            else:
+                settings.left_out["repeats"] += 1
+                is_open = settings.fold is True and len(item.copies[0]) <= room
+                self._add_repeat(block, item, depth, is_open)
 
     def _sources(self, block: Block, only: Collection[Node] | None) -> Sources:
         """The ops that get a place, each with those of them that it needs."""
         settings, sources = self.settings, {}
         ops = [op for op in block.ops() if only is None or op in only]
         marked = {op for op in ops if self._is_marked(block, op)}
-        if settings.fold and not self._with_notes and len(ops) >= _FEWEST_OPS_WITH_ASIDES:
-            for aside, served in find_asides(block, ops, marked).items():
+        if settings.fold and not self._with_notes and len(ops) >= _MIN_OPS_FOR_SHAPE_OPS:
+            for shape_op, served in find_shape_ops(block, ops, marked).items():
                 if only is None or served in only:
-                    self.placed.asides.add(aside)
-                    self._served.setdefault(served, []).append(aside)
+                    self.shape_ops.add(shape_op)
+                    self._served.setdefault(served, []).append(shape_op)
         for op in ops:
             is_marked = op in marked
             if not is_marked and labels.is_literal(block, op) and self._is_only_read(block, op):
                 settings.left_out["constants"] += 1
-            elif op in self.placed.asides:
-                settings.left_out["asides"] += 1
+            elif op in self.shape_ops:
+                settings.left_out["shape ops"] += 1
             elif not is_marked and labels.is_end(block, op):
                 settings.left_out["ends"] += 1
-                self.placed.ends.add(op)
+                self.ends.add(op)
             else:
                 earlier = (
                     other
@@ -167,148 +200,88 @@ class Overview:
         """The shape of a weight, whether it is stored or prepared; None for all else."""
         if (tensor := block.stored(var)) is not None:
             return None if labels.is_small(tensor) else tuple(tensor.shape)
-        if block.producer(var) in self.placed.asides:
+        if block.producer(var) in self.shape_ops:
             dtype, shape = known_type(block, var)
-            is_fixed = shape is not None and all(type(size) is int for size in shape)
-            return (
-                shape if is_fixed and "float" in (dtype or "") and set(shape or ()) - {1} else None
-            )
+            if shape and "float" in (dtype or "") and all(type(size) is int for size in shape):
+                return shape if set(shape) != {1} else None
         return None
 
-    def _add_items(
-        self,
-        block: Block,
-        items: Sequence[Item],
-        sources: Sources,
-        cluster: str | None,
-        depth: int,
-        first: int,
-    ) -> None:
-        settings = self.settings
-        room = max(settings.room, 1)
-        parts = in_sections(items, sources, room, first)
-        settings.room -= shown_size([part for part in parts if not isinstance(part, Section)])
-        for part in parts:
-            if isinstance(part, Repeat):
-                self._add_repeat(block, part, sources, cluster, depth, len(part.copies[0]) <= room)
-            elif not isinstance(part, Section):
-                self._add_op(block, part, cluster, depth)
-            elif settings.folds.get(part.key, "closed") == "closed":
-                settings.left_out["sections"] += 1
-                self._add_fold(block, part.key, _section_title(part), part.ops, cluster)
-            else:
-                self.placed.clusters.append(Cluster(part.key, _section_title(part), parent=cluster))
-                settings.room = room
-                self._add_items(block, part.items, sources, part.key, depth, part.first)
-
-    def _add_repeat(
-        self,
-        block: Block,
-        repeat: Repeat,
-        sources: Sources,
-        cluster: str | None,
-        depth: int,
-        fits: bool,
-    ) -> None:
-        settings, key, copies = self.settings, repeat.key, repeat.copies
-        usual = "first" if settings.fold is True and fits else "closed"
-        state = settings.folds.get(key, usual)
-        name = _repeat_name(block, repeat)
+    def _add_repeat(self, block: Block, repeat: Repeat, depth: int, is_open: bool) -> None:
+        key, copies, name = repeat.key, repeat.copies, _repeat_name(block, repeat)
         title = f"{name} × {len(copies):,}"
-        settings.left_out["repeats"] += state != "open"
-        if state == "closed":
-            each = f"{counted(len(repeat.ops), 'op')} in all"
-            self._add_fold(block, key, title, repeat.ops, cluster, each)
-            boxes, held = self.placed.boxes, tuple(map(self._with_asides, copies))
-            boxes[key] = replace(boxes[key], copies=held, copy_name=name)
+        if not is_open:
+            self._add_closed(block, repeat, title, f"{counted(len(repeat.ops), 'op')} in all")
+            held = tuple(map(self._with_shape_ops, copies))
+            self.boxes[key] = replace(self.boxes[key], copies=held, copy_name=name)
             return
-        cluster = self._group_cluster(copies[0], cluster)
-        self.placed.clusters.append(Cluster(key, title, "repeat", cluster))
-        if state == "open":
-            for number, copy in enumerate(copies, 1):
-                inner = Cluster(f"{key}_{number}", f"{name} {number}", parent=key)
-                self.placed.clusters.append(inner)
-                for op in copy:
-                    self._add_op(block, op, inner.key, depth)
-            return
+        parent = self._group_cluster(copies[0], self.frames[block])
+        self.clusters.append(Cluster(key, title, "repeat", parent))
         for op in copies[0]:
-            self._add_op(block, op, key, depth)
+            self._add_single(block, op, key, depth)
         for number, copy in enumerate(copies):
             for op, shown in zip(copy, copies[0]):
-                self.placed.homes[op] = key_of(shown)
-                self.placed.copies[op] = key, number
+                self.homes[op], self.copies[op] = key_of(shown), (key, number)
 
-    def _add_fold(
-        self,
-        block: Block,
-        key: str,
-        title: str,
-        ops: tuple[Node, ...],
-        cluster: str | None,
-        *lines: str,
-    ) -> None:
-        lines += (tally(labels.op_title(block, op) for op in ops),)
-        nodes = self._with_asides(ops)
-        lines += self.settings.coloring.lines(nodes)
-        role, cluster = self._role(ops), self._group_cluster(ops, cluster)
-        self.placed.boxes[key] = Box(key, "fold", title, lines, role, nodes, cluster)
-        self.placed.homes |= dict.fromkeys(ops, key)
+    def _add_closed(self, block: Block, item: Repeat | Section, title: str, *lines: str) -> None:
+        box = self.add_collapsed(block, item.key, title, item.ops, *lines)
+        nodes = self._with_shape_ops(box.nodes)
+        lines = box.lines + self.settings.coloring.lines(nodes)
+        cluster = self._group_cluster(box.nodes, self.frames[block])
+        self.boxes[box.key] = replace(box, lines=lines, nodes=nodes, cluster=cluster)
 
-    def _add_op(self, block: Block, op: Node, cluster: str | None, depth: int) -> None:
+    def _add_single(self, block: Block, op: Node, cluster: str | None, depth: int) -> None:
         settings, key, data = self.settings, key_of(op), block.nodes[op]
         lines = labels.op_lines(block, op)
         if not self._with_notes:
-            lines += labels.packed(labels.operand_phrases(block, op, self.placed.asides), 3)
+            lines += labels.packed(labels.operand_phrases(block, op, self.shape_ops), 3)
         if settings.names and data.get("name"):
             lines = (shorten(data["name"]), *lines)
         cluster = self._group_cluster([op], cluster)
         children = block.children(op)
-        if children and (depth >= _DEEPEST_BLOCK or settings.room <= 0):
+        if children and (depth >= _MAX_DEPTH or settings.room <= 0):
             inside = sum(len(child.ops()) for each in children.values() for child in each.walk())
             lines += (f"holds {counted(inside, 'op')}, not shown",)
             children = {}
-        nodes = self._with_asides([op])
+        nodes = self._with_shape_ops([op])
         lines += settings.coloring.lines(nodes)
-        title, tooltip = labels.op_title(block, op), labels.tooltip(block, op)
         group = settings.groups.get(op)
         fill = None if group is None else settings.group_colors[group]
         if settings.is_plain and not children and self._has_matrix(block, op):
             fill = WEIGHTED
-        box = Box(key, "op", title, lines, self._role([op]), nodes, cluster, fill, tooltip)
-        self.placed.boxes[key], self.placed.homes[op] = box, key
+        box = self.add_op(block, op, lines, cluster)
+        self.boxes[key] = replace(box, nodes=nodes, fill=fill)
         for index, (name, child) in enumerate(children.items()):
             frame = Cluster(f"block_{key}_{index}", shorten(name), parent=cluster)
-            self.placed.clusters.append(frame)
+            self.clusters.append(frame)
             self._add_block(child, None, frame.key, depth + 1)
         if children:
-            end = Box(f"end_{key}", "var", f"end of {title}", nodes=(op,), cluster=cluster)
-            self.placed.boxes[end.key], self.placed.exits[key] = end, end.key
+            end = Box(f"end_{key}", "var", f"end of {box.title}", nodes=(op,), cluster=cluster)
+            self.boxes[end.key], self.exits[key] = end, end.key
 
     def _has_matrix(self, block: Block, op: Node) -> bool:
         shapes = (self._weight_shape(block, var) or () for var in block.operands(op))
         return any(sum(size != 1 for size in shape) > 1 for shape in shapes)
 
-    def _with_asides(self, ops: Sequence[Node]) -> tuple[Node, ...]:
-        return (*ops, *(aside for op in ops for aside in self._served.get(op, ())))
-
-    def _role(self, ops: Iterable[Node]) -> Role:
-        return "plain" if self.settings.highlight.isdisjoint(ops) else "highlight"
+    def _with_shape_ops(self, ops: Sequence[Node]) -> tuple[Node, ...]:
+        return (*ops, *(shape_op for op in ops for shape_op in self._served.get(op, ())))
 
     def _group_cluster(self, ops: Iterable[Node], cluster: str | None) -> str | None:
         """The frame of the group that all these ops are in, made on first need."""
         groups = {self.settings.groups.get(op) for op in ops}
         name = groups.pop()
-        if groups or name is None or self.placed.is_within(cluster, name):
+        if groups or name is None:
             return cluster
-        if (cluster, name) not in self.placed.groups:
-            key = self.placed.groups[cluster, name] = f"group_{len(self.placed.groups)}"
+        frames = {key for (_, other), key in self._groups.items() if other == name}
+        parents, outer = {each.key: each.parent for each in self.clusters}, cluster
+        while outer is not None and outer not in frames:
+            outer = parents[outer]
+        if outer is not None:  # it lies in a frame of this group already
+            return cluster
+        if (cluster, name) not in self._groups:
+            key = self._groups[cluster, name] = f"group_{len(self._groups)}"
             color = self.settings.group_colors[name]
-            self.placed.clusters.append(Cluster(key, shorten(name, 60), "group", cluster, color))
-        return self.placed.groups[cluster, name]
-
-
-def _section_title(section: Section) -> str:
-    return f"ops {section.first + 1:,} to {section.first + len(section.ops):,}"
+            self.clusters.append(Cluster(key, shorten(name, 60), "group", cluster, color))
+        return self._groups[cluster, name]
 
 
 def _repeat_name(block: Block, repeat: Repeat) -> str:

@@ -20,9 +20,9 @@ from graphlab.ir.adjacency import Node
 
 Sources = Mapping[Node, Sequence[Node]]  # for each op, in a topological order, the ops it reads
 
-_LONGEST_PERIOD = 1500
-_LEAST_SAVING = 6  # ops that a fold must hide to be worth a frame
-_FEWEST_SIDE_BY_SIDE = 4  # so that query, key and value stay apart
+_MAX_PERIOD = 1500
+_MIN_SAVING = 6  # ops that a repeat must hide to be worth a frame
+_MIN_SIDE_BY_SIDE = 4  # so that query, key and value stay apart
 _SHARED_SPREAD = 6
 # How frameworks number the members of a list of layers, and not just the ops of one type.
 _NUMBERED = re.compile(r"[./]$|(^|[./])(layer|block|stage|cell|unit)s?_?$", re.IGNORECASE)
@@ -47,7 +47,7 @@ class Repeat:
 Item = Node | Repeat
 
 
-def fold_repeats(sources: Sources, token: Callable[[Node], Hashable]) -> list[Item]:
+def find_repeats(sources: Sources, token: Callable[[Node], Hashable]) -> list[Item]:
     """The ops in a topological order, with each run of equal blocks as one `Repeat`.
 
     Two ops can correspond only if their tokens are equal.
@@ -138,7 +138,7 @@ class _Row:
 
     def _stretches(self) -> Iterator[tuple[int, int, int]]:
         """Each (period, start, end) over which the codes repeat at least twice."""
-        for period in range(1, min(len(self.row) // 2, _LONGEST_PERIOD) + 1):
+        for period in range(1, min(len(self.row) // 2, _MAX_PERIOD) + 1):
             for start, end in _runs(self.codes[period:] == self.codes[:-period], period):
                 yield period, start, end + period
 
@@ -148,7 +148,7 @@ class _Row:
 
         def offer(period: int, start: int, end: int, is_checked: bool = False) -> None:
             saving = ((end - start) // period - 1) * period
-            if saving >= _LEAST_SAVING:
+            if saving >= _MIN_SAVING:
                 heapq.heappush(waiting, (-saving, period, start, end, is_checked))
 
         for stretch in self._stretches():
@@ -168,7 +168,7 @@ class _Row:
                     offer(period, first, last, is_checked=True)
 
     def _wired_alike(self, period: int, start: int, end: int) -> Iterator[tuple[int, int]]:
-        """The parts of a stretch in which the copies have the same edges."""
+        """The pieces of a stretch in which the copies have the same edges."""
         count, slack = divmod(end - start, period)
         # A block begins where the least flows in, and best after a value that many ops read.
         begin = min(
@@ -194,17 +194,17 @@ class _Row:
             if inner == wiring and (outer == links or (is_second and is_chain)):
                 links = outer
                 continue
-            yield from _worth_folding(first, at, period, links)
+            yield from _worth_a_frame(first, at, period, links)
             first, wiring = at, inner
             links = [(index, at + offset) for index, offset in reads if offset < 0]
-        yield from _worth_folding(first, begin + count * period, period, links)
+        yield from _worth_a_frame(first, begin + count * period, period, links)
 
 
-def _worth_folding(
+def _worth_a_frame(
     start: int, end: int, period: int, links: list[tuple[int, int]] | None
 ) -> Iterator[tuple[int, int]]:
     is_chain = any(source < 0 for _, source in links or ())
-    if end - start >= period * (2 if is_chain else _FEWEST_SIDE_BY_SIDE):
+    if end - start >= period * (2 if is_chain else _MIN_SIDE_BY_SIDE):
         yield start, end
 
 

@@ -1,8 +1,8 @@
-"""Decides what a picture of a block shows op by op, and what it closes into boxes."""
+"""Cuts a block that is too long to draw into a few sections."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import ceil
 
@@ -19,23 +19,12 @@ _MAX_SECTIONS = 12
 class Section:
     """A stretch of a block that is too long to draw."""
 
-    items: tuple[Item, ...]
+    ops: tuple[Node, ...]
     first: int  # the number of ops before it
 
     @property
-    def ops(self) -> tuple[Node, ...]:
-        return tuple(ops_of(self.items))
-
-    @property
     def key(self) -> str:
-        ops = self.ops
-        return f"section_{key_of(ops[0])}_{len(ops)}"
-
-
-def ops_of(items: Sequence[Item]) -> Iterator[Node]:
-    """Every op of the items, in order."""
-    for item in items:
-        yield from item.ops if isinstance(item, Repeat) else (item,)
+        return f"section_{key_of(self.ops[0])}_{len(self.ops)}"
 
 
 def _load(items: Sequence[Item], sources: Sources) -> int:
@@ -47,16 +36,15 @@ def _load(items: Sequence[Item], sources: Sources) -> int:
     return max(shown_size(items), edges // 2)
 
 
-def in_sections(
-    items: Sequence[Item], sources: Sources, limit: int, first: int = 0
-) -> list[Item | Section]:
+def in_sections(items: Sequence[Item], sources: Sources, limit: int) -> list[Item | Section]:
     """The items as they are if they fit the limit, and otherwise cut where the least crosses."""
     load = _load(items, sources)
     if load <= limit or len(items) == 1:
         return list(items)
     sizes = [len(item.ops) if isinstance(item, Repeat) else 1 for item in items]
     starts = np.cumsum([0, *sizes])
-    widths = crossings(list(ops_of(items)), sources)[starts]
+    ops = [op for item in items for op in (item.ops if isinstance(item, Repeat) else (item,))]
+    widths = crossings(ops, sources)[starts]
     count = min(_MAX_SECTIONS, len(items), max(2, ceil(3 * load / limit)))
     step = len(items) / count
     cuts = [0]
@@ -65,7 +53,7 @@ def in_sections(
         near = range(aim - reach, aim + reach + 1)
         cuts.append(min(near, key=lambda at: (widths[at], abs(at - aim))))
     return [
-        Section(tuple(items[start:end]), first + int(starts[start]))
+        Section(tuple(ops[starts[start] : starts[end]]), int(starts[start]))
         if end > start + 1
         else items[start]
         for start, end in zip(cuts, [*cuts[1:], len(items)])

@@ -7,7 +7,6 @@ the ops that they serve.
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
-from typing import Any
 
 from graphlab.draw.panels import labels
 from graphlab.ir.adjacency import Node
@@ -15,10 +14,10 @@ from graphlab.ir.block import Block
 from graphlab.ir.graph import AFTER
 
 
-def find_asides(block: Block, ops: Iterable[Node], keep: Collection[Node]) -> dict[Node, Node]:
+def find_shape_ops(block: Block, ops: Iterable[Node], keep: Collection[Node]) -> dict[Node, Node]:
     """Each such op among `ops`, which are in program order, with the first op that it serves."""
     measuring = block.dialect.syntax.shape_readers
-    from_shapes: dict[Node, bool] = {}  # for each result of an aside
+    from_shapes: dict[Node, bool] = {}  # for each result of such an op
     heavy: set[Node] = set()  # those made of more than a few numbers
     found = []
     for op in ops:
@@ -30,11 +29,13 @@ def find_asides(block: Block, ops: Iterable[Node], keep: Collection[Node]) -> di
         uses_shapes, uses_weights = data["op"] in measuring, False
         if not uses_shapes:
             read = list(block.inputs(op).values())
-            weights = [block.weight(var) for var in read if var not in from_shapes]
-            if any(weight is None for weight in weights) or not block.is_deterministic(op):
+            others = [block.weight(var) for var in read if var not in from_shapes]
+            weights = [weight for weight in others if weight is not None]
+            if len(weights) < len(others) or not block.is_deterministic(op):
                 continue
             uses_shapes = any(from_shapes.get(var) for var in read)
-            uses_weights = not heavy.isdisjoint(read) or any(map(_is_learnt, weights))
+            learnt = (w.dtype.kind not in "iub" and not labels.is_small(w) for w in weights)
+            uses_weights = not heavy.isdisjoint(read) or any(learnt)
             if uses_shapes and uses_weights:
                 continue  # such as the look-up of a position embedding
         elif all(block.weight(var) is not None for var in block.inputs(op).values()):
@@ -47,7 +48,3 @@ def find_asides(block: Block, ops: Iterable[Node], keep: Collection[Node]) -> di
         reader = next(reader for var in block.succ[op] for reader in block.succ[var])
         served[op] = served.get(reader, reader)
     return served
-
-
-def _is_learnt(weight: Any) -> bool:
-    return weight.dtype.kind not in "iub" and not labels.is_small(weight)

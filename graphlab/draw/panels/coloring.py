@@ -9,7 +9,7 @@ from numbers import Real
 from typing import Any
 
 from graphlab.analysis.stats import measure
-from graphlab.draw.figures.selection import Finder
+from graphlab.draw.panels.selection import Finder
 from graphlab.draw.style import CATEGORIES, SCALE, blend
 from graphlab.draw.text import rounded, shorten
 from graphlab.errors import GraphlabError
