@@ -10,7 +10,7 @@ import networkx as nx
 from graphlab.ir.adjacency import Graph, Node, tables
 from graphlab.ir.block import Block
 from graphlab.ir.edit.editor import Editor
-from graphlab.ir.graph import OUTER, is_outer
+from graphlab.ir.graph import OUTER, index_of, is_outer
 from graphlab.rewrite.registry import graph_pass
 
 
@@ -95,12 +95,12 @@ def drop_unused_captures(edit: Editor, owner: Node) -> None:
         if "outer" in data
     ]
     needed = {index for child, var, index in stand_ins if not _is_unused(child, var)}
-    needed |= {port[1] for port in edit.outputs(owner) if is_outer(port)}
+    needed |= {index_of(port) for port in edit.outputs(owner) if is_outer(port)}
     # A value that the blocks may overwrite is read too, for the runs in which they do not.
     unused = {
-        port[1]: var
+        index_of(port): var
         for port, var in edit.inputs(owner).items()
-        if is_outer(port) and port[1] not in needed and "storage" not in edit.nodes[var]
+        if is_outer(port) and index_of(port) not in needed and "storage" not in edit.nodes[var]
     }
     if unused:
         with edit.step():
@@ -124,5 +124,6 @@ def op_types_by_function(root: Block) -> dict[str, Counter[str]]:
 
 def used_functions(root: Block) -> dict[str, Graph]:
     """The functions that the program calls, directly or not."""
-    called = nx.descendants(nx.from_dict_of_lists(op_types_by_function(root), nx.DiGraph), "")
+    held = op_types_by_function(root)
+    called = nx.descendants(nx.DiGraph({f: list(ops) for f, ops in held.items()}), "")
     return {name: body for name, body in root.info["functions"].items() if name in called}

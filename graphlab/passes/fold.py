@@ -258,7 +258,7 @@ class _Wave:
         program, feeds = extract(self.edit, ops, wanted), {}
         for var in program.graph["inputs"]:
             value = feeds[program.nodes[var]["name"]] = self.values[var]
-            program.nodes[var].update(dtype=dtype_name(value.dtype), shape=value.shape)
+            program.nodes[var].update({"dtype": dtype_name(value.dtype), "shape": value.shape})
         return program, feeds
 
     def _fits(self, var: Node, value: object) -> bool:

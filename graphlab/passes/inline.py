@@ -9,7 +9,7 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
 from graphlab.errors import Decline, GraphlabError
-from graphlab.ir.adjacency import Neighbours, Node, Port
+from graphlab.ir.adjacency import Neighbours, Node, NodeData, Port
 from graphlab.ir.block import Block
 from graphlab.ir.edit.editor import Editor
 from graphlab.ir.edit.journal import ADD
@@ -218,7 +218,7 @@ class _Inlining:
             name, storage = edit.nodes[result]["name"], edit.nodes[result]["storage"]
             first = _room_before(edit, result, len(inner), versions)
         for number, var in enumerate(inner, first):
-            place = {"name": name, "storage": storage, "version": number}
+            place: NodeData = {"name": name, "storage": storage, "version": number}
             self.outside[var] = edit.add_node(nodes[var] | place)
             versions.add(self.outside[var], storage, number)
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Final, Literal, NamedTuple, cast
 
+import networkx as nx
 import numpy as np
 
 from graphlab.errors import GraphlabError
@@ -13,9 +14,14 @@ from graphlab.ir.adjacency import Node, NodeData, tables
 from graphlab.ir.block import Block
 from graphlab.ir.check import checked
 from graphlab.ir.dialect import dialect_of
-from graphlab.ir.graph import Graph, Program, Type, all_graphs
+from graphlab.ir.graph import ENDS, Graph, Program, Type, all_nodes, child_graphs
+from graphlab.ir.names import FreshNames
 from graphlab.ir.snapshot import derived
-from graphlab.ir.weights import MissingWeight
+from graphlab.ir.subgraph import copied_data, copy_whole
+from graphlab.ir.weights import MissingWeight, Tensor
+
+_WEIGHTS: Final = ("value", "initial")
+_FACTS = ("kind", "dtype", "shape", "persistable flag")
 
 
 def merge(dst: Graph, srcs: Graph | Iterable[Graph], append: bool = True) -> Program:
@@ -31,7 +37,8 @@ def merge(dst: Graph, srcs: Graph | Iterable[Graph], append: bool = True) -> Pro
     <onnx program of 2 ops>
     """
     dialect = dialect_of(dst)
-    sources = list(srcs) if isinstance(srcs, Iterable) and not hasattr(srcs, "graph") else [srcs]
+    is_one = isinstance(srcs, nx.MultiDiGraph) or not isinstance(srcs, Iterable)
+    sources = cast("list[Graph]", [srcs] if is_one else list(srcs))
     for number, source in enumerate(sources, 1):
         if (other := dialect_of(source)) is not dialect:
             raise GraphlabError(
@@ -43,7 +50,7 @@ def merge(dst: Graph, srcs: Graph | Iterable[Graph], append: bool = True) -> Pro
             if Block(source).owners():
                 raise GraphlabError(f"cannot merge: source {number} has more than one block")
         main, hooks = 0 if append else len(sources), dialect.utilities
-        joined = hooks.merge(programs, main, lambda: _join(programs, main, hooks.named_outputs))
+        joined = hooks.merge(programs, main, lambda: _Joiner(programs).join(main))
         return derived(joined, *programs)
 
 
@@ -54,28 +61,24 @@ class Declaration(NamedTuple):
     persistable: bool
     kind: str = "tensor"
 
+    def facts(self) -> tuple[object, ...]:
+        """What `_FACTS` names. All sizes that vary are alike."""
+        dtype, shape = self.type
+        sizes = None if shape is None else [dim if isinstance(dim, int) else -1 for dim in shape]
+        return self.kind, dtype, sizes, self.persistable
+
 
 def check_agreement(name: str, first: Declaration, second: Declaration) -> None:
     """Raise GraphlabError, naming the variable, unless the two agree in all that both state."""
 
-    def facts(declared: Declaration) -> dict[str, Any]:
-        dtype, shape = declared.type
-        sizes = None if shape is None else [dim if isinstance(dim, int) else -1 for dim in shape]
-        return {
-            "kind": declared.kind,
-            "dtype": dtype,
-            "shape": sizes,
-            "persistable flag": declared.persistable,
-        }
-
-    for (what, one), other in zip(facts(first).items(), facts(second).values()):
+    for what, one, other in zip(_FACTS, first.facts(), second.facts()):
         if one is not None and other is not None and one != other:
             raise GraphlabError(
                 f"cannot merge: the {what} of {name!r} is {one} in one program, {other} in another"
             )
 
 
-def shared_weight(name: str, first: Any, second: Any) -> Any:
+def shared_weight(name: str, first: Tensor, second: Tensor) -> Tensor:
     """The one weight of a name that two programs hold. Raises GraphlabError if they differ."""
     if first is second or isinstance(second, MissingWeight):
         return first
@@ -90,49 +93,36 @@ def shared_weight(name: str, first: Any, second: Any) -> Any:
     return first
 
 
-def _join(programs: list[Graph], main: int, named_outputs: bool) -> Program:
-    """Merge programs in which each value has its own name. `programs[main]` gives the metadata."""
-    joiner = _Joiner(programs, named_outputs)
-    for program in programs:
-        joiner.add(Block(program))
-    result = joiner.graph
-    ends = {role: tuple(values) for role, values in joiner.ends.items()}
-    result.graph.update(programs[main].graph | ends | {"next_id": next(joiner.ids)})
-    if joiner.functions:
-        result.graph["functions"] = joiner.functions
-    return result
-
-
-def _weight_key(data: NodeData) -> str | None:
-    return next((key for key in ("value", "initial") if data.get(key) is not None), None)
-
-
 class _Joiner:
-    def __init__(self, programs: list[Graph], named_outputs: bool) -> None:
-        self.graph = Program()
+    """Merges programs in which each value has a name of its own."""
+
+    def __init__(self, programs: list[Graph]) -> None:
+        self.programs, self.graph = programs, Program()
         self.nodes = tables(self.graph)[0]
-        self.named_outputs = named_outputs
-        self.ids = count()
-        self.ends: dict[str, list[Node]] = {"inputs": [], "outputs": [], "state": []}
+        self.named_outputs = dialect_of(programs[0]).utilities.named_outputs
+        self.new_id = count().__next__
+        self.ends = {role: list[Node]() for role in ENDS}
         self.functions: dict[str, Graph] = {}
         self.values: dict[str, tuple[Node, Declaration]] = {}
         self.public: set[Node] = set()  # the values whose names callers know
         self.op_names: set[str] = set()
-        everything = (
-            data for p in programs for g in all_graphs(p) for data in tables(g)[0].values()
-        )
-        self.taken = {data.get("name") for data in everything}
-        nested = (g for program in programs for g in list(all_graphs(program))[1:])
-        own = (d for g in nested for d in tables(g)[0].values() if "outer" not in d)
-        self.nested_names = {data.get("name") for data in own if data["kind"] == "var"}
+        self.fresh = FreshNames(
+            (data.get("name", "") for data in all_nodes(*programs)), first=2
+        ).fresh
+        nested = (d for p in programs for d in all_nodes(*child_graphs(p)) if "outer" not in d)
+        self.nested_names = {data["name"] for data in nested if data["kind"] == "var"}
 
-    def fresh(self, name: str) -> str:
-        found = next(new for n in count(2) if (new := f"{name}_{n}") not in self.taken)
-        self.taken.add(found)
-        return found
+    def join(self, main: int) -> Program:
+        for program in self.programs:
+            self.add(Block(program))
+        self.graph.graph.update(self.programs[main].graph, next_id=self.new_id())
+        self.graph.graph.update({role: tuple(values) for role, values in self.ends.items()})
+        if self.functions:
+            self.graph.graph["functions"] = self.functions
+        return self.graph
 
     def add(self, block: Block) -> None:
-        inputs, outputs = (set(block.info.get(role, ())) for role in ("inputs", "outputs"))
+        inputs, outputs = set(block.info.get("inputs", ())), set(block.info.get("outputs", ()))
         moved: dict[Node, Node] = {}
         added: dict[str, tuple[Node, Declaration]] = {}
         connected: set[Node] = set()
@@ -154,12 +144,15 @@ class _Joiner:
         for role, values in self.ends.items():
             known = connected if role == "inputs" else set(values if self.named_outputs else ())
             values += [moved[var] for var in block.info.get(role, ()) if moved[var] not in known]
-        self.add_ops(block, [op for op in block.ops() if op not in skipped], moved, self.graph)
+        moved |= {op: self.add_op(block, op) for op in block.ops() if op not in skipped}
+        for source, target, key, edge in block.graph.edges(keys=True, data=True):
+            if source in moved and target in moved:
+                self.graph.add_edge(moved[source], moved[target], key, **edge)
         for name, function in block.functions().items():
             if name not in self.functions:
-                self.functions[name] = self.renumbered(function)
-        names = (block.nodes[op].get("name") for op in block.ops())
-        self.op_names.update(filter(None, names))
+                self.functions[name] = copy_whole(function, self.new_id)
+                self.rename_ops(all_nodes(self.functions[name]))
+        self.op_names.update(filter(None, (block.nodes[op].get("name") for op in block.ops())))
 
     def connect(self, data: NodeData, declared: Declaration) -> Node:
         """The earlier value that an input or a weight stands for."""
@@ -185,32 +178,23 @@ class _Joiner:
                 name = self.fresh(name)
         elif name in self.nested_names and not is_public:
             name = self.fresh(name)
-        node = next(self.ids)
+        node = self.new_id()
         self.graph.add_node(node, **data | {"name": name})
         if is_public:
             self.public.add(node)
         return node
 
-    def add_ops(self, block: Block, ops: list[Node], moved: dict[Node, Node], into: Graph) -> None:
-        for op in ops:
-            data = block.nodes[op]
-            moved[op] = node = next(self.ids)
-            changes: dict[str, Any] = {"attrs": dict(data["attrs"]), "order": node}
-            if data.get("name") in self.op_names:
-                changes["name"] = self.fresh(data["name"])
-            if "blocks" in data:
-                changes["blocks"] = {k: self.renumbered(b) for k, b in block.children(op).items()}
-            into.add_node(node, **data | changes)
-        for source, target, key, data in block.graph.edges(keys=True, data=True):
-            if source in moved and target in moved:
-                into.add_edge(moved[source], moved[target], key, **data)
+    def add_op(self, block: Block, op: Node) -> Node:
+        node, data = self.new_id(), copied_data(block, op, self.new_id)
+        self.rename_ops([data, *all_nodes(*data.get("blocks", {}).values())])
+        self.graph.add_node(node, **data | {"order": node})
+        return node
 
-    def renumbered(self, block: Block) -> Program:
-        """A copy of a nested block or a function, with ids of the merged program."""
-        copy = Program()
-        moved = {var: next(self.ids) for var, data in block.nodes.items() if data["kind"] == "var"}
-        copy.add_nodes_from((new, block.nodes[var]) for var, new in moved.items())
-        self.add_ops(block, block.ops(), moved, copy)
-        roles = (role for role in self.ends if role in block.info)
-        copy.graph.update(block.info | {r: tuple(moved[v] for v in block.info[r]) for r in roles})
-        return copy
+    def rename_ops(self, nodes: Iterable[NodeData]) -> None:
+        for data in nodes:
+            if "op" in data and data.get("name") in self.op_names:
+                data["name"] = self.fresh(data["name"])
+
+
+def _weight_key(data: NodeData) -> Literal["value", "initial"] | None:
+    return next((key for key in _WEIGHTS if data.get(key) is not None), None)

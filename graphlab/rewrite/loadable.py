@@ -14,25 +14,17 @@ from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 from graphlab.ir.edit.editor import Editor
 from graphlab.ir.edit.history import restore_node_order
-from graphlab.ir.hooks.folding import LoadCheck, Refusal
+from graphlab.ir.hooks.folding import Refusal
 from graphlab.rewrite.rule import Rule
-
-
-class _Checking:
-    """The check of the outermost pass that is running, if it has one."""
-
-    def __init__(self, root: Block) -> None:
-        self.check: LoadCheck | None = None
 
 
 def keep_loadable(edit: Editor, name: str, rules: Sequence[Rule], run: Callable[[], None]) -> None:
     """Call `run`, which runs a pass. Passes inside that one are checked as part of it."""
     root, journal = edit.root, edit.journal
-    if root.analysis(_Checking).check is not None:
+    check = None if journal.checks_loading else edit.dialect.folding.load_check(root, name, rules)
+    if check is None:
         return run()
-    if (check := edit.dialect.folding.load_check(root, name, rules)) is None:
-        return run()
-    root.analysis(_Checking).check = check
+    journal.checks_loading = True
     start = _Checkpoint(root)
 
     def attempt() -> Refusal | None:
@@ -59,7 +51,7 @@ def keep_loadable(edit: Editor, name: str, rules: Sequence[Rule], run: Callable[
             left = "skipped" if refusal else "kept the ops that hide some sizes"
             edit.note(f"{left}, because {first.why}")
     finally:
-        root.invalidate(_Checking)
+        journal.checks_loading = False
         journal.pinned.clear()
 
 
@@ -87,7 +79,10 @@ class _Checkpoint:
         journal = root.journal
         self.root, self.entries, self.steps = root, len(journal.entries), len(journal.steps)
         self.notes, self.converged = dict(journal.notes), journal.converged
-        self.blocks = [(b, set(b.protected), _copied(b.analyses)) for b in root.walk()]
+        self.blocks = [
+            (block, set(block.protected), {key: copy(kept) for key, kept in block.analyses.items()})
+            for block in root.walk()
+        ]
 
     def restore(self) -> None:
         journal = self.root.journal
@@ -100,9 +95,5 @@ class _Checkpoint:
             block.types.clear()
             block.protected.clear()
             block.protected.update(protected)
-            block.analyses = _copied(analyses)
+            block.analyses = {key: copy(kept) for key, kept in analyses.items()}
         self.root.dialect.folding.refresh(self.root)
-
-
-def _copied(analyses: dict[object, object]) -> dict[object, object]:
-    return {key: copy(found) for key, found in analyses.items()}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 
 from onnx import AttributeProto, version_converter
 
@@ -15,7 +15,16 @@ from graphlab.errors import Decline
 from graphlab.ir.adjacency import Node, NodeData, tables
 from graphlab.ir.block import Block
 from graphlab.ir.edit.editor import Editor
-from graphlab.ir.graph import Graph, Type, all_graphs, copy_program, is_outer, op_counts
+from graphlab.ir.graph import (
+    Graph,
+    Program,
+    Type,
+    all_nodes,
+    copy_program,
+    index_of,
+    is_outer,
+    op_counts,
+)
 from graphlab.ir.hooks.calls import Body, CallHooks, Engine, Part
 from graphlab.ops.facts import is_small
 from graphlab.passes.partition.bodies import body_of, digest
@@ -30,7 +39,8 @@ class OnnxCalls(CallHooks):
         """A call of a new function, which is named after its contents."""
         function = body_of(edit, part)
         function.graph["opsets"] = dict(opsets(edit))
-        data = {"op": join_type(DOMAIN, f"part_{digest(function).hex()[:16]}"), "attrs": {}}
+        name = join_type(DOMAIN, f"part_{digest(function).hex()[:16]}")
+        data: NodeData = {"op": name, "attrs": {}}
         return Engine(data, dict(enumerate(part.inputs)), dict(enumerate(part.outputs)), function)
 
     def body(self, edit: Editor, op: Node) -> Body:
@@ -44,7 +54,7 @@ class OnnxCalls(CallHooks):
             a.name: read_attribute(a, TensorReader())
             for a in map(AttributeProto.FromString, stated)
         }
-        for data in _ops(graph):
+        for data in all_nodes(graph):
             _bind(data, defaults | call["attrs"])
         formal = dict(enumerate(graph.graph["inputs"]))
         _omit(graph, [var for port, var in formal.items() if port not in given])
@@ -78,13 +88,9 @@ class OnnxCalls(CallHooks):
             root.set_info(opsets={d: v for d, v in opsets(root).items() if d not in spare})
 
 
-def _ops(graph: Graph) -> Iterator[NodeData]:
-    return (data for each in all_graphs(graph) for data in tables(each)[0].values() if "op" in data)
-
-
 def _bind(data: NodeData, values: Mapping[str, object]) -> None:
     """Fill in the attributes that the caller sets. One that nobody sets is left out."""
-    for name, value in list(data["attrs"].items()):
+    for name, value in list(data.get("attrs", {}).items()):
         if is_reference(value):
             del data["attrs"][name]
             if type(values.get(value["ref"])) is dict:
@@ -99,18 +105,18 @@ def _omit(graph: Graph, omitted: list[Node]) -> None:
         if var in graph.graph["outputs"]:
             raise Decline(f"it omits {nodes[var]['name']!r}, which its function hands back")
         for reader, ports in succ[var].items():
-            captured = {port[1] for port in ports if is_outer(port)}
+            captured = {index_of(port) for port in ports if is_outer(port)}
             for child in nodes[reader].get("blocks", {}).values():
                 _omit(child, [n for n, d in tables(child)[0].items() if d.get("outer") in captured])
         graph.remove_node(var)
 
 
-def _at_model_opsets(edit: Editor, graph: Graph, actual: list[Node]) -> Graph:
+def _at_model_opsets(edit: Editor, graph: Program, actual: list[Node]) -> Program:
     """The body with ops that mean the same under the model's imports, which it may extend."""
     model = opsets(edit.root)
     own = {**model, **graph.graph.get("opsets", {})}
     functions = edit.root.info["functions"]
-    used = {data["op"]: split_type(data["op"])[0] for data in _ops(graph)}
+    used = {op_type: split_type(op_type)[0] for op_type in op_counts(graph)}
     differing = {
         domain
         for op_type, domain in used.items()
@@ -124,7 +130,7 @@ def _at_model_opsets(edit: Editor, graph: Graph, actual: list[Node]) -> Graph:
     if not differing:
         return graph
     for inner, outer in zip(graph.graph["inputs"], actual):
-        graph.nodes[inner].update(edit.declared_type(outer)._asdict())
+        graph.nodes[inner]["dtype"], graph.nodes[inner]["shape"] = edit.declared_type(outer)
     graph.graph.update(opsets=own, meta={})
     try:
         return from_proto(version_converter.convert_version(to_proto(graph), model[""]))

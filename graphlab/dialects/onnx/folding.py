@@ -22,6 +22,7 @@ from graphlab.ir.block import Block
 from graphlab.ir.edit.editor import Editor
 from graphlab.ir.graph import Program
 from graphlab.ir.hooks.folding import FoldHooks, LoadCheck
+from graphlab.ir.weights import Tensor
 from graphlab.ops.inference import fact_of, forget
 from graphlab.rewrite.driver import run_rules
 
@@ -123,7 +124,7 @@ def _has_sizes(block: Block) -> bool:
     return block.parent is not None or any(op in ("Shape", "Size") for op in ops)
 
 
-def _widened(tensor: np.ndarray) -> np.ndarray:
+def _widened(tensor: Tensor) -> Tensor:
     return np.asarray(tensor, np.float32) if tensor.dtype == np.float16 else tensor
 
 

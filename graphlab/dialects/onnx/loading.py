@@ -12,7 +12,6 @@ from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
 from onnx import GraphProto, ModelProto, TensorProto, checker, load, shape_inference
 
 from graphlab._support.files import reporting
@@ -20,6 +19,7 @@ from graphlab.dialects.onnx.dtypes import type_of as stated_type
 from graphlab.dialects.onnx.files.tensors import declare_tensor, embed_tensor, stored_size
 from graphlab.dialects.onnx.rules import FUSE, SIMPLIFY
 from graphlab.dialects.onnx.rules import RULES as BUILT_IN
+from graphlab.dialects.onnx.runtime import save_fused, why_unloadable
 from graphlab.dialects.onnx.schemas import opset
 from graphlab.dialects.onnx.shapes.elementwise import BROADCASTING, LIKE_INPUT
 from graphlab.dialects.onnx.write import to_proto
@@ -28,7 +28,7 @@ from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 from graphlab.ir.graph import Program, Shape, child_graphs, copy_program
 from graphlab.ir.hooks.folding import LoadCheck, Refusal
-from graphlab.ir.weights import MissingWeight, Weight, dtype_name
+from graphlab.ir.weights import MissingWeight, Tensor, dtype_name
 from graphlab.rewrite.registry import Pass
 
 _PASSES = {"fold", "simplify", "fuse", "optimize"}
@@ -67,7 +67,26 @@ class OnnxLoadCheck(LoadCheck):
         self.root, self.before = root, _Loading(root)
 
     def refusal(self) -> Refusal | None:
-        return _Loading(self.root).refusal_unlike(self.before)
+        before, after = self.before, _Loading(self.root)
+        for judge in (_why_invalid, why_unloadable):
+            if judge is why_unloadable and after.checker_suffices():
+                continue
+            if (why := after.objection(judge)) and not before.objection(judge):
+                plain = re.sub(r"(, node name: )?<op \d+>", "", why)[:300]
+                return Refusal(f"the result would not load: {plain}", after.named_in(why))
+        if after.disputed and (
+            new := [var for var in after.disputed if var not in before.disputed]
+        ):
+            why = f"ONNX may misjudge the size of {after.disputed[new[0]]}"
+            return Refusal(f"the result would not load: {why}", new)
+        if after.kernels and before.kernels:
+            (integers, floats), (old_integers, old_floats) = after.kernels, before.kernels
+            # An integer kernel may go as dead or repeated, but not turn into a float one.
+            if integers < old_integers and len(floats) > len(old_floats):
+                old = set(before.named_in("".join(old_floats)))
+                new = [op for op in after.named_in("".join(floats)) if op not in old]
+                return Refusal("onnxruntime would run fewer integer kernels", new)
+        return None
 
     def hides_sizes(self, block: Block, op: Node) -> bool:
         """Whether an op makes or reads a computed value that could be a size or a scale."""
@@ -85,30 +104,10 @@ class _Loading:
         self.zeros = 0  # the bytes of the largest weight
         self._objections: dict[Judge, str | None] = {}
 
-    def refusal_unlike(self, before: _Loading) -> Refusal | None:
-        """An objection to this model that the same judge did not have to the one before."""
-        for judge in (_why_invalid, _why_unloadable):
-            if judge is _why_unloadable and self._checker_suffices():
-                continue
-            if (why := self.objection(judge)) and not before.objection(judge):
-                plain = re.sub(r"(, node name: )?<op \d+>", "", why)[:300]
-                return Refusal(f"the result would not load: {plain}", self._named_in(why))
-        if self.disputed and (new := [var for var in self.disputed if var not in before.disputed]):
-            why = f"ONNX may misjudge the size of {self.disputed[new[0]]}"
-            return Refusal(f"the result would not load: {why}", new)
-        if self.kernels and before.kernels:
-            (integers, floats), (old_integers, old_floats) = self.kernels, before.kernels
-            # An integer kernel may go as dead or repeated, but not turn into a float one.
-            if integers < old_integers and len(floats) > len(old_floats):
-                old = set(before._named_in("".join(old_floats)))
-                new = [op for op in self._named_in("".join(floats)) if op not in old]
-                return Refusal("onnxruntime would run fewer integer kernels", new)
-        return None
-
-    def _named_in(self, text: str) -> list[Node]:
+    def named_in(self, text: str) -> list[Node]:
         return [self.ops[int(n)] for n in _MARK.findall(text) if int(n) < len(self.ops)]
 
-    def _checker_suffices(self) -> bool:
+    def checker_suffices(self) -> bool:
         """Whether to spare a large model onnxruntime's start-up, which is not linear. It sees
         more than the checker only inside blocks and functions, and behind its own ops.
         """
@@ -126,7 +125,7 @@ class _Loading:
                     self.ops.append(node)
         return to_proto(self.program, self._put)
 
-    def _put(self, tensor: TensorProto, value: np.ndarray | Weight) -> None:
+    def _put(self, tensor: TensorProto, value: Tensor) -> None:
         declare_tensor(tensor, value)
         dtype = dtype_name(value.dtype)
         is_small = value.nbytes <= (_SMALL_SIZES if dtype == "int64" else _SMALL)
@@ -167,12 +166,10 @@ class _Loading:
 
         onnxruntime picks its fusions by the sizes that it sees, and some exclude an integer kernel.
         """
-        from graphlab.dialects.onnx.runtime import save_fused
-
         ops = [data["op"] for data in self.program.nodes.values() if "op" in data]
         if "DequantizeLinear" not in ops or len(ops) > _QUICKLY_LOADED:
             return None
-        if self.objection(_why_unloadable):
+        if self.objection(why_unloadable):
             return None
         with self._on_disk(self.model.SerializeToString()) as path:
             if not save_fused(path, fused := path.with_name("fused.onnx")):
@@ -218,12 +215,6 @@ def _why_invalid(path: Path) -> str | None:
     except _FAILURES as error:
         return " ".join(str(error).split())
     return None
-
-
-def _why_unloadable(path: Path) -> str | None:
-    from graphlab.dialects.onnx.runtime import why_unloadable  # slow to import
-
-    return why_unloadable(path)
 
 
 def _shapes_in(graph: GraphProto) -> dict[str, Shape | None]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from math import prod
+
 import numpy as np
 
 from graphlab.dialects.paddle.spelling import attr, given, kind, listed
@@ -47,7 +49,7 @@ def _joined(op: Op) -> np.ndarray | None:
     # Only a weight that nothing else reads is freed by the join.
     nodes, succ = op.block.nodes, op.block.succ
     kept = [v for v in items if "value" not in nodes[v.node] or len(succ[v.node]) > 1]
-    if sum(op.block.weight(item.node).size for item in kept) > MAX_COPIED_ELEMENTS:
+    if sum(prod(item.shape) for item in kept) > MAX_COPIED_ELEMENTS:
         return None
     join = np.concatenate if kind(op) == "concat" else np.stack
     try:

@@ -41,8 +41,8 @@ def partition(edit: Editor, *, supported: Supported, min_size: int = 0) -> None:
                     new = {e.data["op"]: e.function for e in functions[defined : defined + batch]}
                     edit.set_info(functions=edit.info.get("functions", {}) | new)
                     defined += batch
-                for var, known in unstated.pop(block, {}).items():
-                    block.set_data(var, block.nodes[var] | known._asdict())
+                for var, (dtype, shape) in unstated.pop(block, {}).items():
+                    block.set_data(var, block.nodes[var] | {"dtype": dtype, "shape": shape})
                 _replace(block, part, engine)
 
 

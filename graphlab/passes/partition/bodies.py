@@ -24,8 +24,8 @@ def body_of(edit: Editor, part: Part, typed: bool = False) -> Program:
     names = None
     for var in part.inputs:
         data = nodes[ids[var]]
-        for key in data.keys() & {"value", "initial", "ambient", "meta"}:
-            del data[key]
+        for key in ("value", "initial", "ambient", "meta"):
+            data.pop(key, None)
         if typed:
             data["dtype"], data["shape"] = edit.declared_type(var)
         if data.pop("outer", None) is not None and "storage" not in data:

@@ -18,7 +18,7 @@ from graphlab.errors import Decline, GraphlabError
 from graphlab.ir.adjacency import Node, Port
 from graphlab.ir.block import Block
 from graphlab.ir.edit.editor import Editor
-from graphlab.ir.graph import Program, op_counts
+from graphlab.ir.graph import Program, op_counts, slot_of
 from graphlab.ir.hooks.calls import Body, CallHooks, Engine, Part
 from graphlab.passes.partition.bodies import body_of
 
@@ -36,7 +36,7 @@ class LegacyCalls(CallHooks):
             data, stated = graph.nodes[inner], edit.nodes[outer]
             is_weight = "value" in stated or "initial" in stated
             meta = stated.get("meta", {}) | ({"persistable": True} if is_weight else {})
-            data.update(ambient=True, meta=meta)
+            data["ambient"], data["meta"] = True, meta
             by_name[data["name"]] = outer
         graph.graph.update(inputs=(), outputs=())
         desc = parse(ProgramDesc, encode_program(graph).program).blocks[0]
@@ -57,7 +57,7 @@ class LegacyCalls(CallHooks):
         stored = edit.nodes[op]["attrs"].get("graph")
         if not isinstance(stored, str | bytes):
             raise Decline("it holds no block")
-        given = [var for (slot, _), var in sorted(edit.inputs(op).items()) if slot == "Xs"]
+        given = [var for port, var in sorted(edit.inputs(op).items()) if slot_of(port) == "Xs"]
         try:
             desc = parse(BlockDesc, bytes_of(stored))
             names = _input_names(desc, [edit.nodes[var]["name"] for var in given])

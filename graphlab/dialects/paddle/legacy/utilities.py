@@ -6,15 +6,16 @@ import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from graphlab.dialects.paddle.dialect import Names
 from graphlab.dialects.paddle.files.proto import DENSE, PlainOp, decode_var, encode_op, encode_var
-from graphlab.dialects.paddle.files.schema import ProgramDesc
+from graphlab.dialects.paddle.files.schema import Message, ProgramDesc
 from graphlab.dialects.paddle.legacy.ops import BLOCK_SLOTS, HOLDERS
 from graphlab.dialects.paddle.legacy.read import read_program
 from graphlab.dialects.paddle.legacy.scopes import Scope, names_read, names_written, read_scopes
 from graphlab.dialects.paddle.legacy.write import encode_program
 from graphlab.ir.graph import Graph, Program, Type
 from graphlab.ir.hooks.utilities import UtilityHooks
+from graphlab.ir.names import FreshNames
+from graphlab.ir.weights import Tensor
 from graphlab.passes.merge import Declaration, check_agreement, shared_weight
 
 
@@ -36,14 +37,15 @@ class LegacyUtilities(UtilityHooks):
         encoded = [encode_program(program) for program in programs]
         descs = [ProgramDesc.FromString(each.program) for each in encoded]
         merged = descs[main]
-        block = merged.blocks[0]
+        block, versions = merged.blocks[0], merged.op_version_map.pair
         ops = _joined_ops([Scope(program.blocks[0], True).ops for program in descs])
         declared = {var.name: var for var in block.vars}
-        weights: dict[str, Any] = {}
+        weights: dict[str, Tensor] = {}
         for program, each in zip(descs, encoded):
             if program is not merged:
                 _add_declarations(block, declared, program.blocks[0].vars)
-                _add_op_versions(merged, program)
+                known = {pair.op_name for pair in versions}
+                versions.extend(p for p in program.op_version_map.pair if p.op_name not in known)
             for name, weight in each.weights.items():
                 weights[name] = shared_weight(name, weights.get(name, weight), weight)
         ops = _with_safe_fetches(ops, block, declared)
@@ -54,7 +56,7 @@ class LegacyUtilities(UtilityHooks):
         return _reread(merged, weights)
 
 
-def _reread(program: Any, weights: Mapping[str, Any]) -> Program:
+def _reread(program: Message, weights: Mapping[str, Tensor]) -> Program:
     return read_program(program.SerializeToString(), lambda _: weights)
 
 
@@ -98,17 +100,10 @@ def _add_declarations(block: Any, declared: dict[str, Any], new: Any) -> None:
         declared[var.name].CopyFrom(var)
 
 
-def _add_op_versions(merged: Any, source: Any) -> None:
-    known = {pair.op_name for pair in merged.op_version_map.pair}
-    for pair in source.op_version_map.pair:
-        if pair.op_name not in known:
-            merged.op_version_map.pair.append(pair)
-
-
 def _with_safe_fetches(ops: list[PlainOp], block: Any, declared: dict[str, Any]) -> list[PlainOp]:
     """A fetch shares its variable's memory, so it gets a copy of what is overwritten later."""
     last_write = {name: position for position, op in enumerate(ops) for name in names_written(op)}
-    names, safe = Names({*declared, *last_write}), []
+    names, safe = FreshNames({*declared, *last_write}, one_count=True), []
     for position, op in enumerate(ops):
         if op.type == "fetch" and last_write.get(name := op.inputs["X"][0], -1) > position:
             copy = names.fresh(name)

@@ -6,7 +6,7 @@ from graphlab.dialects.paddle.layout import list_user
 from graphlab.dialects.paddle.pir.ops import COMBINE, WHILE
 from graphlab.dialects.paddle.traits import is_end
 from graphlab.errors import Decline
-from graphlab.ir.adjacency import Node
+from graphlab.ir.adjacency import Node, NodeData, Port
 from graphlab.ir.block import Block
 from graphlab.ir.edit.editor import Editor
 from graphlab.ir.graph import OUTER, is_outer
@@ -27,8 +27,8 @@ class PirCalls(CallHooks):
         for index, var in enumerate(region.graph["inputs"]):
             region.nodes[var]["outer"] = index
         region.graph["inputs"] = ()
-        inputs = {(OUTER, index): var for index, var in enumerate(part.inputs)}
-        data = {"op": self.engine_op, "attrs": attrs, "blocks": {"region0.0": region}}
+        inputs: dict[Port, Node] = {(OUTER, index): var for index, var in enumerate(part.inputs)}
+        data: NodeData = {"op": self.engine_op, "attrs": attrs, "blocks": {"region0.0": region}}
         return Engine(data, inputs, dict(enumerate(part.outputs)))
 
     def body(self, edit: Editor, op: Node) -> Body:

@@ -8,9 +8,8 @@ from graphlab.dialects.paddle.pir import ops
 from graphlab.dialects.paddle.pir.read import read_program
 from graphlab.dialects.paddle.pir.write import BASE_CODE, encode_program
 from graphlab.dialects.paddle.traits import has_effects
-from graphlab.ir.adjacency import tables
 from graphlab.ir.block import Block
-from graphlab.ir.graph import Graph, Program, all_graphs
+from graphlab.ir.graph import Graph, Program, all_nodes
 from graphlab.ir.hooks.utilities import UtilityHooks
 
 
@@ -36,7 +35,7 @@ class PirUtilities(UtilityHooks):
             if attrs.get("name") in seen:
                 attrs["name"] = f"{attrs['name']}_{op}"
             seen.add(attrs.get("name"))
-        nodes = [data for graph in all_graphs(merged) for data in tables(graph)[0].values()]
+        nodes = all_nodes(merged)
         if any("storage" in d or ("op" in d and has_effects(d["op"], d["attrs"])) for d in nodes):
             # The reader knows best how overwrites and effects order the ops.
             encoded = encode_program(merged)
