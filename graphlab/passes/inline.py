@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Container, Hashable, Mapping
 from graphlib import CycleError, TopologicalSorter
-from itertools import pairwise
+from itertools import pairwise, product
 
 from graphlab.errors import Decline, GraphlabError
 from graphlab.ir.adjacency import Neighbours, Node, NodeData, Port
@@ -47,7 +47,7 @@ def inline(edit: Editor) -> None:
         _inline_calls(block, calls, taken)
         blocks += [child for op in block.owners() for child in block.children(op).values()]
     if functions and len(steps) > first_step and not edit.journal.open_steps:
-        # Dropping the definitions changes no node, so it is part of the last step.
+        # Dropping the definitions changes no node, so it belongs to the last step.
         edit.set_info(functions=used_functions(edit))
         if not edit.info["functions"]:
             del edit.info["functions"]
@@ -258,9 +258,8 @@ class _Inlining:
         if earlier or later:
             own = [[op] for op in added if not self.edit.is_pure(op)]
             for firsts, seconds in pairwise([earlier, *own, later]):
-                for first in firsts:
-                    for second in seconds:
-                        self.edit.link(first, second, AFTER)
+                for first, second in product(firsts, seconds):
+                    self.edit.link(first, second, AFTER)
 
 
 def _room_before(edit: Editor, var: Node, count: int, versions: Versions) -> int:

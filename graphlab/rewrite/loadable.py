@@ -19,7 +19,7 @@ from graphlab.rewrite.rule import Rule
 
 
 def keep_loadable(edit: Editor, name: str, rules: Sequence[Rule], run: Callable[[], None]) -> None:
-    """Call `run`, which runs a pass. Passes inside that one are checked as part of it."""
+    """Call `run`, which runs a pass. Passes inside that one are checked along with it."""
     root, journal = edit.root, edit.journal
     check = None if journal.checks_loading else edit.dialect.folding.load_check(root, name, rules)
     if check is None:

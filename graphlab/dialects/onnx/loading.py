@@ -37,8 +37,8 @@ _PASSES |= {item.name for item in (*SIMPLIFY, *FUSE) if isinstance(item, Pass)}
 _TRANSPARENT = LIKE_INPUT | BROADCASTING | {"BatchNormalization", "Cast", "Concat", "Constant"}
 _TRANSPARENT |= {"Conv", "Flatten", "Gemm", "GlobalAveragePool", "Identity", "MatMul", "Transpose"}
 # For some settings of these, ONNX's inference gives other sizes than onnxruntime's kernels.
-_DISPUTED = {"AveragePool", "LpPool", "MaxPool", "Conv", "ConvTranspose", "Einsum", "Range"}
-_DISPUTED |= {"Resize", "Slice", "Upsample"}
+_MISINFERRED = {"AveragePool", "LpPool", "MaxPool", "Conv", "ConvTranspose", "Einsum", "Range"}
+_MISINFERRED |= {"Resize", "Slice", "Upsample"}
 _INTEGER_KERNELS = ("QLinear", "QGemm", "MatMulInteger", "DynamicQuantizeMatMul", "MatMulNBits")
 # What onnxruntime runs instead, where it does not fuse an op with the dequantisation before it.
 _FLOAT_KERNELS = {"Add", "AveragePool", "Concat", "Conv", "FusedConv", "FusedGemm", "FusedMatMul"}
@@ -55,9 +55,8 @@ def needs_check(root: Block, name: str, rules: Sequence[object]) -> bool:
     """Whether a pass is built in, and could let a loader see more of this model."""
     if not (all(rule in BUILT_IN for rule in rules) if rules else name in _PASSES):
         return False
-    return opset(root) < 9 or any(
-        d.get("op", "Add") not in _TRANSPARENT for d in root.nodes.values()
-    )
+    ops = (data["op"] for data in root.nodes.values() if "op" in data)
+    return opset(root) < 9 or any(op not in _TRANSPARENT for op in ops)
 
 
 class OnnxLoadCheck(LoadCheck):
@@ -74,10 +73,10 @@ class OnnxLoadCheck(LoadCheck):
             if (why := after.objection(judge)) and not before.objection(judge):
                 plain = re.sub(r"(, node name: )?<op \d+>", "", why)[:300]
                 return Refusal(f"the result would not load: {plain}", after.named_in(why))
-        if after.disputed and (
-            new := [var for var in after.disputed if var not in before.disputed]
+        if after.misinferred and (
+            new := [var for var in after.misinferred if var not in before.misinferred]
         ):
-            why = f"ONNX may misjudge the size of {after.disputed[new[0]]}"
+            why = f"ONNX may misjudge the size of {after.misinferred[new[0]]}"
             return Refusal(f"the result would not load: {why}", new)
         if after.kernels and before.kernels:
             (integers, floats), (old_integers, old_floats) = after.kernels, before.kernels
@@ -179,13 +178,13 @@ class _Loading:
         return integers, [node.name for node in nodes if node.op_type in _FLOAT_KERNELS]
 
     @cached_property
-    def disputed(self) -> dict[Node, str]:
+    def misinferred(self) -> dict[Node, str]:
         """The values for which ONNX's inference is the first to fix a size that is not proved.
 
         Such a model may load, but onnxruntime plans memory and folds `Shape` ops by that size.
         """
         blocks = list(Block(self.program).walk())
-        suspects = [(block, op) for block in blocks for op in block.ops(*_DISPUTED)]
+        suspects = [(block, op) for block in blocks for op in block.ops(*_MISINFERRED)]
         if not suspects:
             return {}
         try:

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -19,7 +18,7 @@ from graphlab.ir.edit.literals import checked_attrs
 from graphlab.ir.edit.raw import build, copy_into, move_input, move_readers
 from graphlab.ir.graph import Type
 from graphlab.ir.values import Value
-from graphlab.ops.layout import Pin
+from graphlab.ops.layout import Changes, Pin
 from graphlab.ops.perms import Perm, inverse, is_identity, permuted
 from graphlab.passes.layout.regions import Broadcast, Family, Mover, Survey
 
@@ -60,7 +59,7 @@ class _Rebuild:
         self.survey, self.edit, self.format_ops = survey, survey.edit, survey.format_ops
         self.families, self.moves = families, moves
         self.counts = Counter(sinks=len(moves))
-        self.adapted: dict[tuple[Any, ...], Node] = {}
+        self.adapted: dict[tuple[Node, Perm, tuple[int, ...]], Node] = {}
         self.released: list[Node] = []
         self.fresh: list[Node] = []
         # A new transfer is spelled like an old one that did the same.
@@ -88,7 +87,7 @@ class _Rebuild:
         return self.counts
 
     def _build(
-        self, term: Any, order: float, hint: str, origin: Origin | None, into: Node | None = None
+        self, term: object, order: float, hint: str, origin: Origin | None, into: Node | None = None
     ) -> Node:
         var = build(self.edit, term, order, hint[:80], into, origin)
         self.fresh += self.edit.replacer.fresh
@@ -100,8 +99,7 @@ class _Rebuild:
         return known if fits else Type(known.dtype)
 
     def _order(self, op: Node) -> float:
-        order: float = self.edit.nodes[op].get("order", 0)
-        return order
+        return self.edit.nodes[op].get("order", 0)
 
     def _adapt(self, mover: Mover, perm: Perm) -> None:
         """Change an op's attributes, and the operands that belong to no family."""
@@ -114,9 +112,8 @@ class _Rebuild:
         attrs = {}
         for key, new in changes.items():
             if key in signature.operand_attrs:
-                self._feed(
-                    (op, signature.input_port(key)), edit.dialect.operand(signature, key, new)
-                )
+                port = signature.input_port(key)
+                self._feed((op, port), edit.dialect.operand(signature, key, new))
             elif isinstance(key, str):
                 attrs[key] = new
             else:
@@ -125,7 +122,7 @@ class _Rebuild:
         if (attrs := data["attrs"] | checked_attrs(signature, attrs)) != data["attrs"]:
             edit.set_data(op, data | {"attrs": attrs})
 
-    def _feed(self, pin: Pin, term: Any) -> None:
+    def _feed(self, pin: Pin, term: object) -> None:
         edit, (op, port) = self.edit, pin
         old = edit.inputs(op).get(port)
         hint = edit.nodes[edit.results(op)[0] if old is None else old]["name"]
@@ -136,7 +133,7 @@ class _Rebuild:
             move_input(edit, op, port, old, new)
             self.released.append(old)
 
-    def _broadcast(self, mover: Mover, operand: Broadcast, perm: Perm) -> dict[Any, Any]:
+    def _broadcast(self, mover: Mover, operand: Broadcast, perm: Perm) -> Changes:
         """Line an operand up with the axes that its own went to."""
         edit, (op, port), align = self.edit, operand.pin, mover.movable.align
         var, places = edit.inputs(op)[port], operand.places(perm)
@@ -149,27 +146,25 @@ class _Rebuild:
             term = self._lined_up(Value(edit, var), operand, own_perm, gaps, perm)
             hint = f"{edit.nodes[var]['name'][:80]}_{_suffix(perm)}"
             self.adapted[key] = self._build(term, self._order(op), hint, (op, edit.nodes[op]))
-        changes: dict[Any, Any] = {operand.pin: Value(edit, self.adapted[key])}
+        changes: Changes = {operand.pin: Value(edit, self.adapted[key])}
         if align and len(places) < len(perm):
             changes[align] = start if end - start < len(perm) else -1
         return changes
 
     def _lined_up(
         self, value: Value, operand: Broadcast, own_perm: Perm, gaps: tuple[int, ...], perm: Perm
-    ) -> Any:
+    ) -> object:
         """The operand with its axes permuted, and new axes of size 1 in the gaps."""
         if is_identity(own_perm) and not gaps:
             return value
         if operand.is_constant:
             return np.ascontiguousarray(np.expand_dims(value.value.transpose(own_perm), gaps))
-        term: Any = value
+        term: object = value
         if operand.needs_transfer(perm):
             term = self.format_ops.transfer(value, own_perm)
             self.counts["saved"] -= 1
         elif not is_identity(own_perm):
-            sizes = [
-                size if type(size) is int else -1 for size in permuted(operand.shape, own_perm)
-            ]
+            sizes = [n if type(n) is int else -1 for n in permuted(operand.shape, own_perm)]
             for gap in gaps:
                 sizes.insert(gap, 1)
             return self.format_ops.reshape(value, sizes)
@@ -183,8 +178,7 @@ class _Rebuild:
                 wanted.append((pin, family.wanted(mover, pin, self.moves[mover])))
                 edit.unlink(mover.follows[pin], *pin)
         made = family.layouts[root]
-        if family.maker in self.moves:
-            assert family.maker is not None
+        if family.maker and family.maker in self.moves:
             made = family.maker.result_layout(self.moves[family.maker])
         holders, twins = self._holders(family, made, {layout for _, layout in wanted})
         order = min(map(self._order, (*family.transfers, *edit.pred[root])), default=0)
@@ -212,7 +206,9 @@ class _Rebuild:
         for layout, var in holders.items():
             if var != source and not edit.pred[var]:
                 perm = permuted(inverse(made), layout)
-                self._add_transfer(source, perm, var, order, origins.get(var, nearest))
+                term = self.format_ops.transfer(Value(edit, source), perm, self.spellings.get(perm))
+                self._build(term, order, edit.nodes[var]["name"], origins.get(var, nearest), var)
+                self.counts["saved"] -= 1
         for var in twins:
             holder = holders[family.layouts[var]]
             if var in edit.protected:
@@ -262,14 +258,6 @@ class _Rebuild:
                     edit.remove_node(node)
                 self.counts["saved"] += 1
                 self.counts["pairs"] += is_made and not is_identity(perm)
-
-    def _add_transfer(
-        self, source: Node, perm: Perm, result: Node, order: float, origin: Origin | None
-    ) -> None:
-        edit = self.edit
-        term = self.format_ops.transfer(Value(edit, source), perm, self.spellings.get(perm))
-        self._build(term, order, edit.nodes[result]["name"], origin, result)
-        self.counts["saved"] -= 1
 
     def _renew_list(self, var: Node) -> None:
         """A list of permuted values is another value than it was."""

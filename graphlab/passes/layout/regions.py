@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from graphlab.errors import Decline
-from graphlab.ir.adjacency import Node, Port
+from graphlab.ir.adjacency import Node, Shape
 from graphlab.ir.edit.editor import Editor
 from graphlab.ir.graph import AFTER
 from graphlab.ir.values import Op, Value
@@ -36,7 +36,7 @@ class Broadcast(NamedTuple):
 
     pin: Pin
     start: int  # the op's axis that its first axis lines up with
-    shape: tuple[Any, ...]
+    shape: Shape
     is_constant: bool
 
     def places(self, perm: Perm) -> Perm:
@@ -154,7 +154,7 @@ class Survey:
         return any(map(self.is_used, edit.succ[op])) and edit.is_pure(op)
 
     def _is_in_integer_kernel(self, op: Node) -> bool:
-        """Whether moving an op could part a quantise or dequantise op from what it fuses with."""
+        """Whether moving an op could cut a quantise or dequantise op from what it fuses with."""
         edit, guards = self.edit, self.guards
         op_type = edit.nodes[op]["op"]
         if op_type in self.format_ops.TRANSFERS:
@@ -219,12 +219,13 @@ class Survey:
         for op, port in movable.operands:
             value = Value(edit, inputs[op][port])
             weight = edit.weight(value.node)
-            is_constant = weight is not None and not isinstance(weight, MissingWeight)
-            rank = len(weight.shape) if is_constant else self._rank(value)
+            sizes = None if weight is None or isinstance(weight, MissingWeight) else weight.shape
+            is_constant = sizes is not None
+            rank = self._rank(value) if sizes is None else len(sizes)
             if rank == movable.rank and not is_constant:
                 mover.follows[op, port] = value.node
                 continue
-            shape = weight.shape if is_constant else value.type.shape or (None,) * rank
+            shape = value.type.shape or (None,) * rank if sizes is None else sizes
             spare = movable.rank - rank
             start = edit.attribute(movable.op, movable.align) if movable.align and rank else -1
             start = spare if start == -1 else start
@@ -297,7 +298,6 @@ class Survey:
 
     def _attach_readers(self, family: Family, rank: int | None) -> None:
         edit = self.edit
-        ports: dict[Port, Any]
         for var, layout in family.layouts.items():
             if var in edit.protected:
                 family.fixed[layout] = None
