@@ -2,9 +2,9 @@
 
 A family needs one transfer less than the number of layouts in which it is made and read. One cut
 decides for every op whether it keeps its layout or takes a given other one. With two layouts in a
-region that gives the true minimum; with more, cuts are repeated until none gains. They can miss it then,
-and where a value meets itself transposed. That problem is NP-hard, so a small region gets a branch
-and bound search with a budget.
+region that gives the true minimum; with more, cuts are repeated until none gains. They can miss it
+then, and where a value meets itself transposed. That problem is NP-hard, so a small region gets a
+branch and bound search with a budget.
 """
 
 from __future__ import annotations

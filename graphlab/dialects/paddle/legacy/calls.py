@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from hashlib import sha256
-from typing import Any
 
 from graphlab._support.strings import bytes_of
 from graphlab.dialects.paddle.files.proto import PlainOp, decode_op, encode_op, parse
-from graphlab.dialects.paddle.files.schema import BlockDesc, ProgramDesc
+from graphlab.dialects.paddle.files.schema import BlockDesc, Message, ProgramDesc
 from graphlab.dialects.paddle.legacy.output_scales import is_output_scale
 from graphlab.dialects.paddle.legacy.read import read_program
 from graphlab.dialects.paddle.legacy.scopes import names_read, names_written
@@ -91,7 +90,7 @@ def _slot(name: str, values: Iterable[Node]) -> dict[Port, Node]:
     return {(name, index): var for index, var in enumerate(values)}
 
 
-def _first_reads(desc: Any) -> list[str]:
+def _first_reads(desc: Message) -> list[str]:
     """The names that a block reads before it writes them."""
     read: dict[str, None] = {}
     written: set[str] = set()
@@ -101,7 +100,7 @@ def _first_reads(desc: Any) -> list[str]:
     return list(read)
 
 
-def _input_names(desc: Any, listed: list[str]) -> list[str]:
+def _input_names(desc: Message, listed: list[str]) -> list[str]:
     """What the block calls each value of `Xs`. A later pass may have fed it other values."""
     read = _first_reads(desc)
     if set(read) <= set(listed):
@@ -111,7 +110,7 @@ def _input_names(desc: Any, listed: list[str]) -> list[str]:
     return read + listed[len(read) :]
 
 
-def _read_block(desc: Any, inputs: list[str]) -> tuple[Program, dict[str, Node]]:
+def _read_block(desc: Message, inputs: list[str]) -> tuple[Program, dict[str, Node]]:
     # An op in front writes the inputs, so that the reader knows that they hold values.
     program = ProgramDesc()
     program.version.version = VERSION

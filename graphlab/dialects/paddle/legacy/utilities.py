@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Mapping
-from typing import Any
 
 from graphlab.dialects.paddle.files.proto import DENSE, PlainOp, decode_var, encode_op, encode_var
 from graphlab.dialects.paddle.files.schema import Message, ProgramDesc
@@ -22,7 +21,7 @@ from graphlab.passes.merge import Declaration, check_agreement, shared_weight
 class LegacyUtilities(UtilityHooks):
     """A program is a `ProgramDesc`."""
 
-    def as_message(self, graph: Graph) -> Any:
+    def as_message(self, graph: Graph) -> Message:
         return ProgramDesc.FromString(encode_program(graph).program)
 
     def add_block_dependencies(self, graph: Graph) -> Program:
@@ -43,7 +42,7 @@ class LegacyUtilities(UtilityHooks):
         weights: dict[str, Tensor] = {}
         for program, each in zip(descs, encoded):
             if program is not merged:
-                _add_declarations(block, declared, program.blocks[0].vars)
+                _add_declarations(block, declared, program.blocks[0])
                 known = {pair.op_name for pair in versions}
                 versions.extend(p for p in program.op_version_map.pair if p.op_name not in known)
             for name, weight in each.weights.items():
@@ -60,7 +59,7 @@ def _reread(program: Message, weights: Mapping[str, Tensor]) -> Program:
     return read_program(program.SerializeToString(), lambda _: weights)
 
 
-def _rewrite_ops(desc: Any, ops: list[PlainOp]) -> None:
+def _rewrite_ops(desc: Message, ops: list[PlainOp]) -> None:
     del desc.ops[:]
     for op in ops:
         encode_op(op, desc.ops.add())
@@ -84,12 +83,12 @@ def _list_dependencies(scope: Scope) -> None:
     _rewrite_ops(scope.desc, scope.ops)
 
 
-def _add_declarations(block: Any, declared: dict[str, Any], new: Any) -> None:
-    def facts(var: Any) -> Declaration:
+def _add_declarations(block: Message, declared: dict[str, Message], new: Message) -> None:
+    def facts(var: Message) -> Declaration:
         type, meta = decode_var(var, False)
         return Declaration(type, var.persistable, meta.get("kind", DENSE))
 
-    for var in new:
+    for var in new.vars:
         if var.name not in declared:
             declared[var.name] = block.vars.add()
         else:
@@ -100,7 +99,9 @@ def _add_declarations(block: Any, declared: dict[str, Any], new: Any) -> None:
         declared[var.name].CopyFrom(var)
 
 
-def _with_safe_fetches(ops: list[PlainOp], block: Any, declared: dict[str, Any]) -> list[PlainOp]:
+def _with_safe_fetches(
+    ops: list[PlainOp], block: Message, declared: dict[str, Message]
+) -> list[PlainOp]:
     """A fetch shares its variable's memory, so it gets a copy of what is overwritten later."""
     last_write = {name: position for position, op in enumerate(ops) for name in names_written(op)}
     names, safe = FreshNames({*declared, *last_write}, one_count=True), []
