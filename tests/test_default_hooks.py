@@ -11,7 +11,7 @@ from graphlab.ir.hooks.utilities import UtilityHooks
 
 TEXT = """
 input x: float32[2]
-weight w: float32[2] = [1, 4]
+w = const float32[2] [1, 4]
 root = Sqrt(w)
 dead = Tanh(x)
 a = Add(x, root)

@@ -27,7 +27,7 @@ from graphlab.draw.scene import Figure
 from graphlab.errors import GraphlabError, nearest_or_all
 from graphlab.io import is_model
 from graphlab.ir.graph import Graph
-from graphlab.passes.partition import Parts
+from graphlab.ir.hooks.calls import Parts
 from graphlab.rewrite.miss import NearMiss
 from graphlab.rewrite.rule import Rule
 from graphlab.rewrite.trace import Step, Trace

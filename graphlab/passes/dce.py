@@ -124,6 +124,6 @@ def op_types_by_function(root: Block) -> dict[str, Counter[str]]:
 
 def used_functions(root: Block) -> dict[str, Graph]:
     """The functions that the program calls, directly or not."""
-    held = op_types_by_function(root)
-    called = nx.descendants(nx.DiGraph({f: list(ops) for f, ops in held.items()}), "")
+    held: dict[str, Iterable[str]] = {f: list(ops) for f, ops in op_types_by_function(root).items()}
+    called = nx.descendants(nx.from_dict_of_lists(held, nx.DiGraph), "")
     return {name: body for name, body in root.info["functions"].items() if name in called}

@@ -101,7 +101,7 @@ class _Joiner:
         self.nodes = tables(self.graph)[0]
         self.named_outputs = dialect_of(programs[0]).utilities.named_outputs
         self.new_id = count().__next__
-        self.ends = {role: list[Node]() for role in ENDS}
+        self.ends: dict[Literal["inputs", "outputs", "state"], list[Node]] = {r: [] for r in ENDS}
         self.functions: dict[str, Graph] = {}
         self.values: dict[str, tuple[Node, Declaration]] = {}
         self.public: set[Node] = set()  # the values whose names callers know

@@ -14,8 +14,8 @@ from graphlab.draw.style import CATEGORIES, ROLES
 from graphlab.draw.text import tally
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
+from graphlab.ir.hooks.calls import Parts
 from graphlab.ir.schedule import ops_before
-from graphlab.passes.partition import Parts
 
 _MAX_OPS_IN_FULL = 60
 _MAX_PARTS = 16

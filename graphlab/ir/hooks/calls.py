@@ -6,6 +6,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
+from graphlab._support.formatting import counted
+from graphlab.display import Drawable
+
 if TYPE_CHECKING:
     from graphlab.ir.adjacency import Graph, Node, NodeData, Port
     from graphlab.ir.block import Block
@@ -20,6 +23,16 @@ class Part(NamedTuple):
     inputs: tuple[Node, ...]
     outputs: tuple[Node, ...]
     kept_apart_by: tuple[Node, ...]  # the other ops on the paths from the part before to this one
+
+
+class Parts(Drawable, tuple[Part, ...]):
+    """The parts that `partition` would make. Its picture shows which ops keep them apart."""
+
+    graph: Graph
+
+    def __repr__(self) -> str:
+        held = sum(len(part.ops) for part in self)
+        return f"<{counted(len(self), 'part')} of {counted(held, 'op')}>"
 
 
 class Engine(NamedTuple):

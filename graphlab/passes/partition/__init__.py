@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from graphlab._support.formatting import counted
-from graphlab.display import Drawable
 from graphlab.ir.adjacency import Adjacency, EdgeData, Node, collector_paused
 from graphlab.ir.block import Block
 from graphlab.ir.check import checked
 from graphlab.ir.edit.editor import Editor
 from graphlab.ir.graph import AFTER, Graph, copy_program
-from graphlab.ir.hooks.calls import Engine, Part
+from graphlab.ir.hooks.calls import Engine, Part, Parts
 from graphlab.passes.partition.grouping import Supported, calls_of, parts_by_block
 from graphlab.rewrite.registry import graph_pass
 
@@ -68,16 +66,6 @@ def _orderings(part: Part, side: Adjacency) -> dict[Node, EdgeData]:
             if AFTER in keys and other not in members and found.get(other) != {}:
                 found[other] = keys[AFTER]  # an ordering of effects outranks a hazard
     return found
-
-
-class Parts(Drawable, tuple[Part, ...]):
-    """The parts that `partition` would make. Its picture shows which ops keep them apart."""
-
-    graph: Graph
-
-    def __repr__(self) -> str:
-        held = sum(len(part.ops) for part in self)
-        return f"<{counted(len(self), 'part')} of {counted(held, 'op')}>"
 
 
 def parts(graph: Graph, *, supported: Supported, min_size: int = 0) -> Parts:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from hashlib import sha256
+from typing import Final
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from graphlab.ir.graph import AFTER, Graph, Program
 from graphlab.ir.hooks.calls import Part
 from graphlab.ir.subgraph import copy_nodes
 from graphlab.ir.weights import MissingWeight, Weight
+
+_OUTSIDE_ONLY: Final = ("value", "initial", "ambient", "meta")
 
 
 def body_of(edit: Editor, part: Part, typed: bool = False) -> Program:
@@ -24,7 +27,7 @@ def body_of(edit: Editor, part: Part, typed: bool = False) -> Program:
     names = None
     for var in part.inputs:
         data = nodes[ids[var]]
-        for key in ("value", "initial", "ambient", "meta"):
+        for key in _OUTSIDE_ONLY:
             data.pop(key, None)
         if typed:
             data["dtype"], data["shape"] = edit.declared_type(var)
