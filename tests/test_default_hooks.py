@@ -39,7 +39,7 @@ def test_fold_dce_and_cse_need_no_hooks(dialect):
 def test_fold_says_that_there_is_no_runtime(dialect, monkeypatch):
     monkeypatch.setattr(dialect, "runtime", None)
     trace = gl.apply(gl.parse(TEXT), "fold")
-    assert not trace.steps and "there is no runtime" in trace.notes[0]
+    assert len(trace) == 0 and "there is no runtime" in trace.notes[0]
 
 
 def test_merge_needs_no_hooks(dialect):
