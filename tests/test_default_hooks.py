@@ -36,6 +36,12 @@ def test_fold_dce_and_cse_need_no_hooks(dialect):
     assert dialect.run(result, {"x": np.ones(2, "float32")})[0].tolist() == [4, 9]
 
 
+def test_fold_takes_the_scalars_of_a_numpy_runtime(dialect, monkeypatch):
+    monkeypatch.setattr(dialect.runtime, "run", lambda graph, inputs: [np.sqrt(np.float32(4))])
+    program = gl.parse("input x: float32[2]\nw = const float32[] 4\nr = Sqrt(w)\ny = Add(x, r)")
+    assert op_counts(gl.apply(program, "fold").result) == {"Add": 1}
+
+
 def test_fold_says_that_there_is_no_runtime(dialect, monkeypatch):
     monkeypatch.setattr(dialect, "runtime", None)
     trace = gl.apply(gl.parse(TEXT), "fold")

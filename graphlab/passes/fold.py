@@ -243,7 +243,9 @@ class _Wave:
     def _run(self, ops: list[Node]) -> None:
         edit = self.edit
         wanted = [var for op in ops for var in self._results(op)]
-        found = dict(zip(wanted, edit.dialect.run(*self._program(ops, wanted))))
+        outputs = zip(wanted, edit.dialect.run(*self._program(ops, wanted)))
+        # NumPy gives a scalar where a result has no axes.
+        found = {var: np.asarray(x) if isinstance(x, np.generic) else x for var, x in outputs}
         for op in ops:
             results = {var: found[var] for var in self._results(op)}
             if self._unknown_inputs(op):
@@ -276,11 +278,7 @@ class _Wave:
         """The results that something outside the group sees."""
         succ, wanted = self.edit.succ, []
         for op in group:
-            results = self._results(op)
-            seen = [
-                var
-                for var in results
-                if var in self.edit.protected or any(reader not in self.ops for reader in succ[var])
-            ]
+            results, protected = self._results(op), self.edit.protected
+            seen = [v for v in results if v in protected or not succ[v].keys() <= self.ops.keys()]
             wanted += seen if seen or any(succ[var] for var in results) else results[:1]
         return wanted

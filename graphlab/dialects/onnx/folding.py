@@ -36,29 +36,21 @@ class OnnxFolding(FoldHooks):
 
     def may_fold(self, block: Block, op: Node) -> bool:
         op_type = block.nodes[op]["op"]
-        if any(
-            isinstance(block.weight(var), SparseWeight)
-            for var in (*block.inputs(op).values(), *block.outputs(op).values())
-        ):
+        values = (*block.inputs(op).values(), *block.outputs(op).values())
+        if any(isinstance(block.weight(var), SparseWeight) for var in values):
             return False  # it would be stored dense
         if op_type == "Constant":
             return True
         if op_type == "DequantizeLinear":  # it would undo the quantisation
             return False
-        if op_type in block.root.info.get(
-            "functions", ()
-        ):  # it may hold anything, even a long loop
-            return False
+        if op_type in block.root.info.get("functions", ()):
+            return False  # it may hold anything, even a long loop
         if any(opsets(block.root).get(d) != version for d, version in opsets(block).items()):
             return False
         if any(fact_of(block, var).container is not None for var in block.outputs(op).values()):
             return False
-        data = block.inputs(op).get(0)
-        if (
-            op_type not in _ON_SHAPES
-            and data is not None
-            and 0 in (fact_of(block, data).shape or ())
-        ):
+        data = None if op_type in _ON_SHAPES else block.inputs(op).get(0)
+        if data is not None and 0 in (fact_of(block, data).shape or ()):
             return False  # onnxruntime aborts the process on some empty layers
         return op_type not in ("Div", "Mod") or _divides_safely(block, op)
 
@@ -99,9 +91,8 @@ class OnnxFolding(FoldHooks):
             exact = Block(program).dialect.run(program, {n: _widened(x) for n, x in inputs.items()})
         except GraphlabError:
             return False
-        return all(
-            np.array_equal(a, b, equal_nan=a.dtype.kind == "f") for a, b in zip(exact, outputs)
-        )
+        pairs = zip(exact, outputs)
+        return all(np.array_equal(a, b, equal_nan=a.dtype.kind == "f") for a, b in pairs)
 
     def refresh(self, block: Block) -> None:
         forget(block)

@@ -29,9 +29,9 @@ class OnnxUtilities(UtilityHooks):
                         f"cannot merge: one program has opset {opsets[domain]} of "
                         f"{domain or 'ai.onnx'} and another has {version}"
                     )
-            for function in (
-                to_proto(program, lambda *_: None).functions if "functions" in program.graph else ()
-            ):
+            if "functions" not in program.graph:
+                continue
+            for function in to_proto(program, lambda *_: None).functions:
                 name = f"{function.domain}::{function.name}:{function.overload}"
                 if functions.setdefault(name, function) != function:
                     raise GraphlabError(f"cannot merge: two functions are called {function.name!r}")
