@@ -5,7 +5,7 @@ from __future__ import annotations
 from graphlab._support.formatting import first_few
 from graphlab.errors import GraphlabError
 from graphlab.ir.block import Block
-from graphlab.ir.graph import Shape, shape_text
+from graphlab.ir.graph import ENDS, Shape, shape_text
 
 
 def check_one_format(old: Block, new: Block) -> None:
@@ -26,7 +26,7 @@ def shapes_differ(old: Shape | None, new: Shape | None, strictly: bool) -> bool:
 
 def interface_fault(old: Block, new: Block) -> str | None:
     """The first difference in the names, order or types of the inputs, outputs and state."""
-    for role in ("inputs", "outputs", "state"):
+    for role in ENDS:
         before, after = (
             [side.nodes[var] for var in side.info.get(role, ())] for side in (old, new)
         )

@@ -4,22 +4,22 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
 from graphlab._support.formatting import visible
 from graphlab._support.progress import working
-from graphlab.analysis.diff.canonical import Outline
+from graphlab.analysis.diff.canonical import FlatPort, Outline
 from graphlab.analysis.diff.matching import Pairing, interface_pairs
 from graphlab.analysis.interface import check_one_format, shapes_differ
 from graphlab.display import Drawable
 from graphlab.errors import Decline
-from graphlab.ir.adjacency import Node, Port, collector_paused
+from graphlab.ir.adjacency import Node, collector_paused
 from graphlab.ir.block import Block
 from graphlab.ir.check import checked
 from graphlab.ir.graph import Graph, describe, shape_text
-from graphlab.ir.weights import MissingWeight, dtype_name, is_array
+from graphlab.ir.weights import MissingWeight, Tensor, dtype_name, is_array
 from graphlab.rewrite.match.comparisons import same_attribute
 
 _SHOWN_ELEMENTS = 8
@@ -100,7 +100,7 @@ class Diff(Drawable):
         if x in a.content and y in b.content:
             # A constant that an op states is reported once, as that op's attribute.
             if a.content[x] != b.content[y] and self.pairs.get(a.maker.get(x, -1)) is None:
-                yield _tensor_change(a.stored(x), b.stored(y))
+                yield _tensor_change(a.stored[x], b.stored[y])
             if ("initial" in a.data(x)) != ("initial" in b.data(y)):
                 yield "now a constant" if "initial" in a.data(x) else "no longer a constant"
             return
@@ -117,6 +117,7 @@ class Diff(Drawable):
 
     def _interface_changes(self, first: Block, second: Block) -> Iterator[tuple[Node, str]]:
         back = {y: x for x, y in self.pairs.items()} if first.parent is None else None
+        role: Literal["inputs", "outputs"]
         for role in ("inputs", "outputs"):
             xs, ys = first.info.get(role, ()), second.info.get(role, ())
             paired = interface_pairs(first, second, role)
@@ -165,7 +166,7 @@ class Diff(Drawable):
             if node in self.details:
                 lines.append(f"~ {visible(a.home[node].describe(node))}")
                 lines += (f"    {visible(change)}" for change in self.details[node])
-        if any(isinstance(s.stored(var), MissingWeight) for s in self._sides for var in s.content):
+        if any(isinstance(w, MissingWeight) for side in self._sides for w in side.stored.values()):
             lines.append("some weights are missing, so their elements were not compared")
         return "\n".join(lines)
 
@@ -175,6 +176,12 @@ class Diff(Drawable):
 
 def diff(a: Graph, b: Graph) -> Diff:
     """Compare two programs of one format by structure: names and op order do not count.
+
+    >>> import graphlab as gl
+    >>> from graphlab.examples import mlp
+    >>> leaky = gl.Rule("leaky", lambda x: gl.op.Relu(x), lambda x: gl.op.LeakyRelu(x))
+    >>> gl.diff(mlp(), gl.apply(mlp(), leaky).result)
+    <diff: ops: 2 removed, 2 added>
 
     Raises GraphlabError if their formats differ.
     """
@@ -196,7 +203,7 @@ def _line(side: Outline, node: Node) -> str:
     data, block = side.data(node), side.home[node]
     if node not in side.kind:
         if node in side.content:
-            return f"{describe(data)} = {_value_text(side.stored(node))}"
+            return f"{describe(data)} = {_value_text(side.stored[node])}"
         return f"{describe(data)} {data.get('dtype') or ''} {shape_text(data.get('shape'))}".strip()
     operands = [block.nodes[var]["name"] for var in block.operands(node)]
     operands += (f"{name}={_value_text(value)}" for name, value in side.stated(node).items())
@@ -204,14 +211,14 @@ def _line(side: Outline, node: Node) -> str:
     return visible(f"{results}{' = ' if results else ''}{data['op']}({', '.join(operands)})")
 
 
-def _attribute(side: Outline, op: Node, name: str) -> Any:
+def _attribute(side: Outline, op: Node, name: str) -> object:
     try:
         return side.home[op].attribute(op, name)
     except Decline:
         return side.data(op)["attrs"].get(name)
 
 
-def _value_text(value: Any) -> str:
+def _value_text(value: object) -> str:
     if is_array(value):
         if value.size > _SHOWN_ELEMENTS or isinstance(value, MissingWeight):
             return f"{dtype_name(value.dtype)} {shape_text(tuple(value.shape))}"
@@ -224,7 +231,7 @@ def _value_text(value: Any) -> str:
     return "none" if value is None else repr(value)
 
 
-def _tensor_change(old: Any, new: Any) -> str:
+def _tensor_change(old: Tensor, new: Tensor) -> str:
     if isinstance(old, MissingWeight) != isinstance(new, MissingWeight):
         return f"elements: missing in the {'first' if isinstance(old, MissingWeight) else 'second'}"
     if old.dtype != new.dtype:
@@ -242,18 +249,19 @@ def _tensor_change(old: Any, new: Any) -> str:
     return f"{text}, by at most {gaps.max():.3g}"
 
 
-def _port_text(port: Port) -> str:
-    if type(port) is not tuple:
+def _port_text(port: FlatPort) -> str:
+    if not isinstance(port, tuple):
         return f"input {port}"
     return f"{port[0]}[{port[1]}]" if len(port) == 2 else " ".join(map(str, port))
 
 
-def _origin(side: Outline, var: Any) -> str:
-    return f"from {side.data(side.maker[var])['op']}" if var in side.maker else "as given"
+def _origin(side: Outline, var: Node | None) -> str:
+    op = None if var is None else side.maker.get(var)
+    return "as given" if op is None else f"from {side.data(op)['op']}"
 
 
 def _operand_text(side: Outline, var: Node | None) -> str:
     if var is None:
         return "none"
-    is_small = var in side.content and side.stored(var).size <= _SHOWN_ELEMENTS
-    return _value_text(side.stored(var)) if is_small else describe(side.data(var))
+    is_small = var in side.content and side.stored[var].size <= _SHOWN_ELEMENTS
+    return _value_text(side.stored[var]) if is_small else describe(side.data(var))

@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable
 from hashlib import sha256
-from typing import Any
 
 import numpy as np
 
-from graphlab.ir.adjacency import Node, NodeData, Port
+from graphlab.ir.adjacency import Attrs, Node, NodeData, Port
 from graphlab.ir.block import Block
-from graphlab.ir.graph import OUTER, is_outer
-from graphlab.ir.weights import MissingWeight, dtype_name, is_array
+from graphlab.ir.graph import ENDS, OUTER, is_outer
+from graphlab.ir.weights import MissingWeight, Tensor, dtype_name, is_array
+
+FlatPort = Port | tuple[str, str, int]  # an op's own, or (block name, role, index)
 
 
 class Codes:
@@ -20,12 +21,12 @@ class Codes:
 
     def __init__(self) -> None:
         self._numbers: dict[Hashable, int] = {}
-        self._tensors: dict[int, tuple[int, Any]] = {}
+        self._tensors: dict[int, tuple[int, Tensor]] = {}
 
     def __call__(self, key: Hashable) -> int:
         return self._numbers.setdefault(key, len(self._numbers))
 
-    def tensor(self, value: Any) -> int:
+    def tensor(self, value: Tensor) -> int:
         """The code of a tensor's type and elements. A weight is read once and not kept."""
         if id(value) not in self._tensors:
             content: Hashable = None
@@ -40,7 +41,7 @@ class Codes:
             self._tensors[id(value)] = code, value  # held, so that its id is not used again
         return self._tensors[id(value)][0]
 
-    def attribute(self, value: Any) -> Hashable:
+    def attribute(self, value: object) -> Hashable:
         """A key for an attribute's value. Floats count to six digits, as files round them."""
         if isinstance(value, np.generic):
             value = value.item()
@@ -59,21 +60,22 @@ class Outline:
     """All blocks of a program at once.
 
     A block's stand-ins are resolved to the values outside. The op that holds a block reads the
-    block's outputs and writes its inputs, at ports of the form (block name, role, index).
+    block's outputs and writes its inputs.
     """
 
     def __init__(self, root: Block, codes: Codes, functions: dict[str, int]) -> None:
         self.root, self.codes, self.functions = root, codes, functions
         self.ops: list[Node] = []  # producers before their readers
         self.home: dict[Node, Block] = {}
-        self.reads: dict[Node, dict[Port, Node]] = {}
-        self.writes: dict[Node, dict[Port, Node]] = {}
+        self.reads: dict[Node, dict[FlatPort, Node]] = {}
+        self.writes: dict[Node, dict[FlatPort, Node]] = {}
         self.maker: dict[Node, Node] = {}
         self.users: dict[Node, list[Node]] = defaultdict(list)
         self.source: dict[Node, Node] = {}  # of each stand-in
         self.kind: dict[Node, int] = {}  # an op's type, and the kind of block that it is in
         self.label: dict[Node, int] = {}  # that, its attributes and the constants that it reads
-        self.content: dict[Node, int] = {}  # of each value that the program stores
+        self.stored: dict[Node, Tensor] = {}  # the constants and the start values
+        self.content: dict[Node, int] = {}  # a code for each of them
         self._naming = root.dialect.diffing.naming_attrs
         self._add(root, 0)
         for name, body in root.functions().items():
@@ -82,15 +84,11 @@ class Outline:
     def data(self, node: Node) -> NodeData:
         return self.home[node].nodes[node]
 
-    def stored(self, var: Node) -> Any:
-        """The constant or the start value that the program holds for a value, or None."""
-        return self.home[var].stored(var)
-
-    def stated(self, op: Node) -> NodeData:
+    def stated(self, op: Node) -> Attrs:
         """The attributes that bear on what an op computes."""
-        data, noise = self.data(op), self.root.dialect.discardable_attrs
+        data, ignored = self.data(op), self.root.dialect.discardable_attrs
         names = self._naming.get(data["op"], ())
-        return {k: v for k, v in data["attrs"].items() if k not in noise and k not in names}
+        return {k: v for k, v in data["attrs"].items() if k not in ignored and k not in names}
 
     def _add(self, block: Block, scope: int) -> None:
         self.home.update(dict.fromkeys(block.nodes, block))
@@ -98,29 +96,29 @@ class Outline:
             if "outer" in data and block.parent and block.owner is not None:
                 outside = self.reads[block.owner][OUTER, data["outer"]]
                 self.source[var] = outside
-            elif data["kind"] == "var" and (stored := self.stored(var)) is not None:
-                self.content[var] = self.codes.tensor(stored)
+            elif data["kind"] == "var" and (stored := block.stored(var)) is not None:
+                self.stored[var], self.content[var] = stored, self.codes.tensor(stored)
         for op in block.ops():
-            reads = self.reads[op] = block.inputs(op)
-            writes = self.writes[op] = block.outputs(op)
-            if block.parent:
-                reads.update({port: self.source.get(var, var) for port, var in reads.items()})
+            self.reads[op] = {p: self.source.get(var, var) for p, var in block.inputs(op).items()}
+            self.writes[op] = dict(block.outputs(op).items())
             if "blocks" in block.nodes[op]:
                 self._add_blocks(block, op, scope)
-                reads = self.reads[op]
-            for var in dict.fromkeys(reads.values()):
+            for var in dict.fromkeys(self.reads[op].values()):
                 self.users[var].append(op)
-            for var in writes.values():
+            for var in self.writes[op].values():
                 self.maker[var] = op
             self.ops.append(op)
             self._name(block, op, scope)
 
     def _add_blocks(self, block: Block, op: Node, scope: int) -> None:
         # Which number an outside value has depends on the order of the block's ops.
-        reads = {port: var for port, var in self.reads[op].items() if not is_outer(port)}
+        reads: dict[FlatPort, Node] = {
+            port: self.reads[op][port] for port in block.inputs(op) if not is_outer(port)
+        }
         for name, child in block.children(op).items():
             self._add(child, self.codes((scope, name)))
-            for role, edges in (("inputs", self.writes[op]), ("outputs", reads), ("state", reads)):
+            for role in ENDS:
+                edges = self.writes[op] if role == "inputs" else reads
                 for index, var in enumerate(child.info.get(role, ())):
                     edges[name, role, index] = self.source.get(var, var)
         self.reads[op] = reads
@@ -128,7 +126,7 @@ class Outline:
     def _name(self, block: Block, op: Node, scope: int) -> None:
         codes, op_type = self.codes, block.nodes[op]["op"]
         kind = self.kind[op] = codes((scope, self.functions.get(op_type, op_type)))
-        attrs: Any = ()
+        attrs: Hashable = ()
         if block.nodes[op]["attrs"]:
             defaults = block.signature(op_type).attrs
             keys = ((name, codes.attribute(value)) for name, value in self.stated(op).items())

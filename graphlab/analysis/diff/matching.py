@@ -11,6 +11,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import partial
 from itertools import islice
+from typing import Literal
 
 from graphlab.analysis.diff.canonical import Codes, Outline
 from graphlab.ir.adjacency import Node
@@ -33,7 +34,7 @@ def _kind(side: Outline, op: Node) -> int:
 
 def _weighted(side: Outline, op: Node) -> Hashable:
     stored = (var for var in side.reads[op].values() if var in side.content)
-    telling = frozenset(side.content[v] for v in stored if side.stored(v).size >= _TELLING_SIZE)
+    telling = frozenset(side.content[v] for v in stored if side.stored[v].size >= _TELLING_SIZE)
     return (side.kind[op], telling) if telling else None
 
 
@@ -181,10 +182,10 @@ class Pairing:
         xs = list(islice(_free_ops(self.a, self.pairs, x, upwards), _BRIDGE_REACH))
         ys = list(islice(_free_ops(self.b, self.back, y, upwards), _BRIDGE_REACH)) if xs else []
         candidates = []
-        for likeness, handicap in ((_label, 0), (key, _UNLIKE_HANDICAP)):
-            nearest = {likeness(self.b, op): index for index, op in reversed(list(enumerate(ys)))}
+        for by, handicap in ((_label, 0), (key, _UNLIKE_HANDICAP)):
+            nearest = {by(self.b, op): index for index, op in reversed(list(enumerate(ys)))}
             for i, op in enumerate(xs):
-                if (j := nearest.get(likeness(self.a, op))) is not None:
+                if (j := nearest.get(by(self.a, op))) is not None:
                     candidates.append((i + j + handicap, i, j))
         if candidates:
             _, i, j = min(candidates)
@@ -274,7 +275,9 @@ def _free_ops(side: Outline, taken: dict[Node, Node], start: Node, upwards: bool
                 values += islice((side.reads if upwards else side.writes)[op].values(), 8)
 
 
-def interface_pairs(first: Block, second: Block, role: str) -> list[tuple[Node, Node]]:
+def interface_pairs(
+    first: Block, second: Block, role: Literal["inputs", "outputs"]
+) -> list[tuple[Node, Node]]:
     """Two blocks' inputs or outputs, paired by name where that is plain, and else by position."""
     xs, ys = first.info.get(role, ()), second.info.get(role, ())
     names = [first.nodes[x]["name"] for x in xs]
@@ -297,8 +300,8 @@ def _number_functions(first: Block, second: Block) -> tuple[dict[str, int], dict
             key: Hashable = name
             if name not in other:
                 types = (body.nodes[op]["op"] for op in body.ops())
-                likeness = frozenset(Counter("" if t in own else t for t in types).items())
-                seen[likeness] += 1
-                key = likeness, seen[likeness]
+                op_types = frozenset(Counter("" if t in own else t for t in types).items())
+                seen[op_types] += 1
+                key = op_types, seen[op_types]
             result[name] = numbers.setdefault(key, len(numbers))
     return found

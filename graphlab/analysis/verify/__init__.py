@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from math import inf
-from typing import Any
 
 from graphlab._support.formatting import counted
 from graphlab._support.progress import working
 from graphlab.analysis.diff.matching import Pairing
 from graphlab.analysis.interface import check_one_format, interface_fault
-from graphlab.analysis.verify.coverage import branches_taken, changed_branches, describe_branch
+from graphlab.analysis.verify.coverage import branches_taken, changed_branches
 from graphlab.analysis.verify.differential import Finding, Version, combined, judge, refusal
 from graphlab.analysis.verify.fragments import used_results
 from graphlab.analysis.verify.inputs import (
     RECIPES,
+    Inputs,
     Sample,
     Sampler,
     explorations,
@@ -25,14 +25,14 @@ from graphlab.analysis.verify.inputs import (
     valid_samples,
 )
 from graphlab.analysis.verify.replay import Replay, calls_of
-from graphlab.analysis.verify.tolerance import tolerances_from
+from graphlab.analysis.verify.tolerance import Tolerance, tolerances_from
 from graphlab.analysis.verify.verdict import Verdict, step_text
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 from graphlab.ir.check import checked
-from graphlab.ir.edit.journal import INFO
-from graphlab.ir.graph import Graph
+from graphlab.ir.edit.journal import INFO, Entry
+from graphlab.ir.graph import ENDS, Graph
 from graphlab.ir.hooks.runtime import runtime_of
 from graphlab.rewrite.trace import Step, Trace
 
@@ -44,9 +44,9 @@ def verify(
     a: Trace | Graph,
     b: Graph | None = None,
     *,
-    inputs: Any = None,
+    inputs: Inputs | None = None,
     seed: int = 0,
-    tolerance: float | Mapping[Any, float] | None = None,
+    tolerance: Tolerance | None = None,
 ) -> Verdict:
     """Check a trace step by step, or two programs by their outputs, in the real runtime.
 
@@ -62,12 +62,15 @@ def verify(
 
     Raises GraphlabError for arguments that make no sense. What cannot be run gives `ok` None.
     """
-    if isinstance(a, Trace) == (b is not None):
+    programs: tuple[Graph, Graph]
+    if isinstance(a, Trace) and b is None:
+        trace, programs = a, (a.source, a.result)
+    elif not isinstance(a, Trace) and b is not None:
+        trace, programs = None, (a, b)
+    else:
         raise GraphlabError("verify takes a trace, or two programs")
     if not isinstance(seed, int) or seed < 0:
         raise GraphlabError(f"the seed must be a whole number from 0 up, not {seed!r}")
-    trace = a if isinstance(a, Trace) else None
-    programs = (a, b) if trace is None else (trace.source, trace.result)
     with checked(*programs):
         old, new = map(Block, programs)
         check_one_format(old, new)
@@ -89,7 +92,7 @@ class _Session:
     ) -> None:
         self.old, self.new, self.trace, self.tolerances = old, new, trace, tolerances
         self.source = Version(old.graph)
-        self.recorded: list[tuple[Sample, list[Any]]] = []
+        self.recorded: list[tuple[Sample, list[object]]] = []
         self.findings: dict[int, Finding] = {}
         self.whole_runs = 0
 
@@ -131,7 +134,8 @@ class _Session:
 
     def _seek_branches(self, sampler: Sampler) -> list[str]:
         """Add samples until each changed branch runs. Returns the branches that still do not."""
-        unrun = changed_branches(self.old.graph, self.new)
+        changed = changed_branches(self.old.graph, self.new)
+        unrun = set(changed)
         if not unrun or interface_fault(self.old, self.new):
             return []
         for sample, _ in self.recorded:
@@ -144,7 +148,7 @@ class _Session:
                 with suppress(GraphlabError):
                     self.recorded.append((sample, self.source.run(sample)))
                     unrun -= reached
-        return list(map(describe_branch, unrun))
+        return [changed[branch] for branch in unrun]
 
     def _whole(self, program: Graph) -> Finding:
         """Whether a whole program does what the source does."""
@@ -153,7 +157,7 @@ class _Session:
         version = Version(program, self._twins)
         tolerances = {dtype: _DRIFT * share for dtype, share in self.tolerances.items()}
 
-        def on_sample(sample: Sample, expected: list[Any]) -> Finding:
+        def on_sample(sample: Sample, expected: list[object]) -> Finding:
             try:
                 found = version.run(sample)
             except GraphlabError as error:
@@ -163,7 +167,7 @@ class _Session:
         return combined(on_sample(*record) for record in self.recorded)
 
     @cached_property
-    def _twins(self) -> dict[Node, Any]:
+    def _twins(self) -> dict[Node, Hashable]:
         """For two unrelated programs, which op of the first each op of the second stands for."""
         ops = ((block, op) for block in self.new.walk() for op in block.ops())
         if self.trace is not None or all(
@@ -245,7 +249,7 @@ class _Session:
             return whole if old.parent is None else Finding(None, finding.text)
         if old.parent is None:
             return finding if finding.ok else self._inside_whole(step, finding)
-        for outer in self._from_outside(old, new, replay, is_needed=not finding.ok):
+        for outer in self._from_outside(step, old, new, replay, is_needed=not finding.ok):
             if outer.ok is False or (outer.ok and not finding.ok and old.owner is None):
                 return outer
         return finding
@@ -272,7 +276,7 @@ class _Session:
         return self._whole(step.after)
 
     def _from_outside(
-        self, old: Block, new: Block, replay: Replay, is_needed: bool
+        self, step: Step, old: Block, new: Block, replay: Replay, is_needed: bool
     ) -> Iterator[Finding]:
         """Judge a change in a block at the op that runs it, which covers all of its iterations."""
         while old.parent is not None and new.parent is not None:
@@ -284,14 +288,14 @@ class _Session:
                     if block.parent is None:
                         yield replay.check(old.root, new.root, [op])
                     else:
-                        yield self._whole(new.history.program(new.time))  # type: ignore[attr-defined]
+                        yield self._whole(step.after)
                 return
             if is_needed or old.info.get("inputs") or old.info.get("state"):
                 yield replay.check(old.parent, new.parent, [old.owner])
             old, new = old.parent, new.parent
 
 
-def _redefines(old: Block, new: Block, entries: list[Any]) -> bool:
+def _redefines(old: Block, new: Block, entries: list[Entry]) -> bool:
     """Whether a step changes what untouched ops mean: their functions, or a block's ends."""
     if not any(entry[0] == INFO for entry in entries):
         return False
@@ -301,4 +305,4 @@ def _redefines(old: Block, new: Block, entries: list[Any]) -> bool:
         for name, body in new.info.get("functions", {}).items()
     ):
         return True
-    return any(old.info.get(key) != new.info.get(key) for key in ("inputs", "outputs", "state"))
+    return any(old.info.get(key) != new.info.get(key) for key in ENDS)

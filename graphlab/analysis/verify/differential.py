@@ -6,14 +6,13 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import inf
-from typing import Any
 
 import numpy as np
 
 from graphlab.analysis.verify.inputs import Sample, nothing_can_run
 from graphlab.analysis.verify.tolerance import Gap, gap, jittered
 from graphlab.errors import GraphlabError
-from graphlab.ir.adjacency import Node, tables
+from graphlab.ir.adjacency import Node, NodeData, tables
 from graphlab.ir.block import Block
 from graphlab.ir.edit.primitives import Recorder
 from graphlab.ir.graph import Graph, Program, copy_program
@@ -84,11 +83,11 @@ class Version:
             copy_outputs(program, names)
         return self.runtime.make_runnable(program, self.twins)
 
-    def run(self, sample: Sample) -> list[Any]:
+    def run(self, sample: Sample) -> list[object]:
         """The results. Raises GraphlabError if the runtime refuses."""
         return self.runtime.run(self.runnable, {name: sample[name] for name in self.inputs})
 
-    def run_jittered(self, sample: Sample, seed: int) -> list[Any]:
+    def run_jittered(self, sample: Sample, seed: int) -> list[object]:
         """The results when inputs and weights are each off by one rounding."""
         random, program = np.random.default_rng(seed), copy_program(self.runnable)
         for data in tables(program)[0].values():
@@ -111,7 +110,7 @@ def copy_outputs(program: Program, names: Mapping[int, str]) -> None:
 def add_copy(edit: Recorder, source: Node, target: Node) -> None:
     """Add an op that copies one value into another."""
     signature = edit.signature(edit.dialect.copy_op)
-    data = {"kind": "op", "op": signature.type, "attrs": {}, "order": inf}
+    data: NodeData = {"kind": "op", "op": signature.type, "attrs": {}, "order": inf}
     edit.add_node(data, {signature.input_port(0): source}, {signature.first_output: target})
 
 
@@ -119,13 +118,13 @@ def judge(
     before: Version,
     after: Version,
     sample: Sample,
-    expected: Sequence[Any],
-    found: Sequence[Any],
+    expected: Sequence[object],
+    found: Sequence[object],
     tolerances: Mapping[str, float],
 ) -> Finding:
     """Whether `found` is what `before` gives. `expected` may be a record from another run."""
 
-    def worst(wanted: Sequence[Any], noisy: Sequence[Sequence[Any]] = ()) -> tuple[str, Gap]:
+    def worst(wanted: Sequence[object], noisy: Sequence[Sequence[object]] = ()) -> tuple[str, Gap]:
         gaps = [
             gap(old, new, tolerances, [results[index] for results in noisy])
             for index, (old, new) in enumerate(zip(wanted, found))
@@ -166,7 +165,7 @@ def refusal(before: Version, after: Version, sample: Sample, error: GraphlabErro
     return Finding(False, fault, inf, case, is_refusal=True)
 
 
-def _can_feed(value: Any) -> bool:
+def _can_feed(value: object) -> bool:
     return isinstance(value, np.ndarray | list | dict)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -131,7 +131,7 @@ def input_name(block: Block, var: Node) -> str:
 
 
 def cut(
-    block: Block, ops: Sequence[Node], outputs: Sequence[Node], fed: dict[Node, Any]
+    block: Block, ops: Sequence[Node], outputs: Sequence[Node], fed: dict[Node, object]
 ) -> Program:
     """A program of these ops. `fed` has an example of each input, for the types it lacks."""
     program = extract(block, ops, outputs)
@@ -170,6 +170,6 @@ def share_inputs(first: Program, second: Program) -> None:
         own = {program.nodes[var]["name"]: var for var in program.graph["inputs"]}
         taken = {data.get("name") for data in edit.nodes.values() if data["kind"] == "var"}
         for name in [name for name in declared if name not in taken]:
-            own[name] = edit.add_node(dict(declared[name]))
+            own[name] = edit.add_node(declared[name].copy())
         inputs = tuple(own[name] for name in declared if name in own)
         program.graph.update(inputs=inputs, next_id=edit.journal.next_id)

@@ -1,86 +1,34 @@
-"""Valid, seeded inputs for a program: a few samples that differ in size, scale and sign."""
+"""Valid inputs for a program: the user's, or seeded ones that differ in size, scale and sign."""
 
 from __future__ import annotations
 
 import os
 import re
 import zipfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import prod
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
+from numpy.typing import ArrayLike
 
 from graphlab._support.files import reporting
-from graphlab.errors import GraphlabError, did_you_mean
+from graphlab.analysis.interface import shapes_differ
+from graphlab.errors import Decline, GraphlabError, did_you_mean
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
-from graphlab.ir.graph import shape_text
+from graphlab.ir.graph import Shape, shape_text
 from graphlab.ir.hooks.runtime import runtime_of
 from graphlab.ir.weights import dtype_name, numpy_dtype
 
-_RECORD_PREFIXES = ("out:", "state:", "after:")
-
-
-def read_inputs(inputs: Any, block: Block) -> list[Sample]:
-    """The user's samples: a mapping, an .npz file, or a list of these. Raises GraphlabError."""
-    if isinstance(inputs, list | tuple):
-        return [sample for item in inputs for sample in read_inputs(item, block)]
-    if isinstance(inputs, str | os.PathLike):
-        return [_checked(_read_archive(inputs), block, f"{inputs}: ")]
-    if not isinstance(inputs, Mapping):
-        found = type(inputs).__name__
-        raise GraphlabError(f"inputs must map names to arrays, or be an .npz file, not {found}")
-    return [_checked(inputs, block, "")]
-
-
-def _read_archive(path: Any) -> Sample:
-    with reporting("read", path), open(path, "rb") as file:
-        try:
-            with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-                return dict(archive)
-        except (ValueError, EOFError, zipfile.BadZipFile) as error:
-            raise GraphlabError(f"{path} is not an .npz file of plain arrays: {error}") from error
-
-
-def _checked(given: Mapping[str, Any], block: Block, place: str) -> Sample:
-    inputs = {block.nodes[var]["name"]: var for var in block.info.get("inputs", ())}
-    sample = {}
-    for key, value in given.items():
-        name = key if key in inputs else str(key).removeprefix("in:")
-        if name not in inputs:
-            if name.startswith(_RECORD_PREFIXES):
-                continue
-            raise GraphlabError(f"{place}there is no input {name!r}{did_you_mean(name, inputs)}")
-        dtype, shape = block.declared_type(inputs[name])
-        if dtype is not None:
-            try:
-                value, wanted = np.asarray(value), numpy_dtype(dtype)
-            except ValueError as error:
-                raise GraphlabError(f"{place}the value for {name!r} is not an array") from error
-            if value.dtype.kind == "V" and value.dtype.itemsize == wanted.itemsize:
-                value = value.view(wanted)  # how .npz files hold bfloat16 and its like
-            if not np.can_cast(value.dtype, wanted if wanted.kind != "V" else float, "same_kind"):
-                if value.dtype.kind not in "iu" or np.any(value.astype(wanted) != value):
-                    found = dtype_name(value.dtype)
-                    raise GraphlabError(f"{place}the input {name!r} takes {dtype}, not {found}")
-            value = value.astype(wanted)
-            if shape is not None and not _fits(value.shape, shape):
-                sizes = f"{shape_text(shape)}, not {shape_text(value.shape)}"
-                raise GraphlabError(f"{place}the input {name!r} has the shape {sizes}")
-        sample[name] = value
-    return sample
-
-
-def _fits(found: Sequence[int], declared: Sequence[Any]) -> bool:
-    agree = (size == dim for size, dim in zip(found, declared) if type(dim) is int)
-    return len(found) == len(declared) and all(agree)
-
-
 Sample = dict[str, Any]  # by input name
+# What a user may give: a sample, an .npz file, or a list of these.
+Inputs = Mapping[str, object] | str | os.PathLike[str] | Sequence["Inputs"]
 
 MAX_ELEMENTS = 1 << 28  # of one input that has to be made up
+_RECORD_PREFIXES = ("out:", "state:", "after:")  # of the entries of an .npz that are no inputs
 _EXPLORATIONS = 60
 _SEARCHED_VALUES = 2000  # how far from an integer input its uses are looked for
 
@@ -124,8 +72,8 @@ def explorations(seed: int) -> Iterator[Recipe]:
     random = np.random.default_rng(seed)
     for number in range(_EXPLORATIONS):
         spread = 10 ** random.uniform(-2, 2)
-        changes: dict[str, Any] = {"mean": spread * random.normal(), "flag": None}
-        yield replace(RECIPES[number % len(RECIPES)], spread=spread, count=number % 12, **changes)
+        recipe, mean = RECIPES[number % len(RECIPES)], spread * random.normal()
+        yield replace(recipe, mean=mean, spread=spread, count=number % 12, flag=None)
 
 
 class Sampler:
@@ -139,13 +87,13 @@ class Sampler:
     def make(self, recipe: Recipe, number: int, given: Sample) -> Sample:
         """One sample. Raises GraphlabError if an input's type is not known."""
         random, block = np.random.default_rng([self.seed, number]), self.block
-        sizes: dict[Any, int] = {}
+        sizes: dict[Hashable, int] = {}
         for name, value in given.items():
             keys = _dimension_keys(block.declared_type(self.inputs[name]).shape or ())
             sizes.update(zip(keys, getattr(value, "shape", ())))
         bound = len(sizes)
 
-        def size_of(key: Any, axis: int) -> int:
+        def size_of(key: Hashable, axis: int) -> int:
             if key not in sizes:
                 if type(key) is str and len(terms := re.split(r"\s*\+\s*", key)) > 1:
                     return sum(int(t) if t.isdecimal() else size_of(t, 1) for t in terms)
@@ -180,8 +128,8 @@ class Sampler:
         return sample
 
     def _elements(
-        self, var: Node, dtype: str, shape: tuple[int, ...], recipe: Recipe, random: Any
-    ) -> Any:
+        self, var: Node, dtype: str, shape: tuple[int, ...], recipe: Recipe, random: Generator
+    ) -> ArrayLike:
         is_single = prod(shape) == 1
         if dtype == "string":
             return random.choice(["a", "graph", "of", "words"], shape)
@@ -240,19 +188,19 @@ def _carried(block: Block, op: Node, var: Node) -> Iterator[tuple[Block, Node]]:
         yield from ((body, formal[port]) for port in block.succ[var][op] if port in formal)
 
 
-def _dimension_keys(shape: Sequence[Any]) -> list[Any]:
+def _dimension_keys(shape: Shape) -> list[Hashable]:
     """Nameless sizes count as equal where they are on the same axis."""
     return [("axis", axis) if dim is None else dim for axis, dim in enumerate(shape)]
 
 
 def valid_samples(
-    sampler: Sampler, given: list[Sample], run: Callable[[Sample], list[Any]]
-) -> list[tuple[Sample, list[Any]]]:
+    sampler: Sampler, given: list[Sample], run: Callable[[Sample], list[object]]
+) -> list[tuple[Sample, list[object]]]:
     """Samples on which the program runs, each with its outputs. Raises GraphlabError if none."""
     if given:
         samples = [sampler.make(RECIPES[0], number, part) for number, part in enumerate(given)]
         return [(sample, run(sample)) for sample in samples]
-    found: list[tuple[Sample, list[Any]]] = []
+    found: list[tuple[Sample, list[object]]] = []
     errors: list[GraphlabError] = []
     for number, first in enumerate(RECIPES if sampler.inputs else RECIPES[:1]):
         tried = set()
@@ -279,8 +227,58 @@ def valid_samples(
 
 def nothing_can_run(error: GraphlabError) -> bool:
     """Whether a run failed for want of its runtime or weights, which no other input mends."""
-    return getattr(error, "reason", None) in ("no_runtime", "no_weights")
+    return isinstance(error, Decline) and error.reason in ("no_runtime", "no_weights")
 
 
-def _has_nan(value: Any) -> bool:
+def _has_nan(value: object) -> bool:
     return isinstance(value, np.ndarray) and bool(np.any(value != value))
+
+
+def read_inputs(inputs: Inputs, block: Block) -> list[Sample]:
+    """The user's samples, checked against the program's inputs. Raises GraphlabError."""
+    if isinstance(inputs, list | tuple):
+        return [sample for item in inputs for sample in read_inputs(item, block)]
+    if isinstance(inputs, str | os.PathLike):
+        return [_checked(_read_archive(inputs), block, f"{inputs}: ")]
+    if not isinstance(inputs, Mapping):
+        found = type(inputs).__name__
+        raise GraphlabError(f"inputs must map names to arrays, or be an .npz file, not {found}")
+    return [_checked(inputs, block, "")]
+
+
+def _read_archive(path: str | os.PathLike[str]) -> Sample:
+    with reporting("read", path), open(path, "rb") as file:
+        try:
+            with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+                return dict(archive)
+        except (ValueError, EOFError, zipfile.BadZipFile) as error:
+            raise GraphlabError(f"{path} is not an .npz file of plain arrays: {error}") from error
+
+
+def _checked(given: Mapping[str, object], block: Block, place: str) -> Sample:
+    inputs = {block.nodes[var]["name"]: var for var in block.info.get("inputs", ())}
+    sample = {}
+    for key, value in given.items():
+        name = key if key in inputs else str(key).removeprefix("in:")
+        if name not in inputs:
+            if name.startswith(_RECORD_PREFIXES):
+                continue
+            raise GraphlabError(f"{place}there is no input {name!r}{did_you_mean(name, inputs)}")
+        dtype, shape = block.declared_type(inputs[name])
+        if dtype is not None:
+            try:
+                value, wanted = np.asarray(value), numpy_dtype(dtype)
+            except ValueError as error:
+                raise GraphlabError(f"{place}the value for {name!r} is not an array") from error
+            if value.dtype.kind == "V" and value.dtype.itemsize == wanted.itemsize:
+                value = value.view(wanted)  # how .npz files hold bfloat16 and its like
+            if not np.can_cast(value.dtype, wanted if wanted.kind != "V" else float, "same_kind"):
+                if value.dtype.kind not in "iu" or np.any(value.astype(wanted) != value):
+                    found = dtype_name(value.dtype)
+                    raise GraphlabError(f"{place}the input {name!r} takes {dtype}, not {found}")
+            value = value.astype(wanted)
+            if shapes_differ(value.shape, shape, strictly=False):
+                sizes = f"{shape_text(shape)}, not {shape_text(value.shape)}"
+                raise GraphlabError(f"{place}the input {name!r} has the shape {sizes}")
+        sample[name] = value
+    return sample

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -35,6 +34,7 @@ from graphlab.analysis.verify.inputs import Sample
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
+from graphlab.ir.edit.history import PastBlock
 from graphlab.ir.hooks.runtime import runtime_of
 
 
@@ -46,9 +46,9 @@ class Values:
 
     def __init__(self, source: Block, sample: Sample) -> None:
         inputs = source.info.get("inputs", ())
-        self.known: dict[Node, Any] = {var: sample[source.nodes[var]["name"]] for var in inputs}
+        self.known: dict[Node, object] = {var: sample[source.nodes[var]["name"]] for var in inputs}
 
-    def of(self, block: Block, values: Iterable[Node], keep_all: bool = True) -> dict[Node, Any]:
+    def of(self, block: Block, values: Iterable[Node], keep_all: bool = True) -> dict[Node, object]:
         """The elements of these values. Raises GraphlabError if they cannot be worked out."""
         wanted, known = list(values), self.known
         missing = [var for var in wanted if var not in known and block.weight(var) is None]
@@ -68,10 +68,10 @@ class Values:
     def can_feed(self, var: Node) -> bool:
         return isinstance(self.known.get(var), np.ndarray)
 
-    def _one(self, block: Block, var: Node) -> Any:
+    def _one(self, block: Block, var: Node) -> object:
         return self.of(block, [var])[var]
 
-    def _handed_in(self, block: Block, var: Node) -> Any:
+    def _handed_in(self, block: Block, var: Node) -> object:
         data, parent, owner = block.nodes[var], block.parent, block.owner
         if data.get("initial") is not None:
             return np.asarray(data["initial"])
@@ -94,7 +94,7 @@ class Values:
 
 def calls_of(body: Block) -> list[tuple[Block, Node]]:
     """The ops that call a function, those of the main block first."""
-    key = getattr(body, "key", body.graph)
+    key = body.key if isinstance(body, PastBlock) else body.graph
     names = [name for name, graph in body.root.info["functions"].items() if graph is key]
     return [(block, op) for block in body.root.walk() for name in names for op in block.ops(name)]
 
@@ -143,10 +143,10 @@ class _Change:
     ) -> None:
         self.old, self.new, self.region, self.tolerances = old, new, region, tolerances
         self.ends = {old: region.boundary, new: [region.heirs.get(v, v) for v in region.boundary]}
-        self.made: dict[Values, dict[Node, Any]] = {}
+        self.made: dict[Values, dict[Node, object]] = {}
         self.ops: dict[Block, list[Node]] = {}
         self.free: dict[Block, list[Node]] = {}
-        self.examples: dict[Node, Any] = {}
+        self.examples: dict[Node, object] = {}
 
     def judge(self, table: Values) -> Finding:
         try:
@@ -206,6 +206,7 @@ class _Change:
         return Version(old), Version(new)
 
 
-def _identical(old: Any, new: Any) -> bool:
-    are_arrays = isinstance(old, np.ndarray) and isinstance(new, np.ndarray)
-    return are_arrays and old.dtype == new.dtype and np.array_equal(old, new)
+def _identical(old: object, new: object) -> bool:
+    if not isinstance(old, np.ndarray) or not isinstance(new, np.ndarray):
+        return False
+    return old.dtype == new.dtype and np.array_equal(old, new)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from math import inf
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import ml_dtypes
 import numpy as np
@@ -24,6 +24,8 @@ TOLERANCES = {
 }
 _NOISE_FACTOR = 4  # how far a difference may exceed what rounding the inputs alone causes
 _NOISE_SPREAD = 30  # at most this many tolerances of one element's noise excuse another element
+T = TypeVar("T")
+Tolerance = float | Mapping[Any, float]  # for all float types, or by anything that names a dtype
 
 
 class Gap(NamedTuple):
@@ -35,8 +37,8 @@ class Gap(NamedTuple):
     is_telling: bool = True  # False if there was nothing but NaN to compare
 
 
-def tolerances_from(given: float | Mapping[Any, float] | None) -> dict[str, float]:
-    """The defaults with the user's changes: one number for all float types, or some by type."""
+def tolerances_from(given: Tolerance | None) -> dict[str, float]:
+    """The defaults with the user's changes."""
     changes = given if isinstance(given, Mapping) else dict.fromkeys(TOLERANCES, given)
     found = dict(TOLERANCES)
     for dtype, tolerance in changes.items() if given is not None else ():
@@ -52,7 +54,7 @@ def tolerances_from(given: float | Mapping[Any, float] | None) -> dict[str, floa
 
 
 def gap(
-    expected: Any, found: Any, tolerances: Mapping[str, float], noisy: Sequence[Any] = ()
+    expected: object, found: object, tolerances: Mapping[str, float], noisy: Sequence[object] = ()
 ) -> Gap:
     """Compare two results. `noisy` holds what `expected` becomes when inputs are rounded otherwise.
 
@@ -98,7 +100,7 @@ def gap(
     return Gap(float(distance[worst]), f"differs{amount}{place}: {change}")
 
 
-def _number(element: Any) -> str:
+def _number(element: np.generic) -> str:
     value = element.item()
     return f"{value:.7g}" if isinstance(value, float | complex) else str(value)
 
@@ -116,7 +118,7 @@ def _typical(sizes: np.ndarray) -> float:
     return float(np.median(ordinary if ordinary.size else sizes))
 
 
-def _container_gap(expected: Any, found: Any, tolerances: Mapping[str, float]) -> Gap:
+def _container_gap(expected: object, found: object, tolerances: Mapping[str, float]) -> Gap:
     if isinstance(expected, dict) and isinstance(found, dict) and expected.keys() == found.keys():
         expected, found = list(expected.values()), [found[key] for key in expected]
     if isinstance(expected, list) and isinstance(found, list):
@@ -131,7 +133,7 @@ def _container_gap(expected: Any, found: Any, tolerances: Mapping[str, float]) -
     return Gap(inf, f"was a {type(expected).__name__} and is now another value", False)
 
 
-def jittered(value: Any, random: np.random.Generator) -> Any:
+def jittered(value: T, random: np.random.Generator) -> T | np.ndarray:
     """A float tensor as other rounding might have left it. Whole numbers are taken as exact."""
     if not isinstance(value, np.ndarray) or value.dtype.name not in TOLERANCES:
         return value

@@ -6,25 +6,21 @@ from dataclasses import dataclass, field
 from io import BytesIO
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from zipfile import ZipFile
 
 import numpy as np
 
-from graphlab._support.files import write_file
+from graphlab._support.files import recover, refusing_misfits, write_file
 from graphlab._support.formatting import counted, visible
 from graphlab.analysis.diff import diff
 from graphlab.analysis.verify.differential import Case, Finding
 from graphlab.analysis.verify.inputs import Sample
 from graphlab.display import Drawable
 from graphlab.errors import GraphlabError
-from graphlab.io import save
 from graphlab.ir.dialect import dialect_of
 from graphlab.ir.graph import Graph, copy_program
-from graphlab.ir.snapshot import mark_unedited
-
-if TYPE_CHECKING:
-    from graphlab.rewrite.trace import Trace
+from graphlab.rewrite.trace import Trace
 
 
 @dataclass(repr=False, eq=False)
@@ -74,9 +70,11 @@ class Verdict:
                 with archive.open(f"in:{name}.npy", "w", force_zip64=True) as member:
                     np.save(member, array.astype(str) if array.dtype == object else array)
         for name, program in (("before", case.before), ("after", case.after)):
-            # The fault to reproduce may be that the runtime refuses it.
-            as_it_is = mark_unedited(copy_program(program))
-            save(as_it_is, folder / f"{name}{dialect_of(program).suffix}")
+            # Not `gl.save`: the fault to reproduce may be one for which that refuses a program.
+            dialect = dialect_of(program)
+            recover(file := folder / f"{name}{dialect.suffix}")
+            with refusing_misfits(f"a {dialect.suffix} file"):
+                dialect.save(copy_program(program), file)
         write_file(folder / "inputs.npz", buffer.getvalue())
         return folder
 
@@ -89,7 +87,7 @@ class Verdict:
         """Draw the wrong step, or else all that differs between the two programs."""
         return self._pictured().draw(path, **options)
 
-    def _repr_mimebundle_(self, **_: Any) -> Any:
+    def _repr_mimebundle_(self, **_: object) -> Any:
         if self.step is None:
             return {"text/plain": str(self)}
         shown = self._pictured()._repr_mimebundle_()  # its caption holds `describe_step`

@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 from zlib import crc32
 
 import numpy as np
@@ -23,7 +23,7 @@ from graphlab.ir.adjacency import Node, tables
 from graphlab.ir.block import Block
 from graphlab.ir.graph import Graph, all_graphs, copy_block
 from graphlab.ir.hooks.runtime import MissingKernel, Runtime
-from graphlab.ir.weights import MissingWeight, dtype_name
+from graphlab.ir.weights import MissingWeight, dtype_name, is_array
 
 if TYPE_CHECKING:
     import onnxruntime as ort
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 _INDEXING = {"Gather", "GatherElements", "ScatterElements", "Scatter"}
 _LOSSES = {"NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"}
 _NOT_IN_NUMPY = re.compile(r"bfloat16|float[48].*|u?int[24]")
+_STORED: tuple[Literal["value", "initial"], ...] = ("value", "initial")
 _BULKY = 1 << 14  # elements
 _IN_MEMORY = 256 << 20  # more weights than this go through a temporary data file
 # Seconds for one run, with and without that file. A wrong rewrite can make a loop endless.
@@ -40,7 +41,7 @@ TIME_LIMIT, SMALL_TIME_LIMIT = 600.0, 60.0
 class OnnxRuntime(Runtime):
     """onnxruntime on the CPU."""
 
-    def run(self, graph: Graph, inputs: Mapping[str, Any]) -> list[Any]:
+    def run(self, graph: Graph, inputs: Mapping[str, object]) -> list[Any]:
         draft = Draft(graph)
         if draft.absent:
             raise GraphlabError(f"the program cannot run: {draft.absent[0].why}")
@@ -115,12 +116,9 @@ class OnnxRuntime(Runtime):
             raise GraphlabError(f"the ONNX checker: {' '.join(str(error).split())}") from error
 
     def open_in_runtime(self, graph: Graph) -> None:
-        import onnxruntime as ort
-
-        model, options = _without_bulk(graph), ort.SessionOptions()
-        options.log_severity_level, options.intra_op_num_threads = 4, 1
+        model = _without_bulk(graph)
         try:
-            ort.InferenceSession(model, options, ["CPUExecutionProvider"], enable_fallback=False)
+            _session(model, optimizes=True)
         except Exception as error:
             raise _refusal(error) from error
 
@@ -137,10 +135,11 @@ def _without_bulk(graph: Graph) -> bytes:
     light = copy_block(graph)
     inputs = dict.fromkeys(light.graph.get("inputs", ()))
     for var, data in light.nodes.items():
-        for key in data.keys() & {"value", "initial"}:
-            value = data[key]
-            if isinstance(value, MissingWeight) or getattr(value, "size", 0) > _BULKY:
-                data.update({key: None}, dtype=dtype_name(value.dtype), shape=value.shape)
+        for key in _STORED:
+            value = data.get(key)
+            if is_array(value) and (isinstance(value, MissingWeight) or value.size > _BULKY):
+                del data[key]
+                data["dtype"], data["shape"] = dtype_name(value.dtype), value.shape
                 inputs[var] = None
     light.graph["inputs"] = tuple(inputs)
     return bytes(to_proto(light).SerializeToString())
@@ -156,10 +155,9 @@ def _run_until_stopped(
     options.log_severity_level = 4
     with ThreadPoolExecutor(1) as pool:
         try:
-            results: list[Any] = pool.submit(session.run, None, feeds, options).result(limit)
+            return list(pool.submit(session.run, None, feeds, options).result(limit))
         finally:
             options.terminate = True
-    return results
 
 
 def why_unloadable(path: Path) -> str | None:
@@ -181,12 +179,13 @@ def save_fused(path: Path, target: Path) -> bool:
 
 
 def _session(
-    model: bytes | str, prepacks: bool = True, fused: Path | None = None
+    model: bytes | str, prepacks: bool = True, optimizes: bool = False, fused: Path | None = None
 ) -> ort.InferenceSession:
     import onnxruntime as ort
 
     options = ort.SessionOptions()
-    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    if not optimizes:
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 4
     options.intra_op_num_threads = 1  # starting a pool costs more than most of these runs
     if fused is not None:

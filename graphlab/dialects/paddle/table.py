@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from graphlab.ir.adjacency import Attrs
 
 
 class TableSlot(NamedTuple):
@@ -25,16 +27,16 @@ class Entry:
 
     inputs: tuple[TableSlot, ...] = ()
     outputs: tuple[TableSlot, ...] = ()
-    attrs: dict[str, list[Any]] = field(default_factory=dict)  # name: [type, default or None]
-    extras: dict[str, Any] = field(default_factory=dict)  # legacy: kernel switches, with defaults
-    operands: dict[str, list[Any]] = field(default_factory=dict)  # PIR: name: [form, default]
+    attrs: dict[str, list[Any]] = field(default_factory=dict)  # name: type, default or None
+    extras: Attrs = field(default_factory=dict)  # legacy: kernel switches, with defaults
+    operands: dict[str, list[Any]] = field(default_factory=dict)  # PIR: form, default
     in_place: dict[str, str] = field(default_factory=dict)  # PIR: result: operand
     views: dict[str, str] = field(default_factory=dict)
     effects: bool = False
     version: int = 0
 
     @cached_property
-    def defaults(self) -> dict[str, Any]:
+    def defaults(self) -> Attrs:
         """The attributes that a new op gets unless it states them."""
         return {name: default for name, (_, default) in self.attrs.items() if default is not None}
 
@@ -66,8 +68,8 @@ class OpTable:
             row = self._rows.get(op_type)
             if row is None:
                 return UNKNOWN
-            slots = {side: tuple(map(_slot, row.get(side, ()))) for side in ("inputs", "outputs")}
-            entry = self._entries[op_type] = Entry(**(row | slots))
+            inputs, outputs = (tuple(map(_slot, row.get(s, ()))) for s in ("inputs", "outputs"))
+            entry = self._entries[op_type] = replace(Entry(**row), inputs=inputs, outputs=outputs)
         return entry
 
 

@@ -7,6 +7,7 @@ what the encoder would choose by itself.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -36,26 +37,8 @@ KIND_CODES = codes("VarType.Type")
 KINDS = {code: name for name, code in KIND_CODES.items()}
 DENSE = "DENSE_TENSOR"
 OPAQUE = "OPAQUE"  # the type of an attribute that is newer than our schema; its value is its bytes
-_FIELDS = {
-    "INT": "i",
-    "FLOAT": "f",
-    "STRING": "s",
-    "INTS": "ints",
-    "FLOATS": "floats",
-    "STRINGS": "strings",
-    "BOOLEAN": "b",
-    "BOOLEANS": "bools",
-    "BLOCK": "block_idx",
-    "LONG": "l",
-    "BLOCKS": "blocks_idx",
-    "LONGS": "longs",
-    "FLOAT64S": "float64s",
-    "VAR": "var_name",
-    "VARS": "vars_name",
-    "FLOAT64": "float64",
-    "SCALAR": "scalar",
-    "SCALARS": "scalars",
-}
+# After its name and type, an attribute has one field for each type, in the order of their codes.
+_FIELDS = dict(zip(ATTR_CODES, (f.name for f in OpDesc().attrs.add().DESCRIPTOR.fields[2:])))
 _FLAGS = ("persistable", "need_check_feed", "is_parameter", "stop_gradient")
 
 
@@ -82,10 +65,9 @@ def parse(message_type: type[Message], data: bytes) -> Message:
 
 def has_unknown_fields(message: Message) -> bool:
     """Whether a message, at any depth, has fields that our schema lacks."""
-    known = type(message)()
-    known.CopyFrom(message)
+    known = deepcopy(message)
     known.DiscardUnknownFields()
-    return bool(known.ByteSize() != message.ByteSize())
+    return known.ByteSize() != message.ByteSize()
 
 
 def _decode_scalar(scalar: Message) -> object:
@@ -110,18 +92,13 @@ def decode_attr(attr: Message) -> tuple[Any, str]:
         return attr.SerializeToString(), OPAQUE
     kind = ATTR_TYPES[attr.type]
     value = getattr(attr, _FIELDS[kind])
-    convert = _DECODERS.get(kind)
+    convert = _DECODERS.get(kind.removesuffix("S"))
     if kind[-1] == "S":
         return list(map(convert, value)) if convert else value[:], kind
     return convert(value) if convert else value, kind
 
 
-_DECODERS: dict[str, Callable[..., object]] = {
-    "STRING": text_of,
-    "STRINGS": text_of,
-    "SCALAR": _decode_scalar,
-    "SCALARS": _decode_scalar,
-}
+_DECODERS: dict[str, Callable[..., object]] = {"STRING": text_of, "SCALAR": _decode_scalar}
 
 
 def encode_attr(attr: Message, name: str, value: Any, kind: str) -> None:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     class Message(message.Message):
         """A message whose fields come from the table below, where a type checker cannot look."""
 
+        def __init__(self, **fields: object) -> None: ...
         def __getattr__(self, field: str) -> Any: ...
         def __setattr__(self, field: str, value: object) -> None: ...
 else:
@@ -132,22 +133,8 @@ PassDesc = _message("PassDesc")
 
 # Element types by the code that declarations, weight records and `dtype` attributes use.
 DTYPES = {
-    0: "bool",
-    1: "int16",
-    2: "int32",
-    3: "int64",
-    4: "float16",
-    5: "float32",
-    6: "float64",
-    20: "uint8",
-    21: "int8",
-    22: "bfloat16",
-    23: "complex64",
-    24: "complex128",
-    32: "float8_e4m3fn",
-    33: "float8_e5m2",
-    36: "uint16",
-    37: "uint32",
-    38: "uint64",
+    code: name.lower().replace("fp", "float").replace("bf", "bfloat")
+    for name, code in codes("VarType.Type").items()
+    if name.startswith(("BOOL", "INT", "UINT", "FP", "BF", "COMPLEX"))
 }
 DTYPE_CODES = {name: code for code, name in DTYPES.items()}

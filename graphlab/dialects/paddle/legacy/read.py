@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from copy import deepcopy
 from typing import Any
 
 from graphlab.dialects.paddle.files.feed_fetch import note_declaration, stored_type
@@ -78,8 +79,7 @@ def _program_meta(program: Message, scopes: list[Scope], unknown: bool) -> Meta:
 
 
 def _rest(message: Message, *known: str) -> bytes:
-    rest = type(message)()
-    rest.CopyFrom(message)
+    rest = deepcopy(message)
     for name in known:
         rest.ClearField(name)
     return rest.SerializeToString()
@@ -152,7 +152,7 @@ class _BlockReader:
         declared_by = versions[-1]
         for number, var in reversed(list(enumerate(versions))):
             data = self.nodes[var]
-            data.update(storage=name, version=number)
+            data["storage"], data["version"] = name, number
             if "value" in data:
                 data["initial"] = data.pop("value")
             # A declaration describes what was written last. Earlier contents are inferred.

@@ -24,7 +24,6 @@ class Scope:
         self.reads: dict[str, None] = {}  # outside names that it reads before it writes them
         self.writes: dict[str, None] = {}
         self.lent: set[str] = set()  # names that a gradient block reads from this one
-        self.lender: Scope | None = None
 
 
 def kind_of(op: PlainOp, name: str) -> str:
@@ -73,8 +72,7 @@ def read_scopes(program: Message, look_for_unknown: bool) -> list[Scope]:
         forward = scope.desc.forward_block_idx if scope.desc.HasField("forward_block_idx") else -1
         for index in (scope.desc.parent_idx, forward):
             if 0 < index < len(scopes) and scopes[index] is not scope.holder:
-                scope.lender = scopes[index]
-                scope.lender.lent.update(scope.reads)
+                scopes[index].lent.update(scope.reads)
     return scopes
 
 

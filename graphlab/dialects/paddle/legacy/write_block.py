@@ -8,7 +8,6 @@ from typing import TypeVar
 
 import numpy as np
 
-from graphlab.dialects.paddle.dialect import Names
 from graphlab.dialects.paddle.files.feed_fetch import declared_type, is_weightless, weight_of
 from graphlab.dialects.paddle.files.proto import (
     DENSE,
@@ -22,7 +21,6 @@ from graphlab.dialects.paddle.files.proto import (
     parse,
 )
 from graphlab.dialects.paddle.files.schema import DTYPE_CODES, BlockDesc, Message, VarDesc
-from graphlab.dialects.paddle.legacy.names import name_values, repeats_an_input
 from graphlab.dialects.paddle.legacy.ops import (
     BLOCK_SLOTS,
     HOLDERS,
@@ -33,9 +31,10 @@ from graphlab.dialects.paddle.legacy.ops import (
 from graphlab.dialects.paddle.table import LEGACY_OPS
 from graphlab.dialects.paddle.traits import LAYOUT_PERMS, shares_element_type
 from graphlab.errors import GraphlabError
-from graphlab.ir.adjacency import Node, tables
+from graphlab.ir.adjacency import Node, Port, tables
 from graphlab.ir.block import Block
 from graphlab.ir.graph import OUTER, Graph, Type, all_graphs, index_of, is_outer, slot_of
+from graphlab.ir.names import FreshNames
 from graphlab.ir.weights import MissingWeight, Tensor, dtype_name, numpy_dtype
 
 _HOLDER_KINDS = {"feed": "FEED_MINIBATCH", "fetch": "FETCH_LIST"}
@@ -56,7 +55,8 @@ class File:
         self.weightless = is_weightless(graph)
         graphs = list(all_graphs(graph))
         nodes = (data for each in graphs for data in tables(each)[0].values())
-        self.names = Names({data["name"] for data in nodes if data["kind"] == "var"})
+        taken = (data["name"] for data in nodes if data["kind"] == "var")
+        self.names = FreshNames(taken, one_count=True)
         spare = graph.graph.get("meta", {}).get("spare_blocks", ())
         self.blocks = {block.idx: block for block in (parse(BlockDesc, data) for data in spare)}
         self.index = self._number(graphs)
@@ -103,6 +103,7 @@ class BlockWriter:
         if "forward_block_idx" in self.meta:
             self.desc.forward_block_idx = self.meta["forward_block_idx"]
         self.declared: dict[str, Message] = {}
+        self.names: dict[Node, str]
         self.names, self.own = name_values(block, parent.names if parent else {}, file.names)
         file.writers.append(self)
 
@@ -302,3 +303,56 @@ def as_transpose(op: PlainOp) -> PlainOp:
         return op
     perm = list(LAYOUT_PERMS[source, target])
     return PlainOp("transpose2", op.inputs, op.outputs, {"axis": perm})
+
+
+def name_values(
+    block: Block, outer_names: dict[Node, str], taken: FreshNames
+) -> tuple[dict[Node, str], dict[str, list[Node]]]:
+    """The name of every value, and the versions, oldest first, of each name to declare here."""
+    nodes = block.nodes
+    names: dict[Node, str] = {}
+    outside: dict[str, str] = {}
+    captured: dict[Port, Node] = {}
+    if block.parent is not None and block.owner is not None:
+        owner = block.parent
+        captured = owner.inputs(block.owner)
+        written = owner.outputs(block.owner).values()
+        outside = {owner.nodes[var]["name"]: outer_names[var] for var in written}
+    values = [var for var, data in nodes.items() if data["kind"] == "var"]
+    for var in values:
+        if "outer" in nodes[var] and block.parent is not None:
+            names[var] = outer_names[captured[OUTER, nodes[var]["outer"]]]
+            if "storage" in nodes[var]:
+                outside[nodes[var]["name"]] = names[var]
+    borrowed = set(names.values())
+    renamed: dict[str, str] = {}
+    own: dict[str, list[Node]] = {}
+    for var in values:
+        data = nodes[var]
+        name = data["name"]
+        if var in names:
+            continue
+        if name in outside and not data.get("meta", {}).get("local"):
+            names[var] = outside[name]
+            continue
+        if name in borrowed and not data.get("phantom"):  # it would hide the outer value
+            if name not in renamed:
+                renamed[name] = taken.fresh(name)
+            name = renamed[name]
+        names[var] = name
+        if not repeats_an_input(block, var):
+            own.setdefault(name, []).append(var)
+    for versions in own.values():
+        versions.sort(key=lambda var: nodes[var].get("version", 0))
+    return names, own
+
+
+def repeats_an_input(block: Block, var: Node) -> bool:
+    """Whether a result is only an operand's name again, as an inference norm's statistics are."""
+    op = block.producer(var)
+    if op is None or block.succ[var] or var in block.protected:
+        return False
+    repeats = unwritten_outputs(block.nodes[op]["op"], block.nodes[op]["attrs"])
+    slots = [slot for slot in map(slot_of, block.pred[var][op]) if slot and slot in repeats]
+    must_follow = block.nodes[var].get("phantom") or "MeanOut" in repeats
+    return bool(slots and must_follow and (repeats[slots[0]], 0) in block.inputs(op))

@@ -7,22 +7,23 @@ the old version and makes the new one at the same `("@outer", i)` port, and both
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from math import inf
-from typing import Any
 
-from graphlab.dialects.paddle.dialect import Names
+from networkx.utils import UnionFind
+
 from graphlab.dialects.paddle.files.feed_fetch import note_declaration, stored_type
 from graphlab.dialects.paddle.files.params import FindWeights
 from graphlab.dialects.paddle.files.proto import Meta, doubt_rank
 from graphlab.dialects.paddle.pir import ops
-from graphlab.dialects.paddle.pir.aliases import overwritten_memory, overwritten_values
 from graphlab.dialects.paddle.pir.overwrites import fingerprint, shared_operands
 from graphlab.dialects.paddle.pir.tree import Tree, TreeBlock, TreeOp
+from graphlab.dialects.paddle.table import PIR_OPS, UNKNOWN
 from graphlab.dialects.paddle.traits import has_effects
 from graphlab.ir.adjacency import Node, Port
 from graphlab.ir.builder import Builder
 from graphlab.ir.graph import OUTER, Program
+from graphlab.ir.names import FreshNames
 from graphlab.ir.storage import add_hazard_edges
 from graphlab.ir.weights import Weight
 
@@ -46,7 +47,7 @@ class _File:
         self.used = {n for op in tree.root.walk() for n in op.operands}
         self.used.update(n for op in tree.root.walk() for b in op.blocks.values() for n in b.yields)
         self.names: dict[int, str] = {}
-        names = Names(set())
+        names = FreshNames(one_count=True)
         for kinds in ((ops.PARAMETER,), (ops.DATA, ops.FEED), (ops.FETCH,)):
             for op in tree.root.walk():
                 if op.type in kinds:
@@ -114,7 +115,7 @@ class _BlockReader:
                 nodes[loop]["meta"] = nodes[loop].get("meta", {}) | {"shares": shared}
         return graph
 
-    def define(self, number: int, lasts: bool = False, **more: Any) -> Node:
+    def define(self, number: int, lasts: bool = False, **more: object) -> Node:
         """Add the next version of a value."""
         type, meta = self.file.types[number]
         if meta and "outer" not in more:
@@ -211,3 +212,45 @@ class _BlockReader:
             if nodes[var].get("storage") in lasting:
                 self.state.pop(var, None)
         self.state |= {var: None for _, var in outputs if nodes[var].get("storage") in lasting}
+
+
+def overwritten_values(op: TreeOp) -> list[int]:
+    """The operands that the op itself writes over."""
+    if op.type.endswith("_") and PIR_OPS[op.type] is UNKNOWN:
+        return [number for number in op.operands if number]  # it could be any of them
+    indexes = ops.overwritten(op.type, op.attrs).values()
+    return [op.operands[i] for i in indexes if i < len(op.operands) and op.operands[i]]
+
+
+def _shared(op: TreeOp) -> Iterator[tuple[int, int]]:
+    pairs = ops.viewed(op.type, len(op.operands), len(op.results))
+    pairs += ops.overwritten(op.type, op.attrs).items()
+    for result, operand in pairs:
+        if result < len(op.results) and operand < len(op.operands):
+            yield op.results[result], op.operands[operand]
+    # Control flow hands values on without copying them. A loop's first value is its condition.
+    skip = int(op.type == ops.WHILE)
+    for block in op.blocks.values():
+        yield from zip(op.results, block.yields[skip:])
+        yield from zip(block.args, op.operands[skip:])
+        if skip:
+            yield from zip(block.args, op.results)
+
+
+def overwritten_memory(root: TreeBlock) -> dict[int, int]:
+    """For each value whose memory some op overwrites, the first value that lives there."""
+    written = [number for op in root.walk() for number in overwritten_values(op)]
+    if not written:
+        return {}
+    groups = UnionFind(written)
+    for op in root.walk():
+        for first, second in _shared(op):
+            if first and second:
+                groups.union(first, second)
+    leaders = {groups[number] for number in written}
+    memory: dict[int, int] = {}
+    for group in groups.to_sets():
+        first = min(group, key=lambda number: (number < 0, abs(number)))
+        if groups[first] in leaders:
+            memory |= dict.fromkeys(group, first)
+    return memory

@@ -9,9 +9,9 @@ from graphlab.dialects.paddle.pir.codec import Json, decode_type, encode_type
 from graphlab.dialects.paddle.table import PIR_OPS
 from graphlab.dialects.paddle.traits import FIXED_DTYPES
 from graphlab.errors import GraphlabError
-from graphlab.ir.adjacency import Node
+from graphlab.ir.adjacency import Node, Port
 from graphlab.ir.block import Block
-from graphlab.ir.graph import Type
+from graphlab.ir.graph import Type, index_of
 
 # Results whose element type is not that of the op's first operand, by the name of the result.
 _RESULT_DTYPES = {"indices": "int64", "mask": "uint8", "reserve_space": "uint8", "reserve": "uint8"}
@@ -40,13 +40,14 @@ class TypeWriter:
             return writer.of(outside)
         data, op = block.nodes[var], block.producer(var)
         meta = data.get("meta", {})
-        port = None if op is None else next(iter(block.pred[var][op]))
-        if op is not None and type(port) is tuple:  # a new version of an older value
-            return self.of(block.inputs(op)[port])
-        if op is not None and block.nodes[op]["op"] == ops.COMBINE:
-            return {"#": "0.t_vec", "D": [self.of(item) for item in block.operands(op)]}
-        if op is not None and port is not None and (items := self._unpacked(var, op, port)):
-            return {"#": "0.t_vec", "D": items}
+        if op is not None:
+            port = next(iter(block.pred[var][op]))
+            if not isinstance(port, int):  # a new version of an older value
+                return self.of(block.inputs(op)[port])
+            if block.nodes[op]["op"] == ops.COMBINE:
+                return {"#": "0.t_vec", "D": [self.of(item) for item in block.operands(op)]}
+            if items := self._unpacked(var, op, port):
+                return {"#": "0.t_vec", "D": items}
         if "type" in meta and data.get("value") is None:
             return dict(meta["type"])
         if (weight := weight_of(data)) is not None:
@@ -54,8 +55,8 @@ class TypeWriter:
             rest = {key: value for key, value in meta.items() if key != "dims"}
             return encode_type(declared_type(weight, meta), rest)
         dtype, shape = block.declared_type(var)
-        if dtype is None and op is not None and port is not None:
-            dtype = self.likely_dtype(op, port)
+        if dtype is None and op is not None:
+            dtype = self.likely_dtype(op, index_of(port))
         if dtype is None:
             raise GraphlabError(f"PIR needs the element type of {block.describe(var)}: state it")
         return encode_type(Type(dtype, shape), meta)
@@ -67,7 +68,7 @@ class TypeWriter:
         if port >= len(slots) or not slots[port].is_list:
             return []
         stated = block.nodes[var].get("meta", {}).get("type", {}).get("D", [])
-        items = dict(enumerate(stated))
+        items: dict[Port, Json] = dict(enumerate(stated))
         unknown = Type(self.likely_dtype(op, port))
         for reader in block.succ[var]:
             if block.nodes[reader]["op"] == ops.SPLIT:
@@ -76,7 +77,7 @@ class TypeWriter:
                     if dtype or index not in items:
                         meta = block.nodes[item].get("meta", {})
                         items[index] = encode_type(Type(dtype or unknown.dtype, shape), meta)
-        count = max(items, default=0) + 1
+        count = max(map(index_of, items), default=0) + 1
         return [items.get(index) or encode_type(unknown, {}) for index in range(count)]
 
     def likely_dtype(self, op: Node, port: int) -> str | None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 
-from graphlab.dialects.paddle.dialect import Names
 from graphlab.dialects.paddle.files.feed_fetch import Encoded, end_ops
 from graphlab.dialects.paddle.files.proto import dims_of
 from graphlab.dialects.paddle.pir import ops
@@ -13,6 +12,7 @@ from graphlab.dialects.paddle.pir.write_block import BlockWriter, File
 from graphlab.ir.adjacency import Attrs, Node
 from graphlab.ir.block import Block
 from graphlab.ir.graph import Graph
+from graphlab.ir.names import FreshNames
 
 BASE_CODE = {"magic": "pir", "trainable": True, "version": 4}
 
@@ -25,7 +25,7 @@ def encode_program(graph: Graph, to_run: bool = False) -> Encoded:
     for as_is in (True, False) if "fingerprint" in meta and not to_run else (to_run,):
         file = File(graph, to_run, bool(base.get("trainable")), shows_overwrites=not as_is)
         name = f"region_{next(file.regions)}"
-        root = _RootWriter(file, Block(graph), None)
+        root = _RootWriter(file, Block(graph))
         program = {"regions": [{"#": name, "blocks": [root.write()]}]}
         if as_is and not to_run and fingerprint(program) == meta["fingerprint"]:
             break
@@ -37,8 +37,8 @@ def encode_program(graph: Graph, to_run: bool = False) -> Encoded:
 class _RootWriter(BlockWriter):
     """Block 0. Paddle lists inputs and outputs in the order of their ops, so these keep theirs."""
 
-    def __init__(self, file: File, block: Block, parent: None) -> None:
-        super().__init__(file, block, parent)
+    def __init__(self, file: File, block: Block) -> None:
+        super().__init__(file, block, None)
         self.inputs: list[Node] = list(block.info.get("inputs", ()))
         self.input_names: list[str] = []
         self.unfed = set(self.inputs)
@@ -50,7 +50,7 @@ class _RootWriter(BlockWriter):
             self.unfetched.setdefault(var, []).append(column)
         self.output_names: list[str] = []
         stated = (block.nodes[op]["attrs"].get("name", "") for op in self.fetches)
-        self.fetch_names = Names(set(stated))
+        self.fetch_names = FreshNames(stated, one_count=True)
 
     def id_of(self, var: Node) -> int:
         while var in self.unfed:

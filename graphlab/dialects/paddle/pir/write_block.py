@@ -8,7 +8,6 @@ from itertools import count
 
 import numpy as np
 
-from graphlab.dialects.paddle.dialect import Names
 from graphlab.dialects.paddle.files.feed_fetch import is_weightless, weight_of
 from graphlab.dialects.paddle.files.proto import Meta
 from graphlab.dialects.paddle.pir import ops
@@ -33,6 +32,8 @@ from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Attrs, Node, Port
 from graphlab.ir.block import Block
 from graphlab.ir.graph import OUTER, Graph, Type
+from graphlab.ir.names import FreshNames
+from graphlab.ir.terms import Call
 from graphlab.ir.weights import MissingWeight, Tensor, dtype_name
 
 
@@ -130,8 +131,8 @@ class BlockWriter:
             (self.ids[var],) = self.emit("pd_op.assign_value", attrs, [], [self.types.of(var)])
             return
         if weight is not None:
-            if self.file.weights.setdefault(name, weight) is not weight:
-                name = Names(set(self.file.weights)).fresh(f"{name}_{var}")  # as in another block
+            if self.file.weights.setdefault(name, weight) is not weight:  # as in another block
+                name = FreshNames(self.file.weights, one_count=True).fresh(f"{name}_{var}")
                 self.file.weights[name] = weight
         self.ids[var] = next(self.file.results)
         result = {"%": self.ids[var], "TT": self.types.of(var)}
@@ -177,8 +178,8 @@ class BlockWriter:
             "I": [{"%": number} for number in operands],
             "O": [{"%": number, "TT": type} for number, type in zip(results, types)],
         }
-        flags = meta.get("flags")
-        fits = flags is not None and all(np.size(v) == len(types) for v in flags.values())
+        flags = meta.get("flags", {})
+        fits = "flags" in meta and all(np.size(v) == len(types) for v in flags.values())
         if self.file.trainable or fits:
             op["OA"] = spell_attrs("", flags if fits else ops.plain_flags(op_type, len(types)), {})
         self.ops.append(op | meta.get("extra", {}))
@@ -193,9 +194,9 @@ class BlockWriter:
         ids = {port: self.id_of(var) for port, var in inputs.items()}
         ids |= {} if first is None else {0: first}
         if op_type == ops.WHILE:
-            for port in shared_operands(block.graph, node, self.positions.__getitem__):
-                if port not in meta.get("shares", ()) or (port and self.file.to_run):
-                    ids[port] = self.copy(inputs[port])
+            for index in shared_operands(block.graph, node, self.positions.__getitem__):
+                if index not in meta.get("shares", ()) or (index and self.file.to_run):
+                    ids[index] = self.copy(inputs[index])
             for port, var in inputs.items():  # an in-place result stands for other values too
                 is_result = type(port) is int and ids[port] in self.overwrites.first
                 if is_result and not is_overwritten(block.graph, node, var):
@@ -207,7 +208,7 @@ class BlockWriter:
         total = _count(outputs, meta.get("results", len(PIR_OPS[op_type].outputs)))
         if op_type == ops.SPLIT and 0 in inputs and self.types.of(inputs[0])["#"] == "0.t_vec":
             types = self.types.of(inputs[0])["D"]
-            self.types.spelled |= {var: types[i] for i, var in outputs.items() if i < len(types)}
+            self.types.spelled |= {outputs[i]: t for i, t in enumerate(types) if i in outputs}
         else:
             types = [self._result_type(node, port, outputs.get(port)) for port in range(total)]
         results = self.emit(op_type, attrs, operands, types, meta)
@@ -235,6 +236,7 @@ class BlockWriter:
                 return 0
             raise GraphlabError(f"{op_type} needs its attribute {name!r}")
         call = self.block.dialect.operand(self.block.signature(op_type), name, value)
+        assert isinstance(call, Call)
         shape = call.keywords.get("shape") or [len(call.keywords["value"])]
         type = encode_type(Type(call.keywords["dtype"], tuple(shape)), {})
         return self.emit(call.type, call.keywords, [], [type])[0]

@@ -14,10 +14,10 @@ from graphlab.dialects.paddle.runtime.runner import Results, run
 from graphlab.dialects.paddle.spelling import LEGACY, PIR, kind
 from graphlab.dialects.paddle.table import OpTable
 from graphlab.errors import Decline, GraphlabError
-from graphlab.ir.adjacency import Node
+from graphlab.ir.adjacency import Node, Port
 from graphlab.ir.block import Block
 from graphlab.ir.edit.editor import Editor
-from graphlab.ir.graph import Graph
+from graphlab.ir.graph import Graph, slot_of
 from graphlab.ir.hooks.runtime import Runtime
 from graphlab.ir.terms import Term
 from graphlab.ir.values import Op, Value
@@ -43,6 +43,7 @@ _LOOK_UPS: dict[str, tuple[int, int, int | str]] = {
 }
 # Results that hold no elements, or none when a branch is not taken.
 _METADATA_SLOTS = {"XShape", "xshape", "ReserveSpace", "reserve_space", "BitMask", "bit_mask"}
+_CONDITIONS: dict[str, Port] = {"pd_op.if": 0, "conditional_block": ("Cond", 0)}
 _UNIT_INPUTS, _UNIT_STATISTICS = 6, ((5, 6), (10, 11))
 
 
@@ -53,7 +54,7 @@ class PaddleRuntime(Runtime):
         self.dialect, self.table, self.encode = dialect, table, encode
         self.op = PIR if dialect == "pir" else LEGACY
 
-    def run(self, graph: Graph, inputs: Mapping[str, Any]) -> list[Any]:
+    def run(self, graph: Graph, inputs: Mapping[str, object]) -> list[Any]:
         return self.run_with_state(graph, inputs)[0]
 
     def run_with_state(self, graph: Graph, inputs: Mapping[str, object]) -> Results:
@@ -86,15 +87,13 @@ class PaddleRuntime(Runtime):
         if op_type in ("builtin.combine", "conditional_block", "conditional_block_infer"):
             return False
         port, slots = next(iter(block.pred[var][op])), self.table[op_type].outputs
-        if type(port) is tuple:
-            return port[0] not in _METADATA_SLOTS
-        return port >= len(slots) or not (
-            slots[port].is_list or slots[port].name in _METADATA_SLOTS
-        )
+        if not isinstance(port, int):
+            return slot_of(port) not in _METADATA_SLOTS
+        return not any(s.is_list or s.name in _METADATA_SLOTS for s in slots[port : port + 1])
 
     def condition(self, block: Block, op: Node, name: str) -> tuple[Node, bool] | None:
-        port = {"pd_op.if": 0, "conditional_block": ("Cond", 0)}.get(block.nodes[op]["op"])
-        var = block.inputs(op).get(port)
+        port = _CONDITIONS.get(block.nodes[op]["op"])
+        var = None if port is None else block.inputs(op).get(port)
         return None if var is None else (var, name != "else")
 
     def block_inputs(

@@ -14,7 +14,7 @@ from typing import IO, Any
 import numpy as np
 
 
-def run(request: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+def run(request: dict[str, Any]) -> tuple[list[object], dict[str, np.ndarray]]:
     """The outputs and the state of one run."""
     import paddle
 
@@ -70,7 +70,7 @@ def main() -> None:
     threading.Thread(target=listen, args=(sys.stdin.buffer, requests), daemon=True).start()
     while True:
         request = requests.get()
-        answer: tuple[str, Any]
+        answer: tuple[str, object]
         try:
             answer = "ok", run(request)
         except ImportError as error:
