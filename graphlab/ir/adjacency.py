@@ -73,7 +73,8 @@ Nodes = dict[Node, NodeData]
 Neighbours = dict[Node, dict[Port, EdgeData]]
 Adjacency = dict[Node, Neighbours]
 
-_STAMP, _SEAL, _READ = "graphlab.valid", "graphlab.seal", "graphlab.as_read"
+_SELDOM = 1000  # collections of the youngest generation for each of the next
+_VALID, _VERSION, _READ = "graphlab.valid", "graphlab.version", "graphlab.as_read"
 
 
 def tables(graph: Graph) -> tuple[Nodes, Adjacency, Adjacency]:
@@ -91,18 +92,24 @@ def viewed(graph: Graph) -> Graph | None:
     return getattr(graph, "_graph", None)
 
 
+def underlying(graph: Graph) -> Graph:
+    """The graph itself, or the one behind a view or a view of views."""
+    whole = viewed(graph)
+    return graph if whole is None else underlying(whole)
+
+
 # NetworkX empties a graph's cache in every call that edits it, so a mark kept there tells
 # whether the graph was edited by hand since.
 
 
 def mark_valid(graph: Graph) -> None:
-    """Mark the graph as valid, so that saving need not check it."""
-    graph.__networkx_cache__[_STAMP] = True
+    """Vouch for the graph's nodes and edges."""
+    graph.__networkx_cache__[_VALID] = True
 
 
-def is_marked_valid(graph: Graph) -> object | None:
-    """None unless the graph is marked as valid."""
-    return graph.__networkx_cache__.get(_STAMP)
+def is_marked_valid(graph: Graph) -> bool:
+    """Whether only a `Builder` and editors have made the graph's nodes and edges."""
+    return bool(graph.__networkx_cache__.get(_VALID))
 
 
 def mark_as_read(graph: Graph) -> None:
@@ -123,26 +130,29 @@ def is_as_read(graph: Graph) -> bool:
 def new_version_token(graph: Graph) -> object:
     """Put a new mark on the graph's present structure. What NetworkX had cached is dropped."""
     mark = object()
-    graph.__networkx_cache__ = {_STAMP: is_marked_valid(graph), _SEAL: mark}
+    graph.__networkx_cache__ = {_VALID: is_marked_valid(graph), _VERSION: mark}
     return mark
 
 
 def version_token(graph: Graph) -> object | None:
-    """The mark that `seal` left, or None after an edit by hand."""
-    return graph.__networkx_cache__.get(_SEAL)
+    """The mark that `new_version_token` left, or None after an edit by hand."""
+    return graph.__networkx_cache__.get(_VERSION)
 
 
 def overwrite(graph: Graph, source: Graph) -> None:
     """Give a graph the contents of another, which must not be used afterwards."""
-    own: Any
     for own, other in zip((*tables(graph), graph.graph), (*tables(source), source.graph)):
+        assert isinstance(own, dict) and isinstance(other, dict)
         own.clear()
         own.update(other)
 
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """Hold off the cycle collector, which would walk a large graph's dicts again and again."""
+    """Hold off the cycle collector, which would walk a large graph's dicts again and again.
+
+    It is for our own code, which makes few cycles. A user's runs under `collector_slowed`.
+    """
     if not gc.isenabled():
         yield
         return
@@ -155,3 +165,17 @@ def collector_paused() -> Iterator[None]:
             gc.freeze()
             gc.unfreeze()
         gc.enable()
+
+
+@contextmanager
+def collector_slowed() -> Iterator[None]:
+    """Have the cycle collector free young garbage as ever, but seldom walk what has lasted."""
+    young, middle, old = gc.get_threshold()
+    if middle >= _SELDOM:
+        yield
+        return
+    gc.set_threshold(young, _SELDOM, old)
+    try:
+        yield
+    finally:
+        gc.set_threshold(young, middle, old)

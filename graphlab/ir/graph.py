@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping
+from functools import wraps
 from itertools import compress, repeat
-from typing import TYPE_CHECKING, Any, Final, NamedTuple, Self, cast
+from typing import Any, Final, NamedTuple, Self, cast
 
 import networkx as nx
 import numpy as np
@@ -23,13 +24,10 @@ from graphlab.ir.adjacency import (
     is_marked_valid,
     mark_valid,
     tables,
-    viewed,
+    underlying,
 )
 from graphlab.ir.adjacency import Graph as Graph
 from graphlab.ir.adjacency import Shape as Shape
-
-if TYPE_CHECKING:
-    from graphlab.ir.snapshot import Snapshot
 
 AFTER: Final = "after"  # the key of an op-to-op edge that only orders
 OUTER = "@outer"  # the slot of the ports through which an op's blocks read and write outside
@@ -62,29 +60,23 @@ class Type(NamedTuple):
     shape: Shape | None = None
 
 
-class Baseline(NamedTuple):
-    """The states of a program that tell what was edited by hand."""
-
-    original: Snapshot | None  # the last one before any hand edit
-    latest: Snapshot | None  # the last one seen
-    edited: Snapshot | None  # the last one that hands made; passes may have run since
-
-
 class Program(Drawable, Graph):
     """A `networkx.MultiDiGraph` that shows itself in a notebook."""
 
-    baseline: Baseline | None = None
+    # What snapshot.py keeps here, to tell hand edits.
+    baseline: object = None
+    is_copied = False  # whether a copy shares the baseline
+    before_edit: Callable[[], None] | None = None  # called once, before the structure changes
 
     def copy(self, as_view: bool = False) -> Program:
         """A copy that can be edited freely: it shares only read-only weights with this one."""
-        if as_view:
-            return cast(Program, super().copy(as_view))
-        result = _deep_copy(self, 0)
-        whole = self
-        while (outer := viewed(whole)) is not None:
-            whole = outer
-        result.baseline = getattr(whole, "baseline", None)
-        return result
+        return cast(Program, super().copy(as_view)) if as_view else _deep_copy(self, 0)
+
+    def announce_edit(self) -> None:
+        """Call `before_edit`, if that is still due."""
+        due, self.before_edit = self.before_edit, None
+        if due is not None:
+            due()
 
     def __copy__(self) -> Program:
         return self.copy()
@@ -92,6 +84,21 @@ class Program(Drawable, Graph):
     def __repr__(self) -> str:
         ops = sum(data.get("kind") == "op" for data in tables(self)[0].values())
         return f"<{self.graph.get('dialect', 'empty')} program of {ops} ops>"
+
+
+def _announced(method: Callable[..., object]) -> Callable[..., object]:
+    @wraps(method)
+    def edit(graph: Program, /, *args: object, **keywords: object) -> object:
+        graph.announce_edit()
+        return method(graph, *args, **keywords)
+
+    return edit
+
+
+# NetworkX's other edits go through these.
+_NODE_EDITS = ("add_node", "add_nodes_from", "remove_node", "remove_nodes_from", "clear")
+for _name in (*_NODE_EDITS, "add_edge", "remove_edge", "clear_edges"):
+    setattr(Program, _name, _announced(getattr(Program, _name)))
 
 
 def slot_of(port: Port) -> str | None:
@@ -196,7 +203,8 @@ def copy_block(graph: Graph, copy_node: Callable[[NodeData], NodeData] = copy_da
     """A copy of one graph that shares only read-only weights and child graphs."""
     result = Program()
     result.graph.update(_unshared(graph.graph))
-    result.baseline = getattr(graph, "baseline", None)
+    if isinstance(whole := underlying(graph), Program):
+        result.baseline, whole.is_copied = whole.baseline, True
     old_nodes, _, old_succ = tables(graph)
     nodes, pred, succ = tables(result)
     pred.update({node: {} for node in old_nodes})
@@ -217,11 +225,10 @@ def map_children(graph: Graph, convert: Callable[[Graph], Graph]) -> list[Node]:
     """Swap each child graph for `convert(child)`, in place. Returns the ops that hold blocks."""
     nodes = tables(graph)[0]
     owners = list(compress(nodes, map(dict.get, nodes.values(), repeat("blocks"))))
-    holders: list[tuple[NodeData, str]] = [(nodes[owner], "blocks") for owner in owners]
-    if "functions" in graph.graph:
-        holders.append((graph.graph, "functions"))
-    for holder, key in holders:
-        holder[key] = {name: convert(child) for name, child in holder[key].items()}
+    for data in map(nodes.__getitem__, owners):
+        data["blocks"] = {name: convert(child) for name, child in data["blocks"].items()}
+    if "functions" in (info := graph.graph):
+        info["functions"] = {name: convert(child) for name, child in info["functions"].items()}
     return owners
 
 

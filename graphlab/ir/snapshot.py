@@ -7,52 +7,70 @@ pass leaves a snapshot on the program instead, and a later reader compares.
 from __future__ import annotations
 
 import pickle
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from io import BytesIO
 from operator import is_
-from typing import Any
+from typing import Any, NamedTuple
 
 import networkx as nx
 
 from graphlab.ir.adjacency import (
+    Adjacency,
+    GraphData,
     Node,
     NodeData,
     collector_paused,
     is_marked_valid,
     mark_as_changed,
     tables,
+    underlying,
     viewed,
 )
-from graphlab.ir.graph import Baseline, Graph, Program, all_graphs
+from graphlab.ir.graph import Graph, Program, all_graphs
 
 
-@dataclass(frozen=True, eq=False)
 class Snapshot:
-    """All that a program holds: plain data as pickles, and the rest, such as weights, shared."""
+    """All that a program holds: plain data as pickles, and the rest, such as weights, shared.
 
-    nodes: bytes
-    edges: bytes
-    shared: list[object]
+    Edges cost the most and seldom change, so they are pickled only once they are about to.
+    """
+
+    def __init__(self, graph: Graph) -> None:
+        writer = _Writer()
+        self.nodes, self.shared = writer.pickled(graph), writer.shared
+        self._edges: bytes | list[Adjacency] = [tables(each)[2] for each in writer.graphs]
+        for each in writer.graphs:
+            if isinstance(each, Program) and is_marked_valid(each):
+                each.announce_edit()
+                each.before_edit, each.is_copied = self.edges, False
+            else:
+                self.edges()
+
+    def edges(self) -> bytes:
+        """The edges as they were. From now on they are the snapshot's own."""
+        if isinstance(self._edges, list):
+            self._edges = _Writer(self.shared).pickled(self._edges)
+        return self._edges
 
     def matches(self, graph: Graph) -> bool:
         """Whether the program has equal plain data and the very same other objects."""
         writer = _Writer()
         try:
             same = writer.pickled(graph) == self.nodes
-            # NetworkX drops the stamp with any edit of the structure.
+            # NetworkX drops the mark with any edit of the structure.
             if same and not all(map(is_marked_valid, writer.graphs)):
-                same = writer.edges() == self.edges
+                same = writer.pickled([tables(each)[2] for each in writer.graphs]) == self.edges()
         except (RecursionError, ValueError):
             return False
         return same and all(map(is_, self.shared, writer.shared))
 
     def program(self) -> Program:
         """The program as it was."""
-        edges = _Reader(self.edges, {"id": self.shared.__getitem__}).load()
+        edges = _Reader(self.edges(), {"id": self.shared.__getitem__}).load()
 
         def assemble(
-            number: int, info: NodeData, ids: list[Node], rows: list[NodeData], at: int
+            number: int, info: GraphData, ids: list[Node], rows: list[NodeData], at: int
         ) -> Graph:
             graph = Program()
             graph.graph.update(info)
@@ -68,17 +86,25 @@ class Snapshot:
         return program
 
 
+class Baseline(NamedTuple):
+    """The states of a program that tell what was edited by hand."""
+
+    original: Snapshot | None = None  # the last one before any hand edit
+    latest: Snapshot | None = None  # the last one seen
+    edited: Snapshot | None = None  # the last one that hands made; passes may have run since
+
+
 class _Writer(pickle.Pickler):
     """Pickle walks plain data several times as fast as a loop in Python.
 
     `id` and `map` are only marks: `Snapshot.program` puts its own functions in their place.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, shared: list[object] | None = None) -> None:
         self.file = BytesIO()
         super().__init__(self.file, pickle.HIGHEST_PROTOCOL)
         self.fast = True  # no memo, so equal data gives equal bytes
-        self.shared: list[object] = []
+        self.shared = [] if shared is None else shared
         self.graphs: list[Graph] = []
 
     def pickled(self, value: object) -> bytes:
@@ -88,10 +114,7 @@ class _Writer(pickle.Pickler):
             self.dump(value)
         return self.file.getvalue()
 
-    def edges(self) -> bytes:
-        return self.pickled([tables(graph)[2] for graph in self.graphs])
-
-    def reducer_override(self, value: Any) -> Any:
+    def reducer_override(self, value: object) -> Any:
         if value is id or value is map:
             return NotImplemented
         at = len(self.shared)
@@ -101,7 +124,7 @@ class _Writer(pickle.Pickler):
         graph = value if viewed(value) is None else nx.MultiDiGraph(value)
         self.graphs.append(graph)
         nodes = tables(graph)[0]
-        rows = list(nodes.values())
+        rows: list[Mapping[str, object]] = list(nodes.values())
         for index, row in enumerate(rows):
             if "value" in row:  # a call of this method for each weight would double the time
                 self.shared.append(row["value"])
@@ -120,33 +143,55 @@ class _Reader(pickle.Unpickler):
 
 def snapshot(graph: Graph) -> Snapshot | None:
     """The program as it is now. None if it holds itself."""
-    writer = _Writer()
     try:
-        return Snapshot(writer.pickled(graph), writer.edges(), writer.shared)
+        return Snapshot(graph)
     except (RecursionError, ValueError):
         return None
 
 
 def baseline_of(graph: Graph) -> Baseline | None:
     """What is known of a program's past. A view has that of the whole."""
-    whole = viewed(graph)
-    return getattr(graph, "baseline", None) if whole is None else baseline_of(whole)
+    known = getattr(underlying(graph), "baseline", None)
+    return known if isinstance(known, Baseline) else None
+
+
+def _set_baseline(graph: Graph, baseline: Baseline) -> None:
+    vars(graph)["baseline"] = baseline  # a graph built by hand need not be a `Program`
 
 
 def mark_unedited(graph: Program) -> Program:
     """Take a program as it is now for the state from which hand edits count, and return it."""
-    now = snapshot(graph)
-    graph.baseline = Baseline(now, now, None)
+    graph.baseline = None
+    mark_rewritten(graph)
     return graph
+
+
+@contextmanager
+def rewriting(graph: Graph) -> Iterator[None]:
+    """Frame changes in place, which end with `mark_rewritten` or are rolled back and raise."""
+    known = baseline_of(graph)
+    if not isinstance(graph, Program) or known is None:
+        yield
+        return
+    if graph.is_copied or known.edited is not None:
+        graph.announce_edit()
+    else:  # nothing will ask for the old edges
+        graph.baseline = Baseline()
+    due, graph.before_edit = graph.before_edit, None
+    try:
+        yield
+    except BaseException:
+        graph.baseline, graph.before_edit = known, due
+        raise
 
 
 def mark_rewritten(graph: Graph) -> Snapshot | None:
     """Note that passes, not hands, made all changes since `is_edited` last looked."""
     now, known = snapshot(graph), baseline_of(graph)
     if known is None or known.edited is None:
-        graph.baseline = Baseline(now, now, None)
+        _set_baseline(graph, Baseline(now, now))
     else:
-        graph.baseline = known._replace(latest=now)
+        _set_baseline(graph, known._replace(latest=now))
     return now
 
 
@@ -155,15 +200,15 @@ def is_edited(graph: Graph) -> bool:
     known = baseline_of(graph)
     if known is None and is_marked_valid(graph) and all(map(is_marked_valid, all_graphs(graph))):
         return False  # straight from a `Builder`
-    original, latest, edited = known or (None, None, None)
+    original, latest, edited = known or Baseline()
     if latest is not None and latest.matches(graph):
         return edited is not None
     if edited is not None and original is not None and original.matches(graph):
-        graph.baseline = Baseline(original, original, None)
+        _set_baseline(graph, Baseline(original, original))
         return False
     mark_as_changed(graph)
     now = snapshot(graph)
-    graph.baseline = Baseline(original, now, now)
+    _set_baseline(graph, Baseline(original, now, now))
     return True
 
 
@@ -174,5 +219,5 @@ def derived(result: Program, *sources: Graph) -> Program:
     if not edited:
         return mark_unedited(result)
     known = baseline_of(edited[0])
-    result.baseline = Baseline(known.original if known else None, None, None)
+    result.baseline = Baseline(known.original if known else None)
     return result

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 import networkx as nx
 
@@ -12,6 +12,7 @@ from graphlab.errors import Decline, GraphlabError, cause_of, did_you_mean
 from graphlab.ir.adjacency import (
     Node,
     collector_paused,
+    collector_slowed,
     is_marked_valid,
     new_version_token,
     overwrite,
@@ -22,6 +23,7 @@ from graphlab.ir.dialect import dialect_of
 from graphlab.ir.edit.editor import Editor
 from graphlab.ir.edit.history import release, restore_node_order
 from graphlab.ir.graph import Graph, child_graphs, copy_block
+from graphlab.ir.snapshot import rewriting
 from graphlab.rewrite.driver import MATCHERS, Matching, RuleIndex
 from graphlab.rewrite.match.result import Match
 from graphlab.rewrite.match.safety import NeedsTrial
@@ -44,10 +46,12 @@ def editing(
         raise GraphlabError(f"there is no matcher {matcher!r}{hint}")
     if inplace and nx.is_frozen(graph):
         raise GraphlabError("a frozen graph or a view cannot be changed in place")
-    with collector_paused(), checked(graph, whole=False):
-        if inplace:
-            release(graph)
-        edit = Editor(graph if inplace or read_only else copy_block(graph))
+    with checked(graph, whole=False), ExitStack() as stack, collector_slowed():
+        with collector_paused():
+            if inplace:
+                release(graph)
+                stack.enter_context(rewriting(graph))
+            edit = Editor(graph if inplace or read_only else copy_block(graph))
         settings = edit.analysis(Matching)
         settings.matcher, settings.read_only = matcher, read_only
         journal = edit.journal

@@ -25,7 +25,7 @@ from graphlab.ir.block import Block
 from graphlab.ir.edit.journal import ADD, INFO, LINK, REMOVE, SET, UNLINK, Entry, undo
 from graphlab.ir.edit.primitives import Recorder
 from graphlab.ir.graph import Graph, Program, Type, copy_block, copy_data, map_children
-from graphlab.ir.snapshot import mark_rewritten
+from graphlab.ir.snapshot import baseline_of, mark_rewritten
 
 T = TypeVar("T")
 _READING: WeakKeyDictionary[Graph, ref[History]] = WeakKeyDictionary()
@@ -52,9 +52,9 @@ class History:
         self.memo: dict[Any, Any] = {}  # for analyses that all its steps share
         self._analyses: dict[object, object] = {}
         self._note_places(editor)
-        self._seals = [(graph, new_version_token(graph)) for graph in self.final]
+        self._tokens = [(graph, new_version_token(graph)) for graph in self.final]
         self._left = mark_rewritten(self.root)
-        self._baseline = self.root.baseline
+        self._baseline = baseline_of(self.root)
         _READING[self.root] = ref(self)
 
     def analysis(self, cls: Callable[[History], T]) -> T:
@@ -71,7 +71,7 @@ class History:
 
     def is_intact(self, thorough: bool = True) -> bool:
         """Whether the program is as the journal left it. The quick look sees only structure."""
-        if any(version_token(graph) is not mark for graph, mark in self._seals):
+        if any(version_token(graph) is not mark for graph, mark in self._tokens):
             return False
         return not thorough or self._left is None or self._left.matches(self.root)
 
@@ -85,7 +85,7 @@ class History:
     def detach(self) -> None:
         """Keep a copy of the program, so that later edits to it do not matter."""
         self.final = {graph: copy_block(graph) for graph in self.final}
-        self._seals, self._left = [], None
+        self._tokens, self._left = [], None
 
     def last_state(self, graph: Graph) -> Graph:
         """The graph as the journal left it. A block whose op was removed is still as it was."""
