@@ -6,6 +6,7 @@ BUILT_IN = {
         "paddle": "graphlab.dialects.paddle.legacy.dialect:DIALECT",
         "pir": "graphlab.dialects.paddle.pir.dialect:DIALECT",
     },
+    "rules": {"identities": "graphlab.passes.rules.identities:identity_rules"},
     "passes": {
         "optimize": "graphlab.passes.pipeline:optimize",
         "dce": "graphlab.passes.dce:dce",

@@ -77,8 +77,9 @@ class Dialect(Sniffer, OpSemantics):
 
     @cached_property
     def rules(self) -> RuleSet:
-        """What `simplify` and `fuse` run."""
-        return RuleSet()
+        """What `simplify` and `fuse` run. By default, the identities that follow from `ops`."""
+        rules: RuleSet = load_plugin("rules", "identities")(self.ops)
+        return rules
 
     @cached_property
     def syntax(self) -> SyntaxHooks:

@@ -17,8 +17,6 @@ from onnx import GraphProto, ModelProto, TensorProto, checker, load, shape_infer
 from graphlab._support.files import reporting
 from graphlab.dialects.onnx.dtypes import type_of as stated_type
 from graphlab.dialects.onnx.files.tensors import declare_tensor, embed_tensor, stored_size
-from graphlab.dialects.onnx.rules import FUSE, SIMPLIFY
-from graphlab.dialects.onnx.rules import RULES as BUILT_IN
 from graphlab.dialects.onnx.runtime import save_fused, why_unloadable
 from graphlab.dialects.onnx.schemas import opset
 from graphlab.dialects.onnx.shapes.elementwise import BROADCASTING, LIKE_INPUT
@@ -29,10 +27,9 @@ from graphlab.ir.block import Block
 from graphlab.ir.graph import Program, Shape, child_graphs, copy_program
 from graphlab.ir.hooks.folding import LoadCheck, Refusal
 from graphlab.ir.weights import MissingWeight, Tensor, dtype_name
-from graphlab.rewrite.registry import Pass
+from graphlab.rewrite.registry import Pass, built_in_rules
 
 _PASSES = {"fold", "simplify", "fuse", "optimize"}
-_PASSES |= {item.name for item in (*SIMPLIFY, *FUSE) if isinstance(item, Pass)}
 # A loader sees all there is to see of these ops, whatever is folded around them.
 _TRANSPARENT = LIKE_INPUT | BROADCASTING | {"BatchNormalization", "Cast", "Concat", "Constant"}
 _TRANSPARENT |= {"Conv", "Flatten", "Gemm", "GlobalAveragePool", "Identity", "MatMul", "Transpose"}
@@ -53,7 +50,9 @@ Judge = Callable[[Path], str | None]
 
 def needs_check(root: Block, name: str, rules: Sequence[object]) -> bool:
     """Whether a pass is built in, and could let a loader see more of this model."""
-    if not (all(rule in BUILT_IN for rule in rules) if rules else name in _PASSES):
+    built_in = built_in_rules(root.dialect)
+    is_own = name in _PASSES or isinstance(built_in.get(name), Pass)
+    if not (all(rule in built_in.values() for rule in rules) if rules else is_own):
         return False
     ops = (data["op"] for data in root.nodes.values() if "op" in data)
     return opset(root) < 9 or any(op not in _TRANSPARENT for op in ops)

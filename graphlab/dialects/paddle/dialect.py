@@ -90,9 +90,8 @@ class PaddleDialect(Dialect):
     @cached_property
     def rules(self) -> RuleSet:
         from graphlab.dialects.paddle.rules import rule_set
-        from graphlab.dialects.paddle.spelling import LEGACY, PIR
 
-        return rule_set(LEGACY if self.by_slot else PIR)
+        return rule_set(self)
 
     @cached_property
     def syntax(self) -> SyntaxHooks:

@@ -9,7 +9,7 @@ from graphlab.ir.values import Value
 from graphlab.ops.inference import fact_of
 from graphlab.ops.sizes import Size
 
-Sizes = tuple[int | Size, ...]
+Sizes = tuple[int | Size | None, ...]
 
 
 def require(holds: object, otherwise: str) -> bool:
@@ -21,7 +21,7 @@ def require(holds: object, otherwise: str) -> bool:
 
 def sizes(x: Value) -> Sizes:
     """A value's shape. A size that varies is a `Size`, which equals only what it always equals."""
-    shape: Sizes | None = fact_of(x.block, x.node).shape
+    shape = fact_of(x.block, x.node).shape
     if shape is None:
         raise Decline(f"the rank of {x.name!r} is not known", "unknown", x.node)
     return shape

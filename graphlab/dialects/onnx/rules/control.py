@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from graphlab.dialects.onnx.rules.predicates import is_all, items
 from graphlab.ir.edit.editor import Editor
 from graphlab.ir.edit.raw import release_unread
-from graphlab.ir.terms import op
+from graphlab.ir.graph import index_of
+from graphlab.ir.terms import Term, op
 from graphlab.ir.values import Op, Value
 from graphlab.ops.inference import forget
 from graphlab.passes.inline import inline_block
@@ -69,7 +70,7 @@ def unused_branch_results(edit: Editor) -> None:
                 edit.link(choice, results[port], new)
             for branch in branches:
                 before = branch.info["outputs"]
-                branch.set_info(outputs=tuple(before[port] for port in kept))
+                branch.set_info(outputs=tuple(before[index_of(port)] for port in kept))
                 release_unread(branch, before)
 
 
@@ -90,7 +91,7 @@ def split_sequence(edit: Editor) -> None:
             edit.replace({reader: parts[at.item()] for reader, at in zip(readers, positions)})
 
 
-def _parts(splitting: Op) -> Any:
+def _parts(splitting: Op) -> Sequence[Term]:
     x, given, axis = splitting.inputs[0], splitting.input(1), splitting.attr("axis")
     lengths = np.array(1) if given is None else constant(given)
     # Runtimes disagree on whether keepdims counts when a length is given.

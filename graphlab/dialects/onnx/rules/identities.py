@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
-from graphlab.dialects.onnx.dtypes import DTYPE_CODES, DTYPE_NAMES, PLAIN_TYPES
+from graphlab.dialects.onnx.dtypes import DTYPE_CODES, PLAIN_TYPES
+from graphlab.dialects.onnx.ops import OPS
 from graphlab.dialects.onnx.rules.predicates import (
     FLOATS,
     is_all,
@@ -15,74 +14,31 @@ from graphlab.dialects.onnx.rules.predicates import (
     stretched,
 )
 from graphlab.dialects.onnx.rules.signed_zeros import sign_of_zero_matters
-from graphlab.ir.terms import op
+from graphlab.ir.terms import Term, op
 from graphlab.ir.values import Op, Value
-from graphlab.ops.arithmetic import is_lossless_step
+from graphlab.passes.rules import identities as shared
 from graphlab.passes.rules.define import guarded_rule
 from graphlab.passes.rules.predicates import has_type, require, sizes
 from graphlab.rewrite.match.result import Match
 from graphlab.rewrite.pattern import any_of
 
-identity = guarded_rule(
-    "identity",
-    pattern=lambda x: (op.Identity | op.Concat | op.Sum | op.Mean | op.Max | op.Min)(x),
-    replace=lambda x: x,
-    description="An Identity copies its input, and so does a Concat, Sum, Mean, Max or Min of one "
-    "input. The copy stays only where an output needs it for its name.",
-)
 
-idle_dropout = guarded_rule(
-    "idle_dropout",
-    pattern=lambda x, *settings: op.Dropout(x, *settings),
-    replace=lambda x: x,
-    where=lambda match: require(
-        match.block.is_deterministic(match.root.node), "it may run in training mode"
-    ),
-    description="Outside training, Dropout passes its input through. It stays if its mask is "
-    "read, or if the training mode is set or fed.",
-)
+class OnnxIdentities(shared.Identities):
+    def is_all(self, c: Value, number: float) -> bool:
+        return is_all(c, number)
 
-_NEUTRAL = {"Add": 0, "Sub": 0, "Or": 0, "Xor": 0, "Mul": 1, "Div": 1, "Pow": 1, "And": 1}
+    def sign_of_zero_matters(self, y: Value) -> bool:
+        return sign_of_zero_matters(y.block, y.node)
+
+    def recast(self, cast: Op, x: Value) -> Term:
+        source, target = x.dtype, cast.out().dtype
+        are_plain = PLAIN_TYPES.issuperset([source, cast.inputs[0].dtype, target])
+        require(source == target or are_plain, f"{source} may not cast to {target} in one step")
+        return x if source == target else op.Cast(x, to=cast.attr("to"))
 
 
-def _is_neutral(x: Value, c: Value, match: Match) -> bool:
-    kind = match.root.type
-    if not (is_all(c, _NEUTRAL[kind]) and keeps_shape(x, c)):
-        return False
-    is_float = kind in ("Add", "Sub") and "float" in (c.dtype or "")
-    if is_float and sign_of_zero_matters(x.block, match.root.out().node):
-        keeps_sign = (np.signbit(c.value) == (kind == "Add")).all()
-        require(keeps_sign, "it turns -0 into 0, which a later op may tell apart")
-    return True
-
-
-neutral_operand = guarded_rule(
-    "neutral_operand",
-    pattern=lambda x, c: op["|".join(_NEUTRAL)](x, c),
-    replace=lambda x: x,
-    where=_is_neutral,
-    description="x + 0, x − 0, x × 1, x / 1, x to the power 1, x and true, and x or false are all "
-    "x. The op stays if its constant stretches x to a larger shape.",
-)
-
-double_negation = guarded_rule(
-    "double_negation",
-    pattern=lambda x: any_of(op.Neg(op.Neg(x)), op.Not(op.Not(x))),
-    replace=lambda x: x,
-    shared=True,
-    description="Neg undoes Neg, and Not undoes Not. Readers of the second one read the input.",
-)
-
-_IDEMPOTENT = ("Relu", "Abs", "Ceil", "Floor", "Round", "Sign")
-
-repeated_op = guarded_rule(
-    "repeated_op",
-    pattern=lambda x: any_of(*(op[name](op[name](x)) for name in _IDEMPOTENT)),
-    replace=lambda match: match[0].out(),
-    shared=True,
-    description="Relu, Abs, Ceil, Floor, Round and Sign leave their own results as they are. The "
-    "second of two in a row goes.",
-)
+ONNX = OnnxIdentities(OPS)
+ONNX.reshapes.append("Tile")
 
 
 def _chosen(condition: Value, a: Value, b: Value) -> Value:
@@ -109,16 +65,6 @@ negated_where = guarded_rule(
     description="Negating a Where's condition swaps its two choices. So the Not can go.",
 )
 
-idle_cast = guarded_rule(
-    "idle_cast",
-    pattern=lambda x, to: op.Cast(x, to=to),
-    replace=lambda x: x,
-    # Saturation makes a cast between equal 8-bit floats change infinities.
-    where=lambda x, to: x.dtype == DTYPE_NAMES.get(to) and "float8" not in x.dtype,
-    description="A Cast to the type that a value already has changes nothing. Exporters write "
-    "many of them.",
-)
-
 cast_like = guarded_rule(
     "cast_like",
     pattern=lambda x, like: op.CastLike(x, like),
@@ -128,24 +74,7 @@ cast_like = guarded_rule(
 )
 
 
-def _loses_nothing(x: Value, middle: int, to: int) -> bool:
-    types = [x.dtype, DTYPE_NAMES.get(middle, ""), DTYPE_NAMES.get(to, "")]
-    holds = (types[0] == types[2] or PLAIN_TYPES.issuperset(types)) and is_lossless_step(*types)
-    return require(holds, f"the step from {types[0]} to {types[1]} may change a value")
-
-
-cast_chain = guarded_rule(
-    "cast_chain",
-    pattern=lambda x, middle, to: op.Cast(op.Cast(x, to=middle), to=to),
-    replace=lambda x, to: x if x.dtype == DTYPE_NAMES[to] else op.Cast(x, to=to),
-    where=_loses_nothing,
-    shared=True,
-    description="Two Casts are one if the type between them holds every value of the first. A "
-    "trip through a narrower type rounds, so it stays.",
-)
-
-
-def _limits(clip: Op) -> tuple[Any, Any]:
+def _limits(clip: Op) -> tuple[float, float]:
     """The bounds of a Clip or a Relu."""
     if clip.type == "Relu":
         return 0.0, np.inf
@@ -156,7 +85,7 @@ def _limits(clip: Op) -> tuple[Any, Any]:
     return low.item(), high.item()
 
 
-def _one_clip(x: Value, match: Match) -> Any:
+def _one_clip(x: Value, match: Match) -> Term:
     has_type(x, *FLOATS)
     needs_opset(x, 6, "a Clip")
     low, high = np.clip(_limits(match[0]), *_limits(match[1])).tolist()
@@ -176,7 +105,7 @@ clip_chain = guarded_rule(
 _STRETCHING = op.Add | op.Sub | op.Mul | op.Div | op.And | op.Or | op.Equal | op.Less | op.Greater
 
 
-def _without_expand(x: Value, match: Match) -> Any:
+def _without_expand(x: Value, match: Match) -> Term:
     reader, wide = match.root, match["Expand"].out()
     operands = [x if operand == wide else operand for operand in reader.inputs]
     require(stretched(*operands) == sizes(reader.out()), "only the Expand gives the result's shape")
@@ -196,16 +125,17 @@ implied_expand = guarded_rule(
 )
 
 RULES = [
-    identity,
-    idle_dropout,
-    neutral_operand,
-    double_negation,
-    repeated_op,
+    shared.identity([*ONNX.copies, *ONNX.concats, "Sum", "Mean", "Max", "Min"]).rule(),
+    shared.idle_dropout(ONNX).rule(),
+    shared.neutral_operand(ONNX).rule(),
+    shared.double_negation(ONNX).rule(),
+    shared.repeated_op(ONNX).rule(),
     constant_where,
     negated_where,
-    idle_cast,
+    shared.idle_cast(ONNX).rule(),
     cast_like,
-    cast_chain,
+    shared.cast_chain(ONNX).rule(),
     clip_chain,
     implied_expand,
+    shared.idle_reshape(ONNX).rule(),
 ]

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from graphlab.dialects.onnx.rules.predicates import FLOATS, is_all, keeps_shape, needs_opset
 from graphlab.dialects.onnx.rules.vocabulary import ONNX
-from graphlab.ir.terms import op
+from graphlab.ir.terms import Term, op
 from graphlab.ir.values import Op, Value
 from graphlab.ops.arithmetic import narrowed
 from graphlab.ops.inference import fact_of
@@ -18,7 +16,7 @@ from graphlab.rewrite.match.result import Match
 from graphlab.rewrite.pattern import any_of
 
 
-def _scaled_batch_norm(x: Value, scale: Value, bias: Value, c: Value, match: Match) -> Any:
+def _scaled_batch_norm(x: Value, scale: Value, bias: Value, c: Value, match: Match) -> Term:
     norm = match[0]
     axis, _ = ONNX.norm_settings(norm, rank(x))
     require(c.is_constant and rank(scale) == 1, "there is no constant for each channel")
@@ -70,7 +68,7 @@ gemm_sum = guarded_rule(
 )
 
 
-def _transposing_gemm(a: Value, b: Value, match: Match) -> Any:
+def _transposing_gemm(a: Value, b: Value, match: Match) -> Term:
     product = match.root
     port, name, operand = (0, "transA", a) if match.get("left") else (1, "transB", b)
     return product.like({port: operand}, **{name: int(not product.attr(name))})
@@ -89,7 +87,7 @@ gemm_transpose = guarded_rule(
 )
 
 
-def _batched_product(x: Value, w: Value, b: Value | None, match: Match) -> Any:
+def _batched_product(x: Value, w: Value, b: Value | None, match: Match) -> Term:
     product, result = match["Gemm"], match.root.out()
     settings = [product.attr(name) for name in ("alpha", "beta", "transA", "transB")]
     require(settings == [1, 1, 0, 0], "the Gemm scales or transposes")
@@ -160,7 +158,7 @@ def _may_overhang(x: Value, pool: Op, pads: list[int]) -> bool:
     return False
 
 
-def _padded_average(x: Value, match: Match) -> Any:
+def _padded_average(x: Value, match: Match) -> Term:
     needs_opset(x, 7, "an AveragePool that counts its padding")
     pool, kernel = match.root, match.root.attr("kernel_shape", ())
     pads = _joint_pads(match["Pad"], pool, len(kernel) + 2)

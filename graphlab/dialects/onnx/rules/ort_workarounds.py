@@ -6,12 +6,10 @@ constant it would not, so these rules say the same in a way that has only one re
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from graphlab.dialects.onnx.schemas import opset
-from graphlab.ir.terms import op
+from graphlab.ir.terms import Term, op
 from graphlab.ir.values import Value
 from graphlab.ops.inference import fact_of
 from graphlab.passes.rules.define import guarded_rule
@@ -19,7 +17,7 @@ from graphlab.passes.rules.predicates import require
 from graphlab.rewrite.match.result import Match
 
 
-def _rounded_down(x: Value, match: Match) -> Any:
+def _rounded_down(x: Value, match: Match) -> Term:
     pool, sizes = match.root, (fact_of(x.block, x.node).shape or ())[2:]
     require(opset(x.block) < 22, "from opset 22 on, the check drops such a window too")
     require(pool.attr("auto_pad") in ("NOTSET", "VALID"), "it works out its own padding")
@@ -54,7 +52,7 @@ floor_pool = guarded_rule(
 )
 
 
-def _to_the_front(ends: Value, steps: Value, match: Match) -> Any:
+def _to_the_front(ends: Value, steps: Value, match: Match) -> Term:
     require(steps.is_constant and (steps.value < 0).any(), "it goes forwards")
     require(ends.is_constant and ends.value.shape == steps.value.shape, "its ends are computed")
     is_disputed = (steps.value < 0) & np.isin(ends.value, [2**31 - 1, 2**63 - 1])

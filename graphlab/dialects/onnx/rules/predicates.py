@@ -2,26 +2,26 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from graphlab.dialects.onnx.files.tensors import ExternalWeight
 from graphlab.dialects.onnx.schemas import opset
 from graphlab.dialects.onnx.shapes.elementwise import FIRST_BROADCASTING_OPSET
 from graphlab.errors import Decline
+from graphlab.ir.block import Block
 from graphlab.ir.values import Op, Value
 from graphlab.ir.weights import Weight
 from graphlab.ops.facts import Site
 from graphlab.ops.formulas import broadcast
 from graphlab.ops.inference import fact_of, site_of
+from graphlab.ops.sizes import Size
 from graphlab.passes.rules.predicates import Sizes, rank, require, sizes
 
 FLOATS = ("float16", "float32", "float64")
 GLANCE = 64  # elements; most weights show in these that they are not all one number
 
 
-def items(x: Value) -> list[Any]:
+def items(x: Value) -> list[int | Size | None]:
     """The elements of a small tensor of sizes, with None for each one that is not known."""
     try:
         return fact_of(x.block, x.node).listed()
@@ -43,11 +43,15 @@ def is_all(x: Value, number: float) -> bool:
         return bool((np.asarray(weight) == number).all())
     if not (_first_elements(weight) == number).all():
         return False
-    # The weight is kept in the entry, so that its id is not used again.
-    scanned = x.block.root.memo.setdefault("scanned weights", {})
+    scanned = x.block.root.analysis(_scanned_weights)
     if (key := (id(weight), number)) not in scanned:
         scanned[key] = weight, bool((np.asarray(weight) == number).all())
-    return bool(scanned[key][1])
+    return scanned[key][1]
+
+
+def _scanned_weights(root: Block) -> dict[tuple[int, float], tuple[object, bool]]:
+    """The answers so far. Each entry keeps its weight, so that the id is not used again."""
+    return {}
 
 
 def _first_elements(weight: np.ndarray | Weight) -> np.ndarray:

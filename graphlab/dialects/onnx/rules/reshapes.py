@@ -1,37 +1,27 @@
-"""Reshapes that do nothing, reshapes in a row, and their computed targets."""
+"""Reshapes in a row, and their computed targets."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from graphlab.dialects.onnx.rules.predicates import items, needs_opset
 from graphlab.dialects.onnx.shapes.layers import REDUCTIONS
 from graphlab.errors import Decline
-from graphlab.ir.terms import op
+from graphlab.ir.terms import Term, op
 from graphlab.ir.values import Op, Value
 from graphlab.ops.inference import fact_of
 from graphlab.ops.sizes import is_positive
 from graphlab.passes.rules.define import guarded_rule
-from graphlab.passes.rules.predicates import rank, require, sizes
+from graphlab.passes.rules.predicates import Sizes, rank, require, sizes
 from graphlab.rewrite.match.result import Match
 from graphlab.rewrite.pattern import any_of
 
 VIEW = op.Reshape | op.Flatten | op.Squeeze | op.Unsqueeze  # they keep the elements in order
 
-idle_reshape = guarded_rule(
-    "idle_reshape",
-    pattern=lambda x, *how: (op.Reshape | op.Flatten | op.Squeeze | op.Expand | op.Tile)(x, *how),
-    replace=lambda x: x,
-    where=lambda x, match: sizes(match.root.out()) == sizes(x),
-    description="A Reshape, Flatten, Squeeze, Expand or Tile to the shape that a value already "
-    "has changes nothing. Sizes that vary count if they are sure to be equal.",
-)
 
-
-def constant_target(old: Any, new: Sequence[Any]) -> np.ndarray:
+def constant_target(old: Sizes | None, new: Sequence[object]) -> np.ndarray:
     """The fixed target with which a Reshape turns one shape into the other, even an empty one.
 
     A -1 in `new` stays, and None stands for a size that is not known.
@@ -51,7 +41,7 @@ def constant_target(old: Any, new: Sequence[Any]) -> np.ndarray:
     return np.array(target, np.int64)
 
 
-def _fixed_reshape(x: Value, shape: Value, match: Match) -> Any:
+def _fixed_reshape(x: Value, shape: Value, match: Match) -> Term:
     require(not shape.is_constant, "its target is a constant already")
     old, result = fact_of(x.block, x.node).shape, sizes(match.root.out())
     wanted = items(shape)
@@ -75,7 +65,7 @@ fixed_reshape = guarded_rule(
 )
 
 
-def _added_axes(short: Sequence[Any], long: Sequence[Any]) -> list[int] | None:
+def _added_axes(short: Sizes, long: Sizes) -> list[int] | None:
     """Where to put sizes of 1 into one shape to get the other."""
     axes, rest = [], list(short)[::-1]
     for axis, size in enumerate(long):
@@ -88,11 +78,11 @@ def _added_axes(short: Sequence[Any], long: Sequence[Any]) -> list[int] | None:
     return None if rest else axes
 
 
-def viewed(x: Value, shape: Sequence[Any]) -> Any:
+def viewed(x: Value, shape: Sizes) -> Term:
     """At most one op that gives a value this shape."""
     old = fact_of(x.block, x.node).shape
     if old is not None:
-        if old == tuple(shape):
+        if old == shape:
             return x
         if axes := _added_axes(old, shape):
             return op.Unsqueeze(x, axes=axes)
@@ -102,7 +92,7 @@ def viewed(x: Value, shape: Sequence[Any]) -> Any:
     return op.Reshape(x, constant_target(old, shape))
 
 
-def _one_view(x: Value, match: Match) -> Any:
+def _one_view(x: Value, match: Match) -> Term:
     last = match.root
     try:
         return viewed(x, sizes(last.out()))
@@ -125,7 +115,7 @@ reshape_chain = guarded_rule(
 )
 
 
-def _swapping_last_axes(x: Value, flat: Value, match: Match) -> Any:
+def _swapping_last_axes(x: Value, flat: Value, match: Match) -> Term:
     old = sizes(x)
     require(len(old) > 2, "there are no leading axes to flatten")
     merged = items(flat)[1:] == list(old[-2:]) or sizes(match[0].out())[1:] == old[-2:]
@@ -145,7 +135,7 @@ batched_transpose = guarded_rule(
 )
 
 
-def _with_scalars(bounds: list[Value]) -> Any:
+def _with_scalars(bounds: list[Value]) -> Term:
     lists = [x for x in bounds if x.is_constant and sizes(x) == (1,)]
     require(lists, "no bound is a constant list of one number")
     return op.Range(*(x.value.reshape(()) if x in lists else x for x in bounds))
@@ -177,7 +167,7 @@ unit_transpose = guarded_rule(
 )
 
 
-def _keeping_axes(x: Value, match: Match) -> Any:
+def _keeping_axes(x: Value, match: Match) -> Term:
     reduced, restored = match[0].attr("axes"), match.root.attr("axes")
     require(reduced and rank(x), "the reduction names no axes")
     same = sorted(axis % rank(x) for axis in reduced) == sorted(axis % rank(x) for axis in restored)
@@ -196,7 +186,6 @@ reduce_keepdims = guarded_rule(
 )
 
 RULES = [
-    idle_reshape,
     fixed_reshape,
     reshape_chain,
     unit_transpose,

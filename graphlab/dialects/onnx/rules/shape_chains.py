@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from graphlab.dialects.onnx.files.declarations import contradicted
 from graphlab.dialects.onnx.shapes.elementwise import ON_SIZES
 from graphlab.dialects.onnx.shapes.movement import RULES as MOVING
 from graphlab.ir.edit.editor import Editor
-from graphlab.ir.terms import op
+from graphlab.ir.terms import Term, op
 from graphlab.ir.values import Op, Value
 from graphlab.ops.facts import Fact
 from graphlab.ops.inference import fact_of
@@ -27,9 +27,9 @@ def shared_sizes(edit: Editor) -> None:
     """
     if not edit.ops("Shape") and edit.parent is None:
         return
-    first: dict[Any, Value] = {}
-    holders: dict[Size, list[tuple[Value, list[Any]]]] = {}
-    changes: list[tuple[Value, Any, Value]] = []
+    first: dict[object, Value] = {}
+    holders: dict[Size, list[tuple[Value, Sequence[object]]]] = {}
+    changes: list[tuple[Value, Term, Value]] = []
     for found in edit.find():
         if found.type == "Identity" or (found.type not in MOVING and found.type not in ON_SIZES):
             continue
@@ -55,8 +55,8 @@ def shared_sizes(edit: Editor) -> None:
 
 
 def _picked_from(
-    holders: list[tuple[Value, list[Any]]], found: Op, fact: Fact
-) -> tuple[Any, Value] | None:
+    holders: list[tuple[Value, Sequence[object]]], found: Op, fact: Fact
+) -> tuple[Term, Value] | None:
     """A Gather of the sizes from one Shape, unless the op is one step from that Shape already."""
     if fact.dtype != "int64" or len(found.outputs) > 1:
         return None
@@ -65,7 +65,7 @@ def _picked_from(
             if {x for x in found.inputs if not x.is_constant} == {holder}:
                 return None
             indices = np.array([sizes.index(item) for item in fact.listed()], np.int64)
-            return op.Gather(holder, indices.reshape(fact.shape)), holder
+            return op.Gather(holder, indices.reshape(np.shape(fact.items))), holder
     return None
 
 

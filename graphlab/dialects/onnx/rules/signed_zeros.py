@@ -8,7 +8,6 @@ from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 from graphlab.ops.inference import fact_of
 
-_KEY = "signed zeros"
 # The port at which the sign of a zero shows in more than the sign of another zero.
 _SHOWING = {"Div": 1, "Reciprocal": 0, "Pow": 0, "BitCast": 0}
 # Their results do not follow that sign, or follow it only as the order of a sum happens to.
@@ -20,19 +19,17 @@ _HIDING = frozenset(
 
 def forget(block: Block) -> None:
     """Start afresh, since merged values have each other's readers."""
-    block.memo.pop(_KEY, None)
+    block.invalidate(_sensitivity)
 
 
 def sign_of_zero_matters(block: Block, var: Node) -> bool:
     """Whether more than the sign of a zero could change if a 0 in this value were -0."""
-    if var not in block.memo.get(_KEY, ()):
-        block.memo[_KEY] = dict.fromkeys(block.nodes, False) | dict.fromkeys(
-            _sensitive(block), True
-        )
-    return bool(block.memo[_KEY][var])
+    if var not in block.analysis(_sensitivity):
+        forget(block)
+    return block.analysis(_sensitivity)[var]
 
 
-def _sensitive(block: Block) -> set[Node]:
+def _sensitivity(block: Block) -> dict[Node, bool]:
     waiting = [var for op in block.ops() for var in _shown_by(block, op)]
     if block.parent is not None:
         waiting += block.protected
@@ -45,7 +42,7 @@ def _sensitive(block: Block) -> set[Node]:
         op, dtype = block.producer(var), fact_of(block, var).dtype
         if op is not None and "float" in (dtype or "float") and not _hides(block, op):
             waiting += block.inputs(op).values()
-    return found
+    return {node: node in found for node in block.nodes}
 
 
 def _shown_by(block: Block, op: Node) -> list[Node]:

@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Mapping
 
 from graphlab.dialects.onnx.rules.predicates import site
 from graphlab.dialects.onnx.shapes.movement import slice_bounds
 from graphlab.errors import Decline
-from graphlab.ir.terms import op
+from graphlab.ir.terms import Term, op
 from graphlab.ir.values import Op, Value
 from graphlab.ops.facts import CANNOT_TELL
 from graphlab.ops.inference import fact_of
 from graphlab.ops.sizes import is_positive
 from graphlab.passes.rules.define import guarded_rule
-from graphlab.passes.rules.predicates import require, sizes
+from graphlab.passes.rules.predicates import Sizes, require, sizes
 from graphlab.rewrite.match.result import Match
 
 MAX_REPEATED_PARTS = 64  # Concats that each read the last one twice would double without end
 
 
-def _bounds(slicing: Op) -> dict[int, tuple[Any, Any, Any]]:
+def _bounds(slicing: Op) -> Mapping[int, Sizes]:
     try:
         return slice_bounds(site(slicing))
     except CANNOT_TELL:
@@ -57,11 +57,11 @@ idle_split = guarded_rule(
 )
 
 
-def _one_slice(x: Value, match: Match) -> Any:
+def _one_slice(x: Value, match: Match) -> Term:
     first, second = _bounds(match[0]), _bounds(match[1])
     require(first.keys().isdisjoint(second), "both cut the same axis")
-    axes = sorted(first | second)
-    rows = [(first | second)[axis] for axis in axes]
+    both = {**first, **second}
+    axes, rows = sorted(both), [both[axis] for axis in sorted(both)]
     require(rows and all(type(n) is int for row in rows for n in row), "a bound is not a constant")
     starts, ends, steps = map(list, zip(*rows))
     more = {"steps": steps} if set(steps) != {1} else {}
@@ -93,7 +93,7 @@ def _times_joined(part: Value) -> int:
     return len(ports) if is_same else 0
 
 
-def _flat_concat(parts: list[Value], axis: int, match: Match) -> Any:
+def _flat_concat(parts: list[Value], axis: int, match: Match) -> Term:
     # Starting from the last of a chain keeps the work linear.
     require(_times_joined(match.root.out()) != 1, "the Concat that reads it takes over its parts")
     flat, waiting = [], parts[::-1]

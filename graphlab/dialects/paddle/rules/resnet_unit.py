@@ -9,7 +9,6 @@ The unit takes over the writes to the running statistics, so those are outputs o
 from __future__ import annotations
 
 from functools import cache
-from typing import Any
 
 from graphlab.dialects.paddle.rules.vocabulary import has_plain_ops
 from graphlab.dialects.paddle.spelling import LEGACY, PIR, Spelling, attr, given, window_paddings
@@ -42,7 +41,7 @@ def _square(conv: Op, name: str, numbers: list[int]) -> int:
     return numbers[0]
 
 
-def _settings(match: Match, side: str) -> dict[str, Any]:
+def _settings(match: Match, side: str) -> dict[str, object]:
     """The attributes of a unit that computes this branch."""
     conv, norm = match[f"conv_{side}"], match[f"norm_{side}"]
     weight = given(conv, 1)
@@ -63,7 +62,7 @@ def _settings(match: Match, side: str) -> dict[str, Any]:
     }
 
 
-def _unit(op: Spelling, match: Match, **settings: Any) -> tuple[Term, ...]:
+def _unit(op: Spelling, match: Match, **settings: object) -> tuple[Term, ...]:
     stated = match["conv_x"].attrs
     placement = {name: stated[name] for name in ("op_device", "op_namescope") if name in stated}
     fixed = {"fuse_add": False, "act_type": "relu", "data_format": "NHWC", "dilation": 1}
@@ -77,7 +76,9 @@ def resnet_unit(op: Spelling) -> RuleSpec:
     """A 1×1 NHWC convolution, its batch norm and a relu become one `resnet_unit`.
     On a GPU that is one cuDNN call, in training too."""
 
-    def pattern(x: Term, w: Term, scale: Term, bias: Term, mean: Term, variance: Term) -> Any:
+    def pattern(
+        x: Term, w: Term, scale: Term, bias: Term, mean: Term, variance: Term
+    ) -> tuple[Term, ...]:
         norm = _branch(op, "x", x, w, scale, bias, mean, variance)
         return op.relu(norm), *map(norm.out, NORM_STATISTICS)
 
@@ -94,7 +95,7 @@ def resnet_unit_shortcut(op: Spelling) -> RuleSpec:
     def pattern(
         x: Term, w: Term, scale: Term, bias: Term, mean: Term, variance: Term,
         z: Term, w_z: Term, scale_z: Term, bias_z: Term, mean_z: Term, variance_z: Term,
-    ) -> Any:  # fmt: skip
+    ) -> tuple[Term, ...]:  # fmt: skip
         main = _branch(op, "x", x, w, scale, bias, mean, variance)
         shortcut = _branch(op, "z", z, w_z, scale_z, bias_z, mean_z, variance_z)
         statistics = (norm.out(index) for norm in (main, shortcut) for index in NORM_STATISTICS)

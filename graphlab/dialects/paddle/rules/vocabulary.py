@@ -47,9 +47,9 @@ def has_plain_ops(match: Match) -> bool:
     return True
 
 
-def constant(value: Value) -> np.ndarray:
+def constant(x: Value) -> np.ndarray:
     """A constant's elements, also where it stands behind a reshape. Declines otherwise."""
-    source = value
+    source = x
     while not source.is_constant:
         maker = source.producer
         if (
@@ -57,14 +57,14 @@ def constant(value: Value) -> np.ndarray:
             or kind(maker) not in RESHAPES
             or "storage" in source.block.nodes[source.node]
         ):
-            raise Decline(f"{value.name!r} is not a constant", node=value.node)
+            raise Decline(f"{x.name!r} is not a constant", node=x.node)
         source = given(maker)
     array: np.ndarray = source.value
-    if source is value:
+    if source is x:
         return array
-    sizes = [int(size) for size in value.shape]
+    sizes = [int(size) for size in x.shape]
     if np.prod(sizes) != array.size:
-        raise Decline(f"{source.name!r} does not fit the shape of {value.name!r}", node=value.node)
+        raise Decline(f"{source.name!r} does not fit the shape of {x.name!r}", node=x.node)
     return array.reshape(sizes)
 
 

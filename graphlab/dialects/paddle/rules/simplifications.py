@@ -1,9 +1,11 @@
-"""Ops that only arrange elements, and the sizes that they are told."""
+"""Paddle's simplifying rules: the shared identities, and those on reshapes and their sizes."""
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable, Mapping
 
+from graphlab.dialects.paddle.files.schema import DTYPE_CODES
+from graphlab.dialects.paddle.legacy.output_scales import is_output_scale
 from graphlab.dialects.paddle.rules.vocabulary import RESHAPES, constant
 from graphlab.dialects.paddle.shapes.movement import zero_copies
 from graphlab.dialects.paddle.spelling import Spelling, attr, entries, given, is_legacy, kind
@@ -11,26 +13,59 @@ from graphlab.errors import Decline
 from graphlab.ir.terms import Call, Term
 from graphlab.ir.values import Op, Value
 from graphlab.ops.inference import fact_of
+from graphlab.ops.traits import Expand, Flatten, Reshape, Trait
+from graphlab.passes.rules import identities as shared
 from graphlab.passes.rules.define import RuleSpec, rule_spec
+from graphlab.passes.rules.predicates import require
 from graphlab.rewrite.match.result import Match
-from graphlab.rewrite.pattern import any_of
+from graphlab.rewrite.pattern import Param, any_of
 
 
-def _keeps_shape(x: Value, match: Match) -> bool:
-    root = match.root
-    # What older Paddle computes as one element, today's computes as a scalar.
-    if not x.rank and x.producer and is_legacy(x):
+class PaddleIdentities(shared.Identities):
+    def __init__(self, op: Spelling, ops: Mapping[str, Trait]) -> None:
+        super().__init__(ops)
+        self.op = op
+        self.reshapes = shared.having(ops, Reshape, Expand, Flatten)
+
+    def with_settings(self, op_types: list[str]) -> Callable[..., Term]:
+        return lambda x: Call("|".join(op_types), [x], {})  # its settings count as attributes
+
+    def is_all(self, c: Value, number: float) -> bool:
+        weight = c.block.weight(c.node)
+        return weight is not None and weight.size == 1 and super().is_all(c, number)
+
+    def sign_of_zero_matters(self, y: Value) -> bool:
         return False
-    return fact_of(x.block, x.node).shape == fact_of(x.block, root.out().node).shape
+
+    def at_inference(self, dropout: Op, x: Value) -> Term:
+        require(dropout.attr("is_test"), "it runs in training mode")
+        if attr(dropout, "mode") == "upscale_in_train":
+            return x
+        return self.op.scale(x, scale=1.0 - attr(dropout, "p"))
+
+    def cast_types(self, cast: Op) -> tuple[str, str]:
+        x = given(cast)
+        # Old programs have declarations that the op itself contradicts.
+        agrees = cast.attr("in_dtype") in (None, -1, x.dtype, DTYPE_CODES.get(x.dtype))
+        require(agrees, f"the cast and the declaration disagree on the type of {x.name!r}")
+        return x.dtype, attr(cast, "dtype")
+
+    def recast(self, cast: Op, x: Value) -> Term:
+        source = {"in_dtype": DTYPE_CODES[x.dtype]} if self.op.is_legacy else {}
+        return self.op.cast(x, dtype=attr(cast, "dtype"), **source)
 
 
 @rule_spec
-def no_op_reshape(op: Spelling) -> RuleSpec:
-    """A reshape, expand or flatten to the shape that a value already has changes nothing.
-    Its readers read the value itself."""
-    return RuleSpec(
-        lambda x: op.either("reshape", "expand", "flatten")(x), lambda x: x, where=_keeps_shape
-    )
+def no_op_scale(op: Spelling) -> RuleSpec:
+    """`x * 1 + 0` is `x`.
+    The one that Paddle 2 exports before each output stays, since `paddle.jit.load` needs it."""
+
+    def where(match: Match) -> bool:
+        if is_output_scale(match.block, match.root.node):
+            raise Decline("paddle.jit.load finds an output by this op", "output", match.root.node)
+        return True
+
+    return RuleSpec(lambda x: op.scale(x, scale=1.0, bias=0.0), lambda x: x, where)
 
 
 def _own_sizes(outer: Op) -> list[int]:
@@ -87,13 +122,13 @@ def static_reshape(op: Spelling) -> RuleSpec:
     """A reshape need not be told a size that it can copy from its input, or work out as the only
     open one. The ops that computed its shape at run time then go."""
 
-    def pattern(x: Term, sizes: Term) -> Term:
+    def pattern(x: Term, sizes: Param) -> Term:
         if op.is_legacy:
-            return any_of(op.reshape(x, ShapeTensor=[*sizes]), op.reshape(x, Shape=[*sizes]))  # type: ignore[misc]
+            return any_of(op.reshape(x, ShapeTensor=[*sizes]), op.reshape(x, Shape=[*sizes]))
         return op.reshape(x, sizes)
 
-    def where(sizes: Any) -> bool:
-        return bool(sizes) if op.is_legacy else not sizes.is_constant
+    def where(sizes: Value | list[Value]) -> bool:
+        return not sizes.is_constant if isinstance(sizes, Value) else bool(sizes)
 
     def replace(x: Value, match: Match) -> Call:
         told = entries(match.root, "shape")
@@ -124,3 +159,28 @@ def expand_full(op: Spelling) -> RuleSpec:
         replace,
         where=lambda match: all(isinstance(size, int) for size in match.outputs[0].shape),
     )
+
+
+def _has_sure_rank(x: Value) -> bool:
+    """What older Paddle computes as one element, today's computes as a scalar."""
+    return bool(x.rank or not x.producer or not is_legacy(x))
+
+
+def simplifications(op: Spelling, ops: Mapping[str, Trait]) -> list[RuleSpec]:
+    """The rules that `simplify` runs, in one format's spelling."""
+    v = PaddleIdentities(op, ops)
+    return [
+        no_op_scale(op),
+        shared.identity(v.copies).named("no_op_assign"),
+        shared.neutral_operand(v).named("no_op_arithmetic").when(lambda x, c: x.dtype == c.dtype),
+        shared.idle_dropout(v).named("inference_dropout"),
+        shared.repeated_op(v).named("relu_relu"),
+        shared.idle_cast(v).named("no_op_cast"),
+        shared.cast_chain(v).named("cast_cast"),
+        shared.single_concat(v),
+        shared.idle_reshape(v).named("no_op_reshape").when(_has_sure_rank),
+        reshape_constant(op),
+        expand_full(op),
+        reshape_reshape(op),
+        static_reshape(op),
+    ]
