@@ -22,7 +22,12 @@ def load_rules(path: str | PathLike[str]) -> list[PassLike]:
     A Python file is run. Its list `RULES` counts if it has one, and else every rule, list of
     rules and pass that it names at its top level, in order.
 
-    >>> trace = gl.apply(g, load_rules("rules.py"))  # doctest: +SKIP
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = Path(folder, "rules.py")
+    ...     _ = path.write_text("import graphlab as gl; RULES = [gl.passes.dce()]")
+    ...     load_rules(path)
+    [<pass dce()>]
 
     Raises GraphlabError, with the file and the line, if it cannot be read or holds no rule.
     """
@@ -40,9 +45,7 @@ def load_rules(path: str | PathLike[str]) -> list[PassLike]:
         for item in value if isinstance(value, list | tuple) else [value]:
             if isinstance(item, Rule | Pass | PassFactory) or "RULES" in scope:
                 found[id(item)] = item
-    in_passes = {
-        id(rule) for item in found.values() if isinstance(item, Pass) for rule in item.rules
-    }
+    in_passes = {id(r) for item in found.values() if isinstance(item, Pass) for r in item.rules}
     if not found:
         raise GraphlabError(f"{path}: it defines no gl.Rule and no pass")
     return [item for key, item in found.items() if key not in in_passes or "RULES" in scope]

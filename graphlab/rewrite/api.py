@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-import networkx as nx
-
 from graphlab._support.progress import working
 from graphlab.errors import Decline, GraphlabError, cause_of, did_you_mean
 from graphlab.ir.adjacency import (
@@ -44,7 +42,7 @@ def editing(
     if matcher not in MATCHERS:
         hint = did_you_mean(str(matcher), MATCHERS)
         raise GraphlabError(f"there is no matcher {matcher!r}{hint}")
-    if inplace and nx.is_frozen(graph):
+    if inplace and getattr(graph, "frozen", False):
         raise GraphlabError("a frozen graph or a view cannot be changed in place")
     with checked(graph, whole=False), ExitStack() as stack, collector_slowed():
         with collector_paused():

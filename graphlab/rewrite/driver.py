@@ -92,7 +92,7 @@ def run_rules(
         if rule.builder is None:
             raise GraphlabError(f"rule {rule.name!r} has no `replace`: it can only be searched for")
     edit.journal.rules.update(dict.fromkeys(rules))
-    steps, nodes, splice = edit.journal.steps, edit.nodes, edit.replacer
+    steps, nodes, replacer = edit.journal.steps, edit.nodes, edit.replacer
     first_step = len(steps)
     index = RuleIndex(edit, rules, guard=_only_present_ops(edit) if once else None)
     patience = len(nodes) + SPARE_REWRITES
@@ -110,8 +110,8 @@ def run_rules(
                         if match(op):
                             streak += 1
                             if not once:
-                                made += splice.built.values()
-                                waiting += reversed(splice.built.values())
+                                made += replacer.built.values()
+                                waiting += reversed(replacer.built.values())
                             break
             if streak and (streak >= patience or len(steps) > limit):
                 return _stop_short(edit, first_step, strict=max_sweeps is None)

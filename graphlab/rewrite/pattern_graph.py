@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Container, Iterable
 from keyword import iskeyword
+from typing import cast
 
 import networkx as nx
 import numpy as np
@@ -35,8 +36,10 @@ def as_graph(variant: Variant) -> Program:
         graph.add_node(index, kind="op", op=op.type or ANY, attrs=dict(op.attrs), order=index)
         if op.label:
             graph.nodes[index]["name"] = op.label
-        graph.add_edges_from((var, index, port, {}) for port, var in op.inputs.items())
-        graph.add_edges_from((index, var, port, {}) for port, var in op.outputs.items())
+        for port, read in op.inputs.items():
+            graph.add_edge(read, index, port)
+        for port, made in op.outputs.items():
+            graph.add_edge(index, made, port)
     for index, op in enumerate(variant.ops, first_op):
         for port, name in op.rests.items():
             inputs.append(len(graph))
@@ -53,14 +56,14 @@ def from_graph(graph: Graph) -> tuple[tuple[str, ...], tuple[object, ...]]:
     are literals. Without an `outputs` attribute, the outputs are the results that nothing reads.
     """
     nodes, pred, succ = tables(graph)
-    if not nx.is_directed_acyclic_graph(graph):
+    if not nx.is_directed_acyclic_graph(plain := cast(nx.DiGraph, graph)):
         raise GraphlabError("the pattern graph has a cycle")
     terms: dict[Node, object] = {}
     names: dict[str, None] = {}
     for node, data in nodes.items():
         if "op" not in data and not pred[node]:
             terms[node] = _input_term(node, data, names)
-    for node in nx.topological_sort(graph):
+    for node in nx.topological_sort(plain):
         if "op" in (data := nodes[node]):
             edges = [(port, var) for var, keys in pred[node].items() for port in keys]
             edges = [(port, var) for port, var in edges if port != AFTER and not is_outer(port)]

@@ -13,7 +13,7 @@ import networkx as nx
 from graphlab.display import Drawable
 from graphlab.errors import GraphlabError, did_you_mean
 from graphlab.ir.block import Block
-from graphlab.ir.graph import Graph
+from graphlab.ir.graph import Graph, Program
 from graphlab.ir.terms import Term
 from graphlab.rewrite.match.variant import Variant, resolve
 from graphlab.rewrite.pattern import MATCH, Param, Rest
@@ -45,9 +45,11 @@ class Callback:
             self.positional += [(index[name], False) for name in others]
         elif any(p.kind is p.VAR_KEYWORD for p in parameters):
             self.keywords |= {name: index[name] for name in others}
-        plain = [p.kind is p.POSITIONAL_OR_KEYWORD and p.name for p in parameters]
-        is_direct = plain[: len(params)] == self.names == list(params)
-        self.fastest = function if is_direct else self.__call__
+        self.plain = [p.kind is p.POSITIONAL_OR_KEYWORD and p.name for p in parameters]
+
+    def taking(self, names: list[str]) -> Callable[..., object]:
+        """What to call with these values in order: the function itself, if they line up."""
+        return self.function if self.plain[: len(names)] == self.names == names else self.__call__
 
     def __call__(self, *values: Any) -> object:
         """Call it, given the values of all parameters and then, if it needs that, the match."""
@@ -59,10 +61,8 @@ class Callback:
         """Whether calling it once more can do no harm: a lambda that names only op types."""
         if not inspect.isfunction(self.function) or self.function.__closure__ or self.needs_match:
             return False
-        names = set(self.function.__code__.co_names) - {"op"}
-        return names.isdisjoint({"print", "open"}) and self.function.__globals__.keys().isdisjoint(
-            names
-        )
+        unsafe = {"print", "open", *self.function.__globals__} - {"op"}
+        return unsafe.isdisjoint(self.function.__code__.co_names)
 
 
 class Rule(Drawable):
@@ -101,9 +101,7 @@ class Rule(Drawable):
         try:
             self.params, self.outputs = _trace(pattern)
             self.sketches = resolve(self.outputs, None)
-            self._lists = {
-                n for each in self.sketches for op in each.ops for n in op.rests.values()
-            }
+            self._lists = {n for s in self.sketches for op in s.ops for n in op.rests.values()}
             used = {var.param.name for each in self.sketches for var in each.vars if var.param}
             used |= self._lists
             if unused := [name for name in self.params if name not in used]:
@@ -129,12 +127,12 @@ class Rule(Drawable):
         return outputs if outputs and all(isinstance(o, Term) for o in outputs) else None
 
     @cached_property
-    def pattern(self) -> Graph:
+    def pattern(self) -> Program:
         """The pattern as a graph, with the first of any alternatives."""
         return as_graph(self.sketches[0])
 
     @cached_property
-    def replacement(self) -> Graph | None:
+    def replacement(self) -> Program | None:
         """The replacement as a graph; None if it cannot be told without a real match."""
         outputs = self._sketched_replacement
         return None if outputs is None else as_graph(resolve(outputs, None, bare=True)[0])

@@ -138,8 +138,17 @@ def described(match):
 @given(st.data())
 def test_the_matcher_offers_just_the_bindings_that_brute_force_finds(matcher, data):
     ops = data.draw(programs())
-    pattern, outputs = data.draw(patterns(ops))
     results = {max(ops), data.draw(st.sampled_from(list(ops)))}
+    assert_same_matches(*data.draw(patterns(ops)), ops, results, matcher)
+
+
+def test_one_op_does_not_stand_for_two():
+    pattern = [(["Neg"], ["a"], None), (["Neg"], ["b"], None), (["Sub"], [0, 1], None)]
+    ops = {"t0": ("Neg", ["x"], None), "t1": ("Sub", ["t0", "t0"], None)}
+    assert_same_matches(pattern, [2], ops, {"t1"}, "anchored")
+
+
+def assert_same_matches(pattern, outputs, ops, results, matcher):
     expected, graph = brute_force(pattern, outputs, ops, results), as_graph(ops, results)
 
     offered = set()

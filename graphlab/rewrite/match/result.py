@@ -66,16 +66,13 @@ class Match:
         """Like `match[key]`, but None for an op that this alternative does not have."""
         if isinstance(key, int):
             return Op(self.block, self.nodes[key])
-        for part, node in zip(self.variant.ops, self.nodes):
-            if part.label == key:
-                return Op(self.block, node)
+        labels, types = zip(*((part.label, part.type) for part in self.variant.ops))
+        if key in labels:
+            return self.get(labels.index(key))
         if key in self.rule.params:
             return self.bound[key]
         wanted = None if key == ANY else self.block.dialect.canonical(key)
-        for part, node in zip(self.variant.ops, self.nodes):
-            if part.type == wanted:
-                return Op(self.block, node)
-        return None
+        return self.get(types.index(wanted)) if wanted in types else None
 
     def __getitem__(self, key: str | int) -> Any:
         found = self.get(key)

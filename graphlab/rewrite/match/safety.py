@@ -16,6 +16,7 @@ from graphlab.ir.terms import Call, Result
 from graphlab.ir.values import NotAnArray, Value
 from graphlab.rewrite.match.result import Match
 from graphlab.rewrite.match.variant import Matcher, Variant
+from graphlab.rewrite.pattern import MATCH
 from graphlab.rewrite.rule import Rule
 
 Ops = tuple[Node, ...]
@@ -39,16 +40,13 @@ def acceptor(
     the reason against it, if there is one.
     """
     succ, protected, entries = edit.succ, edit.protected, edit.journal.entries
-    splice, name, is_shared = edit.replacer.replace_all_uses, rule.name, rule.shared
-    where = rule.condition.fastest if rule.condition else None
-    replace = rule.builder.fastest if rule.builder else None
+    replace_uses, name, is_shared = edit.replacer.replace_all_uses, rule.name, rule.shared
     needs_match = any(call.needs_match for call in (rule.condition, rule.builder) if call)
-    if needs_match:  # then both take the match after the parameters
-        where, replace = rule.condition, rule.builder
-
-    only_reads = edit.replacer.only_reads
-    review, guarded = edit.replacer.review, edit.journal.guarded or rule.guarded
-    finish = review.finish
+    names = [*rule.params, MATCH] if needs_match else [*rule.params]
+    where = rule.condition.taking(names) if rule.condition else None
+    replace = rule.builder.taking(names) if rule.builder else None
+    only_reads, review = edit.replacer.only_reads, edit.replacer.review
+    finish, guarded = review.finish, edit.journal.guarded or rule.guarded
     is_plain = not is_shared and not guarded and not edit.dialect.has_storage
 
     def is_harmless(ops: Ops, olds: Ops, news: tuple[object, ...], inputs: Container[Node]) -> bool:
@@ -67,14 +65,16 @@ def acceptor(
             for op in ops:
                 for var, keys in succ[op].items():
                     if var in inputs:
-                        raise _made_inside(edit, var)
+                        problem = "would be an input of the match, but is made inside it"
+                        raise _declined(edit, var, problem, "input_inside")
                     if var in olds or AFTER in keys or (is_shared and edit.is_pure(op)):
                         continue
                     if var in protected:
                         raise _is_output(edit, var)
                     for reader in succ[var]:
                         if reader not in ops:
-                            raise _read_outside(edit, var, reader)
+                            problem = f"is also read outside the match, by {edit.describe(reader)}"
+                            raise _declined(edit, var, problem, "read_outside")
             if guarded:
                 review.require_known(edit.nodes[op]["op"] for op in ops)
             given = (
@@ -87,7 +87,7 @@ def acceptor(
                 edit.not_constant = None
                 news = None if replace is None else replace(*given)
                 if edit.not_constant is not None and _has_gap(news, set()):
-                    raise _not_constant(edit, edit.not_constant)
+                    raise _declined(edit, edit.not_constant, "is not a constant", "unknown")
             except Decline:
                 raise
             except Exception as error:
@@ -99,7 +99,7 @@ def acceptor(
                         return listener(Match(rule, variant, edit, ops, olds, params), None)
                     if read_only:
                         raise NeedsTrial
-                    splice(olds, news, ops, inputs)
+                    replace_uses(olds, news, ops, inputs)
                     finish(start, guarded)
                 except Decline:
                     raise
@@ -129,30 +129,19 @@ def _paired(news: object, olds: Ops) -> tuple[object, ...]:
     is_several = len(olds) > 1 or holds_terms(news)
     paired = tuple(news) if isinstance(news, tuple | list) and is_several else (news,)
     if len(paired) != len(olds):
-        raise GraphlabError(
-            f"the pattern has {len(olds)} outputs and the replacement {len(paired)}"
-        )
+        counts = f"{len(olds)} outputs and the replacement {len(paired)}"
+        raise GraphlabError(f"the pattern has {counts}")
     return paired
 
 
-def _made_inside(edit: Editor, var: Node) -> Decline:
-    message = f"{edit.describe(var)} would be an input of the match, but is made inside it"
-    return Decline(message, "input_inside", var)
+def _declined(edit: Editor, var: Node, problem: str, reason: str) -> Decline:
+    return Decline(f"{edit.describe(var)} {problem}", reason, var)
 
 
 def _is_output(edit: Editor, var: Node) -> Decline:
     is_state = var not in edit.info.get("outputs", ())
     role = "state that the program keeps" if is_state else "an output of the program"
-    return Decline(f"{edit.describe(var)} is {role}, and would be lost", "output", var)
-
-
-def _read_outside(edit: Editor, var: Node, reader: Node) -> Decline:
-    message = f"{edit.describe(var)} is also read outside the match, by {edit.describe(reader)}"
-    return Decline(message, "read_outside", var)
-
-
-def _not_constant(edit: Editor, var: Node) -> Decline:
-    return Decline(f"{edit.describe(var)} is not a constant", "unknown", var)
+    return _declined(edit, var, f"is {role}, and would be lost", "output")
 
 
 def _has_gap(term: object, seen: set[Call]) -> bool:
@@ -178,5 +167,5 @@ def _failure(rule: Rule, edit: Editor, ops: Ops, error: Exception) -> GraphlabEr
     if met_none and var is not None and any(var in edit.pred[op] for op in ops):
         if isinstance(error, TypeError):  # it does not tell its operands, so it may be a bug
             edit.note(f"skipped {rule.name} where a value is not a constant: {cause}")
-        return _not_constant(edit, var)
+        return _declined(edit, var, "is not a constant", "unknown")
     return GraphlabError(f"rule {rule.name!r} failed at {edit.describe(ops[-1])}: {cause}")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import product
+from typing import cast
 
 import networkx as nx
 
@@ -18,7 +19,7 @@ from graphlab.rewrite.match.variant import Matcher, Variant
 Assignment = tuple[Node, ...]  # the real op for each op of a variant
 
 
-def skeletons(variant: Variant) -> Iterator[Graph]:
+def skeletons(variant: Variant) -> Iterator[nx.MultiDiGraph]:
     """The pattern without its input nodes, once for each order of commutative operands."""
 
     def is_inner(var: int) -> bool:
@@ -31,7 +32,7 @@ def skeletons(variant: Variant) -> Iterator[Graph]:
         for op in variant.ops
     ]
     for swaps in product(*orders):
-        graph: Graph = nx.MultiDiGraph()
+        graph: nx.MultiDiGraph = nx.MultiDiGraph()
         for index, (op, swap) in enumerate(zip(variant.ops, swaps)):
             graph.add_node(index, kind="op", op=op.type)
             for port, var in op.outputs.items():
@@ -69,7 +70,7 @@ def _surroundings(block: Block, anchor: Node, radius: int) -> Graph:
         is_input = not block.pred[node] and block.nodes[node]["kind"] == "var"
         return iter(() if is_input else (*block.pred[node], *block.succ[node]))
 
-    edges = nx.generic_bfs_edges(block.graph, anchor, neighbours, radius)
+    edges = nx.generic_bfs_edges(cast(nx.DiGraph, block.graph), anchor, neighbours, radius)
     return nx.MultiDiGraph(block.graph.subgraph([anchor, *(node for _, node in edges)]))
 
 

@@ -10,11 +10,10 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 from graphlab.dialects.paddle.files.proto import EMPTY, has_unknown_fields, parse, shape_of
-from graphlab.dialects.paddle.files.schema import MultiPassDesc
+from graphlab.dialects.paddle.files.schema import Message, MultiPassDesc
 from graphlab.dialects.paddle.passdesc.attributes import (
     ON_OPERATOR,
     Expression,
-    Message,
     Place,
     Scope,
     computed,
@@ -146,15 +145,14 @@ class _Side:
         """Each op as a call, with `given` standing for the names that no op writes."""
         made: dict[int, Call] = {}
         for index in self.order:
-            ports = {
+            ports: dict[Port, Term] = {
                 port: made[self.writers[name][0]].out(self.writers[name][1])
                 if name in self.writers
                 else given[name]
                 for port, name in self.inputs[index].items()
             }
-            made[index] = Call(
-                self.types[index], (), attrs[index], ports, results[index] if results else 0
-            )
+            declared = results[index] if results else 0
+            made[index] = Call(self.types[index], (), attrs[index], ports, declared)
         return [made[index] for index in range(len(made))]
 
 
@@ -260,7 +258,7 @@ class ImportedRule(Rule):
         values: dict[str, Value] = dict(zip(old.free, match.bound.values()))
         for op, wanted in zip(ops, old.outputs):
             found, slots = block.outputs(op.node), {slot for slot, _ in wanted}
-            if odd := wanted.keys() ^ {port for port in found if port[0] in slots}:
+            if odd := wanted.keys() ^ {p for p in found if isinstance(p, tuple) and p[0] in slots}:
                 problem = f"does not have the pattern's {min(odd)[0]} outputs"
                 raise Decline(f"{block.describe(op.node)} {problem}", "outputs", op.node)
             values |= {n: Value(block, found[p]) for p, n in wanted.items() if n in old.writers}

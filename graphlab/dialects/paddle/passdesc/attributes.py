@@ -6,10 +6,10 @@ import math
 import operator
 from collections.abc import Callable, Container
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple
 
 from graphlab.dialects.paddle.files.proto import OPAQUE, decode_attr, dims_of
-from graphlab.dialects.paddle.files.schema import DTYPE_CODES, codes
+from graphlab.dialects.paddle.files.schema import DTYPE_CODES, Message, codes
 from graphlab.errors import Decline, GraphlabError
 from graphlab.ir.values import Op, Value
 from graphlab.rewrite.match.comparisons import same_attribute
@@ -20,12 +20,6 @@ _CONDITIONS = {code: name for name, code in codes("PassDesc.ConditionType").item
 _SIGNS = {"kAdd": "+", "kSub": "-", "kMul": "*", "kDiv": "/", "kMod": "%"}
 _SIGNS |= {"kEQ": "==", "kNE": "!=", "kGT": ">", "kGE": ">=", "kLT": "<", "kLE": "<="}
 _ORDERS = {"kGT": operator.gt, "kGE": operator.ge, "kLT": operator.lt, "kLE": operator.le}
-
-
-class Message(Protocol):
-    """A part of a PassDesc. Its class is built at run time, so its fields have no types."""
-
-    def __getattr__(self, field: str) -> Any: ...
 
 
 class Place(NamedTuple):
@@ -69,9 +63,8 @@ class Expression:
 
 
 def _need_numbers(*operands: Expression) -> None:
-    for operand in operands:
-        if operand.is_list:
-            raise GraphlabError(f"{operand.text} is a list, where a number is needed")
+    if lists := [operand.text for operand in operands if operand.is_list]:
+        raise GraphlabError(f"{lists[0]} is a list, where a number is needed")
 
 
 def constant(message: Message, what: str) -> object:
