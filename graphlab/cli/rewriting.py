@@ -1,0 +1,210 @@
+"""The commands that run passes and rules, or tell of them."""
+
+from __future__ import annotations
+
+import ast
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, cast
+
+import typer
+from typer import Argument, Option
+
+import graphlab as gl
+from graphlab._support.files import check_writable, real
+from graphlab._support.progress import working
+from graphlab.cli.options import DIFFERS, Inputs, Model, Picture, RuleFiles
+from graphlab.cli.terminal import first_sentence, say, summary, table
+from graphlab.errors import GraphlabError, nearest_or_all
+
+if TYPE_CHECKING:
+    from graphlab.rewrite.registry import PassLike
+
+
+def demo(
+    folder: Annotated[Path, Option("-o", "--output", help="Where to write.")] = Path(
+        "graphlab-demo"
+    ),
+) -> None:
+    """Optimise a built-in ResNet, and write a picture of each step."""
+    from graphlab.ir.graph import op_counts
+
+    say("Optimising a built-in ResNet.")
+    graph = gl.examples.resnet()
+    trace = gl.apply(graph, "optimize")
+    say(summary(trace, op_counts(graph)))
+    verdict = gl.verify(trace)
+    say(verdict)
+    gl.save(graph, folder / "resnet.onnx")
+    gl.save(trace.result, folder / "resnet.optimized.onnx")
+    say(f"Models, before and after: {folder / 'resnet.onnx'}, {folder / 'resnet.optimized.onnx'}")
+    _write_views(trace, folder / "steps", folder / "report.html")
+    raise typer.Exit(DIFFERS if verdict.ok is False else 0)
+
+
+def optimize(
+    model: Model,
+    output: Annotated[Path, Option("-o", "--output", help="Where to save the result.")],
+    passes: Annotated[
+        list[str] | None,
+        Option(
+            "-p",
+            "--pass",
+            metavar="PASS",
+            help="A pass or rule to run instead of 'optimize'; repeat it for more. Options go as "
+            "in Python: -p \"layout(method='greedy')\".",
+        ),
+    ] = None,
+    rules: RuleFiles = None,
+    verify: Annotated[
+        bool, Option("--verify", help="Check each step in the real runtime; save only if right.")
+    ] = False,
+    inputs: Inputs = None,
+    report: Annotated[
+        Path | None, Option(metavar="FILE.html", help="Write a page that steps through it.")
+    ] = None,
+    steps: Annotated[Path | None, Option(metavar="DIR", help="Write one SVG a step.")] = None,
+) -> None:
+    """Run passes on a model and save the result.
+
+    The rules of each --rules file run first, unless -p names them to set the order.
+    """
+    from graphlab.ir.graph import op_counts
+
+    _check_outputs(output, report)
+    pipeline = _pipeline(passes or [], [gl.load_rules(path) for path in rules or []])
+    graph = gl.load(model)
+    before = op_counts(graph)
+    trace = gl.apply(graph, *pipeline, inplace=True)
+    say(summary(trace, before))
+    _explain_idle_rules(trace, pipeline)
+    is_wrong = False
+    if verify or inputs:
+        verdict = gl.verify(trace, inputs=inputs)
+        say(verdict)
+        is_wrong = verdict.ok is False
+    if not is_wrong:
+        gl.save(trace.result, output)  # first, so that a picture that fails does not cost it
+    _write_views(trace, steps, report)
+    if is_wrong:
+        say(f"{output} was not written.", error=True)
+        raise typer.Exit(DIFFERS)
+    say(f"Saved {output}")
+
+
+def _check_outputs(output: Path, report: Path | None) -> None:
+    """Refuse before the work, which may take minutes."""
+    check_writable(output.expanduser())
+    if report:
+        from graphlab.draw.export import check_picture_path
+
+        if real(report) == real(output):
+            raise GraphlabError(f"{report} cannot hold both the model and the report")
+        check_picture_path(report)
+        check_writable(report)
+
+
+def _explain_idle_rules(trace: gl.Trace, pipeline: list[PassLike]) -> None:
+    """A user's rule that never applied would otherwise look like a success."""
+    fired = trace.counts()
+    for given in pipeline:
+        for rule in given if isinstance(given, list) else [given]:
+            if isinstance(rule, gl.Rule) and rule.name not in fired:
+                misses = gl.explain(trace.result, rule)
+                say(f"note: {rule.name} never applied" + "".join(f": {m}" for m in misses[:1]))
+
+
+def _pipeline(written: list[str], files: list[list[PassLike]]) -> list[PassLike]:
+    own = {getattr(item, "name", ""): item for items in files for item in items}
+    chosen = [own.get(text) or _configured(text, own) for text in written]
+    named = {text.partition("(")[0].strip() for text in written}
+    unnamed = [
+        items for items in files if not any(getattr(i, "name", None) in named for i in items)
+    ]
+    return [*unnamed, *chosen] or ["optimize"]
+
+
+def _configured(text: str, own: dict[str, PassLike]) -> PassLike:
+    """A pass from `name` or `name(option=literal, ...)`."""
+    if "(" not in text:
+        return text
+    try:
+        call = ast.parse(text.strip(), mode="eval").body
+        if not isinstance(call, ast.Call) or not isinstance(call.func, ast.Name) or call.args:
+            raise ValueError(text)
+        name, options = call.func.id, {str(k.arg): ast.literal_eval(k.value) for k in call.keywords}
+    except (SyntaxError, ValueError) as error:
+        example = "partition(supported={'Conv', 'Relu'}, min_size=1)"
+        raise GraphlabError(f"cannot read the pass {text!r}: write it like {example}") from error
+    factory = own.get(name) or getattr(gl.passes, name)
+    if not callable(factory):
+        raise GraphlabError(f"{name} takes no options")
+    return cast("PassLike", factory(**options))
+
+
+def _write_views(trace: gl.Trace, steps: Path | None, report: Path | None) -> None:
+    if steps:
+        from graphlab.draw.export import write_steps
+
+        with working("drawing the steps"):
+            say(f"Pictures, one a step: {len(write_steps(trace, steps))} in {steps}{os.sep}")
+    if report:
+        say(f"A page that steps through them: {trace.report(report)}")
+
+
+def explain(
+    model: Model,
+    rule: Annotated[str, Argument(help="A built-in rule's name, a file of rules, or FILE:NAME.")],
+    rules: RuleFiles = None,
+    output: Picture = None,
+    miss: Annotated[int, Option(help="Which near miss -o draws.")] = 0,
+) -> None:
+    """Say where a rule nearly matched, and why it did not."""
+    graph = gl.load(model)
+    explanations = [gl.explain(graph, found) for found in _rules_named(rule, rules or [])]
+    say("\n".join(map(str, explanations)))
+    if output:
+        misses = [found for explanation in explanations for found in explanation]
+        if misses and not 0 <= miss < len(misses):
+            raise GraphlabError(f"there is no near miss {miss}: there are {len(misses)}")
+        say(f"Wrote {misses[miss].draw(output)}" if misses else "There is no near miss to draw.")
+
+
+def _rules_named(text: str, files: list[Path]) -> list[PassLike]:
+    if text.lower().endswith((".py", ".pb")):
+        return gl.load_rules(text)
+    path, _, name = text.rpartition(":")
+    items = [item for file in files + [Path(path)] * bool(path) for item in gl.load_rules(file)]
+    items += [rule for item in items for rule in getattr(item, "rules", ())]
+    own = {getattr(item, "name", ""): item for item in items}
+    if path and name not in own:
+        hint = nearest_or_all(name, own)
+        raise GraphlabError(f"{path}: it has no rule named {name!r}{hint}")
+    return [own.get(name, name)]
+
+
+def passes() -> None:
+    """List the passes with their options, and the built-in rules."""
+    from graphlab._support.plugins import load_plugin, plugin_names
+    from graphlab.ir.dialect import dialect_named
+    from graphlab.rewrite.registry import built_in_rules
+
+    rows: list[tuple[str, ...]] = []
+    for name in plugin_names("passes"):
+        found = load_plugin("passes", name)
+        rows.append(
+            (name, first_sentence(getattr(found, "description", None) or found.__doc__ or ""))
+        )
+        options = getattr(found, "parameters", {}).values()
+        if spelled := [
+            p.name if p.default is p.empty else f"{p.name}={p.default!r}" for p in options
+        ]:
+            rows.append(("", f"Options: {', '.join(spelled)}"))
+    say(f"Passes\n{table(rows)}")
+    formats: dict[str, list[str]] = {}  # formats with the same rules share a list
+    for name in plugin_names("dialects"):
+        rules = built_in_rules(dialect_named(name)).values()
+        listed = table([(rule.name, first_sentence(rule.description)) for rule in rules])
+        formats.setdefault(listed, []).append(name)
+    for listed, names in formats.items():
+        say(f"\nRules for {' and '.join(names)}\n{listed or '  none'}")

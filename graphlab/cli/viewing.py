@@ -1,0 +1,61 @@
+"""The commands that show one model."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import graphlab as gl
+from graphlab.cli.options import Model
+from graphlab.cli.terminal import say
+from graphlab.errors import GraphlabError
+
+
+def draw(
+    model: Model,
+    output: Annotated[Path, Option("-o", "--output", help=".svg, .png, .pdf, .dot, .md or .html.")],
+    around: Annotated[
+        str | None, Option(metavar="NAME", help="Only near this op or value.")
+    ] = None,
+    radius: Annotated[int | None, Option(help="How many ops far --around reaches.")] = None,
+    between: Annotated[
+        tuple[str, str] | None, Option(metavar="FROM TO", help="Only between two values.")
+    ] = None,
+    color_by: Annotated[
+        str | None, Option(metavar="MEASURE", help="flops, parameters or memory.")
+    ] = None,
+    with_vars: Annotated[bool, Option("--vars", help="Draw values as nodes too.")] = False,
+    unfold: Annotated[bool, Option("--unfold", help="Draw every repeat of a block.")] = False,
+) -> None:
+    """Draw a model."""
+    options = {"around": around, "radius": radius, "between": between, "color_by": color_by}
+    options |= {"vars": with_vars or None, "fold": False if unfold else None}
+    chosen = {name: value for name, value in options.items() if value is not None}
+    say(f"Wrote {gl.draw(gl.load(model), output, **chosen)}")
+
+
+def show(
+    model: Model,
+    full: Annotated[bool, Option("--full", help="With all weights and metadata.")] = False,
+) -> None:
+    """Print a model as text, one op a line."""
+    say(gl.to_text(gl.load(model), brief=not full).rstrip("\n"))
+
+
+def stats(
+    model: Model,
+    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    dim: Annotated[
+        list[str] | None, Option(metavar="NAME=SIZE", help="The size of a dynamic dimension.")
+    ] = None,
+) -> None:
+    """Count a model's ops, parameters, FLOPs and memory."""
+    pairs = [text.rpartition("=") for text in dim or []]
+    for name, _, size in pairs:
+        if not name or not size.isdecimal():
+            raise GraphlabError(f"--dim takes NAME=SIZE, such as batch=8, not {name + size!r}")
+    result = gl.stats(gl.load(model), dims={name: int(size) for name, _, size in pairs})
+    say(json.dumps(result.to_dict(), indent=2) if as_json else result)
