@@ -184,3 +184,15 @@ def fold_scale(v: Vocabulary, linear: LayerPattern) -> RuleSpec:
             return _folded(v, layer, 1 / factor if match.get("inverse") else factor, None)
 
     return RuleSpec(pattern, replace)
+
+
+def joint_padding(added: np.ndarray, own: np.ndarray, channel_axis: int) -> np.ndarray:
+    """The padding of a convolution or a pool that also adds the zeros of the op before it.
+
+    A row is [before, after]. `added` has one for every axis, the others for each spatial one.
+    """
+    require(len(added) == len(own) + 2, "the two paddings are of different ranks")
+    require(not added[[0, channel_axis]].any(), "it pads the batch or the channels")
+    require((added >= 0).all(), "it crops")
+    total: np.ndarray = own + np.delete(added, [0, channel_axis], axis=0)
+    return total

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from graphlab.dialects.onnx.dtypes import DTYPE_CODES, PLAIN_TYPES
+from graphlab.dialects.onnx.dtypes import DTYPE_CODES, DTYPE_NAMES, PLAIN_TYPES
 from graphlab.dialects.onnx.ops import OPS
 from graphlab.dialects.onnx.rules.predicates import (
     FLOATS,
@@ -24,15 +24,20 @@ from graphlab.rewrite.pattern import any_of
 
 
 class OnnxIdentities(shared.Identities):
+    """ONNX's answers to the identity rules that all formats share."""
+
     def is_all(self, c: Value, number: float) -> bool:
         return is_all(c, number)
 
     def sign_of_zero_matters(self, y: Value) -> bool:
         return sign_of_zero_matters(y.block, y.node)
 
+    def cast_types(self, cast: Op) -> tuple[str, str]:
+        return cast.inputs[0].dtype, DTYPE_NAMES.get(cast.attr("to"), "")
+
     def recast(self, cast: Op, x: Value) -> Term:
-        source, target = x.dtype, cast.out().dtype
-        are_plain = PLAIN_TYPES.issuperset([source, cast.inputs[0].dtype, target])
+        source, (middle, target) = x.dtype, self.cast_types(cast)
+        are_plain = PLAIN_TYPES.issuperset([source, middle, target])
         require(source == target or are_plain, f"{source} may not cast to {target} in one step")
         return x if source == target else op.Cast(x, to=cast.attr("to"))
 

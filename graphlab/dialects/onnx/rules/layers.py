@@ -11,6 +11,7 @@ from graphlab.ir.values import Op, Value
 from graphlab.ops.arithmetic import narrowed
 from graphlab.ops.inference import fact_of
 from graphlab.passes.rules.define import guarded_rule
+from graphlab.passes.rules.layers import joint_padding
 from graphlab.passes.rules.predicates import constant, has_type, rank, require, sizes
 from graphlab.rewrite.match.result import Match
 from graphlab.rewrite.pattern import any_of
@@ -120,14 +121,11 @@ def _joint_pads(pad: Op, window: Op, number_of_axes: int) -> list[int]:
     axes, amounts = pad.attr("axes", every_axis), pad.attr("pads", ())
     is_named = all(-len(every_axis) <= axis < len(every_axis) for axis in axes)
     require(is_named and len(amounts) == 2 * len(axes), "the amounts do not fit the axes")
-    sides = np.zeros((2, number_of_axes), np.int64)
-    sides[:, list(axes)] = np.reshape(amounts, (2, len(axes)))
-    require(not sides[:, :2].any(), "it pads the batch or the channels")
-    require((sides >= 0).all(), "it crops")
-    added = sides[:, 2:].ravel().tolist()
-    own = window.attr("pads") if padding == "NOTSET" else [0] * len(added)
-    require(len(own) == len(added), f"the padding of the {window.type} does not fit its rank")
-    return [ours + theirs for ours, theirs in zip(added, own)]
+    added = np.zeros((number_of_axes, 2), np.int64)
+    added[list(axes)] = np.reshape(amounts, (2, len(axes))).T
+    own = window.attr("pads") if padding == "NOTSET" else [0, 0] * (number_of_axes - 2)
+    require(len(own) % 2 == 0, f"the padding of the {window.type} does not fit its rank")
+    return list(map(int, joint_padding(added, np.reshape(own, (2, len(own) // 2)).T, 1).T.flat))
 
 
 fold_pad = guarded_rule(

@@ -65,7 +65,7 @@ def _picked_from(
             if {x for x in found.inputs if not x.is_constant} == {holder}:
                 return None
             indices = np.array([sizes.index(item) for item in fact.listed()], np.int64)
-            return op.Gather(holder, indices.reshape(np.shape(fact.items))), holder
+            return op.Gather(holder, indices.reshape(np.array(fact.items).shape)), holder
     return None
 
 

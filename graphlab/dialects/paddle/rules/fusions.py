@@ -63,10 +63,9 @@ def pad_conv(op: Spelling) -> RuleSpec:
         own, axis = window_paddings(conv, w.rank - 2), channel_axis(conv, w.rank)
         if own is None:
             raise Decline('the convolution pads as "SAME", by the size of its input')
-        spatial = added[2 : 2 * axis] + added[2 * axis + 2 :]
-        if len(spatial) != len(own) or min(added) < 0 or sum(spatial) != sum(added):
-            raise Decline("the padding crops, or is not only of the spatial axes")
-        total = [first + second for first, second in zip(own, spatial)]
+        require(len(added) % 2 == len(own) % 2 == 0, "an axis has padding on only one side")
+        sides = np.reshape(added, (-1, 2)), np.reshape(own, (-1, 2))
+        total = layers.joint_padding(*sides, axis).ravel().tolist()
         paddings = total[::2] if total[::2] == total[1::2] else total
         return conv.like({0: x}, paddings=paddings, padding_algorithm="EXPLICIT")
 

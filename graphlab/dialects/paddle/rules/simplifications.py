@@ -22,6 +22,8 @@ from graphlab.rewrite.pattern import Param, any_of
 
 
 class PaddleIdentities(shared.Identities):
+    """Paddle's answers to the identity rules that all formats share."""
+
     def __init__(self, op: Spelling, ops: Mapping[str, Trait]) -> None:
         super().__init__(ops)
         self.op = op
@@ -31,7 +33,7 @@ class PaddleIdentities(shared.Identities):
         return lambda x: Call("|".join(op_types), [x], {})  # its settings count as attributes
 
     def is_all(self, c: Value, number: float) -> bool:
-        weight = c.block.weight(c.node)
+        weight = c.block.weight(c.node)  # a layer keeps its bias, even one of zeros
         return weight is not None and weight.size == 1 and super().is_all(c, number)
 
     def sign_of_zero_matters(self, y: Value) -> bool:
