@@ -85,7 +85,7 @@ class Version:
 
     def run(self, sample: Sample) -> list[object]:
         """The results. Raises GraphlabError if the runtime refuses."""
-        return self.runtime.run(self.runnable, {name: sample[name] for name in self.inputs})
+        return self._run(self.runnable, {name: sample[name] for name in self.inputs})
 
     def run_jittered(self, sample: Sample, seed: int) -> list[object]:
         """The results when inputs and weights are each off by one rounding."""
@@ -93,12 +93,18 @@ class Version:
         for data in tables(program)[0].values():
             if data.get("value") is not None and data["value"].size <= _JITTERED_SIZE:
                 data["value"] = jittered(np.asarray(data["value"]), random)
-        return self.runtime.run(program, {n: jittered(sample[n], random) for n in self.inputs})
+        return self._run(program, {n: jittered(sample[n], random) for n in self.inputs})
+
+    def _run(self, program: Graph, inputs: Mapping[str, object]) -> list[object]:
+        results = self.runtime.run(program, inputs)
+        return [np.asarray(x) if isinstance(x, np.generic) else x for x in results]
 
 
 def copy_outputs(program: Program, names: Mapping[int, str]) -> None:
     """Have a program hand out copies, under these names, of the outputs at these positions."""
     edit, outputs = Recorder(program), list(program.graph["outputs"])
+    if edit.dialect.copy_op is None:
+        return  # results are compared by position all the same
     for index, name in names.items():
         var = outputs[index]
         outputs[index] = edit.add_var(name, **edit.declared_type(var)._asdict())
@@ -109,6 +115,7 @@ def copy_outputs(program: Program, names: Mapping[int, str]) -> None:
 
 def add_copy(edit: Recorder, source: Node, target: Node) -> None:
     """Add an op that copies one value into another."""
+    assert edit.dialect.copy_op is not None  # a format with storage has one
     signature = edit.signature(edit.dialect.copy_op)
     data: NodeData = {"kind": "op", "op": signature.type, "attrs": {}, "order": inf}
     edit.add_node(data, {signature.input_port(0): source}, {signature.first_output: target})

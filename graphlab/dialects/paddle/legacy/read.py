@@ -37,7 +37,7 @@ from graphlab.ir.adjacency import Attrs, Node, Port
 from graphlab.ir.builder import Builder
 from graphlab.ir.graph import OUTER, Program, Type, is_outer, slot_of
 from graphlab.ir.storage import add_hazard_edges
-from graphlab.ir.weights import Weight
+from graphlab.ir.weights import Tensor
 
 _FIRST_WITH_SCALARS = 2005000  # before it, a declaration with no sizes says nothing of the shape
 Edges = list[tuple[Port, Node]]
@@ -89,7 +89,7 @@ class _BlockReader:
     def __init__(
         self,
         scope: Scope,
-        weights: Mapping[str, Weight],
+        weights: Mapping[str, Tensor],
         parent: _BlockReader | None,
         captured: Mapping[str, int],
     ) -> None:

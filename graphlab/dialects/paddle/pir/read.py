@@ -25,7 +25,7 @@ from graphlab.ir.builder import Builder
 from graphlab.ir.graph import OUTER, Program
 from graphlab.ir.names import FreshNames
 from graphlab.ir.storage import add_hazard_edges
-from graphlab.ir.weights import Weight
+from graphlab.ir.weights import Tensor
 
 
 def read_program(data: bytes, find_weights: FindWeights) -> Program:
@@ -41,7 +41,7 @@ def read_program(data: bytes, find_weights: FindWeights) -> Program:
 class _File:
     """What the blocks of one file share. PIR's values have no names, so they get them here."""
 
-    def __init__(self, tree: Tree, weights: Mapping[str, Weight]) -> None:
+    def __init__(self, tree: Tree, weights: Mapping[str, Tensor]) -> None:
         self.types, self.weights = tree.types, weights
         self.memory = overwritten_memory(tree.root)
         self.used = {n for op in tree.root.walk() for n in op.operands}
