@@ -26,7 +26,9 @@ from graphlab.ir.hooks.syntax import SyntaxHooks
 from graphlab.ir.hooks.utilities import UtilityHooks
 
 if TYPE_CHECKING:
+    from graphlab.ir.hooks.costs import CostModel
     from graphlab.ir.hooks.guards import Guards
+    from graphlab.ir.hooks.layout import LayoutHooks
     from graphlab.ops.inference import ShapeInference
     from graphlab.rewrite.rule import Rule
 
@@ -91,9 +93,22 @@ class Dialect(Sniffer, OpSemantics):
         """The formulas for the types of the ops' results."""
         from graphlab.ops.inference import ShapeInference
 
-        return getattr(
-            hasattr(self, "package") and self.part("shapes"), "INFERENCE", ShapeInference()
-        )
+        return ShapeInference()
+
+    @cached_property
+    def costs(self) -> CostModel:
+        """How much arithmetic the ops do."""
+        from graphlab.ir.hooks.costs import CostModel
+
+        return CostModel()
+
+    @cached_property
+    def layout(self) -> LayoutHooks | None:
+        """How ops run in another layout. None if no op has the trait `Permute`."""
+        from graphlab.ir.hooks.layout import LayoutHooks
+
+        hooks = LayoutHooks(self.ops)
+        return hooks if hooks.transfers else None
 
 
 @cache

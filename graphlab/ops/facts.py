@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from graphlab.ir.adjacency import Node, Port
-from graphlab.ir.block import Block
+from graphlab.ir.adjacency import Port
+from graphlab.ir.values import Op
 from graphlab.ir.weights import MissingWeight, Weight, dtype_name
 from graphlab.ops.sizes import Extent, Symbols
 
@@ -102,36 +102,44 @@ def objects(items: object, shape: Sizes) -> np.ndarray:
 
 
 class Site:
-    """One op with the facts of its inputs. `site[port]` is the input at that port."""
+    """One op with the facts of its inputs. `site[1]` is the second input."""
 
     __slots__ = ("block", "facts", "op", "symbols")
 
-    def __init__(self, block: Block, op: Node, facts: dict[Port, Fact], symbols: Symbols) -> None:
-        self.block, self.op, self.facts, self.symbols = block, op, facts, symbols
+    def __init__(self, op: Op, facts: dict[Port, Fact], symbols: Symbols) -> None:
+        self.block, self.op, self.facts, self.symbols = op.block, op, facts, symbols
 
-    def __getitem__(self, port: Port) -> Fact:
-        return self.facts[port]
+    def __getitem__(self, key: Port) -> Fact:
+        return self.facts.get(key) or self.facts[self.port(key)]
 
-    @property
-    def type(self) -> str:
-        op_type: str = self.block.nodes[self.op]["op"]
-        return op_type
+    def port(self, key: Port) -> Port:
+        """The port of an input given by name or position."""
+        return self.block.signature(self.op.type).input_port(key)
 
-    @property
-    def operands(self) -> list[Fact]:
-        """The inputs of an op whose ports are positions."""
-        return [self.facts[port] for port in range(len(self.facts))]
+    def inputs(self, key: Port = 0) -> list[Fact]:
+        """The items of a list input. By default, all operands are one list."""
+        return [self[position] for position in range(len(self.facts))]
 
     def attr(self, name: str, otherwise: object = None) -> Any:
         """An attribute, or the items of the input that stands for it."""
-        data = self.block.nodes[self.op]
+        data = self.block.nodes[self.op.node]
         if name in data["attrs"]:
-            return self.block.attribute(self.op, name)
+            return self.op.attr(name)
         signature = self.block.signature(data["op"])
         if name in signature.input_index and (port := signature.input_port(name)) in self.facts:
             return self.facts[port].listed()
         default = signature.attrs.get(name)
         return otherwise if default is None else default
+
+    def sizes(self, name: str) -> list[Extent | None]:
+        """An attribute as a list of whole numbers, however it is stated."""
+        stated = self.attr(name)
+        return [stated] if isinstance(stated, int) else list(stated or ())
+
+    def axis(self, name: str = "axis") -> int:
+        """The one axis that the op works along."""
+        (axis,) = fixed(self.sizes(name))
+        return axis
 
 
 # A formula gives None, or raises one of these, where it cannot tell or the op is malformed.

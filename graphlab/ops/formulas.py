@@ -70,6 +70,13 @@ def reduce(x: Fact, axes: Sizes, keepdims: bool) -> Fact:
     return Fact(x.dtype, tuple(1 if n in gone else x.dims[n] for n in kept))
 
 
+def with_product(symbols: Symbols, x: Fact, result: Fact) -> Fact:
+    """The result of a reduction by product, with its item if `x` is a list of known sizes."""
+    if len(x.dims) != 1 or x.items is None or None in x.listed() or result.shape not in ((), (1,)):
+        return result
+    return result._replace(items=held(symbols, [product(known(x.listed()))], x.dtype, result.dims))
+
+
 def shape_of(symbols: Symbols, x: Fact, dtype: str = "int64") -> Fact:
     """The tensor of a value's sizes."""
     symbols.measure(x.dims)

@@ -13,6 +13,7 @@ from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node, NodeData, Port
 from graphlab.ir.block import Block
 from graphlab.ir.graph import OUTER, Dim, Type
+from graphlab.ir.values import Op
 from graphlab.ops.facts import CANNOT_TELL, FOLLOWED, UNKNOWN, Fact, Site, constant_fact
 from graphlab.ops.sizes import Extent, Symbols
 
@@ -24,14 +25,15 @@ Given = Sequence[Fact] | Mapping[Node, Fact]
 
 
 class ShapeInference:
-    """What a dialect knows of its ops' results. By default, nothing."""
+    """What a dialect knows of its ops' results. By default, what their traits say."""
 
     # With no attributes, these make one result whose type follows from the operands' types.
     by_types: frozenset[str] = frozenset()
 
     def results(self, site: Site, scope: Scope) -> Mapping[Port, Fact]:
         """The facts of an op's results, by port. It may raise one of `CANNOT_TELL`."""
-        return {}
+        trait = site.block.dialect.trait(site.block, site.op.type)
+        return by_port(site, trait and trait.infer(site))
 
     def source(self, scope: Scope, var: Node) -> Fact:
         """The fact of a value that is no constant, and that no op and no enclosing block gives."""
@@ -48,6 +50,15 @@ class ShapeInference:
     def analysis(self, trusting: bool) -> Analysis:
         """A new analysis, for one view of a program."""
         return Analysis(self, trusting)
+
+
+def by_port(site: Site, found: Fact | list[Fact] | None) -> dict[Port, Fact]:
+    """What a formula gave, by the ports of the op's first results."""
+    signature, facts = site.block.signature(site.op.type), found or []
+    facts = [facts] if isinstance(facts, Fact) else facts
+    if signature.by_slot and not any(slot.variadic for slot in signature.outputs):
+        facts = facts[: len(signature.outputs)]
+    return {signature.output_port(index): fact for index, fact in enumerate(facts)}
 
 
 class Analysis:
@@ -163,7 +174,7 @@ class Scope:
     def site(self, op: Node) -> Site:
         """An op with the facts of its inputs."""
         facts = {port: self.fact(var) for port, var in self.block.inputs(op).items()}
-        return Site(self.block, op, facts, self.symbols)
+        return Site(Op(self.block, op), facts, self.symbols)
 
     def chosen(self, var: Node) -> Fact:
         """The fact of an input: as declared, with each dynamic size the caller's own choice."""
@@ -243,7 +254,7 @@ class Scope:
             if (literal := block.dialect.literal(block, op)) is not None:
                 found = {block.signature(data["op"]).first_output: constant_fact(literal)}
             else:
-                found = inference.results(Site(block, op, facts, self.symbols), self)
+                found = inference.results(Site(Op(block, op), facts, self.symbols), self)
         except (*CANNOT_TELL, GraphlabError):
             pass
         for port, var in outputs.items():

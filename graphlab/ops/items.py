@@ -64,13 +64,14 @@ _OPERATIONS: dict[str, Callable[..., Item]] = {
     "gt": lambda a, b: _at_least(a, b + 1),
     "lt": lambda a, b: _at_least(b, a + 1),
 }
+ITEM_ROLES = frozenset({*_OPERATIONS, "div", "where"})  # the ops whose items are followed
 
 
 def computed_items(
     symbols: Symbols, operation: str, operands: Sequence[Fact], shape: Sizes | None
 ) -> np.ndarray | None:
-    """The items of an elementwise op: "div", "where" or a key of `_OPERATIONS`."""
-    if shape is None or not is_small(shape) or operands[0].items is None:
+    """The items of an elementwise op, given as one of `ITEM_ROLES`."""
+    if operands[0].items is None or shape is None or not is_small(shape):
         return None
     if any(x.dtype not in FOLLOWED for x in operands):
         return None

@@ -1,22 +1,14 @@
-"""How a dialect says that an op can run in another layout, and what must then change.
+"""How an op says that it can run in another layout, and what must then change.
 
-A dialect's `layout` module has:
-
-    TRANSFERS                       the op types that may be transfers
-    permutation(op)                 what one of them does
-    transfer(value, perm, like)     a new one, spelled like the old node `like` if there is one
-    unsqueeze(block, value, axes)   a term with new axes of size 1
-    reshape(value, sizes)           a term with other sizes
-    movable(op, rank_of)            a `Movable`, or None
-
-Each may raise Decline, which leaves the op where it is.
+Each function may raise Decline, which leaves the op where it is.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+
+import numpy as np
 
 from graphlab.errors import Decline
 from graphlab.ir.adjacency import Node, Port
@@ -25,7 +17,7 @@ from graphlab.ops.perms import Perm, from_front, inverse
 
 Pin = tuple[Node, Port]  # one port of one op
 RankOf = Callable[[Value], int]
-Changes = dict[Any, Any]  # by name, or by (op, port): a new attribute, or a new operand
+Changes = dict[str | Pin, object]  # a new attribute by its name, or a new operand by its pin
 
 
 def _nothing(_: Perm) -> Changes:
@@ -46,7 +38,7 @@ class Movable:
     inner: Sequence[Node] = ()  # lists that other ops pack or unpack for this one
 
 
-def pins(op: Op, *keys: Any) -> list[Pin]:
+def pins(op: Op, *keys: Port) -> list[Pin]:
     """The op's inputs of these names or positions, or all of them."""
     present, signature = op.block.inputs(op.node), op.block.signature(op.type)
     ports = [signature.input_port(key) for key in keys] or list(present)
@@ -55,7 +47,7 @@ def pins(op: Op, *keys: Any) -> list[Pin]:
     return [(op.node, port) for port in ports]
 
 
-def result_pins(op: Op, *keys: Any) -> list[Pin]:
+def result_pins(op: Op, *keys: Port) -> list[Pin]:
     """The op's results of these names or positions, or all of them."""
     present, signature = op.block.outputs(op.node), op.block.signature(op.type)
     ports = [signature.output_port(key) for key in keys] or list(present)
@@ -77,10 +69,62 @@ def remaining(axes: Iterable[int], rank: int) -> list[int]:
     return [axis for axis in range(rank) if axis not in gone]
 
 
-def reducing(found: Movable, axes: Iterable[int], keeps_rank: Any) -> Movable:
-    """The same op, given that it reduces these axes. A single number has no layout."""
-    kept = remaining(axes, found.rank)
-    if not kept:
+def following(op: Op, rank: int, changes: Callable[[Perm], Changes] = _nothing) -> Movable:
+    """The usual case: the first input and all results follow the layout."""
+    return Movable(op.node, rank, pins(op, 0), result_pins(op), changes)
+
+
+def has_side_results(op: Op) -> bool:
+    """Whether a result after the first is used. It may describe the input's layout."""
+    return any(side.is_output or op.block.succ[side.node] for side in op.outputs[1:])
+
+
+def has_types(op: Op, dtypes: Collection[str]) -> bool:
+    """Whether the first input and the first result have element types among these."""
+    return all(value and value.type.dtype in dtypes for value in (op.input(0), op.out()))
+
+
+def unary(op: Op, rank: int) -> Movable | None:
+    """An op that does the same to each element of its first input."""
+    return None if has_side_results(op) else Movable(op.node, rank, pins(op, 0), result_pins(op, 0))
+
+
+def changed(op: Op, name: str, value: object) -> Changes:
+    """A new value for what is an attribute in some formats and opsets, and an input in others."""
+    signature = op.block.signature(op.type)
+    if name in signature.attrs or name not in signature.input_index:
+        return {name: value}
+    given = op.input(name)
+    old = None if given is None else given.value
+    new = np.array(value, np.int64 if old is None else old.dtype)
+    if old is not None and np.array_equal(old, new):
+        return {}
+    return {(op.node, signature.input_port(name)): new}
+
+
+def setting(op: Op, rank: int, name: str, value: Callable[[Perm], object]) -> Movable:
+    """An op with one attribute whose value depends on the layout."""
+    return following(op, rank, lambda perm: changed(op, name, value(perm)))
+
+
+def along_axes(op: Op, rank: int, name: str = "axis") -> Movable:
+    """An op that works along the axis, or the list of axes, that an attribute gives."""
+    axes = op.attr(name)
+    if axes is None:
+        raise Decline("it states no axis")
+    if isinstance(axes, list):
+        return setting(op, rank, name, lambda perm: moved_axes(axes, perm))
+    return setting(op, rank, name, lambda perm: moved_axes([axes], perm)[0])
+
+
+def dropping_axes(op: Op, rank: int, name: str, keeps_rank: object = False) -> Movable:
+    """An op that reduces the axes that an attribute gives. A single number has no layout."""
+    axes = op.attr(name)
+    if isinstance(axes, list):
+        found = setting(op, rank, name, lambda perm: sorted(moved_axes(axes, perm)))
+    else:
+        found, axes = along_axes(op, rank, name), [axes]
+    if not (kept := remaining(axes, rank)):
         return replace(found, results=())
     return found if keeps_rank else replace(found, kept=kept)
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import TypeVar
 
 from graphlab.errors import Decline
 
 Perm = tuple[int, ...]
+T = TypeVar("T")
 
 
 def identity(rank: int) -> Perm:
@@ -21,7 +22,7 @@ def is_identity(perm: Perm) -> bool:
     return perm == identity(len(perm))
 
 
-def permuted(items: Sequence[Any], perm: Perm) -> tuple[Any, ...]:
+def permuted(items: Sequence[T], perm: Perm) -> tuple[T, ...]:
     """One item for each axis, in the new order. Of two permutations: `items`, then `perm`.
 
     >>> permuted("NCHW", (0, 2, 3, 1))
@@ -50,7 +51,7 @@ def from_front(axes: Iterable[int], rank: int) -> list[int]:
     return [axis % rank for axis in listed]
 
 
-def as_perm(axes: Any) -> Perm:
+def as_perm(axes: object) -> Perm:
     """An attribute as a permutation. Declines if it is none."""
     if not isinstance(axes, list | tuple):
         raise Decline(f"{axes!r} is not a permutation")

@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 
 import graphlab as gl
-from graphlab.dialects.paddle.shapes import BINARY, FLOAT_UNARY, FORMULAS
+from graphlab.dialects.paddle.ops import BINARY, FLOAT_UNARY, OPS
 from graphlab.dialects.paddle.spelling import LEGACY, PIR, kind
 from graphlab.ir.block import Block
 from graphlab.ir.dialect import dialect_named, dialect_of
 from graphlab.ir.values import Op
+from graphlab.ops.traits import Concat, Elementwise, Flatten, SameShape, unknown
 from tests.paddle_passes.shape_cases import EXACT, PARTS, START, TRAPS
 from tests.paddle_passes.texts import (
     FORMATS,
@@ -88,7 +89,7 @@ def test_what_is_proved_holds_for_every_size(dialect, line):
 
 
 @pytest.mark.paddle
-@pytest.mark.parametrize("name", UNARY + BINARY)
+@pytest.mark.parametrize("name", [*UNARY, *BINARY])
 def test_elementwise_ops_in_each_element_type(name):
     call, ran = f"{name}(a, b)" if name in BINARY else f"{name}(a)", 0
     feed = {"a": np.ones((2, 1)), "b": np.ones((2, 1) if name == "atan2" else (1, 3))}
@@ -105,7 +106,10 @@ def test_every_formula_is_checked_against_its_kernel():
     blocks = [Block(case_program(*case.values)) for case in cases(EXACT)]
     checked = {kind(Op(block, op)) for block in blocks for op in block.ops()}
     in_other_tests = {*UNARY, *BINARY, "fetch", "select_input", "resnet_unit"}
-    assert FORMULAS.keys() - checked - in_other_tests == set()
+    # These traits have a formula of their own; the others need one given.
+    shaped = Elementwise | SameShape | Flatten | Concat
+    proved = {n for n, t in OPS.items() if isinstance(t, shaped) or t.shape not in (None, unknown)}
+    assert proved - checked - in_other_tests == set()
 
 
 @both_formats

@@ -63,7 +63,7 @@ class Stats:
     def _count_weights(self, root: Block) -> dict[Node, int]:
         """Add up the weights. Each is credited to the first op that reads it."""
         owned: Counter[Node] = Counter()
-        statistics = getattr(root.dialect.part("costs"), "STATISTICS", {})
+        statistics = root.dialect.costs.statistics
         for block in root.walk():
             for var, data in block.nodes.items():
                 if data["kind"] != "var" or "outer" in data:
@@ -174,7 +174,7 @@ class Stats:
     def __repr__(self) -> str:
         return f"<stats: {self.ops:,} ops, {self.parameters:,} parameters, {self.flops:,} FLOPs>"
 
-    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
         def row(cells: tuple[str, ...], aligns: str, tag: str = "td") -> str:
             sides = ({"<": "left", ">": "right"}[align] for align in aligns)
             styled = (f'style="text-align:{s}">{escape(cell)}' for s, cell in zip(sides, cells))

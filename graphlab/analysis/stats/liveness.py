@@ -38,21 +38,21 @@ class Meter:
 
     def block(self, block: Block, sizes: Sizes) -> Totals:
         """Measure a block and all that it holds or calls."""
-        costs, functions = block.dialect.part("costs"), block.functions()
+        costs, functions = block.dialect.costs, block.functions()
         order, total, nested = block.ops(), Cost(), {}
         for op in order:
             data, cost = block.nodes[op], Cost()
             parts = [self.block(child, sizes) for child in block.children(op).values()]
             if data["op"] in functions:
                 parts = self._call(Op(block, op), functions[data["op"]], sizes)
-            elif parts and costs and data["op"] in costs.LOOPS:
+            elif parts and data["op"] in costs.loops:
                 self.loops[data["op"]] += 1
             if parts:
                 cost = max(part.cost for part in parts)  # only one branch runs
                 nested[op] = max(max(part.live, default=0) for part in parts)
             else:
                 try:
-                    found = costs and costs.cost(Op(block, op), sizes)
+                    found = costs.cost(Op(block, op), sizes)
                     if found is None:
                         self.uncounted[op] = data["op"], "no formula"
                     cost = Cost(*(max(0, index(amount)) for amount in found or cost))

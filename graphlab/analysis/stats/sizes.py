@@ -74,12 +74,12 @@ class Sizes:
     def _state_computed_sizes(self) -> None:
         """Turn what the program computes from shapes into constants, where its dialect needs it."""
         block = self.block
-        if evaluate := getattr(block.dialect.part("costs"), "evaluate", None):
-            for op in block.ops():
-                with suppress(*MALFORMED):
-                    if (value := evaluate(found := Op(block, op), self)) is not None:
-                        var = found.out().node
-                        block.nodes[var] = block.nodes[var] | {"value": value, "shape": value.shape}
+        for op in block.ops():
+            with suppress(*MALFORMED):
+                value = block.dialect.costs.evaluate(found := Op(block, op), self)
+                if value is not None:
+                    var = found.out().node
+                    block.nodes[var] = block.nodes[var] | {"value": value, "shape": value.shape}
 
     def _with_sizes(self, block: Block, given: Sequence[Type]) -> Graph:
         program = copy_program(block.graph)

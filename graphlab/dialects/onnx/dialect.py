@@ -29,7 +29,7 @@ from graphlab.dialects.onnx.schemas import (
 )
 from graphlab.dialects.onnx.write import to_proto
 from graphlab.errors import Decline, GraphlabError, did_you_mean
-from graphlab.ir.adjacency import Node, Port
+from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 from graphlab.ir.dialect import Dialect
 from graphlab.ir.graph import Graph, Program
@@ -45,12 +45,13 @@ from graphlab.ir.schema import Signature
 from graphlab.ir.weights import Weight, frozen
 
 if TYPE_CHECKING:
+    from graphlab.ir.hooks.costs import CostModel
+    from graphlab.ir.hooks.layout import LayoutHooks
+    from graphlab.ops.inference import ShapeInference
     from graphlab.ops.traits import Trait
 
 __all__ = ["DIALECT", "from_proto", "opset", "to_proto"]
 
-_COMMUTATIVE = {"Add", "Mul", "And", "Or", "Xor", "Equal", "Max", "Min", "Sum", "Mean"}
-_COMMUTATIVE |= {"BitwiseAnd", "BitwiseOr", "BitwiseXor"}
 _LITERAL_TYPES = {
     **dict.fromkeys(("value_float", "value_floats"), np.float32),
     **dict.fromkeys(("value_int", "value_ints"), np.int64),
@@ -69,7 +70,6 @@ class OnnxDialect(OnnxSniffer, Dialect):
     """ONNX, at the opsets that each model imports."""
 
     package = "graphlab.dialects.onnx"
-    copy_op = "Identity"
     diffing = _Diffing()
 
     @cached_property
@@ -110,6 +110,24 @@ class OnnxDialect(OnnxSniffer, Dialect):
         from graphlab.dialects.onnx.ops import OPS
 
         return OPS
+
+    @cached_property
+    def shapes(self) -> ShapeInference:
+        from graphlab.dialects.onnx.shapes.inference import OnnxInference
+
+        return OnnxInference()
+
+    @cached_property
+    def costs(self) -> CostModel:
+        from graphlab.dialects.onnx.costs import OnnxCosts
+
+        return OnnxCosts()
+
+    @cached_property
+    def layout(self) -> LayoutHooks:
+        from graphlab.dialects.onnx.ops import OnnxLayout
+
+        return OnnxLayout(self.ops)
 
     def trait(self, block: Block, op_type: str) -> Trait | None:
         holds = block.signature(op_type).closed and is_known(block, op_type)
@@ -161,9 +179,6 @@ class OnnxDialect(OnnxSniffer, Dialect):
         if type(value) is str and name in DTYPE_ATTRS:
             return DTYPE_CODES.get(value, value)
         return value
-
-    def commutative_ports(self, op_type: str) -> tuple[Port, Port] | None:
-        return (0, 1) if op_type in _COMMUTATIVE else None
 
     def commutes(self, block: Block, node: Node) -> bool:
         # Before opset 7, `broadcast` stretched the second operand only.

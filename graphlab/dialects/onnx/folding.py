@@ -10,12 +10,11 @@ from onnx import TensorProto
 from graphlab.dialects.onnx.dtypes import DTYPE_ATTRS
 from graphlab.dialects.onnx.files.tensors import SparseWeight
 from graphlab.dialects.onnx.loading import OnnxLoadCheck, needs_check
+from graphlab.dialects.onnx.ops import MOVING, ON_SIZES
 from graphlab.dialects.onnx.rules import ort_workarounds, signed_zeros
 from graphlab.dialects.onnx.rules.control import constant_branch
 from graphlab.dialects.onnx.rules.reshapes import scalar_range
 from graphlab.dialects.onnx.schemas import opsets
-from graphlab.dialects.onnx.shapes.elementwise import ON_SIZES
-from graphlab.dialects.onnx.shapes.movement import RULES as MOVING
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block

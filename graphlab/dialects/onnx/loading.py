@@ -17,9 +17,9 @@ from onnx import GraphProto, ModelProto, TensorProto, checker, load, shape_infer
 from graphlab._support.files import reporting
 from graphlab.dialects.onnx.dtypes import type_of as stated_type
 from graphlab.dialects.onnx.files.tensors import declare_tensor, embed_tensor, stored_size
+from graphlab.dialects.onnx.ops import ELEMENTWISE, SAME_SHAPE
 from graphlab.dialects.onnx.runtime import save_fused, why_unloadable
 from graphlab.dialects.onnx.schemas import opset
-from graphlab.dialects.onnx.shapes.elementwise import BROADCASTING, LIKE_INPUT
 from graphlab.dialects.onnx.write import to_proto
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node
@@ -31,7 +31,8 @@ from graphlab.rewrite.registry import Pass, built_in_rules
 
 _PASSES = {"fold", "simplify", "fuse", "optimize"}
 # A loader sees all there is to see of these ops, whatever is folded around them.
-_TRANSPARENT = LIKE_INPUT | BROADCASTING | {"BatchNormalization", "Cast", "Concat", "Constant"}
+_TRANSPARENT = {name for name, trait in ELEMENTWISE.items() if not trait.dtype} - {"Where"}
+_TRANSPARENT |= {*SAME_SHAPE, "BatchNormalization", "Cast", "Concat", "Constant"}
 _TRANSPARENT |= {"Conv", "Flatten", "Gemm", "GlobalAveragePool", "Identity", "MatMul", "Transpose"}
 # For some settings of these, ONNX's inference gives other sizes than onnxruntime's kernels.
 _MISINFERRED = {"AveragePool", "LpPool", "MaxPool", "Conv", "ConvTranspose", "Einsum", "Range"}

@@ -15,6 +15,7 @@ from graphlab.ir.block import Block
 from graphlab.ir.schema import Signature, Slot
 
 DEFAULT_OPSET = 21  # for programs that state none
+FIRST_BROADCASTING_OPSET = 7  # before it, attributes lined up the operands
 RANDOM = {"Bernoulli", "Multinomial", "RandomNormal", "RandomUniform"}
 RANDOM |= {"RandomNormalLike", "RandomUniformLike"}
 # The port of the kernel, for the ops whose window it defines.

@@ -24,7 +24,10 @@ if TYPE_CHECKING:
     from graphlab.dialects.paddle.files.feed_fetch import Encoded
     from graphlab.dialects.paddle.runtime.hooks import PaddleRuntime
     from graphlab.ir.block import Block
+    from graphlab.ir.hooks.costs import CostModel
     from graphlab.ir.hooks.guards import Guards
+    from graphlab.ir.hooks.layout import LayoutHooks
+    from graphlab.ops.inference import ShapeInference
     from graphlab.ops.traits import Trait
     from graphlab.rewrite.rule import Rule
 
@@ -101,11 +104,27 @@ class PaddleDialect(Dialect):
 
     @cached_property
     def ops(self) -> Mapping[str, Trait]:
-        from graphlab.dialects.paddle.ops import trait_of
+        from graphlab.dialects.paddle.ops import traits_of
 
-        # An in-place op has the trait of its plain twin, but no rule may take it for that twin.
-        plain = (name for name in self.table.names() if not name.endswith("_"))
-        return {name: trait for name in plain if (trait := trait_of(name, self.by_slot))}
+        return traits_of(dict.fromkeys(self.table.names()), self.by_slot)
+
+    @cached_property
+    def shapes(self) -> ShapeInference:
+        from graphlab.dialects.paddle.shapes.inference import PaddleInference
+
+        return PaddleInference()
+
+    @cached_property
+    def costs(self) -> CostModel:
+        from graphlab.dialects.paddle.costs import PaddleCosts
+
+        return PaddleCosts()
+
+    @cached_property
+    def layout(self) -> LayoutHooks:
+        from graphlab.dialects.paddle.layout import PaddleLayout
+
+        return PaddleLayout(self.ops)
 
     def trait(self, block: Block, op_type: str) -> Trait | None:
         from graphlab.dialects.paddle.ops import trait_of

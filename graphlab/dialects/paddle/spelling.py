@@ -67,10 +67,8 @@ LEGACY_KEYWORDS = {
     "nearest_interp_v2": _LAYOUT,
     "bilinear_interp_v2": _LAYOUT,
     "dropout": {"p": "dropout_prob", "mode": "dropout_implementation"},
-    "squeeze2": {"axis": "axes"},
-    "unsqueeze2": {"axis": "axes"},
-    "transpose": {"perm": "axis"},
-    "transpose2": {"perm": "axis"},
+    **{name: {"axis": "axes"} for name in ("squeeze", "squeeze2", "unsqueeze", "unsqueeze2")},
+    **{name: {"perm": "axis"} for name in ("transpose", "transpose2")},
     "cast": {"dtype": "out_dtype"},
     "pow": {"y": "factor"},
     "pad3d": {"pad_value": "value"},
@@ -138,11 +136,16 @@ def kind(op: Op) -> str:
     return bare(op.type)
 
 
+def own_name(op: Op, name: str) -> str:
+    """What the op's own format calls an attribute."""
+    return LEGACY_KEYWORDS.get(op.type, {}).get(name, name)
+
+
 def attr(op: Op, name: str) -> Any:
     """An attribute by its shared name, or None. Declines if it is known only at run time."""
     if not is_legacy(op):
         return op.attr(name)
-    value = op.attr(LEGACY_KEYWORDS.get(op.type, {}).get(name, name))
+    value = op.attr(own_name(op, name))
     return DTYPES.get(value) if name == "dtype" and isinstance(value, int) else value
 
 

@@ -1,15 +1,14 @@
-"""The terms in which a dialect's module `costs` tells `gl.stats` what its ops cost.
-
-That module has `cost(op, sizes)`, the op types in `LOOPS`, and in `STATISTICS` the ports at which
-each op type reads running statistics. If the dialect's type inference does not follow sizes through
-shape tensors, `evaluate(op, sizes)` gives the result of an op that computes with them.
-"""
+"""How a dialect tells `gl.stats` what its ops cost."""
 
 from __future__ import annotations
 
+from collections.abc import Collection, Mapping
 from typing import NamedTuple, Protocol
 
-from graphlab.ir.values import Value
+import numpy as np
+
+from graphlab.ir.adjacency import Port
+from graphlab.ir.values import Op, Value
 
 
 class Cost(NamedTuple):
@@ -28,3 +27,21 @@ class Sizes(Protocol):
     def shape(self, value: Value | None) -> tuple[int, ...]: ...
 
     def elements(self, value: Value | None) -> int: ...
+
+
+class CostModel:
+    """The costs of a dialect's ops. By default, what their traits say."""
+
+    loops: Collection[str] = ()  # the op types that run their blocks many times
+    statistics: Mapping[str, Collection[Port]] = {}  # where op types read running statistics
+
+    def cost(self, op: Op, sizes: Sizes) -> Cost | None:
+        """None for an op with no formula. Raises Decline if a shape is not known."""
+        dialect = op.block.dialect
+        # An estimate may use a trait that is not sure to hold, as in a version that is too new.
+        trait = dialect.ops.get(op.type) or dialect.trait(op.block, op.type)
+        return trait and trait.count(op, sizes)
+
+    def evaluate(self, op: Op, sizes: Sizes) -> np.ndarray | None:
+        """The result of an op that computes sizes in a way that shape inference does not follow."""
+        return None

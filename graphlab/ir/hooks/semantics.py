@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 class OpSemantics(ABC):
     """The part of a `Dialect` that answers for single ops. The defaults are the careful answers."""
 
-    copy_op: str  # the op type that copies its one input
     by_slot = False  # ports are (slot, index), not positions
     main_slots = ("input", "output")  # the first slots of an op that the table lacks
     has_storage = False  # ops can overwrite or alias their operands
@@ -38,6 +37,11 @@ class OpSemantics(ABC):
     def trait(self, block: Block, op_type: str) -> Trait | None:
         """An op type's trait, if it holds in this block."""
         return self.ops.get(op_type)
+
+    @cached_property
+    def copy_op(self) -> str:
+        """The op type that copies its one input, or "" if there is none."""
+        return next((name for name, trait in self.ops.items() if trait.role == "copy"), "")
 
     def canonical(self, op_type: str) -> str:
         """The `op` attribute that a name written in a rule stands for."""
@@ -92,7 +96,8 @@ class OpSemantics(ABC):
 
     def commutative_ports(self, op_type: str) -> tuple[Port, Port] | None:
         """The two operands that may trade places."""
-        return None
+        trait = self.ops.get(op_type)
+        return (0, 1) if trait and trait.commutative else None
 
     def commutes(self, block: Block, node: Node) -> bool:
         """Whether this op of a commutative type really is, given its attributes."""

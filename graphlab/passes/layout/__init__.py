@@ -25,12 +25,13 @@ def layout(edit: Editor, *, method: str = "cut", report: bool = True) -> None:
     if method not in _METHODS:
         hint = did_you_mean(method, _METHODS)
         raise GraphlabError(f"layout has the methods 'cut' and 'greedy', not {method!r}{hint}")
-    format_ops = edit.dialect.part("layout")
+    format_ops = edit.dialect.layout
     if format_ops is None:
+        edit.note(f"no op of the dialect {edit.dialect.name} is known to permute axes")
         return
     counts: Counter[str] = Counter()
     for block in edit.walk():
-        if transfers := block.ops(*format_ops.TRANSFERS):
+        if transfers := block.ops(*format_ops.transfers):
             counts["found"] += len(transfers)
             _METHODS[method](Survey(block, format_ops), transfers, counts)
     if report and counts["found"]:

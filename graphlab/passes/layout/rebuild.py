@@ -168,7 +168,7 @@ class _Rebuild:
             for gap in gaps:
                 sizes.insert(gap, 1)
             return self.format_ops.reshape(value, sizes)
-        return self.format_ops.unsqueeze(self.edit, term, list(gaps)) if gaps else term
+        return self.format_ops.unsqueeze(term, list(gaps)) if gaps else term
 
     def _rebuild(self, family: Family, root_type: Type) -> None:
         edit, root = self.edit, family.root

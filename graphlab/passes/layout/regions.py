@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from graphlab.errors import Decline
 from graphlab.ir.adjacency import Node, Shape
 from graphlab.ir.edit.editor import Editor
 from graphlab.ir.graph import AFTER
+from graphlab.ir.hooks.layout import LayoutHooks
 from graphlab.ir.values import Op, Value
 from graphlab.ir.weights import MissingWeight
 from graphlab.ops.layout import Changes, Movable, Pin
 from graphlab.ops.perms import (
     Perm,
+    as_perm,
     identity,
     inverse,
     is_identity,
@@ -136,7 +138,7 @@ class Region:
 class Survey:
     """Asks the dialect about the ops of one block, and keeps the answers."""
 
-    def __init__(self, edit: Editor, format_ops: Any) -> None:
+    def __init__(self, edit: Editor, format_ops: LayoutHooks) -> None:
         self.edit, self.format_ops = edit, format_ops
         self.guards = edit.replacer.review.guards
         self.ranks: dict[Node, int] = {}  # known from transfers, where types may be unknown
@@ -157,7 +159,7 @@ class Survey:
         """Whether moving an op could cut a quantise or dequantise op from what it fuses with."""
         edit, guards = self.edit, self.guards
         op_type = edit.nodes[op]["op"]
-        if op_type in self.format_ops.TRANSFERS:
+        if op_type in self.format_ops.transfers:
             return guards.reads_dequantized(op) and guards.feeds_quantizer(op)
         if op_type in guards.quantizers:
             beside = [maker for var in edit.operands(op)[:1] for maker in edit.pred[var]]
@@ -167,7 +169,7 @@ class Survey:
             # A copy counts too: the runtime takes it out before it fuses.
             return any(map(guards.is_dequantized, edit.pred[op])) or guards.feeds_quantizer(op)
         return any(
-            edit.nodes[other]["op"] not in self.format_ops.TRANSFERS
+            edit.nodes[other]["op"] not in self.format_ops.transfers
             or self._is_in_integer_kernel(other)
             for other in beside
         )
@@ -178,13 +180,13 @@ class Survey:
     def transfer(self, op: Node) -> Transfer | None:
         """The op as a transfer that may be removed, if it is one."""
         edit = self.edit
-        if edit.nodes[op]["op"] not in self.format_ops.TRANSFERS or not self._is_free(op):
+        if edit.nodes[op]["op"] not in self.format_ops.transfers or not self._is_free(op):
             return None
         operands, (result, *others) = edit.operands(op), edit.results(op)
         if len(operands) != 1 or any(map(self.is_used, others)):
             return None
         try:
-            perm = self.format_ops.permutation(Op(edit, op))
+            perm = as_perm(self.format_ops.permutation(Op(edit, op)))
         except Decline:
             return None
         for var in (operands[0], result):

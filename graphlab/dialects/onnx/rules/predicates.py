@@ -5,8 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from graphlab.dialects.onnx.files.tensors import ExternalWeight
-from graphlab.dialects.onnx.schemas import opset
-from graphlab.dialects.onnx.shapes.elementwise import FIRST_BROADCASTING_OPSET
+from graphlab.dialects.onnx.schemas import FIRST_BROADCASTING_OPSET, opset
 from graphlab.errors import Decline
 from graphlab.ir.block import Block
 from graphlab.ir.values import Op, Value

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from graphlab.dialects.onnx.ops import REDUCTIONS
 from graphlab.dialects.onnx.rules.predicates import items, needs_opset
-from graphlab.dialects.onnx.shapes.layers import REDUCTIONS
 from graphlab.errors import Decline
 from graphlab.ir.terms import Term, op
 from graphlab.ir.values import Op, Value

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from graphlab.dialects.onnx.files.declarations import contradicted
-from graphlab.dialects.onnx.shapes.elementwise import ON_SIZES
-from graphlab.dialects.onnx.shapes.movement import RULES as MOVING
+from graphlab.dialects.onnx.ops import MOVING, ON_SIZES
 from graphlab.ir.edit.editor import Editor
 from graphlab.ir.terms import Term, op
 from graphlab.ir.values import Op, Value

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from graphlab.dialects.onnx.rules.predicates import site
-from graphlab.dialects.onnx.shapes.movement import slice_bounds
+from graphlab.dialects.onnx.shapes.formulas import slice_bounds
 from graphlab.errors import Decline
 from graphlab.ir.terms import Term, op
 from graphlab.ir.values import Op, Value

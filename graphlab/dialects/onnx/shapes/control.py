@@ -11,7 +11,7 @@ from graphlab.ops.inference import Scope
 
 def call(site: Site, scope: Scope) -> list[Fact]:
     """The results of a local function."""
-    body = site.block.function(site.type)
+    body = site.block.function(site.op.type)
     ports = range(len(body.info.get("inputs", ())))
     # A missing argument changes what the ops inside mean.
     if any(port not in site.facts for port in ports):
@@ -20,7 +20,7 @@ def call(site: Site, scope: Scope) -> list[Fact]:
 
 
 def _branches(site: Site, scope: Scope) -> list[Fact]:
-    first, second = map(scope.outputs, site.block.children(site.op).values())
+    first, second = map(scope.outputs, site.block.children(site.op.node).values())
     return list(map(common, first, second))
 
 
@@ -32,7 +32,7 @@ def _counter(data: NodeData) -> Fact:
 
 def loop(site: Site, scope: Scope) -> tuple[list[Fact], list[Fact]]:
     """What holds for a Loop's body inputs in every turn, and for its results."""
-    body = site.block.children(site.op).get("body")
+    body = site.block.children(site.op.node).get("body")
     if body is None:
         return [], []
     inputs = body.info.get("inputs", ())
@@ -51,7 +51,7 @@ def loop(site: Site, scope: Scope) -> tuple[list[Fact], list[Fact]]:
 
 
 def _scan(site: Site, scope: Scope) -> list[Fact]:
-    return [Fact(fact.dtype) for fact in scope.outputs(site.block.children(site.op)["body"])]
+    return [Fact(fact.dtype) for fact in scope.outputs(site.block.children(site.op.node)["body"])]
 
 
 RULES: dict[str, Callable[[Site, Scope], list[Fact]]] = {

@@ -28,9 +28,6 @@ if TYPE_CHECKING:
     from graphlab.ir.block import Block
 
 
-_COMMUTATIVE = re.compile(
-    r"elementwise_(add|mul|max|min)|(logical|bitwise)_(and|or|xor)|(not_)?equal"
-)
 # Inputs that override an attribute and are not named after it.
 _OVERRIDES = {
     "out_d": ("OutSize", "SizeTensor"),
@@ -64,7 +61,6 @@ class LegacyDialect(LegacySniffer, PaddleDialect):
     """Programs whose ops name their inputs by slot and may write a name many times."""
 
     package = "graphlab.dialects.paddle.legacy"
-    copy_op = "assign"
     by_slot = True
     table = LEGACY_OPS
 
@@ -124,7 +120,7 @@ class LegacyDialect(LegacySniffer, PaddleDialect):
         return attribute_value(np.concatenate([array.ravel() for array in known]), form)
 
     def commutative_ports(self, op_type: str) -> tuple[Port, Port] | None:
-        return (("X", 0), ("Y", 0)) if _COMMUTATIVE.fullmatch(op_type) else None
+        return (("X", 0), ("Y", 0)) if super().commutative_ports(op_type) else None
 
     def commutes(self, block: Block, node: Node) -> bool:
         # With an axis, Y is aligned to that axis of X and not to the last one.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -31,9 +30,6 @@ if TYPE_CHECKING:
 
 
 _CPU = [1, 0, ""]
-_COMMUTATIVE = re.compile(
-    r"pd_op\.(add|multiply|maximum|minimum|(logical|bitwise)_(and|or|xor)|(not_)?equal)"
-)
 _MANY = (Slot("values", optional=True, variadic=True),)
 _STRUCTURAL = {
     ops.COMBINE: Signature(ops.COMBINE, _MANY, (Slot("out"),)),
@@ -48,7 +44,6 @@ class PirDialect(PirSniffer, PaddleDialect):
     """Paddle 3's programs: positional operands, regions, and attributes fed by ops."""
 
     package = "graphlab.dialects.paddle.pir"
-    copy_op = "pd_op.assign"
     table = PIR_OPS
     diffing = DiffHooks(dict.fromkeys((ops.DATA, ops.FEED, ops.FETCH), frozenset({"name"})))
 
@@ -154,9 +149,6 @@ class PirDialect(PirSniffer, PaddleDialect):
             message = f"{name} of {block.describe(node)} is computed at run time"
             raise Decline(message, "attribute", node)
         return attribute_value(np.concatenate(arrays), form) if arrays else []
-
-    def commutative_ports(self, op_type: str) -> tuple[Port, Port] | None:
-        return (0, 1) if _COMMUTATIVE.fullmatch(op_type) else None
 
     def overwrites(self, block: Block, node: Node) -> Mapping[Port, Port]:
         return ops.overwritten(block.nodes[node]["op"], block.nodes[node]["attrs"])

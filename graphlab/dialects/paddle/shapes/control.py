@@ -28,18 +28,16 @@ def either(facts: Iterable[Fact]) -> Fact:
 
 def after_writes(block: Block, var: Node, fact: Fact) -> Fact:
     """What is left of a fact once the value's memory may have been overwritten."""
-    memo, storage = block.root.memo, block.nodes[var].get("storage")
-    if storage is None:
+    if (storage := block.nodes[var].get("storage")) is None:
         return fact
-    if after_writes not in memo:
-        memo[after_writes] = _resized_storage(block.root)
-    return Fact(fact.dtype, None if storage in memo[after_writes] else fact.shape)
+    return Fact(fact.dtype, None if storage in block.root.analysis(_Resized) else fact.shape)
 
 
-def _resized_storage(root: Block) -> set[str | None]:
-    resized: set[str | None] = set()
-    for block in root.walk():
-        for node in block.ops():
+class _Resized(set[str | None]):
+    """The memory of a program that some op may give another shape."""
+
+    def __init__(self, root: Block) -> None:
+        for block, node in ((each, op) for each in root.walk() for op in each.ops()):
             op, nodes = Op(block, node), block.nodes
             is_write = block.dialect.by_slot or op.type.endswith("_")
             if "blocks" in nodes[node] or op.type == "feed":
@@ -50,8 +48,7 @@ def _resized_storage(root: Block) -> set[str | None]:
                 if kind(op) in _UPDATES or slots & {"ParamOut", "param_out"}:
                     operands = block.operands(node)[: 1 if len(slots) == 1 else None]
                     written -= {nodes[var].get("storage") for var in operands}
-                resized |= written
-    return resized
+                self.update(written)
 
 
 def _overwritten(block: Block) -> dict[Node, Port]:
@@ -69,7 +66,7 @@ def _state(block: Block) -> dict[str, Node]:
 
 def block_inputs(site: Site, scope: Scope, block: Block) -> dict[Node, Fact]:
     """What holds whenever a block starts, for the values that can change between two starts."""
-    name, nodes = kind(Op(site.block, site.op)), block.nodes
+    name, nodes = kind(site.op), block.nodes
     if name in ("if", "conditional_block"):
         return {}
     if name != "while":
@@ -97,8 +94,8 @@ def block_inputs(site: Site, scope: Scope, block: Block) -> dict[Node, Fact]:
 
 def results(site: Site, scope: Scope) -> dict[Port, Fact]:
     """The results of an op that holds blocks."""
-    name = kind(Op(site.block, site.op))
-    blocks = list(site.block.children(site.op).values())
+    name = kind(site.op)
+    blocks = list(site.block.children(site.op.node).values())
     if name == "if":
         return dict(enumerate(map(either, zip(*map(scope.outputs, blocks), strict=True))))
     if name not in ("while", "conditional_block"):
@@ -116,10 +113,10 @@ def _written_by(
     """A name that a legacy block writes keeps its earlier value if the block does not run."""
     outside, state = site.block, _state(block)
     written = dict(zip(state, scope.outputs(block, given, list(state.values()))))
-    reads = outside.inputs(site.op).items()
+    reads = outside.inputs(site.op.node).items()
     earlier = {outside.nodes[var]["name"]: site[port] for port, var in reads if is_outer(port)}
     found = {}
-    for port, var in outside.outputs(site.op).items():
+    for port, var in outside.outputs(site.op.node).items():
         data = outside.nodes[var]
         fact = written.get(data["name"], UNKNOWN)
         if data["name"] in earlier:

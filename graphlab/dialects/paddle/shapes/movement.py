@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from graphlab.dialects.paddle.shapes.site import Formula, PaddleSite
-from graphlab.dialects.paddle.spelling import is_legacy
+from graphlab.dialects.paddle.spelling import is_legacy, kind
 from graphlab.dialects.paddle.traits import LAYOUT_PERMS
 from graphlab.ops import formulas
-from graphlab.ops.facts import Fact, fixed, known
+from graphlab.ops.facts import Fact, Site, fixed, known
 from graphlab.ops.items import Item
 from graphlab.ops.sizes import Extent, is_natural, is_positive, product, quotient
 
@@ -22,7 +21,7 @@ def zero_copies(shape: Sequence[Item] | None, axis: int) -> bool:
     return all(size == shape[axis] or is_positive(size) for size in shape)
 
 
-def _reshape(site: PaddleSite) -> Fact:
+def reshape(site: Site) -> Fact:
     x, target = site[0], site.sizes("shape")
     for axis, size in enumerate(target):
         old = x.shape[axis] if x.shape and axis < len(x.shape) else None
@@ -35,7 +34,7 @@ def _reshape(site: PaddleSite) -> Fact:
     return formulas.reshape(site.symbols, x, target, allowzero=not site.symbols.trusting)
 
 
-def squeezed_axes(site: PaddleSite) -> list[int]:
+def squeezed_axes(site: Site) -> list[int]:
     """The axes that a squeeze removes: of those it names, only the ones of size 1."""
     shape = site[0].dims
     named = {axis % len(shape) for axis in fixed(site.sizes("axis")) if shape}
@@ -43,7 +42,7 @@ def squeezed_axes(site: PaddleSite) -> list[int]:
     return [axis for axis, size in zip(axes, fixed([shape[n] for n in axes])) if size == 1]
 
 
-def unsqueezed_axes(site: PaddleSite) -> list[int]:
+def unsqueezed_axes(site: Site) -> list[int]:
     """The axes of an unsqueeze's result that are new. Paddle inserts them one after another."""
     is_new = [False] * len(site[0].dims)
     for axis in fixed(site.sizes("axis")):
@@ -51,15 +50,16 @@ def unsqueezed_axes(site: PaddleSite) -> list[int]:
     return [axis for axis, new in enumerate(is_new) if new]
 
 
-def _flatten(site: PaddleSite) -> Fact:
-    shape = site[0].dims or (1,)
-    start, stop = (site.attr(name) % len(shape) for name in ("start_axis", "stop_axis"))
-    joined = product(shape[start : stop + 1])
-    return formulas.view(site[0], (*shape[:start], joined, *shape[stop + 1 :]))
+def squeeze(site: Site) -> Fact:
+    return formulas.squeeze(site[0], squeezed_axes(site))
 
 
-def _transpose(site: PaddleSite) -> Fact:
-    if site.kind == "transpose":
+def unsqueeze(site: Site) -> Fact:
+    return formulas.unsqueeze(site[0], unsqueezed_axes(site))
+
+
+def transpose(site: Site) -> Fact:
+    if kind(site.op) == "transpose":
         perm = site.attr("perm")
     else:
         perm = LAYOUT_PERMS[site.attr("src_layout"), site.attr("dst_layout")]
@@ -67,13 +67,13 @@ def _transpose(site: PaddleSite) -> Fact:
     return Fact(x.dtype, (None,) * len(perm)) if x.shape is None else formulas.transpose(x, perm)
 
 
-def _stack(site: PaddleSite) -> Fact:
+def stack(site: Site) -> Fact:
     return formulas.concat(
-        [formulas.unsqueeze(x, [site.axis()]) for x in site.listed()], site.axis()
+        [formulas.unsqueeze(x, [site.axis()]) for x in site.inputs()], site.axis()
     )
 
 
-def _split(site: PaddleSite) -> Fact | list[Fact]:
+def split(site: Site) -> Fact | list[Fact]:
     x, axis, number = site[0], site.axis(), site.attr("num")
     whole = x.dims[axis]
     if number and number > MAX_PARTS:
@@ -89,7 +89,7 @@ def _natural(size: Item) -> Item:
     return size if is_natural(size) else None
 
 
-def _slice(site: PaddleSite) -> Fact:
+def sliced(site: Site) -> Fact:
     x, axes = site[0], site.attr("axes")
     if min(axes, default=0) < 0:
         raise ValueError("the kernel does not count axes from the end")
@@ -102,57 +102,38 @@ def _with_rank(shape: Sequence[Extent], rank: int) -> tuple[Extent, ...]:
     return (1,) * (rank - len(shape)) + tuple(shape)
 
 
-def _expand(site: PaddleSite) -> Fact:
+def expand(site: Site) -> Fact:
     x, target = site[0], site.sizes("shape")
     source = [None] * len(target) if x.shape is None else _with_rank(x.dims, len(target))
     pairs = zip(source, target, strict=True)
     return Fact(x.dtype, tuple(old if new == -1 else _natural(new) for old, new in pairs))
 
 
-def _tile(site: PaddleSite) -> Fact:
+def tile(site: Site) -> Fact:
     x, times = site[0], [_natural(count) for count in site.sizes("repeat_times")]
     shape = _with_rank(x.dims, len(times))
     return formulas.tile(Fact(x.dtype, shape), [1] * (len(shape) - len(times)) + times)
 
 
-def _gather(site: PaddleSite) -> Fact:
+def gather(site: Site) -> Fact:
     index = site[1]
     if index.dims[1:] not in ((), (1,)):
         raise ValueError("the index is no list and no column")
     return formulas.gather(site[0], formulas.view(index, index.dims[:1]), site.axis())
 
 
-def _full(site: PaddleSite) -> Fact:
+def full(site: Site) -> Fact:
     return Fact(site.attr("dtype"), tuple(map(_natural, site.sizes("shape"))))
 
 
-def _one_hot(site: PaddleSite) -> Fact:
+def one_hot(site: Site) -> Fact:
     (classes,) = site.sizes("depth" if is_legacy(site.op) else "num_classes")
     return Fact("float32", (*site[0].dims, classes if is_positive(classes) else None))
 
 
-FORMULAS: dict[str, Formula] = {
-    "assign": lambda site: formulas.view(site[0], site[0].dims),
-    "builtin.combine": lambda site: Fact(
-        container=tuple(map(site.facts.get, range(len(site.facts))))
-    ),
-    "builtin.split": lambda site: site.listed() if site[0].container else [],
-    "concat": lambda site: formulas.concat(site.listed(), site.axis()),
-    "embedding": lambda site: Fact(site[1].dtype, (*site[0].dims, site[1].dims[1])),
-    "expand": _expand,
-    "flatten": _flatten,
-    "full": _full,
-    "full_with_tensor": _full,
-    "gather": _gather,
-    "one_hot": _one_hot,
-    "reshape": _reshape,
-    "slice": _slice,
-    "split": _split,
-    "split_with_num": _split,
-    "squeeze": lambda site: formulas.squeeze(site[0], squeezed_axes(site)),
-    "stack": _stack,
-    "tile": _tile,
-    "transfer_layout": _transpose,
-    "transpose": _transpose,
-    "unsqueeze": lambda site: formulas.unsqueeze(site[0], unsqueezed_axes(site)),
-}
+def embedding(site: Site) -> Fact:
+    return Fact(site[1].dtype, (*site[0].dims, site[1].dims[1]))
+
+
+def combine(site: Site) -> Fact:
+    return Fact(container=tuple(map(site.facts.get, range(len(site.facts)))))

@@ -2,40 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
-from graphlab.dialects.paddle.shapes.site import Formula, PaddleSite
 from graphlab.dialects.paddle.spelling import (
-    CONVOLUTIONS,
-    TRANSPOSED_CONVOLUTIONS,
     channel_axis,
+    kind,
     window_paddings,
 )
 from graphlab.ops import formulas
-from graphlab.ops.facts import Fact, Sizes, fixed, known
+from graphlab.ops.facts import Fact, Site, Sizes, fixed, known
 from graphlab.ops.items import Item
 from graphlab.ops.sizes import Extent, product
 
 
-def _image(site: PaddleSite, spatial: int = 2) -> list[Item]:
+def _image(site: Site, spatial: int = 2) -> list[Item]:
     """The first operand's shape, channels first."""
     shape = list(site[0].shape or (None,) * (spatial + 2))
     shape.insert(1, shape.pop(channel_axis(site.op, len(shape))))
     return shape
 
 
-def _laid_out(site: PaddleSite, batch: Item, channels: Item, spatial: Sizes) -> Fact:
+def _laid_out(site: Site, batch: Item, channels: Item, spatial: Sizes) -> Fact:
     shape = [batch, *spatial]
     shape.insert(channel_axis(site.op, len(shape) + 1), channels)
     return Fact(site[0].dtype, tuple(shape))
 
 
-def _places(site: PaddleSite, room: Extent, stride: int, rounds_up: bool = False) -> Item:
+def _places(site: Site, room: Extent, stride: int, rounds_up: bool = False) -> Item:
     count = formulas.window_count(room, stride, rounds_up)
     return site.symbols.of("window", room, stride, rounds_up) if count is None else count
 
 
-def _slid(site: PaddleSite, sizes: Sizes, spans: Sizes) -> list[Item]:
+def _slid(site: Site, sizes: Sizes, spans: Sizes) -> list[Item]:
     """How many places a window of these spans takes along each axis."""
     paddings, rounds_up = window_paddings(site.op, len(sizes)), bool(site.attr("ceil_mode"))
     counts: list[Item] = []
@@ -50,20 +46,20 @@ def _slid(site: PaddleSite, sizes: Sizes, spans: Sizes) -> list[Item]:
     return counts
 
 
-def _spans(site: PaddleSite) -> list[Item]:
+def _spans(site: Site) -> list[Item]:
     kernel = site[1].dims[2:]
     if site.attr("padding_algorithm") == "SAME":  # Paddle then ignores the dilations
         return list(kernel)
     return [(size - 1) * gap + 1 for size, gap in zip(kernel, site.attr("dilations"), strict=True)]
 
 
-def _convolution(site: PaddleSite) -> Fact:
+def convolution(site: Site) -> Fact:
     batch, _, *sizes = _image(site, len(site.attr("strides")))
     spans = _spans(site) if site[1].shape else [None] * len(sizes)
     return _laid_out(site, batch, (site[1].shape or [None])[0], _slid(site, sizes, spans))
 
 
-def _transposed_convolution(site: PaddleSite) -> Fact:
+def transposed_convolution(site: Site) -> Fact:
     batch, _, *sizes = _image(site, len(site.attr("strides")))
     paddings = window_paddings(site.op, len(sizes))
     extra = site.attr("output_padding") or [0] * len(sizes)
@@ -84,7 +80,7 @@ def _transposed_convolution(site: PaddleSite) -> Fact:
     return _laid_out(site, batch, channels, site.sizes("output_size") or result)
 
 
-def _pool(site: PaddleSite) -> Fact:
+def pool(site: Site) -> Fact:
     batch, channels, *sizes = _image(site)
     if site.attr("global_pooling"):  # the kernel becomes as large as the image
         return _laid_out(site, batch, channels, [None if site.attr("adaptive") else 1] * len(sizes))
@@ -93,12 +89,14 @@ def _pool(site: PaddleSite) -> Fact:
     return _laid_out(site, batch, channels, result)
 
 
-def _padded(site: PaddleSite, axes: Sequence[int]) -> Fact:
-    paddings = site.sizes("paddings")
+def pad(site: Site) -> Fact:
+    paddings, axes = site.sizes("paddings"), range(len(site[0].dims))
+    if kind(site.op) == "pad3d":
+        axes = range(4, 1, -1) if channel_axis(site.op, 5) == 1 else range(3, 0, -1)
     return formulas.pad(site[0], axes, paddings[::2], paddings[1::2])
 
 
-def _resize(site: PaddleSite) -> Fact:
+def resize(site: Site) -> Fact:
     batch, channels, *sizes = _image(site)
     if len(site.facts) > 1:
         return _laid_out(site, batch, channels, [None, None])
@@ -110,7 +108,7 @@ def _resize(site: PaddleSite) -> Fact:
     return _laid_out(site, batch, channels, result)
 
 
-def _resnet_unit(site: PaddleSite) -> Fact:
+def resnet_unit(site: Site) -> Fact:
     """The CPU has no kernel for a unit. It gives what the convolution that it stands for gives."""
     batch, _, *sizes = _image(site)
     weight, stride, padding = site[1].dims, site.attr("stride"), site.attr("padding")
@@ -129,14 +127,3 @@ def bit_mask(shape: Sizes) -> tuple[Item, ...]:
         -(-channels // 64) * 2 if isinstance(channels, int) else None,
         1,
     )
-
-
-FORMULAS: dict[str, Formula] = {
-    **dict.fromkeys(CONVOLUTIONS, _convolution),
-    **dict.fromkeys(TRANSPOSED_CONVOLUTIONS, _transposed_convolution),
-    **dict.fromkeys(("nearest_interp", "bilinear_interp"), _resize),
-    "pool2d": _pool,
-    "resnet_unit": _resnet_unit,
-    "pad": lambda site: _padded(site, range(len(site[0].dims))),
-    "pad3d": lambda site: _padded(site, (4, 3, 2) if channel_axis(site.op, 5) == 1 else (3, 2, 1)),
-}

@@ -1,7 +1,0 @@
-"""The legacy format's transfers, for the pass `layout`."""
-
-from graphlab.dialects.paddle.layout import movable, permutation, reshape, transfer, unsqueeze
-
-__all__ = ["TRANSFERS", "movable", "permutation", "reshape", "transfer", "unsqueeze"]
-
-TRANSFERS = ("transfer_layout", "transpose", "transpose2")
