@@ -94,7 +94,7 @@ def save(graph: Graph, path: PathLike) -> None:
             if user := _user_of(file, nearby=not as_text and not _owner(file)):
                 raise in_use(file, file, user)
         if as_text:
-            from graphlab.text.stored import save_text
+            from graphlab.text.printer import save_text
 
             save_text(dialect.for_saving(graph), file)
         else:
@@ -157,7 +157,7 @@ def _read(path: Path) -> Program:
         raise GraphlabError(f"{path} stands for {len(found)} models ({listed}): name one")
     file, owner = next(iter(found.items()), (path, None))
     if not owner and file.suffix.lower() == TEXT_SUFFIX:
-        from graphlab.text.stored import load_text
+        from graphlab.text.parser import load_text
 
         return load_text(file)
     if found:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import TypeVar
 
 from graphlab.errors import GraphlabError
-from graphlab.ir.adjacency import Node, NodeData, Port
+from graphlab.ir.adjacency import Attrs, Node, Port
 from graphlab.ir.graph import Type
 from graphlab.ir.terms import Call
 from graphlab.ir.values import Value
@@ -14,6 +14,7 @@ from graphlab.text.lexer import LITERALS, Label
 from graphlab.text.literals import DTYPES, ValueReader
 from graphlab.text.scope import Scope
 
+Item = TypeVar("Item")
 Target = tuple[Label, Type | None]
 
 
@@ -26,22 +27,20 @@ class CallReader:
         label = self.tokens.label()
         return label, self.values.type(checked=self.typed) if self.tokens.accept(":") else None
 
-    def row(self, opener: str, item: Callable[[], Any]) -> list[Any]:
+    def row(self, opener: str, item: Callable[[], Item]) -> list[Item | None]:
         """Read items in brackets. A `_` is None."""
         tokens, closer = self.tokens, "]" if opener == "[" else ")"
         tokens.expect(opener)
-        items = []
-        more = not tokens.accept(closer)
-        while more:
+        items: list[Item | None] = []
+        for _ in tokens.until(closer):
             is_gap = tokens.peek(1) != "=" and tokens.accept("_")  # a slot may be named `_`
             items.append(None if is_gap else item())
-            more = tokens.goes_on(closer)
         return items
 
-    def targets(self) -> dict[Any, Target]:
+    def targets(self) -> dict[Port, Target]:
         """Read what stands left of the `=`, if anything does, by position or by port."""
         tokens = self.tokens
-        found: dict[Any, Target] = {}
+        found: dict[Port, Target] = {}
         if tokens.peek(1) == "(" and tokens.at_label():
             return found
         if tokens.peek() == "(":
@@ -55,7 +54,7 @@ class CallReader:
         tokens.expect("=")
         return found
 
-    def _slot_targets(self, found: dict[Any, Target]) -> None:
+    def _slot_targets(self, found: dict[Port, Target]) -> None:
         tokens = self.tokens
         slot = tokens.name("the name of an output slot")
         if (slot, 0) in found:
@@ -72,7 +71,7 @@ class CallReader:
         except GraphlabError as error:
             raise self.tokens.error(str(error), self.tokens.at - 1) from error
 
-    def call(self, scope: Scope) -> tuple[Call, dict[Port, Node], NodeData]:
+    def call(self, scope: Scope) -> tuple[Call, dict[Port, Node], Attrs]:
         """Read `Type(arguments)`.
 
         Printed text needs no op table to tell inputs from attributes, so beside the call come the
@@ -86,12 +85,11 @@ class CallReader:
             raise tokens.unexpected("an op such as Relu(x), or 'const' and an array")
         op_type = tokens.name()
         tokens.take()
-        args: list[Any] = []
-        keywords: NodeData = {}
+        args: list[object] = []
+        keywords: Attrs = {}
         slots: dict[Port, Node] = {}
-        stated: NodeData = {}
-        more = not tokens.accept(")")
-        while more:
+        stated: Attrs = {}
+        for _ in tokens.until(")"):
             if tokens.peek(1) != "=":
                 if keywords or stated or slots:
                     raise tokens.error("inputs without a name go before those with one")
@@ -106,25 +104,24 @@ class CallReader:
                 if is_input and not self.typed and scope.block.dialect.by_slot:
                     if (key, 0) in slots or not all(x is None or type(x) is Value for x in row):
                         raise tokens.error(f"the slot {key!r} takes one list of names", at)
-                    slots.update(((key, n), x.node) for n, x in enumerate(row) if x is not None)
+                    slots.update(((key, n), x.node) for n, x in enumerate(row) if type(x) is Value)
                 elif key in stated:
                     raise tokens.error(f"{key!r} is given twice", at)
                 else:
                     stated[key] = argument if quoted and not is_input else _FROM_CALL
                     if stated[key] is _FROM_CALL:
                         keywords[key] = argument
-            more = tokens.goes_on(")")
         return Call(op_type, args, keywords), slots, stated
 
     @staticmethod
-    def in_written_order(attrs: NodeData, stated: NodeData) -> NodeData:
+    def in_written_order(attrs: Attrs, stated: Attrs) -> Attrs:
         """The attributes of a call, joined with those that it put in backquotes."""
         if all(value is _FROM_CALL for value in stated.values()):
             return attrs
         both = {k: v for k, v in stated.items() if v is not _FROM_CALL or k in attrs}
         return both | attrs
 
-    def _argument(self, scope: Scope, keyword: bool = False) -> Any:
+    def _argument(self, scope: Scope, keyword: bool = False) -> object:
         tokens = self.tokens
         token = tokens.peek()
         if token == "[":

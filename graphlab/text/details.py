@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from graphlab.errors import GraphlabError
-from graphlab.ir.adjacency import Node, NodeData, Port
+from graphlab.ir.adjacency import EdgeData, Node, NodeData, Port
 from graphlab.ir.graph import AFTER
 from graphlab.text.literals import ValueReader
 from graphlab.text.printer import OP_KEYS
@@ -20,7 +20,7 @@ class Details:
         self.values, self.tokens = values, values.tokens
         self.ops: dict[str, Node] = {}
 
-    def take(self) -> tuple[str, Any] | None:
+    def take(self) -> tuple[str, object] | None:
         """Read the mark at the end of a line, if there is one."""
         mark = self.tokens.peek()
         return (mark, self.values.reference()) if mark[0] == "@" and len(mark) > 1 else None
@@ -32,7 +32,7 @@ class Details:
 
     def of_op(
         self,
-        found: tuple[str, Any] | None,
+        found: tuple[str, object] | None,
         scope: Scope,
         op: Node,
         inputs: dict[Port, Node],
@@ -45,6 +45,8 @@ class Details:
         build = scope.build
         data = build.nodes[op]
         try:
+            if not isinstance(parts, dict):
+                raise TypeError(mark)
             if not parts.keys() <= _OP_PARTS or parts.get("op", {}).get("blocks", {}) != {}:
                 raise KeyError(mark)
             _extend(data, parts.get("op", {}), OP_KEYS - {"blocks"}, mark)
@@ -70,7 +72,7 @@ class Details:
         self.ops[mark] = op
 
 
-def _extend(data: NodeData, more: Any, taken: set[str], mark: str) -> None:
+def _extend(data: NodeData | EdgeData, more: Any, taken: set[str], mark: str) -> None:
     fits = isinstance(more, dict) and all(type(key) is str and key not in taken for key in more)
     if not fits or type(more.get("meta", {})) is not dict:
         raise GraphlabError(f"{mark} does not fit this line")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from array import array
+from collections.abc import Iterator
 
 from graphlab.errors import GraphlabError
 
@@ -117,13 +118,12 @@ class Tokens:
         if not self.accept(token):
             raise self.unexpected(repr(token))
 
-    def goes_on(self, closer: str) -> bool:
-        """After an item of a list: whether another follows."""
-        if self.accept(","):
-            return not self.accept(closer)
-        if not self.accept(closer):
-            raise self.unexpected(f"',' or {closer!r}")
-        return False
+    def until(self, closer: str) -> Iterator[None]:
+        """Stop at each item of a list with commas, which the caller reads, then pass the closer."""
+        while not self.accept(closer):
+            yield
+            if not self.accept(",") and self.items[self.at] != closer:
+                raise self.unexpected(f"',' or {closer!r}")
 
     def at_line_end(self) -> bool:
         return self.items[self.at][0] == "\n"

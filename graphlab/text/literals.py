@@ -13,7 +13,7 @@ import numpy as np
 
 from graphlab.errors import did_you_mean
 from graphlab.ir.graph import Dim, Type
-from graphlab.ir.weights import MissingWeight, frozen, numpy_dtype
+from graphlab.ir.weights import MissingWeight, Tensor, frozen, numpy_dtype
 from graphlab.text.lexer import LITERALS, WORDS, Tokens
 
 MAX_MADE_BYTES = 1 << 29  # of all the arrays that one text fills or asks to be random
@@ -22,6 +22,7 @@ DTYPES = frozenset(
     | {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
     | {name for name in dir(ml_dtypes) if name.startswith(("bfloat", "float", "int", "uint"))}
 )
+_shared_type = lru_cache(maxsize=4096)(Type)
 _USUAL = {"float": "float32", "f32": "float32", "double": "float64", "int": "int64"}
 
 
@@ -30,7 +31,7 @@ class ValueReader:
 
     def __init__(self, tokens: Tokens) -> None:
         self.tokens = tokens
-        self.kept: dict[str, Any] = {}
+        self.kept: dict[str, object] = {}
         self.made_bytes = 0
         self.seed_name = ""  # random elements depend on the name of their value, not on its place
 
@@ -44,21 +45,19 @@ class ValueReader:
         if not tokens.accept("["):
             return Type(dtype, None)
         dims: list[Dim] = []
-        more = not tokens.accept("]")
-        while more:
+        for _ in tokens.until("]"):
             if tokens.peek().isdecimal():
-                dims.append(self._number())
+                dims.append(int(self._number()))
             elif tokens.accept("?") or tokens.accept("-1"):
                 dims.append(None)
             else:
                 dims.append(tokens.name("a size, a name or '?'"))
-            more = tokens.goes_on("]")
         return _shared_type(dtype, tuple(dims))
 
     def at_array(self) -> bool:
         return self.tokens.peek(1) == "[" and self.tokens.at_label()
 
-    def value(self) -> Any:
+    def value(self) -> object:
         """Read a plain value or an array."""
         tokens = self.tokens
         token = tokens.peek()
@@ -71,7 +70,8 @@ class ValueReader:
             tokens.at += 1
             return text
         if first in "[(":
-            return self._sequence()
+            items = [self.value() for _ in tokens.until("]" if tokens.take() == "[" else ")")]
+            return items if first == "[" else tuple(items)
         if first == "{":
             return self._mapping()
         if token in WORDS:
@@ -96,14 +96,14 @@ class ValueReader:
             return number
         raise tokens.unexpected("a value")
 
-    def reference(self) -> Any:
+    def reference(self) -> object:
         """Read `$1` or `@1`, and give what it stands for."""
         token = self.tokens.peek()
         if token not in self.kept:
             raise self.tokens.error(f"{token} is not defined below; is the text cut short?")
         return self.kept[self.tokens.take()]
 
-    def _number(self) -> Any:
+    def _number(self) -> int | float:
         token = self.tokens.peek()
         try:
             number = int(token) if token.lstrip("+-").isdecimal() else float(token)
@@ -113,38 +113,23 @@ class ValueReader:
         self.tokens.at += 1
         return number
 
-    def _sequence(self) -> Any:
-        tokens = self.tokens
-        closer = "]" if tokens.take() == "[" else ")"
-        items = []
-        more = not tokens.accept(closer)
-        while more:
-            items.append(self.value())
-            more = tokens.goes_on(closer)
-        return items if closer == "]" else tuple(items)
-
-    def _mapping(self) -> dict[Any, Any]:
+    def _mapping(self) -> dict[object, object]:
         tokens = self.tokens
         tokens.expect("{")
         found = {}
-        more = not tokens.accept("}")
-        while more:
+        for _ in tokens.until("}"):
             at = tokens.at
-            key = (
-                tokens.name()
-                if tokens.at_label() and tokens.peek() not in LITERALS
-                else self.value()
-            )
+            is_word = tokens.at_label() and tokens.peek() not in LITERALS
+            key = tokens.name() if is_word else self.value()
             tokens.expect(":")
             item = self.value()
             try:
                 found[key] = item
             except TypeError:
                 raise tokens.error("a list or an array cannot be a key", at) from None
-            more = tokens.goes_on("}")
         return found
 
-    def array(self) -> Any:
+    def array(self) -> Tensor:
         """Read a type and its elements, or elements alone, which are float32 or int64."""
         tokens = self.tokens
         at = tokens.at
@@ -152,9 +137,9 @@ class ValueReader:
             return self._converted(self.value(), None, None, at)
         dtype, dims = self.type()
         assert dtype is not None
-        if dims is None or not all(isinstance(size, int) for size in dims):
+        shape = tuple(size for size in dims or () if isinstance(size, int))
+        if shape != dims:
             raise tokens.error(f"an array needs all its sizes, as in {dtype}[2, 3]", at)
-        shape: Any = dims
         at = tokens.at
         if tokens.accept("..."):
             return MissingWeight(dtype, shape, "its elements were left out of the text")
@@ -166,7 +151,9 @@ class ValueReader:
             raise tokens.unexpected("the elements, one number for all, or 'random'")
         return self._converted(self.value(), dtype, shape, at)
 
-    def _converted(self, given: Any, dtype: str | None, shape: Any, at: int) -> np.ndarray:
+    def _converted(
+        self, given: object, dtype: str | None, shape: tuple[int, ...] | None, at: int
+    ) -> np.ndarray:
         try:
             with np.errstate(all="raise", under="ignore"):
                 array = array_from(given, dtype)
@@ -183,7 +170,7 @@ class ValueReader:
         cause = f"the shape is {list(shape)}, but the elements make {list(array.shape)}"
         raise self.tokens.error(cause, at)
 
-    def _count(self, dtype: np.dtype[Any], shape: tuple[int, ...], at: int) -> None:
+    def _count(self, dtype: np.dtype, shape: tuple[int, ...], at: int) -> None:
         self.made_bytes += prod(shape) * dtype.itemsize
         if self.made_bytes > MAX_MADE_BYTES:
             cause = f"filled and random arrays may take {MAX_MADE_BYTES >> 20} MB in all"
@@ -191,9 +178,8 @@ class ValueReader:
 
     def _call_arguments(self, at: int, names: tuple[str, ...]) -> list[Any]:
         tokens = self.tokens
-        given: dict[str, Any] = {}
-        more = tokens.accept("(") and not tokens.accept(")")
-        while more:
+        given: dict[str, object] = {}
+        for _ in tokens.until(")") if tokens.accept("(") else ():
             name = "".join(names[len(given) :][:1])
             if tokens.peek(1) == "=":
                 name = tokens.name()
@@ -201,7 +187,6 @@ class ValueReader:
             if name not in names or name in given:
                 raise tokens.error(f"{tokens.items[at]} takes {', '.join(names)}", at)
             given[name] = self.value()
-            more = tokens.goes_on(")")
         return [given.get(name) for name in names]
 
     def _random(self, dtype: str, shape: tuple[int, ...], at: int) -> np.ndarray:
@@ -223,12 +208,7 @@ class ValueReader:
             raise self.tokens.error(f"random: {error}", at) from error
 
 
-@lru_cache(maxsize=4096)
-def _shared_type(dtype: str | None, shape: tuple[Dim, ...]) -> Type:
-    return Type(dtype, shape)
-
-
-def array_from(given: Any, dtype: str | None) -> np.ndarray:
+def array_from(given: object, dtype: str | None) -> np.ndarray:
     """An array of exactly these elements. With no type, fractions are float32."""
     if dtype == "string" or (dtype is None and np.asarray(given).dtype.kind in "US"):
         array = np.array(given, object)

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any
+from pathlib import Path
 
-from graphlab._support.files import refusing_misfits
+from graphlab._support.files import refuse_placeholder, refusing_misfits, reporting
 from graphlab._support.progress import working
 from graphlab.errors import GraphlabError, did_you_mean
-from graphlab.ir.adjacency import Node, NodeData, collector_paused
+from graphlab.ir.adjacency import Node, Port, collector_paused
 from graphlab.ir.dialect import dialect_named
-from graphlab.ir.graph import OUTER, Program, Type
+from graphlab.ir.graph import OUTER, Graph, Program, Type, index_of
 from graphlab.ir.snapshot import mark_unedited
 from graphlab.ir.weights import dtype_name
-from graphlab.text.calls import CallReader
+from graphlab.text.calls import CallReader, Target
 from graphlab.text.details import Details
 from graphlab.text.lexer import END, KEYWORDS, VERSION, Label, ParseError, Tokens
 from graphlab.text.literals import ValueReader
@@ -41,6 +41,17 @@ def parse(text: str, *, origin: str = "") -> Program:
     with collector_paused(), working("parsing"):
         graph = _Parser(text.removeprefix("\ufeff"), origin).program()
         return mark_unedited(graph)
+
+
+def load_text(path: Path) -> Program:
+    """Open a `.gl` file."""
+    try:
+        with reporting("read", path):
+            text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise GraphlabError(f"{path} is not UTF-8 text (at byte {error.start})") from error
+    refuse_placeholder(path, text[:64].encode())
+    return parse(text, origin=str(path))
 
 
 class _Parser:
@@ -83,8 +94,7 @@ class _Parser:
         self._read_section_below()
         if tokens.indentation() < 0:
             raise tokens.error("the text holds no program")
-        scope = Scope(self.dialect, self.typed)
-        graph = self._block(scope, -1)
+        graph = self._block(Scope(self.dialect, self.typed), -1)
         return validated(graph, self.typed, self.places, tokens)
 
     def _read_section_below(self) -> None:
@@ -165,7 +175,7 @@ class _Parser:
             raise GraphlabError("meta is a mapping, such as {key: 1}")
         if self.typed and scope.named_results:
             raise GraphlabError("a 'set' line goes above the ops")
-        scope.block.info[key] = value
+        scope.build.graph.graph[key] = value
 
     def _function(self, scope: Scope) -> None:
         tokens = self.tokens
@@ -231,13 +241,13 @@ class _Parser:
         else:
             self._op(scope, targets)
 
-    def _op(self, scope: Scope, targets: dict[Any, tuple[Label, Type | None]]) -> None:
+    def _op(self, scope: Scope, targets: dict[Port, Target]) -> None:
         tokens = self.tokens
         at = tokens.at
         hint = self.values.seed_name = next(iter(targets.values()))[0][0] if targets else "in"
         call, slots, stated_attrs = self.calls.call(scope)
         if len(targets) > 1 and all(type(key) is int for key in targets):
-            call.results = max(targets) + 1
+            call.results = max(map(index_of, targets)) + 1
         try:
             with refusing_misfits(call.type):
                 signature, inputs, attrs = scope.arrange(call, hint)
@@ -246,7 +256,10 @@ class _Parser:
             raise tokens.error(str(error), at) from error
         inputs |= slots
         attrs = self.calls.in_written_order(attrs, stated_attrs)
-        reads, writes, more = self._op_suffixes(scope)
+        reads, writes = self._reads_and_writes(scope)
+        more: dict[str, object] = {}
+        if tokens.accept("as"):
+            more["name"] = tokens.name("the op's name")
         details = self.details.take()
         if blocks := self._blocks(scope, reads):
             more["blocks"] = blocks
@@ -267,21 +280,15 @@ class _Parser:
         self.details.of_op(details, scope, op, inputs, outputs)
         self.places[op] = at
 
-    def _op_suffixes(self, scope: Scope) -> tuple[Reads, dict[Any, Any], NodeData]:
-        tokens = self.tokens
-        reads, writes, more = [], {}, {}
-        if tokens.accept("reads"):
-            reads = self.calls.row("(", lambda: self.calls.named_value(scope))
-        if tokens.accept("writes"):
-            row = self.calls.row("(", self.calls.target)
-            writes = {(OUTER, index): target for index, target in enumerate(row) if target}
-        if tokens.accept("as"):
-            more["name"] = tokens.name("the op's name")
-        return Reads(reads), writes, more
+    def _reads_and_writes(self, scope: Scope) -> tuple[Reads, dict[Port, Target]]:
+        accept, calls = self.tokens.accept, self.calls
+        reads = calls.row("(", lambda: calls.named_value(scope)) if accept("reads") else []
+        writes = calls.row("(", calls.target) if accept("writes") else []
+        return Reads(reads), {(OUTER, n): target for n, target in enumerate(writes) if target}
 
-    def _blocks(self, scope: Scope, reads: Reads) -> dict[str, Program]:
+    def _blocks(self, scope: Scope, reads: Reads) -> dict[str, Graph]:
         tokens = self.tokens
-        blocks: dict[str, Program] = {}
+        blocks: dict[str, Graph] = {}
         own = self._own_indentation(self._line_start())
         while (indentation := tokens.indentation()) > own and self._at_block_header():
             tokens.take()

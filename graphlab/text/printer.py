@@ -7,17 +7,20 @@ what is known about a line's nodes as `@1`.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import count, islice
+from pathlib import Path
 from typing import Any
 
+from graphlab._support.files import replacing
 from graphlab._support.progress import working
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Neighbours, Node, NodeData, Port, collector_paused
 from graphlab.ir.block import Block
-from graphlab.ir.check import checked
-from graphlab.ir.graph import AFTER, OUTER, Graph, is_outer
-from graphlab.ir.weights import MissingWeight, dtype_name, is_array
+from graphlab.ir.check import check, checked
+from graphlab.ir.graph import AFTER, Graph, index_of, is_outer, slot_of
+from graphlab.ir.weights import MissingWeight, Tensor, dtype_name, is_array
 from graphlab.text.lexer import VERSION
 from graphlab.text.spelling import (
     INLINE_ELEMENTS,
@@ -51,14 +54,17 @@ def to_text(graph: Graph, *, brief: bool = False, types: bool = True) -> str:
     output y
     <BLANKLINE>
     """
-    with collector_paused(), working("writing text"):
-        return "".join(f"{line}\n" for line in lines_of(graph, brief, types))
+    with collector_paused(), working("writing text"), checked(graph):
+        return "".join(f"{line}\n" for line in _lines(Block(graph), brief, types))
 
 
-def lines_of(graph: Graph, brief: bool = False, types: bool = True) -> Iterator[str]:
-    """The lines of `to_text`, made one at a time."""
-    with checked(graph):
-        yield from _lines(Block(graph), brief, types)
+def save_text(graph: Graph, path: Path) -> None:
+    """Write a `.gl` file, one weight at a time."""
+    check(graph)  # opening the file checks it, so none is written that would not open
+    with checked(graph), replacing(path) as (file,):
+        for line in _lines(Block(graph), brief=False, types=True):
+            file.write(line.encode())
+            file.write(b"\n")
 
 
 def _lines(root: Block, brief: bool, types: bool) -> Iterator[str]:
@@ -83,12 +89,12 @@ class _Below:
 
     def __init__(self, brief: bool) -> None:
         self.brief = brief
-        self.details: dict[int, NodeData] = {}
+        self.details: dict[int, Mapping[str, object]] = {}
         self.texts: dict[str, str] = {}
-        self.arrays: dict[int, tuple[str, Any]] = {}
+        self.arrays: dict[int, tuple[str, Tensor]] = {}
         self.detail_numbers, self.value_numbers = count(1), count(1)
 
-    def mark(self, details: NodeData, number: int | None = None) -> str:
+    def mark(self, details: Mapping[str, object], number: int | None = None) -> str:
         """What ends a line that has these details."""
         if self.brief or not (details or number):
             return ""
@@ -96,7 +102,7 @@ class _Below:
         self.details[number] = details
         return f" @{number}"
 
-    def value(self, value: Any) -> str:
+    def value(self, value: object) -> str:
         """A value as it stands in a line."""
         if is_array(value):
             return f"{array_type(value)} {self._elements(value)}"
@@ -111,7 +117,7 @@ class _Below:
             self.texts[text] = f"${next(self.value_numbers)}"
         return self.texts[text]
 
-    def _elements(self, array: Any) -> str:
+    def _elements(self, array: Tensor) -> str:
         if isinstance(array, MissingWeight):
             return "missing" if self.brief else elements_text(array)
         if array.size <= INLINE_ELEMENTS:
@@ -171,7 +177,7 @@ class _BlockPrinter:
             yield indent + self._op_line(op)
             if "blocks" in self.nodes[op]:
                 reads = self.block.inputs(op).items()
-                labels = {port[1]: self.label(var) for port, var in reads if is_outer(port)}
+                labels = {index_of(port): self.label(var) for port, var in reads if is_outer(port)}
                 for name, child in self.block.children(op).items():
                     yield f"{indent}{_INDENT}{name_text(name)}:"
                     printer = _BlockPrinter(child, self.below, self.types)
@@ -182,7 +188,7 @@ class _BlockPrinter:
             yield f"{indent}state {', '.join(map(self.label, info['state']))}"
         yield f"{indent}output {', '.join(map(self.label, info.get('outputs', ())))}".rstrip()
 
-    def _can_declare(self, inputs: tuple[Node, ...]) -> bool:
+    def _can_declare(self, inputs: Sequence[Node]) -> bool:
         """Whether the inputs can open the block. If not, a line at its end lists them."""
         nodes = self.nodes
         if any(self.block.pred[var] or nodes[var].keys() & {"value", "outer"} for var in inputs):
@@ -206,8 +212,9 @@ class _BlockPrinter:
         initial = data.get("initial")
         if "outer" in data:
             line = f"outer {self._typed(var)}"
-            if outside.get(data["outer"]) != self.label(var) or self._is_shared(data):
-                line += f" = {data['outer']}"
+            index = data["outer"]
+            if outside.get(index) != self.label(var) or index in self._shared_ports:
+                line += f" = {index}"
             rest |= {key: data[key] for key in ("value", "initial") if key in data}
         elif data.get("value") is not None:
             line = f"{self._unless_implied(var, data['value'])} = const "
@@ -221,18 +228,15 @@ class _BlockPrinter:
             rest |= {"initial": initial} if "initial" in data else {}
         return line + self.below.mark(rest)
 
-    def _is_shared(self, stand_in: NodeData) -> bool:
-        """Whether the op reads this value at several ports, so that its name picks none."""
+    @cached_property
+    def _shared_ports(self) -> set[int]:
+        """Where the op reads one value at several ports, so that its name picks none."""
         parent, owner = self.block.parent, self.block.owner
         assert parent is not None and owner is not None
-        if "shared ports" not in self.block.memo:
-            rows = (
-                [port for port in keys if is_outer(port)] for keys in parent.pred[owner].values()
-            )
-            self.block.memo["shared ports"] = {p for row in rows if len(row) > 1 for p in row}
-        return (OUTER, stand_in["outer"]) in self.block.memo["shared ports"]
+        rows = ([index_of(p) for p in keys if is_outer(p)] for keys in parent.pred[owner].values())
+        return {index for row in rows if len(row) > 1 for index in row}
 
-    def _unless_implied(self, var: Node, array: Any) -> str:
+    def _unless_implied(self, var: Node, array: Tensor) -> str:
         data = self.nodes[var]
         stated = data.get("dtype"), data.get("shape")
         if stated == (dtype_name(array.dtype), array.shape):
@@ -250,14 +254,14 @@ class _BlockPrinter:
             self.numbers[op] = next(self.below.detail_numbers)
         return line + self.below.mark(self._details(op), self.numbers.get(op))
 
-    def _details(self, op: Node) -> NodeData:
+    def _details(self, op: Node) -> dict[str, object]:
         data, pred, succ = self.nodes[op], self.block.pred[op], self.block.succ[op]
-        details: NodeData = {"op": _rest(data, OP_KEYS), "results": {}, "after": {}}
+        details: dict[str, Any] = {"op": _rest(data, OP_KEYS), "results": {}, "after": {}}
         if data.get("blocks") == {}:
             details["op"]["blocks"] = {}
-        if noise := self.block.dialect.discardable_attrs:
+        if discardable := self.block.dialect.discardable_attrs:
             attrs = enumerate(data["attrs"].items())
-            details["attrs"] = [(n, key, value) for n, (key, value) in attrs if key in noise]
+            details["attrs"] = [(n, key, value) for n, (key, value) in attrs if key in discardable]
         for side, row in (("input_edges", pred), ("output_edges", succ)):
             for neighbour, keys in row.items():
                 for port, edge in keys.items():
@@ -290,9 +294,9 @@ class _BlockPrinter:
             else:
                 order = {slot.name: n for n, slot in enumerate(signature.outputs)}
                 results = f"({', '.join(_by_slot(outputs, result, order))})" if outputs else ""
-        noise = block.dialect.discardable_attrs
+        discardable = block.dialect.discardable_attrs
         for name, value in data["attrs"].items():
-            if name not in noise:
+            if name not in discardable:
                 # Backquotes tell an attribute from a literal for the input of the same name.
                 key = quoted_name(name) if name in signature.input_index else key_text(name)
                 arguments.append(f"{key}={self.below.value(value)}")
@@ -304,33 +308,36 @@ class _BlockPrinter:
         return line
 
 
-def _rest(data: NodeData, shown: set[str]) -> NodeData:
+def _rest(data: NodeData, shown: set[str]) -> dict[str, object]:
     return {} if data.keys() <= shown else {k: v for k, v in data.items() if k not in shown}
 
 
-def _by_port(row: Neighbours) -> tuple[dict[Port, Node], dict[int, Node]]:
+def _by_port(row: Neighbours) -> tuple[dict[Port, Node], dict[Port, Node]]:
     """An op's own values on one side, and those of its blocks."""
-    own, outer = {}, {}
+    own: dict[Port, Node] = {}
+    outer: dict[Port, Node] = {}
     for var, ports in row.items():
         for port in ports:
             if is_outer(port):
-                outer[port[1]] = var
+                outer[index_of(port)] = var
             elif port != AFTER:
                 own[port] = var
     return own, outer
 
 
-def _in_a_row(values: dict[int, Node], spell: Any) -> list[str]:
-    if min(values, default=0) < 0:
-        raise GraphlabError(f"{min(values)} is not a port")
-    length = max(values, default=-1) + 1
-    return [spell(values[n]) if n in values else "_" for n in range(length)]
+def _in_a_row(values: dict[Port, Node], spell: Callable[[Node], str]) -> list[str]:
+    indices = sorted(map(index_of, values)) or [0]
+    if indices[0] < 0:
+        raise GraphlabError(f"{indices[0]} is not a port")
+    return [spell(values[n]) if n in values else "_" for n in range(indices[-1] + bool(values))]
 
 
-def _by_slot(values: dict[Port, Node], spell: Any, order: dict[str, int]) -> list[str]:
-    slots: dict[str, dict[int, Node]] = {}
-    for (slot, index), var in values.items():
-        slots.setdefault(slot, {})[index] = var
+def _by_slot(
+    values: dict[Port, Node], spell: Callable[[Node], str], order: dict[str, int]
+) -> list[str]:
+    slots: dict[str, dict[Port, Node]] = {}
+    for port, var in values.items():
+        slots.setdefault(slot_of(port) or "", {})[index_of(port)] = var
     texts = []
     for slot in sorted(slots, key=lambda name: (order.get(name, len(order)), name)):
         row = _in_a_row(slots[slot], spell)

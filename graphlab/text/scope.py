@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from graphlab.errors import GraphlabError, did_you_mean
-from graphlab.ir.adjacency import Node, NodeData, Port
+from graphlab.ir.adjacency import Attrs, Node, NodeData, Port
 from graphlab.ir.block import Block
 from graphlab.ir.builder import Builder
 from graphlab.ir.edit.literals import constant_data, operand_dtype
-from graphlab.ir.graph import Program, Type
+from graphlab.ir.graph import Graph, Program, Type
+from graphlab.ir.names import FreshNames
 from graphlab.ir.schema import Signature
 from graphlab.ir.terms import Call, Result, Term
 from graphlab.ir.values import Value
@@ -47,7 +48,7 @@ class _OpenBlock(Block):
             return self, var
         return scope.parent.block.source(scope.reads.values[index])
 
-    def _open(self, graph: Program, owner: Node | None) -> Any:
+    def _open(self, graph: Graph, owner: Node | None) -> Any:
         return Block(graph, self, owner)
 
 
@@ -91,13 +92,14 @@ class Scope:
             raise GraphlabError(f"{_shown(label)} is not defined above{hint}")
         return self.define(label, None, outer=self.reads.port_of(self.parent.find(label)))
 
-    def define(self, label: Label, stated: Type | None, **more: Any) -> Node:
+    def define(self, label: Label, stated: Type | None, **more: object) -> Node:
         """Add a named value."""
         if not label[0]:
             raise GraphlabError("a value needs a name")
         if label in self.labels:
             raise GraphlabError(f"{_shown(label)} is already defined: give this one another name")
-        var = self.labels[label] = self.build.var(label[0], *(stated or ()), **more)
+        dtype, shape = stated or (None, None)
+        var = self.labels[label] = self.build.var(label[0], dtype, shape, **more)
         return var
 
     def result(self, label: Label, stated: Type | None) -> Node:
@@ -105,15 +107,15 @@ class Scope:
         more = {}
         if self.typed and self.block.dialect.by_slot and self.knows(label):
             earlier = self.build.nodes[self.find(label)]
-            earlier.update(storage=label[0], version=earlier.get("version", 0))
-            more = {"storage": label[0], "version": earlier["version"] + 1}
+            earlier["storage"] = label[0]
+            more = {"storage": label[0], "version": earlier.setdefault("version", 0) + 1}
             del self.labels[label]
             if "outer" in earlier:
                 self.reads.overwritten[label] = None
         self.named_results.append(self.define(label, stated, **more))
         return self.named_results[-1]
 
-    def arrange(self, call: Call, hint: str) -> tuple[Signature, dict[Port, Node], NodeData]:
+    def arrange(self, call: Call, hint: str) -> tuple[Signature, dict[Port, Node], Attrs]:
         """The inputs and attributes of a call. Literals and inner calls become nodes."""
         block = self.block
         if self.typed:
@@ -132,19 +134,18 @@ class Scope:
                 if value is None and port not in arguments:
                     value = signature.attrs.get(name)
                 if value is not None:
-                    arguments = arguments | {port: block.dialect.operand(signature, name, value)}
+                    arguments = {**arguments, port: block.dialect.operand(signature, name, value)}
         inputs = {p: self._value(x, hint) for p, x in arguments.items() if isinstance(x, Term)}
         for port, literal in arguments.items() if len(inputs) < len(arguments) else ():
             if port not in inputs:
                 slot = signature.input_slot(port)
                 data = self._constant(signature, port, literal, inputs)
-                inputs[port] = self.spare(
-                    f"{hint}_{slot.name.lower() if slot else 'const'}", **data
-                )
+                var = inputs[port] = self.spare(f"{hint}_{slot.name.lower() if slot else 'const'}")
+                self.build.nodes[var].update(data)
         return signature, inputs, attrs
 
     def _constant(
-        self, signature: Signature, port: Port, literal: Any, fellows: dict[Port, Node]
+        self, signature: Signature, port: Port, literal: object, fellows: dict[Port, Node]
     ) -> NodeData:
         if hasattr(literal, "dtype"):
             return constant_data(literal)
@@ -155,14 +156,16 @@ class Scope:
         except (ValueError, TypeError, ArithmeticError) as error:
             raise GraphlabError(f"{str(literal)[:40]} cannot be an input here: {error}") from error
 
-    def _value(self, term: Any, hint: str) -> Node:
+    def _value(self, term: Term, hint: str) -> Node:
         if type(term) is Value:
             return term.node
         call, key = (term.call, term.key) if isinstance(term, Result) else (term, 0)
+        assert isinstance(call, Call)
         signature, inputs, attrs = self.arrange(call, hint)
         outputs: dict[Port, Node] = {}
         self.add_spare_results(signature, outputs, hint, signature.output_port(key))
-        self.build.op(signature.type, attrs, inputs.items(), outputs.items(), **(call.data or {}))
+        op = self.build.op(signature.type, attrs, inputs.items(), outputs.items())
+        self.build.nodes[op].update(call.data or {})
         return outputs[signature.output_port(key)]
 
     def add_spare_results(
@@ -175,23 +178,17 @@ class Scope:
                 word = port[0].lower() if type(port) is tuple and outputs else short
                 outputs[port] = self.spare(f"{hint}_{word}")
 
-    def spare(self, name: str, **data: Any) -> Node:
+    def spare(self, name: str) -> Node:
         """Add a value that the text does not name."""
-        self.unnamed.append(self.build.var(name, **data))
+        self.unnamed.append(self.build.var(name))
         return self.unnamed[-1]
 
     def finish(self) -> Program:
         """The graph. With no `output` line, the results that nothing reads are its outputs."""
         nodes, succ = self.build.nodes, self.build.succ
-        taken = {name for name, _ in self.labels} if self.unnamed else set()
-        counts: dict[str, int] = {}
+        names = FreshNames(name for name, _ in (self.labels if self.unnamed else ()))
         for var in self.unnamed:
-            name = stem = nodes[var]["name"]
-            while name in taken:
-                counts[stem] = counts.get(stem, 0) + 1
-                name = f"{stem}_{counts[stem]}"
-            taken.add(name)
-            nodes[var]["name"] = name
+            nodes[var]["name"] = names.fresh(nodes[var]["name"])
         outputs = self.outputs
         if outputs is None:
             current = set(self.labels.values())

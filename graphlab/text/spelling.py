@@ -1,4 +1,4 @@
-"""Writes names, types and plain values. `values.py` reads them back."""
+"""Writes names, types and plain values. `literals.py` reads them back."""
 
 from __future__ import annotations
 
@@ -7,13 +7,12 @@ import re
 from base64 import b64encode
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
 from graphlab.errors import GraphlabError
 from graphlab.ir.graph import Shape
-from graphlab.ir.weights import MissingWeight, dtype_name, is_array
+from graphlab.ir.weights import MissingWeight, Tensor, dtype_name, is_array
 from graphlab.text.lexer import BARE_NAME, MAX_BRACKETS, RESERVED
 
 INLINE_ELEMENTS = 16
@@ -58,11 +57,11 @@ def type_text(dtype: str | None, shape: Shape | None) -> str:
     return f"{element}[{', '.join(dims)}]"
 
 
-def array_type(array: Any) -> str:
+def array_type(array: Tensor) -> str:
     return type_text(dtype_name(array.dtype), tuple(array.shape))
 
 
-def elements_text(array: Any) -> str:
+def elements_text(array: Tensor) -> str:
     """An array's elements, exactly: as numbers if they are few, or else as their bytes."""
     if isinstance(array, MissingWeight):
         return f"missing({string_text(array.why)})"
@@ -79,14 +78,14 @@ def elements_text(array: Any) -> str:
     return value_text(array.tobytes())
 
 
-def _numbers(array: np.ndarray) -> Any:
+def _numbers(array: np.ndarray) -> object:
     if "float" not in array.dtype.name:
         return array.tolist()
     shortest = [float(str(number)) for number in array.flat]
     return np.reshape(shortest, array.shape).tolist()
 
 
-def value_text(value: Any, depth: int = 0) -> str:
+def value_text(value: object, depth: int = 0) -> str:
     """A plain value. Raises GraphlabError for anything else.
 
     >>> value_text({"pads": [0, 1], "mode": "edge", "on": True})
@@ -119,6 +118,5 @@ def value_text(value: Any, depth: int = 0) -> str:
     raise GraphlabError(f"a {type(value).__name__} is not plain data, so text cannot hold it")
 
 
-def _key(key: Any) -> str:
-    is_word = isinstance(key, str) and name_text(key) == key
-    return key if is_word else value_text(key)
+def _key(key: object) -> str:
+    return key if isinstance(key, str) and name_text(key) == key else value_text(key)

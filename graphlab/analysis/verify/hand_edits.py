@@ -18,7 +18,7 @@ from graphlab.ir.graph import Graph
 from graphlab.ir.hooks.runtime import runtime_of
 from graphlab.ir.snapshot import baseline_of
 from graphlab.text.parser import parse
-from graphlab.text.printer import lines_of
+from graphlab.text.printer import to_text
 from graphlab.text.validate import table_faults
 
 # A judge raises GraphlabError, or lists faults that can be compared one by one.
@@ -71,7 +71,7 @@ def _op_faults(graph: Graph) -> list[str]:
 
 
 def _reopen_text(graph: Graph) -> None:
-    parse("\n".join(lines_of(graph)))
+    parse(to_text(graph))
 
 
 def _run(graph: Graph) -> None:

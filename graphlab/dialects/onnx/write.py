@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -13,7 +14,6 @@ from onnx import (
     GraphProto,
     ModelProto,
     NodeProto,
-    TensorProto,
     TypeProto,
     ValueInfoProto,
     helper,
@@ -23,27 +23,21 @@ from graphlab._support.files import refusing_misfits
 from graphlab.dialects.onnx.dtypes import type_of, type_proto
 from graphlab.dialects.onnx.files.attributes import PutTensor, write_attribute, write_sparse
 from graphlab.dialects.onnx.files.declarations import without_stale_shapes
-from graphlab.dialects.onnx.files.extras import restore_extras
+from graphlab.dialects.onnx.files.extras import Meta, restore_extras
 from graphlab.dialects.onnx.files.names import Names
 from graphlab.dialects.onnx.files.read import MAX_DEPTH
-from graphlab.dialects.onnx.files.tensors import declare_tensor, embed_tensor
+from graphlab.dialects.onnx.files.tensors import embed
 from graphlab.dialects.onnx.schemas import attribute_kinds, join_type, opsets, schema, split_type
 from graphlab.errors import GraphlabError
-from graphlab.ir.adjacency import Neighbours, Node, NodeData, collector_paused
+from graphlab.ir.adjacency import Neighbours, Node, collector_paused
 from graphlab.ir.block import Block
 from graphlab.ir.dialect import dialect_of
-from graphlab.ir.graph import Graph, Type
+from graphlab.ir.graph import Graph, Shape, Type
 from graphlab.ir.schedule import scheduled
 
-_NO_META: NodeData = {}
+_NO_META: Meta = {}
 _INFO_KEYS = {"declared", "doc_string", "metadata_props"}
 _LISTED_BLOCK = re.compile(r"(.*)\[\d+\]", re.DOTALL)
-
-
-def embed(tensor: TensorProto, value: Any) -> None:
-    """Fill a tensor with an array or a weight."""
-    declare_tensor(tensor, value)
-    embed_tensor(tensor, value)
 
 
 def to_proto(graph: Graph, put: PutTensor = embed, lists: Any = None) -> ModelProto:
@@ -87,13 +81,15 @@ def _ir_version(root: Block, stated: int) -> int:
     return max(stated, 8) if root.info.get("functions") else stated
 
 
-def _import(proto: ModelProto | FunctionProto, stated: Any, used: dict[str, int]) -> None:
+def _import(
+    proto: ModelProto | FunctionProto, stated: Mapping[str, int], used: dict[str, int]
+) -> None:
     for domain, version in {**stated, **used, **stated}.items():
         proto.opset_import.add(domain=domain, version=version)
 
 
 @lru_cache(maxsize=4096)
-def _typed_info(dtype: str, shape: tuple[Any, ...] | None) -> bytes:
+def _typed_info(dtype: str, shape: Shape | None) -> bytes:
     """A `ValueInfoProto` with only a type. Merging it costs less than copying a message."""
     return bytes(ValueInfoProto(type=type_proto(dtype, shape)).SerializeToString())
 
@@ -111,7 +107,7 @@ class _BlockWriter:
     ) -> None:
         self.block, self.put, self.ir_version, self.parent = block, put, ir_version, parent
         self.nodes = block.nodes
-        self.meta: NodeData = block.info.get("meta", _NO_META)
+        self.meta: Meta = block.info.get("meta", _NO_META)
         self.names: Names = Names(block, parent.names if parent else None, whole)
         self.name = self.names.of
         if len(self.names.outside) > MAX_DEPTH:
@@ -120,7 +116,7 @@ class _BlockWriter:
         self.op_types: dict[str, tuple[str, str, str, dict[str, int]]] = {}
         self.node_names: set[str] = set()
 
-    def graph(self, proto: GraphProto, default_name: str, lists: Any = None) -> None:
+    def graph(self, proto: GraphProto, default_name: str, lists: GraphProto | None = None) -> None:
         lists = lists or proto
         proto.name = default_name
         restore_extras(proto, self.meta)
@@ -162,7 +158,7 @@ class _BlockWriter:
         used = {domain: in_model.get(domain, 1) for domain in self.domains}
         _import(proto, opsets(self.block), used)
 
-    def _copy(self, proto: Any, var: Node) -> str:
+    def _copy(self, proto: GraphProto | FunctionProto, var: Node) -> str:
         fresh = self.names.fresh(self.name(var))
         proto.node.add(op_type="Identity", input=[self.name(var)], output=[fresh])
         self.domains.setdefault("", 1)
@@ -200,7 +196,9 @@ class _BlockWriter:
             return stated
         return self.block.declared_type(var)
 
-    def _declare(self, info: ValueInfoProto, var: Node, known: tuple[Any, Any]) -> None:
+    def _declare(
+        self, info: ValueInfoProto, var: Node, known: tuple[str | None, Shape | None]
+    ) -> None:
         data = self.nodes[var]
         info.name = self.names.renamed.get(var) or data["name"]
         meta = data.get("meta")
@@ -216,7 +214,7 @@ class _BlockWriter:
         if dtype is not None:
             info.MergeFromString(_typed_info(dtype, shape if shape is None else tuple(shape)))
 
-    def _value_infos(self, proto: Any, declared: set[Node]) -> None:
+    def _value_infos(self, proto: GraphProto | FunctionProto, declared: set[Node]) -> None:
         add, pred = proto.value_info.add, self.block.pred
         for var, data in self.nodes.items():
             if "op" in data or "outer" in data:
@@ -226,7 +224,7 @@ class _BlockWriter:
                 wanted = "listed" in meta
             else:
                 is_alive = pred[var] or self.block.succ[var] or "initial" in data
-                wanted = is_alive and (dtype is not None or meta.keys() & _INFO_KEYS)
+                wanted = bool(is_alive and (dtype is not None or meta.keys() & _INFO_KEYS))
             if wanted:
                 self._declare(add(), var, (dtype, data.get("shape")))
         for stored in self.meta.get("other_infos", ()):
@@ -235,7 +233,7 @@ class _BlockWriter:
             if holder is None or "outer" in self.nodes.get(holder, ()):
                 add().CopyFrom(info)
 
-    def _nodes(self, proto: Any) -> None:
+    def _nodes(self, proto: GraphProto | FunctionProto) -> None:
         add = proto.node.add
         for op in scheduled(self.nodes, self.block.pred):
             self.node(add(), op)
@@ -260,8 +258,8 @@ class _BlockWriter:
         if overload:
             proto.overload = overload
         if name := data.get("name"):
-            while name in self.node_names:  # onnxruntime refuses two nodes of one name
-                name = f"{data['name']}_{next(self.names.numbers)}"
+            if name in self.node_names:  # onnxruntime refuses two nodes of one name
+                name = self.names.numbers.numbered(name, self.node_names)
             self.node_names.add(name)
             proto.name = name
         if data["attrs"]:
@@ -289,9 +287,7 @@ class _BlockWriter:
                         names[port] = name
         return names
 
-    def _attributes(
-        self, proto: NodeProto, op: Node, kinds: dict[str, int], extras: NodeData
-    ) -> None:
+    def _attributes(self, proto: NodeProto, op: Node, kinds: dict[str, int], extras: Meta) -> None:
         for name, value in self.nodes[op]["attrs"].items():
             attribute, rest = proto.attribute.add(name=name), extras.get(name, _NO_META)
             kind = kinds.get(name)
@@ -307,7 +303,7 @@ class _BlockWriter:
                 if "tensor" in rest and attribute.HasField("t"):
                     restore_extras(attribute.t, rest["tensor"])
 
-    def _blocks(self, proto: NodeProto, op: Node, meta: NodeData) -> None:
+    def _blocks(self, proto: NodeProto, op: Node, meta: Meta) -> None:
         reads = self.block.inputs(op)
         lists: dict[str, AttributeProto] = {}
         for key, child in self.block.children(op).items():

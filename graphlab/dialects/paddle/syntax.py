@@ -18,9 +18,8 @@ from graphlab.dialects.paddle.traits import ENDS, is_end
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node, NodeData, mark_valid
 from graphlab.ir.block import Block
-from graphlab.ir.graph import Graph, Program, is_outer
+from graphlab.ir.graph import Graph, Program, is_outer, slot_of
 from graphlab.ir.hooks.syntax import SyntaxHooks, window_label
-from graphlab.ir.weights import Tensor, Weight, dtype_name
 
 _WINDOW = {"ksize": "kernel", "strides": "stride", "dilations": "dilation", "paddings": "pad"}
 _UNTOLD = {
@@ -80,7 +79,7 @@ class PaddleSyntax(SyntaxHooks):
             ("result", block.outputs(op), signature.outputs),
         )
         for side, ports, slots in sides if signature.by_slot else ():
-            for name, _ in ports:
+            for name in filter(None, map(slot_of, ports)):
                 _refuse_typo(f"{op_type} has no {side}", name, [slot.name for slot in slots])
         for port in sorted(signature.required_inputs - inputs.keys()):
             slot = signature.input_slot(port)
@@ -95,10 +94,10 @@ class PaddleSyntax(SyntaxHooks):
             return graph
         with refusing_misfits("Paddle"):
             encoded = self.encode(graph)
-        weights = {name: _Held(array) for name, array in encoded.weights.items()}
-        read = Block(decode(encoded.program, not typed.dialect.by_slot, lambda declared: weights))
+        graph = decode(encoded.program, not typed.dialect.by_slot, lambda _: encoded.weights)
+        read = Block(graph)
         _as_typed(read, typed, {})
-        return read.graph
+        return graph
 
     def title(self, op_type: str) -> str:
         """The type without the prefix that nearly all of PIR's ops have."""
@@ -128,16 +127,6 @@ def _refuse_typo(fault: str, word: str, known: Iterable[str]) -> None:
             raise GraphlabError(f"{fault} {word!r}; did you mean {by_lower[nearest]!r}?")
 
 
-class _Held(Weight):
-    """An array in the form that the readers take."""
-
-    __slots__ = ("array",)
-
-    def __init__(self, array: Tensor) -> None:
-        super().__init__(dtype_name(array.dtype), array.shape)
-        self.array = array
-
-
 def _has_effects(block: Block) -> bool:
     return any(
         "storage" in data
@@ -160,23 +149,24 @@ def _as_typed(read: Block, typed: Block, originals: dict[str, NodeData]) -> None
         twin = next((n for n in remaining if read.nodes[n]["op"] == data["op"]), None)
         if twin is None:
             break
-        read.nodes[twin].update({key: data[key] for key in ("attrs", "name") if key in data})
+        read.nodes[twin]["attrs"] = data["attrs"]
+        if "name" in data:
+            read.nodes[twin]["name"] = data["name"]
         read.nodes[twin].pop("meta", None)
         results = {port: var for port, var in read.outputs(twin).items() if not is_outer(port)}
         pairs += [(results[port], v) for port, v in typed.outputs(op).items() if port in results]
         children += zip(read.children(twin).values(), typed.children(op).values())
     for var, original in pairs:
         data, stated = read.nodes[var], typed.nodes[original]
-        data.update(dtype=stated["dtype"], shape=stated["shape"])
+        data["dtype"], data["shape"] = stated["dtype"], stated["shape"]
         if not read.dialect.by_slot:
             originals[data["name"]] = stated
     for data in (data for data in read.nodes.values() if data["kind"] == "var"):
-        if data["name"] in originals:
-            data.update({key: originals[data["name"]][key] for key in ("name", "dtype", "shape")})
-        data.update({key: data[key].array for key in ("value", "initial") if key in data})
-    for data in (*read.nodes.values(), *(edge for *_, edge in read.graph.edges(data=True))):
-        if data.get("storage") in originals:
-            data["storage"] = originals[data["storage"]]["name"]
+        if own := originals.get(data["name"]):
+            data.update({"name": own["name"], "dtype": own["dtype"], "shape": own["shape"]})
+    for held in (*read.nodes.values(), *(edge for *_, edge in read.graph.edges(data=True))):
+        if held.get("storage") in originals:
+            held["storage"] = originals[held["storage"]]["name"]
     for child, original_child in children:
         _as_typed(child, original_child, originals)
     added = [op for op in read.ops() if is_end(read.nodes[op]["op"])]

@@ -18,9 +18,9 @@ from graphlab._support.strings import bytes_of, text_of
 from graphlab.dialects.onnx.dtypes import DTYPE_CODES
 from graphlab.dialects.onnx.files.tensors import SparseWeight, TensorReader
 from graphlab.errors import GraphlabError
-from graphlab.ir.weights import Weight
+from graphlab.ir.weights import Tensor, Weight
 
-PutTensor = Callable[[TensorProto, Any], None]
+PutTensor = Callable[[TensorProto, Tensor], None]
 
 _FIELDS = {
     A.FLOAT: "f",
@@ -37,7 +37,7 @@ _FIELDS = {
 _LISTS = {A.FLOAT: A.FLOATS, A.INT: A.INTS, A.STRING: A.STRINGS, A.TENSOR: A.TENSORS}
 
 
-def is_reference(value: Any) -> bool:
+def is_reference(value: object) -> bool:
     """Whether an attribute's value is given by the caller of the enclosing function."""
     return type(value) is dict and "ref" in value
 
@@ -50,7 +50,7 @@ def kind_of(attribute: A) -> int:
     return next((kind for kind, name in _FIELDS.items() if name in present), A.UNDEFINED)
 
 
-def read_attribute(attribute: A, tensors: TensorReader) -> Any:
+def read_attribute(attribute: A, tensors: TensorReader) -> object:
     """The plain value of anything but a graph."""
     kind = kind_of(attribute)
     if attribute.ref_attr_name:
@@ -117,7 +117,7 @@ def write_attribute(attribute: Any, value: Any, kind: int | None, put: PutTensor
             raise TypeError(f"it must be of type {A.AttributeType.Name(kind)}")
 
 
-def write_sparse(sparse: SparseTensorProto, value: Any, put: PutTensor) -> None:
+def write_sparse(sparse: SparseTensorProto, value: Tensor, put: PutTensor) -> None:
     """Fill a sparse tensor, also from a dense array."""
     if not isinstance(value, SparseWeight):
         flat = np.asarray(value).reshape(-1)
@@ -134,7 +134,7 @@ def _integer(number: Any) -> int:
     return int(number)
 
 
-def _as_tensor(value: Any) -> Any:
+def _as_tensor(value: object) -> Tensor:
     if isinstance(value, np.ndarray | Weight):
         return value
     array = np.asarray(value)
@@ -142,7 +142,7 @@ def _as_tensor(value: Any) -> Any:
     return array.astype(np.float32) if array.dtype == np.float64 and not stated else array
 
 
-def _kind_for(value: Any) -> Any:
+def _kind_for(value: object) -> A.AttributeType:
     if isinstance(value, Integral | np.bool_):
         return A.INT
     if isinstance(value, Real):

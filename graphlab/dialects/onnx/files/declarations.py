@@ -23,8 +23,8 @@ from graphlab.ops.sizes import Size
 def _declared(block: Block) -> Iterator[tuple[Node, Shape]]:
     """The results of ops that have a declared shape."""
     for var, data in block.nodes.items():
-        if data.get("shape") is not None and block.pred[var]:
-            yield var, data["shape"]
+        if (shape := data.get("shape")) is not None and block.pred[var]:
+            yield var, shape
 
 
 def is_interface(block: Block, var: Node) -> bool:
@@ -165,5 +165,6 @@ def _is_foreign(block: Block, var: Node) -> bool:
 def _measured(block: Block) -> set[Node]:
     """All that lies upstream of an op that reads sizes, or that may hold one."""
     readers = [*block.ops("Shape", "Size"), *block.owners()]
-    layers = nx.bfs_layers(block.graph.reverse(copy=False), readers)
+    # The stubs of `bfs_layers` take no graph with typed attributes.
+    layers = nx.bfs_layers(block.graph.reverse(copy=False), readers)  # type: ignore[arg-type]
     return {node for layer in layers for node in layer}

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Container
 from typing import Any
 
-from graphlab.ir.adjacency import NodeData
+from google.protobuf.message import Message
+
+Meta = dict[str, Any]  # what a node or a graph holds under `meta`
 
 
-def extras_of(message: Any, used: Container[str]) -> NodeData:
+def extras_of(message: Message, used: Container[str]) -> Meta:
     """The other fields of a message as plain data. Nested messages stay serialized."""
-    found: NodeData = {}
+    found: Meta = {}
     for field, value in message.ListFields():
         if field.name in used:
             continue
@@ -23,7 +25,7 @@ def extras_of(message: Any, used: Container[str]) -> NodeData:
     return found
 
 
-def restore_extras(message: Any, meta: NodeData) -> None:
+def restore_extras(message: Message, meta: Meta) -> None:
     """Put back what `extras_of` took. Keys that are not fields of the message are skipped."""
     fields = message.DESCRIPTOR.fields_by_name
     for name, value in meta.items():
@@ -31,7 +33,7 @@ def restore_extras(message: Any, meta: NodeData) -> None:
             continue
         if name == "metadata_props":
             for key, text in value.items():
-                message.metadata_props.add(key=key, value=text)
+                getattr(message, name).add(key=key, value=text)
         elif not isinstance(value, list):
             setattr(message, name, value)
         elif fields[name].message_type:

@@ -6,14 +6,16 @@ Parsed in one piece, these lists take ten times the size of the file. A `Shell` 
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sized
-from typing import Any
+from collections.abc import Iterable, Sequence, Sized
+from typing import Any, TypeVar
 
 from google.protobuf import descriptor_pb2, message_factory
+from google.protobuf.message import Message
 from onnx import GraphProto, ModelProto
 
 LISTS = ("node", "initializer", "value_info")
 _BATCH = 1024
+Item = TypeVar("Item", bound=Message)
 
 
 def _shell_class() -> Any:
@@ -38,12 +40,12 @@ def _shell_class() -> Any:
 Shell = _shell_class()
 
 
-def opened(items: Any, message_class: Any) -> Iterable[Any]:
+def opened(items: Sequence[Any], message_class: type[Item]) -> Iterable[Item]:
     """The messages of a list, whether it belongs to a `Shell` or to a `ModelProto`."""
     return map(message_class.FromString, items) if items and type(items[0]) is bytes else items
 
 
-def framed(number: int, pieces: list[Any]) -> list[Any]:
+def framed(number: int, pieces: Sequence[bytes | memoryview]) -> list[bytes | memoryview]:
     """Buffers as one length-delimited field of a message.
 
     >>> b"".join(framed(1, [b"a" * 300]))[:4]
@@ -72,7 +74,7 @@ class Spool:
         self._add = getattr(self.batches[-1], self.field).add
         self._room, self._were_unfinished = _BATCH, len(self.unfinished)
 
-    def add(self, **fields: Any) -> Any:
+    def add(self, **fields: object) -> Any:
         if not self._room:
             if len(self.unfinished) == self._were_unfinished:
                 self.batches[-1] = self.batches[-1].SerializeToString()

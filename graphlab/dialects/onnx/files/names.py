@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from itertools import count
-from typing import Any
+from collections import ChainMap
+from collections.abc import Iterable
 
-from graphlab.ir.adjacency import Node
+from graphlab.ir.adjacency import Node, Port
 from graphlab.ir.block import Block
 from graphlab.ir.graph import OUTER
+from graphlab.ir.names import FreshNames
 
 
 class Names:
@@ -19,7 +20,7 @@ class Names:
         self.renamed: dict[Node, str] = {}
         self.writing: Node = -1
         self.ranks: dict[Node, int] = {}  # the place of each op, once a nested block asks
-        self.numbers = count(1)
+        self.numbers = FreshNames(one_count=True)
         self._by_name: dict[str, Node] | None = None
 
     def of(self, var: Node) -> str:
@@ -27,20 +28,21 @@ class Names:
 
     def by_name(self) -> dict[str, Node]:
         if self._by_name is None:
-            values: Any = (var for var, data in self.nodes.items() if data["kind"] == "var")
+            values: Iterable[Node] = (
+                var for var, data in self.nodes.items() if data["kind"] == "var"
+            )
             if not self.whole:
                 values = self.block.inputs(self.writing).values()
             self._by_name = {self.of(var): var for var in values}
         return self._by_name
 
     def fresh(self, name: str) -> str:
-        while True:
-            fresh = f"{name}_{next(self.numbers)}"
-            if not any(fresh in names.by_name() for names in (self, *self.outside)):
-                self.by_name()[fresh] = -1
-                return fresh
+        visible = ChainMap(*(names.by_name() for names in (self, *self.outside)))
+        fresh = self.numbers.numbered(name, visible)
+        self.by_name()[fresh] = -1
+        return fresh
 
-    def choose(self, reads: dict[Any, Node]) -> None:
+    def choose(self, reads: dict[Port, Node]) -> None:
         """Stand-ins take the name outside. A value of this block must not hide one of those."""
         assert self.parent is not None
         own = []

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 import networkx as nx
 from onnx import (
@@ -19,14 +18,14 @@ from onnx import (
 
 from graphlab.dialects.onnx.dtypes import DTYPE_NAMES, type_of, type_proto
 from graphlab.dialects.onnx.files.attributes import kind_of, read_attribute
-from graphlab.dialects.onnx.files.extras import extras_of
+from graphlab.dialects.onnx.files.extras import Meta, extras_of
 from graphlab.dialects.onnx.files.lazy_proto import opened
 from graphlab.dialects.onnx.files.tensors import TensorReader, tensor_extras
 from graphlab.dialects.onnx.schemas import join_type, split_type
 from graphlab.errors import GraphlabError
-from graphlab.ir.adjacency import Node, NodeData, collector_paused, tables
+from graphlab.ir.adjacency import Attrs, Node, NodeData, Port, collector_paused, tables
 from graphlab.ir.builder import Builder
-from graphlab.ir.graph import OUTER, Program, Type, all_graphs
+from graphlab.ir.graph import OUTER, Graph, Program, Type, all_graphs
 from graphlab.ir.schedule import schedule
 
 MAX_DEPTH = 30  # protobuf reads 100 levels of messages, and a nested graph takes three
@@ -68,7 +67,7 @@ def _opsets(proto: ModelProto | FunctionProto) -> dict[str, int]:
     return {"" if e.domain == "ai.onnx" else e.domain: e.version for e in proto.opset_import}
 
 
-def _check_text(names: Iterable[Any]) -> None:
+def _check_text(names: Iterable[object]) -> None:
     # Protobuf hands over a string that is not UTF-8 as bytes.
     if bytes in set(map(type, names)):
         raise GraphlabError("it is damaged: a name is not valid UTF-8")
@@ -99,7 +98,7 @@ class _Shared:
         steps = model.training_info
         bindings = [b for s in steps for b in (*s.initialization_binding, *s.update_binding)]
         self.trained = {binding.key for binding in bindings}
-        self.read_by_training = {n for s in steps for op in s.algorithm.node for n in op.input}
+        self.kept = self.trained | {n for s in steps for op in s.algorithm.node for n in op.input}
 
 
 class _BlockReader:
@@ -131,10 +130,8 @@ class _BlockReader:
         self._value_infos(proto.value_info, {*inputs, *outputs}, meta)
         for var, info in zip(outputs, proto.output):
             self._declare_output(self.build.nodes[var], info)
-        more: NodeData = {}
-        if not self.build.depth:
-            kept = sorted((self.shared.trained | self.shared.read_by_training) & self.scope.keys())
-            more = {"state": tuple(self.scope[name] for name in kept)} if kept else {}
+        kept = () if self.build.depth else self.shared.kept & self.scope.keys()
+        more = {"state": tuple(self.scope[name] for name in sorted(kept))} if kept else {}
         return self._finish(inputs, outputs, meta, **more)
 
     def function(self, proto: FunctionProto) -> Program:
@@ -146,7 +143,7 @@ class _BlockReader:
         return self._finish(inputs, outputs, meta, opsets=_opsets(proto))
 
     def _finish(
-        self, inputs: list[Node], outputs: list[Node], meta: NodeData, **more: Any
+        self, inputs: list[Node], outputs: list[Node], meta: Meta, **more: object
     ) -> Program:
         _check_text(self.scope)
         if self.awaited:
@@ -198,12 +195,12 @@ class _BlockReader:
         for sparse in proto.sparse_initializer:
             value = tensors.read_sparse(sparse)
             data = nodes[self._define(sparse.values.name)]
-            data.update(value=value, dtype=value.dtype_name, shape=value.shape)
+            data["value"], data["dtype"], data["shape"] = value, value.dtype_name, value.shape
             _note(data, sparse=True)
         for name in () if self.build.depth else self.shared.trained & self.scope.keys():
             nodes[self.scope[name]]["initial"] = nodes[self.scope[name]].pop("value")
 
-    def _inputs(self, proto: GraphProto, meta: NodeData) -> list[Node]:
+    def _inputs(self, proto: GraphProto, meta: Meta) -> list[Node]:
         inputs, initialized = [], set(self.scope)
         for info in proto.input:
             var = self.scope[info.name] if info.name in initialized else self._define(info.name)
@@ -219,9 +216,7 @@ class _BlockReader:
             inputs.append(var)
         return inputs
 
-    def _value_infos(
-        self, infos: Iterable[ValueInfoProto], ends: set[Node], meta: NodeData
-    ) -> None:
+    def _value_infos(self, infos: Sequence[ValueInfoProto], ends: set[Node], meta: Meta) -> None:
         scope, nodes = self.scope, self.build.nodes
         for info in opened(infos, ValueInfoProto):
             var = scope.get(info.name)
@@ -255,7 +250,7 @@ class _BlockReader:
             _note(data, declared=stored)
         _describe(data, info)
 
-    def _nodes(self, nodes: Any) -> None:
+    def _nodes(self, nodes: Sequence[NodeProto]) -> None:
         if self.parent:
             self.made_here = {name for node in nodes for name in node.output}
         scope, find, define, build = self.scope, self._find, self._define, self.build
@@ -264,12 +259,12 @@ class _BlockReader:
             identity = node.domain, node.op_type, node.overload
             op_type, is_plain = op_types.get(identity) or self._new_op_type(identity)
             reads, writes = node.input[:], node.output[:]
-            inputs: list[tuple[Any, Node]] = [
+            inputs: list[tuple[Port, Node]] = [
                 (port, scope[name] if name in scope else find(name))
                 for port, name in enumerate(reads)
                 if name
             ]
-            attrs: NodeData = {}
+            attrs: Attrs = {}
             more: NodeData = {}
             if name := node.name:
                 if type(name) is bytes:
@@ -284,7 +279,9 @@ class _BlockReader:
             if not is_plain:
                 _note(more, spelled=identity)
             outputs = [(port, define(name)) for port, name in enumerate(writes) if name]
-            build.op(op_type, attrs, inputs, outputs, **more)
+            op = build.op(op_type, attrs, inputs, outputs)
+            if more:
+                build.nodes[op].update(more)
 
     def _new_op_type(self, identity: tuple[str, str, str]) -> tuple[str, bool]:
         _check_text(identity)
@@ -295,10 +292,10 @@ class _BlockReader:
         return found
 
     def _attributes(
-        self, node: NodeProto, attrs: NodeData, inputs: list[Any], more: NodeData
+        self, node: NodeProto, attrs: Attrs, inputs: list[tuple[Port, Node]], more: NodeData
     ) -> None:
         captured: dict[Node, int] = {}
-        blocks = {}
+        blocks: dict[str, Graph] = {}
         for attribute in node.attribute:
             name, kind = attribute.name, kind_of(attribute)
             if type(name) is bytes or name in attrs or name in blocks:
@@ -322,8 +319,8 @@ class _BlockReader:
                 _note(more, attribute_order=[attribute.name for attribute in node.attribute])
 
 
-def _attribute_extras(attribute: AttributeProto, kind: int, value: Any) -> NodeData:
-    rest: NodeData = {}
+def _attribute_extras(attribute: AttributeProto, kind: int, value: object) -> Meta:
+    rest: Meta = {}
     if attribute.doc_string:
         rest["doc_string"] = attribute.doc_string
     if kind == AttributeProto.TENSOR:
@@ -340,5 +337,5 @@ def _describe(data: NodeData, info: ValueInfoProto) -> None:
         _note(data, **extras_of(info, ("name", "type")))
 
 
-def _note(data: NodeData, **meta: Any) -> None:
+def _note(data: NodeData, **meta: object) -> None:
     data.setdefault("meta", {}).update(meta)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from itertools import count
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from google.protobuf.message import DecodeError, EncodeError
 from onnx import GraphProto, ModelProto, TensorProto
@@ -43,7 +44,7 @@ from graphlab.dialects.onnx.files.tensors import (
 from graphlab.dialects.onnx.write import to_proto
 from graphlab.errors import GraphlabError
 from graphlab.ir.graph import Graph, Program
-from graphlab.ir.weights import MissingWeight
+from graphlab.ir.weights import MissingWeight, Tensor
 
 MAX_FILE = (1 << 31) - 1  # protobuf's limit for one message
 _SMALL = 1024  # shape inference reads small tensors, and only those in the model itself
@@ -83,14 +84,14 @@ class Draft:
     """A model whose larger tensors are declared, but not yet placed."""
 
     def __init__(self, graph: Graph) -> None:
-        self.bulky: list[tuple[TensorProto, Any]] = []
+        self.bulky: list[tuple[TensorProto, Tensor]] = []
         self.absent: list[AbsentWeight] = []
         self.has_external = bool(graph.graph.get("meta", {}).get("external_data"))
         self.spools = {name: Spool(name, self.bulky) for name in LISTS}
         self.model: ModelProto = to_proto(graph, self._put, SimpleNamespace(**self.spools))
         self.bulk = sum(value.nbytes for _, value in self.bulky)
 
-    def _put(self, tensor: TensorProto, value: Any) -> None:
+    def _put(self, tensor: TensorProto, value: Tensor) -> None:
         declare_tensor(tensor, value)
         if isinstance(value, AbsentWeight):
             self.absent.append(value)
@@ -140,14 +141,14 @@ class Draft:
             place = {"location": location, "offset": offset, "length": file.tell() - offset}
             _point_at(tensor, place)
 
-    def pieces(self) -> list[Any]:
+    def pieces(self) -> list[bytes | memoryview]:
         """The model's file with all tensors inside, as buffers. This ends the draft.
 
         Protobuf would copy every weight three times over. A message may have its fields in any
         order, so the main graph's weights are put at the end here, straight from their arrays.
         """
         waiting = {id(tensor): (tensor, value) for tensor, value in self.bulky}
-        weights: list[Any] = []
+        weights: list[bytes | memoryview] = []
         for batch in self.spools.pop("initializer").batches:
             if type(batch) is bytes:
                 weights.append(batch)
@@ -184,7 +185,7 @@ class Draft:
         raise GraphlabError("the model is over ONNX's limit of 2 GB even without its weights")
 
 
-def _may_be_inferred_from(value: Any) -> bool:
+def _may_be_inferred_from(value: Tensor) -> bool:
     """Sizes, axes and indices are integers. Scales and bounds are a few floats."""
     if value.dtype.name not in ("int32", "int64"):
         return bool(value.ndim <= 1 and value.size <= _MAX_SCALES)
@@ -193,7 +194,7 @@ def _may_be_inferred_from(value: Any) -> bool:
     return value.ndim <= 1 or (may_be_indices and not isinstance(value, ExternalWeight))
 
 
-def _point_at(tensor: TensorProto, place: dict[str, Any]) -> None:
+def _point_at(tensor: TensorProto, place: Mapping[str, object]) -> None:
     tensor.data_location = TensorProto.EXTERNAL
     for key, value in place.items():
         tensor.external_data.add(key=key, value=str(value))
@@ -217,10 +218,8 @@ def write_model(graph: Graph, path: Path) -> None:
                 "and would take another file of that name for it"
             )
     if data_path:
-        with replacing(path, data_path, twins={data_path: data_path.name}) as (
-            model_file,
-            data_file,
-        ):
+        twins = {data_path: data_path.name}
+        with replacing(path, data_path, twins=twins) as (model_file, data_file):
             draft.stream(data_file, data_path.name)
             model_file.write(printed(draft.serialized(), form))
     elif draft.bulky:

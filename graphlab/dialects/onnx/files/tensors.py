@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-import os
 from math import prod
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 from onnx import SparseTensorProto, TensorProto, numpy_helper
 
-from graphlab._support.files import is_inside, refuse_placeholder
+from graphlab._support.files import is_inside, real, refuse_placeholder
 from graphlab._support.open_files import Source
 from graphlab._support.shared_files import note_use
 from graphlab._support.strings import bytes_of, text_of
 from graphlab.dialects.onnx.dtypes import DTYPE_NAMES, dtype_code
-from graphlab.dialects.onnx.files.extras import extras_of
+from graphlab.dialects.onnx.files.extras import Meta, extras_of
 from graphlab.errors import Decline, GraphlabError
-from graphlab.ir.adjacency import NodeData
-from graphlab.ir.weights import MissingWeight, Weight, dtype_name, frozen, numpy_dtype
+from graphlab.ir.weights import MissingWeight, Tensor, Weight, dtype_name, frozen, numpy_dtype
 
 _PACKED_BITS = {
     **dict.fromkeys(("int2", "uint2"), 2),
@@ -75,7 +73,7 @@ class SparseWeight(Weight):
 
     __slots__ = ("indices", "values")
 
-    def __init__(self, shape: tuple[int, ...], values: Any, indices: Any) -> None:
+    def __init__(self, shape: tuple[int, ...], values: Tensor, indices: Tensor) -> None:
         super().__init__(dtype_name(values.dtype), shape)
         self.values = values
         self.indices = indices
@@ -102,7 +100,7 @@ class TensorReader:
         self.file = file
         self.sources: dict[str, Source | None] = {}
 
-    def read(self, tensor: TensorProto) -> Any:
+    def read(self, tensor: TensorProto) -> Tensor:
         """A read-only array, or a `Weight` if the elements are in another file."""
         code, shape = tensor.data_type, tuple(tensor.dims[:])
         if code not in DTYPE_NAMES:
@@ -129,10 +127,8 @@ class TensorReader:
             ) from error
 
     def read_sparse(self, sparse: SparseTensorProto) -> SparseWeight:
-        shape, values, indices = (
-            tuple(sparse.dims),
-            *map(self.read, (sparse.values, sparse.indices)),
-        )
+        shape = tuple(sparse.dims)
+        values, indices = self.read(sparse.values), self.read(sparse.indices)
         is_flat = indices.shape == values.shape
         fits = values.ndim == 1 and (is_flat or indices.shape == (*values.shape, len(shape)))
         if fits and isinstance(indices, np.ndarray) and indices.dtype == np.int64:
@@ -182,25 +178,27 @@ class TensorReader:
 
 def _is_beside(data: Path, model: Path) -> bool:
     # In a model hub's cache both files are links, into one folder of blobs.
-    return is_inside(data, model.parent) or _real_folder(data) == _real_folder(model)
+    return is_inside(data, model.parent) or real(data).parent == real(model).parent
 
 
-def _real_folder(file: Path) -> str:
-    return os.path.dirname(os.path.realpath(file))
-
-
-def tensor_extras(tensor: TensorProto) -> NodeData:
+def tensor_extras(tensor: TensorProto) -> Meta:
     """A tensor's doc string and metadata."""
     return extras_of(tensor, _CONTENT) if tensor.doc_string or tensor.metadata_props else {}
 
 
-def declare_tensor(tensor: TensorProto, value: Any) -> None:
+def embed(tensor: TensorProto, value: Tensor) -> None:
+    """Fill a tensor with an array or a weight."""
+    declare_tensor(tensor, value)
+    embed_tensor(tensor, value)
+
+
+def declare_tensor(tensor: TensorProto, value: Tensor) -> None:
     """State a tensor's element type and shape."""
     tensor.data_type = _PLAIN_CODES.get(value.dtype) or dtype_code(dtype_name(value.dtype))
     tensor.dims.extend(value.shape)
 
 
-def embed_tensor(tensor: TensorProto, value: Any) -> None:
+def embed_tensor(tensor: TensorProto, value: Tensor) -> None:
     """Put the elements of a declared tensor into the message itself."""
     if tensor.data_type == TensorProto.STRING:
         tensor.string_data.extend(map(bytes_of, np.asarray(value).flat))
@@ -208,7 +206,7 @@ def embed_tensor(tensor: TensorProto, value: Any) -> None:
         tensor.raw_data = bytes(raw_bytes(value))
 
 
-def stream_tensor(file: BinaryIO, value: Any) -> None:
+def stream_tensor(file: BinaryIO, value: Tensor) -> None:
     """Append a tensor's elements to a data file."""
     if isinstance(value, ExternalWeight):
         value.source.copy_to(file, value.offset, stored_size(value.dtype_name, value.shape))
@@ -216,7 +214,7 @@ def stream_tensor(file: BinaryIO, value: Any) -> None:
         file.write(raw_bytes(value))
 
 
-def raw_bytes(value: Any) -> bytes | memoryview:
+def raw_bytes(value: Tensor) -> bytes | memoryview:
     """A tensor's elements as a file holds them. A large array is not copied."""
     array = np.asarray(value)
     if array.dtype in _PLAIN_CODES:

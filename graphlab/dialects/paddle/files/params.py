@@ -24,7 +24,7 @@ MAX_LOD_LEVELS = 64
 _QUANTISED = frozenset({"int8", "uint8", "int16", "float8_e4m3fn", "float8_e5m2"})
 
 # Given the type that a program declares for each weight, gives the weights.
-FindWeights = Callable[[Mapping[str, Type]], Mapping[str, Weight]]
+FindWeights = Callable[[Mapping[str, Type]], Mapping[str, Tensor]]
 
 
 class StoredWeight(Weight):
