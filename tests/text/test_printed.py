@@ -2,7 +2,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import example, given, settings
+from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
 import graphlab as gl
@@ -131,6 +131,7 @@ shapes = st.none() | st.lists(st.none() | st.integers(0, 9) | names, max_size=3)
 def test_any_names_and_attributes_round_trip(dialect, value_names, words, shape, attrs):
     build = Builder(dialect)
     op_type, slot, op_name = words
+    assume(not Block(build.graph).signature(op_type).closed)  # a known op would lack its inputs
     ports = [(slot, 0), (slot, 2)] if dialect == "paddle" else [0, 2]
     x = build.var(value_names[0], "float32", shape, meta=attrs)
     y, z = build.var(value_names[1], None, shape), build.var(value_names[2], meta=attrs)
