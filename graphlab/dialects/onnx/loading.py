@@ -27,11 +27,13 @@ from graphlab.ir.block import Block
 from graphlab.ir.graph import Program, Shape, child_graphs, copy_program
 from graphlab.ir.hooks.folding import LoadCheck, Refusal
 from graphlab.ir.weights import MissingWeight, Tensor, dtype_name
+from graphlab.ops.traits import Elementwise
 from graphlab.rewrite.registry import Pass, built_in_rules
 
 _PASSES = {"fold", "simplify", "fuse", "optimize"}
 # A loader sees all there is to see of these ops, whatever is folded around them.
-_TRANSPARENT = {name for name, trait in ELEMENTWISE.items() if not trait.dtype} - {"Where"}
+_TRANSPARENT = {op for op, t in ELEMENTWISE.items() if isinstance(t, Elementwise) and not t.dtype}
+_TRANSPARENT -= {"Where"}
 _TRANSPARENT |= {*SAME_SHAPE, "BatchNormalization", "Cast", "Concat", "Constant"}
 _TRANSPARENT |= {"Conv", "Flatten", "Gemm", "GlobalAveragePool", "Identity", "MatMul", "Transpose"}
 # For some settings of these, ONNX's inference gives other sizes than onnxruntime's kernels.

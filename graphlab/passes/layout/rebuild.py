@@ -17,6 +17,7 @@ from graphlab.ir.edit.journal import Origin
 from graphlab.ir.edit.literals import checked_attrs
 from graphlab.ir.edit.raw import build, copy_into, move_input, move_readers
 from graphlab.ir.graph import Type
+from graphlab.ir.terms import Term
 from graphlab.ir.values import Value
 from graphlab.ops.layout import Changes, Pin
 from graphlab.ops.perms import Perm, inverse, is_identity, permuted
@@ -159,7 +160,7 @@ class _Rebuild:
             return value
         if operand.is_constant:
             return np.ascontiguousarray(np.expand_dims(value.value.transpose(own_perm), gaps))
-        term: object = value
+        term: Term = value
         if operand.needs_transfer(perm):
             term = self.format_ops.transfer(value, own_perm)
             self.counts["saved"] -= 1

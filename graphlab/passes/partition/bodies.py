@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from hashlib import sha256
-from typing import Final
 
 import numpy as np
 
@@ -13,8 +12,6 @@ from graphlab.ir.graph import AFTER, Graph, Program
 from graphlab.ir.hooks.calls import Part
 from graphlab.ir.subgraph import copy_nodes
 from graphlab.ir.weights import MissingWeight, Weight
-
-_OUTSIDE_ONLY: Final = ("value", "initial", "ambient", "meta")
 
 
 def body_of(edit: Editor, part: Part, typed: bool = False) -> Program:
@@ -27,8 +24,8 @@ def body_of(edit: Editor, part: Part, typed: bool = False) -> Program:
     names = None
     for var in part.inputs:
         data = nodes[ids[var]]
-        for key in _OUTSIDE_ONLY:
-            data.pop(key, None)
+        for key in ("value", "initial", "ambient", "meta"):
+            data.pop(key, None)  # type: ignore[misc]  # mypy wants each key spelled out
         if typed:
             data["dtype"], data["shape"] = edit.declared_type(var)
         if data.pop("outer", None) is not None and "storage" not in data:
