@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
-from graphlab.draw import draw, mimebundle
+from graphlab.draw import DrawOptions, draw, mimebundle, trace_view
+
+__all__ = ["DrawOptions", "Drawable", "trace_view"]
 
 
 class Drawable:
@@ -14,16 +16,9 @@ class Drawable:
 
     __slots__ = ()
 
-    def draw(self, path: str | PathLike[str], **options: Any) -> Path:
+    def draw(self, path: str | PathLike[str], **options: Unpack[DrawOptions]) -> Path:
         """Write the picture to `path`, whose suffix chooses the format."""
         return draw(self, path, **options)
 
-    def _repr_mimebundle_(self, **_: Any) -> Any:
+    def _repr_mimebundle_(self, **_: object) -> object:
         return mimebundle(self)
-
-
-def viewer(trace: Any, **options: Any) -> Any:
-    """A new notebook viewer of a trace."""
-    from graphlab.draw.viewer.widget import TraceView
-
-    return TraceView(trace, **options)

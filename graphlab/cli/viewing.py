@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -33,7 +33,7 @@ def draw(
     """Draw a model."""
     options = {"around": around, "radius": radius, "between": between, "color_by": color_by}
     options |= {"vars": with_vars or None, "fold": False if unfold else None}
-    chosen = {name: value for name, value in options.items() if value is not None}
+    chosen: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     say(f"Wrote {gl.draw(gl.load(model), output, **chosen)}")
 
 

@@ -10,7 +10,7 @@ from io import BytesIO
 from itertools import accumulate
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 import numpy as np
 
@@ -19,15 +19,21 @@ from graphlab._support.formatting import byte_text, counted, visible
 from graphlab.analysis.stats import Stats, stats
 from graphlab.draw.export import check_picture_path
 from graphlab.draw.style import FAINT, FRAME, INK, MUTED, ROLES
+from graphlab.draw.text import shorten
 from graphlab.errors import GraphlabError, nearest_or_all
 from graphlab.ir.block import Block
 from graphlab.ir.edit.journal import ADD, REMOVE
 from graphlab.ir.graph import Graph, op_counts
 from graphlab.rewrite.trace import Trace
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
 __all__ = ["Chart", "memory", "op_mix", "steps"]
 
 _BEFORE, _AFTER = ROLES["removed"].stroke, ROLES["added"].stroke
+_SIDES = ("before", _BEFORE), ("after", _AFTER)
 _RULE_COLORS = (_AFTER, _BEFORE, "#178a52", "#8b6fd6", "#d1478c", "#0e9bb0", "#b58a04")
 _STYLE: dict[str, Any] = {
     "text.parse_math": False,
@@ -61,8 +67,8 @@ _MEASURED_STEPS = 60  # measuring a whole program after each of thousands of ste
 class Chart:
     """A chart that a notebook shows. `figure` is the Matplotlib figure, for changes of your own."""
 
-    def __init__(self, figure: Any) -> None:
-        self.figure = figure
+    def __init__(self, axes: Axes) -> None:
+        self.figure = cast("Figure", axes.figure)
 
     def _render(self, format: str) -> bytes:
         buffer = BytesIO()
@@ -96,29 +102,34 @@ def _styled() -> Iterator[None]:
 
 
 @contextmanager
-def _axes(title: str, subtitle: str, height: float) -> Iterator[Any]:
+def _axes(title: str, subtitle: str, height: float) -> Iterator[Axes]:
     from matplotlib.figure import Figure
 
     with _styled():
         axes = Figure((8, height), layout="constrained").subplots()
         axes.set_title(title, loc="left", fontsize=13, fontweight="bold", pad=24)
-        place: dict[str, Any] = {"xycoords": "axes fraction", "textcoords": "offset points"}
-        axes.annotate(_label(subtitle, 90), (0, 1), (0, 9), color=FAINT, **place)
+        text = _label(subtitle, 90)
+        axes.annotate(text, (0, 1), (0, 9), "axes fraction", "offset points", color=FAINT)
         yield axes
 
 
 def _label(name: str, length: int = 32) -> str:
-    text = visible(name)
-    return text if len(text) <= length else f"{text[: length // 2 - 1]}…{text[-length // 2 :]}"
+    return shorten(visible(name), length)
 
 
-def _change(before: float, after: float, text: Callable[[Any], str] = "{:,}".format) -> str:
+def _change(before: float, after: float, text: Callable[[float], str] = "{:,}".format) -> str:
     share = f" ({after / before - 1:+.0%})".replace("-", "−") if before and before != after else ""
     return f"{text(before)} → {text(after)}{share}"
 
 
 def op_mix(a: Trace | Graph, b: Graph | None = None, *, top: int = 16) -> Chart:
-    """The count of each op type: before and after a trace, in two programs, or in one."""
+    """The count of each op type: before and after a trace, in two programs, or in one.
+
+    >>> import graphlab as gl
+    >>> g = gl.parse("input x: float32[2]\\ny = Relu(Relu(x))")
+    >>> gl.charts.op_mix(g)
+    <chart: Op mix>
+    """
     programs = [a.source, a.result] if isinstance(a, Trace) else [a] if b is None else [a, b]
     counts = [op_counts(Block(program).graph) for program in programs]
     names = sorted(counts[0] | counts[-1], key=lambda t: (-max(c[t] for c in counts), t))
@@ -131,8 +142,7 @@ def op_mix(a: Trace | Graph, b: Graph | None = None, *, top: int = 16) -> Chart:
     title = "Op mix, before and after" if len(counts) > 1 else "Op mix"
     with _axes(title, subtitle, 1.3 + len(labels) * (0.2 + 0.07 * len(counts))) as axes:
         thickness = 0.76 / len(counts)
-        sides = [("before", _BEFORE), ("after", _AFTER)][-len(counts) :]
-        for index, (count, (name, color)) in enumerate(zip(counts, sides)):
+        for index, (count, (name, color)) in enumerate(zip(counts, _SIDES[-len(counts) :])):
             values = [count[t] for t in shown] + [sum(count[t] for t in rest)] * bool(rest)
             places = np.arange(len(labels)) + (index - (len(counts) - 1) / 2) * thickness
             bars = axes.barh(places, values, thickness, color=color, label=name)
@@ -144,16 +154,22 @@ def op_mix(a: Trace | Graph, b: Graph | None = None, *, top: int = 16) -> Chart:
         axes.spines["bottom"].set_visible(False)
         if len(counts) > 1 and labels:
             axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, borderaxespad=0.2)
-    return Chart(axes.figure)
+    return Chart(axes)
 
 
 def steps(
     trace: Trace,
-    measure: str | Callable[[Graph], float] = "ops",
+    measure: Literal["ops", "flops", "parameters", "memory"] | Callable[[Graph], float] = "ops",
     *,
     dims: Mapping[str, int] | None = None,
 ) -> Chart:
-    """A measure after each step: "ops", "flops", "parameters", "memory", or a function of yours."""
+    """A measure after each step: "ops", "flops", "parameters", "memory", or a function of yours.
+
+    >>> import graphlab as gl
+    >>> g = gl.parse("input x: float32[2]\\ny = Relu(Relu(x))")
+    >>> gl.charts.steps(gl.apply(g, "optimize"))
+    <chart: Ops across the steps>
+    """
     if not isinstance(trace, Trace):
         raise GraphlabError(f"expected the trace that apply returns, got {type(trace).__name__}")
     if not callable(measure) and measure not in _MEASURES:
@@ -178,10 +194,10 @@ def steps(
         axes.fill_between(done, values, step="post", color=FRAME, alpha=0.45, linewidth=0)
         _mark_rules(axes, trace, dict(zip(done[1:], values[1:])))
         _finish(axes, "steps done", max(values) if measure == "memory" else None)
-    return Chart(axes.figure)
+    return Chart(axes)
 
 
-def _ops_by_step(trace: Trace) -> list[Any] | None:
+def _ops_by_step(trace: Trace) -> list[float] | None:
     """The op count after each step, read from the record. None if whole blocks came or went."""
     history, changes = trace.history, []
     for step in trace:
@@ -194,11 +210,11 @@ def _ops_by_step(trace: Trace) -> list[Any] | None:
                     return None
                 change += (data["kind"] == "op") * (1 if kind == ADD else -1)
         changes.append(change)
-    values = list(accumulate(changes, initial=op_counts(trace.source).total()))
+    values: list[float] = list(accumulate(changes, initial=op_counts(trace.source).total()))
     return values if values[-1] == op_counts(trace.result).total() else None
 
 
-def _mark_rules(axes: Any, trace: Trace, values: dict[int, float]) -> None:
+def _mark_rules(axes: Axes, trace: Trace, values: dict[int, float]) -> None:
     """A dot for each step, in the colour of its rule."""
     counts, rules = trace.counts(), {done: trace[done - 1].rule for done in values}
     common = [name for name, _ in Counter(rules.values()).most_common(len(_RULE_COLORS))]
@@ -216,19 +232,25 @@ def _mark_rules(axes: Any, trace: Trace, values: dict[int, float]) -> None:
 
 
 def memory(a: Trace | Graph | Stats, *, dims: Mapping[str, int] | None = None) -> Chart:
-    """The memory that values take while each op runs; for a trace, before and after."""
+    """The memory that values take while each op runs; for a trace, before and after.
+
+    >>> import graphlab as gl
+    >>> g = gl.parse("input x: float32[2]\\ny = Relu(Relu(x))")
+    >>> gl.charts.memory(g)
+    <chart: Live memory over the schedule>
+    """
     subjects = [a.source, a.result] if isinstance(a, Trace) else [a]
     found = [x if isinstance(x, Stats) else stats(x, dims=dims) for x in subjects]
     last, peaks = found[-1], [one.peak_memory for one in found]
-    parts = [
-        f"Peak {_change(peaks[0], peaks[-1], byte_text) if len(found) > 1 else byte_text(peaks[0])}"
+    peak = _change(peaks[0], peaks[-1], byte_text) if len(found) > 1 else byte_text(peaks[0])
+    phrases = [
+        f"Peak {peak}",
+        ", ".join(f"{name}={size}" for name, size in last.dims.items()),
+        "weights left out",
     ]
-    parts += [", ".join(f"{name}={size}" for name, size in last.dims.items()), "weights left out"]
-    parts += [f"{counted(last.unsized, 'value')} of unknown size too"] * bool(last.unsized)
-    with _axes("Live memory over the schedule", " · ".join(filter(None, parts)), 3.8) as axes:
-        for one, (name, color) in zip(
-            found, [("before", _BEFORE), ("after", _AFTER)][-len(found) :]
-        ):
+    phrases += [f"{counted(last.unsized, 'value')} of unknown size too"] * bool(last.unsized)
+    with _axes("Live memory over the schedule", " · ".join(filter(None, phrases)), 3.8) as axes:
+        for one, (name, color) in zip(found, _SIDES[-len(found) :]):
             edges, values = range(len(one.memory) + 1), [*one.memory, *one.memory[-1:]] or [0]
             axes.plot(edges, values, color=color, linewidth=1.4, drawstyle="steps-post", label=name)
             axes.fill_between(edges, values, step="post", color=color, alpha=0.12, linewidth=0)
@@ -241,10 +263,10 @@ def memory(a: Trace | Graph | Stats, *, dims: Mapping[str, int] | None = None) -
             label = _label(Block(last.graph).describe(last.peak_op), 48)
             axes.annotate(label, (place, peaks[0]), (0, 7), textcoords="offset points", ha=side)
         _finish(axes, "ops, in the order in which they run", max(peaks))
-    return Chart(axes.figure)
+    return Chart(axes)
 
 
-def _finish(axes: Any, x_label: str, most_bytes: float | None) -> None:
+def _finish(axes: Axes, x_label: str, most_bytes: float | None) -> None:
     from matplotlib.ticker import EngFormatter, MaxNLocator, MultipleLocator
 
     axes.set_xlabel(x_label)

@@ -1,86 +1,47 @@
-"""Finds the figure of any subject, and writes it in the format that a file name asks for."""
+"""Hands out the picture of any subject: as a file of the format asked for, or to a notebook."""
 
 from __future__ import annotations
 
-import inspect
 import re
-from collections.abc import Callable
-from functools import singledispatch
-from importlib import import_module
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import networkx as nx
-
 from graphlab._support.files import head_of, real, replacing, reporting, write_file
 from graphlab._support.progress import working
-from graphlab.analysis.diff import Diff
+from graphlab.draw.backends.dot import figure_dot
 from graphlab.draw.backends.svg import figure_svg
+from graphlab.draw.figures import checked_figure
+from graphlab.draw.figures import figure_of as figure_of
 from graphlab.draw.figures.changes import step_figure
-from graphlab.draw.figures.comparison import diff_figure, trace_figure
-from graphlab.draw.figures.parts import parts_figure
-from graphlab.draw.figures.patterns import miss_figure, rule_figure
-from graphlab.draw.figures.program import program_figure
+from graphlab.draw.figures.program import is_program
 from graphlab.draw.panels.fragments import as_program
 from graphlab.draw.scene import Figure
-from graphlab.errors import GraphlabError, nearest_or_all
+from graphlab.errors import GraphlabError
 from graphlab.io import is_model
-from graphlab.ir.graph import Graph
-from graphlab.ir.hooks.calls import Parts
-from graphlab.rewrite.miss import NearMiss
-from graphlab.rewrite.rule import Rule
-from graphlab.rewrite.trace import Step, Trace
+from graphlab.ir.check import checked
+from graphlab.rewrite.trace import Trace
 
-# Each of these is imported on first use: (module, function).
-_RENDERERS = {
-    "svg": ("backends.svg", "figure_svg"),
-    "png": ("backends.raster", "figure_png"),
-    "pdf": ("backends.raster", "figure_pdf"),
-    "dot": ("backends.dot", "figure_dot"),
-    "gv": ("backends.dot", "figure_dot"),
-}
-_WRITERS = {
-    "html": ("viewer", "write_html"),
-    "md": ("backends.mermaid", "write_markdown"),
-    "mmd": ("backends.mermaid", "write_markdown"),
-    "gif": ("backends.animation", "write_gif"),
-}
+_FIGURE_FORMATS = ("svg", "png", "pdf", "dot", "gv")
+_FORMATS = (*_FIGURE_FORMATS, "html", "md", "mmd", "gif")
 _PICTURE_STARTS = (b"<!DOCTYPE html", b"<svg", b"<?xml", b"\x89PNG", b"%PDF", b"GIF8", b"digraph")
+_LONG_TRACE = 2000  # the picture of a whole trace reads every step, so past this one step stands in
 _FILES_AT_ONCE = 100  # each save looks through the folder first
 _STEP_FILE = re.compile(r"step-\d{3,}-[\w-]*\.(svg|png|pdf|dot|gv)", re.ASCII)
 
 
-@singledispatch
-def figure_of(subject: Any, **options: Any) -> Figure:
-    """The figure of a subject. `figure_of.register(cls, function)` adds a kind of subject."""
-    kinds = "a program, rule, step, trace, near miss or diff"
-    raise GraphlabError(f"cannot draw a {type(subject).__name__}: give {kinds}")
+def render(figure: Figure, format: str = "svg", scale: float = 2) -> bytes:
+    """A figure as the bytes of an SVG, PNG, PDF or DOT file. `scale` is for a PNG."""
+    if format not in _FIGURE_FORMATS:
+        raise GraphlabError(f"a figure can be {', '.join(_FIGURE_FORMATS)}, but not {format!r}")
+    if format in ("png", "pdf"):
+        from graphlab.draw.backends.raster import figure_pdf, figure_png  # loads Matplotlib
+
+        return figure_png(figure, scale) if format == "png" else figure_pdf(figure)
+    return (figure_svg(figure) if format == "svg" else figure_dot(figure)).encode()
 
 
-@figure_of.register
-def _itself(figure: Figure) -> Figure:
-    return figure
-
-
-figure_of.register(Step, step_figure)
-figure_of.register(Graph, program_figure)
-figure_of.register(Rule, rule_figure)
-figure_of.register(Trace, trace_figure)
-figure_of.register(NearMiss, miss_figure)
-figure_of.register(Diff, diff_figure)
-figure_of.register(Parts, parts_figure)
-
-
-def render(figure: Figure, format: str = "svg", **options: Any) -> bytes:
-    """A figure as the bytes of an SVG, PNG, PDF or DOT file. A PNG takes `scale=`."""
-    if format not in _RENDERERS:
-        raise GraphlabError(f"a figure can be {', '.join(_RENDERERS)}, but not {format!r}")
-    data: bytes | str = _load(*_RENDERERS[format])(figure, **options)
-    return data.encode() if isinstance(data, str) else data
-
-
-def to_svg(subject: Any, **options: Any) -> str:
+def to_svg(subject: object, **options: object) -> str:
     """The picture of a subject as one `<svg>` element."""
     return figure_svg(checked_figure(subject, options))
 
@@ -90,31 +51,39 @@ def check_picture_path(path: Path) -> None:
     if is_model(path):
         raise GraphlabError(f"cannot write a picture or a report to {path}: it names a model")
     # Weights go by any name and have no mark, so only what is known to be a picture is replaced.
-    is_picture = real(path).suffix.lower().removeprefix(".") in (*_RENDERERS, *_WRITERS)
+    is_picture = real(path).suffix.lower().removeprefix(".") in _FORMATS
     if not is_picture and (head := head_of(path)) and not head.startswith(_PICTURE_STARTS):
         raise GraphlabError(f"cannot write {path}: it exists, and is not a picture or a report")
 
 
 def write_picture(
-    subject: Any, path: str | PathLike[str], format: str | None = None, **options: Any
+    subject: object, path: str | PathLike[str], format: str | None = None, **options: Any
 ) -> Path:
     """Write the picture of a subject. The path's suffix chooses the format, unless one is given."""
     path = Path(path)
     format = (format or path.suffix).lower().removeprefix(".")
-    if format in _WRITERS or format in _RENDERERS:
-        check_picture_path(path)
-    is_graph = isinstance(subject, nx.MultiDiGraph)
-    if format == "html" and is_graph and not subject.graph.get("pattern"):
-        subject = as_program(subject)  # the viewer infers types, which needs whole ops
-    if format in _WRITERS:
-        _load(*_WRITERS[format])(subject, path, **options)
-    elif format in _RENDERERS:
-        sizing = {"scale": options.pop("scale")} if format == "png" and "scale" in options else {}
-        with working("drawing"):
-            write_file(path, render(checked_figure(subject, options), format, **sizing))
-    else:
-        known = ", ".join(f".{name}" for name in (*_RENDERERS, *_WRITERS))
+    if format not in _FORMATS:
+        known = ", ".join(f".{name}" for name in _FORMATS)
         raise GraphlabError(f"cannot write {path}: the name of a picture ends in one of {known}")
+    check_picture_path(path)
+    with checked(*[subject] if is_program(subject) else [], whole=False, tangled=True):
+        if format == "html":
+            from graphlab.draw.viewer.report import write_html
+
+            # The viewer infers types, which needs whole ops.
+            write_html(as_program(subject) if is_program(subject) else subject, path, **options)
+        elif format == "gif":
+            from graphlab.draw.backends.animation import write_gif
+
+            write_gif(subject, path, **options)
+        elif format in ("md", "mmd"):
+            from graphlab.draw.backends.mermaid import write_markdown
+
+            write_markdown(subject, path, **options)
+        else:
+            sizing = [options.pop("scale")] if format == "png" and "scale" in options else []
+            with working("drawing"):
+                write_file(path, render(checked_figure(subject, options), format, *sizing))
     return path
 
 
@@ -140,21 +109,24 @@ def write_steps(trace: Trace, folder: str | PathLike[str], format: str = "svg") 
     return paths
 
 
-def _load(module: str, name: str) -> Callable[..., Any]:
-    function: Callable[..., Any] = getattr(import_module(f"graphlab.draw.{module}"), name)
-    return function
+def display_data(subject: object) -> object:
+    """The mime bundle: a picture and a line of text, and for a trace the viewer too."""
+    if isinstance(subject, Trace):
+        try:
+            return subject.view(new=True)._repr_mimebundle_()
+        except GraphlabError as error:
+            return _without_picture(subject, error)
+    return static_data(subject)
 
 
-def checked_figure(subject: Any, options: dict[str, Any]) -> Figure:
-    """`figure_of`, with `title=` for every subject and a plain error for a misspelt option."""
-    options = dict(options)
-    title = options.pop("title", None)
-    _, *parameters = inspect.signature(figure_of.dispatch(type(subject))).parameters.values()
-    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
-        known = ["title", *(parameter.name for parameter in parameters)]
-        for name in options:
-            if name not in known:
-                hint = nearest_or_all(name, known)
-                raise GraphlabError(f"this picture has no option {name!r}{hint}")
-    figure = figure_of(subject, **options)
-    return figure if title is None else Figure(**vars(figure) | {"title": title})
+def static_data(subject: object) -> dict[str, str]:
+    """The part of the bundle that needs no kernel, which is what a code host shows."""
+    shown = subject[0] if isinstance(subject, Trace) and len(subject) > _LONG_TRACE else subject
+    try:
+        return {"image/svg+xml": to_svg(shown), "text/plain": repr(subject)}
+    except GraphlabError as error:
+        return _without_picture(subject, error)
+
+
+def _without_picture(subject: object, error: GraphlabError) -> dict[str, str]:
+    return {"text/plain": f"{subject!r}\nNo picture: {error}"}

@@ -6,19 +6,26 @@ All text here is literal. Each writer escapes it for its own format.
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from graphlab.ir.adjacency import Node
 
 Role = Literal[
     "plain", "context", "removed", "added", "changed", "highlight", "matched", "ghost", "fault"
 ]
-# "fold" stands for many ops, "far" repeats a value beside its reader, "gap" says what is left out.
+# "fold" collapses many ops, "far" repeats a value beside its reader, "gap" says what is left out.
 BoxKind = Literal["op", "weight", "input", "output", "var", "fold", "far", "gap", "remark"]
 # "operand" comes in from the side, as a weight does; "after" only orders two ops.
 ArrowKind = Literal["data", "operand", "after", "gap"]
 
 SIGNS = {"removed": "− ", "added": "+ ", "changed": "~ ", "matched": "✓ ", "fault": "✗ "}
+
+
+class Copies(NamedTuple):
+    """The ops of a repeated block, copy by copy, and what one copy is called."""
+
+    ops: tuple[tuple[Node, ...], ...]
+    name: str
 
 
 @dataclass(frozen=True)
@@ -34,8 +41,12 @@ class Box:
     cluster: str | None = None
     fill: str | None = None  # "#rrggbb", in place of the role's colour
     tooltip: str = ""
-    copies: tuple[tuple[Node, ...], ...] = ()  # for a folded repeat, `nodes` copy by copy
-    copy_name: str = ""  # what one of them is called
+    copies: Copies | None = None  # of the repeat that it stands for
+
+    @property
+    def is_dashed(self) -> bool:
+        """Whether it stands for something that is not there."""
+        return self.role == "ghost" or self.kind == "far"
 
     @property
     def text(self) -> tuple[str, ...]:
@@ -66,6 +77,7 @@ class Cluster:
     kind: Literal["block", "repeat", "group"] = "block"
     parent: str | None = None
     color: str | None = None
+    copies: Copies | None = None  # of the repeat whose first copy it frames
 
 
 @dataclass
@@ -89,6 +101,10 @@ class Figure:
     parts: list[Figure] = field(default_factory=list)
     legend: list[tuple[str, str]] = field(default_factory=list)  # (colour or "", text)
     notes: list[str] = field(default_factory=list)
+
+    def all_panels(self) -> list[Panel]:
+        """Its own panels and those of the figures in it, in the order in which they are painted."""
+        return [*self.panels, *(panel for inner in self.parts for panel in inner.all_panels())]
 
 
 def key_of(node: Node) -> str:

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple, cast, overload
+from typing import Any, NamedTuple, Unpack, cast, overload
 
 from graphlab._support.formatting import visible
-from graphlab.display import Drawable, viewer
+from graphlab.display import Drawable, DrawOptions, trace_view
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
@@ -155,9 +155,10 @@ class Trace(Drawable, Sequence[Step]):
         """The step that a journal entry belongs to."""
         return bisect_right(self._records, time, key=lambda record: record[2]) - 1
 
-    def report(self, path: str | PathLike[str], **options: object) -> Path:
+    def report(self, path: str | PathLike[str], **options: Unpack[DrawOptions]) -> Path:
         """Write one offline HTML file that steps through the rewrites."""
-        return self.draw(path, format="html", **options)
+        options["format"] = "html"
+        return self.draw(path, **options)
 
     def view(self, *, new: bool = False, **options: object) -> Any:
         """The notebook viewer, whose `step` is the selected step. It takes `report`'s options.
@@ -165,7 +166,7 @@ class Trace(Drawable, Sequence[Step]):
         With no arguments it is the one last made for this trace, as by showing it in a cell.
         """
         if new or options or self._view is None or self._view.verdict is not self.verdict:
-            self._view = viewer(self, **options)
+            self._view = trace_view(self, **options)
         return self._view
 
     def __repr__(self) -> str:

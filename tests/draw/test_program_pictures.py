@@ -12,7 +12,7 @@ import graphlab as gl
 from graphlab.draw.export import figure_of, to_svg
 from graphlab.draw.layout import engine, lay_out
 from graphlab.draw.style import SCALE
-from graphlab.draw.viewer.contents import Fold as Collapsed
+from graphlab.draw.viewer.programs import Collapsed
 from graphlab.ir.block import Block
 from tests.draw.programs import Net, encoder, mlp, ops_of, tangle, texts
 

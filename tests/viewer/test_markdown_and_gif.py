@@ -8,7 +8,7 @@ from markdown_it import MarkdownIt
 from PIL import Image, ImageSequence
 
 import graphlab as gl
-from graphlab.draw.figures.sampling import chosen_steps
+from graphlab.draw.figures.comparison import chosen_steps
 from tests.viewer.traces import HOSTILE, NEVER, WRONG, dense, dense_trace, hostile_trace
 
 

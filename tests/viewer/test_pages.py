@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 
 import graphlab as gl
-from graphlab.draw.viewer import folds
+from graphlab.draw.viewer import programs
 from graphlab.draw.viewer.pages import TraceBook, open_book
 from tests.viewer.traces import GEMM, NEVER, TWICE, dense, dense_trace
 
@@ -108,7 +108,7 @@ def test_a_program_too_hard_to_lay_out_leaves_the_steps(monkeypatch):
     def give_up(*_):
         raise gl.GraphlabError("Graphviz gave up")
 
-    monkeypatch.setattr(folds, "checked_figure", give_up)
+    monkeypatch.setattr(programs, "checked_figure", give_up)
     pages = dict(open_book(dense_trace(1)).pages(None))
     assert pages["program"]["subtitle"] == "Graphviz gave up"
     assert pages["step-2"]["title"] == "Step 2 of 2: twice"
@@ -134,10 +134,10 @@ def test_the_copies_of_a_repeat_keep_the_ops_that_prepare_their_operands():
         lines += [f"c{n} = Reshape(b{n}, s{n})", f"d{n} = Neg(c{n})", f"v{n + 1} = Abs(d{n})"]
     pages = open_book(gl.parse("\n".join(lines))).overview
     pages.page("program")
-    _, fold = pages.folds["program/1"]
-    assert len(fold.copies) >= 29
-    for copy in fold.copies:
-        types = sorted(fold.block.nodes[op]["op"] for op in copy)
+    _, repeat = pages.collapsed["program/1"]
+    assert len(repeat.copies) >= 29
+    for copy in repeat.copies:
+        types = sorted(repeat.block.nodes[op]["op"] for op in copy)
         assert types == ["Abs", "Neg", "Relu", "Reshape", "Shape", "Tanh"]
 
 

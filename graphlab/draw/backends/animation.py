@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from io import BytesIO
 from pathlib import Path
-from typing import Any
 
 from PIL import Image, ImageDraw
 
@@ -14,8 +13,8 @@ from graphlab._support.progress import working
 from graphlab.draw import style
 from graphlab.draw.backends.paint import paint
 from graphlab.draw.backends.raster import figure_png
-from graphlab.draw.export import checked_figure
-from graphlab.draw.figures.sampling import chosen_steps
+from graphlab.draw.figures import checked_figure
+from graphlab.draw.figures.comparison import chosen_steps
 from graphlab.draw.scene import Figure
 from graphlab.errors import GraphlabError
 from graphlab.rewrite.trace import Trace
@@ -27,13 +26,13 @@ _LONGEST_FRAME = 300  # seconds; the last frame stays twice as long, and a GIF h
 
 
 def write_gif(
-    subject: Any,
+    subject: object,
     path: Path,
     *,
     steps: Iterable[int] | slice | None = None,
     seconds: float = 1.5,
     scale: float = 1,
-    **options: Any,
+    **options: object,
 ) -> None:
     """Write a trace's steps as frames of `seconds` each. Any other subject gives one frame."""
     for name, value, low, high in (
@@ -43,16 +42,16 @@ def write_gif(
         if not isinstance(value, int | float) or not low <= value <= high:
             raise GraphlabError(f"{name}= takes a number from {low} to {high}, not {value!r}")
     chosen = chosen_steps(subject, steps, MAX_FRAMES) if isinstance(subject, Trace) else []
+    total = len(subject) if isinstance(subject, Trace) else 0
+    shown: Sequence[object] = [*chosen] or [subject]
     with working(f"writing {path}"):
-        figures = [checked_figure(each, options) for each in chosen or [subject]]
-        if chosen and len(chosen) < len(subject):
+        figures = [checked_figure(each, options) for each in shown]
+        if 0 < len(chosen) < total:
             for figure in figures:
-                figure.notes.append(
-                    f"The animation shows {len(chosen):,} of {len(subject):,} steps."
-                )
+                figure.notes.append(f"The animation shows {len(chosen):,} of {total:,} steps.")
         pictures = [_picture(figure, scale) for figure in figures]
         size = max(each.width for each in pictures), max(each.height for each in pictures)
-        shares = [(step.index + 1) / len(subject) for step in chosen] or [0]
+        shares = [(step.index + 1) / total for step in chosen] or [0]
         first, *rest = (_frame(each, size, share, scale) for each, share in zip(pictures, shares))
         times = [round(1000 * seconds)] * len(rest) + [round(2000 * seconds)]
         file = BytesIO()

@@ -39,9 +39,9 @@ def _add_figure(graph: graphviz.Digraph, figure: Figure, prefix: str) -> None:
         graph.node(f"{prefix}legend{index}", _label(text), **look)
     for index, panel in enumerate(figure.panels):
         graph.subgraph(_panel(panel, f"{prefix}p{index}_"))
-    for index, part in enumerate(figure.parts):
+    for index, inner in enumerate(figure.parts):
         frame = graphviz.Digraph(f"cluster_{prefix}f{index}", graph_attr={"color": style.PAPER})
-        _add_figure(frame, part, f"{prefix}f{index}_")
+        _add_figure(frame, inner, f"{prefix}f{index}_")
         graph.subgraph(frame)
 
 
@@ -75,14 +75,12 @@ def _panel(panel: Panel, prefix: str) -> graphviz.Digraph:
 
 def _box(box: Box) -> dict[str, str]:
     fill, stroke, ink = style.box_colors(box)
-    dashed = ",dashed" * (box.role == "ghost" or box.kind == "far")
+    look = "filled" + ",rounded" * (box.kind not in _SHAPES) + ",dashed" * box.is_dashed
     return {
         "label": _label(*box.text),
         "fontsize": f"{style.box_fonts(box)[0].size:g}",
         "shape": _SHAPES.get(box.kind, "box"),
-        "style": ""
-        if box.kind == "gap"
-        else "filled" + ",rounded" * (box.kind not in _SHAPES) + dashed,
+        "style": "" if box.kind == "gap" else look,
         "fillcolor": fill,
         "color": stroke,
         "fontcolor": ink,

@@ -7,15 +7,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import count, pairwise
 from pathlib import Path
-from typing import Any
 
 import networkx as nx
 
 from graphlab._support.files import write_file
 from graphlab._support.formatting import counted, visible
 from graphlab.draw import style
-from graphlab.draw.export import checked_figure
-from graphlab.draw.figures.sampling import chosen_steps
+from graphlab.draw.figures import checked_figure
+from graphlab.draw.figures.comparison import chosen_steps
 from graphlab.draw.scene import Arrow, Box, Figure, Panel
 from graphlab.draw.viewer.inspector import text_diff, trace_summary
 from graphlab.errors import GraphlabError
@@ -33,7 +32,7 @@ _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>&|~#$!@]|(?<![^\W_])_|_(?![^\W_])|^[-
 
 
 def write_markdown(
-    subject: Any, path: Path, *, steps: Iterable[int] | slice | None = None, **options: Any
+    subject: object, path: Path, *, steps: Iterable[int] | slice | None = None, **options: object
 ) -> None:
     """Write Markdown with Mermaid in it, or a bare diagram if the name ends in `.mmd`."""
     if isinstance(subject, nx.MultiDiGraph):
@@ -50,9 +49,11 @@ def write_markdown(
     write_file(path, f"{text}\n")
 
 
-def _trace_blocks(trace: Trace, wanted: Any, options: dict[str, Any]) -> Iterator[str]:
+def _trace_blocks(
+    trace: Trace, wanted: Iterable[int] | slice | None, options: dict[str, object]
+) -> Iterator[str]:
     steps = chosen_steps(trace, wanted, MAX_STEPS)
-    title = options.pop("title", "Rewrites")
+    title = str(options.pop("title", "Rewrites"))
     yield f"## {_markdown(title)}"
     yield trace_summary(trace)
     if trace.verdict is not None:
@@ -70,8 +71,8 @@ def _trace_blocks(trace: Trace, wanted: Any, options: dict[str, Any]) -> Iterato
         yield from _blocks(step, checked_figure(step, options), level=3)
 
 
-def _blocks(subject: Any, figure: Figure, level: int) -> Iterator[str]:
-    """The paragraphs of one figure. Each of its parts is a diagram of its own."""
+def _blocks(subject: object, figure: Figure, level: int) -> Iterator[str]:
+    """The paragraphs of one figure. Each figure in it is a diagram of its own."""
     if figure.title:
         yield f"{'#' * level} {_markdown(figure.title)}"
     if figure.subtitle:
@@ -80,8 +81,8 @@ def _blocks(subject: Any, figure: Figure, level: int) -> Iterator[str]:
         yield _fenced("mermaid", figure_mermaid(Figure(panels=figure.panels, legend=figure.legend)))
     if isinstance(subject, Step) and (lines := text_diff(subject)):
         yield _fenced("diff", "\n".join(lines))
-    for part in figure.parts:
-        yield from _blocks(None, part, level + 1)
+    for inner in figure.parts:
+        yield from _blocks(None, inner, level + 1)
     yield from map(_markdown, figure.notes)
 
 
@@ -158,7 +159,7 @@ class _Chart:
             self.lines.append("end")
             return [frame]
         row = [self._panel(panel) for panel in figure.panels]
-        row += (frame for part in figure.parts for frame in self.figure(part, titled=True))
+        row += (frame for inner in figure.parts for frame in self.figure(inner, titled=True))
         if figure.legend or figure.notes:
             keys = [
                 Box(text, "remark", text, fill=colour or None) for colour, text in figure.legend
@@ -203,8 +204,7 @@ class _Chart:
         look = f"fill:{fill},stroke:{stroke},color:{ink}"
         if box.kind == "gap":
             look = f"fill:{style.PAPER},stroke:none,color:{style.FAINT}"
-        is_dashed = box.role == "ghost" or box.kind == "far"
-        self._looks[look + ",stroke-dasharray:4 3" * is_dashed].append(name)
+        self._looks[look + ",stroke-dasharray:4 3" * box.is_dashed].append(name)
         return name
 
 

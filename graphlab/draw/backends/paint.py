@@ -17,7 +17,7 @@ from graphlab.draw.text import shorten, text_width, wrap
 _MARGIN = 20
 _PADDING = 16
 _GAP = 14
-_PAGE_WIDTH = 1500  # parts of a figure fill rows of about this width
+_PAGE_WIDTH = 1500  # the figures inside one fill rows of about this width
 _DASHES = {"after": (6.0, 3.0), "gap": (1.5, 4.0)}
 
 
@@ -68,9 +68,9 @@ class Group:
     tags: dict[str, str] = field(default_factory=dict)  # SVG attributes
     tooltip: str = ""
 
-    def add(self, part: Group, x: float, y: float) -> None:
-        part.x, part.y = x, y
-        self.marks.append(part)
+    def add(self, inner: Group, x: float, y: float) -> None:
+        inner.x, inner.y = x, y
+        self.marks.append(inner)
 
     def write(self, text: str, font: Font, color: str, classes: str) -> None:
         """Add centred lines at the bottom, and grow by their height."""
@@ -110,12 +110,12 @@ def paint_panel(panel: Panel, prefix: str = "") -> Group:
 
 def _figure(figure: Figure, prefix: str, title_font: Font) -> Group:
     panels = _panels(figure.panels, prefix)
-    parts = [
-        _figure(part, f"{prefix}f{index}-", Font(15, bold=True))
-        for index, part in enumerate(figure.parts)
+    subfigures = [
+        _figure(inner, f"{prefix}f{index}-", Font(15, bold=True))
+        for index, inner in enumerate(figure.parts)
     ]
     rows = [(row, _GAP) for row in [panels] if row]
-    rows += [(row, 2 * _GAP) for row in _rows(parts, _PAGE_WIDTH, 2 * _GAP)]
+    rows += [(row, 2 * _GAP) for row in _rows(subfigures, _PAGE_WIDTH, 2 * _GAP)]
     sentences = [text_width(text, 13) for text in (figure.subtitle, *figure.notes)]
     widths = [_row_width(row, gap) for row, gap in rows]
     widths += [min(text_width(figure.title, *title_font), 900) + 10, min(max(sentences), 620) + 10]
@@ -246,7 +246,7 @@ def _box(box: Box, rect: Rect, prefix: str) -> Group:
 def _outline(box: Box, rect: Rect) -> list[Tile | Line | Text | Group]:
     fill, stroke, _ = style.box_colors(box)
     width, height = rect.width, rect.height
-    dashes = (4.0, 3.0) if box.role == "ghost" or box.kind == "far" else ()
+    dashes = (4.0, 3.0) if box.is_dashed else ()
     weight = 2.2 if box.role in ("fault", "highlight") and box.kind != "remark" else 1.2
     pen = Pen(fill, stroke, weight, dashes)
     if box.kind == "gap":

@@ -8,8 +8,10 @@ from math import sqrt
 from typing import Any
 
 import matplotlib
+import numpy as np
 from matplotlib import figure as mpl_figure
 from matplotlib.artist import Artist
+from matplotlib.backend_bases import RendererBase
 from matplotlib.colors import to_rgba
 from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
 from matplotlib.patches import BoxStyle
@@ -63,13 +65,13 @@ class _Marks(Artist):
         super().__init__()
         self.page = page
 
-    def draw(self, renderer: Any) -> None:
-        scale = renderer.points_to_pixels(1.0)
+    def draw(self, renderer: RendererBase) -> None:
+        scale = _pixels(renderer, 1)
         flipped = Affine2D().translate(0, -self.page.height).scale(scale, -scale)
         _draw_group(renderer, self.page, flipped)
 
 
-def _draw_group(renderer: Any, group: Group, outer: Affine2D) -> None:
+def _draw_group(renderer: RendererBase, group: Group, outer: Affine2D) -> None:
     place = Affine2D(outer.get_matrix() @ Affine2D().translate(group.x, group.y).get_matrix())
     for mark in group.marks:
         if isinstance(mark, Group):
@@ -78,6 +80,10 @@ def _draw_group(renderer: Any, group: Group, outer: Affine2D) -> None:
             _draw_text(renderer, mark, place)
         else:
             _draw_path(renderer, _path(mark), mark.pen, place)
+
+
+def _pixels(renderer: RendererBase, points: float) -> float:
+    return float(np.asarray(renderer.points_to_pixels(points)))
 
 
 def _path(mark: Tile | Line) -> Path:
@@ -89,7 +95,7 @@ def _path(mark: Tile | Line) -> Path:
     return Path([*mark.points, mark.points[0]], closed=True)
 
 
-def _draw_path(renderer: Any, path: Path, pen: Pen, place: Affine2D) -> None:
+def _draw_path(renderer: RendererBase, path: Path, pen: Pen, place: Affine2D) -> None:
     context = renderer.new_gc()
     context.set_foreground(pen.stroke or "none")
     context.set_linewidth(pen.width if pen.stroke else 0)
@@ -99,7 +105,7 @@ def _draw_path(renderer: Any, path: Path, pen: Pen, place: Affine2D) -> None:
     context.restore()
 
 
-def _draw_text(renderer: Any, mark: Text, place: Affine2D) -> None:
+def _draw_text(renderer: RendererBase, mark: Text, place: Affine2D) -> None:
     families = {char: _family_with(char) for char in mark.text if not char.isascii()}
     # A character that no installed font has is spelt out, where it would be an empty box.
     text = "".join(c if families.get(c, c) else ascii(c)[1:-1] for c in mark.text)
@@ -108,7 +114,7 @@ def _draw_text(renderer: Any, mark: Text, place: Affine2D) -> None:
         family=names, weight="bold" if mark.font.bold else "normal", size=mark.font.size
     )
     width = renderer.get_text_width_height_descent(text, font, False)[0]
-    room = renderer.points_to_pixels(text_width(mark.text, *mark.font) + 6)
+    room = _pixels(renderer, text_width(mark.text, *mark.font) + 6)
     if width > room:
         font.set_size(mark.font.size * room / width)
         width = room

@@ -15,6 +15,8 @@ from graphlab.draw.scene import Figure, Panel, Role
 from graphlab.draw.text import shorten, tally
 from graphlab.ir.adjacency import Node, NodeData
 from graphlab.ir.block import Block
+from graphlab.ir.edit.history import PastBlock
+from graphlab.ir.weights import Tensor
 from graphlab.rewrite.trace import Step
 
 MAX_MARKS = 30  # on each side
@@ -48,6 +50,11 @@ class Side:
         """`twin` for a changed node, which is on both sides."""
         return node if self.twins is None else self.twins[node]
 
+    def new_operands(self, op: Node, other: Side) -> list[Node]:
+        """The values that a changed op reads on this side, where it reads others on that."""
+        theirs = other.block.inputs(self.twin_of_changed(op))
+        return [v for port, v in self.block.inputs(op).items() if self.twin(v) != theirs.get(port)]
+
     def marked(self, role: Role, kind: str) -> list[Node]:
         nodes = self.block.nodes
         return [n for n, mark in self.roles.items() if mark == role and nodes[n]["kind"] == kind]
@@ -66,7 +73,7 @@ def step_figure(step: Step, *, limit: int = MAX_MARKS, count_up_to: int = COUNT_
     if panels[0].boxes and not (panels[1].boxes or panels[1].notes):
         panels[1].notes.append("nothing takes its place")
     verdict = step.trace.verdict
-    phrases = [*summary(before, after), place(new)]
+    phrases = summary(before, after)
     if verdict is not None:
         phrases.append(verdict.describe_step(step.index) or "")
     if not any(panel.boxes or panel.notes for panel in panels):
@@ -119,7 +126,7 @@ def _compare(side: Side, other: Side) -> None:
             side.rewired.add(node)
 
 
-def _own_tensor(data: NodeData) -> Any:
+def _own_tensor(data: NodeData) -> Tensor | None:
     return data.get("initial") if data.get("value") is None else data["value"]
 
 
@@ -150,9 +157,7 @@ def _choose(side: Side, other: Side, limit: int) -> tuple[list[Node], list[Node]
     context = [op for op in near if op not in side.rewired and side.roles.get(op) != side.own]
     rewired = sorted(in_order(block, side.rewired), key=lambda op: op not in near)
     for op in rewired[:_MAX_REWIRED]:
-        theirs = other.block.inputs(side.twin_of_changed(op))
-        swapped = [v for port, v in block.inputs(op).items() if side.twin(v) != theirs.get(port)]
-        context += (op, *_origins(side, swapped[:_MAX_REWIRED]))
+        context += (op, *_origins(side, side.new_operands(op, other)[:_MAX_REWIRED]))
     return focus, context
 
 
@@ -162,17 +167,13 @@ def _survivors(before: Side, after: Side) -> list[tuple[Node, Node]]:
     Drawn in full beside what they replace, they show why the two are equal.
     """
     old, new = before.block, after.block
-    taken = [
-        var
-        for op in in_order(new, after.rewired)[:_MAX_REWIRED]
-        for port, var in new.inputs(op).items()
-        if after.twin(var) != old.inputs(after.twin_of_changed(op)).get(port)
-    ]
+    rewired = in_order(new, after.rewired)[:_MAX_REWIRED]
+    taken = [var for op in rewired for var in after.new_operands(op, before)]
     origins = _origins(after, taken[:_MAX_REWIRED])
     if not after.marked("added", "op"):  # an op that takes over an output is itself rewired
         origins += (
             op
-            for op in in_order(new, after.rewired)[:_MAX_REWIRED]
+            for op in rewired
             if [*map(after.twin, new.results(op))] != old.results(after.twin_of_changed(op))
         )
     gone = before.marked("removed", "op")
@@ -250,7 +251,7 @@ def _weights(side: Side, role: Role) -> list[Node]:
 
 
 def summary(before: Side, after: Side) -> list[str]:
-    """What a change comes to, as in "2 ops become 1" and "3 weights fewer"."""
+    """What a change comes to and where, as in "2 ops become 1" and "3 weights fewer"."""
     removed, added = len(before.marked("removed", "op")), len(after.marked("added", "op"))
     phrases = []
     lost, gained = len(_weights(before, "removed")), len(_weights(after, "added"))
@@ -269,14 +270,14 @@ def summary(before: Side, after: Side) -> list[str]:
         phrases.append(f"{counted(lost, 'weight')} replaced")
     if not phrases and (values := max(len(before.roles), len(after.roles))):
         phrases.append(f"{counted(values, 'value')} changed")
-    return phrases
+    return [*phrases, *filter(None, [_place(after.block)])]
 
 
-def place(block: Block) -> str:
+def _place(block: Block) -> str:
     """Where a nested block lies, as in "in If › then_branch". Empty for the main graph."""
     path: list[str] = []
     while (parent := block.parent) is not None:
-        graph = getattr(block, "key", block.graph)
+        graph = block.key if isinstance(block, PastBlock) else block.graph
         held, owner = parent.info.get("functions", {}), "function"
         if block.owner is not None and block.owner in parent.nodes:
             held = parent.nodes[block.owner]["blocks"]

@@ -5,19 +5,13 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from typing import SupportsIndex
 
 import networkx as nx
 
 from graphlab._support.formatting import counted
 from graphlab.analysis.diff import Diff
-from graphlab.draw.figures.changes import (
-    MAX_MARKS,
-    Side,
-    change_panels,
-    place,
-    step_figure,
-    summary,
-)
+from graphlab.draw.figures.changes import Side, change_panels, step_figure, summary
 from graphlab.draw.panels.labels import is_literal
 from graphlab.draw.panels.neighborhood import in_order, is_op
 from graphlab.draw.panels.selection import check_count
@@ -28,12 +22,12 @@ from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 from graphlab.rewrite.trace import Step, Trace
 
-MAX_PARTS = 12
+MAX_GROUPS = 12
 
 _Types = tuple[str, ...]
 
 
-def trace_figure(trace: Trace, *, pass_name: str | None = None, limit: int = MAX_PARTS) -> Figure:
+def trace_figure(trace: Trace, *, pass_name: str | None = None, limit: int = MAX_GROUPS) -> Figure:
     """A run, or one pass of it. Steps that swap the same op types are shown once, and counted."""
     check_count("limit", limit)
     steps = [step for step in trace if pass_name in (None, step.pass_name)]
@@ -52,14 +46,38 @@ def trace_figure(trace: Trace, *, pass_name: str | None = None, limit: int = MAX
     figure = Figure(title or "No steps", _trace_subtitle(steps, growth))
     groups = _every_rule_first(list(alike.values()))
     for group in sorted(groups[:limit], key=lambda group: group[0].index):
-        part, first = step_figure(group[0], limit=12), f"step {group[0].index + 1:,}"
-        part.title = group[0].rule + f" × {len(group):,}" * (len(group) > 1)
-        part.subtitle = f"{first}{', the first of them' * (len(group) > 1)}: {part.subtitle}"
-        figure.parts.append(part)
+        example, first = step_figure(group[0], limit=12), f"step {group[0].index + 1:,}"
+        example.title = group[0].rule + f" × {len(group):,}" * (len(group) > 1)
+        example.subtitle = f"{first}{', the first of them' * (len(group) > 1)}: {example.subtitle}"
+        figure.parts.append(example)
     if hidden := [step.rule for group in groups[limit:] for step in group]:
         figure.notes.append(f"not shown: {counted(len(hidden), 'step')} ({tally(hidden, 8)})")
     figure.notes += trace.notes[:5]
     return figure
+
+
+def chosen_steps(trace: Trace, wanted: Iterable[int] | slice | None, most: int) -> list[Step]:
+    """The steps that are `wanted`, by index. By default all, or `most` of a longer trace.
+
+    Those are the first wrong step, the first step of each rule, and others spread evenly.
+    """
+    if isinstance(wanted, slice):
+        return trace[wanted]
+    if wanted is not None:
+        indices = list(wanted) if isinstance(wanted, Iterable) else [wanted]
+        if not all(isinstance(index, SupportsIndex) for index in indices):
+            raise GraphlabError(f"steps= takes the indices of steps, not {wanted!r}")
+        return [trace[index] for index in indices]
+    if len(trace) <= most:
+        return list(trace)
+    firsts: dict[str, int] = {}
+    for step in trace:
+        firsts.setdefault(step.rule, step.index)
+    wrong = None if trace.verdict is None else trace.verdict.step
+    needed = list(dict.fromkeys([*([] if wrong is None else [wrong]), *firsts.values()]))[:most]
+    room = most - len(needed)
+    spread = ((len(trace) - 1) * (number + 1) // room for number in range(room))
+    return [trace[index] for index in sorted({*needed, *spread})]
 
 
 def _op_types(block: Block, nodes: Iterable[Node]) -> _Types:
@@ -87,7 +105,7 @@ def _trace_subtitle(steps: list[Step], growth: int) -> str:
     return f"{counted(len(steps), 'step')} by {rules} · {change if growth else 'as many ops'}"
 
 
-def diff_figure(diff: Diff, *, limit: int = MAX_PARTS) -> Figure:
+def diff_figure(diff: Diff, *, limit: int = MAX_GROUPS) -> Figure:
     """Each place where two programs differ. Places that differ alike are shown once."""
     check_count("limit", limit)
     back = {new: old for old, new in diff.pairs.items()}
@@ -102,10 +120,9 @@ def diff_figure(diff: Diff, *, limit: int = MAX_PARTS) -> Figure:
     groups = sorted(alike.values(), key=_interest, reverse=True)
     figure = Figure("Differences" if diff else "No differences", diff.summary() if diff else "")
     for (before, after), *others in groups[:limit]:
-        panels = change_panels(before, after, limit=MAX_MARKS)
+        panels = change_panels(before, after)
         panels[1] = _with_keys_of(panels[1], back)
-        phrases = [*summary(before, after), place(after.block)]
-        title = " · ".join(filter(None, phrases))
+        title = " · ".join(summary(before, after))
         subtitle = f"and {counted(len(others), 'more place')} like it" if others else ""
         notes = [
             f"{shorten(before.block.describe(node), 70)}: {'; '.join(diff.details[node][:3])}"
@@ -137,7 +154,7 @@ def _places(diff: Diff, back: Mapping[Node, Node]) -> Iterator[tuple[Side, Side]
     def name(side: int, node: Node) -> tuple[int, Node]:
         return (0, back[node]) if side and node in back else (side, node)
 
-    touching = nx.Graph()
+    touching: nx.Graph[tuple[int, Node]] = nx.Graph()
     for side in (0, 1):
         for node, block in homes[side].items():
             if node not in marked[side]:

@@ -9,7 +9,8 @@ from typing import Any
 from graphlab._support.formatting import counted
 from graphlab.draw.figures.program import program_figure
 from graphlab.draw.panels import labels
-from graphlab.draw.scene import Arrow, Box, Cluster, Figure, Panel, key_of
+from graphlab.draw.panels.builder import PanelBuilder
+from graphlab.draw.scene import Arrow, Box, Cluster, Figure, Panel, Role
 from graphlab.draw.style import CATEGORIES, ROLES
 from graphlab.draw.text import tally
 from graphlab.ir.adjacency import Node
@@ -20,6 +21,7 @@ from graphlab.ir.schedule import ops_before
 _MAX_OPS_IN_FULL = 60
 _MAX_PARTS = 16
 _MAX_OPS_BETWEEN = 4
+_ROLES: dict[Role, Role] = {"highlight": "fault"}
 Homes = Mapping[Node, Block]
 
 
@@ -32,11 +34,19 @@ def parts_figure(parts: Parts, *, full: bool | None = None, **options: Any) -> F
     homes = {node: b for b in blocks for node, data in b.nodes.items() if data["kind"] == "op"}
     if full is None:
         full = bool(options) or not parts or len(homes) <= _MAX_OPS_IN_FULL
-    figure = _in_full(parts, options) if full else Figure(panels=[_outline(parts, homes)])
+    between = [op for part in parts for op in part.kept_apart_by]
+    if full:
+        groups = {_title(number, part.ops): part.ops for number, part in enumerate(parts, 1)}
+        options.update(groups=groups, highlight=between)
+        figure = program_figure(parts.graph, **options)
+    else:
+        figure = Figure(panels=[_outline(parts, homes, between)])
+    for panel in figure.panels:
+        panel.boxes = [replace(b, role=_ROLES.get(b.role, b.role)) for b in panel.boxes]
     held = sum(len(part.ops) for part in parts)
     figure.title = counted(len(parts), "part")
     figure.subtitle = f"{held:,} of {counted(len(homes), 'op')} go to the engine"
-    if between := [op for part in parts for op in part.kept_apart_by]:
+    if between:
         figure.legend.append((ROLES["fault"].fill, f"keeps parts apart: {_types(homes, between)}"))
     return figure
 
@@ -49,29 +59,23 @@ def _types(homes: Homes, ops: Iterable[Node]) -> str:
     return tally(labels.op_title(homes[op], op) for op in ops)
 
 
-def _in_full(parts: Parts, options: dict[str, Any]) -> Figure:
-    groups = {_title(number, part.ops): part.ops for number, part in enumerate(parts, 1)}
-    between = [op for part in parts for op in part.kept_apart_by]
-    options = options | {"groups": groups, "highlight": between}
-    figure = program_figure(parts.graph, **options)
-    for panel in figure.panels:
-        panel.boxes = [
-            replace(b, role="fault") if b.role == "highlight" else b for b in panel.boxes
-        ]
-    return figure
-
-
-def _outline(parts: Parts, homes: Homes) -> Panel:
+def _outline(parts: Parts, homes: Homes, between: list[Node]) -> Panel:
     """One box for each part, and the ops between them."""
-    panel = Panel()
+    built = PanelBuilder(dict.fromkeys(between, "highlight"))
     for index, part in enumerate(parts[:_MAX_PARTS]):
-        panel.boxes += _boxes_between(index, part.kept_apart_by, homes)
+        if len(ops := part.kept_apart_by) > _MAX_OPS_BETWEEN:
+            title = counted(len(ops), "unsupported op")
+            built.add_collapsed(homes[ops[0]], f"between_{index}", title, ops)
+        else:
+            for op in ops:
+                built.add_op(homes[op], op)
         key, color = f"part_{index}", CATEGORIES[index % len(CATEGORIES)]
         frame = Cluster(f"frame_{index}", _title(index + 1, part.ops), "group", color=color)
         ends = f"{counted(len(part.inputs), 'input')}, {counted(len(part.outputs), 'output')}"
         title = _types(homes, part.ops)
-        panel.clusters.append(frame)
-        panel.boxes.append(Box(key, "fold", title, (ends,), "plain", part.ops, frame.key, color))
+        built.clusters.append(frame)
+        built.boxes[key] = Box(key, "fold", title, (ends,), "plain", part.ops, frame.key, color)
+    panel = built.panel()
     shown = {op: box.key for box in panel.boxes for op in box.nodes}
     joined = (
         (shown.get(b), key) for op, key in shown.items() for b in ops_before(homes[op].pred, op)
@@ -82,21 +86,10 @@ def _outline(parts: Parts, homes: Homes) -> Panel:
     if more := len(parts[_MAX_PARTS:]):
         panel.boxes.append(Box("more", "gap", f"… {counted(more, 'more part')}", role="context"))
         panel.arrows.append(Arrow(f"part_{_MAX_PARTS - 1}", "more", kind="gap"))
-    placed = {op for part in parts for op in (*part.ops, *part.kept_apart_by)}
+    placed = {*between, *(op for part in parts for op in part.ops)}
     if others := [op for op in homes if op not in placed]:
         panel.notes.append(
             f"not shown: {counted(len(others), 'other op')} ({_types(homes, others)})"
         )
     panel.notes.append("Each part is one box. full=True draws its ops.")
     return panel
-
-
-def _boxes_between(index: int, ops: tuple[Node, ...], homes: Homes) -> list[Box]:
-    if len(ops) > _MAX_OPS_BETWEEN:
-        title = counted(len(ops), "unsupported op")
-        return [Box(f"between_{index}", "fold", title, (_types(homes, ops),), "fault", ops)]
-    return [
-        Box(key_of(op), "op", labels.op_title(homes[op], op), (), "fault", (op,), tooltip=tooltip)
-        for op in ops
-        for tooltip in [labels.tooltip(homes[op], op)]
-    ]

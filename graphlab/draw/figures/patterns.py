@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 from graphlab._support.formatting import counted
 from graphlab.draw.figures.sources import code_lines, expression_of
@@ -84,7 +83,7 @@ def _type_text(op_type: str | None) -> str:
     return "any op" if op_type in (None, ANY) else shorten(str(op_type).replace("|", " | "), 48)
 
 
-def _attribute_lines(attrs: dict[str, Any]) -> tuple[str, ...]:
+def _attribute_lines(attrs: Mapping[str, object]) -> tuple[str, ...]:
     return labels.packed((f"{name} = {labels.value_text(v)}" for name, v in attrs.items()), 3)
 
 
@@ -112,7 +111,7 @@ def miss_figure(miss: NearMiss) -> Figure:
 
 
 class _Overlay:
-    """Which parts of a pattern found their place in the model, and which did not."""
+    """Which ops of a pattern found their place in the model, and which did not."""
 
     def __init__(self, miss: NearMiss) -> None:
         self.miss, self.block, self.variant = miss, miss.block, miss.variant
@@ -155,8 +154,10 @@ class _Overlay:
         for op in (node for node in roles if is_op(block, node)):
             name = block.nodes[op].get("name")
             lines[op] = (*([short_name(name, 30)] if name else ()), *labels.op_lines(block, op))
-        panel = Neighborhood(block, roles, list(roles), ring(block, roles), lines).panel("model")
-        self._name_parameters(panel)
+        near = Neighborhood(block, roles, list(roles), ring(block, roles), lines)
+        for index, op in miss.matched.items():
+            near.name_operands(op, self._bindings(index, op))
+        panel = near.panel("model")
         self._add_ghosts(panel)
         if self.fault is not None:
             if miss.part not in miss.matched:
@@ -167,22 +168,7 @@ class _Overlay:
             panel.arrows.append(Arrow("parting", key_of(self.fault), "", "operand", "fault"))
         return panel
 
-    def _name_parameters(self, panel: Panel) -> None:
-        """Write each of the pattern's parameters on the edge that it lies over."""
-        names = {
-            (key_of(op), var): name
-            for index, op in self.miss.matched.items()
-            for name, var in self._bindings(index, op)
-        }
-        for at, arrow in enumerate(panel.arrows):
-            bound = [
-                names[arrow.target, var] for var in arrow.nodes if (arrow.target, var) in names
-            ]
-            if bound:
-                label = ": ".join(filter(None, (", ".join(bound), arrow.label)))
-                panel.arrows[at] = replace(arrow, label=label)
-
-    def _bindings(self, index: int, op: Node) -> list[tuple[str, Node]]:
+    def _bindings(self, index: int, op: Node) -> dict[Node, list[str]]:
         """The parameters that one op reads; none if the order of its operands is in doubt."""
         wanted, inputs = self.variant.ops[index], self.block.inputs(op)
         values = {port: self.variant.vars[var] for port, var in wanted.inputs.items()}
@@ -197,10 +183,10 @@ class _Overlay:
                 for order in ((first, second), (second, first))
             ]
             if fits[0] == fits[1]:
-                return []
+                return {}
             if fits[1]:
                 inputs[first], inputs[second] = inputs[second], inputs[first]
-        return [(v.param.name, inputs[p]) for p, v in values.items() if v.param and p in inputs]
+        return {inputs[p]: [v.param.name] for p, v in values.items() if v.param and p in inputs}
 
     def _add_ghosts(self, panel: Panel) -> None:
         """The ops of the pattern that have no place, joined to those that have."""
@@ -212,10 +198,6 @@ class _Overlay:
             if index not in self.places:
                 lines = _attribute_lines(op.attrs)
                 panel.boxes.append(Box(key(index), "op", self._title(index), lines, "ghost"))
-            for source in self._sources(op.inputs.values()):
-                if index not in self.places or source not in self.places:
+            for source in dict.fromkeys(self.variant.vars[v].producer for v in op.inputs.values()):
+                if source is not None and not (index in self.places and source in self.places):
                     panel.arrows.append(Arrow(key(source), key(index), role="ghost"))
-
-    def _sources(self, inputs: Iterable[int]) -> list[int]:
-        producers = (self.variant.vars[var].producer for var in inputs)
-        return list(dict.fromkeys(index for index in producers if index is not None))

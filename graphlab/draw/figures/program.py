@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Literal, TypeGuard
 
 import networkx as nx
 
@@ -13,8 +13,15 @@ from graphlab.draw.figures.patterns import pattern_panel
 from graphlab.draw.panels.coloring import ColorBy, Coloring
 from graphlab.draw.panels.fragments import fragment_of
 from graphlab.draw.panels.overview import Overview, Settings
-from graphlab.draw.panels.selection import Finder, check_count, ops_around, ops_between
-from graphlab.draw.scene import Figure, Panel
+from graphlab.draw.panels.selection import (
+    Finder,
+    Groups,
+    NodeRef,
+    check_count,
+    ops_around,
+    ops_between,
+)
+from graphlab.draw.scene import Figure
 from graphlab.draw.style import CATEGORIES, WEIGHTED
 from graphlab.draw.text import rounded, shorten
 from graphlab.errors import GraphlabError
@@ -27,30 +34,43 @@ _MAX_OPS_WITH_NAMES = 12
 _MAX_FUNCTIONS = 12
 
 
+def is_program(subject: object) -> TypeGuard[Graph]:
+    """Whether it is a graph, and not that of a pattern."""
+    return isinstance(subject, nx.MultiDiGraph) and not subject.graph.get("pattern")
+
+
 def program_figure(
     graph: Graph,
     *,
     vars: bool = False,
     names: bool | None = None,
     fold: bool | Literal["closed"] = True,
-    around: Any = None,
+    around: NodeRef | Iterable[NodeRef] | None = None,
     radius: int = 2,
-    between: tuple[Any, Any] | None = None,
+    between: tuple[NodeRef, NodeRef] | None = None,
     color_by: ColorBy | None = None,
-    groups: Mapping[str, Iterable[Any]] | None = None,
-    highlight: Any = None,
+    groups: Groups | None = None,
+    highlight: NodeRef | Iterable[NodeRef] | None = None,
     limit: int | None = MAX_OPS,
     columns: int = 1,
 ) -> Figure:
-    """A program's ops, with each repeated block once. `DrawOptions` describes the options."""
-    if isinstance(graph, nx.MultiDiGraph) and graph.graph.get("pattern"):
+    """A program's ops, with each repeated block once. docs/pictures.md describes the options."""
+    if graph.graph.get("pattern"):
         return Figure(panels=[pattern_panel(graph)])
-    _check(fold, radius, limit, around, between)
+    if fold not in (True, False, "closed"):
+        raise GraphlabError(f"fold is True, False or 'closed', not {fold!r}")
+    check_count("radius", radius, 0)
+    if limit is not None:
+        check_count("limit", limit)
+    if between is not None and (not isinstance(between, tuple | list) or len(between) != 2):
+        raise GraphlabError(f"between takes two ops or values, not {between!r}")
+    if around is not None and between is not None:
+        raise GraphlabError("give around= or between=, not both")
     check_count("columns", columns)
     fragment = fragment_of(graph)
     root = fragment.root
     finder = Finder(root)
-    op_count = sum(block.nodes[n]["kind"] == "op" for n, block in finder.homes.items())
+    op_count = len(finder.ops)
     settings = Settings(
         vars=vars,
         names=op_count <= _MAX_OPS_WITH_NAMES if names is None else names,
@@ -69,7 +89,7 @@ def program_figure(
         figure = Figure(panels=Overview(block, settings, only).panels(columns))
         if only is None:
             _add_functions(figure, root, settings)
-    figure.subtitle = subtitle or _totals(finder, op_count)
+    figure.subtitle = subtitle or _totals(finder)
     if only is not None:
         figure.subtitle += f" · {len(only):,} of {counted(op_count, 'op')}"
     figure.notes += settings.remarks()
@@ -78,20 +98,8 @@ def program_figure(
     return figure
 
 
-def _check(fold: object, radius: int, limit: int | None, around: object, between: object) -> None:
-    if fold not in (True, False, "closed"):
-        raise GraphlabError(f"fold is True, False or 'closed', not {fold!r}")
-    check_count("radius", radius, 0)
-    if limit is not None:
-        check_count("limit", limit)
-    if between is not None and (not isinstance(between, tuple | list) or len(between) != 2):
-        raise GraphlabError(f"between takes two ops or values, not {between!r}")
-    if around is not None and between is not None:
-        raise GraphlabError("give around= or between=, not both")
-
-
 def _selection(
-    finder: Finder, settings: Settings, around: Any, radius: int, between: Any
+    finder: Finder, settings: Settings, around: object, radius: int, between: object
 ) -> tuple[Block, set[Node] | None, str]:
     """The block to draw, those of its ops if not all, and a phrase that says which."""
     if around is None and between is None:
@@ -118,10 +126,10 @@ def _add_functions(figure: Figure, root: Block, settings: Settings) -> None:
         figure.notes.append(f"not shown: the bodies of {counted(left_out, 'function')}")
 
 
-def _totals(finder: Finder, op_count: int) -> str:
+def _totals(finder: Finder) -> str:
     data = (block.nodes[node] for node, block in finder.homes.items())
     tensors = [t for d in data for t in (d.get("value"), d.get("initial")) if t is not None]
-    phrases = [f"{finder.root.dialect.name} program", counted(op_count, "op")]
+    phrases = [f"{finder.root.dialect.name} program", counted(len(finder.ops), "op")]
     if tensors:
         numbers = rounded(sum(tensor.size for tensor in tensors))
         noun = "element" if numbers == "1" else "elements"
@@ -130,14 +138,11 @@ def _totals(finder: Finder, op_count: int) -> str:
 
 
 def _tint(figure: Figure, coloring: Coloring) -> None:
-    panels: list[Panel] = [*figure.panels, *(p for part in figure.parts for p in part.panels)]
+    panels = figure.all_panels()
     coloring.fit(box.nodes for panel in panels for box in panel.boxes if box.kind != "far")
     for panel in panels:
-        panel.boxes = [
-            replace(box, fill=fill)
-            if box.kind != "far" and (fill := coloring.fill(box.nodes))
-            else box
-            for box in panel.boxes
-        ]
+        for at, box in enumerate(panel.boxes):
+            if box.kind != "far" and (fill := coloring.fill(box.nodes)):
+                panel.boxes[at] = replace(box, fill=fill)
     has_layers = any(box.fill == WEIGHTED for panel in panels for box in panel.boxes)
     figure.legend = coloring.legend() + [(WEIGHTED, "has a weight matrix or kernel")] * has_layers

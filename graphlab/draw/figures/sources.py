@@ -8,7 +8,6 @@ import linecache
 import textwrap
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
 
 from graphlab.draw.text import shorten
 
@@ -16,7 +15,7 @@ _WIDTH = 84  # characters
 _MAX_LINES = 14
 
 
-def expression_of(function: Callable[..., Any]) -> str:
+def expression_of(function: Callable[..., object]) -> str:
     """The expression of a lambda, or of a function that only returns one. Otherwise empty."""
     match _body_of(function):
         case source, [ast.Return(value=ast.expr() as value)]:
@@ -24,7 +23,7 @@ def expression_of(function: Callable[..., Any]) -> str:
     return ""
 
 
-def code_lines(function: Callable[..., Any]) -> list[str]:
+def code_lines(function: Callable[..., object]) -> list[str]:
     """A function's body in a few short lines."""
     source, body = _body_of(function)
     code = expression_of(function) or "\n".join(_segment(source, each) for each in body)
@@ -38,7 +37,7 @@ def code_lines(function: Callable[..., Any]) -> list[str]:
     return [*lines[:half], f"… {len(lines) - 2 * half:,} more lines", *lines[-half:]]
 
 
-def source_of(function: Any) -> str:
+def source_of(function: Callable[..., object]) -> str:
     """A function or a lambda as it was written, without the rest of its line. Otherwise empty."""
     source, node = _definition(function)
     return "" if node is None else _segment(source, node)
@@ -49,7 +48,7 @@ def _segment(source: str, node: ast.stmt | ast.expr) -> str:
     return textwrap.dedent(" " * node.col_offset + text).strip()
 
 
-def _body_of(function: Callable[..., Any]) -> tuple[str, list[ast.stmt]]:
+def _body_of(function: Callable[..., object]) -> tuple[str, list[ast.stmt]]:
     """The text of the function's file, and its statements without the docstring."""
     source, node = _definition(function)
     if isinstance(node, ast.Lambda):
@@ -57,7 +56,7 @@ def _body_of(function: Callable[..., Any]) -> tuple[str, list[ast.stmt]]:
     return source, [] if node is None else node.body[ast.get_docstring(node) is not None :]
 
 
-def _definition(function: Any) -> tuple[str, ast.Lambda | ast.FunctionDef | None]:
+def _definition(function: Callable[..., object]) -> tuple[str, ast.Lambda | ast.FunctionDef | None]:
     code = getattr(inspect.unwrap(function), "__code__", None)
     if code is None:
         return "", None

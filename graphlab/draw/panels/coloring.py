@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from math import isfinite
 from numbers import Real
 from typing import Any
@@ -15,7 +15,7 @@ from graphlab.draw.text import rounded, shorten
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node, NodeData
 
-ColorBy = str | Mapping[Any, Any] | Callable[[NodeData], Any]
+ColorBy = str | Mapping[Any, object] | Callable[[NodeData], object]
 
 _OTHER = "#d9dde3"
 
@@ -39,10 +39,6 @@ class Coloring:
             commonest = [name for name, _ in Counter(self.values.values()).most_common()]
             self.colors = dict(zip(commonest, CATEGORIES))
         self.low = self.high = 0.0
-
-    def token(self, op: Node) -> Hashable:
-        """Ops that differ in it may not be shown as copies of each other."""
-        return self.values.get(op)
 
     def of(self, ops: Iterable[Node]) -> Any:
         """The value of a box of these ops, or None."""
@@ -90,11 +86,10 @@ class Coloring:
 def _values(finder: Finder, color_by: ColorBy) -> Mapping[Node, Any]:
     if isinstance(color_by, Mapping):
         return {finder.node(node): value for node, value in color_by.items()}
-    ops = {n: b.nodes[n] for n, b in finder.homes.items() if b.nodes[n]["kind"] == "op"}
     if callable(color_by):
-        return {op: color_by(data) for op, data in ops.items()}
+        return {op: color_by(data) for op, data in finder.ops.items()}
     if color_by == "op":
-        return {op: data["op"] for op, data in ops.items()}
+        return {op: data["op"] for op, data in finder.ops.items()}
     if not isinstance(color_by, str):
         raise GraphlabError(f"color_by takes a name, a mapping or a function, not {color_by!r}")
     return measure(finder.root.graph, color_by)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from itertools import chain
 
 import networkx as nx
 
@@ -12,7 +13,7 @@ from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node, tables, viewed
 from graphlab.ir.block import Block
 from graphlab.ir.check import check, check_readable
-from graphlab.ir.graph import AFTER, Graph, Program, Type, is_outer
+from graphlab.ir.graph import AFTER, Graph, Program, Type, index_of, is_outer
 from graphlab.ir.schedule import in_program_order
 
 
@@ -44,19 +45,20 @@ def fragment_of(graph: Graph) -> Fragment:
         return Fragment(root)
     check_readable(graph)
     notes = [f"Not a valid program: {fault}."] if fault else []
-    if any(var not in graph for role in ("inputs", "outputs") for var in root.info.get(role, ())):
+    ends = (*root.info.get("inputs", ()), *root.info.get("outputs", ()))
+    if not all(var in graph for var in ends):
         notes = ["Part of a program: some of its inputs or outputs are not here."]
     source = whole if whole is not None and not _fault(whole) else None
     if source is not None and fault:
         notes = [f"A view of {len(graph):,} of the program's {len(source):,} nodes."]
-        if {kind for _, kind in graph.nodes(data="kind")} == {"op"}:
-            values = (n for op in graph for n in nx.all_neighbors(source, op))
+        if {data["kind"] for data in root.nodes.values()} == {"op"}:
+            values = (n for op in graph for n in (*source.pred[op], *source.succ[op]))
             graph = source.subgraph([*graph, *(n for n in values if "op" not in source.nodes[n])])
             notes.append("It holds only ops, so their values are taken from the program.")
     back_edges: list[tuple[Node, Node]] = []
     root = Block(_mended(graph, set(), back_edges))
     if source is not None or _fault(root.graph):
-        _settle_types(root, None if source is None else Block(source))
+        _fix_types(root, None if source is None else Block(source))
     if back_edges:
         notes.append("A red edge closes a cycle.")
     return Fragment(root, notes, back_edges)
@@ -86,7 +88,7 @@ def _mended(graph: Graph, outer_ports: set[int], back_edges: list[tuple[Node, No
         if "outer" in data and data["outer"] not in outer_ports:
             del data["outer"]
         if "blocks" in data:
-            ports = {port[1] for keys in pred[node].values() for port in keys if is_outer(port)}
+            ports = set(map(index_of, filter(is_outer, chain(*pred[node].values()))))
             data["blocks"] = {k: _mended(g, ports, back_edges) for k, g in data["blocks"].items()}
     values = {n: data for n, data in nodes.items() if data["kind"] == "var"}
     given = ("value", "initial", "outer")
@@ -125,19 +127,20 @@ def _cut_cycles(graph: Graph) -> list[tuple[Node, Node]]:
     nodes, pred, _ = tables(graph)
     ops = in_program_order(nodes, (n for n, data in nodes.items() if data["kind"] == "op"))
     rank = {op: index for index, op in enumerate(ops)}
-    knots = nx.strongly_connected_components(graph)
+    plain: nx.DiGraph[Node] = nx.DiGraph([(a, b) for b in nodes for a in pred[b]])
+    knots = nx.strongly_connected_components(plain)
     knot = {node: index for index, members in enumerate(knots) for node in members}
     cut = []
     for op in ops:
         for source in [n for n in pred[op] if knot[n] == knot[op]]:
             earlier = source if source in rank else next(iter(pred[source]))
             if rank[earlier] >= rank[op]:
-                graph.remove_edges_from([(source, op, key) for key in pred[op][source]])
+                graph.remove_edges_from([(source, op)] * len(pred[op][source]))
                 cut.append((earlier, op))
     return cut
 
 
-def _settle_types(root: Block, whole: Block | None) -> None:
+def _fix_types(root: Block, whole: Block | None) -> None:
     """Inference needs all of an op's inputs, so take the whole program's types or the declared."""
     homes = {} if whole is None else whole.homes()
     for block in root.walk():

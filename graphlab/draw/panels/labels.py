@@ -14,10 +14,10 @@ from graphlab._support.formatting import counted, visible
 from graphlab.draw.panels.value_types import known_type
 from graphlab.draw.text import short_name, shorten
 from graphlab.errors import GraphlabError
-from graphlab.ir.adjacency import Node, Port
+from graphlab.ir.adjacency import EdgeData, Node, Port
 from graphlab.ir.block import Block
 from graphlab.ir.graph import AFTER, is_outer, shape_text
-from graphlab.ir.weights import MissingWeight, is_array
+from graphlab.ir.weights import MissingWeight, Tensor, is_array
 
 _LINE = 34  # characters
 _MADE_UP_SIZE = re.compile(r".*_dim_\d+|unk__\d+|.{25,}", re.DOTALL)
@@ -25,7 +25,7 @@ _MAX_ELEMENTS = 6
 _SIZE_WORD = re.compile(r"(?<=\w{3})_(size|length|len)$")
 
 
-def value_text(value: Any) -> str:
+def value_text(value: object) -> str:
     """An attribute or a constant in a few characters.
 
     >>> [value_text(v) for v in (1e-05, [0, 2, 1], np.float32(0.5), np.zeros((8, 3)), "same")]
@@ -97,7 +97,7 @@ def attribute_phrases(block: Block, op: Node) -> list[str]:
     return phrases
 
 
-def _is_default(value: Any, default: Any) -> bool:
+def _is_default(value: object, default: object) -> bool:
     if is_array(value):
         return False
     if value is None or (isinstance(value, list | str) and not value):
@@ -123,7 +123,7 @@ def same_value(first: Any, second: Any) -> bool:
     return bool(first == second or (first != first and second != second))
 
 
-def differing(first: Mapping[str, Any], second: Mapping[str, Any]) -> list[str]:
+def differing(first: Mapping[str, object], second: Mapping[str, object]) -> list[str]:
     """The keys under which two dicts differ."""
     return [key for key in {**first, **second} if not same_value(first.get(key), second.get(key))]
 
@@ -138,7 +138,7 @@ def type_text(block: Block, var: Node, always_dtype: bool = False) -> str:
     return " ".join(filter(None, (shorten(shape_text(dims), 48), shown)))
 
 
-def is_small(tensor: Any) -> bool:
+def is_small(tensor: Tensor) -> bool:
     """Whether a constant is best told by its elements, as a shape or a factor is."""
     if isinstance(tensor, MissingWeight):
         return False
@@ -147,7 +147,7 @@ def is_small(tensor: Any) -> bool:
     return bool(size == 1 or (size and is_list))
 
 
-def tensor_text(tensor: Any) -> str:
+def tensor_text(tensor: Tensor) -> str:
     """A constant's elements if it is small, and otherwise its shape."""
     if not is_small(tensor):
         return shape_text(tuple(tensor.shape))
@@ -191,15 +191,16 @@ def weight_lines(
 
     Three or more weights of one shape share a line, under their slots' names.
     """
-    texts = [tensor_text(block.stored(var)) for var in weights]
+    tensors = [tensor for var in weights if (tensor := block.stored(var)) is not None]
+    texts = list(map(tensor_text, tensors))
     if len(weights) > 2 and len(set(texts)) == 1 and not stating:
-        gap = " = " if is_small(block.stored(weights[0])) else "  "
+        gap = " = " if is_small(tensors[0]) else "  "
         if len(weights) <= 5 and all(slots) and len(set(slots)) == len(slots):
             return [f"{', '.join(slots)}{gap}{texts[0]}"]
         return [f"{counted(len(weights), 'weight')}, each{gap}{texts[0]}"]
     lines = []
-    for var, slot, text in list(zip(weights, slots, texts))[:5]:
-        name, is_told = block.nodes[var]["name"], is_small(block.stored(var))
+    for var, slot, tensor, text in zip(weights[:5], slots, tensors, texts):
+        name, is_told = block.nodes[var]["name"], is_small(tensor)
         if (producer := block.producer(var)) is not None and producer in stating:
             name = op_title(block, producer) + f" {slot}" * (len(set(slots)) > 1)
         elif is_told and slot and len(name) > 16:  # exporters make such names up
@@ -238,8 +239,8 @@ def is_end(block: Block, op: Node) -> bool:
 
 def op_lines(block: Block, op: Node) -> tuple[str, ...]:
     """What stands under an op's type: its attributes, or the constant that it states."""
-    if is_literal(block, op):
-        return (tensor_text(block.weight(next(iter(block.succ[op])))),)
+    if is_literal(block, op) and (weight := block.weight(*block.succ[op])) is not None:
+        return (tensor_text(weight),)
     return packed(attribute_phrases(block, op))
 
 
@@ -272,7 +273,7 @@ def port_order(edge: tuple[Node, Iterable[Port]]) -> tuple[str, int]:
     )
 
 
-def ordering_text(edge: Mapping[str, Any]) -> str:
+def ordering_text(edge: EdgeData) -> str:
     """The label of an `after` edge, with the memory that it guards."""
     storage = edge.get("storage")
     return f"after ({shorten(storage, 20)})" if isinstance(storage, str) else "after"

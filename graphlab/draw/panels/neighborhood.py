@@ -5,7 +5,7 @@ It reads only near the marks, so it costs the same in a model of any size.
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from itertools import islice
@@ -14,9 +14,10 @@ from graphlab._support.formatting import counted
 from graphlab.draw.panels import labels
 from graphlab.draw.panels.builder import PanelBuilder
 from graphlab.draw.panels.labels import is_literal
+from graphlab.draw.panels.selection import ops_beyond
 from graphlab.draw.scene import Box, BoxKind, Role, key_of
 from graphlab.draw.text import shorten
-from graphlab.ir.adjacency import Adjacency, Node
+from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 from graphlab.ir.graph import AFTER
 from graphlab.ir.schedule import ops_before, position
@@ -50,21 +51,6 @@ def ring(block: Block, nodes: Iterable[Node]) -> list[Node]:
         else:
             found += (*block.pred[node], *islice(block.succ[node], MAX_NEIGHBOURS))
     return found
-
-
-def count_beyond(rows: Adjacency, start: list[Node], shown: Collection[Node], most: int) -> int:
-    """How many ops that are not shown lie one way from `start`. It stops once past `most`."""
-    seen: set[Node] = set()
-    waiting = list(start)
-    while waiting:
-        for neighbour, keys in rows[waiting.pop()].items():
-            for op in (neighbour,) if AFTER in keys else rows[neighbour]:
-                if op not in seen and op not in shown:
-                    seen.add(op)
-                    waiting.append(op)
-                    if len(seen) > most:
-                        return len(seen)
-    return len(seen)
 
 
 class Neighborhood(PanelBuilder):
@@ -110,9 +96,24 @@ class Neighborhood(PanelBuilder):
             self.join_outputs(block, op)
         self.add_arrows()
         self._add_weights(readers)
-        self._name_operands()
+        # Layout puts edges in any order, so `Sub(a, b)` would look like `Sub(b, a)`.
+        entering = Counter(arrow.target for arrow in self.arrows if arrow.nodes)
+        for op, key in self.homes.items():
+            if roles.get(op) in ("removed", "added", "changed") and entering[key] > 1:
+                self.name_operands(op, labels.operand_names(block, op))
         self._drop_strays()
         self._count_beyond(count_up_to)
+
+    def name_operands(self, op: Node, names: Mapping[Node, list[str]]) -> None:
+        """Write what an op calls its operands on the arrows that bring them."""
+        key = key_of(op)
+        for at, arrow in enumerate(self.arrows):
+            own = [
+                name for var in arrow.nodes if arrow.target == key for name in names.get(var, ())
+            ]
+            if own:
+                label = ": ".join(filter(None, (shorten(", ".join(own), 28), arrow.label)))
+                self.arrows[at] = replace(arrow, label=label)
 
     def value_text(self, block: Block, var: Node, kind: BoxKind) -> tuple[BoxKind, list[str]]:
         data, more = block.nodes[var], self.lines.get(var, ())
@@ -152,23 +153,6 @@ class Neighborhood(PanelBuilder):
             stating = [op for var in slots for op in block.pred[var] if op in self.roles]
             self.add_note(block, key_of(next(iter(slots))), slots, ops, stating)
 
-    def _name_operands(self) -> None:
-        """Layout puts edges in any order, so `Sub(a, b)` would look like `Sub(b, a)`."""
-        entering: dict[str, list[int]] = defaultdict(list)
-        for at, arrow in enumerate(self.arrows):
-            if arrow.nodes:
-                entering[arrow.target].append(at)
-        for op in self.homes:
-            places = entering[key_of(op)]
-            if self.roles.get(op) not in ("removed", "added", "changed") or len(places) < 2:
-                continue
-            names = labels.operand_names(self.block, op)
-            for at in places:
-                arrow = self.arrows[at]
-                if own := ", ".join(name for var in arrow.nodes for name in names.get(var, ())):
-                    label = ": ".join(filter(None, (shorten(own, 28), arrow.label)))
-                    self.arrows[at] = replace(arrow, label=label)
-
     def _drop_strays(self) -> None:
         """Context that touches nothing here only distracts, unless there is nothing else."""
         joined = {end for arrow in self.arrows for end in (arrow.source, arrow.target)}
@@ -191,10 +175,10 @@ class Neighborhood(PanelBuilder):
             reached = marked | {far for near, far in edges if near in marked}
             rim = [op for op in self.homes if key_of(op) not in inner and op not in self.focus]
             rim = [op for op in rim if key_of(op) in reached] or rim
-            rim = [op for op in rim if count_beyond(rows, [op], self.homes, 0)]
+            rim = [op for op in rim if ops_beyond(rows, [op], self.homes, 0)]
             if word == "above" and len(rim) > 1:  # these would cross the edges of the weights
                 rim = [op for op in rim if key_of(op) not in weighted]
             if rim:
-                count = count_beyond(rows, rim, self.homes, most)
+                count = len(ops_beyond(rows, rim, self.homes, most))
                 amount = f"over {most:,} ops" if count > most else counted(count, "op")
                 self.add_gap(word, f"{amount} {word}", [*map(key_of, rim)], word == "above")

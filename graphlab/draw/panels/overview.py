@@ -13,15 +13,16 @@ from graphlab.draw.panels.coloring import Coloring
 from graphlab.draw.panels.repeats import (
     Item,
     Repeat,
+    Section,
     Sources,
     common_name,
     find_repeats,
+    in_sections,
     shown_size,
 )
-from graphlab.draw.panels.sections import Section, in_sections
 from graphlab.draw.panels.shape_ops import find_shape_ops
 from graphlab.draw.panels.value_types import known_type
-from graphlab.draw.scene import Arrow, Box, Cluster, Panel, key_of
+from graphlab.draw.scene import Arrow, Box, Cluster, Copies, Panel, key_of
 from graphlab.draw.style import WEIGHTED
 from graphlab.draw.text import short_name, shorten
 from graphlab.ir.adjacency import Node
@@ -151,7 +152,7 @@ class Overview(PanelBuilder):
         """The ops that get a place, each with those of them that it needs."""
         settings, sources = self.settings, {}
         ops = [op for op in block.ops() if only is None or op in only]
-        marked = {op for op in ops if self._is_marked(block, op)}
+        marked = {op for op in ops if op in settings.groups or self._is_highlighted(block, op)}
         if settings.fold and not self._with_notes and len(ops) >= _MIN_OPS_FOR_SHAPE_OPS:
             for shape_op, served in find_shape_ops(block, ops, marked).items():
                 if only is None or served in only:
@@ -159,7 +160,7 @@ class Overview(PanelBuilder):
                     self._served.setdefault(served, []).append(shape_op)
         for op in ops:
             is_marked = op in marked
-            if not is_marked and labels.is_literal(block, op) and self._is_only_read(block, op):
+            if not is_marked and _is_operand(block, op):
                 settings.left_out["constants"] += 1
             elif op in self.shape_ops:
                 settings.left_out["shape ops"] += 1
@@ -175,16 +176,11 @@ class Overview(PanelBuilder):
                 sources[op] = [other for other in earlier if other in sources]
         return sources
 
-    def _is_marked(self, block: Block, op: Node) -> bool:
-        settings = self.settings
-        return op in settings.groups or not settings.highlight.isdisjoint((op, *block.succ[op]))
-
-    @staticmethod
-    def _is_only_read(block: Block, op: Node) -> bool:
-        (var,) = block.succ[op]
-        return bool(block.succ[var]) and var not in block.protected
+    def _is_highlighted(self, block: Block, op: Node) -> bool:
+        return not self.settings.highlight.isdisjoint((op, *block.succ[op]))
 
     def _token(self, block: Block, op: Node) -> Hashable:
+        """Ops that differ in it may not be shown as copies of each other."""
         data, settings = block.nodes[op], self.settings
         reads = sorted(block.inputs(op).items(), key=lambda item: str(item[0]))
         shapes = [(port, shape) for port, var in reads if (shape := self._weight_shape(block, var))]
@@ -192,8 +188,8 @@ class Overview(PanelBuilder):
             tuple(self._token(child, each) for each in child.ops())
             for child in block.children(op).values()
         ]
-        is_marked = not settings.highlight.isdisjoint((op, *block.succ[op]))
-        marks = settings.groups.get(op), is_marked and op, settings.coloring.token(op)
+        highlighted = op if self._is_highlighted(block, op) else None
+        marks = settings.groups.get(op), highlighted, settings.coloring.values.get(op)
         return data["op"], *labels.attribute_phrases(block, op), *shapes, *inner, marks
 
     def _weight_shape(self, block: Block, var: Node) -> Shape | None:
@@ -209,13 +205,13 @@ class Overview(PanelBuilder):
     def _add_repeat(self, block: Block, repeat: Repeat, depth: int, is_open: bool) -> None:
         key, copies, name = repeat.key, repeat.copies, _repeat_name(block, repeat)
         title = f"{name} × {len(copies):,}"
+        held = Copies(tuple(map(self._with_shape_ops, copies)), name)
         if not is_open:
             self._add_closed(block, repeat, title, f"{counted(len(repeat.ops), 'op')} in all")
-            held = tuple(map(self._with_shape_ops, copies))
-            self.boxes[key] = replace(self.boxes[key], copies=held, copy_name=name)
+            self.boxes[key] = replace(self.boxes[key], copies=held)
             return
         parent = self._group_cluster(copies[0], self.frames[block])
-        self.clusters.append(Cluster(key, title, "repeat", parent))
+        self.clusters.append(Cluster(key, title, "repeat", parent, copies=held))
         for op in copies[0]:
             self._add_single(block, op, key, depth)
         for number, copy in enumerate(copies):
@@ -282,6 +278,12 @@ class Overview(PanelBuilder):
             color = self.settings.group_colors[name]
             self.clusters.append(Cluster(key, shorten(name, 60), "group", cluster, color))
         return self._groups[cluster, name]
+
+
+def _is_operand(block: Block, op: Node) -> bool:
+    """Whether an op only states a constant for other ops to read."""
+    is_read = all(block.succ[var] and var not in block.protected for var in block.succ[op])
+    return is_read and labels.is_literal(block, op)
 
 
 def _repeat_name(block: Block, repeat: Repeat) -> str:

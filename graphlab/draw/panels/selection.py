@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Mapping
 from functools import cached_property
 from itertools import islice
+from math import inf
 from typing import Any
 
 from graphlab.errors import GraphlabError, did_you_mean
 from graphlab.ir.adjacency import Adjacency, Node
 from graphlab.ir.block import Block
+from graphlab.ir.graph import AFTER
 from graphlab.ir.schedule import ops_before
+from graphlab.ir.values import Op, Value
+
+NodeRef = Node | str | Op | Value  # an id, a name or a handle
+Groups = Mapping[str, Iterable[NodeRef]]
 
 _MAX_NEIGHBOURS = 6  # on each side of one op; the picture counts the others
 _MAX_SUGGESTIONS = 3000  # comparing with more names takes too long
 
 
-def check_count(option: str, value: Any, least: int = 1) -> None:
+def check_count(option: str, value: object, least: int = 1) -> None:
     """Raise GraphlabError unless an option's value is a whole number that is large enough."""
     if not isinstance(value, int) or value < least:
         raise GraphlabError(f"{option} is a whole number from {least} up, not {value!r}")
@@ -26,11 +32,8 @@ class Finder:
     """Looks up nodes of a program, in any of its blocks, by id, name or handle."""
 
     def __init__(self, root: Block) -> None:
-        self.root = root
-
-    @cached_property
-    def homes(self) -> dict[Node, Block]:
-        return self.root.homes()
+        self.root, self.homes = root, root.homes()
+        self.ops = {n: b.nodes[n] for n, b in self.homes.items() if b.nodes[n]["kind"] == "op"}
 
     @cached_property
     def names(self) -> dict[str, Node]:
@@ -44,7 +47,7 @@ class Finder:
 
     def node(self, given: Any) -> Node:
         """Raises GraphlabError if the program has no such node."""
-        wanted = getattr(given, "node", given)
+        wanted = given.node if isinstance(given, Op | Value) else given
         if not isinstance(wanted, list | set | dict):
             if wanted in self.homes:
                 return wanted
@@ -54,10 +57,10 @@ class Finder:
         hint = did_you_mean(wanted, known) if isinstance(wanted, str) else ""
         raise GraphlabError(f"the program has no op or value {wanted!r}{hint}")
 
-    def nodes(self, given: Any) -> list[Node]:
+    def nodes(self, given: object) -> list[Node]:
         """One node or several."""
-        is_many = isinstance(given, Iterable) and not isinstance(given, str)
-        return [self.node(item) for item in (given if is_many else [given])]
+        items = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+        return [self.node(item) for item in items]
 
     def block_of(self, nodes: list[Node]) -> Block:
         """The one block that holds all these nodes."""
@@ -86,19 +89,31 @@ def ops_around(block: Block, centers: list[Node], radius: int, limit: int) -> di
     return found
 
 
+def ops_beyond(
+    rows: Adjacency, start: Iterable[Node], shown: Container[Node] = (), most: float = inf
+) -> set[Node]:
+    """The ops that lie one way from these, and are not shown. It stops once past `most`."""
+    seen: set[Node] = set()
+    waiting = list(start)
+    while waiting:
+        for neighbour, keys in rows[waiting.pop()].items():
+            for op in (neighbour,) if AFTER in keys else rows[neighbour]:
+                if op not in seen and op not in shown:
+                    seen.add(op)
+                    waiting.append(op)
+                    if len(seen) > most:
+                        return seen
+    return seen
+
+
 def ops_between(block: Block, start: Node, end: Node) -> set[Node]:
     """The ops on any path from one node to the other, whichever comes first."""
+
+    def reached(rows: Adjacency, node: Node) -> set[Node]:
+        ops = {node} if block.nodes[node]["kind"] == "op" else set(rows[node])
+        return ops | ops_beyond(rows, ops)
+
     for first, last in ((start, end), (end, start)):
-        on_paths = _reachable(block.succ, first) & _reachable(block.pred, last)
-        if ops := {node for node in on_paths if block.nodes[node]["kind"] == "op"}:
+        if ops := reached(block.succ, first) & reached(block.pred, last):
             return ops
     raise GraphlabError(f"no path joins {block.describe(start)} and {block.describe(end)}")
-
-
-def _reachable(rows: Adjacency, start: Node) -> set[Node]:
-    seen, waiting = {start}, [start]
-    while waiting:
-        fresh = rows[waiting.pop()].keys() - seen
-        seen |= fresh
-        waiting += fresh
-    return seen

@@ -5,8 +5,8 @@ from __future__ import annotations
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
-from graphlab.ir.edit.history import PastBlock
-from graphlab.ir.graph import Type
+from graphlab.ir.edit.history import History, PastBlock
+from graphlab.ir.graph import Graph, Type
 
 # Inference reads all that lies upstream of a value, once for each view.
 _MAX_NODES_TO_INFER = 30_000
@@ -21,28 +21,31 @@ def known_type(block: Block, var: Node) -> Type:
     if None not in declared or size > _MAX_NODES_TO_INFER:
         return declared
     if isinstance(block, PastBlock):
-        lasting = next((view for view in _end_views(block) if var in view.nodes), None)
+        ends = block.history.analysis(_EndViews)[block.key]
+        lasting = next((view for view in ends if var in view.nodes), None)
         if lasting is None and size > _MAX_NODES_TO_INFER_FOR_ONE_STEP:
             return declared
-        block = lasting or _view(block, block.time)
+        block = lasting or _view(block.history, block.key, block.time)
     try:
         return block.declared_type(var)
     except GraphlabError:
         return declared
 
 
-def _end_views(block: PastBlock) -> list[PastBlock]:
-    """The block before and after all steps. Every step's picture shares what these infer."""
-    memo, key = block.history.memo, (__name__, block.key)
-    if key not in memo:
-        memo[key] = [_view(block, time) for time in (0, len(block.history.entries))]
-    views: list[PastBlock] = memo[key]
-    return views
+class _EndViews(dict[Graph, list[PastBlock]]):
+    """Each block before and after all steps. Every step's picture shares what these infer."""
+
+    def __init__(self, history: History) -> None:
+        self.history = history
+
+    def __missing__(self, key: Graph) -> list[PastBlock]:
+        self[key] = [_view(self.history, key, time) for time in (0, len(self.history.entries))]
+        return self[key]
 
 
-def _view(block: PastBlock, time: int) -> PastBlock:
+def _view(history: History, key: Graph, time: int) -> PastBlock:
     """A view that infers afresh, so that no picture depends on which were drawn before it."""
-    view = block.history.block(block.key, time)
+    view = history.block(key, time)
     outer: PastBlock | None = view
     while outer is not None:
         outer.types, outer = {}, outer.parent

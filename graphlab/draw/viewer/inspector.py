@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
-from typing import Any
 
 from graphlab._support.formatting import counted, visible
 from graphlab.draw.panels import labels
@@ -37,16 +36,10 @@ def step_key(index: int) -> str:
 
 def home_of(outer: Block, node: Node) -> Block | None:
     """The block that holds a node: this one, or one nested in it."""
-    if node in outer.nodes:
-        return outer
-    if "nested homes" not in outer.memo:
-        nested = list(outer.walk())[1:]
-        outer.memo["nested homes"] = {each: block for block in nested for each in block.nodes}
-    found: Block | None = outer.memo["nested homes"].get(node)
-    return found
+    return outer if node in outer.nodes else outer.analysis(Block.homes).get(node)
 
 
-def node_facts(block: Block, node: Node) -> dict[str, Any]:
+def node_facts(block: Block, node: Node) -> dict[str, object]:
     """A node's title, its tables of facts, and the words that a search finds it by."""
     data = block.nodes[node]
     if data["kind"] == "var":
@@ -85,11 +78,11 @@ def _value_rows(block: Block, var: Node) -> list[Row]:
 
 
 def _attribute_rows(block: Block, op: Node) -> list[Row]:
-    attrs, noise = block.nodes[op]["attrs"], block.dialect.discardable_attrs
-    return [(_text(name), _text(_full(attrs[name]))) for name in attrs if name not in noise]
+    attrs, discardable = block.nodes[op]["attrs"], block.dialect.discardable_attrs
+    return [(_text(name), _text(_full(attrs[name]))) for name in attrs if name not in discardable]
 
 
-def _full(value: Any) -> str:
+def _full(value: object) -> str:
     if isinstance(value, list | tuple):
         return f"[{', '.join([*map(_full, value[:32]), *['…'] * (len(value) > 32)])}]"
     if is_array(value):
@@ -205,7 +198,7 @@ def _op_count(history: History, graph: Graph, at_start: bool) -> int:
     if at_start:
         first = (n for n in (*nodes, *index.gone.get(graph, ())) if n not in index.born)
         data = [index.older[n][0][1] if n in index.older else nodes[n] for n in first]
-        info = index.data(graph, 0) or info
+        info = dict(index.data(graph, 0) or info)
     ops = [each for each in data if "op" in each]
     inner = [child for op in ops if "blocks" in op for child in op["blocks"].values()]
     inner += info.get("functions", {}).values()
@@ -219,5 +212,5 @@ def step_words(step: Step) -> str:
     for nodes, time in ((step.removed, record.start), (step.added | step.changed, record.end)):
         for node in sorted(nodes, key=repr):
             data = index.data(node, time) or index.latest.get(node, {})
-            words |= {_text(data[key]): None for key in ("op", "name") if data.get(key)}
+            words |= {_text(word): None for word in (data.get("op"), data.get("name")) if word}
     return " ".join(words)

@@ -1,8 +1,8 @@
-"""One picture as a page of the viewer: its SVG, and what each of its parts stands for."""
+"""One picture as a page of the viewer: its SVG, and what each of its boxes and edges stands for."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -20,19 +20,19 @@ _MAX_NODES = 8  # told in full for one box
 
 def picture_page(
     figure: Figure,
-    block_of: Callable[[Panel], Block | None],
+    block_of: Callable[[Panel], Block | None] = lambda _: None,
     lineage: Lineage | None = None,
     opener: Callable[[Panel, Box | Cluster], dict[str, str]] = lambda *_: {},
 ) -> Page:
-    """The page of a figure. Its parts are listed in the order in which the SVG has them.
+    """The page of a figure. Its boxes and edges are listed in the order in which the SVG has them.
 
     `block_of` gives the block with a panel's nodes, if they are a program's. `opener` gives the
-    page that a click on a part opens, if there is one.
+    page that a click on a box or frame opens, if there is one.
     """
     places: dict[tuple[Block, Node], int] = {}
-    facts: list[dict[str, Any]] = []
+    facts: list[dict[str, object]] = []
 
-    def told(outer: Block | None, nodes: Sequence[Node]) -> dict[str, Any]:
+    def told(outer: Block | None, nodes: Sequence[Node]) -> dict[str, object]:
         listed = []
         for node in nodes[:_MAX_NODES]:
             if outer and (block := home_of(outer, node)):
@@ -43,7 +43,7 @@ def picture_page(
         return {"nodes": listed, "more": max(0, len(nodes) - _MAX_NODES)}
 
     panels = []
-    for panel in panels_of(figure):
+    for panel in figure.all_panels():
         block = block_of(panel)
         order = {box.key: number for number, box in enumerate(panel.boxes)}
         boxes = [opener(panel, box) or told(block, box.nodes) for box in panel.boxes]
@@ -59,17 +59,10 @@ def picture_page(
         "svg": figure_svg(replace(figure, title="", subtitle="")),
         "panels": panels,
         "nodes": facts,
-        "moves": [panel.title for panel in panels_of(figure)] == ["before", "after"],
+        "moves": [panel.title for panel in figure.all_panels()] == ["before", "after"],
     }
 
 
 def by_side(before: Block, after: Block) -> Callable[[Panel], Block]:
     """`block_of` for a figure of what changed."""
     return lambda panel: after if panel.title == "after" else before
-
-
-def panels_of(figure: Figure) -> Iterator[Panel]:
-    """All panels, in the order in which they are painted."""
-    yield from figure.panels
-    for part in figure.parts:
-        yield from panels_of(part)

@@ -1,7 +1,7 @@
 """The pages of the viewer: plain data, each made when it is asked for by its key.
 
     step-3      one step, counted from 1        program     the whole program, or the one picture
-    miss-2      a near miss                     program/4   what one of its folded blocks holds
+    miss-2      a near miss                     program/4   what one of its collapsed boxes holds
     rule-1      a rule's own panel              words       what a search finds each page by
 
 The `index` is what the viewer needs before any page: the list of steps, the verdict and the notes.
@@ -9,24 +9,23 @@ The `index` is what the viewer needs before any page: the list of steps, the ver
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import groupby
-from typing import Any
+from typing import Any, SupportsIndex
 
-import networkx as nx
-
-import graphlab
 from graphlab._support.formatting import counted, visible
 from graphlab.analysis.diff import Diff
 from graphlab.draw.backends.svg import panel_svg
-from graphlab.draw.export import checked_figure, figure_of
+from graphlab.draw.figures import check_options, checked_figure, figure_of
+from graphlab.draw.figures.program import is_program
 from graphlab.draw.figures.sources import source_of
 from graphlab.draw.scene import Figure
-from graphlab.draw.viewer.folds import OVERVIEW, ProgramPages
 from graphlab.draw.viewer.inspector import Lineage, step_key, step_words, text_diff, trace_summary
 from graphlab.draw.viewer.page import Page, by_side, picture_page
-from graphlab.errors import GraphlabError, nearest_or_all
+from graphlab.draw.viewer.programs import OVERVIEW, ProgramPages
+from graphlab.errors import GraphlabError
+from graphlab.rewrite.explain import explain as near_misses
 from graphlab.rewrite.miss import NearMiss
 from graphlab.rewrite.rule import Rule
 from graphlab.rewrite.trace import Step, Trace
@@ -36,16 +35,16 @@ _MAX_DIFF_LINES = 2000
 _LONGEST_CODE = 2000  # characters
 # Counting the ops above and below a step is half the cost of its page, so long traces stop early.
 _LONG_TRACE, _SHORT_COUNT = 300, 20
-_TRACE_OPTIONS = ("explain", "verify", "step", "title", "theme")
 
 
 class Book:
     """The pages of a subject that has one picture."""
 
-    def __init__(self, subject: Any, *, theme: str | None = None, **options: Any) -> None:
+    def __init__(self, subject: object, *, theme: str | None = None, **options: object) -> None:
         if theme not in (None, "light", "dark"):
             raise GraphlabError(f"the theme is 'light', 'dark' or None, not {theme!r}")
         self.subject, self.options = subject, options
+        self.lineage = Lineage(subject.trace, links=False) if isinstance(subject, Step) else None
         self.rules: dict[Rule, str] = {}
         self.index: dict[str, Any] = {
             "title": visible(str(options.get("title", "graphlab"))),
@@ -72,7 +71,7 @@ class Book:
         raise GraphlabError(f"the viewer has no page {key!r}")
 
     def pages(self, most_ops: int | None) -> Iterator[tuple[str, Page]]:
-        """The pages for a file. Those inside folds end once they have drawn `most_ops` boxes."""
+        """The pages for a file. Those inside boxes end once they have drawn `most_ops` boxes."""
         if self.overview:
             yield from self.overview.pages(most_ops)
         else:
@@ -82,37 +81,29 @@ class Book:
 
     @cached_property
     def overview(self) -> ProgramPages | None:
-        if not isinstance(self.subject, nx.MultiDiGraph) or self.subject.graph.get("pattern"):
-            return None
-        return ProgramPages({"": self.subject}, self.options)
+        subject = self.subject
+        return ProgramPages({"": subject}, self.options) if is_program(subject) else None
 
     def _words(self) -> Page:
         return {}
 
-    def _page_of(self, subject: Any, figure: Figure) -> Page:
+    def _page_of(self, subject: object, figure: Figure) -> Page:
         if isinstance(subject, Step):
-            return self._step_page(subject, figure)
+            verdict, rule = subject.trace.verdict, subject.definition
+            page = picture_page(figure, by_side(*subject.views()), self.lineage)
+            page["text"] = text_diff(subject)
+            page["wrong"] = verdict is not None and verdict.step == subject.index
+            return page if rule is None else page | {"rule": self._rule_key(rule)}
         if isinstance(subject, NearMiss):
             blocks = {"model": subject.block}
-            page = picture_page(figure, lambda panel: blocks.get(panel.title), self._lineage(None))
+            page = picture_page(figure, lambda panel: blocks.get(panel.title), self.lineage)
             return page | {"rule": self._rule_key(subject.rule)}
         if isinstance(subject, Diff):
             lines = str(subject).splitlines()
             left_out = len(lines) - _MAX_DIFF_LINES
             lines[_MAX_DIFF_LINES:] = [f"… {counted(left_out, 'more line')}"] * (left_out > 0)
             return picture_page(figure, by_side(*subject.views())) | {"text": lines}
-        return picture_page(figure, lambda _: None)
-
-    def _step_page(self, step: Step, figure: Figure) -> Page:
-        page = picture_page(figure, by_side(*step.views()), self._lineage(step.trace))
-        page["text"] = text_diff(step)
-        page["wrong"] = getattr(step.trace.verdict, "step", None) == step.index
-        if step.definition is not None:
-            page["rule"] = self._rule_key(step.definition)
-        return page
-
-    def _lineage(self, trace: Trace | None) -> Lineage | None:
-        return None if trace is None else Lineage(trace, links=False)
+        return picture_page(figure)
 
     def _rule_key(self, rule: Rule) -> str:
         return self.rules.setdefault(rule, f"rule-{len(self.rules) + 1}")
@@ -125,7 +116,7 @@ class TraceBook(Book):
         self,
         trace: Trace,
         *,
-        explain: Any = False,
+        explain: bool | str | Rule | Sequence[str | Rule] = False,
         verify: bool = False,
         step: int | None = 0,
         title: str = "graphlab",
@@ -136,7 +127,11 @@ class TraceBook(Book):
         self.misses: dict[str, NearMiss] = {}
         if step != 0 or len(trace):
             self.index["first"] = page_of_step(trace, step)
-        verdict = graphlab.verify(trace) if verify else trace.verdict
+        verdict = trace.verdict
+        if verify:
+            from graphlab.analysis.verify import verify as verified  # slow to load
+
+            verdict = verified(trace)
         notes = [*trace.notes, *["The rules did not reach a fixed point."] * (not trace.converged)]
         self.index |= _step_list(trace) | {
             "trace": True,
@@ -148,15 +143,15 @@ class TraceBook(Book):
             text = " ".join(map(visible, str(verdict).splitlines()))
             self.index["verdict"] = {"ok": verdict.ok, "step": verdict.step, "text": text}
         if explain:
-            self.index["misses"] = list(self._explain(explain))
+            rules = trace.rules if explain is True else explain
+            listed = self._explain([rules] if isinstance(rules, str | Rule) else rules)
+            self.index["misses"] = list(listed)
 
-    def _explain(self, rules: Any) -> Iterator[dict[str, Any]]:
+    def _explain(self, rules: Iterable[str | Rule]) -> Iterator[dict[str, object]]:
         """The near misses that are left in the result, rule by rule."""
-        if rules is True:
-            rules = self.trace.rules
         by_rule: dict[Rule, list[NearMiss]] = {}
-        for given in rules if isinstance(rules, list | tuple) else [rules]:
-            for miss in graphlab.explain(self.trace.result, given):
+        for given in rules:
+            for miss in near_misses(self.trace.result, given):
                 by_rule.setdefault(miss.rule, []).append(miss)
         for rule, misses in by_rule.items():
             listed = []
@@ -197,28 +192,23 @@ class TraceBook(Book):
         words = {step_key(step.index): step_words(step) for step in self.trace}
         return words | {key: f"{miss.rule.name} {miss}" for key, miss in self.misses.items()}
 
-    def _lineage(self, trace: Trace | None) -> Lineage:
-        return self.lineage
 
-
-def open_book(subject: Any, **options: Any) -> Book:
+def open_book(subject: object, **options: Any) -> Book:
     """The pages of any subject that can be drawn."""
     if not isinstance(subject, Trace):
         return Book(subject, **options)
-    for name in options.keys() - _TRACE_OPTIONS:
-        hint = nearest_or_all(name, _TRACE_OPTIONS)
-        raise GraphlabError(f"the viewer has no option {name!r}{hint}")
+    check_options(TraceBook, options, "the viewer")
     return TraceBook(subject, **options)
 
 
-def page_of_step(trace: Trace, step: Any) -> str:
+def page_of_step(trace: Trace, step: object) -> str:
     """The key of the page for a step's index, or for None, which stands for the whole program."""
-    if step is not None and not hasattr(step, "__index__"):
+    if step is not None and not isinstance(step, SupportsIndex):
         raise GraphlabError(f"a step is a whole number, or None for the program, not {step!r}")
     return OVERVIEW if step is None else step_key(trace[int(step)].index)
 
 
-def _step_list(trace: Sequence[Step]) -> dict[str, Any]:
+def _step_list(trace: Sequence[Step]) -> dict[str, object]:
     """The steps as runs of [pass, rule, count], with the names given once."""
     passes: dict[str, int] = {}
     rules: dict[str, int] = {}
@@ -232,14 +222,11 @@ def _step_list(trace: Sequence[Step]) -> dict[str, Any]:
 
 def _rule_page(rule: Rule) -> Page:
     figure = figure_of(rule)
-    return picture_page(figure, lambda _: None) | {
+    # No picture shows what a rule's functions compute, so the page has their source.
+    functions = {"Condition": rule.where, "Replacement": rule.replace}
+    code = {role: source_of(each)[:_LONGEST_CODE] for role, each in functions.items() if each}
+    return picture_page(figure) | {
         "description": " ".join(rule.description.split()),
         "sketches": [(panel.title, panel_svg(panel)) for panel in figure.panels],
-        "code": [*_code("Condition", rule.where), *_code("Replacement", rule.replace)],
+        "code": [(role, source) for role, source in code.items() if source],
     }
-
-
-def _code(role: str, function: Any) -> list[tuple[str, str]]:
-    """The source of a rule's function, since no picture shows what that computes."""
-    source = source_of(function)
-    return [(role, source[:_LONGEST_CODE])] if source else []

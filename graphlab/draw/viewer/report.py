@@ -13,12 +13,13 @@ from typing import Any
 
 from graphlab._support.files import write_file
 from graphlab._support.progress import working
-from graphlab.draw.viewer import assets
+from graphlab.draw.viewer import asset, script
+from graphlab.draw.viewer.page import Page
 from graphlab.draw.viewer.pages import open_book
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import collector_paused
 
-MAX_UNFOLDED = 4000
+MAX_OPENED = 4000
 _PAGES_IN_A_CHUNK = 32  # alike pages pack well together, and the browser unpacks a chunk at a time
 
 _TEMPLATE = """\
@@ -44,17 +45,17 @@ style-src 'unsafe-inline'; script-src 'sha256-{digest}'">
 
 
 def write_html(
-    subject: Any, path: Path, *, unfold: int | None = MAX_UNFOLDED, **options: Any
+    subject: object, path: Path, *, unfold: int | None = MAX_OPENED, **options: Any
 ) -> None:
     """Write the viewer with every page of a trace, or with the picture of any other subject.
 
-    `unfold` is about the most ops to keep ready inside folded blocks; None keeps them all.
+    `unfold` is about the most ops to keep ready inside collapsed boxes; None keeps them all.
     """
     if unfold is not None and not isinstance(unfold, int):
         raise GraphlabError(f"unfold is a number of ops or None, not {unfold!r}")
     homes: dict[str, int] = {}
     chunks: list[str] = []
-    first: dict[str, Any] = {}
+    first: Page = {}
     with working(lambda: f"writing {path}: {len(homes):,} pages"), collector_paused():
         book = open_book(subject, **options)
         for chunk in _in_chunks(book.pages(unfold)):
@@ -62,22 +63,22 @@ def write_html(
             homes |= dict.fromkeys(chunk, len(chunks))
             packed = gzip.compress(json.dumps(chunk).encode(), compresslevel=6, mtime=0)
             chunks.append(b64encode(packed).decode())
-    data = {"index": book.index, "css": assets.style_sheet(), "homes": homes, "chunks": chunks}
-    script = assets.script("report")
+    data = {"index": book.index, "css": asset("viewer.css"), "homes": homes, "chunks": chunks}
+    code = script("report")
     text = _TEMPLATE.format(
         title=escape(f"{book.index['title']} · graphlab"),
         first=escape(first["title"]),
         picture=first.get("svg", ""),
-        digest=b64encode(sha256(script.encode()).digest()).decode(),
+        digest=b64encode(sha256(code.encode()).digest()).decode(),
         data=json.dumps(data).replace("<", "\\u003c"),  # so that no name can end the element
-        script=script,
+        script=code,
     )
     write_file(path, text)
 
 
-def _in_chunks(pages: Iterator[tuple[str, Any]]) -> Iterator[dict[str, Any]]:
+def _in_chunks(pages: Iterator[tuple[str, Page]]) -> Iterator[dict[str, Page]]:
     """Small pages share a chunk. A big one has its own, so that it cannot slow their opening."""
-    chunk: dict[str, Any] = {}
+    chunk: dict[str, Page] = {}
     for key, page in pages:
         if not key.startswith(("step-", "miss-", "rule-")):
             yield {key: page}

@@ -7,8 +7,8 @@ from typing import Any
 import anywidget
 import traitlets
 
-from graphlab.draw.notebook import static_data
-from graphlab.draw.viewer import assets
+from graphlab.draw.export import static_data
+from graphlab.draw.viewer import asset, script
 from graphlab.draw.viewer.pages import open_book, page_of_step
 from graphlab.errors import GraphlabError
 from graphlab.rewrite.trace import Step, Trace
@@ -20,8 +20,8 @@ class TraceView(anywidget.AnyWidget):
     `step` is the index of the step on show, or None on any other page. Set it, or `observe` it.
     """
 
-    _esm = assets.script("widget")
-    _style = traitlets.Unicode(assets.style_sheet()).tag(sync=True)
+    _esm = script("widget")
+    _style = traitlets.Unicode(asset("viewer.css")).tag(sync=True)
     _index = traitlets.Dict().tag(sync=True)
     _opening = traitlets.Dict().tag(sync=True)  # the first pages, which then need no kernel
     _page = traitlets.Unicode().tag(sync=True)
@@ -44,19 +44,19 @@ class TraceView(anywidget.AnyWidget):
         return None if self.step is None else self.trace[self.step]
 
     @traitlets.validate("step")
-    def _checked_step(self, proposal: Any) -> int | None:
+    def _checked_step(self, proposal: dict[str, object]) -> int | None:
         return _step_of(page_of_step(self.trace, proposal["value"]))
 
     @traitlets.observe("step")
-    def _show_step(self, _: Any) -> None:
+    def _show_step(self, _: object) -> None:
         if self.step != _step_of(self._page):
             self._page = page_of_step(self.trace, self.step)
 
     @traitlets.observe("_page")
-    def _follow_page(self, _: Any) -> None:
+    def _follow_page(self, _: object) -> None:
         self.step = _step_of(self._page)
 
-    def _send_page(self, _: Any, request: dict[str, str], buffers: Any) -> None:
+    def _send_page(self, _: object, request: dict[str, str], buffers: object) -> None:
         key = request["key"]
         try:
             self.send({"key": key, "page": self._book.page(key)})
@@ -65,7 +65,7 @@ class TraceView(anywidget.AnyWidget):
             if not isinstance(error, GraphlabError):
                 raise
 
-    def _repr_mimebundle_(self, **options: Any) -> Any:
+    def _repr_mimebundle_(self, **options: Any) -> tuple[dict[str, object], dict[str, object]]:
         data, metadata = super()._repr_mimebundle_(**options) or ({}, {})
         return data | static_data(self.trace), metadata
 
