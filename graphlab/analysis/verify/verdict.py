@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from io import BytesIO
 from os import PathLike
 from pathlib import Path
-from typing import Any
 from zipfile import ZipFile
 
 import numpy as np
@@ -83,11 +82,11 @@ class Verdict:
             return self.trace[self.step]
         return diff(*self.programs)
 
-    def draw(self, path: str | PathLike[str], **options: Any) -> Path:
+    def draw(self, path: str | PathLike[str], **options: object) -> Path:
         """Draw the wrong step, or else all that differs between the two programs."""
         return self._pictured().draw(path, **options)
 
-    def _repr_mimebundle_(self, **_: object) -> Any:
+    def _repr_mimebundle_(self, **_: object) -> object:
         if self.step is None:
             return {"text/plain": str(self)}
         shown = self._pictured()._repr_mimebundle_()  # its caption holds `describe_step`

@@ -147,7 +147,7 @@ def _without_bulk(graph: Graph) -> bytes:
 
 def _run_until_stopped(
     session: ort.InferenceSession, feeds: Mapping[str, object], limit: float
-) -> list[Any]:
+) -> list[np.ndarray]:
     """Run in a thread, so that the time limit and Ctrl-C can end it."""
     import onnxruntime as ort
 

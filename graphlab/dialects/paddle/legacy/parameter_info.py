@@ -63,7 +63,7 @@ def _entries(path: Path) -> Info:
 
 
 def _plain_data(data: bytes) -> object:
-    """Unpickle dicts of strings and flags. Any opcode that could import or call is refused."""
+    """Unpickle dicts of strings and flags. An opcode that could import or call is refused."""
     for opcode, argument, _ in pickletools.genops(data):
         is_huge_index = opcode.name.endswith("PUT") and int(argument or 0) > len(data)
         if opcode.name not in _PLAIN_OPCODES or is_huge_index:

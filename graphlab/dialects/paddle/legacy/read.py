@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from copy import deepcopy
-from typing import Any
 
 from graphlab.dialects.paddle.files.feed_fetch import note_declaration, stored_type
 from graphlab.dialects.paddle.files.params import FindWeights
@@ -37,7 +36,7 @@ from graphlab.ir.adjacency import Attrs, Node, Port
 from graphlab.ir.builder import Builder
 from graphlab.ir.graph import OUTER, Program, Type, is_outer, slot_of
 from graphlab.ir.storage import add_hazard_edges
-from graphlab.ir.weights import Tensor
+from graphlab.ir.weights import Tensor, is_array
 
 _FIRST_WITH_SCALARS = 2005000  # before it, a declaration with no sizes says nothing of the shape
 Edges = list[tuple[Port, Node]]
@@ -170,7 +169,7 @@ class _BlockReader:
             reader = reader.parent
         return None
 
-    def new_var(self, name: str, **more: Any) -> Node:
+    def new_var(self, name: str, **more: object) -> Node:
         declaration = self.declaration(name)
         type, meta = declaration or (Type(), {})
         if name in self.scope.own:
@@ -182,7 +181,7 @@ class _BlockReader:
         if not more and name not in self.weights and name not in self.fed:
             type, doubted = doubt_rank(type, meta)
             meta = doubted if name in self.scope.own else meta
-        if (weight := more.get("value")) is not None:
+        if is_array(weight := more.get("value")):
             type, meta = stored_type(weight), meta | note_declaration(type, weight)
         if meta:
             more["meta"] = dict(meta)
