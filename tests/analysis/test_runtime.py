@@ -28,7 +28,7 @@ class NumPyRuntime(Runtime):
 
 
 class Unary(gl.Dialect):
-    name, suffix, copy_op = "unary", ".unary", None
+    name, suffix = "unary", ".unary"
     runtime = NumPyRuntime()
     load = save = None
 

@@ -103,7 +103,7 @@ class Version:
 def copy_outputs(program: Program, names: Mapping[int, str]) -> None:
     """Have a program hand out copies, under these names, of the outputs at these positions."""
     edit, outputs = Recorder(program), list(program.graph["outputs"])
-    if edit.dialect.copy_op is None:
+    if not edit.dialect.copy_op:
         return  # results are compared by position all the same
     for index, name in names.items():
         var = outputs[index]
@@ -115,7 +115,6 @@ def copy_outputs(program: Program, names: Mapping[int, str]) -> None:
 
 def add_copy(edit: Recorder, source: Node, target: Node) -> None:
     """Add an op that copies one value into another."""
-    assert edit.dialect.copy_op is not None  # a format with storage has one
     signature = edit.signature(edit.dialect.copy_op)
     data: NodeData = {"kind": "op", "op": signature.type, "attrs": {}, "order": inf}
     edit.add_node(data, {signature.input_port(0): source}, {signature.first_output: target})

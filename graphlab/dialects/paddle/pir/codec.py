@@ -106,7 +106,7 @@ def _own_tag(value: object) -> str:
 def _plain(item: Json) -> object:
     """The value of one tagged item, or None if it has no plain one."""
     tag = item["#"]
-    value = item.get("D")
+    value: Any = item.get("D")
     if len(item) == 2 and tag in _HOLDS:
         if "VD" in item and float in _HOLDS[tag]:
             return _NON_FINITE[item["VD"]]
