@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from pkgutil import resolve_name
@@ -151,7 +151,7 @@ def _user_of(file: Path, nearby: bool) -> Path | None:
 
 
 def _read(path: Path) -> Program:
-    found = {path: None} if path.is_file() else _models(path)
+    found: Mapping[Path, Sniffer | None] = {path: None} if path.is_file() else _models(path)
     if len(found) > 1:
         listed = first_few([file.name for file in found], 4)
         raise GraphlabError(f"{path} stands for {len(found)} models ({listed}): name one")
@@ -170,8 +170,8 @@ def _models(path: Path) -> dict[Path, Sniffer | None]:
     """What a folder or a prefix stands for: models by name, or else text, or else by content."""
     formats, found = list(_formats()), dict[Path, Sniffer | None]()
     for each in formats:
-        with suppress(IsADirectoryError, FileNotFoundError):  # its `sniff` expects only files
-            for file in each.models(path) or [path] * each.sniff(path):
+        with suppress(OSError):  # its `sniff` may expect only files
+            for file in each.models(path) or ([path] if each.sniff(path) else []):
                 found.setdefault(file, each)
     if found:
         return found
@@ -194,7 +194,7 @@ def _refuse(path: Path) -> NoReturn:
     formats = {each.name: each for each in _formats()}
     known = ", ".join(f"{name} ({each.suffix})" for name, each in formats.items())
     message = f"{path} {fault} that graphlab reads: {known} or text ({TEXT_SUFFIX})"
-    for name in set(plugin_names("dialects")) - formats.keys():
+    for name in sorted({*plugin_names("dialects")} - formats.keys()):
         try:
             dialect_named(name)
         except GraphlabError as error:

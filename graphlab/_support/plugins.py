@@ -25,6 +25,6 @@ def load_plugin(group: str, name: str) -> Any:
     for entry in entries:
         try:
             return entry.load()
-        except (ImportError, AttributeError) as error:
+        except Exception as error:  # importing it runs someone else's code
             raise GraphlabError(f"the plug-in {name!r} cannot be loaded: {error}") from error
     raise GraphlabError(f"{name!r} is none of the {group}{did_you_mean(name, plugin_names(group))}")

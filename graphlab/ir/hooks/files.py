@@ -19,7 +19,7 @@ class Sniffer:
     other_suffixes: tuple[str, ...] = ()  # of its other forms, and of its weights
 
     def sniff(self, source: object) -> bool:
-        """Whether `load` takes this: the `Path` of a file, a folder or a prefix, or any object."""
+        """Whether this is a model of ours: the `Path` of a file, folder or prefix, or an object."""
         if not isinstance(source, Path):
             return False
         if source.is_file():
@@ -27,7 +27,7 @@ class Sniffer:
         return bool(self.models(source))
 
     def models(self, path: Path) -> list[Path]:
-        """The files that a folder or a prefix stands for."""
+        """The files that a folder or a prefix stands for. With none, `load` gets the path."""
         files = files_at(path, [self.suffix])
         return [file for file in files if file.suffix.lower() == self.suffix and self.sniff(file)]
 

@@ -44,7 +44,9 @@ class PaddleSniffer(Sniffer):
         return [f for f in found if (f.suffix.lower() == ".json") == (self.suffix == ".json")]
 
     def resembles(self, path: Path) -> bool:
-        if path.suffix.lower() in (*_PROGRAMS, WEIGHTS_SUFFIX) or _at_prefix(path):
+        if path.suffix.lower() in (*_PROGRAMS, WEIGHTS_SUFFIX):
+            return True
+        if not path.is_file() and _at_prefix(path):
             return True
         files = [path] if path.is_file() else files_at(path, [".pdparams"])
         bare = (*BARE_PROGRAMS, *_BARE_WEIGHTS)
@@ -64,7 +66,7 @@ class PirSniffer(PaddleSniffer):
 
 def holds_program(path: Path) -> bool:
     """Whether a file begins as a program of either format does."""
-    return any(start.match(head_of(path)) for start in (_PIR_START, _LEGACY_START))
+    return bool(_PIR_START.match(head := head_of(path)) or _LEGACY_START.match(head))
 
 
 def weights_beside(model: Path) -> Path:
