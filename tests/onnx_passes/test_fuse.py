@@ -161,6 +161,8 @@ def numbers(dtype="float32", **values):
         ("Mul(Mul(x, gate), half)", 1.4142135, 20, "Gelu"),
         ("Mul(gate, Mul(half, x))", 1.4142135, 20, "Gelu"),
         ("Mul(x, Mul(half, gate))", 1.4142135, 20, "Gelu"),
+        ("Div(Mul(x, gate), two)", 1.4142135, 20, "Gelu"),
+        ("Div(two, Mul(x, gate))", 1.4142135, 20, None),
         ("Mul(Mul(x, gate), half)", 1.4142135, 19, None),
         ("Mul(Mul(x, gate), half)", 1.41, 20, None),
         ("Mul(Mul(Neg(x), gate), half)", 1.4142135, 20, None),
@@ -168,7 +170,11 @@ def numbers(dtype="float32", **values):
 )
 def test_gelu(product, root, opset, expected):
     text = f"gate = Add(Erf(Div(x, root)), one)\ny = {product}"
-    check(parse(MATRIX, numbers(root=root, one=1.0, half=0.5), text, opset=opset), "fuse", expected)
+    check(
+        parse(MATRIX, numbers(root=root, one=1.0, half=0.5, two=2.0), text, opset=opset),
+        "fuse",
+        expected,
+    )
 
 
 def layer_norm(axes, scale, dtype="float32", opset=17, power=2.0):
