@@ -4,19 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
 from graphlab.ir.adjacency import Adjacency, Node, Nodes, Port, info_of, tables
 from graphlab.ir.dialect import Dialect, dialect_of
 from graphlab.ir.graph import AFTER, OUTER, Graph, Type, describe, is_outer, slot_of
+from graphlab.ir.hooks.shapes import Facts
 from graphlab.ir.schedule import in_program_order, position, scheduled
 from graphlab.ir.schema import Signature, Slot
 from graphlab.ir.weights import Tensor, frozen
-
-if TYPE_CHECKING:
-    from graphlab.ops.inference import Analysis
 
 T = TypeVar("T")
 
@@ -175,12 +173,12 @@ class Block:
         return None if value is None else frozen(value)
 
     @cached_property
-    def proved(self) -> Analysis:
+    def proved(self) -> Facts[Block]:
         """The shape inference that rewrites may rely on. All blocks of a program share it."""
         return self.parent.proved if self.parent else self.dialect.shapes.analysis(trusting=False)
 
     @cached_property
-    def _trusting(self) -> Analysis:
+    def _trusting(self) -> Facts[Block]:
         return self.parent._trusting if self.parent else self.dialect.shapes.analysis(trusting=True)
 
     def type(self, var: Node) -> Type:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from itertools import count
-from typing import Any
+from typing import cast
 
-from graphlab.ir.adjacency import Attrs, Node, Port, mark_as_read, mark_valid, tables
+from graphlab.ir.adjacency import Attrs, Node, NodeData, Port, mark_as_read, mark_valid, tables
 from graphlab.ir.graph import AFTER, Program, Shape, check_nesting
 
 
@@ -29,13 +29,12 @@ class Builder:
         check_nesting(self.depth)
 
     def var(
-        self, name: str, dtype: str | None = None, shape: Shape | None = None, **more: Any
+        self, name: str, dtype: str | None = None, shape: Shape | None = None, **more: object
     ) -> Node:
         """Add a value."""
         node = next(self.ids)
-        self.nodes[node] = {"kind": "var", "name": name, "dtype": dtype, "shape": shape, **more}
-        self.pred[node] = {}
-        self.succ[node] = {}
+        data = {"kind": "var", "name": name, "dtype": dtype, "shape": shape, **more}
+        self.nodes[node], self.pred[node], self.succ[node] = cast("NodeData", data), {}, {}
         return node
 
     def op(
@@ -44,11 +43,12 @@ class Builder:
         attrs: Attrs,
         inputs: Iterable[tuple[Port, Node]],
         outputs: Iterable[tuple[Port, Node]],
-        **more: Any,
+        **more: object,
     ) -> Node:
         """Add an op with its edges, each given as (port, var)."""
         node = next(self.ids)
-        self.nodes[node] = {"kind": "op", "op": op_type, "attrs": attrs, "order": node, **more}
+        data = {"kind": "op", "op": op_type, "attrs": attrs, "order": node, **more}
+        self.nodes[node] = cast("NodeData", data)
         for own, other, edges in ((self.pred, self.succ, inputs), (self.succ, self.pred, outputs)):
             row = own[node] = {}
             for port, var in edges:
@@ -68,7 +68,7 @@ class Builder:
             self.after(self.last_effect, op)
         self.last_effect = op
 
-    def finish(self, inputs: Iterable[Node], outputs: Iterable[Node], **more: Any) -> Program:
+    def finish(self, inputs: Iterable[Node], outputs: Iterable[Node], **more: object) -> Program:
         """The graph. The caller vouches that it is valid: saving does not check it again."""
         self.graph.graph.update(inputs=tuple(inputs), outputs=tuple(outputs), **more)
         if not self.depth:

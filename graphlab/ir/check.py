@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Hashable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from functools import cache, partial
 from itertools import chain
+from numbers import Integral, Real
+from reprlib import repr as brief
+from typing import cast
 
 import networkx as nx
 
@@ -14,20 +17,21 @@ from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node, NodeData, Port, collector_paused, tables
 from graphlab.ir.block import Block
 from graphlab.ir.dialect import dialect_of
-from graphlab.ir.fields import GRAPH_FIELDS, OP_FIELDS, VAR_FIELDS, field_fault
 from graphlab.ir.graph import (
     AFTER,
+    ENDS,
     OUTER,
     Graph,
     check_nesting,
     child_graphs,
     describe,
     is_outer,
+    outer_ports,
 )
 from graphlab.ir.schedule import schedule
 from graphlab.ir.snapshot import is_edited
 from graphlab.ir.storage import Versions
-from graphlab.ir.weights import dtype_name
+from graphlab.ir.weights import dtype_name, is_array
 
 Fault = tuple[Node, str]
 
@@ -46,12 +50,6 @@ def check(graph: Graph) -> None:
     with collector_paused(), working("checking"), blaming_edits():
         _check_fields(graph, set(), 0)
         _check_block(Block(graph), set(), 0)
-
-
-def check_if_edited(graph: Graph) -> None:
-    """`check`, skipped for a program that is as a loader or a pass left it."""
-    with checked(graph):
-        pass
 
 
 @contextmanager
@@ -102,9 +100,77 @@ def check_readable(graph: Graph, tangled: bool = True) -> None:
             blocks += [Block(child, block) for child in child_graphs(block.graph)]
 
 
+Test = Callable[[object], bool]
+Fields = Mapping[str, tuple[Test, str]]  # name: the test, and what it asks for
+
+
+def _a(*kinds: type) -> Test:
+    return lambda value: isinstance(value, kinds)
+
+
+def _maybe(test: Test) -> Test:
+    return lambda value: value is None or test(value)
+
+
+def _tuple_of(test: Test) -> Test:
+    return lambda value: isinstance(value, tuple | list) and all(map(test, value))
+
+
+def _by_name(test: Test) -> Test:
+    return lambda value: (
+        isinstance(value, dict) and all(isinstance(k, str) and test(v) for k, v in value.items())
+    )
+
+
+def _is_tensor(value: object) -> bool:
+    return value is None or is_array(value) or (hasattr(value, "dtype") and hasattr(value, "flat"))
+
+
+_ANYTHING = _a(object)
+_META = _a(dict), "a dict"
+_GRAPHS = _by_name(_a(nx.MultiDiGraph)), "a dict of graphs by name"
+_NODES = _tuple_of(_a(Hashable)), "a tuple of node ids"
+_INTEGER = _a(int, Integral), "an integer"
+
+_GRAPH_FIELDS: Fields = {
+    "dialect": (_a(str), "the name of a format"),
+    **dict.fromkeys(ENDS, _NODES),
+    "functions": _GRAPHS,
+    "opsets": (_by_name(_a(Integral)), "a dict of versions by domain"),
+    "next_id": _INTEGER,
+    "meta": _META,
+}
+_OP_FIELDS: Fields = {
+    "name": (_maybe(_a(str)), "a string"),
+    "attrs": (_by_name(_ANYTHING), "a dict with strings as keys"),
+    "order": (_a(int, float, Real), "a number"),
+    "blocks": _GRAPHS,
+    "meta": _META,
+    **dict.fromkeys(("value", "initial", "outer"), (_a(), "absent from an op")),
+}
+_VAR_FIELDS: Fields = {
+    "dtype": (_maybe(_a(str)), "a name such as 'float32'"),
+    "shape": (_maybe(_tuple_of(_a(int, str, type(None), Integral))), "a tuple of sizes"),
+    **dict.fromkeys(("value", "initial"), (_is_tensor, "an array")),
+    "storage": (_a(Hashable), "a name"),
+    "outer": _INTEGER,
+    "order": _OP_FIELDS["order"],
+    "meta": _META,
+    **dict.fromkeys(("op", "attrs", "blocks"), (_a(), "absent from a value")),
+}
+
+
+def _field_fault(data: Mapping[str, object], fields: Fields) -> str | None:
+    """What is wrong with the first attribute that fails its test. Others are the user's own."""
+    for name, value in data.items():
+        if name in fields and not fields[name][0](value):
+            return f"has {brief(value)} as its {name!r}, which must be {fields[name][1]}"
+    return None
+
+
 def _check_fields(graph: Graph, seen: set[Node], depth: int) -> None:
     check_nesting(depth)
-    if fault := field_fault(graph.graph, GRAPH_FIELDS):
+    if fault := _field_fault(graph.graph, _GRAPH_FIELDS):
         raise GraphlabError(f"{'a block' if depth else 'the graph'} {fault}")
     for node, fault in _node_faults(graph, seen):
         raise GraphlabError(f"{describe(graph.nodes[node], node)} {fault}")
@@ -112,28 +178,28 @@ def _check_fields(graph: Graph, seen: set[Node], depth: int) -> None:
         _check_fields(child, seen, depth + 1)
 
 
-def _check_block(block: Block, outer_ports: set[int], depth: int) -> None:
+def _check_block(block: Block, outside: Container[int], depth: int) -> None:
     graph, nodes, pred = block.graph, block.nodes, block.pred
-    for role in ("inputs", "outputs", "state"):
+    for role in ENDS:
         for var in graph.graph.get(role, ()):
             if nodes.get(var, {}).get("kind") != "var":
                 if isinstance(var, str):
                     raise GraphlabError(f"the {role} list {var!r}: they take node ids, not names")
                 raise GraphlabError(f"node #{var} is listed in the {role} but is not a value")
-    for node, fault in chain(_op_faults(block), _var_faults(graph, outer_ports)):
+    for node, fault in chain(_op_faults(block), _var_faults(graph, outside)):
         raise GraphlabError(f"{describe(nodes[node], node)} {fault}")
     schedule(graph)
+    untyped = cast("nx.Graph[Node]", graph)
     for first, second, storage in Versions(*tables(graph)).hazards():
-        if first not in pred[second] and not nx.has_path(graph, first, second):
+        if first not in pred[second] and not nx.has_path(untyped, first, second):
             raise GraphlabError(
                 f"{describe(nodes[second], second)} overwrites {storage!r}, but nothing makes it "
                 f"run after {describe(nodes[first], first)}, which uses the version before"
             )
     for op, data in nodes.items():
         if "blocks" in data:
-            ports = {port[1] for keys in pred[op].values() for port in keys if is_outer(port)}
             for child in block.children(op).values():
-                _check_block(child, ports, depth + 1)
+                _check_block(child, outer_ports(pred[op]), depth + 1)
     for function in () if depth else block.functions().values():
         _check_block(function, set(), depth + 1)
 
@@ -150,7 +216,7 @@ def _node_faults(graph: Graph, seen: set[Node]) -> Iterator[Fault]:
             yield node, "is a value without a name"
         elif "storage" in data and not isinstance(data.get("version"), int):
             yield node, "has a 'storage' but no 'version'"
-        if fault := field_fault(data, OP_FIELDS if kind == "op" else VAR_FIELDS):
+        if fault := _field_fault(data, _OP_FIELDS if kind == "op" else _VAR_FIELDS):
             yield node, fault
         if node in seen:
             yield node, "has the id of a node in another block"
@@ -194,7 +260,7 @@ def _is_port(port: Port, by_slot: bool) -> bool:
     return not by_slot and type(port) is int and port >= 0
 
 
-def _var_faults(graph: Graph, outer_ports: Container[int]) -> Iterator[Fault]:
+def _var_faults(graph: Graph, outside: Container[int]) -> Iterator[Fault]:
     nodes, pred, succ = tables(graph)
     inputs, outputs = set(graph.graph.get("inputs", ())), set(graph.graph.get("outputs", ()))
     by_name: dict[str, NodeData] = {}
@@ -210,11 +276,9 @@ def _var_faults(graph: Graph, outer_ports: Container[int]) -> Iterator[Fault]:
         if value is not None:
             yield from ((var, fault) for fault in _constant_faults(data, bool(producers)))
         elif "outer" in data:
-            if data["outer"] not in outer_ports:
-                yield (
-                    var,
-                    _Slight(f"stands for the port {(OUTER, data['outer'])}, which its op lacks"),
-                )
+            if data["outer"] not in outside:
+                port = OUTER, data["outer"]
+                yield var, _Slight(f"stands for the port {port}, which its op lacks")
         elif not producers and (succ[var] or var in outputs):
             if var not in inputs and "initial" not in data and not data.get("ambient"):
                 yield var, _Slight("is used, but it is no input or constant and no op writes it")
@@ -225,14 +289,10 @@ def _var_faults(graph: Graph, outer_ports: Container[int]) -> Iterator[Fault]:
 
 
 def _constant_faults(data: NodeData, is_written: bool) -> Iterator[str]:
-    value = data["value"]
+    value, shape, dtype = data["value"], data.get("shape"), data.get("dtype")
     if is_written or "storage" in data:
         yield "is a constant, but an op writes it"
-    if data.get("shape") is not None and tuple(data["shape"]) != tuple(value.shape):
-        yield _Slight(
-            f"has the shape {list(data['shape'])} but holds an array of {list(value.shape)}"
-        )
-    elif data.get("dtype") not in (None, dtype_name(value.dtype)):
-        yield _Slight(
-            f"has the type {data['dtype']} but holds an array of {dtype_name(value.dtype)}"
-        )
+    if shape is not None and tuple(shape) != tuple(value.shape):
+        yield _Slight(f"has the shape {list(shape)} but holds an array of {list(value.shape)}")
+    elif dtype not in (None, dtype_name(value.dtype)):
+        yield _Slight(f"has the type {dtype} but holds an array of {dtype_name(value.dtype)}")

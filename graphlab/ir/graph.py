@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from functools import wraps
-from itertools import compress, repeat
-from typing import Any, Final, NamedTuple, Self, cast
+from typing import Any, Final, Literal, NamedTuple, Self, cast
 
 import networkx as nx
 import numpy as np
@@ -31,7 +30,7 @@ from graphlab.ir.adjacency import Shape as Shape
 
 AFTER: Final = "after"  # the key of an op-to-op edge that only orders
 OUTER = "@outer"  # the slot of the ports through which an op's blocks read and write outside
-ENDS: Final = ("inputs", "outputs", "state")  # the graph attributes that list values
+ENDS: tuple[Literal["inputs", "outputs", "state"], ...] = ("inputs", "outputs", "state")
 MAX_NESTING = 64
 
 
@@ -66,11 +65,11 @@ class Program(Drawable, Graph):
     # What snapshot.py keeps here, to tell hand edits.
     baseline: object = None
     is_copied = False  # whether a copy shares the baseline
-    before_edit: Callable[[], None] | None = None  # called once, before the structure changes
+    before_edit: Callable[[], object] | None = None  # called once, before the structure changes
 
     def copy(self, as_view: bool = False) -> Program:
         """A copy that can be edited freely: it shares only read-only weights with this one."""
-        return cast(Program, super().copy(as_view)) if as_view else _deep_copy(self, 0)
+        return cast(Program, super().copy(as_view)) if as_view else copy_program(self, _unshared)
 
     def announce_edit(self) -> None:
         """Call `before_edit`, if that is still due."""
@@ -116,6 +115,11 @@ def is_outer(port: Port) -> bool:
     return type(port) is tuple and port[0] == OUTER
 
 
+def outer_ports(row: Neighbours) -> dict[int, Node]:
+    """The values that an op's blocks read, or write, by the index of their port."""
+    return {index_of(port): var for var, keys in row.items() for port in keys if is_outer(port)}
+
+
 def is_effect_edge(keys: Mapping[Port, EdgeData]) -> bool:
     """Whether the edges between two nodes order effects, as opposed to uses of one storage."""
     return AFTER in keys and "storage" not in keys[AFTER]
@@ -155,9 +159,10 @@ def highest_id(graph: Graph) -> int:
 
 def op_counts(graph: Graph) -> Counter[str]:
     """How many ops of each type a program has, in all its blocks."""
-    return Counter(op for block in all_graphs(graph) for _, op in block.nodes(data="op") if op)
+    return Counter(op for data in all_nodes(graph) if (op := data.get("op")))
 
 
+CopyNode = Callable[[NodeData], NodeData]
 _MUTABLE = frozenset({list, dict, set, np.ndarray})
 
 
@@ -171,18 +176,6 @@ def _unshared(value: Any) -> Any:
         copies = list(map(_unshared, items))
         return copies if kind is list else dict(zip(value, copies))
     return value.copy() if kind is set or (kind is np.ndarray and value.flags.writeable) else value
-
-
-def _deep_copy(graph: Graph, depth: int) -> Program:
-    """`copy_program` for a graph that may be invalid, and may have attributes of the user's."""
-    check_nesting(depth)
-    result = copy_block(graph, _unshared)
-    for data in (result.graph, *tables(result)[0].values()):
-        children: Any = data.get("functions" if data is result.graph else "blocks")
-        for name, child in children.items() if isinstance(children, dict) else ():
-            if isinstance(child, nx.MultiDiGraph):
-                children[name] = _deep_copy(child, depth + 1)
-    return result
 
 
 def copy_data(data: NodeData) -> NodeData:
@@ -199,7 +192,7 @@ def copy_data(data: NodeData) -> NodeData:
     return data
 
 
-def copy_block(graph: Graph, copy_node: Callable[[NodeData], NodeData] = copy_data) -> Program:
+def copy_block(graph: Graph, copy_node: CopyNode = copy_data) -> Program:
     """A copy of one graph that shares only read-only weights and child graphs."""
     result = Program()
     result.graph.update(_unshared(graph.graph))
@@ -224,18 +217,25 @@ def copy_block(graph: Graph, copy_node: Callable[[NodeData], NodeData] = copy_da
 def map_children(graph: Graph, convert: Callable[[Graph], Graph]) -> list[Node]:
     """Swap each child graph for `convert(child)`, in place. Returns the ops that hold blocks."""
     nodes = tables(graph)[0]
-    owners = list(compress(nodes, map(dict.get, nodes.values(), repeat("blocks"))))
-    for data in map(nodes.__getitem__, owners):
-        data["blocks"] = {name: convert(child) for name, child in data["blocks"].items()}
-    if "functions" in (info := graph.graph):
-        info["functions"] = {name: convert(child) for name, child in info["functions"].items()}
+    owners = [node for node, data in nodes.items() if data.get("blocks")]
+
+    def converted(held: dict[str, Graph]) -> dict[str, Graph]:
+        if not isinstance(held, dict):  # a hand edit, which `check` reports
+            return held
+        return {k: convert(g) if isinstance(g, nx.MultiDiGraph) else g for k, g in held.items()}
+
+    for owner in owners:
+        nodes[owner]["blocks"] = converted(nodes[owner]["blocks"])
+    if "functions" in graph.graph:
+        graph.graph["functions"] = converted(graph.graph["functions"])
     return owners
 
 
-def copy_program(graph: Graph) -> Program:
-    """A copy that shares only read-only weights with the original."""
-    result = copy_block(graph)
-    map_children(result, copy_program)
+def copy_program(graph: Graph, copy_node: CopyNode = copy_data, depth: int = 0) -> Program:
+    """A copy that shares only read-only weights with the original, which need not be valid."""
+    check_nesting(depth)
+    result = copy_block(graph, copy_node)
+    map_children(result, lambda child: copy_program(child, copy_node, depth + 1))
     return result
 
 

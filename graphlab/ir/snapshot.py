@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from io import BytesIO
 from operator import is_
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import networkx as nx
 
@@ -28,6 +28,7 @@ from graphlab.ir.adjacency import (
     viewed,
 )
 from graphlab.ir.graph import Graph, Program, all_graphs
+from graphlab.ir.weights import Tensor
 
 
 class Snapshot:
@@ -75,10 +76,10 @@ class Snapshot:
             graph = Program()
             graph.graph.update(info)
             for index, row in enumerate((row for row in rows if "value" in row), at):
-                row["value"] = self.shared[index]
+                row["value"] = cast(Tensor, self.shared[index])
             graph.add_nodes_from(zip(ids, rows))
             for start, ends in edges[number].items():
-                graph.add_edges_from((start, n, k, ends[n][k]) for n in ends for k in ends[n])
+                graph.add_edges_from([(start, n, *edge) for n in ends for edge in ends[n].items()])
             return graph
 
         makers = {"id": self.shared.__getitem__, "map": assemble}
@@ -137,7 +138,7 @@ class _Reader(pickle.Unpickler):
         super().__init__(BytesIO(pickled))
         self.makers = makers
 
-    def find_class(self, module: str, name: str) -> Any:
+    def find_class(self, module: str, name: str) -> object:
         return self.makers[name]
 
 

@@ -7,12 +7,12 @@ it. Whoever writes a version runs after the writer and all readers of the versio
 from __future__ import annotations
 
 from bisect import bisect_left, insort
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 
 from graphlab.ir.adjacency import Adjacency, Node, Nodes, tables
 from graphlab.ir.graph import AFTER, Graph, is_outer
 
-Hazard = tuple[Node, Node, Hashable]  # the first op, the second op, the storage they share
+Hazard = tuple[Node, Node, str]  # the first op, the second op, the storage they share
 
 
 class Versions:
@@ -20,13 +20,13 @@ class Versions:
 
     def __init__(self, nodes: Nodes, pred: Adjacency, succ: Adjacency) -> None:
         self.nodes, self.pred, self.succ = nodes, pred, succ
-        self.numbers: dict[Hashable, list[int]] = {}
-        self.values: dict[tuple[Hashable, int], list[Node]] = {}
+        self.numbers: dict[str, list[int]] = {}
+        self.values: dict[tuple[str, int], list[Node]] = {}
         for node, data in nodes.items():
             if "storage" in data:
                 self.add(node, data["storage"], data["version"])
 
-    def add(self, var: Node, storage: Hashable, version: int) -> None:
+    def add(self, var: Node, storage: str, version: int) -> None:
         """Index one value."""
         members = self.values.setdefault((storage, version), [])
         if not members:
@@ -34,23 +34,23 @@ class Versions:
         if var not in members:
             members.append(var)
 
-    def discard(self, var: Node, storage: Hashable, version: int) -> None:
+    def discard(self, var: Node, storage: str, version: int) -> None:
         """Drop one value from the index."""
         members = self.values[storage, version]
         members.remove(var)
         if not members:
             del self.numbers[storage][bisect_left(self.numbers[storage], version)]
 
-    def _writers(self, storage: Hashable, version: int) -> list[Node]:
+    def _writers(self, storage: str, version: int) -> list[Node]:
         return [op for var in self.values[storage, version] for op in self.pred[var]]
 
-    def next_writers(self, storage: Hashable, version: int) -> list[Node]:
+    def next_writers(self, storage: str, version: int) -> list[Node]:
         """The ops that make the next version."""
         numbers = self.numbers.get(storage, [])
         index = bisect_left(numbers, version + 1)
         return self._writers(storage, numbers[index]) if index < len(numbers) else []
 
-    def earlier_users(self, storage: Hashable, version: int) -> list[Node]:
+    def earlier_users(self, storage: str, version: int) -> list[Node]:
         """The ops that write or read the version before."""
         index = bisect_left(self.numbers[storage], version)
         if not index:

@@ -7,6 +7,7 @@ copied. With `new_id` the copies get new ids, as they need for use in the same p
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from typing import cast
 
 from graphlab.ir.adjacency import Node, NodeData, info_of, tables
 from graphlab.ir.block import Block
@@ -70,8 +71,8 @@ def extract(block: Block, ops: Iterable[Node], outputs: Sequence[Node]) -> Progr
         data = nodes[var]
         data["dtype"], data["shape"] = block.declared_type(var)
         if not pred[var]:
-            for key in ("outer", "ambient", "initial", "value"):
-                data.pop(key, None)
+            for key in data.keys() & {"outer", "ambient", "initial", "value"}:
+                del cast("dict[str, object]", data)[key]
             if (weight := block.weight(var)) is None:
                 inputs.append(var)
             else:

@@ -59,8 +59,8 @@ class Call(Term):
         return self
 
     def __repr__(self) -> str:
-        keywords = {**(self.ports or {}), **self.keywords}
-        arguments = [*map(repr, self.args), *(f"{k}={v!r}" for k, v in keywords.items())]
+        keywords = [*(self.ports or {}).items(), *self.keywords.items()]
+        arguments = [*map(repr, self.args), *(f"{k}={v!r}" for k, v in keywords)]
         return f"{self.type}({', '.join(arguments)})"
 
 

@@ -39,7 +39,7 @@ class DType(str):
 
 class UnknownDim(SizeName):
     """A size known only at run time. It equals its own name, and a size that is proved equal.
-    Any other question declines.
+    Every other question declines.
     """
 
     __hash__ = str.__hash__

@@ -1,32 +1,64 @@
-"""Keeps a block's orderings right through an edit, or declines the edit."""
+"""Keeps a block free of cycles, and its effects and hazards in order, through an edit."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import partial
+from typing import Unpack
 
 from graphlab.errors import Decline
-from graphlab.ir.adjacency import Node
-from graphlab.ir.edit.journal import REMOVE
+from graphlab.ir.adjacency import EdgeData, Node
+from graphlab.ir.edit.journal import REMOVE, Entry
 from graphlab.ir.edit.primitives import Recorder
 from graphlab.ir.graph import AFTER, is_effect_edge
 from graphlab.ir.schedule import ops_after, ops_before
 from graphlab.ir.storage import Versions
 
 
-class Ranks:
-    """A number for each op that never falls along an edge.
+class Dependencies:
+    """The indexes behind cycle and hazard checks. They are built only once an edit needs them.
 
-    An edge that climbs cannot close a cycle. For any other, only ops ranked at or below its
-    source need a look, and they are lifted to keep the rule.
+    Each op has a rank, which never falls along an edge: an incremental topological order.
     """
 
     def __init__(self, block: Recorder) -> None:
         self.block = block
         self.rank = {op: index for index, op in enumerate(block.ops())}
+        self.versions = Versions(block.nodes, block.pred, block.succ)
 
-    def admit(self, source: Node, target: Node) -> bool:
-        """Account for an ordering that the graph now has. False if it closes a cycle."""
+    def update(
+        self, mark: int, new: Iterable[Node], rewired: list[tuple[Node, Node]], old: Iterable[Node]
+    ) -> None:
+        """Account for the edit that began at journal entry `mark`. Raises Decline.
+
+        `new` are its ops in topological order, which would like to stand where the first of `old`
+        did. `rewired` are the (value, op) edges that it gave to older ops.
+        """
+        block, rank, pred, succ = self.block, self.rank, self.block.pred, self.block.succ
+        name, level = block.describe, min((rank[op] for op in old), default=0)
+        added = [op for op in new if op in pred]
+        rewired = [(var, op) for var, op in rewired if op in succ.get(var, ())]
+        flows = [(first, op) for op in added for first in ops_before(pred, op)]
+        for op in added:
+            rank[op] = max([level, *(rank.get(first, level) for first in ops_before(pred, op))])
+        flows += [(op, later) for op in added for later in ops_after(succ, op)]
+        flows += [(first, op) for var, op in rewired for first in pred[var]]
+        for first, second in flows:
+            if not self._admit(first, second):
+                message = f"the result would be needed to compute itself, by {name(second)}"
+                raise Decline(message, "cycle", second if second not in added else first)
+        removed = [entry for entry in block.entries_since(mark) if entry[0] == REMOVE]
+        self._inherit_effects(removed, added)
+        if self.versions.values or block.dialect.has_storage:
+            touched = added + [op for _, op in rewired] + [op for v, _ in rewired for op in pred[v]]
+            self._update_hazards(removed, list(dict.fromkeys(touched)), added)
+
+    def _admit(self, source: Node, target: Node) -> bool:
+        """Account for an edge that the graph now has. False if it closes a cycle.
+
+        One that climbs cannot. For any other, only ops ranked at or below its source need a look,
+        and they are lifted.
+        """
         rank, level = self.rank, self.rank[source]
         if level < rank[target]:
             return True
@@ -43,60 +75,16 @@ class Ranks:
         rank.update(dict.fromkeys(lifted, level))
         return True
 
-
-class Dependencies:
-    """The indexes behind cycle and hazard checks. They are built only once an edit needs them."""
-
-    def __init__(self, block: Recorder) -> None:
-        self.block = block
-        self.ranks = Ranks(block)
-        self.versions = Versions(block.nodes, block.pred, block.succ)
-
-    def update(
-        self, mark: int, added: list[Node], rewired: list[tuple[Node, Node]], level: int
-    ) -> None:
-        """Account for the edit that began at journal entry `mark`. Raises Decline.
-
-        `added` are its new ops in topological order, `rewired` the (value, op) edges that it gave
-        to older ops, and `level` the rank at which the new ops would like to stand.
-        """
-        block, rank = self.block, self.ranks.rank
-        pred, succ = block.pred, block.succ
-        added = [op for op in added if op in pred]
-        rewired = [(var, op) for var, op in rewired if op in succ.get(var, ())]
-        flows = [(first, op) for op in added for first in ops_before(pred, op)]
-        for op in added:
-            rank[op] = max([level, *(rank.get(first, level) for first in ops_before(pred, op))])
-        flows += [(op, later) for op in added for later in ops_after(succ, op)]
-        flows += [(first, op) for var, op in rewired for first in pred[var]]
-        for first, second in flows:
-            if not self.ranks.admit(first, second):
-                message = f"the result would be needed to compute itself, by {self._name(second)}"
-                raise Decline(message, "cycle", second if second not in added else first)
-        removed = [
-            e for e in block.journal.entries[mark:] if e[0] == REMOVE and e[1] is block.graph
-        ]
-        self._hand_over(removed, added)
-        if self.versions.values or block.dialect.has_storage:
-            touched = [
-                *added,
-                *(op for _, op in rewired),
-                *(op for v, _ in rewired for op in pred[v]),
-            ]
-            self._mend_storage(removed, list(dict.fromkeys(touched)), added)
-
-    def _name(self, op: Node) -> str:
-        return self.block.describe(op)
-
-    def order(self, first: Node, second: Node, **data: object) -> None:
+    def _order(self, first: Node, second: Node, **data: Unpack[EdgeData]) -> None:
         """Add an `after` edge. Raises Decline if the two ops must also run the other way round."""
         self.block.link(first, second, AFTER, **data)
-        if not self.ranks.admit(first, second):
+        if not self._admit(first, second):
             cause = f"to use the right version of {data['storage']!r}" if data else "for its effect"
-            message = f"{self._name(first)} must run before {self._name(second)} {cause}"
+            name = self.block.describe
+            message = f"{name(first)} must run before {name(second)} {cause}"
             raise Decline(f"{message}, and would also have to run after it", "ordering", second)
 
-    def _hand_over(self, removed: list[tuple], added: list[Node]) -> None:
+    def _inherit_effects(self, removed: list[Entry], added: list[Node]) -> None:
         """The replacement inherits the orderings of effects; hazards are worked out afresh."""
 
         def ordered(side: int) -> list[Node]:
@@ -107,16 +95,16 @@ class Dependencies:
         earlier, later = ordered(4), ordered(5)
         pairs = [(first, second) for first in earlier for second in added or later]
         for first, second in pairs + [(first, second) for first in added for second in later]:
-            self.order(first, second)
+            self._order(first, second)
 
-    def _mend_storage(self, removed: list[tuple], touched: list[Node], added: list[Node]) -> None:
+    def _update_hazards(self, removed: list[Entry], touched: list[Node], added: list[Node]) -> None:
         block, versions = self.block, self.versions
         gone = [(entry[2], entry[3]) for entry in removed if "storage" in entry[3]]
         for var, data in gone:
             versions.discard(var, data["storage"], data["version"])
             block.on_rollback(partial(versions.add, var, data["storage"], data["version"]))
         for op in touched:
-            self._check_sharing(op, op in added)
+            self._check_aliasing(op, op in added)
             for later, keys in list(block.succ[op].items()):
                 if AFTER in keys and not is_effect_edge(keys):
                     block.unlink(op, later, AFTER)
@@ -124,9 +112,9 @@ class Dependencies:
         hazards = [hazard for op in touched for hazard in versions.hazards_from(op)]
         hazards += [hazard for op in touched + successors for hazard in versions.hazards_into(op)]
         for first, second, storage in hazards:
-            self.order(first, second, storage=storage)
+            self._order(first, second, storage=storage)
 
-    def _check_sharing(self, op: Node, is_new: bool) -> None:
+    def _check_aliasing(self, op: Node, is_new: bool) -> None:
         """An op whose result lives in an operand's memory must be on record as doing so."""
         block = self.block
         overwrites = block.dialect.overwrites(block, op)
@@ -149,7 +137,7 @@ class Dependencies:
                 elif is_new and self._is_private(operand):
                     self._share(operand, result)
                     continue
-            message = f"{self._name(op)} would share the memory of {self._name(operand)}"
+            message = f"{block.describe(op)} would share the memory of {block.describe(operand)}"
             raise Decline(f"{message}, which changes what other ops read", "ordering", operand)
 
     def _is_private(self, var: Node) -> bool:
@@ -161,14 +149,8 @@ class Dependencies:
         return not block.dialect.views(block, producer)
 
     def _share(self, operand: Node, result: Node) -> None:
-        storage = self.block.nodes[operand]["name"]
+        nodes, storage = self.block.nodes, self.block.nodes[operand]["name"]
         for version, var in enumerate((operand, result)):
-            self.block.set_data(
-                var, self.block.nodes[var] | {"storage": storage, "version": version}
-            )
+            self.block.set_data(var, nodes[var] | {"storage": storage, "version": version})
             self.versions.add(var, storage, version)
             self.block.on_rollback(partial(self.versions.discard, var, storage, version))
-
-    def level_of(self, ops: Iterable[Node]) -> int:
-        """The rank of the earliest of these ops."""
-        return min((self.ranks.rank[op] for op in ops), default=0)

@@ -5,14 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from graphlab.errors import Decline, GraphlabError
-from graphlab.ir.adjacency import Node
+from graphlab.ir.adjacency import Node, Port
 from graphlab.ir.edit.literals import checked_attrs
 from graphlab.ir.edit.primitives import Recorder
 from graphlab.ir.edit.replace import Replacer
 from graphlab.ir.values import Op, Value
+
+if TYPE_CHECKING:
+    from graphlab.rewrite.rule import Rule
 
 
 class Outcome:
@@ -89,7 +92,7 @@ class Editor(Recorder):
             for block in [self] + [block for block in blocks if id(block.graph) in others]:
                 block.replacer.review.finish(start, journal.guarded, raw)
 
-    def commit(self, name: str, start: int, rule: Any = None) -> None:
+    def commit(self, name: str, start: int, rule: Rule | None = None) -> None:
         """Close the step that began at journal entry `start`."""
         journal = self.journal
         end = len(journal.entries)
@@ -104,7 +107,7 @@ class Editor(Recorder):
         if declined.reason in ("no_weights", "no_runtime", "opset"):
             self.note(f"skipped {name}, because {declined}")
 
-    def replace(self, changes: Mapping[Any, Any], *, drop: Iterable[Op | Node] = ()) -> Outcome:
+    def replace(self, changes: Mapping[Any, object], *, drop: Iterable[Op | Node] = ()) -> Outcome:
         """Let a value, an `op.X(...)` term or an array stand for each old value.
 
         What that leaves unused goes. Ops with effects stay, unless they made an old value or are
@@ -117,7 +120,7 @@ class Editor(Recorder):
                 self.replacer.replace_all_uses(olds, list(changes.values()), matched)
         return outcome
 
-    def set_input(self, op: Op | Node, key: Any, new: Any) -> Outcome:
+    def set_input(self, op: Op | Node, key: Port, new: object) -> Outcome:
         """Give one op another input, by slot name, position or port. Other readers keep theirs."""
         with self.step() as outcome, self._edit(_node(op)) as replacer:
             node = _node(op)
@@ -136,7 +139,7 @@ class Editor(Recorder):
                 replacer.release(old)
         return outcome
 
-    def set_attrs(self, op: Op | Node, **attrs: Any) -> Outcome:
+    def set_attrs(self, op: Op | Node, **attrs: object) -> Outcome:
         """Change attributes of an op whose results stay what they were. None removes one."""
         with self.step() as outcome:
             node = _node(op)
@@ -169,9 +172,8 @@ class Editor(Recorder):
             raise GraphlabError(f"op #{op} is not in this block, or no longer")
         replacer, mark = self.replacer, len(self.journal.entries)
         dependencies = replacer.dependencies()
-        level = dependencies.level_of([op])
         replacer.begin((), self.nodes[op].get("order", 0), "value")
         replacer.origin = op, self.nodes[op]
         yield replacer
-        dependencies.update(mark, list(replacer.built.values()), replacer.rewired, level)
+        dependencies.update(mark, replacer.built.values(), replacer.rewired, [op])
         replacer.type_fresh_values()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import chain
 from math import inf
@@ -13,21 +13,25 @@ from weakref import WeakKeyDictionary, ref
 
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import (
+    EdgeData,
+    GraphData,
     Neighbours,
     Node,
     NodeData,
+    Port,
     collector_paused,
     new_version_token,
     tables,
     version_token,
 )
 from graphlab.ir.block import Block
-from graphlab.ir.edit.journal import ADD, INFO, LINK, REMOVE, SET, UNLINK, Entry, undo
+from graphlab.ir.edit.journal import ADD, INFO, LINK, REMOVE, SET, UNLINK, Entry, own_data, undo
 from graphlab.ir.edit.primitives import Recorder
 from graphlab.ir.graph import Graph, Program, Type, copy_block, copy_data, map_children
 from graphlab.ir.snapshot import baseline_of, mark_rewritten
 
 T = TypeVar("T")
+_Lost = dict[Node, list[tuple[Node, dict[Port, EdgeData], int]]]  # edges, and when they went
 _READING: WeakKeyDictionary[Graph, ref[History]] = WeakKeyDictionary()
 
 
@@ -132,10 +136,14 @@ class History:
             return Index(self)
 
 
+def _age(node: Node) -> float:
+    return node if type(node) is int else inf
+
+
 def restore_node_order(graph: Graph) -> None:
     """Undoing puts nodes back at the end; ids say in which order they were made."""
     nodes = tables(graph)[0]
-    ordered = sorted(nodes.items(), key=lambda item: item[0] if type(item[0]) is int else inf)
+    ordered = {node: nodes[node] for node in sorted(nodes, key=_age)}
     nodes.clear()
     nodes.update(ordered)
 
@@ -147,14 +155,13 @@ class Index:
         self.born: dict[Node, int] = {}
         self.died: dict[Node, int] = {}
         self.gone: dict[Graph, list[Node]] = defaultdict(list)
-        self.older: dict[Any, list[tuple[int, NodeData]]] = defaultdict(
-            list
-        )  # by node, or by graph
-        self.links: dict[tuple[Any, ...], list[int]] = defaultdict(list)
-        self.lost: tuple[dict[Node, list[Any]], ...] = (defaultdict(list), defaultdict(list))
+        self.older: dict[Node, list[tuple[int, NodeData]]] = defaultdict(list)
+        self.older_info: dict[Graph, list[tuple[int, GraphData]]] = defaultdict(list)
+        self.links: dict[tuple[Node, Node, Port], list[int]] = defaultdict(list)
+        self.lost: tuple[_Lost, _Lost] = defaultdict(list), defaultdict(list)
         # Copied, so that a later change to a node's attributes cannot reach the past.
         self.latest: dict[Node, NodeData] = {
-            node: data | {"attrs": data["attrs"].copy()} if "attrs" in data else data.copy()
+            node: own_data(data)
             for graph in history.final.values()
             for node, data in tables(graph)[0].items()
         }
@@ -181,14 +188,10 @@ class Index:
             elif kind == SET:
                 self.older[node].append((time, entry[3]))
             elif kind == INFO:
-                self.older[entry[1]].append((time, entry[2]))
+                self.older_info[entry[1]].append((time, entry[2]))
 
     def exists(self, node: Node, time: int) -> bool:
         return self.born.get(node, -1) < time <= self.died.get(node, inf)
-
-    def data(self, key: Any, time: int) -> NodeData | None:
-        """What a node or graph held then; None if that is what it still holds."""
-        return next((data for changed, data in self.older.get(key, ()) if changed >= time), None)
 
     def neighbours(self, node: Node, side: int, present: Neighbours, time: int) -> Neighbours:
         """A node's predecessors (side 0) or successors (side 1) at that time."""
@@ -205,14 +208,19 @@ class Index:
         return found
 
 
-class _Table(Mapping[Node, Any]):
+def _at(changes: Iterable[tuple[int, T]], time: int) -> T | None:
+    """What a node or graph held then; None if that is what it still holds."""
+    return next((held for changed, held in changes if changed >= time), None)
+
+
+class _Table(Mapping[Node, T]):
     """One of a past block's three tables, filled as it is read."""
 
-    def __init__(self, block: PastBlock, look_up: Callable[[Node], Any]) -> None:
+    def __init__(self, block: PastBlock, look_up: Callable[[Node], T]) -> None:
         self.block, self.look_up = block, look_up
-        self.rows: dict[Node, Any] = {}
+        self.rows: dict[Node, T] = {}
 
-    def __getitem__(self, node: Node) -> Any:
+    def __getitem__(self, node: Node) -> T:
         if node not in self.rows:
             if not self.block.holds(node):
                 raise KeyError(node)
@@ -235,11 +243,11 @@ class PastBlock(Block):
         super().__init__(history.last_state(graph), parent, owner)
         self.history, self.key, self.time = history, graph, time
         index, (nodes, pred, succ) = history.index, tables(self.graph)
-        self._present = nodes
-        self.info = index.data(graph, time) or self.info
+        self._present, older = nodes, index.older
+        self.info = _at(index.older_info.get(graph, ()), time) or self.info
         self.types = history.types[graph]  # a value's type is the same at every time
         past: Any = (
-            _Table(self, lambda n: index.data(n, time) or index.latest.get(n) or nodes[n]),
+            _Table(self, lambda n: _at(older.get(n, ()), time) or index.latest.get(n) or nodes[n]),
             _Table(self, lambda n: index.neighbours(n, 0, pred.get(n, {}), time)),
             _Table(self, lambda n: index.neighbours(n, 1, succ.get(n, {}), time)),
         )
@@ -255,7 +263,7 @@ class PastBlock(Block):
     @cached_property
     def members(self) -> list[Node]:
         ever = chain(self._present, self.history.index.gone.get(self.key, ()))
-        return sorted(filter(self.holds, ever), key=lambda n: n if type(n) is int else inf)
+        return sorted(filter(self.holds, ever), key=_age)
 
     def _open(self, graph: Graph, owner: Node | None) -> Self:
         return type(self)(self.history, graph, self.time, self, owner)

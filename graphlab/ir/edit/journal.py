@@ -18,11 +18,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from graphlab.ir.adjacency import Adjacency, Node, NodeData, Port, tables
+from graphlab.ir.adjacency import Adjacency, EdgeData, Node, NodeData, Port, tables
 from graphlab.ir.graph import Graph, all_graphs, highest_id
 from graphlab.ir.names import FreshNames
+
+if TYPE_CHECKING:
+    from graphlab.rewrite.rule import Rule
 
 ADD, REMOVE, LINK, UNLINK, SET, INFO = range(6)
 Entry = tuple[Any, ...]
@@ -37,7 +40,7 @@ class StepRecord(NamedTuple):
     start: int
     end: int
     graph: Graph
-    rule: Any  # the Rule that made it, if one did
+    rule: Rule | None  # the Rule that made it, if one did
 
 
 class Journal:
@@ -46,16 +49,16 @@ class Journal:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.entries: list[Entry] = []
-        self.steps: list[tuple[Any, ...]] = []  # plain tuples in StepRecord's layout, for speed
+        self.steps: list[tuple[str, str, int, int, Graph, Rule | None]] = []  # as in StepRecord
         self.notes: dict[str, None] = {}
-        self.rules: dict[Any, None] = {}  # every rule that was tried
+        self.rules: dict[Rule, None] = {}  # every rule that was tried
         self.converged = True
         self.pinned: set[Node] = set()  # ops that must stay for the program to load
         self.checks_loading = False  # whether a running pass will be checked for that
         self.pass_name = ""
         self.guarded = False  # whether that pass's steps get the full review
         self.open_steps = 0
-        self.on_rollback: list[tuple[int, Callable[[], Any]]] = []  # mends the editors' indexes
+        self.on_rollback: list[tuple[int, Callable[[], object]]] = []  # mends the editors' indexes
         self.next_id: int = max(graph.graph.get("next_id", 0), highest_id(graph) + 1)
 
     @cached_property
@@ -86,7 +89,7 @@ class Journal:
 
 
 def set_edge(
-    pred: Adjacency, succ: Adjacency, source: Node, target: Node, key: Port, data: NodeData | None
+    pred: Adjacency, succ: Adjacency, source: Node, target: Node, key: Port, data: EdgeData | None
 ) -> None:
     """Add an edge, or remove it if `data` is None. Key dicts are replaced: entries share them."""
     keys = {k: v for k, v in succ[source].get(target, {}).items() if k != key}
@@ -111,22 +114,23 @@ def undo(entries: Iterable[Entry], stand_in: Callable[[Graph], Graph] | None = N
                     other[neighbour].pop(rest[0], None)
         elif kind == REMOVE:
             node, data, *rows = rest
-            nodes[node] = _own(data)
+            nodes[node] = own_data(data)
             for own, other, row in ((pred, succ, rows[0]), (succ, pred, rows[1])):
                 own[node] = {}
                 for neighbour, keys in row.items():
-                    copied = {key: dict(edge) for key, edge in keys.items()}
+                    copied = {key: edge.copy() for key, edge in keys.items()}
                     own[node][neighbour] = other[neighbour][node] = copied
         elif kind == LINK:
             set_edge(pred, succ, rest[0], rest[1], rest[2], None)
         elif kind == UNLINK:
-            set_edge(pred, succ, rest[0], rest[1], rest[2], dict(rest[3]))
+            set_edge(pred, succ, rest[0], rest[1], rest[2], rest[3].copy())
         elif kind == SET:
-            nodes[rest[0]] = _own(rest[1])
+            nodes[rest[0]] = own_data(rest[1])
         else:
             graph.graph.clear()
             graph.graph.update(rest[0])
 
 
-def _own(data: NodeData) -> NodeData:
-    return {**data, "attrs": dict(data["attrs"])} if "attrs" in data else dict(data)
+def own_data(data: NodeData) -> NodeData:
+    """A copy of a node's dict that a change to its attributes cannot reach."""
+    return data | {"attrs": data["attrs"].copy()} if "attrs" in data else data.copy()

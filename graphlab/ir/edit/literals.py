@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
 from graphlab.errors import Decline, GraphlabError, did_you_mean
-from graphlab.ir.adjacency import Node, NodeData, Port
+from graphlab.ir.adjacency import Attrs, Node, NodeData, Port
 from graphlab.ir.block import Block
 from graphlab.ir.schema import Signature, holds_terms
 from graphlab.ir.values import DType, UnknownDim, Value
 from graphlab.ir.weights import Weight, dtype_name, frozen, numpy_dtype
 
 
-def plain(value: Any) -> Any:
+def plain(value: object) -> object:
     """An attribute value in the form that graphs hold: lists, and Python's own scalars.
 
     >>> plain((np.int64(1), 2))
@@ -31,7 +31,7 @@ def plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
-def checked_attrs(signature: Signature, attrs: NodeData) -> NodeData:
+def checked_attrs(signature: Signature, attrs: Attrs) -> Attrs:
     """The attributes of a new op. None leaves one out."""
     result = {}
     for name, value in attrs.items():
@@ -48,7 +48,7 @@ def checked_attrs(signature: Signature, attrs: NodeData) -> NodeData:
     return result
 
 
-def constant_data(value: Any, dtype: str | None = None) -> NodeData:
+def constant_data(value: object, dtype: str | None = None) -> NodeData:
     """The node attributes of a constant."""
     if not isinstance(value, Weight) or dtype not in (None, value.dtype_name):
         given = value if isinstance(value, np.generic) and not dtype else plain(value)
@@ -61,7 +61,7 @@ def constant_data(value: Any, dtype: str | None = None) -> NodeData:
     return {"dtype": dtype_name(value.dtype), "shape": tuple(value.shape), "value": value}
 
 
-def constant_for(block: Block, old: Node, value: Any) -> Any:
+def constant_for(block: Block, old: Node, value: object) -> object:
     """The array that stands for a whole value. A number takes its type and fills its shape."""
     if hasattr(value, "dtype"):
         return value
@@ -75,7 +75,7 @@ def constant_for(block: Block, old: Node, value: Any) -> Any:
 
 
 def operand_dtype(
-    block: Block, signature: Signature, port: Port, value: Any, others: dict[Port, Node]
+    block: Block, signature: Signature, port: Port, value: object, others: dict[Port, Node]
 ) -> str | None:
     """The element type that a literal operand takes: its slot's, or that of its fellows."""
     slot = signature.input_slot(port)
@@ -90,7 +90,7 @@ def operand_dtype(
             dtype = block.type(var).dtype
             if dtype is None and not hasattr(value, "dtype"):
                 raise Decline(f"the element type of {block.describe(var)} is not known", "unknown")
-            if dtype and "float" not in dtype and np.any(np.mod(value, 1)):
+            if dtype and "float" not in dtype and np.any(np.mod(np.asarray(value), 1)):
                 raise Decline(f"{value!r} does not fit the type {dtype}", "unknown", var)
             return dtype
     return None

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any, Self
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Self, Unpack, cast
 
 from graphlab.errors import Decline
-from graphlab.ir.adjacency import Neighbours, Node, NodeData, Port
+from graphlab.ir.adjacency import EdgeData, GraphData, Neighbours, Node, NodeData, Port
 from graphlab.ir.block import Block
-from graphlab.ir.edit.journal import ADD, INFO, LINK, REMOVE, SET, UNLINK, Journal, set_edge
+from graphlab.ir.edit.journal import ADD, INFO, LINK, REMOVE, SET, UNLINK, Entry, Journal, set_edge
 from graphlab.ir.graph import Graph, copy_block, map_children
 from graphlab.ir.schedule import in_program_order
 
@@ -56,10 +57,11 @@ class Recorder(Block):
             self._owners[node] = None
         return node
 
-    def add_var(self, hint: str, **data: Any) -> Node:
+    def add_var(self, hint: str, **data: object) -> Node:
         """Add a value with a fresh name that starts with `hint`."""
         name = self.journal.fresh_name(hint)
-        return self.add_node({"kind": "var", "name": name, "dtype": None, "shape": None, **data})
+        data = {"kind": "var", "name": name, "dtype": None, "shape": None, **data}
+        return self.add_node(cast(NodeData, data))
 
     def remove_node(self, node: Node) -> None:
         """Remove a node and its edges. Raises Decline if it is pinned."""
@@ -68,15 +70,13 @@ class Recorder(Block):
         nodes, pred, succ = self.nodes, self.pred, self.succ
         sources, targets = pred[node], succ[node]
         self.record((REMOVE, self.graph, node, nodes[node], sources, targets))
-        if sources:
-            for source in sources:
-                del succ[source][node]
-        if targets:
-            for target in targets:
-                del pred[target][node]
+        for source in sources:
+            del succ[source][node]
+        for target in targets:
+            del pred[target][node]
         del nodes[node], pred[node], succ[node]
 
-    def link(self, source: Node, target: Node, key: Port, **data: Any) -> None:
+    def link(self, source: Node, target: Node, key: Port, **data: Unpack[EdgeData]) -> None:
         """Add an edge, unless it is there."""
         if key not in self.succ[source].get(target, ()):
             op = source if "op" in self.nodes[source] else target
@@ -94,18 +94,19 @@ class Recorder(Block):
         self.record((SET, self.graph, node, self.nodes[node]))
         self.nodes[node] = data
 
-    def set_info(self, **changes: Any) -> None:
+    def set_info(self, **changes: Unpack[GraphData]) -> None:
         """Change graph attributes, such as `functions` or `meta`."""
         self.record((INFO, self.graph, dict(self.info)))
         self.info.update(changes)
         if changes.keys() & {"outputs", "state"}:
-            self._guard({*self.info.get("outputs", ()), *self.info.get("state", ())})
+            moved = self.protected ^ {*self.info.get("outputs", ()), *self.info.get("state", ())}
+            self.on_rollback(partial(self.protected.symmetric_difference_update, moved))
+            self.protected.symmetric_difference_update(moved)
 
-    def _guard(self, values: set[Node]) -> None:
-        protected, before = self.protected, set(self.protected)
-        self.on_rollback(lambda: protected.symmetric_difference_update(before ^ values))
-        protected.symmetric_difference_update(before ^ values)
+    def entries_since(self, mark: int) -> list[Entry]:
+        """What the journal has for this block from entry `mark` on."""
+        return [entry for entry in self.journal.entries[mark:] if entry[1] is self.graph]
 
-    def on_rollback(self, mend: Any) -> None:
+    def on_rollback(self, mend: Callable[[], object]) -> None:
         """Have `mend()` called if the latest change is taken back."""
         self.journal.on_rollback.append((len(self.journal.entries), mend))

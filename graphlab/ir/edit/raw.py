@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
 
+from graphlab.errors import Decline
 from graphlab.ir.adjacency import Node, Port
 from graphlab.ir.edit.editor import Editor
 from graphlab.ir.edit.journal import Origin
-from graphlab.ir.graph import OUTER, is_outer
+from graphlab.ir.graph import OUTER, outer_ports
 from graphlab.ir.terms import Call
 from graphlab.ir.values import Value
 
 
 def build(
     edit: Editor,
-    term: Any,
+    term: Call,
     order: float,
     hint: str,
     into: Node | None = None,
@@ -23,7 +23,7 @@ def build(
 ) -> Node:
     """Add the ops and constants of a term, and return its value: `into`, which nothing writes.
 
-    The new values are in `edit.replacer.fresh`. They get no types, as the graph may be half changed.
+    The new values, `edit.replacer.fresh`, get no types, as the graph may be half changed.
     """
     replacer = edit.replacer
     replacer.begin((), order, hint)
@@ -37,6 +37,8 @@ def copy_into(
     edit: Editor, source: Node, target: Node, order: float, origin: Origin | None = None
 ) -> None:
     """Have the format's copy op write `target`."""
+    if not edit.dialect.copy_op:
+        raise Decline(f"the format has no op that could copy {edit.describe(source)}", "opset")
     copy = Call(edit.dialect.copy_op, (Value(edit, source),), {})
     build(edit, copy, order, edit.nodes[target]["name"], target, origin)
 
@@ -61,7 +63,9 @@ def stand_in_for(edit: Editor, old: Node, new: Node) -> None:
     for op in list(edit.pred[old]):
         edit.remove_node(op)
     if old in edit.protected:
-        edit.set_data(old, {key: v for key, v in edit.nodes[old].items() if key != "value"})
+        data = edit.nodes[old].copy()
+        data.pop("value", None)
+        edit.set_data(old, data)
         copy_into(edit, new, old, 0)
     else:
         edit.remove_node(old)
@@ -73,11 +77,10 @@ def captured(edit: Editor, var: Node) -> Node:
     if outside is None or owner is None:
         return var
     var = captured(outside, var)
-    indices = {v: port[1] for port, v in outside.inputs(owner).items() if is_outer(port)}
-    index = indices.get(var)
+    reads, writes = outer_ports(outside.pred[owner]), outer_ports(outside.succ[owner])
+    index = next((index for index in reversed(reads) if reads[index] == var), None)
     if index is None:
-        ports = (*outside.inputs(owner), *outside.outputs(owner))
-        index = max((port[1] for port in ports if is_outer(port)), default=-1) + 1
+        index = max((*reads, *writes), default=-1) + 1
         outside.link(var, owner, (OUTER, index))
     for node, data in edit.nodes.items():
         if data.get("outer") == index:

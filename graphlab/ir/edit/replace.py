@@ -5,11 +5,10 @@ A replaced value keeps its node, and with it its name, type and readers: only it
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Sequence
-from typing import Any
+from collections.abc import Container, Mapping, Sequence
 
 from graphlab.errors import Decline, GraphlabError
-from graphlab.ir.adjacency import Node, NodeData, Port
+from graphlab.ir.adjacency import Attrs, Node, NodeData, Port
 from graphlab.ir.edit.dependencies import Dependencies
 from graphlab.ir.edit.journal import Origin
 from graphlab.ir.edit.literals import checked_attrs, constant_data, constant_for, operand_dtype
@@ -20,7 +19,8 @@ from graphlab.ir.schema import Signature
 from graphlab.ir.terms import Call, Result, Term
 from graphlab.ir.values import Value
 
-Claims = list[tuple[Any, Node]]  # which result of a call takes over which old value
+Arguments = Mapping[Port, object]
+Claims = list[tuple[Port, Node]]  # which result of a call takes over which old value
 
 
 class Replacer:
@@ -45,14 +45,14 @@ class Replacer:
         self.built: dict[Call, Node] = {}
         self.fresh: list[Node] = []
         self.superseded: dict[Node, Node] = {}  # value: the producer that it is taken from
-        self.forwards: list[tuple[Node, Any]] = []
+        self.forwards: list[tuple[Node, object]] = []
         self.rewired: list[tuple[Node, Node]] = []
         self.needs_hazard_check = False  # whether cycles and hazards need a look
 
     def replace_all_uses(
         self,
         olds: Sequence[Node],
-        news: Sequence[Any],
+        news: Sequence[object],
         matched: Container[Node],
         upstream: Container[Node] = (),
     ) -> None:
@@ -102,12 +102,7 @@ class Replacer:
                 self.block.journal.rollback(mark)
                 self.dependencies()
                 return self.replace_all_uses(olds, news, matched, upstream)
-            self._dependencies.update(
-                mark,
-                list(self.built.values()),
-                self.rewired,
-                self._dependencies.level_of(producers),
-            )
+            self._dependencies.update(mark, self.built.values(), self.rewired, producers)
         if self.fresh:
             self.type_fresh_values()
 
@@ -124,7 +119,7 @@ class Replacer:
 
     # Building the new ops.
 
-    def value_of(self, term: Any) -> Node:
+    def value_of(self, term: object) -> Node:
         """The value that a term stands for, with its ops and constants added if need be."""
         if isinstance(term, Value):
             var = term.node
@@ -149,7 +144,7 @@ class Replacer:
         self.block.link(op, var, port)
         return var
 
-    def only_reads(self, term: Any, values: Container[Node]) -> bool:
+    def only_reads(self, term: object, values: Container[Node]) -> bool:
         """Whether a term is one valid op on these values alone. It builds nothing, or declines."""
         if type(term) is not Call:
             return False
@@ -191,14 +186,15 @@ class Replacer:
                 self.forwards.append((old, Result(written, key)))
             else:
                 outputs[port] = old
-        for port in (
-            self._result_ports(signature, call) if call.results else signature.required_outputs
-        ):
+        results = call.results or signature.required_outputs
+        if isinstance(results, int):
+            results = tuple(map(signature.output_port, range(results)))
+        for port in results:
             if port not in outputs:
                 outputs[port] = self._fresh_value(signature.type)
                 if type(call.results) is dict:
                     self.nodes[outputs[port]].update(call.results[port])
-        data = {"kind": "op", "op": signature.type, "attrs": attrs, "order": self.order}
+        data: NodeData = {"kind": "op", "op": signature.type, "attrs": attrs, "order": self.order}
         op = block.add_node(data | call.data if call.data else data, inputs, outputs)
         self.built[written] = op
         origin = self._origin_of(written) if is_special else self.origin
@@ -207,31 +203,27 @@ class Replacer:
             self.needs_hazard_check = True
         return op
 
-    def _prepare(self, written: Call) -> tuple[Call, Signature, dict[Port, Any], NodeData]:
+    def _prepare(self, written: Call) -> tuple[Call, Signature, Arguments, Attrs]:
         """A call as the format spells it, with its inputs and attributes. Raises Decline."""
         block = self.block
         call = block.dialect.lower(block, written)
-        signature = self._usable.get(call.type) or self._signature(call.type)
+        if (signature := self._usable.get(call.type)) is None:
+            signature = block.signature(call.type)
+            if problem := block.dialect.why_unavailable(block, signature.type):
+                raise Decline(problem, "opset")
+            self._usable[call.type] = signature
         arguments, attrs = signature.place(call)
         if signature.operand_attrs:
-            arguments = arguments | self._operand_attrs(signature, arguments, attrs)
+            arguments = self._with_operand_attrs(signature, arguments, attrs)
         attrs = checked_attrs(signature, attrs) if attrs else attrs
         if signature.closed and not call.data and (fault := signature.fault(arguments, attrs)):
             raise Decline(f"{signature.type} {fault}", "opset")
         return call, signature, arguments, attrs
 
-    def _signature(self, op_type: str) -> Signature:
-        signature = self.block.signature(op_type)
-        problem = self.block.dialect.why_unavailable(self.block, signature.type)
-        if problem:
-            raise Decline(problem, "opset")
-        self._usable[op_type] = signature
-        return signature
-
-    def _operand_attrs(
-        self, signature: Signature, arguments: dict[Port, Any], attrs: dict[str, Any]
-    ) -> dict[Port, Any]:
-        operands = {}
+    def _with_operand_attrs(
+        self, signature: Signature, arguments: Arguments, attrs: Attrs
+    ) -> Arguments:
+        operands = dict(arguments)
         for name, port in signature.operand_attrs.items():
             value = attrs.pop(name, None)
             if value is None and port not in arguments:
@@ -241,7 +233,7 @@ class Replacer:
         return operands
 
     def _add_constants(
-        self, signature: Signature, arguments: dict[Port, Any], inputs: dict[Port, Node]
+        self, signature: Signature, arguments: Arguments, inputs: dict[Port, Node]
     ) -> None:
         for port, argument in arguments.items():
             if port not in inputs:
@@ -250,22 +242,13 @@ class Replacer:
                 hint = f"{self.hint}_{slot.name.lower() if slot else 'const'}"
                 inputs[port] = self.block.add_var(hint, **constant_data(argument, dtype))
 
-    @staticmethod
-    def _result_ports(signature: Signature, call: Call) -> Iterable[Port]:
-        if isinstance(call.results, int):
-            return [signature.output_port(index) for index in range(call.results)]
-        return call.results
-
     def _origin_of(self, call: Call) -> Origin | None:
         """The named op that a call repeats, or else the one whose result it takes over."""
         claimed = (self.superseded.get(old) for _, old in self.claims.get(call, ()))
         for op in (call.repeats, *claimed):
-            if (
-                op is not None
-                and op in self.nodes
-                and (op != call.repeats or "name" in self.nodes[op])
-            ):
-                return op, self.nodes[op]
+            if op is not None and (data := self.nodes.get(op)):
+                if op != call.repeats or "name" in data:
+                    return op, data
         return self.origin
 
     def _fresh_value(self, op_type: str) -> Node:
@@ -274,7 +257,7 @@ class Replacer:
         self.fresh.append(self.block.add_var(f"{self.hint[:80]}_{short}"))
         return self.fresh[-1]
 
-    # Moving uses to values that exist. A protected value stays: it is written directly, or by a copy.
+    # Moving uses. A protected value stays: it is written directly, or else by a copy.
 
     def _forward_all(self) -> None:
         """Let existing values and constants stand for old ones."""
@@ -299,7 +282,7 @@ class Replacer:
             else:
                 self._copy_into(old, var)
 
-    def _become_constant(self, old: Node, value: Any) -> bool:
+    def _become_constant(self, old: Node, value: object) -> bool:
         data = self.nodes[old]
         if old in self.protected or "storage" in data or not self.pred[old]:
             return False
@@ -344,13 +327,9 @@ class Replacer:
             return False
         if "storage" in self.nodes[var] or "storage" in self.nodes[output]:
             return False
-        if (
-            var in self.superseded
-            or "blocks" in self.nodes[producer]
-            or not block.is_pure(producer)
-        ):
+        if var in self.superseded or producer in self.pred[output]:
             return False
-        if producer in self.pred[output]:
+        if "blocks" in self.nodes[producer] or not block.is_pure(producer):
             return False
         self.superseded[output] = next(iter(self.pred[output]))
         ports = list(self.pred[var][producer])
@@ -371,7 +350,7 @@ class Replacer:
             source = block.operands(producer)[0]
             if source == var or all(block.weight(v) is not None for v in (source, var)):
                 producer = None  # it is that copy already
-        if producer is None:
+        if producer is None or not block.dialect.copy_op:
             raise Decline(f"{block.describe(output)} is an output of the program", "output", output)
         copy = Call(block.dialect.copy_op, (Value(block, var),), {})
         self.claims[copy] = [(0, output)]

@@ -14,7 +14,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from graphlab.errors import Decline
-from graphlab.ir.adjacency import Node, NodeData
+from graphlab.ir.adjacency import Attrs, Node, NodeData
 from graphlab.ir.edit.journal import REMOVE, SET, UNLINK, Entry, Origin
 from graphlab.ir.edit.primitives import Recorder
 from graphlab.ir.edit.weight_copies import copied_weight
@@ -37,7 +37,7 @@ class Review:
         """
         nodes, guards, made = self.nodes, self.guards, self.made
         if guarded:
-            self._guard(self._entries(start), raw)
+            self._guard(self.block.entries_since(start), raw)
         inherited, doubtful = set(), []
         for op, origin, stands_in in made:
             if (data := nodes.get(op)) is None:
@@ -63,11 +63,10 @@ class Review:
             hint = f"{old['name'][:200]}_{new['op'].rpartition(':')[2]}"
             new["name"] = self.block.journal.fresh_name(hint)
         guards = self.guards
-        for part, keys in (("meta", guards.provenance_meta), ("attrs", guards.provenance_attrs)):
-            if keys and (given := old.get(part)):
-                own = new.get(part, {})
-                if kept := {key: given[key] for key in keys if given.get(key) and key not in own}:
-                    new[part] = own | kept
+        if "meta" in old and (kept := _kept(guards.provenance_meta, old["meta"], new.get("meta"))):
+            new["meta"] = kept
+        if kept := _kept(guards.provenance_attrs, old.get("attrs", {}), new.get("attrs")):
+            new["attrs"] = kept
 
     def require_known(self, op_types: Iterable[str]) -> None:
         """Decline unless the built-in rules know the versions of these ops."""
@@ -76,14 +75,11 @@ class Review:
                 message = f"this model's version of {op_type} is newer than graphlab knows"
                 raise Decline(message, "opset")
 
-    def _entries(self, start: int) -> list[Entry]:
-        return [e for e in self.block.journal.entries[start:] if e[1] is self.block.graph]
-
     def _new_ops(self) -> list[Node]:
         return [op for op, _, _ in self.made if op in self.nodes]
 
     def _check_types(self, ops: list[Node], start: int, guarded: bool) -> None:
-        new, removed = set(self._new_ops()), _removed_ops(self._entries(start))
+        new, removed = set(self._new_ops()), _removed_ops(self.block.entries_since(start))
         for op in ops:
             if problem := self.guards.why_mistyped(op, new, removed, guarded):
                 raise Decline(problem, "opset")
@@ -130,6 +126,12 @@ class Review:
             if operands and data["op"] not in guards.bystanders:
                 found.add((data["op"], frozenset((*operands, *writes))))
         return found
+
+
+def _kept(keys: Iterable[str], given: Attrs, own: Attrs | None) -> Attrs | None:
+    """`own` with those of the keys that only `given` has; None if there are none."""
+    more = {key: given[key] for key in keys if given.get(key) and key not in (own or ())}
+    return (own or {}) | more if more else None
 
 
 def _removed_ops(entries: list[Entry]) -> list[LinkedOp]:

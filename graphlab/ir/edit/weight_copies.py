@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
-from typing import Any
 
 from graphlab.ir.adjacency import Node, NodeData
 from graphlab.ir.block import Block
 from graphlab.ir.edit.journal import ADD, REMOVE, SET, UNLINK, Entry
 from graphlab.ir.graph import OUTER
-from graphlab.ir.weights import is_array
+from graphlab.ir.weights import Tensor, is_array
 
 MAX_COPIED = 1024  # bytes
 # Exporters share the equal vectors of many layers, and each fused layer needs a bias of its own.
@@ -36,13 +35,13 @@ def copied_weight(block: Block, entries: list[Entry], new_ops: Collection[Node])
     return None
 
 
-def _is_sizeable(weight: Any) -> bool:
+def _is_sizeable(weight: Tensor) -> bool:
     is_vector = weight.size in weight.shape
-    return bool(weight.nbytes > (MAX_COPIED_VECTOR if is_vector else MAX_COPIED))
+    return weight.nbytes > (MAX_COPIED_VECTOR if is_vector else MAX_COPIED)
 
 
 def _stored_bytes(data: NodeData) -> int:
-    held: tuple[Any, ...] = (data.get("value"), *data.get("attrs", {}).values())
+    held = (data.get("value"), *data.get("attrs", {}).values())
     return sum(tensor.nbytes for tensor in held if is_array(tensor))
 
 
@@ -54,7 +53,7 @@ def _lost_a_reader(entries: list[Entry]) -> Iterator[Node]:
             yield from entry[4]
 
 
-def _weight_behind(block: Block, var: Node) -> Any:
+def _weight_behind(block: Block, var: Node) -> Tensor | None:
     """The constant that a value is, or is a few ops away from, as through a reshape."""
     for _ in range(MAX_VIEWS):
         if "op" in block.nodes[var]:  # the other end of an `after` edge
