@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from io import BytesIO
 from os import PathLike
 from pathlib import Path
+from typing import Unpack
 from zipfile import ZipFile
 
 import numpy as np
@@ -15,7 +16,7 @@ from graphlab._support.formatting import counted, visible
 from graphlab.analysis.diff import diff
 from graphlab.analysis.verify.differential import Case, Finding
 from graphlab.analysis.verify.inputs import Sample
-from graphlab.display import Drawable
+from graphlab.display import Drawable, DrawOptions
 from graphlab.errors import GraphlabError
 from graphlab.ir.dialect import dialect_of
 from graphlab.ir.graph import Graph, copy_program
@@ -82,7 +83,7 @@ class Verdict:
             return self.trace[self.step]
         return diff(*self.programs)
 
-    def draw(self, path: str | PathLike[str], **options: object) -> Path:
+    def draw(self, path: str | PathLike[str], **options: Unpack[DrawOptions]) -> Path:
         """Draw the wrong step, or else all that differs between the two programs."""
         return self._pictured().draw(path, **options)
 
@@ -90,7 +91,9 @@ class Verdict:
         if self.step is None:
             return {"text/plain": str(self)}
         shown = self._pictured()._repr_mimebundle_()  # its caption holds `describe_step`
-        (shown[0] if isinstance(shown, tuple) else shown)["text/plain"] = str(self)
+        bundle = shown[0] if isinstance(shown, tuple) else shown
+        assert isinstance(bundle, dict)
+        bundle["text/plain"] = str(self)
         return shown
 
     def __str__(self) -> str:
