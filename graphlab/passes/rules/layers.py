@@ -165,8 +165,8 @@ def fold_bias(v: Vocabulary, linear: LayerPattern) -> RuleSpec:
 
 @rule_spec
 def fold_scale(v: Vocabulary, linear: LayerPattern) -> RuleSpec:
-    """A constant factor on each channel of a layer moves into its weights and bias.
-    It stays outside if other ops read those weights."""
+    """A layer is linear in its weights.
+    So a constant factor after it, one number a channel, moves into the weights and the bias."""
 
     def pattern(x: Term, w: Term, b: Term, c: Term) -> Term:
         y = linear(x, w, b)
