@@ -27,6 +27,7 @@ def demo(
     ),
 ) -> None:
     """Optimise a built-in ResNet, and write a picture of each step."""
+    from graphlab.ir.dialect import dialect_of
     from graphlab.ir.graph import op_counts
 
     say("Optimising a built-in ResNet.")
@@ -35,9 +36,10 @@ def demo(
     say(summary(trace, op_counts(graph)))
     verdict = gl.verify(trace)
     say(verdict)
-    gl.save(graph, folder / "resnet.onnx")
-    gl.save(trace.result, folder / "resnet.optimized.onnx")
-    say(f"Models, before and after: {folder / 'resnet.onnx'}, {folder / 'resnet.optimized.onnx'}")
+    suffix = dialect_of(graph).suffix
+    gl.save(graph, before := folder / f"resnet{suffix}")
+    gl.save(trace.result, after := folder / f"resnet.optimized{suffix}")
+    say(f"Models, before and after: {before}, {after}")
     _write_views(trace, folder / "steps", folder / "report.html")
     raise typer.Exit(DIFFERS if verdict.ok is False else 0)
 

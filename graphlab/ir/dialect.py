@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import cache, cached_property
 from importlib import import_module
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from graphlab.rewrite.rule import Rule
 
 
-class Dialect(Sniffer, OpSemantics):
+class Dialect(Sniffer, OpSemantics, ABC):
     """A format. Its whole duty is `sniff`, `load`, `save` and `signature`.
 
     Every other member has a careful default, and is loaded only when it is first used.

@@ -9,6 +9,7 @@ import pytest
 
 import graphlab as gl
 from graphlab.dialects.onnx.write import to_proto
+from graphlab.draw.export import to_svg
 from graphlab.ir.builder import Builder
 from graphlab.ir.dialect import Dialect, dialect_named
 
@@ -26,9 +27,6 @@ class BySuffix(Dialect):
 
     def save(self, graph, path):
         path.write_text("toy")
-
-    def signature(self, block, op_type):
-        return None
 
 
 class ByContent(BySuffix):
@@ -78,6 +76,13 @@ def test_a_plug_in_is_found_by_content_or_by_object(plugins, tmp_path):
     (tmp_path / "config.json").write_text("{}")
     for given in (tmp_path / "m.json", tmp_path, range(3)):
         assert gl.load(given).graph["dialect"] == "by_content"
+
+
+def test_the_default_syntax_gives_text_both_ways_and_pictures(plugins):
+    graph = gl.parse("dialect by_suffix\ninput x: float32[2]\ny = leaky(x, slope=0.5)")
+    text = gl.to_text(graph)
+    assert "y = leaky(x, slope=0.5)" in text and gl.to_text(gl.parse(text)) == text
+    assert "slope 0.5" in to_svg(graph)
 
 
 def test_the_weights_of_a_plug_in_are_not_saved_over(plugins, tmp_path):

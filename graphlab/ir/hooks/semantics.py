@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -20,7 +19,7 @@ if TYPE_CHECKING:
     from graphlab.ops.traits import Trait
 
 
-class OpSemantics(ABC):
+class OpSemantics:
     """The part of a `Dialect` that answers for single ops. The defaults are the careful answers."""
 
     by_slot = False  # ports are (slot, index), not positions
@@ -51,9 +50,9 @@ class OpSemantics(ABC):
         """Blocks with equal keys have equal signatures."""
         return None
 
-    @abstractmethod
     def signature(self, block: Block, op_type: str) -> Signature | None:
         """The op's entry in the op table, or None if it has none."""
+        return None
 
     def op_types(self, block: Block) -> Iterable[str]:
         """Every op type in the table."""
