@@ -275,10 +275,17 @@ def expand(symbols: Symbols, x: Fact, target: Sizes) -> Fact:
     return Fact(x.dtype, shape, np.broadcast_to(x.items, fixed(shape)))
 
 
+def with_rank(shape: Sizes, rank: int) -> tuple[Item, ...]:
+    """A shape with as many leading sizes of 1 as it needs to have this rank."""
+    return (1,) * (rank - len(shape)) + tuple(shape)
+
+
 def tile(x: Fact, repeats: Sizes) -> Fact:
-    """A value repeated along each axis."""
-    pairs = zip(x.dims, repeats, strict=True)
-    return Fact(x.dtype, tuple(None if count is None else size * count for size, count in pairs))
+    """A value repeated along each axis. Shape and repeats are aligned at their last axes."""
+    pairs = zip(known(with_rank(x.dims, len(repeats))), with_rank(repeats, len(x.dims)))
+    return Fact(
+        x.dtype, tuple(size * n if n is not None and is_natural(n) else None for size, n in pairs)
+    )
 
 
 def pad(x: Fact, axes: Iterable[int], before: Sizes, after: Sizes) -> Fact:

@@ -33,7 +33,7 @@ class ShapeInference:
     def results(self, site: Site, scope: Scope) -> Mapping[Port, Fact]:
         """The facts of an op's results, by port. It may raise one of `CANNOT_TELL`."""
         trait = site.block.dialect.trait(site.block, site.op.type)
-        return by_port(site, trait and trait.infer(site))
+        return by_port(site, trait.infer(site) if trait else None)
 
     def source(self, scope: Scope, var: Node) -> Fact:
         """The fact of a value that is no constant, and that no op and no enclosing block gives."""
@@ -222,7 +222,7 @@ class Scope:
         nodes, data = block.nodes, block.nodes[op]
         if data["attrs"] or data["op"] not in self.analysis.inference.by_types:
             return None
-        key = [data["op"]]
+        key: list[object] = [data["op"]]
         for var, ports in block.pred[op].items():
             operand = nodes[var]
             if (value := operand.get("value")) is not None:
@@ -269,8 +269,8 @@ class Scope:
         if fact.dtype is None and fact.container is None:
             dtype, _, _, _, container = self.analysis.inference.unknown(data)
             fact = fact._replace(dtype=dtype, container=container)
-        if trusting and data.get("shape") is not None:
-            fact = self._completed(fact, data["shape"])
+        if trusting and (declared := data.get("shape")) is not None:
+            fact = self._completed(fact, declared)
         if fact.shape and None in fact.shape:
             sizes = enumerate(fact.shape)
             shape = tuple(self.symbols.of(self, var, n) if s is None else s for n, s in sizes)

@@ -136,7 +136,7 @@ class Elementwise(Trait):
 
 @dataclass(frozen=True)
 class Unary(Elementwise):
-    """It works on its first operand's elements. Any others are settings, such as bounds."""
+    """It works on its first operand's elements. Its others are settings, such as bounds."""
 
     def _operands(self, site: Site) -> list[Fact]:
         return [site[0]]
@@ -304,7 +304,7 @@ class Unsqueeze(View):
         return self.axes
 
     def _shape(self, site: Site) -> Fact:
-        return formulas.unsqueeze(site[0], site.sizes(self.axes))
+        return formulas.unsqueeze(site[0], site.sizes(self.axes) or site.attr(self.axes))
 
 
 @dataclass(frozen=True)
@@ -338,7 +338,7 @@ class Tile(Movement):
     repeats: str = "repeats"
 
     def _shape(self, site: Site) -> Fact:
-        return formulas.tile(site[0], site.attr(self.repeats))
+        return formulas.tile(site[0], site.sizes(self.repeats) or site.attr(self.repeats))
 
     def _layout(self, op: Op, rank: int) -> Movable | None:
         repeats = op.attr(self.repeats, [])

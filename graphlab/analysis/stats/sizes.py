@@ -85,11 +85,11 @@ class Sizes:
         program = copy_program(block.graph)
         nodes, inputs = tables(program)[0], program.graph.get("inputs", ())
         for var, (dtype, shape) in zip(inputs, given):
-            nodes[var].update(dtype=dtype, shape=shape)
+            nodes[var].update({"dtype": dtype, "shape": shape})
         for data in (nodes[var] for var in inputs if not given and nodes[var].get("shape")):
             data["shape"] = tuple(
                 dim if isinstance(dim, int) else self.dims[_dimension_name(data["name"], axis, dim)]
-                for axis, dim in enumerate(data["shape"])
+                for axis, dim in enumerate(data["shape"] or ())
             )
         # What the file says of other dynamic shapes would keep them from being inferred.
         for graph in all_graphs(program):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import cache, lru_cache
-from typing import Any
 
 from onnx import defs
 
@@ -100,7 +99,7 @@ def first_versions() -> dict[str, int]:
 @lru_cache(maxsize=4096)
 def attribute_kinds(found: defs.OpSchema | None) -> dict[str, int]:
     """The `AttributeProto` type of each attribute of a schema."""
-    attributes: Any = found.attributes if found else {}
+    attributes = found.attributes if found else {}
     return {name: int(attribute.type) for name, attribute in attributes.items()}
 
 
@@ -110,7 +109,7 @@ def signature_of(found: defs.OpSchema) -> Signature:
     allowed = {rule.type_param_str: set(rule.allowed_type_strs) for rule in found.type_constraints}
     given = {parameter.type_str for parameter in found.outputs}
 
-    def slot(parameter: Any) -> Slot:
+    def slot(parameter: defs.OpSchema.FormalParameter) -> Slot:
         variable = parameter.type_str
         types = allowed.get(variable, {variable})
         dtype = SCHEMA_DTYPES.get(next(iter(types))) if len(types) == 1 else None

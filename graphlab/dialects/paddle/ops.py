@@ -109,7 +109,7 @@ OPS: dict[str, Trait] = {
     "unsqueeze": t.Unsqueeze(shape=movement.unsqueeze, axes="axis"),
     "flatten": t.Flatten(),
     "expand": t.Expand(shape=movement.expand),
-    "tile": t.Tile(shape=movement.tile, repeats="repeat_times"),
+    "tile": t.Tile(repeats="repeat_times"),
     "concat": t.Concat(layout=layout.of_list),
     "stack": t.Movement(shape=movement.stack),
     **each("split split_with_num", t.Movement(shape=movement.split, layout=layout.split)),

@@ -6,14 +6,17 @@ Ops and attributes go by their PIR names. The tables say what the legacy format 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 from graphlab.dialects.paddle.files.schema import DTYPE_CODES, DTYPES
 from graphlab.dialects.paddle.traits import bare
 from graphlab.errors import Decline
+from graphlab.ir.adjacency import Port
+from graphlab.ir.graph import slot_of
 from graphlab.ir.terms import Call
 from graphlab.ir.values import Op, Value
 
+T = TypeVar("T")
 REDUCTIONS = ("mean", "sum", "max", "min", "prod", "all", "any")
 CONVOLUTIONS = ("conv2d", "depthwise_conv2d", "conv3d")
 TRANSPOSED_CONVOLUTIONS = ("conv2d_transpose", "depthwise_conv2d_transpose", "conv3d_transpose")
@@ -112,9 +115,9 @@ class Spelling:
     def _maker(self, op_type: str) -> Callable[..., Call]:
         names = LEGACY_KEYWORDS.get(op_type, {}) if self.is_legacy else {}
 
-        def make(*args: Any, **keywords: Any) -> Call:
-            if self.is_legacy and isinstance(keywords.get("dtype"), str):
-                keywords["dtype"] = DTYPE_CODES[keywords["dtype"]]
+        def make(*args: object, **keywords: object) -> Call:
+            if self.is_legacy and isinstance(dtype := keywords.get("dtype"), str):
+                keywords["dtype"] = DTYPE_CODES[dtype]
             return Call(op_type, args, {names.get(k, k): v for k, v in keywords.items()})
 
         return make
@@ -157,7 +160,7 @@ def overriding_slot(op: Op, name: str) -> str | None:
     return name if op.block.signature(op.type).operand_attrs.get(name) in ports else None
 
 
-def listed(op: Op, key: Any = 0) -> list[Value]:
+def listed(op: Op, key: Port = 0) -> list[Value]:
     """The values of a list input, whether they share a slot or a `combine` packs them."""
     first = op.input(key)
     if first is None:
@@ -165,8 +168,8 @@ def listed(op: Op, key: Any = 0) -> list[Value]:
     if not is_legacy(op):
         maker = first.producer
         return maker.inputs if maker and kind(maker) == "builtin.combine" else [first]
-    slot = op.block.signature(op.type).input_port(key)[0]
-    edges = sorted(edge for edge in op.block.inputs(op.node).items() if edge[0][0] == slot)
+    slot = slot_of(op.block.signature(op.type).input_port(key))
+    edges = sorted(edge for edge in op.block.inputs(op.node).items() if slot_of(edge[0]) == slot)
     return [Value(op.block, var) for _, var in edges]
 
 
@@ -187,7 +190,7 @@ def entries(op: Op, name: str) -> list[int | Value]:
     return found
 
 
-def given(op: Op, key: Any = 0) -> Value:
+def given(op: Op, key: Port = 0) -> Value:
     """An input that the op cannot do without."""
     value = op.input(key)
     if value is None:
@@ -210,21 +213,16 @@ def window_paddings(op: Op, spatial: int = 2) -> list[int] | None:
     return [side for side in paddings for _ in range(2 if len(paddings) == spatial else 1)]
 
 
-def named_axes(op: Op) -> list[int]:
-    """The op's `axis` as a list, however it is stated."""
-    axes: int | list[int] | None = attr(op, "axis")
-    return [axes] if isinstance(axes, int) else axes or []
-
-
 def reduced_axes(op: Op, rank: int) -> list[int]:
     """The axes that a reduction removes, ascending. No axes at all means every one."""
-    axes = named_axes(op)
+    axes = attr(op, "axis")
+    axes = [axes] if isinstance(axes, int) else axes
     if not axes or not rank or op.attr("reduce_all"):
         return list(range(rank))
     return sorted({axis % rank for axis in axes})
 
 
-def aligned(op: Op, shape: tuple[Any, ...], rank: int) -> tuple[Any, ...]:
+def aligned(op: Op, shape: tuple[T, ...], rank: int) -> tuple[T | int, ...]:
     """An operand's shape as an elementwise op lines it up with a result of this rank."""
     spare = rank - len(shape)
     axis = op.attr("axis", -1) if spare else -1

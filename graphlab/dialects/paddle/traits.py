@@ -9,7 +9,6 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from functools import cache
-from typing import Any
 
 from graphlab.dialects.paddle.table import LEGACY_OPS, PIR_OPS, UNKNOWN
 
@@ -115,7 +114,7 @@ def is_end(op_type: str) -> bool:
     return op_type in ENDS
 
 
-def has_effects(op_type: str, attrs: Mapping[str, Any]) -> bool:
+def has_effects(op_type: str, attrs: Mapping[str, object]) -> bool:
     """Whether the op prints, talks, draws random numbers or is unknown. These keep their order."""
     kind = _kind(op_type)
     if kind == "drops out":
@@ -123,7 +122,7 @@ def has_effects(op_type: str, attrs: Mapping[str, Any]) -> bool:
     return kind == "effect"
 
 
-def _no_dropout(attrs: Mapping[str, Any]) -> bool:
+def _no_dropout(attrs: Mapping[str, object]) -> bool:
     return bool(attrs.get("dropout_prob", 0.0) == 0)
 
 
@@ -132,7 +131,7 @@ def is_repeatable(op_type: str) -> bool:
     return bare(op_type) not in _UNINITIALISED
 
 
-def keeps_statistics(attrs: Mapping[str, Any]) -> bool:
+def keeps_statistics(attrs: Mapping[str, object]) -> bool:
     """Whether a batch norm only reads its running mean and variance, as at inference."""
     testing = attrs.get("is_test") and not attrs.get("trainable_statistics")
     return bool(testing or attrs.get("use_global_stats"))

@@ -40,7 +40,7 @@ class CostModel:
         dialect = op.block.dialect
         # An estimate may use a trait that is not sure to hold, as in a version that is too new.
         trait = dialect.ops.get(op.type) or dialect.trait(op.block, op.type)
-        return trait and trait.count(op, sizes)
+        return trait.count(op, sizes) if trait else None
 
     def evaluate(self, op: Op, sizes: Sizes) -> np.ndarray | None:
         """The result of an op that computes sizes in a way that shape inference does not follow."""

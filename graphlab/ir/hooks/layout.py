@@ -47,7 +47,7 @@ class LayoutHooks:
     def movable(self, op: Op, rank_of: RankOf) -> Movable | None:
         """How the op runs in another layout, if it can."""
         trait = op.block.dialect.trait(op.block, op.type)
-        found = trait and trait.movable(op, rank_of)
+        found = trait.movable(op, rank_of) if trait else None
         if found and not self._first.keys() >= {"reshape", "unsqueeze"}:
             # Without these, nothing could line up a computed operand of lower rank.
             operands = (op.input(port) for _, port in found.operands)

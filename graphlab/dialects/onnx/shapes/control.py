@@ -27,7 +27,7 @@ def _branches(site: Site, scope: Scope) -> list[Fact]:
 def _counter(data: NodeData) -> Fact:
     """The runtime makes a loop's count and condition in the rank that its body declares."""
     shape = data.get("shape")
-    return Fact(data.get("dtype"), shape and (None,) * len(shape))
+    return Fact(data.get("dtype"), None if shape is None else (None,) * len(shape))
 
 
 def loop(site: Site, scope: Scope) -> tuple[list[Fact], list[Fact]]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from graphlab.ir.graph import index_of
 from graphlab.ir.weights import dtype_name
 from graphlab.ops import formulas
 from graphlab.ops.facts import FOLLOWED, Fact, Site, fixed, objects
@@ -34,7 +35,9 @@ def slice_bounds(site: Site) -> dict[int, Bounds]:
 def split(site: Site) -> list[Fact] | None:
     x, axis, lengths = site[0], site.attr("axis"), site.attr("split")
     if not lengths:
-        number = site.attr("num_outputs") or max(site.block.outputs(site.op.node)) + 1
+        number = (
+            site.attr("num_outputs") or max(map(index_of, site.block.outputs(site.op.node))) + 1
+        )
         if "arity" in site.block.nodes[site.op.node].get("meta", ()) or number > 1 << 16:
             return None
         if (length := quotient(x.dims[axis], number)) is None:
@@ -120,7 +123,7 @@ def resize(site: Site) -> Fact:
     x = site[0]
     sizes: list[Item] = list(x.dims)
     axes = site.attr("axes") or range(len(sizes))
-    scales = site.facts.get(site.block.signature(site.op.type).input_index.get("scales"))
+    scales = site.facts.get(site.block.signature(site.op.type).input_index.get("scales", -1))
     new: list[Item] = [None] * len(axes)
     if 3 in site.facts and site[3].shape != (0,):
         if site.attr("keep_aspect_ratio_policy", "stretch") == "stretch":

@@ -14,6 +14,7 @@ from graphlab.dialects.onnx.write import node_proto
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node, Port
 from graphlab.ir.block import Block
+from graphlab.ir.graph import index_of
 from graphlab.ops.facts import MAX_ITEMS, Fact
 from graphlab.ops.sizes import Size
 
@@ -21,7 +22,7 @@ _FAILURES = (shape_inference.InferenceError, checker.ValidationError, GraphlabEr
 _FAILURES_IN_C = (ValueError, IndexError, RuntimeError)
 
 
-def infer_by_schema(block: Block, op: Node, facts: Mapping[Port, Fact]) -> dict[int, Fact]:
+def infer_by_schema(block: Block, op: Node, facts: Mapping[Port, Fact]) -> dict[Port, Fact]:
     """The facts of an op's results by port, as far as ONNX can tell."""
     data = block.nodes[op]
     found = schema(block, data["op"])
@@ -51,8 +52,8 @@ def infer_by_schema(block: Block, op: Node, facts: Mapping[Port, Fact]) -> dict[
         stated = {attribute.name for attribute in node.attribute}
         defaults = (a.default_value for name, a in found.attributes.items() if name not in stated)
         node.attribute.extend(default for default in defaults if default.type)
-        types = {node.input[port]: proto_of(fact) for port, fact in facts.items()}
-        arrays = {node.input[port]: _elements(fact) for port, fact in facts.items()}
+        types = {node.input[index_of(port)]: proto_of(fact) for port, fact in facts.items()}
+        arrays = {node.input[index_of(port)]: _elements(fact) for port, fact in facts.items()}
         tensors = {name: numpy_helper.from_array(a) for name, a in arrays.items() if a is not None}
         results = shape_inference.infer_node_outputs(found, node, types, tensors, None, imports)
     except (*_FAILURES, *_FAILURES_IN_C):

@@ -58,7 +58,7 @@ class PaddleInference(ShapeInference):
 def _results(site: Site) -> list[Fact] | None:
     trait = site.block.dialect.trait(site.block, site.op.type)
     try:
-        main = trait and trait.infer(site)
+        main = trait.infer(site) if trait else None
     except (*CANNOT_TELL, Decline):
         return [Fact(_dtype(site))]
     if main is None or isinstance(main, list):

@@ -9,7 +9,7 @@ from graphlab.dialects.paddle.traits import LAYOUT_PERMS
 from graphlab.ops import formulas
 from graphlab.ops.facts import Fact, Site, fixed, known
 from graphlab.ops.items import Item
-from graphlab.ops.sizes import Extent, is_natural, is_positive, product, quotient
+from graphlab.ops.sizes import is_natural, is_positive, product, quotient
 
 MAX_PARTS = 1 << 12
 
@@ -98,21 +98,11 @@ def sliced(site: Site) -> Fact:
     return formulas.squeeze(cut, site.attr("decrease_axis") or [])
 
 
-def _with_rank(shape: Sequence[Extent], rank: int) -> tuple[Extent, ...]:
-    return (1,) * (rank - len(shape)) + tuple(shape)
-
-
 def expand(site: Site) -> Fact:
     x, target = site[0], site.sizes("shape")
-    source = [None] * len(target) if x.shape is None else _with_rank(x.dims, len(target))
+    source = [None] * len(target) if x.shape is None else formulas.with_rank(x.dims, len(target))
     pairs = zip(source, target, strict=True)
     return Fact(x.dtype, tuple(old if new == -1 else _natural(new) for old, new in pairs))
-
-
-def tile(site: Site) -> Fact:
-    x, times = site[0], [_natural(count) for count in site.sizes("repeat_times")]
-    shape = _with_rank(x.dims, len(times))
-    return formulas.tile(Fact(x.dtype, shape), [1] * (len(shape) - len(times)) + times)
 
 
 def gather(site: Site) -> Fact:
