@@ -9,8 +9,8 @@ from collections import Counter
 import pytest
 
 import graphlab as gl
+from graphlab.dialects.paddle.effects import keeps_statistics
 from graphlab.dialects.paddle.spelling import kind
-from graphlab.dialects.paddle.traits import keeps_statistics
 from graphlab.ir.block import Block
 from graphlab.ir.values import Op
 from tests.corpus.folder import CORPUS, models

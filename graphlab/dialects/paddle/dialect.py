@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from graphlab.dialects.paddle import traits
+from graphlab.dialects.paddle import effects
 from graphlab.dialects.paddle.table import OpTable
 from graphlab.ir.adjacency import Node, collector_paused
 from graphlab.ir.dialect import Dialect, optional_module
@@ -37,7 +37,7 @@ class PaddleDialect(Dialect):
 
     has_storage = True
     main_slots = ("X", "Out")
-    discardable_attrs = traits.DISCARDABLE_ATTRS
+    discardable_attrs = effects.DISCARDABLE_ATTRS
     table: OpTable
 
     def __init__(self) -> None:
@@ -139,10 +139,10 @@ class PaddleDialect(Dialect):
 
     def is_pure(self, block: Block, node: Node) -> bool:
         data = block.nodes[node]
-        return not traits.is_end(data["op"]) and not traits.has_effects(data["op"], data["attrs"])
+        return not effects.is_end(data["op"]) and not effects.has_effects(data["op"], data["attrs"])
 
     def is_deterministic(self, block: Block, node: Node) -> bool:
-        return traits.is_repeatable(block.nodes[node]["op"])
+        return effects.is_repeatable(block.nodes[node]["op"])
 
     @cached_property
     def folding(self) -> FoldHooks:

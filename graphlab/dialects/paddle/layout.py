@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
+from graphlab.dialects.paddle.effects import LAYOUT_PERMS, keeps_statistics
 from graphlab.dialects.paddle.pir.ops import COMBINE, SPLIT
 from graphlab.dialects.paddle.spelling import attr, given, is_legacy, kind, own_name
-from graphlab.dialects.paddle.traits import LAYOUT_PERMS, keeps_statistics
 from graphlab.errors import Decline
 from graphlab.ir.adjacency import NodeData
 from graphlab.ir.graph import slot_of

@@ -7,11 +7,11 @@ from dataclasses import replace
 from functools import cache, partial
 
 from graphlab.dialects.paddle import costs, layout
+from graphlab.dialects.paddle.effects import bare
 from graphlab.dialects.paddle.files.schema import DTYPES
 from graphlab.dialects.paddle.shapes import arithmetic, movement, windows
 from graphlab.dialects.paddle.shapes.control import either
 from graphlab.dialects.paddle.spelling import LEGACY_KEYWORDS, LEGACY_KINDS, REDUCTIONS
-from graphlab.dialects.paddle.traits import bare
 from graphlab.ir.hooks.costs import Cost
 from graphlab.ops import formulas
 from graphlab.ops import traits as t

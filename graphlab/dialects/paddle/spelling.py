@@ -8,8 +8,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from graphlab.dialects.paddle.effects import bare
 from graphlab.dialects.paddle.files.schema import DTYPE_CODES, DTYPES
-from graphlab.dialects.paddle.traits import bare
 from graphlab.errors import Decline
 from graphlab.ir.adjacency import Port
 from graphlab.ir.graph import slot_of

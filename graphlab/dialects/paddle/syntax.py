@@ -11,10 +11,10 @@ from collections.abc import Callable, Iterable
 from difflib import get_close_matches
 
 from graphlab._support.files import refusing_misfits
+from graphlab.dialects.paddle.effects import ENDS, is_end
 from graphlab.dialects.paddle.files.feed_fetch import Encoded
 from graphlab.dialects.paddle.files.schema import DTYPES
 from graphlab.dialects.paddle.files.store import decode
-from graphlab.dialects.paddle.traits import ENDS, is_end
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node, NodeData, mark_valid
 from graphlab.ir.block import Block

@@ -6,13 +6,13 @@ from collections.abc import Iterable
 from hashlib import sha256
 
 from graphlab._support.strings import bytes_of
+from graphlab.dialects.paddle.effects import is_end
 from graphlab.dialects.paddle.files.proto import PlainOp, decode_op, encode_op, parse
 from graphlab.dialects.paddle.files.schema import BlockDesc, Message, ProgramDesc
 from graphlab.dialects.paddle.legacy.output_scales import is_output_scale
 from graphlab.dialects.paddle.legacy.read import read_program
 from graphlab.dialects.paddle.legacy.scopes import names_read, names_written
 from graphlab.dialects.paddle.legacy.write import VERSION, encode_program
-from graphlab.dialects.paddle.traits import is_end
 from graphlab.errors import Decline, GraphlabError
 from graphlab.ir.adjacency import Node, Port
 from graphlab.ir.block import Block

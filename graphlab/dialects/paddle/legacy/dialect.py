@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from graphlab.dialects.paddle.dialect import PaddleDialect, attribute_value, stated_array
+from graphlab.dialects.paddle.effects import keeps_statistics, shares_element_type
 from graphlab.dialects.paddle.files.locate import LegacySniffer
 from graphlab.dialects.paddle.files.schema import DTYPES
 from graphlab.dialects.paddle.legacy.ops import STATISTICS
 from graphlab.dialects.paddle.table import LEGACY_OPS, UNKNOWN, TableSlot
-from graphlab.dialects.paddle.traits import keeps_statistics, shares_element_type
 from graphlab.errors import Decline
 from graphlab.ir.adjacency import Node, Port, collector_paused
 from graphlab.ir.graph import Graph

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from graphlab.dialects.paddle.effects import keeps_statistics
 from graphlab.dialects.paddle.table import LEGACY_OPS
-from graphlab.dialects.paddle.traits import keeps_statistics
 from graphlab.ir.adjacency import Attrs, Node, tables
 from graphlab.ir.graph import AFTER, Graph
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from copy import deepcopy
 
+from graphlab.dialects.paddle.effects import has_effects
 from graphlab.dialects.paddle.files.feed_fetch import note_declaration, stored_type
 from graphlab.dialects.paddle.files.params import FindWeights
 from graphlab.dialects.paddle.files.proto import (
@@ -30,7 +31,6 @@ from graphlab.dialects.paddle.legacy.scopes import (
     read_scopes,
 )
 from graphlab.dialects.paddle.table import LEGACY_OPS
-from graphlab.dialects.paddle.traits import has_effects
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Attrs, Node, Port
 from graphlab.ir.builder import Builder

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from graphlab.dialects.paddle.effects import LAYOUT_PERMS, shares_element_type
 from graphlab.dialects.paddle.files.feed_fetch import declared_type, is_weightless, weight_of
 from graphlab.dialects.paddle.files.proto import (
     DENSE,
@@ -29,7 +30,6 @@ from graphlab.dialects.paddle.legacy.ops import (
     unwritten_outputs,
 )
 from graphlab.dialects.paddle.table import LEGACY_OPS
-from graphlab.dialects.paddle.traits import LAYOUT_PERMS, shares_element_type
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node, Port, tables
 from graphlab.ir.block import Block

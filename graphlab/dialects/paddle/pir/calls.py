@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from graphlab.dialects.paddle.effects import is_end
 from graphlab.dialects.paddle.layout import list_user
 from graphlab.dialects.paddle.pir.ops import COMBINE, WHILE
-from graphlab.dialects.paddle.traits import is_end
 from graphlab.errors import Decline
 from graphlab.ir.adjacency import Node, NodeData, Port
 from graphlab.ir.block import Block

@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from graphlab.dialects.paddle.effects import bare
 from graphlab.dialects.paddle.files.proto import Meta, dims_of, shape_of
 from graphlab.dialects.paddle.files.schema import DTYPES
 from graphlab.dialects.paddle.table import LEGACY_OPS, PIR_OPS
-from graphlab.dialects.paddle.traits import bare
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Attrs
 from graphlab.ir.graph import Type

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from graphlab.dialects.paddle.dialect import PaddleDialect, attribute_value, stated_array
+from graphlab.dialects.paddle.effects import shares_element_type
 from graphlab.dialects.paddle.files.locate import PirSniffer
 from graphlab.dialects.paddle.pir import ops
 from graphlab.dialects.paddle.table import PIR_OPS, UNKNOWN
-from graphlab.dialects.paddle.traits import shares_element_type
 from graphlab.errors import Decline, GraphlabError, did_you_mean
 from graphlab.ir.adjacency import Node, Port
 from graphlab.ir.edit.literals import plain

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from functools import cache
 
+from graphlab.dialects.paddle.effects import keeps_statistics
 from graphlab.dialects.paddle.table import PIR_OPS
-from graphlab.dialects.paddle.traits import keeps_statistics
 from graphlab.ir.adjacency import Attrs
 
 COMBINE, SPLIT, YIELD = "builtin.combine", "builtin.split", "cf.yield"

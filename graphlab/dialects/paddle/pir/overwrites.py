@@ -13,8 +13,8 @@ import hashlib
 import json
 from collections.abc import Callable
 
+from graphlab.dialects.paddle.effects import bare
 from graphlab.dialects.paddle.pir.codec import Json, decode_type
-from graphlab.dialects.paddle.traits import bare
 from graphlab.ir.adjacency import Node, tables
 from graphlab.ir.graph import Graph
 

@@ -12,6 +12,7 @@ from math import inf
 
 from networkx.utils import UnionFind
 
+from graphlab.dialects.paddle.effects import has_effects
 from graphlab.dialects.paddle.files.feed_fetch import note_declaration, stored_type
 from graphlab.dialects.paddle.files.params import FindWeights
 from graphlab.dialects.paddle.files.proto import Meta, doubt_rank
@@ -19,7 +20,6 @@ from graphlab.dialects.paddle.pir import ops
 from graphlab.dialects.paddle.pir.overwrites import fingerprint, shared_operands
 from graphlab.dialects.paddle.pir.tree import Tree, TreeBlock, TreeOp
 from graphlab.dialects.paddle.table import PIR_OPS, UNKNOWN
-from graphlab.dialects.paddle.traits import has_effects
 from graphlab.ir.adjacency import Node, Port
 from graphlab.ir.builder import Builder
 from graphlab.ir.graph import OUTER, Program

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from graphlab.dialects.paddle.effects import FIXED_DTYPES
 from graphlab.dialects.paddle.files.feed_fetch import declared_type, weight_of
 from graphlab.dialects.paddle.files.schema import DTYPE_CODES
 from graphlab.dialects.paddle.pir import ops
 from graphlab.dialects.paddle.pir.codec import Json, decode_type, encode_type
 from graphlab.dialects.paddle.table import PIR_OPS
-from graphlab.dialects.paddle.traits import FIXED_DTYPES
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node, Port
 from graphlab.ir.block import Block

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from graphlab.dialects.paddle.effects import has_effects
 from graphlab.dialects.paddle.pir import ops
 from graphlab.dialects.paddle.pir.read import read_program
 from graphlab.dialects.paddle.pir.write import BASE_CODE, encode_program
-from graphlab.dialects.paddle.traits import has_effects
 from graphlab.ir.block import Block
 from graphlab.ir.graph import Graph, Program, all_nodes
 from graphlab.ir.hooks.utilities import UtilityHooks

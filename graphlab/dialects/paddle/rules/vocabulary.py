@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from graphlab.dialects.paddle.effects import keeps_statistics
 from graphlab.dialects.paddle.shapes.movement import squeezed_axes, unsqueezed_axes
 from graphlab.dialects.paddle.shapes.site import PaddleSite
 from graphlab.dialects.paddle.spelling import (
@@ -17,7 +18,6 @@ from graphlab.dialects.paddle.spelling import (
     kind,
     reduced_axes,
 )
-from graphlab.dialects.paddle.traits import keeps_statistics
 from graphlab.errors import Decline
 from graphlab.ir.terms import Call, Term
 from graphlab.ir.values import Op, Value

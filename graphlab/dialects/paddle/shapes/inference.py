@@ -8,13 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from graphlab.dialects.paddle.effects import FIXED_DTYPES
 from graphlab.dialects.paddle.ops import BINARY, MAY_GIVE_FLOATS
 from graphlab.dialects.paddle.shapes import control as control_shapes
 from graphlab.dialects.paddle.shapes import windows as window_shapes
 from graphlab.dialects.paddle.shapes.control import after_writes
 from graphlab.dialects.paddle.shapes.site import PaddleSite
 from graphlab.dialects.paddle.spelling import REDUCTIONS, is_legacy, kind
-from graphlab.dialects.paddle.traits import FIXED_DTYPES
 from graphlab.errors import Decline
 from graphlab.ir.adjacency import Node, Port
 from graphlab.ir.block import Block

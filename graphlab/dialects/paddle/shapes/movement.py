@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from graphlab.dialects.paddle.effects import LAYOUT_PERMS
 from graphlab.dialects.paddle.spelling import is_legacy, kind
-from graphlab.dialects.paddle.traits import LAYOUT_PERMS
 from graphlab.ops import formulas
 from graphlab.ops.facts import Fact, Site, fixed, known
 from graphlab.ops.items import Item
