@@ -38,7 +38,6 @@ class Block:
         self.owner = owner  # the op of `parent` that holds this block; None for a function
         self.root: Self = parent.root if parent else self
         self.types: dict[Node, Type] = {}  # what `declared_type` had to infer
-        self.memo: dict[Any, Any] = {}  # for analyses that live as long as this view
         self.analyses: dict[object, object] = {}  # see `analysis`
         self.not_constant: Node | None = None  # the last value whose `.value` was None
         self._signatures: dict[str, Signature] = {}

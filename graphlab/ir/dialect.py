@@ -5,8 +5,6 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import cache, cached_property
-from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -39,12 +37,7 @@ class Dialect(Sniffer, OpSemantics, ABC):
     Every other member has a careful default, and is loaded only when it is first used.
     """
 
-    package = ""  # where `part` looks
-    runtime: Runtime | None = None  # with None, nothing is folded or verified
     diffing: DiffHooks = DiffHooks()
-    folding: FoldHooks = FoldHooks()
-    calls: CallHooks | None = None  # with None, `partition` raises and `inline` leaves a note
-    utilities: UtilityHooks = UtilityHooks()
 
     @abstractmethod
     def load(self, source: Any) -> Program:
@@ -66,9 +59,25 @@ class Dialect(Sniffer, OpSemantics, ABC):
         """The outputs, from the `runtime`. Raises GraphlabError if there is none or it refuses."""
         return (self.runtime or NoRuntime(self.name)).run(graph, inputs)
 
-    def part(self, topic: str) -> Any:
-        """The module in which this dialect serves one generic pass or analysis, or None."""
-        return optional_module(f"{self.package}.{topic}") if self.package else None
+    @cached_property
+    def runtime(self) -> Runtime | None:
+        """What runs programs. With None, nothing is folded or verified."""
+        return None
+
+    @cached_property
+    def folding(self) -> FoldHooks:
+        """What constant folding must know beyond the runtime."""
+        return FoldHooks()
+
+    @cached_property
+    def calls(self) -> CallHooks | None:
+        """Functions and engine ops. With None, `partition` raises and `inline` leaves a note."""
+        return None
+
+    @cached_property
+    def utilities(self) -> UtilityHooks:
+        """How programs are merged, dumped and repaired."""
+        return UtilityHooks()
 
     @cached_property
     def guards(self) -> type[Guards]:
@@ -109,12 +118,6 @@ class Dialect(Sniffer, OpSemantics, ABC):
 
         hooks = LayoutHooks(self.ops)
         return hooks if hooks.transfers else None
-
-
-@cache
-def optional_module(name: str) -> Any:
-    """The module of this name, or None."""
-    return import_module(name) if find_spec(name) else None
 
 
 @cache

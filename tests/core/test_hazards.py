@@ -27,7 +27,7 @@ MEANING = {
 
 
 class Registers(Dialect):
-    name, package, suffix, copy_op, has_storage = "registers", "tests.core", ".reg", "copy", True
+    name, suffix, copy_op, has_storage = "registers", ".reg", "copy", True
     load = save = None
 
     def signature(self, block, op_type):

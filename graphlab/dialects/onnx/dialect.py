@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -32,7 +32,7 @@ from graphlab.errors import Decline, GraphlabError, did_you_mean
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 from graphlab.ir.dialect import Dialect
-from graphlab.ir.graph import Graph, Program
+from graphlab.ir.graph import Graph, Program, Shape
 from graphlab.ir.hooks.calls import CallHooks
 from graphlab.ir.hooks.diffing import DiffHooks
 from graphlab.ir.hooks.folding import FoldHooks
@@ -42,7 +42,7 @@ from graphlab.ir.hooks.runtime import Runtime
 from graphlab.ir.hooks.syntax import SyntaxHooks
 from graphlab.ir.hooks.utilities import UtilityHooks
 from graphlab.ir.schema import Signature
-from graphlab.ir.weights import Weight, frozen
+from graphlab.ir.weights import Tensor, Weight, frozen
 
 if TYPE_CHECKING:
     from graphlab.ir.hooks.costs import CostModel
@@ -69,7 +69,6 @@ class _Diffing(DiffHooks):
 class OnnxDialect(OnnxSniffer, Dialect):
     """ONNX, at the opsets that each model imports."""
 
-    package = "graphlab.dialects.onnx"
     diffing = _Diffing()
 
     @cached_property
@@ -187,7 +186,7 @@ class OnnxDialect(OnnxSniffer, Dialect):
     def is_pure(self, block: Block, node: Node) -> bool:
         op_type = block.nodes[node]["op"]
         if op_type in block.root.info.get("functions", ()):
-            return _body_holds(block, op_type, "is_pure")
+            return _body_holds(block, op_type, Block.is_pure)
         return block.signature(op_type).closed and not op_type.startswith("ai.onnx.preview.train")
 
     def is_deterministic(self, block: Block, node: Node) -> bool:
@@ -196,10 +195,10 @@ class OnnxDialect(OnnxSniffer, Dialect):
         if op_type in RANDOM or any(map(is_reference, data["attrs"].values())):
             return False
         if op_type in block.root.info.get("functions", ()):
-            return _body_holds(block, op_type, "is_deterministic")
+            return _body_holds(block, op_type, Block.is_deterministic)
         return op_type != "Dropout" or not _may_train(block, node)
 
-    def literal(self, block: Block, node: Node) -> Any:
+    def literal(self, block: Block, node: Node) -> Tensor | None:
         data = block.nodes[node]
         if data["op"] != "Constant" or len(data["attrs"]) != 1:
             return None
@@ -229,16 +228,21 @@ class OnnxDialect(OnnxSniffer, Dialect):
         return OnnxUtilities()
 
 
-def _body_holds(block: Block, op_type: str, question: str) -> bool:
+class _Bodies:
+    """What is known of all ops of each function, by question."""
+
+    def __init__(self, root: Block) -> None:
+        self.answers: dict[tuple[object, str], bool] = {}
+
+
+def _body_holds(block: Block, op_type: str, question: Callable[[Block, Node], bool]) -> bool:
     """Whether every op of a function is pure, or deterministic, whatever its caller sets."""
-    memo, key = block.root.memo, (question, op_type)
-    if key not in memo:
-        memo[key] = False  # the answer for a function that calls itself
-        if op_type not in memo.get("function bodies", ()):
-            memo["function bodies"] = block.functions()
-        body = memo["function bodies"][op_type]
-        memo[key] = all(getattr(body, question)(op) for op in body.ops())
-    return bool(memo[key])
+    answers, key = block.root.analysis(_Bodies).answers, (question, op_type)
+    if key not in answers:
+        answers[key] = False  # for a function that calls itself
+        body = block.function(op_type)
+        answers[key] = all(question(body, op) for op in body.ops())
+    return answers[key]
 
 
 def _may_train(block: Block, dropout: Node) -> bool:
@@ -254,11 +258,11 @@ def _may_train(block: Block, dropout: Node) -> bool:
     return mode is None or bool(mode.any())
 
 
-def _computed_default(block: Block, node: Node, name: str) -> Any:
+def _computed_default(block: Block, node: Node, name: str) -> object:
     """The defaults that the specification gives in words, as they depend on the operands."""
     op_type = block.nodes[node]["op"]
 
-    def shape(port: int) -> tuple[Any, ...] | None:
+    def shape(port: int) -> Shape | None:
         var = block.inputs(node).get(port)
         return None if var is None else block.type(var).shape
 

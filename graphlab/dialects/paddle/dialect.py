@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,7 +12,7 @@ import numpy as np
 from graphlab.dialects.paddle import effects
 from graphlab.dialects.paddle.table import OpTable
 from graphlab.ir.adjacency import Node, collector_paused
-from graphlab.ir.dialect import Dialect, optional_module
+from graphlab.ir.dialect import Dialect
 from graphlab.ir.graph import Graph, Program
 from graphlab.ir.hooks.folding import FoldHooks
 from graphlab.ir.hooks.rules import RuleSet
@@ -86,10 +86,6 @@ class PaddleDialect(Dialect):
         """The outputs, and the persistable variables that the run writes, by name."""
         return self.runtime.run_with_state(graph, inputs)
 
-    def part(self, topic: str) -> Any:
-        """The format's own module, or else the one that the two formats share."""
-        return super().part(topic) or optional_module(f"{__package__}.{topic}")
-
     @cached_property
     def rules(self) -> RuleSet:
         from graphlab.dialects.paddle.rules import rule_set
@@ -134,7 +130,7 @@ class PaddleDialect(Dialect):
     def signature(self, block: Block, op_type: str) -> Signature | None:
         return self._signature(op_type)
 
-    def op_types(self, block: Block) -> Any:
+    def op_types(self, block: Block) -> Iterable[str]:
         return self.table.names()
 
     def is_pure(self, block: Block, node: Node) -> bool:
@@ -151,7 +147,9 @@ class PaddleDialect(Dialect):
         return PaddleFolding()
 
 
-def stated_array(values: Any, dtype: str | None, shape: Any) -> np.ndarray | None:
+def stated_array(
+    values: object, dtype: str | None, shape: Sequence[int] | None
+) -> np.ndarray | None:
     """The tensor that an op states: one number for all elements, which takes no memory, or a list.
 
     None if the attributes describe no tensor.
@@ -166,27 +164,10 @@ def stated_array(values: Any, dtype: str | None, shape: Any) -> np.ndarray | Non
         return None
 
 
-def attribute_value(array: np.ndarray, form: str) -> Any:
+def attribute_value(array: np.ndarray, form: str) -> object:
     """A constant tensor as the attribute that it stands for: "int", "float" or a list of these."""
     number = int if form.startswith("int") else float
     if array.dtype.kind in "iub":
         number = int if form != "float" or np.any(np.abs(array.astype(float)) > 2**53) else float
     items = [item if isinstance(item, complex) else number(item) for item in array.ravel().tolist()]
     return items[0] if len(items) == 1 and not form.endswith("s") else items
-
-
-class Names:
-    """Hands out names that nothing in a program has."""
-
-    def __init__(self, taken: set[str]) -> None:
-        self._taken = taken
-        self._count = 0
-
-    def fresh(self, hint: str) -> str:
-        """`hint`, or `hint` with a number."""
-        name = hint
-        while name in self._taken:
-            self._count += 1
-            name = f"{hint}_{self._count}"
-        self._taken.add(name)
-        return name

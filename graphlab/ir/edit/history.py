@@ -53,7 +53,6 @@ class History:
         self.final = {block.graph: block.graph for block in blocks}
         self.places: dict[Graph, tuple[Graph, Node | None]] = {}
         self.types: dict[Graph, dict[Node, Type]] = defaultdict(dict)
-        self.memo: dict[Any, Any] = {}  # for analyses that all its steps share
         self._analyses: dict[object, object] = {}
         self._note_places(editor)
         self._tokens = [(graph, new_version_token(graph)) for graph in self.final]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from graphlab.ir.adjacency import Adjacency, EdgeData, Node, collector_paused
+from graphlab.ir.adjacency import Adjacency, EdgeData, Node, collector_slowed
 from graphlab.ir.block import Block
 from graphlab.ir.check import checked
 from graphlab.ir.edit.editor import Editor
@@ -75,7 +75,7 @@ def parts(graph: Graph, *, supported: Supported, min_size: int = 0) -> Parts:
     >>> gl.parts(gl.examples.mlp(), supported=lambda op: True)  # doctest: +ELLIPSIS
     <1 part of ... ops>
     """
-    with collector_paused(), checked(graph, whole=False):
+    with collector_slowed(), checked(graph, whole=False):
         root = Block(copy_program(graph))
         found = Parts(part for _, own in parts_by_block(root, supported, min_size) for part in own)
     found.graph = root.graph

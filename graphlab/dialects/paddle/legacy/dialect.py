@@ -60,7 +60,6 @@ def _overriding_slots(op_type: str, name: str) -> tuple[str, ...]:
 class LegacyDialect(LegacySniffer, PaddleDialect):
     """Programs whose ops name their inputs by slot and may write a name many times."""
 
-    package = "graphlab.dialects.paddle.legacy"
     by_slot = True
     table = LEGACY_OPS
 
@@ -105,7 +104,8 @@ class LegacyDialect(LegacySniffer, PaddleDialect):
         signature = block.signature(op_type)
         slots, indirect = _overriding_slots(op_type, name), _OVERRIDES.get(name, ())
         inputs = block.inputs(node)
-        ports = sorted(port for port in inputs if port[0] in slots or port[0] in indirect)
+        wanted = (*slots, *indirect)
+        ports = sorted(port for port in inputs if isinstance(port, tuple) and port[0] in wanted)
         if not ports:
             return data["attrs"].get(name, signature.attrs.get(name))
         arrays = [block.constant(inputs[port]) for port in ports]
@@ -141,7 +141,7 @@ class LegacyDialect(LegacySniffer, PaddleDialect):
             pairs = {f"{s.name}Out": s.name for s in inputs if f"{s.name}Out" in outputs}
         return {(result, 0): (operand, 0) for result, operand in pairs.items()}
 
-    def literal(self, block: Block, node: Node) -> Any:
+    def literal(self, block: Block, node: Node) -> np.ndarray | None:
         data = block.nodes[node]
         if data["op"] not in ("fill_constant", "assign_value") or block.inputs(node):
             return None
@@ -149,7 +149,9 @@ class LegacyDialect(LegacySniffer, PaddleDialect):
         dtype: Any = attrs.get("dtype")
         dtype = dtype if isinstance(dtype, str) else DTYPES.get(dtype)
         if data["op"] == "assign_value":
-            values: Any = next((attrs[key] for key in _VALUE_LISTS if len(attrs.get(key, ()))), [])
+            values: object = next(
+                (attrs[key] for key in _VALUE_LISTS if len(attrs.get(key, ()))), []
+            )
             return stated_array(values, dtype, attrs.get("shape"))
         value = attrs["value"]
         if attrs["str_value"]:

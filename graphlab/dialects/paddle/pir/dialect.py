@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from graphlab.ir.hooks.diffing import DiffHooks
 from graphlab.ir.hooks.utilities import UtilityHooks
 from graphlab.ir.schema import Signature, Slot, holds_terms
 from graphlab.ir.terms import Call, Term
-from graphlab.ir.weights import Weight
+from graphlab.ir.weights import is_array
 
 if TYPE_CHECKING:
     from graphlab.dialects.paddle.files.feed_fetch import Encoded
@@ -43,7 +43,6 @@ _STRUCTURAL = {
 class PirDialect(PirSniffer, PaddleDialect):
     """Paddle 3's programs: positional operands, regions, and attributes fed by ops."""
 
-    package = "graphlab.dialects.paddle.pir"
     table = PIR_OPS
     diffing = DiffHooks(dict.fromkeys((ops.DATA, ops.FEED, ops.FETCH), frozenset({"name"})))
 
@@ -111,14 +110,12 @@ class PirDialect(PirSniffer, PaddleDialect):
         ports = ports and {port: value for port, value in ports.items() if value is not None}
         return Call(call.type, args, keywords, ports, call.results, call.data)
 
-    def operand(self, signature: Signature, name: str, value: Any) -> Any:
+    def operand(self, signature: Signature, name: str, value: object) -> object:
         if isinstance(value, Term):
             return value
         form = PIR_OPS[signature.type].operands[name][0]
-        value = (
-            np.asarray(value).tolist() if isinstance(value, np.ndarray | Weight) else plain(value)
-        )
-        items = np.ravel(value).tolist()
+        value = np.asarray(value).tolist() if is_array(value) else plain(value)
+        items = np.asarray(value).ravel().tolist()
         if form == "ints":
             attrs = {"value": items, "dtype": "int64", "place": _CPU}
             return Call("pd_op.full_int_array", (), attrs)
@@ -151,7 +148,8 @@ class PirDialect(PirSniffer, PaddleDialect):
         return attribute_value(np.concatenate(arrays), form) if arrays else []
 
     def overwrites(self, block: Block, node: Node) -> Mapping[Port, Port]:
-        return ops.overwritten(block.nodes[node]["op"], block.nodes[node]["attrs"])
+        data = block.nodes[node]
+        return dict(ops.overwritten(data["op"], data["attrs"]).items())
 
     def views(self, block: Block, node: Node) -> Mapping[Port, Port]:
         op_type, inputs = block.nodes[node]["op"], block.inputs(node)
@@ -160,13 +158,15 @@ class PirDialect(PirSniffer, PaddleDialect):
         pairs.sort(key=lambda pair: "storage" in block.nodes.get(inputs.get(pair[1], -1), ()))
         return dict(pairs)
 
-    def literal(self, block: Block, node: Node) -> Any:
+    def literal(self, block: Block, node: Node) -> np.ndarray | None:
         op_type, attrs = block.nodes[node]["op"], block.nodes[node]["attrs"]
         if op_type not in ("pd_op.full", "pd_op.full_int_array", "pd_op.assign_value"):
             return None
         dtype = attrs.get("dtype", PIR_OPS[op_type].defaults.get("dtype"))
         values = attrs.get("value", attrs.get("values"))
-        shape = np.shape(values) if op_type == "pd_op.full_int_array" else attrs.get("shape")
+        shape = (
+            np.asarray(values).shape if op_type == "pd_op.full_int_array" else attrs.get("shape")
+        )
         return stated_array(values, dtype, shape)
 
     @cached_property
@@ -182,8 +182,8 @@ class PirDialect(PirSniffer, PaddleDialect):
         return PirUtilities()
 
 
-def _full(value: Any, dtype: str) -> Call:
-    attrs = {"shape": [1], "value": float(plain(value)), "dtype": dtype, "place": _CPU}
+def _full(value: float, dtype: str) -> Call:
+    attrs = {"shape": [1], "value": float(cast(float, plain(value))), "dtype": dtype, "place": _CPU}
     return Call("pd_op.full", (), attrs)
 
 
