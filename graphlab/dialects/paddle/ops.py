@@ -95,6 +95,8 @@ OPS: dict[str, Trait] = {
         "conv2d_transpose depthwise_conv2d_transpose conv3d_transpose",
         t.Conv(shape=windows.transposed_convolution, transposed=True),
     ),
+    "depthwise_conv3d": t.Conv(shape=unknown),
+    "depthwise_conv3d_transpose": t.Conv(transposed=True),
     "resnet_unit": Trait(shape=windows.resnet_unit, cost=costs.resnet_unit),
     "pool2d": Trait(shape=windows.pool, cost=costs.pool, layout=layout.pool),
     "pool3d": Trait(layout=layout.pool),
