@@ -35,9 +35,6 @@ class Toy(Dialect):
     def signature(self, block, op_type):
         return None
 
-    def is_pure(self, block, node):
-        return True
-
 
 DIALECT = Toy()
 

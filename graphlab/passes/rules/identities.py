@@ -37,6 +37,10 @@ class Identities:
         """The pattern of one of these ops on `x`, whatever else it is told."""
         return lambda x, *settings: op["|".join(op_types)](x, *settings)
 
+    def with_constant(self) -> Callable[..., Term]:
+        """The pattern of an op on `x` and on what may be that op's neutral element."""
+        return lambda x, c: op["|".join(self.neutral)](x, c)
+
     def is_all(self, c: Value, number: float) -> bool:
         """Whether a value is a constant whose every element is exactly this number."""
         return c.is_constant and bool(constant(c).size and (constant(c) == number).all())
@@ -85,10 +89,13 @@ def neutral_operand(v: Identities) -> RuleSpec:
     """x + 0, x − 0, x × 1, x / 1 and the like are all x.
     The op stays if its constant gives x a larger shape or another type."""
 
-    def where(x: Value, c: Value, match: Match) -> bool:
-        kind, y = match.root.type, match.root.out()
+    def where(x: Value, match: Match) -> bool:
+        root = match.root
+        kind, (first, second) = root.type, root.inputs
+        c = second if first == x else first
         if not v.is_all(c, v.neutral[kind]):
             return False
+        y = root.out()
         fits = not rank(c) or sizes(y) == sizes(x)
         require(fits, f"broadcasting may make the result larger than {x.name!r}")
         require(y.type.dtype == x.type.dtype, f"the result may have another type than {x.name!r}")
@@ -98,7 +105,7 @@ def neutral_operand(v: Identities) -> RuleSpec:
             require(keeps_sign, "it turns -0 into 0, which a later op may tell apart")
         return True
 
-    return RuleSpec(lambda x, c: op["|".join(v.neutral)](x, c), lambda x: x, where)
+    return RuleSpec(v.with_constant(), lambda x: x, where)
 
 
 def _twice(op_types: list[str]) -> Callable[..., Term]:

@@ -18,7 +18,7 @@ from graphlab.passes.rules import identities as shared
 from graphlab.passes.rules.define import RuleSpec, rule_spec
 from graphlab.passes.rules.predicates import require
 from graphlab.rewrite.match.result import Match
-from graphlab.rewrite.pattern import Param, any_of
+from graphlab.rewrite.pattern import Param, any_of, scalar
 
 
 class PaddleIdentities(shared.Identities):
@@ -32,9 +32,10 @@ class PaddleIdentities(shared.Identities):
     def with_settings(self, op_types: list[str]) -> Callable[..., Term]:
         return lambda x: Call("|".join(op_types), [x], {})  # its settings count as attributes
 
-    def is_all(self, c: Value, number: float) -> bool:
-        weight = c.block.weight(c.node)  # a layer keeps its bias, even one of zeros
-        return weight is not None and weight.size == 1 and super().is_all(c, number)
+    def with_constant(self) -> Callable[..., Term]:
+        # Only one number counts: a layer keeps its bias, even one of zeros.
+        numbers = {name: scalar(n, tolerance=0) for name, n in self.neutral.items()}
+        return lambda x: any_of(*(Call(name, [x, n], {}) for name, n in numbers.items()))
 
     def sign_of_zero_matters(self, y: Value) -> bool:
         return False
@@ -163,6 +164,10 @@ def expand_full(op: Spelling) -> RuleSpec:
     )
 
 
+def _has_one_type(x: Value, match: Match) -> bool:
+    return all(operand.dtype == x.dtype for operand in match.root.inputs)
+
+
 def _has_sure_rank(x: Value) -> bool:
     """What older Paddle computes as one element, today's computes as a scalar."""
     return bool(x.rank or not x.producer or not is_legacy(x))
@@ -174,7 +179,7 @@ def simplifications(op: Spelling, ops: Mapping[str, Trait]) -> list[RuleSpec]:
     return [
         no_op_scale(op),
         shared.identity(v.copies).named("no_op_assign"),
-        shared.neutral_operand(v).named("no_op_arithmetic").when(lambda x, c: x.dtype == c.dtype),
+        shared.neutral_operand(v).named("no_op_arithmetic").when(_has_one_type),
         shared.idle_dropout(v).named("inference_dropout"),
         shared.repeated_op(v).named("relu_relu"),
         shared.idle_cast(v).named("no_op_cast"),
