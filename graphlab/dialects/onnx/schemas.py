@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import cache, lru_cache
+from typing import Any
 
 from onnx import defs
 
@@ -99,7 +100,7 @@ def first_versions() -> dict[str, int]:
 @lru_cache(maxsize=4096)
 def attribute_kinds(found: defs.OpSchema | None) -> dict[str, int]:
     """The `AttributeProto` type of each attribute of a schema."""
-    attributes = found.attributes if found else {}
+    attributes: Mapping[str, Any] = found.attributes if found else {}  # the stub's enum has no int
     return {name: int(attribute.type) for name, attribute in attributes.items()}
 
 
