@@ -29,9 +29,9 @@ def test_placed_ops_are_joined_and_the_rest_is_counted():
 
 
 def test_the_op_that_fetches_an_output_is_no_hidden_reader():
-    graph = gl.parse("dialect paddle\ninput x: float32[2]\nh = relu(x)\ny = tanh(h)")
-    (panel,) = figure_of(graph, around="h", radius=3).panels
-    assert texts(panel, "op", "output", "gap") == ["relu", "tanh", "y"]
+    graph = gl.parse("dialect paddle\ninput x: float32[2]\ny = tanh(x)\nfetch(y, col=0)\noutput y")
+    (panel,) = figure_of(graph, around="y", radius=1).panels
+    assert texts(panel, "op", "output", "gap") == ["tanh", "y"]
 
 
 def test_an_svg_needs_no_matplotlib(tmp_path):

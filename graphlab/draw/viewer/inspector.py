@@ -10,7 +10,7 @@ from graphlab.draw.panels import labels
 from graphlab.draw.panels.neighborhood import in_order, is_op
 from graphlab.draw.panels.value_types import known_type
 from graphlab.draw.text import shorten
-from graphlab.ir.adjacency import Node, NodeData, Port, tables
+from graphlab.ir.adjacency import Node, NodeData, Port, info_of, tables
 from graphlab.ir.block import Block
 from graphlab.ir.edit.history import History
 from graphlab.ir.graph import Graph, describe, is_outer, shape_text
@@ -193,12 +193,12 @@ def trace_summary(trace: Trace) -> str:
 def _op_count(history: History, graph: Graph, at_start: bool) -> int:
     """The ops in and under a block at either end of a history, without the cost of a view."""
     index, last = history.index, history.last_state(graph)
-    nodes, info = tables(last)[0], last.graph
+    nodes, info = tables(last)[0], info_of(last)
     data: Iterable[NodeData] = nodes.values()
     if at_start:
         first = (n for n in (*nodes, *index.gone.get(graph, ())) if n not in index.born)
         data = [index.older[n][0][1] if n in index.older else nodes[n] for n in first]
-        info = dict(index.data(graph, 0) or info)
+        info = index.older_info[graph][0][1] if graph in index.older_info else info
     ops = [each for each in data if "op" in each]
     inner = [child for op in ops if "blocks" in op for child in op["blocks"].values()]
     inner += info.get("functions", {}).values()
@@ -207,10 +207,8 @@ def _op_count(history: History, graph: Graph, at_start: bool) -> int:
 
 def step_words(step: Step) -> str:
     """What a search finds a step by: its rule, and the types and names of what it touched."""
-    index, record = step.trace.history.index, step.record
     words = {step.rule: None, step.pass_name: None}
-    for nodes, time in ((step.removed, record.start), (step.added | step.changed, record.end)):
-        for node in sorted(nodes, key=repr):
-            data = index.data(node, time) or index.latest.get(node, {})
+    for block, nodes in zip(step.views(), (step.removed, step.added | step.changed)):
+        for data in (block.nodes[node] for node in sorted(nodes, key=repr) if node in block.nodes):
             words |= {_text(word): None for word in (data.get("op"), data.get("name")) if word}
     return " ".join(words)

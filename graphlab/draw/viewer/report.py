@@ -17,7 +17,7 @@ from graphlab.draw.viewer import asset, script
 from graphlab.draw.viewer.page import Page
 from graphlab.draw.viewer.pages import open_book
 from graphlab.errors import GraphlabError
-from graphlab.ir.adjacency import collector_paused
+from graphlab.ir.adjacency import collector_slowed
 
 MAX_OPENED = 4000
 _PAGES_IN_A_CHUNK = 32  # alike pages pack well together, and the browser unpacks a chunk at a time
@@ -56,7 +56,7 @@ def write_html(
     homes: dict[str, int] = {}
     chunks: list[str] = []
     first: Page = {}
-    with working(lambda: f"writing {path}: {len(homes):,} pages"), collector_paused():
+    with working(lambda: f"writing {path}: {len(homes):,} pages"), collector_slowed():
         book = open_book(subject, **options)
         for chunk in _in_chunks(book.pages(unfold)):
             first = chunk.get(book.index["first"], first)
