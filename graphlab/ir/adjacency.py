@@ -82,6 +82,33 @@ def tables(graph: Graph) -> tuple[Nodes, Adjacency, Adjacency]:
     return graph._node, graph._pred, graph._succ  # type: ignore[attr-defined]
 
 
+class WatchedNodes(Graph):
+    """A graph that knows whether anything has asked for its nodes, and so may have changed them."""
+
+    unseen: object = None  # whatever is put here goes at the first look
+
+    @property
+    def _node(self) -> Nodes:
+        self.unseen = None
+        return peek_nodes(self)
+
+    @_node.setter
+    def _node(self, nodes: Nodes) -> None:
+        vars(self)["_node"] = nodes
+        self.watch(None)
+
+    def watch(self, mark: object) -> None:
+        """Keep `mark` in `unseen` until the next look."""
+        vars(self).pop("nodes", None)  # NetworkX's cached view would get past the property
+        self.unseen = mark
+
+
+def peek_nodes(graph: Graph) -> Nodes:
+    """The node table, for a reader that changes nothing and hands no node's attributes on."""
+    nodes: Nodes = vars(graph)["_node"]
+    return nodes
+
+
 def info_of(graph: Graph) -> GraphData:
     """A graph's own attributes, `graph.graph`, with their types."""
     return cast(GraphData, graph.graph)

@@ -20,8 +20,10 @@ from graphlab.ir.adjacency import (
     Node,
     NodeData,
     Port,
+    WatchedNodes,
     is_marked_valid,
     mark_valid,
+    peek_nodes,
     tables,
     underlying,
 )
@@ -59,7 +61,7 @@ class Type(NamedTuple):
     shape: Shape | None = None
 
 
-class Program(Drawable, Graph):
+class Program(Drawable, WatchedNodes):
     """A `networkx.MultiDiGraph` that shows itself in a notebook."""
 
     # What snapshot.py keeps here, to tell hand edits.
@@ -133,7 +135,9 @@ def check_nesting(depth: int) -> None:
 
 def child_graphs(graph: Graph) -> list[Graph]:
     """The blocks of the graph's ops, and the functions that it defines."""
-    owners = [data for data in tables(graph)[0].values() if "blocks" in data]
+    owners = [data for data in peek_nodes(graph).values() if "blocks" in data]
+    if owners and isinstance(graph, WatchedNodes):
+        graph.watch(None)
     held = [*(data["blocks"] for data in owners), graph.graph.get("functions", {})]
     if not all(isinstance(by_name, dict) for by_name in held):
         raise GraphlabError("'blocks' and 'functions' must be dicts of graphs by name")

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import pickle
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from io import BytesIO
 from operator import is_
 from typing import Any, NamedTuple, cast
@@ -20,6 +20,7 @@ from graphlab.ir.adjacency import (
     GraphData,
     Node,
     NodeData,
+    WatchedNodes,
     collector_paused,
     is_marked_valid,
     mark_as_changed,
@@ -161,10 +162,25 @@ def _set_baseline(graph: Graph, baseline: Baseline) -> None:
 
 
 def mark_unedited(graph: Program) -> Program:
-    """Take a program as it is now for the state from which hand edits count, and return it."""
+    """Take a program as it is now for the state from which hand edits count, and return it.
+
+    Nothing else may hold its nodes' attributes.
+    """
     graph.baseline = None
     mark_rewritten(graph)
+    if isinstance(graph, WatchedNodes):  # a plugin may load a plain NetworkX graph
+        graph.watch(_plain_info(graph))
     return graph
+
+
+def _plain_info(graph: Graph) -> bytes | None:
+    """The graph's own attributes as a pickle, if they are all plain data."""
+    writer = _Writer()
+    with suppress(RecursionError, ValueError):
+        pickled = writer.pickled(graph.graph)
+        if not writer.shared and not writer.graphs:
+            return pickled
+    return None
 
 
 @contextmanager
@@ -198,6 +214,9 @@ def mark_rewritten(graph: Graph) -> Snapshot | None:
 
 def is_edited(graph: Graph) -> bool:
     """Whether the program, or the one that passes made it from, was edited or built by hand."""
+    if isinstance(graph, Program) and graph.unseen and is_marked_valid(graph):
+        if graph.unseen == _plain_info(graph):
+            return False  # straight from a loader
     known = baseline_of(graph)
     if known is None and is_marked_valid(graph) and all(map(is_marked_valid, all_graphs(graph))):
         return False  # straight from a `Builder`

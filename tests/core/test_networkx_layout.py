@@ -62,3 +62,11 @@ def test_networkx_edits_are_announced_before_and_drop_the_marks(edit):
     getattr(graph, edit)(*EDITS[edit])
     assert seen == [([0, 1], [(0, 1, "port")])]
     assert not is_marked_valid(graph)
+
+
+def test_networkx_reaches_the_nodes_through_one_attribute():
+    graph = pair()
+    for _ in range(2):  # the second time, it has cached a view
+        graph.watch("mark")
+        assert graph.unseen == "mark"
+        assert graph.nodes[0] == {} and graph.unseen is None

@@ -45,3 +45,21 @@ def test_a_failed_pass_in_place_is_no_edit():
         gl.apply(graph, TO_ABS, failing, inplace=True)
     assert not is_edited(graph)
     assert original_after_an_edit(graph) == text
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda graph: graph.nodes[0].update(name="other"),
+        lambda graph: graph.subgraph([0]).nodes[0].update(name="other"),
+        lambda graph: graph.reverse(copy=False).nodes[0].update(name="other"),
+        lambda graph: graph.graph.update(outputs=()),
+        lambda graph: graph.graph["opsets"].update({"": 9}),
+        lambda graph: graph.clear_edges(),
+    ],
+)
+def test_the_very_first_use_may_be_an_edit(edit):
+    graph = gl.parse(TEXT)
+    assert not is_edited(graph)
+    edit(graph)
+    assert is_edited(graph)
