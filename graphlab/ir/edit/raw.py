@@ -15,7 +15,7 @@ from graphlab.ir.values import Value
 
 def build(
     edit: Editor,
-    term: Call,
+    term: object,
     order: float,
     hint: str,
     into: Node | None = None,
@@ -29,6 +29,7 @@ def build(
     replacer.begin((), order, hint)
     replacer.origin = origin
     if into is not None:
+        assert isinstance(term, Call)
         replacer.claims[term] = [(0, into)]
     return replacer.value_of(term)
 
