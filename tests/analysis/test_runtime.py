@@ -85,6 +85,22 @@ def test_a_missing_kernel_is_no_fault_of_the_rewrite():
     assert verdict.ok is None and "no modulus here" in verdict.reason
 
 
+@pytest.mark.parametrize("broken", ["abs", "exp"], ids=["original", "result"])
+@pytest.mark.parametrize("as_trace", [True, False])
+def test_a_runtime_that_crashes_verifies_nothing(monkeypatch, broken, as_trace):
+    monkeypatch.setitem(KERNELS, broken, lambda x: 1 / 0)
+    trace = gl.apply(chain("abs"), gl.Rule("new", lambda x: op.abs(x), lambda x: op.exp(x)))
+    verdict = gl.verify(trace) if as_trace else gl.verify(trace.source, trace.result)
+    assert str(verdict).startswith("not verified") and "ZeroDivisionError" in verdict.reason
+
+
+def test_a_crash_on_one_sample_is_not_outvoted(monkeypatch):
+    runs = iter([np.abs, None, np.abs])
+    monkeypatch.setitem(KERNELS, "exp", lambda x: next(runs)(x))
+    verdict = gl.verify(chain("abs"), chain("exp"))
+    assert verdict.ok is None and "TypeError" in verdict.reason
+
+
 def test_onnxruntime_names_a_missing_kernel_by_its_class():
     graph = program("y = my.Unknown(x)")
     with pytest.raises(MissingKernel):

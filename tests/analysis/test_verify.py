@@ -3,6 +3,7 @@
 import random
 
 import numpy as np
+import onnx
 import pytest
 
 import graphlab as gl
@@ -105,6 +106,17 @@ def test_the_reproducer_is_tiny_and_shows_the_fault_from_its_files(tmp_path):
     assert verdict.describe_step(1) is None
     assert "LeakyRelu" in verdict.draw(tmp_path / "step.svg").read_text()
     assert verdict._repr_mimebundle_().keys() >= {"text/plain", "image/svg+xml"}
+
+
+@pytest.mark.parametrize("name", ["before.onnx", "after.onnx", "inputs.npz"])
+def test_a_reproducer_does_not_replace_the_weights_of_another_model(tmp_path, name):
+    gl.save(gl.examples.mlp(), other := tmp_path / "other.onnx")
+    onnx.save(onnx.load(other), other, save_as_external_data=True, location=name, size_threshold=0)
+    files = {file: file.read_bytes() for file in tmp_path.iterdir()}
+    verdict = gl.verify(program("y = Neg(x)"), program("y = Abs(x)"))
+    with pytest.raises(gl.GraphlabError, match=f"other.onnx takes its weights from {name}"):
+        verdict.save_reproducer(tmp_path)
+    assert {file: file.read_bytes() for file in tmp_path.iterdir()} == files
 
 
 def test_there_is_no_reproducer_of_a_right_trace(tmp_path):

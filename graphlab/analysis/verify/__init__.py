@@ -33,7 +33,7 @@ from graphlab.ir.block import Block
 from graphlab.ir.check import checked
 from graphlab.ir.edit.journal import INFO, Entry
 from graphlab.ir.graph import ENDS, Graph
-from graphlab.ir.hooks.runtime import runtime_of
+from graphlab.ir.hooks.runtime import MissingKernel, runtime_of
 from graphlab.rewrite.trace import Step, Trace
 
 _DRIFT = 4  # rounding adds up through a whole program, so its outputs get this many tolerances
@@ -271,7 +271,7 @@ class _Session:
 
     def _inside_whole(self, step: Step, unknown: Finding) -> Finding:
         self.whole_runs += 1
-        if self.whole_runs > _WHOLE_RUNS or unknown.lacks_kernel:
+        if self.whole_runs > _WHOLE_RUNS or isinstance(unknown.error, MissingKernel):
             return unknown
         return self._whole(step.after)
 

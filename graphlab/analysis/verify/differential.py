@@ -11,7 +11,7 @@ import numpy as np
 
 from graphlab.analysis.verify.inputs import Sample, nothing_can_run
 from graphlab.analysis.verify.tolerance import Gap, gap, jittered
-from graphlab.errors import GraphlabError
+from graphlab.errors import GraphlabError, cause_of
 from graphlab.ir.adjacency import Node, NodeData, tables
 from graphlab.ir.block import Block
 from graphlab.ir.edit.primitives import Recorder
@@ -20,6 +20,10 @@ from graphlab.ir.hooks.runtime import MissingKernel, runtime_of
 from graphlab.ir.storage import add_hazard_edges
 
 _JITTERED_SIZE = 1 << 20  # larger weights stay unread when noise is measured
+
+
+class RuntimeCrash(GraphlabError):
+    """A runtime raised what is no refusal, so the fault may be its own."""
 
 
 @dataclass(frozen=True)
@@ -40,25 +44,22 @@ class Finding:
     difference: float = 0.0
     case: Case | None = field(default=None, repr=False)
     is_refusal: bool = False  # the runtime ran the original only
-    lacks_kernel: bool = False  # so a run of more ops would fail too
-
-
-def undecided(error: GraphlabError) -> Finding:
-    """The finding when an error kept a comparison from being made."""
-    return Finding(None, str(error), lacks_kernel=isinstance(error, MissingKernel))
+    error: GraphlabError | None = None  # what kept the comparison from being made
 
 
 def combined(findings: Iterable[Finding]) -> Finding:
-    """Wrong on one sample is wrong. Otherwise the samples that could be run decide."""
-    right, unknown = [], Finding(None, "there was no valid input for it")
+    """Wrong on one sample is wrong, and a crash unknown. Else the samples that ran decide."""
+    right, crashes, unknown = [], [], Finding(None, "there was no valid input for it")
     for finding in findings:
         if finding.ok is False:
             return finding
         if finding.ok:
             right.append(finding)
+        elif isinstance(finding.error, RuntimeCrash):
+            crashes.append(finding)
         else:
             unknown = finding
-    return max(right, key=lambda finding: finding.difference, default=unknown)
+    return max(crashes or right, key=lambda finding: finding.difference, default=unknown)
 
 
 class Version:
@@ -96,7 +97,12 @@ class Version:
         return self._run(program, {n: jittered(sample[n], random) for n in self.inputs})
 
     def _run(self, program: Graph, inputs: Mapping[str, object]) -> list[object]:
-        results = self.runtime.run(program, inputs)
+        try:
+            results = self.runtime.run(program, inputs)
+        except GraphlabError:
+            raise
+        except Exception as error:  # a dialect's own code may raise anything
+            raise RuntimeCrash(f"the runtime failed with {cause_of(error)}") from error
         return [np.asarray(x) if isinstance(x, np.generic) else x for x in results]
 
 
@@ -141,7 +147,8 @@ def judge(
         return max(ranked, key=lambda x: (bool(x[1].fault), x[1].is_telling, x[1].difference))
 
     name, result = worst(expected)
-    if result.fault and result.is_numeric and all(map(_can_feed, sample.values())):
+    can_feed = all(isinstance(value, np.ndarray | list | dict) for value in sample.values())
+    if result.fault and result.is_numeric and can_feed:
         try:
             expected = before.run(sample)
             repeats = (gap(x, y, tolerances) for x, y in zip(expected, before.run(sample)))
@@ -164,15 +171,11 @@ def judge(
 
 def refusal(before: Version, after: Version, sample: Sample, error: GraphlabError) -> Finding:
     """The finding when the original ran and the new version does not."""
-    if nothing_can_run(error) or isinstance(error, MissingKernel):
-        return undecided(error)
+    if nothing_can_run(error) or isinstance(error, MissingKernel | RuntimeCrash):
+        return Finding(None, str(error), error=error)
     case = Case(before.program, after.program, sample)
     fault = f"the original runs, but the result does not: {error}"
     return Finding(False, fault, inf, case, is_refusal=True)
-
-
-def _can_feed(value: object) -> bool:
-    return isinstance(value, np.ndarray | list | dict)
 
 
 def _new_random_op(before: Version, after: Version) -> str | None:

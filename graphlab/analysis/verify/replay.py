@@ -11,14 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from graphlab.analysis.verify.differential import (
-    Finding,
-    Version,
-    combined,
-    judge,
-    refusal,
-    undecided,
-)
+from graphlab.analysis.verify.differential import Finding, Version, combined, judge, refusal
 from graphlab.analysis.verify.fragments import (
     Region,
     cut,
@@ -152,7 +145,7 @@ class _Change:
         try:
             return self._compare(table)
         except GraphlabError as error:
-            return undecided(error)
+            return Finding(None, str(error), error=error)
 
     def _compare(self, table: Values) -> Finding:
         sample: Sample = {}

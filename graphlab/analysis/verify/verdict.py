@@ -11,13 +11,14 @@ from zipfile import ZipFile
 
 import numpy as np
 
-from graphlab._support.files import recover, refusing_misfits, write_file
+from graphlab._support.files import refusing_misfits, write_file
 from graphlab._support.formatting import counted, visible
 from graphlab.analysis.diff import diff
 from graphlab.analysis.verify.differential import Case, Finding
 from graphlab.analysis.verify.inputs import Sample
 from graphlab.display import Drawable, DrawOptions
 from graphlab.errors import GraphlabError
+from graphlab.formats import prepare_save
 from graphlab.ir.dialect import dialect_of
 from graphlab.ir.graph import Graph, copy_program
 from graphlab.rewrite.trace import Trace
@@ -69,11 +70,13 @@ class Verdict:
                 array = np.asarray(value)
                 with archive.open(f"in:{name}.npy", "w", force_zip64=True) as member:
                     np.save(member, array.astype(str) if array.dtype == object else array)
-        for name, program in (("before", case.before), ("after", case.after)):
-            # Not `gl.save`: the fault to reproduce may be one for which that refuses a program.
-            dialect = dialect_of(program)
-            recover(file := folder / f"{name}{dialect.suffix}")
-            with refusing_misfits(f"a {dialect.suffix} file"):
+        dialect = dialect_of(case.before)
+        files = [folder / f"{name}{dialect.suffix}" for name in ("before", "after")]
+        for file in (*files, folder / "inputs.npz"):
+            prepare_save(file)
+        # Not `gl.save`: the fault to reproduce may be one for which that refuses a program.
+        with refusing_misfits(f"a {dialect.suffix} file"):
+            for program, file in zip((case.before, case.after), files):
                 dialect.save(copy_program(program), file)
         write_file(folder / "inputs.npz", buffer.getvalue())
         return folder
