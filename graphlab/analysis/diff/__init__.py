@@ -109,9 +109,8 @@ class Diff(Drawable):
         old, new = a.data(x), b.data(y)
         if old.get("dtype") and new.get("dtype") and old["dtype"] != new["dtype"]:
             yield f"dtype: {old['dtype']} → {new['dtype']}"
-        is_input = x not in a.maker or (
-            x in a.root.info.get("inputs", ()) and not a.reads[a.maker[x]]
-        )
+        op = a.maker.get(x)
+        is_input = op is None or (x in a.root.info.get("inputs", ()) and not a.reads[op])
         if shapes_differ(old.get("shape"), new.get("shape"), strictly=is_input):
             yield f"shape: {shape_text(old['shape'])} → {shape_text(new['shape'])}"
 

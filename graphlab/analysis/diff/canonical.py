@@ -94,8 +94,7 @@ class Outline:
         self.home.update(dict.fromkeys(block.nodes, block))
         for var, data in block.nodes.items():
             if "outer" in data and block.parent and block.owner is not None:
-                outside = self.reads[block.owner][OUTER, data["outer"]]
-                self.source[var] = outside
+                self.source[var] = self.reads[block.owner][OUTER, data["outer"]]
             elif data["kind"] == "var" and (stored := block.stored(var)) is not None:
                 self.stored[var], self.content[var] = stored, self.codes.tensor(stored)
         for op in block.ops():

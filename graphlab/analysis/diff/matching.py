@@ -64,7 +64,7 @@ class Pairing:
         # Values that play one part on both sides, such as the first operands of two paired ops.
         self._links: dict[tuple[Node, Node], None] = {}
         self._agenda: list[tuple[Node, Node]] = []
-        self._done: dict[Hashable, int] = defaultdict(int)
+        self._done = [0] * len(_MOVES)  # how much of the agenda each move has had
         self._crowds: set[Hashable] = set()
         self._paired_ops = 0
         self._pair_ops(codes)

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from math import inf
 
+import numpy as np
+
 from graphlab._support.formatting import counted
 from graphlab._support.progress import working
+from graphlab.analysis.diff import diff
 from graphlab.analysis.diff.matching import Pairing
 from graphlab.analysis.interface import check_one_format, interface_fault
-from graphlab.analysis.verify.coverage import branches_taken, changed_branches
 from graphlab.analysis.verify.differential import Finding, Version, combined, judge, refusal
-from graphlab.analysis.verify.fragments import used_results
 from graphlab.analysis.verify.inputs import (
     RECIPES,
     Inputs,
@@ -24,7 +25,7 @@ from graphlab.analysis.verify.inputs import (
     read_inputs,
     valid_samples,
 )
-from graphlab.analysis.verify.replay import Replay, calls_of
+from graphlab.analysis.verify.replay import Replay, Values, calls_of, used_results
 from graphlab.analysis.verify.tolerance import Tolerance, tolerances_from
 from graphlab.analysis.verify.verdict import Verdict, step_text
 from graphlab.errors import GraphlabError
@@ -76,8 +77,7 @@ def verify(
         check_one_format(old, new)
         given = [] if inputs is None else read_inputs(inputs, old)
         session = _Session(old, new, trace, tolerances_from(tolerance))
-        findings = session.findings
-        with working(lambda: f"verifying{f' step {len(findings)}' * (trace is not None)}"):
+        with working(lambda: f"verifying{f' step {len(session.findings)}' * (trace is not None)}"):
             verdict = session.verdict(Sampler(old, seed), given)
     if trace is not None:
         trace.verdict = verdict
@@ -94,6 +94,7 @@ class _Session:
         self.source = Version(old.graph)
         self.recorded: list[tuple[Sample, list[object]]] = []
         self.findings: dict[int, Finding] = {}
+        self.ends = {*old.info.get("inputs", ()), *old.protected}
         self.whole_runs = 0
 
     def verdict(self, sampler: Sampler, given: list[Sample]) -> Verdict:
@@ -134,17 +135,17 @@ class _Session:
 
     def _seek_branches(self, sampler: Sampler) -> list[str]:
         """Add samples until each changed branch runs. Returns the branches that still do not."""
-        changed = changed_branches(self.old.graph, self.new)
+        changed = _changed_branches(self.old.graph, self.new)
         unrun = set(changed)
         if not unrun or interface_fault(self.old, self.new):
             return []
         for sample, _ in self.recorded:
-            unrun -= branches_taken(self.new, sample)
+            unrun -= _branches_taken(self.new, sample)
         for number, recipe in enumerate(explorations(sampler.seed), len(RECIPES) + 1):
             if not unrun:
                 break
             sample = sampler.make(recipe, number, {})
-            if reached := unrun & branches_taken(self.new, sample):
+            if reached := unrun & _branches_taken(self.new, sample):
                 with suppress(GraphlabError):
                     self.recorded.append((sample, self.source.run(sample)))
                     unrun -= reached
@@ -170,9 +171,8 @@ class _Session:
     def _twins(self) -> dict[Node, Hashable]:
         """For two unrelated programs, which op of the first each op of the second stands for."""
         ops = ((block, op) for block in self.new.walk() for op in block.ops())
-        if self.trace is not None or all(
-            b.is_deterministic(op) or not b.is_pure(op) for b, op in ops
-        ):
+        is_random = (block.is_pure(op) and not block.is_deterministic(op) for block, op in ops)
+        if self.trace is not None or not any(is_random):
             return {}
         pairing = Pairing(self.old, self.new)
         return {op: pairing.back.get(op, (op,)) for op in pairing.b.ops}
@@ -204,29 +204,22 @@ class _Session:
 
     def _asked_for(self, trace: Trace) -> list[Node]:
         """The values of the source next to what the steps touch."""
-        source, ops = self.old, set()
-        for step in trace:
-            ops |= {node for node in step.removed | step.changed if node in source.nodes}
-        ops = {op for op in ops if source.nodes[op]["kind"] == "op"}
-        ops |= {
-            before
-            for op in ops
-            for var in source.inputs(op).values()
-            for before in source.pred[var]
-        }
+        source = self.old
+        touched = {node for step in trace for node in step.removed | step.changed}
+        ops = {node for node in touched if "op" in source.nodes.get(node, ())}
+        read = {var for op in ops for var in source.inputs(op).values()}
+        ops |= {maker for var in read for maker in source.pred[var]}
         inputs = set(source.info.get("inputs", ()))
-        return [
-            var
-            for var in used_results(source, [op for op in source.nodes if op in ops])
-            if var not in inputs
-        ]
+        results = used_results(source, [op for op in source.nodes if op in ops])
+        return [var for var in results if var not in inputs]
 
     def _check(self, step: Step, replay: Replay) -> Finding:
         old, new = step.views()
         touched = step.added | step.removed | step.changed
         entries = step.trace.history.entries[step.record.start : step.record.end]
         graphs = {id(entry[1]) for entry in entries}
-        if old.parent is None and (fault := self._changed_interface(old, new, touched)):
+        touches_ends = old.info is not new.info or not touched.isdisjoint(self.ends)
+        if old.parent is None and touches_ends and (fault := interface_fault(old, new)):
             return Finding(False, fault, inf)
         if self._judges_itself(step, old):
             replay.check(old, new, touched)
@@ -239,11 +232,9 @@ class _Session:
         finding = replay.check(old, new, touched, by_rule=is_rule or not step.added)
         if not (is_rule or step.added or (finding.ok and not finding.difference)):
             finding = replay.check(old, new, touched)
-        if finding.ok is False and not finding.is_refusal:
-            return finding
         if finding.ok is False:
             # The runtime may object to the cut only, so the whole program has the last word.
-            whole = self._whole(step.after)
+            whole = self._whole(step.after) if finding.is_refusal else finding
             if whole.ok is False:
                 return finding
             return whole if old.parent is None else Finding(None, finding.text)
@@ -253,14 +244,6 @@ class _Session:
             if outer.ok is False or (outer.ok and not finding.ok and old.owner is None):
                 return outer
         return finding
-
-    def _changed_interface(self, old: Block, new: Block, touched: frozenset[Node]) -> str | None:
-        is_touched = old.info is not new.info or not touched.isdisjoint(self._ends)
-        return interface_fault(old, new) if is_touched else None
-
-    @cached_property
-    def _ends(self) -> set[Node]:
-        return {*self.old.info.get("inputs", ()), *self.old.protected}
 
     def _judges_itself(self, step: Step, old: Block) -> bool:
         """Whether the step rewrites an op of the source that runs only through the same pass."""
@@ -299,10 +282,44 @@ def _redefines(old: Block, new: Block, entries: list[Entry]) -> bool:
     """Whether a step changes what untouched ops mean: their functions, or a block's ends."""
     if not any(entry[0] == INFO for entry in entries):
         return False
-    functions = old.info.get("functions", {})
-    if any(
-        functions.get(name, body) is not body
-        for name, body in new.info.get("functions", {}).items()
-    ):
-        return True
-    return any(old.info.get(key) != new.info.get(key) for key in ENDS)
+    before, after = (side.info.get("functions", {}) for side in (old, new))
+    is_replaced = any(before.get(name, body) is not body for name, body in after.items())
+    return is_replaced or any(old.info.get(key) != new.info.get(key) for key in ENDS)
+
+
+def _changed_branches(old: Graph, new: Block) -> dict[Block, str]:
+    """The branches of `new` that hold something other than `old` has there, with their names."""
+    branches = dict(_branches(new, lambda block, var, wanted: True))
+    if not any(branches.values()):
+        return {}
+    difference = diff(old, new.graph)
+    differing = difference.added | {difference.pairs[node] for node in difference.changed}
+    return {b: name for b, name in branches.items() if name and not differing.isdisjoint(b.nodes)}
+
+
+def _branches_taken(root: Block, sample: Sample) -> set[Block]:
+    """The branches that run on one sample."""
+    values = Values(root, sample)
+
+    def is_taken(block: Block, var: Node, wanted: bool) -> bool:
+        return bool(np.asarray(values.one(block, var)).all()) == wanted
+
+    try:
+        return {branch for branch, _ in _branches(root, is_taken)}
+    except GraphlabError:
+        return set()
+
+
+def _branches(
+    block: Block, enters: Callable[[Block, Node, bool], bool]
+) -> Iterator[tuple[Block, str | None]]:
+    """Each branch that `enters` lets in, with its name unless a constant decides on it.
+
+    Loops and functions are left out, since one run takes a branch there many times.
+    """
+    for op in block.owners():
+        for name, child in block.children(op).items():
+            if (found := runtime_of(block).condition(block, op, name)) and enters(block, *found):
+                is_open = block.weight(found[0]) is None
+                yield child, f"the block {name!r} of {block.describe(op)}" if is_open else None
+                yield from _branches(child, enters)

@@ -7,6 +7,7 @@ import re
 import zipfile
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from math import prod
 from typing import Any
 
@@ -82,7 +83,7 @@ class Sampler:
     def __init__(self, block: Block, seed: int) -> None:
         self.block, self.seed = block, seed
         self.inputs = {block.nodes[var]["name"]: var for var in block.info.get("inputs", ())}
-        self._uses: dict[Node, tuple[int | None, bool]] = {}
+        self._uses = cache(partial(_find_uses, block))
 
     def make(self, recipe: Recipe, number: int, given: Sample) -> Sample:
         """One sample. Raises GraphlabError if an input's type is not known."""
@@ -97,7 +98,7 @@ class Sampler:
             if key not in sizes:
                 if type(key) is str and len(terms := re.split(r"\s*\+\s*", key)) > 1:
                     return sum(int(t) if t.isdecimal() else size_of(t, 1) for t in terms)
-                dealt = len(sizes) - bound - (recipe.batch in batches)
+                dealt = len(sizes) - bound - len(batches)
                 is_batch = axis == 0 and not batches
                 sizes[key] = recipe.batch if is_batch else recipe.sizes[dealt % len(recipe.sizes)]
                 batches.extend([recipe.batch] * is_batch)
@@ -145,9 +146,7 @@ class Sampler:
             if "complex" in dtype:
                 return values + 1j * random.normal(recipe.mean, recipe.spread, shape)
             return np.abs(values) / 4 % 0.9 + recipe.spread / 50 if recipe.positive else values
-        if var not in self._uses:
-            self._uses[var] = self._find_uses(var)
-        limit, steers = self._uses[var]
+        limit, steers = self._uses(var)
         if limit is not None:
             return random.integers(0, max(1, min(limit, recipe.ceiling or limit)), shape)
         if is_single:
@@ -155,23 +154,23 @@ class Sampler:
         ceiling = recipe.ceiling or {"uint8": 255, "int8": 127}.get(dtype, 7)
         return random.integers(1, ceiling + 1, shape)  # no zeros, which could be divided by
 
-    def _find_uses(self, start: Node) -> tuple[int | None, bool]:
-        """The smallest table that an integer input indexes, and whether it steers control flow."""
-        index_limit = runtime_of(self.block).index_limit
-        limits, steers = [], False
-        found: list[tuple[Block, Node]] = [(self.block, start)]
-        seen = {start}
-        for block, var in found:  # grows while it is walked
-            for op in block.succ[var]:
-                if (limit := index_limit(block, op, var)) is not None:
-                    limits.append(limit)
-                    continue
-                steers |= "blocks" in block.nodes[op]
-                for place in _carried(block, op, var):
-                    if place[1] not in seen and len(found) < _SEARCHED_VALUES:
-                        seen.add(place[1])
-                        found.append(place)
-        return min(limits, default=None), steers
+
+def _find_uses(root: Block, start: Node) -> tuple[int | None, bool]:
+    """The smallest table that an integer input indexes, and whether it steers control flow."""
+    index_limit = runtime_of(root).index_limit
+    limits, steers = [], False
+    found, seen = [(root, start)], {start}
+    for block, var in found:  # grows while it is walked
+        for op in block.succ[var]:
+            if (limit := index_limit(block, op, var)) is not None:
+                limits.append(limit)
+                continue
+            steers |= "blocks" in block.nodes[op]
+            for place in _carried(block, op, var):
+                if place[1] not in seen and len(found) < _SEARCHED_VALUES:
+                    seen.add(place[1])
+                    found.append(place)
+    return min(limits, default=None), steers
 
 
 def _carried(block: Block, op: Node, var: Node) -> Iterator[tuple[Block, Node]]:

@@ -22,6 +22,7 @@ TOLERANCES = {
     "complex128": 1e-7,
     "complex64": 3e-5,
 }
+_ROUNDED = {dtype for dtype in TOLERANCES if "float" in dtype}
 _NOISE_FACTOR = 4  # how far a difference may exceed what rounding the inputs alone causes
 _NOISE_SPREAD = 30  # at most this many tolerances of one element's noise excuse another element
 T = TypeVar("T")
@@ -47,9 +48,8 @@ def tolerances_from(given: Tolerance | None) -> dict[str, float]:
         try:
             found[np.dtype(dtype).name] = float(tolerance)
         except TypeError as error:
-            raise GraphlabError(
-                f"a tolerance was given for {dtype!r}, which is no dtype"
-            ) from error
+            message = f"a tolerance was given for {dtype!r}, which is no dtype"
+            raise GraphlabError(message) from error
     return found
 
 
@@ -112,10 +112,8 @@ def _distance(old: np.ndarray, new: np.ndarray) -> np.ndarray:
 def _typical(sizes: np.ndarray) -> float:
     """The median size, leaving out zeros and the huge numbers with which masks are filled."""
     sizes = sizes[sizes > 0]
-    if not sizes.size:
-        return 0.0
     ordinary = sizes[sizes < 1e4]
-    return float(np.median(ordinary if ordinary.size else sizes))
+    return float(np.median(ordinary if ordinary.size else sizes)) if sizes.size else 0.0
 
 
 def _container_gap(expected: object, found: object, tolerances: Mapping[str, float]) -> Gap:
@@ -135,9 +133,7 @@ def _container_gap(expected: object, found: object, tolerances: Mapping[str, flo
 
 def jittered(value: T, random: np.random.Generator) -> T | np.ndarray:
     """A float tensor as other rounding might have left it. Whole numbers are taken as exact."""
-    if not isinstance(value, np.ndarray) or value.dtype.name not in TOLERANCES:
-        return value
-    if value.dtype.kind == "c":
+    if not isinstance(value, np.ndarray) or value.dtype.name not in _ROUNDED:
         return value
     wide = value.astype(float)
     step = float(ml_dtypes.finfo(value.dtype).eps) * random.choice([-1, 1], value.shape)

@@ -18,7 +18,7 @@ from graphlab._support.files import reporting
 from graphlab.dialects.onnx.dtypes import type_of as stated_type
 from graphlab.dialects.onnx.files.tensors import declare_tensor, embed_tensor, stored_size
 from graphlab.dialects.onnx.ops import ELEMENTWISE, SAME_SHAPE
-from graphlab.dialects.onnx.runtime import save_fused, why_unloadable
+from graphlab.dialects.onnx.runtime import why_invalid, why_unloadable
 from graphlab.dialects.onnx.schemas import opset
 from graphlab.dialects.onnx.write import to_proto
 from graphlab.errors import GraphlabError
@@ -69,15 +69,13 @@ class OnnxLoadCheck(LoadCheck):
 
     def refusal(self) -> Refusal | None:
         before, after = self.before, _Loading(self.root)
-        for judge in (_why_invalid, why_unloadable):
+        for judge in (why_invalid, why_unloadable):
             if judge is why_unloadable and after.checker_suffices():
                 continue
             if (why := after.objection(judge)) and not before.objection(judge):
                 plain = re.sub(r"(, node name: )?<op \d+>", "", why)[:300]
                 return Refusal(f"the result would not load: {plain}", after.named_in(why))
-        if after.misinferred and (
-            new := [var for var in after.misinferred if var not in before.misinferred]
-        ):
+        if new := [var for var in after.misinferred if var not in before.misinferred]:
             why = f"ONNX may misjudge the size of {after.misinferred[new[0]]}"
             return Refusal(f"the result would not load: {why}", new)
         if after.kernels and before.kernels:
@@ -112,7 +110,7 @@ class _Loading:
         """Whether to spare a large model onnxruntime's start-up, which is not linear. It sees
         more than the checker only inside blocks and functions, and behind its own ops.
         """
-        if len(self.ops) <= _QUICKLY_LOADED or self.objection(_why_invalid):
+        if len(self.ops) <= _QUICKLY_LOADED or self.objection(why_invalid):
             return False
         return not child_graphs(self.program) and not any(n.domain for n in self.model.graph.node)
 
@@ -141,16 +139,13 @@ class _Loading:
     def objection(self, judge: Judge) -> str | None:
         """Why a judge refuses the model, if it does."""
         if judge not in self._objections:
-            self._objections[judge] = self._ask(judge)
+            try:
+                serialized = self.model.SerializeToString()
+            except GraphlabError as error:
+                return str(error)
+            with self._on_disk(serialized) as path:
+                self._objections[judge] = judge(path)
         return self._objections[judge]
-
-    def _ask(self, judge: Judge) -> str | None:
-        try:
-            serialized = self.model.SerializeToString()
-        except GraphlabError as error:
-            return str(error)
-        with self._on_disk(serialized) as path:
-            return judge(path)
 
     @contextmanager
     def _on_disk(self, serialized: bytes) -> Iterator[Path]:
@@ -168,12 +163,11 @@ class _Loading:
         onnxruntime picks its fusions by the sizes that it sees, and some exclude an integer kernel.
         """
         ops = [data["op"] for data in self.program.nodes.values() if "op" in data]
-        if "DequantizeLinear" not in ops or len(ops) > _QUICKLY_LOADED:
-            return None
-        if self.objection(why_unloadable):
+        is_wanted = "DequantizeLinear" in ops and len(ops) <= _QUICKLY_LOADED
+        if not is_wanted or self.objection(why_unloadable):
             return None
         with self._on_disk(self.model.SerializeToString()) as path:
-            if not save_fused(path, fused := path.with_name("fused.onnx")):
+            if why_unloadable(path, fused := path.with_name("fused.onnx")):
                 return None
             nodes = load(fused, load_external_data=False).graph.node
         integers = sum(node.op_type.startswith(_INTEGER_KERNELS) for node in nodes)
@@ -208,14 +202,6 @@ class _Loading:
             if is_unproved(block, var)
             and not any(is_unproved(block, read) for read in block.operands(op))
         }
-
-
-def _why_invalid(path: Path) -> str | None:
-    try:
-        checker.check_model(path, full_check=True)
-    except _FAILURES as error:
-        return " ".join(str(error).split())
-    return None
 
 
 def _shapes_in(graph: GraphProto) -> dict[str, Shape | None]:

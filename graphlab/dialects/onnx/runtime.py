@@ -75,9 +75,8 @@ class OnnxRuntime(Runtime):
         return not _NOT_IN_NUMPY.fullmatch(block.declared_type(var).dtype or "")
 
     def condition(self, block: Block, op: Node, name: str) -> tuple[Node, bool] | None:
-        return (
-            (block.inputs(op)[0], name == "then_branch") if block.nodes[op]["op"] == "If" else None
-        )
+        is_branch = block.nodes[op]["op"] == "If"
+        return (block.inputs(op)[0], name == "then_branch") if is_branch else None
 
     def block_inputs(
         self, block: Block, op: Node, child: Block, value: Callable[[Node], Any]
@@ -109,11 +108,8 @@ class OnnxRuntime(Runtime):
         return program
 
     def check(self, graph: Graph) -> None:
-        model = _without_bulk(graph)
-        try:
-            onnx.checker.check_model(model, full_check=True)
-        except Exception as error:  # its errors share no narrower base class
-            raise GraphlabError(f"the ONNX checker: {' '.join(str(error).split())}") from error
+        if why := why_invalid(_without_bulk(graph)):
+            raise GraphlabError(f"the ONNX checker: {why}")
 
     def open_in_runtime(self, graph: Graph) -> None:
         model = _without_bulk(graph)
@@ -145,37 +141,25 @@ def _without_bulk(graph: Graph) -> bytes:
     return bytes(to_proto(light).SerializeToString())
 
 
-def _run_until_stopped(
-    session: ort.InferenceSession, feeds: Mapping[str, object], limit: float
-) -> list[np.ndarray]:
-    """Run in a thread, so that the time limit and Ctrl-C can end it."""
-    import onnxruntime as ort
-
-    options = ort.RunOptions()
-    options.log_severity_level = 4
-    with ThreadPoolExecutor(1) as pool:
-        try:
-            return list(pool.submit(session.run, None, feeds, options).result(limit))
-        finally:
-            options.terminate = True
-
-
-def why_unloadable(path: Path) -> str | None:
-    """Why onnxruntime refuses a model, or None. No op is run and no weight is prepared."""
+def why_invalid(model: bytes | Path) -> str | None:
+    """Why ONNX's checker refuses a model, or None."""
     try:
-        _session(str(path), prepacks=False)
+        onnx.checker.check_model(model, full_check=True)
     except Exception as error:  # its errors share no narrower base class
-        return " ".join(str(error).replace(str(path), "memory").split())
+        return " ".join(str(error).split())
     return None
 
 
-def save_fused(path: Path, target: Path) -> bool:
-    """Write a model as onnxruntime runs it once it has fused ops. Returns whether it could."""
+def why_unloadable(path: Path, fused: Path | None = None) -> str | None:
+    """Why onnxruntime refuses a model, or None. No op is run and no weight is prepared.
+
+    To `fused` it writes the model as it runs it once it has fused ops.
+    """
     try:
-        _session(str(path), prepacks=False, fused=target)
-    except Exception:  # its errors share no narrower base class
-        return False
-    return True
+        _session(str(path), prepacks=False, fused=fused)
+    except Exception as error:  # its errors share no narrower base class
+        return " ".join(str(error).replace(str(path), "memory").split())
+    return None
 
 
 def _session(
@@ -199,10 +183,19 @@ def _session(
 
 
 def _run(model: bytes | str, inputs: Mapping[str, object], limit: float) -> list[Any]:
+    """Run in a thread, so that the time limit and Ctrl-C can end it."""
+    import onnxruntime as ort
+
+    options = ort.RunOptions()
+    options.log_severity_level = 4
     feeds = {name: np.asarray(x) if isinstance(x, np.generic) else x for name, x in inputs.items()}
     try:
         session = _session(model)
-        results = _run_until_stopped(session, feeds, limit)
+        with ThreadPoolExecutor(1) as pool:
+            try:
+                results = pool.submit(session.run, None, feeds, options).result(limit)
+            finally:
+                options.terminate = True
     except TimeoutError as error:
         raise GraphlabError(f"onnxruntime needed more than {limit:g} s for one run") from error
     except Exception as error:  # its errors share no narrower base class
