@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Iterable
+from math import prod
 from typing import Self
 
 from graphlab.ir.graph import Dim, SizeName
@@ -86,10 +87,7 @@ def _collect(terms: Iterable[tuple[Monomial, int]]) -> Extent:
 
 def product(sizes: Iterable[Extent]) -> Extent:
     """The number of elements of a shape."""
-    result: Extent = 1
-    for size in sizes:
-        result = result * size
-    return result
+    return prod(sizes)
 
 
 def is_natural(size: Extent | None) -> bool:

@@ -11,8 +11,7 @@ import numpy as np
 
 from graphlab._support.formatting import byte_text, counted, visible
 from graphlab._support.progress import working
-from graphlab.analysis.stats.liveness import Meter
-from graphlab.analysis.stats.sizes import Sizes, chosen_dimensions, stored_in
+from graphlab.analysis.stats.meter import Meter, Sizes, chosen_dimensions, stored_in
 from graphlab.errors import GraphlabError, nearest_or_all
 from graphlab.ir.adjacency import Node, collector_paused
 from graphlab.ir.block import Block
@@ -91,9 +90,7 @@ class Stats:
         flops, lengths = self.measures["flops"], dict[Node, tuple[int, int]]()
         previous: dict[Node, Node | None] = {}
         for op in self.schedule:
-            if root.pred[op] or all(
-                stored_in(root, var) is None for var in root.outputs(op).values()
-            ):
+            if root.pred[op] or all(stored_in(root, var) is None for var in root.results(op)):
                 earlier = (other for other in ops_before(root.pred, op) if other in lengths)
                 previous[op] = best = max(earlier, key=lengths.__getitem__, default=None)
                 count, work = (0, 0) if best is None else lengths[best]
@@ -148,14 +145,10 @@ class Stats:
         ]
 
     def _rows(self) -> list[tuple[str, ...]]:
-        totals = self._by_type.values()
+        columns = self.op_counts, *self._by_type.values()
         rows = [
-            (
-                visible(op),
-                f"{count:,}",
-                *(f"{total[op]:,}" if total[op] else "" for total in totals),
-            )
-            for op, count in self.op_counts.items()
+            (visible(op), *(f"{column[op]:,}" if column[op] else "" for column in columns))
+            for op in self.op_counts
         ]
         return [("op", "count", "FLOPs", "parameters"), *rows]
 
@@ -164,10 +157,8 @@ class Stats:
         width = max(len(number) for _, number, _ in figures)
         lines = [f"{name:<14}{number:>{width}}  {remark}" for name, number, remark in figures]
         first, *others = (max(map(len, column)) for column in zip(*rows))
-        lines += [
-            "",
-            *("  ".join([r[0].ljust(first), *map(str.rjust, r[1:], others)]) for r in rows),
-        ]
+        lines.append("")
+        lines += ("  ".join([r[0].ljust(first), *map(str.rjust, r[1:], others)]) for r in rows)
         lines += [""] * bool(self.notes) + [f"note: {note}" for note in self.notes]
         return "\n".join(line.rstrip() for line in lines)
 
@@ -184,10 +175,8 @@ class Stats:
         figures = "".join(row(cells, "<><") for cells in self._figures())
         ops = row(head, "<>>>", "th") + "".join(row(cells, "<>>>") for cells in body)
         notes = "".join(f"<p>Note: {escape(note)}</p>" for note in self.notes)
-        page = (
-            f'<div class="tex2jax_ignore"><table>{figures}</table><table>{ops}</table>{notes}</div>'
-        )
-        return {"text/html": page, "text/plain": str(self)}
+        page = f"<table>{figures}</table><table>{ops}</table>{notes}"
+        return {"text/html": f'<div class="tex2jax_ignore">{page}</div>', "text/plain": str(self)}
 
 
 def stats(graph: Graph, *, dims: Mapping[str, int] | None = None) -> Stats:

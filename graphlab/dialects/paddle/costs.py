@@ -6,19 +6,14 @@ from math import prod
 
 import numpy as np
 
-from graphlab.dialects.paddle.spelling import (
-    attr,
-    entries,
-    is_legacy,
-    kind,
-    listed,
-)
+from graphlab.dialects.paddle.spelling import attr, entries, is_legacy, kind, listed
 from graphlab.ir.adjacency import Port
 from graphlab.ir.hooks.costs import Cost, CostModel, Sizes
 from graphlab.ir.values import Op
 from graphlab.ops.traits import Conv, MatMul
 
 _ARITHMETIC = {"add": np.add, "subtract": np.subtract, "multiply": np.multiply}
+_ON_SIZES = ("slice", "cast", "scale", *_ARITHMETIC)
 _STATISTICS: dict[str, tuple[Port, ...]] = {
     **dict.fromkeys(("batch_norm", "sync_batch_norm"), (("Mean", 0), ("Variance", 0))),
     **dict.fromkeys(("pd_op.batch_norm", "pd_op.batch_norm_", "pd_op.sync_batch_norm_"), (1, 2)),
@@ -41,10 +36,7 @@ class PaddleCosts(CostModel):
         name = kind(op)
         if name in ("shape", "shape64"):
             return np.array(sizes.shape(op.input(0)), op.out().dtype)
-        if (
-            name not in ("slice", "cast", "scale", *_ARITHMETIC)
-            or "storage" in op.block.nodes[op.out().node]
-        ):
+        if name not in _ON_SIZES or "storage" in op.block.nodes[op.out().node]:
             return None
         operands = op.inputs[: 1 + (name in _ARITHMETIC)]
         if not all(x.is_constant and "int" in x.dtype and x.rank <= 1 for x in operands):

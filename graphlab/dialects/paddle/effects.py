@@ -118,12 +118,9 @@ def has_effects(op_type: str, attrs: Mapping[str, object]) -> bool:
     """Whether the op prints, talks, draws random numbers or is unknown. These keep their order."""
     kind = _kind(op_type)
     if kind == "drops out":
-        return not attrs.get("is_test") and not (bare(op_type) == "rnn" and _no_dropout(attrs))
+        drops_nothing = bare(op_type) == "rnn" and attrs.get("dropout_prob", 0.0) == 0
+        return not attrs.get("is_test") and not drops_nothing
     return kind == "effect"
-
-
-def _no_dropout(attrs: Mapping[str, object]) -> bool:
-    return bool(attrs.get("dropout_prob", 0.0) == 0)
 
 
 def is_repeatable(op_type: str) -> bool:

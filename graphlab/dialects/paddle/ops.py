@@ -9,7 +9,7 @@ from functools import cache, partial
 from graphlab.dialects.paddle import costs, layout
 from graphlab.dialects.paddle.effects import bare
 from graphlab.dialects.paddle.files.schema import DTYPES
-from graphlab.dialects.paddle.shapes import arithmetic, movement, windows
+from graphlab.dialects.paddle.shapes import formulas as shapes
 from graphlab.dialects.paddle.shapes.control import either
 from graphlab.dialects.paddle.spelling import LEGACY_KEYWORDS, LEGACY_KINDS, REDUCTIONS
 from graphlab.ir.hooks.costs import Cost
@@ -17,9 +17,9 @@ from graphlab.ops import formulas
 from graphlab.ops import traits as t
 from graphlab.ops.traits import Trait, each, unknown
 
-_binary = partial(t.Elementwise, shape=arithmetic.binary, layout=layout.broadcasting)
+_binary = partial(t.Elementwise, shape=shapes.binary, layout=layout.broadcasting)
 _reduction = partial(
-    t.Reduction, shape=arithmetic.reduce, axes="axis", keepdims="keepdim", over_all="reduce_all"
+    t.Reduction, shape=shapes.reduce, axes="axis", keepdims="keepdim", over_all="reduce_all"
 )
 _matmul = partial(t.MatMul, transpose_left="transpose_x", transpose_right="transpose_y")
 
@@ -67,7 +67,7 @@ OPS: dict[str, Trait] = {
     "assign": t.Copy(shape=lambda site: formulas.view(site[0], site[0].dims)),
     "dropout": t.Dropout(),
     "cast": t.Cast(to="dtype", codes=DTYPES, transposable=_TRANSPOSABLE),
-    "where": t.Elementwise(shape=arithmetic.where, cost=0, layout=layout.broadcasting),
+    "where": t.Elementwise(shape=shapes.where, cost=0, layout=layout.broadcasting),
     "add_n": Trait(  # it passes over the empty ones
         shape=lambda site: either(site.inputs()), cost=costs.add_n, layout=layout.of_list
     ),
@@ -79,50 +79,50 @@ OPS: dict[str, Trait] = {
     **each("cumprod quantize_linear dequantize_linear", t.SameShape()),
     "increment": t.SameShape(cost=1),
     "flip": t.AlongAxis(cost=0),
-    "cumsum": t.AlongAxis(shape=arithmetic.cumsum, cost=1),
+    "cumsum": t.AlongAxis(shape=shapes.cumsum, cost=1),
     **{name: _reduction(name) for name in REDUCTIONS},
     "mean_all": _reduction(layout=unknown),
     "logsumexp": _reduction(shape=unknown),
-    **each("argmax argmin", t.IndexReduction(shape=arithmetic.reduce, over_all="flatten")),
-    "topk": Trait(shape=arithmetic.topk),
-    **each("matmul bmm", _matmul(shape=arithmetic.matmul)),
+    **each("argmax argmin", t.IndexReduction(shape=shapes.reduce, over_all="flatten")),
+    "topk": Trait(shape=shapes.topk),
+    **each("matmul bmm", _matmul(shape=shapes.matmul)),
     "fused_gemm_epilogue": _matmul(shape=unknown, transpose_left="trans_x"),
-    **each("fc matmul_with_flatten", Trait(shape=arithmetic.dense, cost=costs.flat_product)),
-    "linear_v2": Trait(shape=arithmetic.dense),
-    "rnn": Trait(shape=arithmetic.rnn, cost=costs.rnn),
-    **each("conv2d depthwise_conv2d conv3d", t.Conv(shape=windows.convolution)),
+    **each("fc matmul_with_flatten", Trait(shape=shapes.dense, cost=costs.flat_product)),
+    "linear_v2": Trait(shape=shapes.dense),
+    "rnn": Trait(shape=shapes.rnn, cost=costs.rnn),
+    **each("conv2d depthwise_conv2d conv3d", t.Conv(shape=shapes.convolution)),
     **each(
         "conv2d_transpose depthwise_conv2d_transpose conv3d_transpose",
-        t.Conv(shape=windows.transposed_convolution, transposed=True),
+        t.Conv(shape=shapes.transposed_convolution, transposed=True),
     ),
     "depthwise_conv3d": t.Conv(shape=unknown),
     "depthwise_conv3d_transpose": t.Conv(transposed=True),
-    "resnet_unit": Trait(shape=windows.resnet_unit, cost=costs.resnet_unit),
-    "pool2d": Trait(shape=windows.pool, cost=costs.pool, layout=layout.pool),
+    "resnet_unit": Trait(shape=shapes.resnet_unit, cost=costs.resnet_unit),
+    "pool2d": Trait(shape=shapes.pool, cost=costs.pool, layout=layout.pool),
     "pool3d": Trait(layout=layout.pool),
-    "nearest_interp": Trait(shape=windows.resize, cost=0, layout=layout.formatted),
-    "bilinear_interp": Trait(shape=windows.resize, cost=7, layout=layout.formatted),
-    "pad": t.Movement(shape=windows.pad, layout=layout.pad),
-    "pad3d": t.Movement(shape=windows.pad, layout=layout.formatted),
-    "transpose": t.Permute(shape=movement.transpose),
-    "transfer_layout": t.Movement(shape=movement.transpose),
-    "reshape": t.Reshape(shape=movement.reshape),
-    "squeeze": t.Squeeze(shape=movement.squeeze, layout=unknown, axes="axis"),
-    "unsqueeze": t.Unsqueeze(shape=movement.unsqueeze, axes="axis"),
+    "nearest_interp": Trait(shape=shapes.resize, cost=0, layout=layout.formatted),
+    "bilinear_interp": Trait(shape=shapes.resize, cost=7, layout=layout.formatted),
+    "pad": t.Movement(shape=shapes.pad, layout=layout.pad),
+    "pad3d": t.Movement(shape=shapes.pad, layout=layout.formatted),
+    "transpose": t.Permute(shape=shapes.transpose),
+    "transfer_layout": t.Movement(shape=shapes.transpose),
+    "reshape": t.Reshape(shape=shapes.reshape),
+    "squeeze": t.Squeeze(shape=shapes.squeeze, layout=unknown, axes="axis"),
+    "unsqueeze": t.Unsqueeze(shape=shapes.unsqueeze, axes="axis"),
     "flatten": t.Flatten(),
-    "expand": t.Expand(shape=movement.expand),
+    "expand": t.Expand(shape=shapes.expand),
     "tile": t.Tile(repeats="repeat_times"),
     "concat": t.Concat(layout=layout.of_list),
-    "stack": t.Movement(shape=movement.stack),
-    **each("split split_with_num", t.Movement(shape=movement.split, layout=layout.split)),
-    "slice": t.Movement(shape=movement.sliced, layout=layout.sliced),
-    "gather": t.Movement(shape=movement.gather),
-    "embedding": t.Movement(shape=movement.embedding),
-    "one_hot": t.Movement(shape=movement.one_hot),
-    **each("full full_with_tensor", t.Movement(shape=movement.full)),
+    "stack": t.Movement(shape=shapes.stack),
+    **each("split split_with_num", t.Movement(shape=shapes.split, layout=layout.split)),
+    "slice": t.Movement(shape=shapes.sliced, layout=layout.sliced),
+    "gather": t.Movement(shape=shapes.gather),
+    "embedding": t.Movement(shape=shapes.embedding),
+    "one_hot": t.Movement(shape=shapes.one_hot),
+    **each("full full_with_tensor", t.Movement(shape=shapes.full)),
     "shape": t.Movement(shape=lambda site: formulas.shape_of(site.symbols, site[0], "int32")),
     "shape64": t.Movement(shape=lambda site: formulas.shape_of(site.symbols, site[0])),
-    "builtin.combine": t.Movement(shape=movement.combine),
+    "builtin.combine": t.Movement(shape=shapes.combine),
     "builtin.split": t.Movement(shape=lambda site: site.inputs() if site[0].container else []),
     "fetch": t.Movement(shape=lambda site: either([site[0]])),
     "select_input": t.Movement(shape=lambda site: either(site.inputs())),

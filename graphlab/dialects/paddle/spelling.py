@@ -213,15 +213,6 @@ def window_paddings(op: Op, spatial: int = 2) -> list[int] | None:
     return [side for side in paddings for _ in range(2 if len(paddings) == spatial else 1)]
 
 
-def reduced_axes(op: Op, rank: int) -> list[int]:
-    """The axes that a reduction removes, ascending. No axes at all means every one."""
-    axes = attr(op, "axis")
-    axes = [axes] if isinstance(axes, int) else axes
-    if not axes or not rank or op.attr("reduce_all"):
-        return list(range(rank))
-    return sorted({axis % rank for axis in axes})
-
-
 def aligned(op: Op, shape: tuple[T, ...], rank: int) -> tuple[T | int, ...]:
     """An operand's shape as an elementwise op lines it up with a result of this rank."""
     spare = rank - len(shape)

@@ -16,6 +16,17 @@ Condition = Callable[..., object]  # like a rule's `where`, it names the paramet
 guarded_rule = partial(Rule, guarded=True)  # its steps must pass the dialect's guards
 
 
+def replaces(
+    pattern: Callable[..., object], where: Condition | None = None, shared: bool = False
+) -> Callable[[Callable[..., object]], Rule]:
+    """Make a function the replacement in a rule, which takes its name and docstring."""
+    return lambda new: RuleSpec(pattern, new, where, shared, *_title(new)).rule()
+
+
+def _title(function: Callable[..., object]) -> tuple[str, str]:
+    return function.__name__, " ".join((function.__doc__ or "").split())
+
+
 class RuleSpec(NamedTuple):
     """The arguments of a `Rule`, which a format may still adapt."""
 
@@ -48,10 +59,10 @@ class RuleSpec(NamedTuple):
 
 def rule_spec(write: Callable[P, RuleSpec]) -> Callable[P, RuleSpec]:
     """Decorate a function that writes a rule. Its name and docstring become the rule's."""
-    description = " ".join((write.__doc__ or "").split())
+    name, description = _title(write)
 
     @wraps(write)
     def described(*args: P.args, **keywords: P.kwargs) -> RuleSpec:
-        return write(*args, **keywords)._replace(name=write.__name__, description=description)
+        return write(*args, **keywords)._replace(name=name, description=description)
 
     return described

@@ -164,9 +164,8 @@ def _norm(v: Arithmetic, fused: Norm, pattern: Callable[..., Term]) -> RuleSpec:
     def replace(x: Value, epsilon: Value | float, match: Match) -> Term:
         axes = v.reduced_axes(match["spread"], rank(x))
         if centre := match.get("centre"):
-            require(
-                v.reduced_axes(centre, rank(x)) == axes, "the two means are over different axes"
-            )
+            agree = v.reduced_axes(centre, rank(x)) == axes
+            require(agree, "the two means are over different axes")
         axis = -len(axes)
         require(axes and axes == [*range(rank(x))][axis:], "the mean is not over the last axes")
         require(0 not in sizes(x)[axis:], "the normalised axes are empty")

@@ -14,7 +14,7 @@ from graphlab.ir.terms import Term, op
 from graphlab.ir.values import Op, Value
 from graphlab.ops.inference import forget
 from graphlab.passes.inline import inline_block
-from graphlab.passes.rules.define import guarded_rule
+from graphlab.passes.rules.define import replaces
 from graphlab.passes.rules.predicates import constant, require, sizes
 from graphlab.rewrite.registry import graph_pass
 
@@ -140,17 +140,12 @@ def zero_state(edit: Editor) -> None:
                 edit.replace({var: shorter.out(port) for port, var in results})
 
 
-def _item(parts: list[Value], position: Value) -> Value:
+@replaces(
+    lambda position, *parts: op.SequenceAt(op.SequenceConstruct(*parts), position), shared=True
+)
+def sequence_item(parts: list[Value], position: Value) -> Value:
+    """The item at a constant position of a sequence is the tensor that was put there. The sequence
+    goes with its last reader."""
     index = constant(position)
     require(index.size == 1 and -len(parts) <= index.item() < len(parts), "it is out of range")
     return parts[int(index.item())]
-
-
-sequence_item = guarded_rule(
-    "sequence_item",
-    pattern=lambda position, *parts: op.SequenceAt(op.SequenceConstruct(*parts), position),
-    replace=lambda position, parts: _item(parts, position),
-    shared=True,
-    description="The item at a constant position of a sequence is the tensor that was put there. "
-    "The sequence goes with its last reader.",
-)

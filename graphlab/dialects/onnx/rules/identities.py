@@ -17,7 +17,7 @@ from graphlab.dialects.onnx.rules.signed_zeros import sign_of_zero_matters
 from graphlab.ir.terms import Term, op
 from graphlab.ir.values import Op, Value
 from graphlab.passes.rules import identities as shared
-from graphlab.passes.rules.define import guarded_rule
+from graphlab.passes.rules.define import replaces
 from graphlab.passes.rules.predicates import has_type, require, sizes
 from graphlab.rewrite.match.result import Match
 from graphlab.rewrite.pattern import any_of
@@ -46,37 +46,28 @@ ONNX = OnnxIdentities(OPS)
 ONNX.reshapes.append("Tile")
 
 
-def _chosen(condition: Value, a: Value, b: Value) -> Value:
-    require(
-        is_all(condition, 1) or is_all(condition, 0), "the condition is not the same everywhere"
-    )
-    chosen, other = (a, b) if is_all(condition, 1) else (b, a)
+@replaces(lambda condition, a, b: op.Where(condition, a, b))
+def constant_where(condition: Value, a: Value, b: Value) -> Value:
+    """A Where whose condition is all true or all false is one of its operands. It stays if the
+    other operands stretch that one to a larger shape."""
+    is_true = is_all(condition, 1)
+    require(is_true or is_all(condition, 0), "the condition is not the same everywhere")
+    chosen, other = (a, b) if is_true else (b, a)
     keeps_shape(chosen, condition, other)
     return chosen
 
 
-constant_where = guarded_rule(
-    "constant_where",
-    pattern=lambda condition, a, b: op.Where(condition, a, b),
-    replace=_chosen,
-    description="A Where whose condition is all true or all false is one of its operands. It "
-    "stays if the other operands stretch that one to a larger shape.",
-)
+@replaces(lambda condition, a, b: op.Where(op.Not(condition), a, b))
+def negated_where(condition: Value, a: Value, b: Value) -> Term:
+    """Negating a Where's condition swaps its two choices. So the Not can go."""
+    return op.Where(condition, b, a)
 
-negated_where = guarded_rule(
-    "negated_where",
-    pattern=lambda condition, a, b: op.Where(op.Not(condition), a, b),
-    replace=lambda condition, a, b: op.Where(condition, b, a),
-    description="Negating a Where's condition swaps its two choices. So the Not can go.",
-)
 
-cast_like = guarded_rule(
-    "cast_like",
-    pattern=lambda x, like: op.CastLike(x, like),
-    replace=lambda x, like, match: op.Cast(x, to=DTYPE_CODES[like.dtype], **match.root.attrs),
-    description="A CastLike reads only the element type of its second input. Once that is known "
-    "it is a plain Cast, which can fold or go.",
-)
+@replaces(lambda x, like: op.CastLike(x, like))
+def cast_like(x: Value, like: Value, match: Match) -> Term:
+    """A CastLike reads only the element type of its second input. Once that is known it is a plain
+    Cast, which can fold or go."""
+    return op.Cast(x, to=DTYPE_CODES[like.dtype], **match.root.attrs)
 
 
 def _limits(clip: Op) -> tuple[float, float]:
@@ -90,44 +81,38 @@ def _limits(clip: Op) -> tuple[float, float]:
     return low.item(), high.item()
 
 
-def _one_clip(x: Value, match: Match) -> Term:
+@replaces(
+    lambda x, a=None, b=None, low=None, high=None: any_of(
+        op.Clip((op.Relu | op.Clip)(x, a, b), low, high), op.Relu(op.Clip(x, a, b))
+    )
+)
+def clip_chain(x: Value, match: Match) -> Term:
+    """A Clip after a Clip only narrows the bounds, and a Relu is a Clip at zero. Two in a row with
+    constant bounds become one Clip."""
     has_type(x, *FLOATS)
     needs_opset(x, 6, "a Clip")
     low, high = np.clip(_limits(match[0]), *_limits(match[1])).tolist()
     return op.Clip(x, min=low, max=high)
 
 
-clip_chain = guarded_rule(
-    "clip_chain",
-    pattern=lambda x, a=None, b=None, low=None, high=None: any_of(
-        op.Clip((op.Relu | op.Clip)(x, a, b), low, high), op.Relu(op.Clip(x, a, b))
-    ),
-    replace=_one_clip,
-    description="A Clip after a Clip only narrows the bounds, and a Relu is a Clip at zero. Two "
-    "in a row with constant bounds become one Clip.",
-)
-
 _STRETCHING = op.Add | op.Sub | op.Mul | op.Div | op.And | op.Or | op.Equal | op.Less | op.Greater
 
 
-def _without_expand(x: Value, match: Match) -> Term:
+@replaces(
+    lambda x, shape, y, z: any_of(
+        _STRETCHING(op.Expand(x, shape), y),
+        (op.Sub | op.Div | op.Less | op.Greater)(y, op.Expand(x, shape)),
+        op.Where(op.Expand(x, shape), y, z),
+    )
+)
+def implied_expand(x: Value, match: Match) -> Term:
+    """An elementwise op stretches its operands by itself. An Expand before it goes if the other
+    operands already give the result that shape."""
     reader, wide = match.root, match["Expand"].out()
     operands = [x if operand == wide else operand for operand in reader.inputs]
     require(stretched(*operands) == sizes(reader.out()), "only the Expand gives the result's shape")
     return reader.like(dict(enumerate(operands)))
 
-
-implied_expand = guarded_rule(
-    "implied_expand",
-    pattern=lambda x, shape, y, z: any_of(
-        _STRETCHING(op.Expand(x, shape), y),
-        (op.Sub | op.Div | op.Less | op.Greater)(y, op.Expand(x, shape)),
-        op.Where(op.Expand(x, shape), y, z),
-    ),
-    replace=_without_expand,
-    description="An elementwise op stretches its operands by itself. An Expand before it goes if "
-    "the other operands already give the result that shape.",
-)
 
 RULES = [
     shared.identity([*ONNX.copies, *ONNX.concats, "Sum", "Mean", "Max", "Min"]).rule(),

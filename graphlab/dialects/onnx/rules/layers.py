@@ -10,14 +10,21 @@ from graphlab.ir.terms import Term, op
 from graphlab.ir.values import Op, Value
 from graphlab.ops.arithmetic import narrowed
 from graphlab.ops.inference import fact_of
-from graphlab.passes.rules.define import guarded_rule
+from graphlab.passes.rules.define import replaces
 from graphlab.passes.rules.layers import joint_padding
 from graphlab.passes.rules.predicates import constant, has_type, rank, require, sizes
 from graphlab.rewrite.match.result import Match
 from graphlab.rewrite.pattern import any_of
 
 
-def _scaled_batch_norm(x: Value, scale: Value, bias: Value, c: Value, match: Match) -> Term:
+@replaces(
+    lambda x, scale, bias, mean, var, c: (op.Mul | op.Add)(
+        op.BatchNormalization(x, scale, bias, mean, var), c
+    )
+)
+def batch_norm_scale(x: Value, scale: Value, bias: Value, c: Value, match: Match) -> Term:
+    """A batch norm ends with a factor and an offset for each channel. A constant factor or offset
+    right after it joins those."""
     norm = match[0]
     axis, _ = ONNX.norm_settings(norm, rank(x))
     require(c.is_constant and rank(scale) == 1, "there is no constant for each channel")
@@ -31,17 +38,6 @@ def _scaled_batch_norm(x: Value, scale: Value, bias: Value, c: Value, match: Mat
         )
 
 
-batch_norm_scale = guarded_rule(
-    "batch_norm_scale",
-    pattern=lambda x, scale, bias, mean, var, c: (op.Mul | op.Add)(
-        op.BatchNormalization(x, scale, bias, mean, var), c
-    ),
-    replace=_scaled_batch_norm,
-    description="A batch norm ends with a factor and an offset for each channel. A constant "
-    "factor or offset right after it joins those.",
-)
-
-
 def _is_gemm(x: Value, w: Value, b: Value, match: Match) -> bool:
     for name, operand in (("left", x), ("right", w)):
         require(rank(operand) == 2, f"the {name} operand has rank {rank(operand)}, Gemm needs 2")
@@ -49,46 +45,45 @@ def _is_gemm(x: Value, w: Value, b: Value, match: Match) -> bool:
     return has_type(x, *FLOATS) and keeps_shape(match[0].out(), b)
 
 
-gemm = guarded_rule(
-    "gemm",
-    pattern=lambda x, w, b: op.Add(op.MatMul(x, w), b),
-    replace=lambda x, w, b: op.Gemm(x, w, b),
-    where=_is_gemm,
-    description="A product of two matrices plus a bias is one Gemm. Both operands must have rank "
-    "2 and a floating type, and the bias must not be larger than the product.",
+@replaces(lambda x, w, b: op.Add(op.MatMul(x, w), b), where=_is_gemm)
+def gemm(x: Value, w: Value, b: Value) -> Term:
+    """A product of two matrices plus a bias is one Gemm. Both operands must have rank 2 and a
+    floating type, and the bias must not be larger than the product."""
+    return op.Gemm(x, w, b)
+
+
+@replaces(
+    lambda a, b, c: op.Add(op.Gemm(a, b), c), where=lambda c, match: keeps_shape(match[0].out(), c)
 )
+def gemm_sum(c: Value, match: Match) -> Term:
+    """A Gemm with no third operand can take what is added to its result. That value must not be
+    larger than the product."""
+    return match[0].like({2: c}, beta=None)
 
 
-gemm_sum = guarded_rule(
-    "gemm_sum",
-    pattern=lambda a, b, c: op.Add(op.Gemm(a, b), c),
-    replace=lambda c, match: match[0].like({2: c}, beta=None),
-    where=lambda c, match: keeps_shape(match[0].out(), c),
-    description="A Gemm with no third operand can take what is added to its result. That value "
-    "must not be larger than the product.",
+@replaces(
+    lambda a, b, c=None: any_of(
+        op.Gemm(op.Transpose(a, perm=[1, 0]).named("left"), b, c),
+        op.Gemm(a, op.Transpose(b, perm=[1, 0]), c),
+    ),
+    shared=True,
 )
-
-
-def _transposing_gemm(a: Value, b: Value, match: Match) -> Term:
+def gemm_transpose(a: Value, b: Value, match: Match) -> Term:
+    """Gemm can read either matrix transposed. A Transpose before it becomes its transA or
+    transB."""
     product = match.root
     port, name, operand = (0, "transA", a) if match.get("left") else (1, "transB", b)
     return product.like({port: operand}, **{name: int(not product.attr(name))})
 
 
-gemm_transpose = guarded_rule(
-    "gemm_transpose",
-    pattern=lambda a, b, c=None: any_of(
-        op.Gemm(op.Transpose(a, perm=[1, 0]).named("left"), b, c),
-        op.Gemm(a, op.Transpose(b, perm=[1, 0]), c),
-    ),
-    replace=_transposing_gemm,
-    shared=True,
-    description="Gemm can read either matrix transposed. A Transpose before it becomes its "
-    "transA or transB.",
+@replaces(
+    lambda x, w, shape, flat=None, b=None: op.Reshape(
+        op.Gemm((op.Reshape | op.Flatten)(x, flat), w, b), shape
+    )
 )
-
-
-def _batched_product(x: Value, w: Value, b: Value | None, match: Match) -> Term:
+def batched_gemm(x: Value, w: Value, b: Value | None, match: Match) -> Term:
+    """MatMul takes any number of leading axes. So flattening them for a Gemm and restoring them
+    afterwards is a MatMul and an Add, with no shape to compute."""
     product, result = match["Gemm"], match.root.out()
     settings = [product.attr(name) for name in ("alpha", "beta", "transA", "transB")]
     require(settings == [1, 1, 0, 0], "the Gemm scales or transposes")
@@ -97,17 +92,6 @@ def _batched_product(x: Value, w: Value, b: Value | None, match: Match) -> Term:
     keeps_rows = sizes(result) == (*rows, sizes(w)[-1]) and sizes(match[0].out())[1:] == width
     require(keeps_rows and len(rows) > 1, "the reshapes do more than flatten and restore the rows")
     return op.MatMul(x, w) if b is None else op.Add(op.MatMul(x, w), b)
-
-
-batched_gemm = guarded_rule(
-    "batched_gemm",
-    pattern=lambda x, w, shape, flat=None, b=None: op.Reshape(
-        op.Gemm((op.Reshape | op.Flatten)(x, flat), w, b), shape
-    ),
-    replace=_batched_product,
-    description="MatMul takes any number of leading axes. So flattening them for a Gemm and "
-    "restoring them afterwards is a MatMul and an Add, with no shape to compute.",
-)
 
 
 def _joint_pads(pad: Op, window: Op, number_of_axes: int) -> list[int]:
@@ -128,18 +112,17 @@ def _joint_pads(pad: Op, window: Op, number_of_axes: int) -> list[int]:
     return list(map(int, joint_padding(added, np.reshape(own, (2, len(own) // 2)).T, 1).T.flat))
 
 
-fold_pad = guarded_rule(
-    "fold_pad",
-    pattern=lambda x, w, amounts=None, fill=None, axes=None, b=None: op.Conv(
+@replaces(
+    lambda x, w, amounts=None, fill=None, axes=None, b=None: op.Conv(
         op.Pad(x, amounts, fill, axes), w, b
     ),
-    replace=lambda x, w, match: match.root.like(
-        {0: x}, pads=_joint_pads(match["Pad"], match.root, rank(w)), auto_pad=None
-    ),
     shared=True,
-    description="A Conv pads with zeros by itself. A Pad before it joins its own padding if that "
-    "adds only zeros, and only along the spatial axes.",
 )
+def fold_pad(x: Value, w: Value, match: Match) -> Term:
+    """A Conv pads with zeros by itself. A Pad before it joins its own padding if that adds only
+    zeros, and only along the spatial axes."""
+    pads = _joint_pads(match["Pad"], match.root, rank(w))
+    return match.root.like({0: x}, pads=pads, auto_pad=None)
 
 
 def _may_overhang(x: Value, pool: Op, pads: list[int]) -> bool:
@@ -156,7 +139,13 @@ def _may_overhang(x: Value, pool: Op, pads: list[int]) -> bool:
     return False
 
 
-def _padded_average(x: Value, match: Match) -> Term:
+@replaces(
+    lambda x, amounts=None, fill=None, axes=None: op.AveragePool(op.Pad(x, amounts, fill, axes)),
+    shared=True,
+)
+def pad_average_pool(x: Value, match: Match) -> Term:
+    """An AveragePool that counts its padding averages over zeros there, just as after a Pad. A
+    MaxPool does not pad with zeros, so its Pad stays."""
     needs_opset(x, 7, "an AveragePool that counts its padding")
     pool, kernel = match.root, match.root.attr("kernel_shape", ())
     pads = _joint_pads(match["Pad"], pool, len(kernel) + 2)
@@ -167,17 +156,6 @@ def _padded_average(x: Value, match: Match) -> Term:
     require(all(n < size for n, size in zip(pads, kernel * 2)), "a window could hold only padding")
     return pool.like({0: x}, pads=pads, count_include_pad=1, auto_pad=None)
 
-
-pad_average_pool = guarded_rule(
-    "pad_average_pool",
-    pattern=lambda x, amounts=None, fill=None, axes=None: op.AveragePool(
-        op.Pad(x, amounts, fill, axes)
-    ),
-    replace=_padded_average,
-    shared=True,
-    description="An AveragePool that counts its padding averages over zeros there, just as after "
-    "a Pad. A MaxPool does not pad with zeros, so its Pad stays.",
-)
 
 RULES = [
     batch_norm_scale,

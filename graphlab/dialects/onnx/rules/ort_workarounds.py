@@ -12,12 +12,15 @@ from graphlab.dialects.onnx.schemas import opset
 from graphlab.ir.terms import Term, op
 from graphlab.ir.values import Value
 from graphlab.ops.inference import fact_of
-from graphlab.passes.rules.define import guarded_rule
+from graphlab.passes.rules.define import replaces
 from graphlab.passes.rules.predicates import require
 from graphlab.rewrite.match.result import Match
 
 
-def _rounded_down(x: Value, match: Match) -> Term:
+@replaces(lambda x: (op.MaxPool | op.AveragePool)(x, ceil_mode=1))
+def floor_pool(x: Value, match: Match) -> Term:
+    """A pool that rounds up drops a last window that would start in the padding. Rounding down says
+    so too, and in a way that shape inference before opset 22 agrees with."""
     pool, sizes = match.root, (fact_of(x.block, x.node).shape or ())[2:]
     require(opset(x.block) < 22, "from opset 22 on, the check drops such a window too")
     require(pool.attr("auto_pad") in ("NOTSET", "VALID"), "it works out its own padding")
@@ -43,16 +46,10 @@ def _rounded_down(x: Value, match: Match) -> Term:
     return pool.like(ceil_mode=None, pads=pads, auto_pad=None)
 
 
-floor_pool = guarded_rule(
-    "floor_pool",
-    pattern=lambda x: (op.MaxPool | op.AveragePool)(x, ceil_mode=1),
-    replace=_rounded_down,
-    description="A pool that rounds up drops a last window that would start in the padding. "
-    "Rounding down says so too, and in a way that shape inference before opset 22 agrees with.",
-)
-
-
-def _to_the_front(ends: Value, steps: Value, match: Match) -> Term:
+@replaces(lambda x, starts, ends, steps, axes=None: op.Slice(x, starts, ends, axes, steps))
+def backward_slice(ends: Value, steps: Value, match: Match) -> Term:
+    """onnxruntime runs a backward Slice that ends at the largest integer to the front. The smallest
+    integer says so too, and in a way that shape inference agrees with."""
     require(steps.is_constant and (steps.value < 0).any(), "it goes forwards")
     require(ends.is_constant and ends.value.shape == steps.value.shape, "its ends are computed")
     is_disputed = (steps.value < 0) & np.isin(ends.value, [2**31 - 1, 2**63 - 1])
@@ -61,13 +58,5 @@ def _to_the_front(ends: Value, steps: Value, match: Match) -> Term:
     respelled[is_disputed] *= -1
     return match.root.like({2: respelled})
 
-
-backward_slice = guarded_rule(
-    "backward_slice",
-    pattern=lambda x, starts, ends, steps, axes=None: op.Slice(x, starts, ends, axes, steps),
-    replace=_to_the_front,
-    description="onnxruntime runs a backward Slice that ends at the largest integer to the front. "
-    "The smallest integer says so too, and in a way that shape inference agrees with.",
-)
 
 RULES = [floor_pool, backward_slice]

@@ -8,11 +8,10 @@ from graphlab.dialects.onnx.files.tensors import ExternalWeight
 from graphlab.dialects.onnx.schemas import FIRST_BROADCASTING_OPSET, opset
 from graphlab.errors import Decline
 from graphlab.ir.block import Block
-from graphlab.ir.values import Op, Value
+from graphlab.ir.values import Value
 from graphlab.ir.weights import Weight
-from graphlab.ops.facts import Site
 from graphlab.ops.formulas import broadcast
-from graphlab.ops.inference import fact_of, site_of
+from graphlab.ops.inference import fact_of
 from graphlab.ops.sizes import Size
 from graphlab.passes.rules.predicates import Sizes, rank, require, sizes
 
@@ -26,11 +25,6 @@ def items(x: Value) -> list[int | Size | None]:
         return fact_of(x.block, x.node).listed()
     except ValueError:
         raise Decline(f"the length of {x.name!r} is not known", "unknown", x.node) from None
-
-
-def site(op: Op) -> Site:
-    """An op with the facts of its inputs."""
-    return site_of(op.block, op.node)
 
 
 def is_all(x: Value, number: float) -> bool:

@@ -13,7 +13,7 @@ from graphlab.ir.terms import Term, op
 from graphlab.ir.values import Op, Value
 from graphlab.ops.inference import fact_of
 from graphlab.ops.sizes import is_positive
-from graphlab.passes.rules.define import guarded_rule
+from graphlab.passes.rules.define import replaces
 from graphlab.passes.rules.predicates import Sizes, rank, require, sizes
 from graphlab.rewrite.match.result import Match
 from graphlab.rewrite.pattern import any_of
@@ -41,7 +41,10 @@ def constant_target(old: Sizes | None, new: Sequence[object]) -> np.ndarray:
     return np.array(target, np.int64)
 
 
-def _fixed_reshape(x: Value, shape: Value, match: Match) -> Term:
+@replaces(lambda x, shape: op.Reshape(x, shape))
+def fixed_reshape(x: Value, shape: Value, match: Match) -> Term:
+    """A computed target becomes a constant, with 0 for each size that the input has on the same
+    axis and −1 for one other. The Shape, Gather and Concat ops behind it then go."""
     require(not shape.is_constant, "its target is a constant already")
     old, result = fact_of(x.block, x.node).shape, sizes(match.root.out())
     wanted = items(shape)
@@ -54,15 +57,6 @@ def _fixed_reshape(x: Value, shape: Value, match: Match) -> Term:
     is_ambiguous = match.root.attr("allowzero") and -1 in target and 0 in target
     require(not is_ambiguous, "a -1 would be ambiguous when another size is 0")
     return op.Reshape(x, target)
-
-
-fixed_reshape = guarded_rule(
-    "fixed_reshape",
-    pattern=lambda x, shape: op.Reshape(x, shape),
-    replace=_fixed_reshape,
-    description="A computed target becomes a constant, with 0 for each size that the input has "
-    "on the same axis and −1 for one other. The Shape, Gather and Concat ops behind it then go.",
-)
 
 
 def _added_axes(short: Sizes, long: Sizes) -> list[int] | None:
@@ -106,16 +100,19 @@ def _one_view(x: Value, match: Match) -> Term:
         return last.like({0: x})
 
 
-reshape_chain = guarded_rule(
-    "reshape_chain",
-    pattern=lambda x, first=None, second=None: VIEW(VIEW(x, first), second),
-    replace=_one_view,
-    description="Reshape, Flatten, Squeeze and Unsqueeze keep the elements in order, so two in a "
-    "row are one op or none. A 0 in the second one's target is worked out first.",
+@replaces(lambda x, first=None, second=None: VIEW(VIEW(x, first), second))
+def reshape_chain(x: Value, match: Match) -> Term:
+    """Reshape, Flatten, Squeeze and Unsqueeze keep the elements in order, so two in a row are one
+    op or none. A 0 in the second one's target is worked out first."""
+    return _one_view(x, match)
+
+
+@replaces(
+    lambda x, flat, shape: op.Reshape(op.Transpose(op.Reshape(x, flat), perm=[0, 2, 1]), shape)
 )
-
-
-def _swapping_last_axes(x: Value, flat: Value, match: Match) -> Term:
+def batched_transpose(x: Value, flat: Value, match: Match) -> Term:
+    """Flattening the leading axes, swapping the last two and restoring the leading ones is one
+    Transpose. Exported attention does this to its keys."""
     old = sizes(x)
     require(len(old) > 2, "there are no leading axes to flatten")
     merged = items(flat)[1:] == list(old[-2:]) or sizes(match[0].out())[1:] == old[-2:]
@@ -124,30 +121,13 @@ def _swapping_last_axes(x: Value, flat: Value, match: Match) -> Term:
     return op.Transpose(x, perm=[*range(len(old) - 2), len(old) - 1, len(old) - 2])
 
 
-batched_transpose = guarded_rule(
-    "batched_transpose",
-    pattern=lambda x, flat, shape: op.Reshape(
-        op.Transpose(op.Reshape(x, flat), perm=[0, 2, 1]), shape
-    ),
-    replace=_swapping_last_axes,
-    description="Flattening the leading axes, swapping the last two and restoring the leading "
-    "ones is one Transpose. Exported attention does this to its keys.",
-)
-
-
-def _with_scalars(bounds: list[Value]) -> Term:
+@replaces(lambda start, limit, delta: op.Range(start, limit, delta))
+def scalar_range(*bounds: Value) -> Term:
+    """Runtimes take a list of one number as a bound of a Range, but refuse to load the model once
+    all three are constants. So each constant bound becomes a true scalar."""
     lists = [x for x in bounds if x.is_constant and sizes(x) == (1,)]
     require(lists, "no bound is a constant list of one number")
     return op.Range(*(x.value.reshape(()) if x in lists else x for x in bounds))
-
-
-scalar_range = guarded_rule(
-    "scalar_range",
-    pattern=lambda start, limit, delta: op.Range(start, limit, delta),
-    replace=lambda start, limit, delta: _with_scalars([start, limit, delta]),
-    description="Runtimes take a list of one number as a bound of a Range, but refuse to load "
-    "the model once all three are constants. So each constant bound becomes a true scalar.",
-)
 
 
 def _keeps_order(transpose: Op) -> bool:
@@ -157,33 +137,30 @@ def _keeps_order(transpose: Op) -> bool:
     return require(moved == sorted(moved), "the Transpose reorders the elements")
 
 
-unit_transpose = guarded_rule(
-    "unit_transpose",
-    pattern=lambda x, how=None: any_of(VIEW(op.Transpose(x), how), op.Transpose(VIEW(x, how))),
-    replace=_one_view,
+@replaces(
+    lambda x, how=None: any_of(VIEW(op.Transpose(x), how), op.Transpose(VIEW(x, how))),
     where=lambda match: _keeps_order(match["Transpose"]),
-    description="A Transpose that moves only axes of size 1 keeps the elements in order. Next to "
-    "a reshape it is part of that reshape.",
 )
+def unit_transpose(x: Value, match: Match) -> Term:
+    """A Transpose that moves only axes of size 1 keeps the elements in order. Next to a reshape it
+    is part of that reshape."""
+    return _one_view(x, match)
 
 
-def _keeping_axes(x: Value, match: Match) -> Term:
+@replaces(
+    lambda x, reduced=None, restored=None: op.Unsqueeze(
+        op["|".join(sorted(REDUCTIONS))](x, reduced, keepdims=0), restored
+    )
+)
+def reduce_keepdims(x: Value, match: Match) -> Term:
+    """A reduction can keep its axes with size 1. So an Unsqueeze that puts exactly those axes back
+    can go."""
     reduced, restored = match[0].attr("axes"), match.root.attr("axes")
     require(reduced and rank(x), "the reduction names no axes")
     same = sorted(axis % rank(x) for axis in reduced) == sorted(axis % rank(x) for axis in restored)
     require(same, "the Unsqueeze adds other axes than those that were reduced")
     return match[0].like(keepdims=1)
 
-
-reduce_keepdims = guarded_rule(
-    "reduce_keepdims",
-    pattern=lambda x, reduced=None, restored=None: op.Unsqueeze(
-        op["|".join(sorted(REDUCTIONS))](x, reduced, keepdims=0), restored
-    ),
-    replace=_keeping_axes,
-    description="A reduction can keep its axes with size 1. So an Unsqueeze that puts exactly "
-    "those axes back can go.",
-)
 
 RULES = [
     fixed_reshape,

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from graphlab.dialects.onnx.rules.predicates import site
 from graphlab.dialects.onnx.shapes.formulas import slice_bounds
 from graphlab.errors import Decline
 from graphlab.ir.terms import Term, op
 from graphlab.ir.values import Op, Value
 from graphlab.ops.facts import CANNOT_TELL
-from graphlab.ops.inference import fact_of
+from graphlab.ops.inference import fact_of, site_of
 from graphlab.ops.sizes import is_positive
-from graphlab.passes.rules.define import guarded_rule
+from graphlab.passes.rules.define import replaces
 from graphlab.passes.rules.predicates import Sizes, require, sizes
 from graphlab.rewrite.match.result import Match
 
@@ -21,43 +20,50 @@ MAX_REPEATED_PARTS = 64  # Concats that each read the last one twice would doubl
 
 def _bounds(slicing: Op) -> Mapping[int, Sizes]:
     try:
-        return slice_bounds(site(slicing))
+        return slice_bounds(site_of(slicing.block, slicing.node))
     except CANNOT_TELL:
         raise Decline("the axes of the Slice are not known", "unknown", slicing.node) from None
 
 
-idle_slice = guarded_rule(
-    "idle_slice",
-    pattern=lambda x, *bounds: op.Slice(x, *bounds),
-    replace=lambda x: x,
+@replaces(
+    lambda x, *bounds: op.Slice(x, *bounds),
     where=lambda x, match: (
         sizes(match.root.out()) == sizes(x)
         and all(is_positive(step) for _, _, step in _bounds(match.root).values())
     ),
-    description="A Slice that takes every element, front to back, changes nothing. One that runs "
-    "backwards has the same shape, but stays.",
 )
+def idle_slice(x: Value) -> Term:
+    """A Slice that takes every element, front to back, changes nothing. One that runs backwards has
+    the same shape, but stays."""
+    return x
 
-idle_pad = guarded_rule(
-    "idle_pad",
-    pattern=lambda x, *how: op.Pad(x, *how),
-    replace=lambda x: x,
-    where=lambda match: not any(match.root.attr("pads", [1])),
-    description="A Pad by zero on every side changes nothing. One that adds on one side what it "
-    "crops on the other has the same shape, but stays.",
+
+@replaces(
+    lambda x, *how: op.Pad(x, *how), where=lambda match: not any(match.root.attr("pads", [1]))
 )
+def idle_pad(x: Value) -> Term:
+    """A Pad by zero on every side changes nothing. One that adds on one side what it crops on the
+    other has the same shape, but stays."""
+    return x
 
 
-idle_split = guarded_rule(
-    "idle_split",
-    pattern=lambda x, lengths=None: op.Split(x, lengths).outs(1),
-    replace=lambda x: x,
+@replaces(
+    lambda x, lengths=None: op.Split(x, lengths).outs(1),
     where=lambda x, match: sizes(match.root.out()) == sizes(x),
-    description="A Split into one part gives its input back. It goes like an Identity.",
 )
+def idle_split(x: Value) -> Term:
+    """A Split into one part gives its input back. It goes like an Identity."""
+    return x
 
 
-def _one_slice(x: Value, match: Match) -> Term:
+@replaces(
+    lambda x, s1=None, e1=None, a1=None, t1=None, s2=None, e2=None, a2=None, t2=None: op.Slice(
+        op.Slice(x, s1, e1, a1, t1), s2, e2, a2, t2
+    )
+)
+def slice_chain(x: Value, match: Match) -> Term:
+    """One Slice can cut several axes. Two in a row with constant bounds on different axes become
+    one."""
     first, second = _bounds(match[0]), _bounds(match[1])
     require(first.keys().isdisjoint(second), "both cut the same axis")
     both = {**first, **second}
@@ -66,17 +72,6 @@ def _one_slice(x: Value, match: Match) -> Term:
     starts, ends, steps = map(list, zip(*rows))
     more = {"steps": steps} if set(steps) != {1} else {}
     return op.Slice(x, starts=starts, ends=ends, axes=axes, **more)
-
-
-slice_chain = guarded_rule(
-    "slice_chain",
-    pattern=lambda x, s1=None, e1=None, a1=None, t1=None, s2=None, e2=None, a2=None, t2=None: (
-        op.Slice(op.Slice(x, s1, e1, a1, t1), s2, e2, a2, t2)
-    ),
-    replace=_one_slice,
-    description="One Slice can cut several axes. Two in a row with constant bounds on different "
-    "axes become one.",
-)
 
 
 def _times_joined(part: Value) -> int:
@@ -93,7 +88,10 @@ def _times_joined(part: Value) -> int:
     return len(ports) if is_same else 0
 
 
-def _flat_concat(parts: list[Value], axis: int, match: Match) -> Term:
+@replaces(lambda *parts, axis: op.Concat(*parts, axis=axis))
+def flat_concat(parts: list[Value], axis: int, match: Match) -> Term:
+    """A Concat takes over the parts of a Concat along the same axis that only it reads. Parts that
+    are empty along that axis are left out."""
     # Starting from the last of a chain keeps the work linear.
     require(_times_joined(match.root.out()) != 1, "the Concat that reads it takes over its parts")
     flat, waiting = [], parts[::-1]
@@ -109,15 +107,6 @@ def _flat_concat(parts: list[Value], axis: int, match: Match) -> Term:
             flat.append(part)
     require(flat and flat != parts, "no part is empty or joined along the same axis")
     return op.Concat(*flat, axis=axis)
-
-
-flat_concat = guarded_rule(
-    "flat_concat",
-    pattern=lambda *parts, axis: op.Concat(*parts, axis=axis),
-    replace=_flat_concat,
-    description="A Concat takes over the parts of a Concat along the same axis that only it "
-    "reads. Parts that are empty along that axis are left out.",
-)
 
 
 RULES = [idle_slice, idle_pad, idle_split, slice_chain, flat_concat]

@@ -35,9 +35,8 @@ def slice_bounds(site: Site) -> dict[int, Bounds]:
 def split(site: Site) -> list[Fact] | None:
     x, axis, lengths = site[0], site.attr("axis"), site.attr("split")
     if not lengths:
-        number = (
-            site.attr("num_outputs") or max(map(index_of, site.block.outputs(site.op.node))) + 1
-        )
+        ports = site.block.outputs(site.op.node)
+        number = site.attr("num_outputs") or max(map(index_of, ports)) + 1
         if "arity" in site.block.nodes[site.op.node].get("meta", ()) or number > 1 << 16:
             return None
         if (length := quotient(x.dims[axis], number)) is None:

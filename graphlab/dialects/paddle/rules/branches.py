@@ -53,10 +53,8 @@ def _inline(edit: Editor, op: Op, truth: int, taken: set[str]) -> list[int]:
     outputs = {port: state[name] for port, name in written.items() if name in state}
     # So what a block further in writes cannot be given another name.
     inner = (var for owner in branch.owners() for var in branch.outputs(owner).values())
-    if (
-        edit.dialect.by_slot
-        and ({branch.nodes[var]["name"] for var in inner} - state.keys()) & taken
-    ):
+    local_names = {branch.nodes[var]["name"] for var in inner} - state.keys()
+    if edit.dialect.by_slot and local_names & taken:
         raise Decline("a block in the branch writes a name that is in use outside")
     outputs |= dict(enumerate(branch.info["outputs"]))
     added = inline_block(edit, op.node, branch, outputs, taken=taken)

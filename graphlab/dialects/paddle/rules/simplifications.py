@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from graphlab.dialects.paddle.files.schema import DTYPE_CODES
 from graphlab.dialects.paddle.legacy.output_scales import is_output_scale
 from graphlab.dialects.paddle.rules.vocabulary import RESHAPES, constant
-from graphlab.dialects.paddle.shapes.movement import zero_copies
+from graphlab.dialects.paddle.shapes.formulas import zero_copies
 from graphlab.dialects.paddle.spelling import Spelling, attr, entries, given, is_legacy, kind
 from graphlab.errors import Decline
 from graphlab.ir.terms import Call, Term

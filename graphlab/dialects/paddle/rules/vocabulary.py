@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from graphlab.dialects.paddle.effects import keeps_statistics
-from graphlab.dialects.paddle.shapes.movement import squeezed_axes, unsqueezed_axes
-from graphlab.dialects.paddle.shapes.site import PaddleSite
+from graphlab.dialects.paddle.shapes.formulas import squeezed_axes, unsqueezed_axes
+from graphlab.dialects.paddle.shapes.inference import PaddleSite
 from graphlab.dialects.paddle.spelling import (
     CONVOLUTIONS,
     TRANSPOSED_CONVOLUTIONS,
@@ -16,7 +16,6 @@ from graphlab.dialects.paddle.spelling import (
     channel_axis,
     given,
     kind,
-    reduced_axes,
 )
 from graphlab.errors import Decline
 from graphlab.ir.terms import Call, Term
@@ -51,12 +50,8 @@ def constant(x: Value) -> np.ndarray:
     """A constant's elements, also where it stands behind a reshape. Declines otherwise."""
     source = x
     while not source.is_constant:
-        maker = source.producer
-        if (
-            maker is None
-            or kind(maker) not in RESHAPES
-            or "storage" in source.block.nodes[source.node]
-        ):
+        maker, is_overwritten = source.producer, "storage" in source.block.nodes[source.node]
+        if maker is None or kind(maker) not in RESHAPES or is_overwritten:
             raise Decline(f"{x.name!r} is not a constant", node=x.node)
         source = given(maker)
     array: np.ndarray = source.value
@@ -148,7 +143,11 @@ class PaddleVocabulary(Vocabulary):
         return any_of(super().square(x), self.op.square(x))
 
     def reduced_axes(self, mean: Op, rank: int) -> list[int]:
-        return reduced_axes(mean, rank)
+        axes = attr(mean, "axis")  # none at all means every one
+        axes = [axes] if isinstance(axes, int) else axes
+        if not axes or not rank or mean.attr("reduce_all"):
+            return list(range(rank))
+        return sorted({axis % rank for axis in axes})
 
     def biased_convolution(self, x: Term, w: Term, b: Term) -> Term:
         conv = self.op.either(*CONVOLUTIONS, *TRANSPOSED_CONVOLUTIONS)(x, w)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import reduce
 
 from graphlab.dialects.paddle.spelling import kind
 from graphlab.ir.adjacency import Node, Port
@@ -20,10 +21,7 @@ _UPDATES = frozenset(
 
 def either(facts: Iterable[Fact]) -> Fact:
     """The type and shape of a tensor that is one of these."""
-    first, *others = (Fact(fact.dtype, fact.shape) for fact in facts)
-    for other in others:
-        first = common(first, other)
-    return first
+    return reduce(common, (Fact(fact.dtype, fact.shape) for fact in facts))
 
 
 def after_writes(block: Block, var: Node, fact: Fact) -> Fact:
@@ -71,14 +69,11 @@ def block_inputs(site: Site, scope: Scope, block: Block) -> dict[Node, Fact]:
         return {}
     if name != "while":
         return dict.fromkeys(_overwritten(block), UNKNOWN)
-    steady = {
-        var: after_writes(block, var, site[port]) for var, port in _overwritten(block).items()
-    }
+    overwritten = _overwritten(block).items()
+    steady = {var: after_writes(block, var, site[port]) for var, port in overwritten}
     if block.dialect.by_slot:
         state = _state(block)
-        ports = {
-            var: port for var, port in _overwritten(block).items() if nodes[var]["name"] in state
-        }
+        ports = {var: port for var, port in overwritten if nodes[var]["name"] in state}
         ends = [state[nodes[var]["name"]] for var in ports]
     else:  # the first operand and the first result of the body are the condition
         ports = {var: port for port, var in enumerate(block.info["inputs"], 1)}

@@ -7,22 +7,51 @@ An op has proved results only if its trait has a formula, which the tests check 
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import Any, Self
 
 from graphlab.dialects.paddle.effects import FIXED_DTYPES
 from graphlab.dialects.paddle.ops import BINARY, MAY_GIVE_FLOATS
 from graphlab.dialects.paddle.shapes import control as control_shapes
-from graphlab.dialects.paddle.shapes import windows as window_shapes
 from graphlab.dialects.paddle.shapes.control import after_writes
-from graphlab.dialects.paddle.shapes.site import PaddleSite
-from graphlab.dialects.paddle.spelling import REDUCTIONS, is_legacy, kind
+from graphlab.dialects.paddle.shapes.formulas import bit_mask
+from graphlab.dialects.paddle.spelling import REDUCTIONS, attr, is_legacy, kind, overriding_slot
 from graphlab.errors import Decline
 from graphlab.ir.adjacency import Node, Port
 from graphlab.ir.block import Block
-from graphlab.ir.graph import is_outer
+from graphlab.ir.graph import is_outer, slot_of
+from graphlab.ir.values import Op
 from graphlab.ops.facts import CANNOT_TELL, UNKNOWN, Fact, Site
-from graphlab.ops.inference import Scope, ShapeInference, by_port
+from graphlab.ops.inference import Scope, ShapeInference, by_port, site_of
+from graphlab.ops.items import Item
 from graphlab.ops.sizes import product
 from graphlab.ops.traits import Copy, Elementwise, MatMul, SameShape
+
+
+class PaddleSite(Site):
+    """`site[1]` is the fact of the second input. A PIR list has its items' facts as `container`."""
+
+    @classmethod
+    def of(cls, op: Op) -> Self:
+        """An op with what is proved of its inputs."""
+        site = site_of(op.block, op.node)
+        return cls(op, site.facts, site.symbols)
+
+    def attr(self, name: str, otherwise: object = None) -> Any:
+        value = attr(self.op, name)
+        return otherwise if value is None else value
+
+    def inputs(self, key: Port = 0) -> list[Fact]:
+        if is_legacy(self.op):
+            slot = key if isinstance(key, str) else slot_of(self.port(key))
+            return [self.facts[port] for port in sorted(self.facts) if slot_of(port) == slot]
+        items = self[key].container
+        return list(items) if isinstance(items, tuple) else [self[key]]
+
+    def sizes(self, name: str) -> list[Item]:
+        if slot := overriding_slot(self.op, name):
+            return [item for part in self.inputs(slot) for item in part.listed()]
+        return super().sizes(name)
+
 
 _WITH_XSHAPE = ("reshape", "transpose", "squeeze", "unsqueeze", "flatten")
 
@@ -105,7 +134,7 @@ def _side_results(site: Site, main: Fact) -> list[Fact]:
         return [Fact("uint8", shape)]
     if name == "resnet_unit":
         branch = [main, *[Fact(*site[4][:2])] * 4]
-        return [Fact("int32", window_shapes.bit_mask(shape)), *branch, *branch]
+        return [Fact("int32", bit_mask(shape)), *branch, *branch]
     if is_legacy(site.op) and name in _WITH_XSHAPE and site[0].shape is not None:
         return [Fact(main.dtype, (0, *site[0].dims))]
     return []
