@@ -65,9 +65,8 @@ class PaddleSyntax(SyntaxHooks):
         signature = block.dialect.signature(block, op_type)
         if signature is None:
             is_gradient = op_type.endswith("_grad")
-            _refuse_typo(
-                "Paddle has no op", op_type, () if is_gradient else block.dialect.op_types(block)
-            )
+            known = () if is_gradient else block.dialect.op_types(block)
+            _refuse_typo("Paddle has no op", op_type, known)
             if op_type.startswith("pd_op.") and not is_gradient:
                 raise GraphlabError(f"PIR has no op {op_type!r}; a custom op needs its own prefix")
             return
@@ -95,8 +94,7 @@ class PaddleSyntax(SyntaxHooks):
         with refusing_misfits("Paddle"):
             encoded = self.encode(graph)
         graph = decode(encoded.program, not typed.dialect.by_slot, lambda _: encoded.weights)
-        read = Block(graph)
-        _as_typed(read, typed, {})
+        _as_typed(Block(graph), typed, {})
         return graph
 
     def title(self, op_type: str) -> str:

@@ -1,13 +1,13 @@
-"""A program's inputs, outputs and weights, as both writers see them."""
+"""A program's inputs, outputs and weights, as the readers and writers of both formats see them."""
 
 from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
 from graphlab.dialects.paddle.files.proto import Meta, dims_of, shape_of
-from graphlab.ir.adjacency import Node, NodeData, tables
+from graphlab.ir.adjacency import Node, NodeData
 from graphlab.ir.block import Block
-from graphlab.ir.graph import Graph, Type, all_graphs
+from graphlab.ir.graph import Graph, Type, all_nodes
 from graphlab.ir.weights import MissingWeight, Tensor, dtype_name
 
 
@@ -53,8 +53,12 @@ def _spelled(type: Type) -> list[object]:
 
 def is_weightless(graph: Graph) -> bool:
     """Whether the program was opened without its weights file."""
-    nodes = (data for each in all_graphs(graph) for data in tables(each)[0].values())
-    return any(isinstance(weight_of(data), MissingWeight) for data in nodes)
+    return any(isinstance(weight_of(data), MissingWeight) for data in all_nodes(graph))
+
+
+def by_column(ends: list[tuple[int, Node]]) -> list[Node]:
+    """The values of (column, value) pairs, in the order of their columns."""
+    return [var for _, var in sorted(ends, key=lambda end: end[0])]
 
 
 def end_ops(

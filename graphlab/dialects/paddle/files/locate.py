@@ -133,10 +133,8 @@ def _at_prefix(prefix: Path) -> list[Path]:
 def _programs(files: list[Path]) -> list[Path]:
     programs = [path for path in files if path.suffix.lower() == ".json" and _is_pir(path)]
     stems = {path.stem for path in programs}
-    programs += [
-        path for path in files if path.suffix.lower() == ".pdmodel" and path.stem not in stems
-    ]
-    return programs + [path for path in files if path.name in BARE_PROGRAMS]
+    legacy = [f for f in files if f.suffix.lower() == ".pdmodel" and f.stem not in stems]
+    return programs + legacy + [path for path in files if path.name in BARE_PROGRAMS]
 
 
 def _is_surely_named(file: Path) -> bool:

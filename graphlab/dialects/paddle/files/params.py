@@ -124,16 +124,10 @@ def _fits(weight: Weight, declared: Type) -> bool:
     return len(shape) == weight.ndim and all(a in (None, b) for a, b in zip(shape, weight.shape))
 
 
-def missing_weights(declared: Mapping[str, Type], why: str) -> dict[str, Weight]:
-    """Stand-ins for weights that have no file."""
-    return {
-        name: MissingWeight(dtype or "float32", tuple(_size(dim) for dim in shape or ()), why)
-        for name, (dtype, shape) in declared.items()
-    }
-
-
-def _size(dim: object) -> int:
-    return dim if isinstance(dim, int) else 0
+def missing_weight(declared: Type, why: str) -> MissingWeight:
+    """A stand-in for a weight that has no record."""
+    shape = tuple(dim if isinstance(dim, int) else 0 for dim in declared.shape or ())
+    return MissingWeight(declared.dtype or "float32", shape, why)
 
 
 def write_record(file: BinaryIO, weight: Tensor) -> None:

@@ -111,15 +111,14 @@ def encode_attr(attr: Message, name: str, value: Any, kind: str) -> None:
         value = value.ravel().tolist()
     if kind == "INT" and isinstance(value, str) and value in DTYPE_CODES:
         value = DTYPE_CODES[value]
-    if kind[-1] == "S":
-        items = value if isinstance(value, list | tuple) else [value]
-        if kind == "SCALARS":
-            for item in items:
-                _encode_scalar(attr.scalars.add(), item)
-        else:
-            getattr(attr, _FIELDS[kind]).extend([_fitted(item, kind[:-1]) for item in items])
+    items = value if isinstance(value, list | tuple) else [value]
+    if kind == "SCALARS":
+        for item in items:
+            _encode_scalar(attr.scalars.add(), item)
     elif kind == "SCALAR":
         _encode_scalar(attr.scalar, value)
+    elif kind[-1] == "S":
+        getattr(attr, _FIELDS[kind]).extend([_fitted(item, kind[:-1]) for item in items])
     else:
         setattr(attr, _FIELDS[kind], _fitted(value, kind))
 
@@ -171,13 +170,12 @@ def decode_op(desc: Message, look_for_unknown: bool = True) -> PlainOp:
     return op
 
 
-def encode_op(op: PlainOp, desc: Message | None = None) -> Message:
-    """Fill an empty OpDesc, or a new one. Raises GraphlabError for a value that does not fit."""
-    desc = OpDesc() if desc is None else desc
+def encode_op(op: PlainOp, desc: Message) -> None:
+    """Fill an empty OpDesc. Raises GraphlabError for a value that does not fit."""
     if op.original is not None:
         desc.MergeFromString(op.original)
         if decode_op(desc) == op:
-            return desc
+            return
         del desc.inputs[:], desc.outputs[:], desc.attrs[:]
     desc.type = op.type
     for slots, side in ((op.inputs, desc.inputs), (op.outputs, desc.outputs)):
@@ -190,7 +188,6 @@ def encode_op(op: PlainOp, desc: Message | None = None) -> Message:
         except (TypeError, ValueError, KeyError) as error:
             message = f"the attribute {name!r} of {op.type} takes {kind}, not {value!r:.80}"
             raise GraphlabError(message) from error
-    return desc
 
 
 def shape_of(dims: Iterable[int]) -> Shape:
@@ -237,10 +234,9 @@ def decode_var(desc: Message, look_for_unknown: bool = True) -> tuple[Type, Meta
     return found, meta
 
 
-def encode_var(name: str, type: Type, meta: Meta, desc: Message | None = None) -> Message:
-    """Fill an empty VarDesc, or a new one. A tensor of unknown element type is left undescribed."""
-    desc = VarDesc() if desc is None else desc
-    desc.MergeFromString(meta.get("original", b""))
+def encode_var(name: str, type: Type, meta: Meta) -> Message:
+    """A VarDesc. A tensor of unknown element type is left undescribed."""
+    desc = VarDesc.FromString(meta.get("original", b""))
     desc.name = name
     desc.type.type = KIND_CODES[meta.get("kind", DENSE)]
     for flag in _FLAGS:

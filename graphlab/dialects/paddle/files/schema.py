@@ -129,7 +129,6 @@ OpDesc = _message("OpDesc")
 VarDesc = _message("VarDesc")
 TensorDesc = _message("TensorDesc")
 MultiPassDesc = _message("MultiPassDesc")
-PassDesc = _message("PassDesc")
 
 # Element types by the code that declarations, weight records and `dtype` attributes use.
 DTYPES = {

@@ -24,7 +24,7 @@ from graphlab.dialects.paddle.files.locate import (
 )
 from graphlab.dialects.paddle.files.params import (
     FindWeights,
-    missing_weights,
+    missing_weight,
     read_weights,
     write_record,
 )
@@ -62,7 +62,6 @@ def decode(data: bytes, is_pir: bool, find_weights: FindWeights) -> Program:
 
 def _find_weights(model: Path, declared: Mapping[str, Type]) -> Mapping[str, Weight]:
     folder, beside = model.parent, weights_file(model)
-    is_bare = model.stem in BARE_PROGRAMS
     if beside.is_file():
         refuse_other_kinds(beside, beside.name)
         note_use(model, beside)
@@ -75,10 +74,11 @@ def _find_weights(model: Path, declared: Mapping[str, Type]) -> Mapping[str, Wei
             refuse_other_kinds(path, path.name)
             weights |= read_weights(path, {name: declared[name]})
         return weights
-    if own and is_bare:
+    if own and model.stem in BARE_PROGRAMS:
         absent = min(declared.keys() - own.keys())
         raise GraphlabError(f"each weight has a file of its own here, but {absent!r} has none")
-    return missing_weights(declared, f"the weights file {beside.name} is missing")
+    why = f"the weights file {beside.name} is missing"
+    return {name: missing_weight(type, why) for name, type in declared.items()}
 
 
 def save_model(

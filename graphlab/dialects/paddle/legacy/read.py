@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from copy import deepcopy
 
 from graphlab.dialects.paddle.effects import has_effects
-from graphlab.dialects.paddle.files.feed_fetch import note_declaration, stored_type
+from graphlab.dialects.paddle.files.feed_fetch import by_column, note_declaration, stored_type
 from graphlab.dialects.paddle.files.params import FindWeights
 from graphlab.dialects.paddle.files.proto import (
     EMPTY,
@@ -56,10 +56,8 @@ def read_program(data: bytes, find_weights: FindWeights) -> Program:
                 declared[name] = type
             elif type.shape == () and program.version.version < _FIRST_WITH_SCALARS:
                 scope.declared[name] = Type(type.dtype), meta | {"dims": []}
-    weights = find_weights(declared)
-    reader = _BlockReader(scopes[0], weights, None, {})
-    graph = reader.read()
-    graph.graph["meta"] = graph.graph.get("meta", {}) | _program_meta(program, scopes, unknown)
+    graph = _BlockReader(scopes[0], find_weights(declared), None, {}).read()
+    graph.graph["meta"] |= _program_meta(program, scopes, unknown)
     return graph
 
 
@@ -114,9 +112,7 @@ class _BlockReader:
             lasts = name in scope.writes or name in scope.lent or name in self.weights
             if lasts and self.build.pred[versions[-1]]:
                 state.append(versions[-1])
-        inputs, outputs = (
-            [var for _, var in sorted(self.ends[end], key=lambda pair: pair[0])] for end in HOLDERS
-        )
+        inputs, outputs = by_column(self.ends["feed"]), by_column(self.ends["fetch"])
         if self.parent is None:  # a program may be saved before its feed ops are added
             for first, *_ in self.versions.values():
                 data = nodes[first]
@@ -162,12 +158,9 @@ class _BlockReader:
                     data["dtype"] = data["shape"] = None
 
     def declaration(self, name: str) -> tuple[Type, Meta] | None:
-        reader: _BlockReader | None = self
-        while reader is not None:
-            if name in reader.scope.own:
-                return reader.scope.declared[name]
-            reader = reader.parent
-        return None
+        if name in self.scope.own:
+            return self.scope.declared[name]
+        return self.parent.declaration(name) if self.parent else None
 
     def new_var(self, name: str, **more: object) -> Node:
         declaration = self.declaration(name)
@@ -247,9 +240,8 @@ class _BlockReader:
         if effects:
             self.build.effect(node)
         if op.type in HOLDERS:
-            ends = [
-                v for port, v in (outputs if op.type == "feed" else inputs) if not is_outer(port)
-            ]
+            edges = outputs if op.type == "feed" else inputs
+            ends = [var for port, var in edges if not is_outer(port)]
             if len(ends) != 1 or type(attrs.get("col")) is not int:
                 raise GraphlabError(f"a {op.type} op needs one variable and a whole number 'col'")
             self.ends[op.type].append((attrs["col"], ends[0]))

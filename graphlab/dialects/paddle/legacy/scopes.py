@@ -113,9 +113,9 @@ def _descend(scopes: list[Scope], scope: Scope, depth: int) -> None:
 
 
 def _held_blocks(scopes: list[Scope], scope: Scope, op: PlainOp) -> dict[str, Scope]:
-    children = {}
     if "sub_block" not in op.attrs and "blocks" not in op.attrs and not op.types:
         return {}
+    children = {}
     for name, indexes in attrs_of_kind(op, "BLOCK").items():
         for number, index in enumerate(indexes):
             if not 0 <= index < len(scopes):

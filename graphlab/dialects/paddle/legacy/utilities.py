@@ -50,7 +50,7 @@ class LegacyUtilities(UtilityHooks):
         ops = _with_safe_fetches(ops, block, declared)
         used = {name for op in ops for name in (*names_read(op), *names_written(op))}
         for name in sorted(used - declared.keys()):
-            encode_var(name, Type(), {}, block.vars.add())
+            block.vars.append(encode_var(name, Type(), {}))
         _rewrite_ops(block, ops)
         return _reread(merged, weights)
 
@@ -109,7 +109,8 @@ def _with_safe_fetches(
         if op.type == "fetch" and last_write.get(name := op.inputs["X"][0], -1) > position:
             copy = names.fresh(name)
             type = decode_var(declared[name], False)[0] if name in declared else Type()
-            declared[copy] = encode_var(copy, type, {}, block.vars.add())
+            declared[copy] = encode_var(copy, type, {})
+            block.vars.append(declared[copy])
             safe.append(PlainOp("assign", {"X": [name]}, {"Out": [copy]}))
             op.inputs["X"] = [copy]
         safe.append(op)

@@ -292,9 +292,7 @@ class ImportedRule(Rule):
                 default = match.block.signature(self.new.types[index]).attrs.get(name)
                 value = _with_element(name, attrs[index].get(name, default), element, value)
             attrs[index][name] = value
-        results: list[dict[Port, NodeData]] = [
-            {port: {} for port in own} for own in self.new.outputs
-        ]
+        results: Results = [{port: {} for port in own} for own in self.new.outputs]
         for name, source in self.shape_maps.items():
             index, port = self.new.writers[name]
             shape = results[index][port]["shape"] = shape_of(source.items(place))

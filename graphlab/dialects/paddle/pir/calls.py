@@ -41,13 +41,10 @@ class PirCalls(CallHooks):
     def can_hold(self, block: Block, op: Node) -> bool:
         """A group only yields new values, so an op that overwrites or shares memory stays out."""
         data, dialect = block.nodes[op], block.dialect
-        # A loop runs in the memory of its start values.
-        if (
-            is_end(data["op"])
-            or data["op"] in (self.engine_op, WHILE)
-            or dialect.overwrites(block, op)
-        ):
+        if is_end(data["op"]) or data["op"] == self.engine_op:
             return False
+        if data["op"] == WHILE or dialect.overwrites(block, op):
+            return False  # a loop runs in the memory of its start values
         if data["op"] == COMBINE and list_user(Op(block, op)) is None:
             return False  # a list has no type of its own to be yielded with
         results = block.outputs(op)

@@ -163,10 +163,8 @@ class PirDialect(PirSniffer, PaddleDialect):
         if op_type not in ("pd_op.full", "pd_op.full_int_array", "pd_op.assign_value"):
             return None
         dtype = attrs.get("dtype", PIR_OPS[op_type].defaults.get("dtype"))
-        values = attrs.get("value", attrs.get("values"))
-        shape = (
-            np.asarray(values).shape if op_type == "pd_op.full_int_array" else attrs.get("shape")
-        )
+        values: Any = attrs.get("value", attrs.get("values"))
+        shape = np.shape(values) if op_type == "pd_op.full_int_array" else attrs.get("shape")
         return stated_array(values, dtype, shape)
 
     @cached_property

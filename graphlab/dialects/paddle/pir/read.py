@@ -10,10 +10,10 @@ import json
 from collections.abc import Iterator, Mapping
 from math import inf
 
-from networkx.utils import UnionFind
+import networkx as nx
 
 from graphlab.dialects.paddle.effects import has_effects
-from graphlab.dialects.paddle.files.feed_fetch import note_declaration, stored_type
+from graphlab.dialects.paddle.files.feed_fetch import by_column, note_declaration, stored_type
 from graphlab.dialects.paddle.files.params import FindWeights
 from graphlab.dialects.paddle.files.proto import Meta, doubt_rank
 from graphlab.dialects.paddle.pir import ops
@@ -26,6 +26,8 @@ from graphlab.ir.graph import OUTER, Program
 from graphlab.ir.names import FreshNames
 from graphlab.ir.storage import add_hazard_edges
 from graphlab.ir.weights import Tensor
+
+Edges = list[tuple[Port, Node]]
 
 
 def read_program(data: bytes, find_weights: FindWeights) -> Program:
@@ -49,13 +51,11 @@ class _File:
         self.names: dict[int, str] = {}
         names = FreshNames(one_count=True)
         for kinds in ((ops.PARAMETER,), (ops.DATA, ops.FEED), (ops.FETCH,)):
-            for op in tree.root.walk():
-                if op.type in kinds:
-                    number = (op.operands or op.results)[0]
-                    if number not in self.names:
-                        name = op.attrs["name"]
-                        fresh = names.fresh(name)
-                        self.names[number] = name if op.type == ops.PARAMETER else fresh
+            for op in (op for op in tree.root.walk() if op.type in kinds):
+                number, name = (op.operands or op.results)[0], op.attrs["name"]
+                if number not in self.names:
+                    fresh = names.fresh(name)
+                    self.names[number] = name if op.type == ops.PARAMETER else fresh
         for op in tree.root.walk():
             short = op.type.rpartition(".")[2].strip("_")
             for number in op.results:
@@ -78,9 +78,8 @@ class _BlockReader:
         self.lasting: set[int] = set()  # the memory that outlives this block
         self.written: dict[int, None] = {}
         self.state: dict[Node, None] = {}
-        self.loops: list[Node] = []
-        self.inputs: list[tuple[int, Node]] = []
-        self.outputs: list[tuple[int, Node]] = []
+        self.feeds: list[tuple[int, Node]] = []
+        self.fetches: list[tuple[int, Node]] = []
 
     def read(self) -> Program:
         tree = self.tree
@@ -101,18 +100,14 @@ class _BlockReader:
         meta = tree.meta | ({"parameters": parameters} if parameters != sorted(parameters) else {})
         inputs, outputs = args, [self.newest[number] for number in tree.yields]
         if not self.build.depth:
-            inputs, outputs = (
-                [var for _, var in sorted(ends, key=lambda end: end[0])]
-                for ends in (self.inputs, self.outputs)
-            )
+            inputs, outputs = by_column(self.feeds), by_column(self.fetches)
         add_hazard_edges(self.build.graph)
         more = {"meta": meta} if meta else {}
         graph = self.build.finish(inputs, outputs, state=tuple(self.state), **more)
-        nodes = self.build.nodes
-        for loop in self.loops:
+        for node, data in self.build.nodes.items():
             # Ids are in program order. What the file itself shares is saved as it is.
-            if shared := shared_operands(graph, loop, int):
-                nodes[loop]["meta"] = nodes[loop].get("meta", {}) | {"shares": shared}
+            if data.get("op") == ops.WHILE and (shared := shared_operands(graph, node, int)):
+                data["meta"] = data.get("meta", {}) | {"shares": shared}
         return graph
 
     def define(self, number: int, lasts: bool = False, **more: object) -> Node:
@@ -126,10 +121,9 @@ class _BlockReader:
             self.tenants.setdefault(memory, []).append(number)
             if lasts:
                 self.lasting.add(memory)
-        var = self.newest[number] = self.build.var(
-            self.file.names[number], type.dtype, type.shape, **more
-        )
-        return var
+        name = self.file.names[number]
+        self.newest[number] = self.build.var(name, type.dtype, type.shape, **more)
+        return self.newest[number]
 
     def add_parameter(self, op: TreeOp, ops_before: int) -> None:
         (number,), weight = op.results, self.file.weights.get(op.attrs["name"])
@@ -144,9 +138,7 @@ class _BlockReader:
 
     def add_op(self, op: TreeOp, position: int) -> None:
         file = self.file
-        inputs: list[tuple[Port, Node]] = [
-            (i, self.newest[n]) for i, n in enumerate(op.operands) if n
-        ]
+        inputs: Edges = [(i, self.newest[n]) for i, n in enumerate(op.operands) if n]
         captured = {n: i for i, n in enumerate({n: 0 for b in op.blocks.values() for n in b.free})}
         more: Meta = {"meta": op.meta} if op.meta else {}
         effects = has_effects(op.type, op.attrs)
@@ -161,7 +153,7 @@ class _BlockReader:
         for number in renewed:
             captured.setdefault(number, len(captured))
         inputs += [((OUTER, index), self.newest[number]) for number, index in captured.items()]
-        outputs: list[tuple[Port, Node]] = [((OUTER, captured[n]), self.define(n)) for n in renewed]
+        outputs: Edges = [((OUTER, captured[n]), self.define(n)) for n in renewed]
         unwritten = ops.unwritten(op.type, op.attrs)
         for index, number in enumerate(op.results):
             if not number or self.is_idle_copy(op, number):
@@ -174,16 +166,14 @@ class _BlockReader:
                 del self.build.nodes[var]["meta"]  # its type follows from its items
             outputs.append((index, var))
         node = self.build.op(op.type, op.attrs, inputs, outputs, **more)
-        if op.type == ops.WHILE:
-            self.loops.append(node)
         if written:
             self.protect_writes(written, inputs, outputs)
         if effects:
             self.build.effect(node)
         if op.type in (ops.DATA, ops.FEED):
-            self.inputs.append((op.attrs.get("col", 0), outputs[0][1]))
+            self.feeds.append((op.attrs.get("col", 0), outputs[0][1]))
         elif op.type == ops.FETCH:
-            self.outputs.append((op.attrs.get("col", 0), inputs[0][1]))
+            self.fetches.append((op.attrs.get("col", 0), inputs[0][1]))
 
     def is_idle_copy(self, op: TreeOp, number: int) -> bool:
         """The result of a fetch repeats its operand, and is left out unless something reads it."""
@@ -202,9 +192,7 @@ class _BlockReader:
         # Some value has to stand for the write.
         return [next(number for number in op.uses() if self.file.memory.get(number) == memory)]
 
-    def protect_writes(
-        self, written: list[int], inputs: list[tuple[Port, Node]], outputs: list[tuple[Port, Node]]
-    ) -> None:
+    def protect_writes(self, written: list[int], inputs: Edges, outputs: Edges) -> None:
         """Writes that are seen outside become state, in place of the ones that they build on."""
         nodes = self.build.nodes
         lasting = {self.file.names[memory] for memory in written if memory in self.lasting}
@@ -239,18 +227,13 @@ def _shared(op: TreeOp) -> Iterator[tuple[int, int]]:
 
 def overwritten_memory(root: TreeBlock) -> dict[int, int]:
     """For each value whose memory some op overwrites, the first value that lives there."""
-    written = [number for op in root.walk() for number in overwritten_values(op)]
+    written = {number for op in root.walk() for number in overwritten_values(op)}
     if not written:
         return {}
-    groups = UnionFind(written)
-    for op in root.walk():
-        for first, second in _shared(op):
-            if first and second:
-                groups.union(first, second)
-    leaders = {groups[number] for number in written}
+    sharing = nx.from_edgelist(pair for op in root.walk() for pair in _shared(op) if all(pair))
+    sharing.add_nodes_from(written)
     memory: dict[int, int] = {}
-    for group in groups.to_sets():
-        first = min(group, key=lambda number: (number < 0, abs(number)))
-        if groups[first] in leaders:
-            memory |= dict.fromkeys(group, first)
+    for group in nx.connected_components(sharing):
+        if group & written:
+            memory |= dict.fromkeys(group, min(group, key=lambda number: (number < 0, abs(number))))
     return memory

@@ -20,8 +20,8 @@ _RESULT_DTYPES = {"indices": "int64", "mask": "uint8", "reserve_space": "uint8",
 class TypeWriter:
     """Spells the types of one block's values. Ask for them in program order."""
 
-    def __init__(self, block: Block, outer: TypeWriter | None) -> None:
-        self.block, self.outer = block, outer
+    def __init__(self, block: Block) -> None:
+        self.block = block
         self.spelled: dict[Node, Json] = {}
 
     def of(self, var: Node) -> Json:
@@ -34,10 +34,7 @@ class TypeWriter:
         block = self.block
         home, outside = block.source(var)
         if home is not block:
-            writer = self
-            while writer.outer is not None and writer.block is not home:
-                writer = writer.outer
-            return writer.of(outside)
+            return home.analysis(TypeWriter).of(outside)
         data, op = block.nodes[var], block.producer(var)
         meta = data.get("meta", {})
         if op is not None:
@@ -69,16 +66,16 @@ class TypeWriter:
             return []
         stated = block.nodes[var].get("meta", {}).get("type", {}).get("D", [])
         items: dict[Port, Json] = dict(enumerate(stated))
-        unknown = Type(self.likely_dtype(op, port))
+        likely = self.likely_dtype(op, port)
         for reader in block.succ[var]:
             if block.nodes[reader]["op"] == ops.SPLIT:
                 for index, item in block.outputs(reader).items():
                     dtype, shape = block.declared_type(item)
                     if dtype or index not in items:
                         meta = block.nodes[item].get("meta", {})
-                        items[index] = encode_type(Type(dtype or unknown.dtype, shape), meta)
+                        items[index] = encode_type(Type(dtype or likely, shape), meta)
         count = max(map(index_of, items), default=0) + 1
-        return [items.get(index) or encode_type(unknown, {}) for index in range(count)]
+        return [items.get(index) or encode_type(Type(likely), {}) for index in range(count)]
 
     def likely_dtype(self, op: Node, port: int) -> str | None:
         """The element type of a result that inference does not know. Paddle picks kernels by it."""
