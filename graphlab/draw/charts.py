@@ -54,11 +54,7 @@ _STYLE: dict[str, Any] = {
     **{f"{axis}tick.major.size": 0 for axis in "xy"},
 }
 # Files hold no date, so equal charts are equal bytes.
-_METADATA: dict[str, dict[str, None]] = {
-    "svg": {"Date": None},
-    "pdf": {"CreationDate": None},
-    "png": {},
-}
+_METADATA = {"svg": {"Date": None}, "pdf": {"CreationDate": None}, "png": None}
 _MEASURES = {"ops": "ops", "flops": "flops", "parameters": "parameters", "memory": "peak_memory"}
 _TITLES = {"ops": "Ops", "flops": "FLOPs", "parameters": "Parameters", "memory": "Peak memory"}
 _MEASURED_STEPS = 60  # measuring a whole program after each of thousands of steps takes too long
@@ -136,10 +132,9 @@ def op_mix(a: Trace | Graph, b: Graph | None = None, *, top: int = 16) -> Chart:
     shown, rest = (names, []) if len(names) <= top + 1 else (names[:top], names[top:])
     labels = [*map(_label, shown), *[f"{len(rest)} other types"] * bool(rest)]
     totals = [count.total() for count in counts]
-    subtitle = (
-        f"Ops: {_change(totals[0], totals[-1])}" if len(counts) > 1 else counted(totals[0], "op")
-    )
-    title = "Op mix, before and after" if len(counts) > 1 else "Op mix"
+    title, subtitle = "Op mix", counted(totals[0], "op")
+    if len(counts) > 1:
+        title, subtitle = "Op mix, before and after", f"Ops: {_change(totals[0], totals[1])}"
     with _axes(title, subtitle, 1.3 + len(labels) * (0.2 + 0.07 * len(counts))) as axes:
         thickness = 0.76 / len(counts)
         for index, (count, (name, color)) in enumerate(zip(counts, _SIDES[-len(counts) :])):
@@ -243,11 +238,8 @@ def memory(a: Trace | Graph | Stats, *, dims: Mapping[str, int] | None = None) -
     found = [x if isinstance(x, Stats) else stats(x, dims=dims) for x in subjects]
     last, peaks = found[-1], [one.peak_memory for one in found]
     peak = _change(peaks[0], peaks[-1], byte_text) if len(found) > 1 else byte_text(peaks[0])
-    phrases = [
-        f"Peak {peak}",
-        ", ".join(f"{name}={size}" for name, size in last.dims.items()),
-        "weights left out",
-    ]
+    sizes = ", ".join(f"{name}={size}" for name, size in last.dims.items())
+    phrases = [f"Peak {peak}", sizes, "weights left out"]
     phrases += [f"{counted(last.unsized, 'value')} of unknown size too"] * bool(last.unsized)
     with _axes("Live memory over the schedule", " · ".join(filter(None, phrases)), 3.8) as axes:
         for one, (name, color) in zip(found, _SIDES[-len(found) :]):

@@ -35,10 +35,8 @@ def write_gif(
     **options: object,
 ) -> None:
     """Write a trace's steps as frames of `seconds` each. Any other subject gives one frame."""
-    for name, value, low, high in (
-        ("seconds", seconds, 0.02, _LONGEST_FRAME),
-        ("scale", scale, 0.1, 4),
-    ):
+    bounds = ("seconds", seconds, 0.02, _LONGEST_FRAME), ("scale", scale, 0.1, 4)
+    for name, value, low, high in bounds:
         if not isinstance(value, int | float) or not low <= value <= high:
             raise GraphlabError(f"{name}= takes a number from {low} to {high}, not {value!r}")
     chosen = chosen_steps(subject, steps, MAX_FRAMES) if isinstance(subject, Trace) else []

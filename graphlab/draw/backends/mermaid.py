@@ -15,7 +15,7 @@ from graphlab._support.formatting import counted, visible
 from graphlab.draw import style
 from graphlab.draw.figures import checked_figure
 from graphlab.draw.figures.comparison import chosen_steps
-from graphlab.draw.scene import Arrow, Box, Figure, Panel
+from graphlab.draw.scene import Box, Figure, Panel
 from graphlab.draw.viewer.inspector import text_diff, trace_summary
 from graphlab.errors import GraphlabError
 from graphlab.rewrite.trace import Step, Trace
@@ -161,9 +161,7 @@ class _Chart:
         row = [self._panel(panel) for panel in figure.panels]
         row += (frame for inner in figure.parts for frame in self.figure(inner, titled=True))
         if figure.legend or figure.notes:
-            keys = [
-                Box(text, "remark", text, fill=colour or None) for colour, text in figure.legend
-            ]
+            keys = [Box(text, "remark", text, fill=fill or None) for fill, text in figure.legend]
             row.append(self._panel(Panel(boxes=keys, notes=figure.notes), direction="LR"))
         # Links that cannot be seen keep the frames in order.
         self.lines += (f"{first} ~~~ {second}" for first, second in pairwise(row))
@@ -181,7 +179,9 @@ class _Chart:
         self.lines.append(f"direction {direction}")
         ids: dict[str, str] = {}
         self._members(panel, None, ids)
-        self.lines += (_link(arrow, ids) for arrow in panel.arrows)
+        for arrow in panel.arrows:
+            link = _LINKS[arrow.kind] + (f"|{_label(arrow.label)}|" if arrow.label else "")
+            self.lines.append(f"{ids[arrow.source]} {link} {ids[arrow.target]}")
         self.edges += len(panel.arrows)
         for note in panel.notes:
             self._box(Box("", "gap", note))
@@ -206,8 +206,3 @@ class _Chart:
             look = f"fill:{style.PAPER},stroke:none,color:{style.FAINT}"
         self._looks[look + ",stroke-dasharray:4 3" * box.is_dashed].append(name)
         return name
-
-
-def _link(arrow: Arrow, ids: dict[str, str]) -> str:
-    label = f"|{_label(arrow.label)}|" if arrow.label else ""
-    return f"{ids[arrow.source]} {_LINKS[arrow.kind]}{label} {ids[arrow.target]}"

@@ -93,17 +93,14 @@ def paint_panel(panel: Panel, prefix: str = "") -> Group:
     """One panel's graph, with no frame, title or notes. Element ids start with `prefix`."""
     layout = lay_out(panel)
     group = Group(width=layout.width, height=layout.height, tags={"class": "graph"})
-    for cluster, frame in zip(panel.clusters, layout.clusters):
-        if frame:
-            group.marks.append(_cluster(cluster, frame, prefix))
+    frames = [(cluster, rect) for cluster, rect in zip(panel.clusters, layout.clusters) if rect]
+    group.marks += (_cluster(*frame, prefix) for frame in frames)
     seen: Counter[str] = Counter()
     for arrow, route in zip(panel.arrows, layout.arrows):
         name = f"{prefix}{arrow.source}-{arrow.target}"
         group.marks.append(_arrow(arrow, route, f"{name}-{seen[name]}"))
         seen[name] += 1
-    for cluster, frame in zip(panel.clusters, layout.clusters):
-        if frame:  # after the edges, which may cross it
-            group.marks.append(_cluster_title(cluster, frame))
+    group.marks += (_cluster_title(*frame) for frame in frames)  # over the edges that cross them
     group.marks += (_box(box, rect, prefix) for box, rect in zip(panel.boxes, layout.boxes))
     return group
 
@@ -212,10 +209,8 @@ def _arrow(arrow: Arrow, route: Route, name: str) -> Group:
     side_x, side_y = (tip_y - y) / length * 3.3, (x - tip_x) / length * 3.3
     head = (route.tip, (x + side_x, y + side_y), (x - side_x, y - side_y))
     group = Group(tags={"id": name, "class": f"arrow {arrow.kind} {arrow.role}"})
-    group.marks += (
-        Line(route.points, Pen(None, color, 1.2, dashes), True),
-        Line(head, Pen(color, None)),
-    )
+    group.marks.append(Line(route.points, Pen(None, color, 1.2, dashes), curved=True))
+    group.marks.append(Line(head, Pen(color, None)))
     if route.label:
         x, y = route.label
         group.marks.append(Text(x, y + 4, visible(arrow.label), style.ARROW_FONT, color, False))

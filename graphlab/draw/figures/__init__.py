@@ -29,11 +29,7 @@ def figure_of(subject: object, **options: object) -> Figure:
     raise GraphlabError(f"cannot draw a {type(subject).__name__}: give {kinds}")
 
 
-@figure_of.register
-def _itself(figure: Figure) -> Figure:
-    return figure
-
-
+figure_of.register(Figure, lambda figure: figure)
 figure_of.register(Step, step_figure)
 figure_of.register(Graph, program_figure)
 figure_of.register(Rule, rule_figure)

@@ -72,9 +72,8 @@ def step_figure(step: Step, *, limit: int = MAX_MARKS, count_up_to: int = COUNT_
         panel.notes += lines
     if panels[0].boxes and not (panels[1].boxes or panels[1].notes):
         panels[1].notes.append("nothing takes its place")
-    verdict = step.trace.verdict
     phrases = summary(before, after)
-    if verdict is not None:
+    if (verdict := step.trace.verdict) is not None:
         phrases.append(verdict.describe_step(step.index) or "")
     if not any(panel.boxes or panel.notes for panel in panels):
         phrases.insert(0, "the program is as it was")
@@ -113,9 +112,8 @@ def _compare(side: Side, other: Side) -> None:
         data, theirs = side.block.nodes[node], other.block.nodes[twin]
         if data["kind"] == "var":
             mine, others = _own_tensor(data), _own_tensor(theirs)
-            if (mine is None) != (others is None) and bool(side.block.pred[node]) != bool(
-                other.block.pred[twin]
-            ):
+            one_is_computed = bool(side.block.pred[node]) != bool(other.block.pred[twin])
+            if one_is_computed and (mine is None) != (others is None):
                 # A result that becomes a constant keeps its id, but to the eye it is a new weight.
                 side.roles[node] = "context" if mine is None else side.own
             elif not labels.same_value(mine, others):
@@ -235,12 +233,10 @@ def _stands_alone(side: Side, var: Node) -> bool:
 def _left_out(side: Side, shown: set[Node]) -> list[str]:
     notes = []
     for role in (side.own, "changed"):
-        ops = [op for op in side.marked(role, "op") if op not in shown]
-        if ops:
+        if ops := [op for op in side.marked(role, "op") if op not in shown]:
             types = tally(labels.op_title(side.block, op) for op in ops)
             notes.append(f"not shown: {counted(len(ops), f'more {role} op')} ({types})")
-        weights = [var for var in _weights(side, role) if var not in shown]
-        if weights:
+        if weights := [var for var in _weights(side, role) if var not in shown]:
             notes.append(f"not shown: {counted(len(weights), f'more {role} weight')}")
     return notes
 
@@ -305,15 +301,14 @@ def _graph_changes(old: Block, new: Block) -> tuple[list[str], list[str]]:
 
 def _entries(block: Block, name: str) -> dict[str, None]:
     value: Any = block.info.get(name)
-    texts: Iterable[str]
     if value is None:
-        texts = ()
-    elif name in ("inputs", "outputs", "state"):
-        texts = (block.nodes[var]["name"] for var in value)
+        return {}
+    if name in ("inputs", "outputs", "state"):
+        texts = [block.nodes[var]["name"] for var in value]
     elif name == "functions":
         texts = value
     elif isinstance(value, dict):
-        texts = (f"{key} {item!s:.200}" for key, item in value.items())
+        texts = [f"{key} {item!s:.200}" for key, item in value.items()]
     else:
         texts = [str(value)]
     return dict.fromkeys(shorten(text, 80) for text in texts)

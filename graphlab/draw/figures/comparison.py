@@ -43,7 +43,10 @@ def trace_figure(trace: Trace, *, pass_name: str | None = None, limit: int = MAX
         growth += sum(is_op(new, n) for n in step.added) - sum(is_op(old, n) for n in step.removed)
     names = list(dict.fromkeys(step.pass_name for step in steps))
     title = ", ".join(names[:5]) + ", …" * (len(names) > 5)
-    figure = Figure(title or "No steps", _trace_subtitle(steps, growth))
+    rules = counted(len({step.rule for step in steps}), "rule")
+    change = f"{counted(abs(growth), 'op')} {'fewer' if growth < 0 else 'more'}"
+    subtitle = f"{counted(len(steps), 'step')} by {rules} · {change if growth else 'as many ops'}"
+    figure = Figure(title or "No steps", subtitle if steps else "the program is as it was")
     groups = _every_rule_first(list(alike.values()))
     for group in sorted(groups[:limit], key=lambda group: group[0].index):
         example, first = step_figure(group[0], limit=12), f"step {group[0].index + 1:,}"
@@ -97,14 +100,6 @@ def _every_rule_first(groups: list[list[Step]]) -> list[list[Step]]:
     return sorted(sorted(groups, key=len, reverse=True), key=turn)
 
 
-def _trace_subtitle(steps: list[Step], growth: int) -> str:
-    if not steps:
-        return "the program is as it was"
-    rules = counted(len({step.rule for step in steps}), "rule")
-    change = f"{counted(abs(growth), 'op')} {'fewer' if growth < 0 else 'more'}"
-    return f"{counted(len(steps), 'step')} by {rules} · {change if growth else 'as many ops'}"
-
-
 def diff_figure(diff: Diff, *, limit: int = MAX_GROUPS) -> Figure:
     """Each place where two programs differ. Places that differ alike are shown once."""
     check_count("limit", limit)
@@ -121,7 +116,7 @@ def diff_figure(diff: Diff, *, limit: int = MAX_GROUPS) -> Figure:
     figure = Figure("Differences" if diff else "No differences", diff.summary() if diff else "")
     for (before, after), *others in groups[:limit]:
         panels = change_panels(before, after)
-        panels[1] = _with_keys_of(panels[1], back)
+        _take_keys(panels[1], back)
         title = " · ".join(summary(before, after))
         subtitle = f"and {counted(len(others), 'more place')} like it" if others else ""
         notes = [
@@ -160,16 +155,12 @@ def _places(diff: Diff, back: Mapping[Node, Node]) -> Iterator[tuple[Side, Side]
             if node not in marked[side]:
                 continue
             touching.add_node(name(side, node))
+            if _is_shared(block, node):
+                continue
+            tied = [n for n in block.pred[node] if n in marked[side] and not _is_shared(block, n)]
             # An op's result stays in most rewrites, and ties what went to what came.
-            near = (*(n for n in block.pred[node] if n in marked[side]), *block.succ[node])
-            is_shared = "op" not in block.nodes[node] and len(block.succ[node]) > 4
-            if not is_shared:
-                tied = (n for n in near if n in marked[side] or "op" in block.nodes[node])
-                touching.add_edges_from(
-                    (name(side, node), name(side, n))
-                    for n in tied
-                    if "op" in block.nodes[n] or len(block.succ[n]) <= 4 or n in block.succ[node]
-                )
+            tied += (n for n in block.succ[node] if n in marked[side] or is_op(block, node))
+            touching.add_edges_from((name(side, node), name(side, n)) for n in tied)
     rank = {node: index for index, node in enumerate(touching)}
     for group in nx.connected_components(touching):
         members = sorted(group, key=rank.__getitem__)
@@ -184,24 +175,20 @@ def _places(diff: Diff, back: Mapping[Node, Node]) -> Iterator[tuple[Side, Side]
         )
 
 
+def _is_shared(block: Block, node: Node) -> bool:
+    return not is_op(block, node) and len(block.succ[node]) > 4
+
+
 def _twin_block(block: Block, twins: Mapping[Node, Node], homes: Mapping[Node, Block]) -> Block:
     """The other program's block in which this one's nodes are, or else its main graph."""
     twin = next((twins[node] for node in block.nodes if node in twins), None)
     return next(iter(homes.values())).root if twin is None else homes[twin]
 
 
-def _with_keys_of(panel: Panel, twins: Mapping[Node, Node]) -> Panel:
-    """The panel with each box under the key of its twin, or under a key that no twin has."""
-    keys = {
-        box.key: key_of(twins[box.nodes[0]]) if box.nodes[0] in twins else f"{box.key}b"
-        for box in panel.boxes
-        if box.nodes
-    }
-    return replace(
-        panel,
-        boxes=[replace(box, key=keys.get(box.key, box.key)) for box in panel.boxes],
-        arrows=[
-            replace(a, source=keys.get(a.source, a.source), target=keys.get(a.target, a.target))
-            for a in panel.arrows
-        ],
-    )
+def _take_keys(panel: Panel, twins: Mapping[Node, Node]) -> None:
+    """Put each box under the key of its twin, or under a key that no twin has."""
+    keys = {box.key: box.key for box in panel.boxes}
+    for key, node in ((box.key, box.nodes[0]) for box in panel.boxes if box.nodes):
+        keys[key] = key_of(twins[node]) if node in twins else f"{key}b"
+    panel.boxes = [replace(box, key=keys[box.key]) for box in panel.boxes]
+    panel.arrows = [replace(a, source=keys[a.source], target=keys[a.target]) for a in panel.arrows]

@@ -10,7 +10,7 @@ from graphlab._support.formatting import counted
 from graphlab.draw.figures.program import program_figure
 from graphlab.draw.panels import labels
 from graphlab.draw.panels.builder import PanelBuilder
-from graphlab.draw.scene import Arrow, Box, Cluster, Figure, Panel, Role
+from graphlab.draw.scene import Arrow, Box, Cluster, Figure, Panel
 from graphlab.draw.style import CATEGORIES, ROLES
 from graphlab.draw.text import tally
 from graphlab.ir.adjacency import Node
@@ -21,7 +21,6 @@ from graphlab.ir.schedule import ops_before
 _MAX_OPS_IN_FULL = 60
 _MAX_PARTS = 16
 _MAX_OPS_BETWEEN = 4
-_ROLES: dict[Role, Role] = {"highlight": "fault"}
 Homes = Mapping[Node, Block]
 
 
@@ -30,8 +29,7 @@ def parts_figure(parts: Parts, *, full: bool | None = None, **options: Any) -> F
 
     The full picture takes the options of a program's picture.
     """
-    blocks = Block(parts.graph).walk()
-    homes = {node: b for b in blocks for node, data in b.nodes.items() if data["kind"] == "op"}
+    homes = {n: block for n, block in Block(parts.graph).homes().items() if "op" in block.nodes[n]}
     if full is None:
         full = bool(options) or not parts or len(homes) <= _MAX_OPS_IN_FULL
     between = [op for part in parts for op in part.kept_apart_by]
@@ -42,7 +40,9 @@ def parts_figure(parts: Parts, *, full: bool | None = None, **options: Any) -> F
     else:
         figure = Figure(panels=[_outline(parts, homes, between)])
     for panel in figure.panels:
-        panel.boxes = [replace(b, role=_ROLES.get(b.role, b.role)) for b in panel.boxes]
+        panel.boxes = [
+            replace(b, role="fault") if b.role == "highlight" else b for b in panel.boxes
+        ]
     held = sum(len(part.ops) for part in parts)
     figure.title = counted(len(parts), "part")
     figure.subtitle = f"{held:,} of {counted(len(homes), 'op')} go to the engine"
@@ -88,8 +88,7 @@ def _outline(parts: Parts, homes: Homes, between: list[Node]) -> Panel:
         panel.arrows.append(Arrow(f"part_{_MAX_PARTS - 1}", "more", kind="gap"))
     placed = {*between, *(op for part in parts for op in part.ops)}
     if others := [op for op in homes if op not in placed]:
-        panel.notes.append(
-            f"not shown: {counted(len(others), 'other op')} ({_types(homes, others)})"
-        )
+        amount = counted(len(others), "other op")
+        panel.notes.append(f"not shown: {amount} ({_types(homes, others)})")
     panel.notes.append("Each part is one box. full=True draws its ops.")
     return panel

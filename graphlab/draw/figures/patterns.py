@@ -9,7 +9,7 @@ from graphlab._support.formatting import counted
 from graphlab.draw.figures.sources import code_lines, expression_of
 from graphlab.draw.panels import labels
 from graphlab.draw.panels.neighborhood import Neighborhood, is_op, ring
-from graphlab.draw.scene import Arrow, Box, Figure, Panel, Role, key_of
+from graphlab.draw.scene import Arrow, ArrowKind, Box, Figure, Panel, Role, key_of
 from graphlab.draw.style import ROLES
 from graphlab.draw.text import short_name, shorten
 from graphlab.ir.adjacency import Node, Port, tables
@@ -50,20 +50,19 @@ def pattern_panel(graph: Graph, title: str = "", role: Role = "plain") -> Panel:
     """A pattern graph, which has no dialect. Its ops take `role`."""
     nodes, pred, succ = tables(graph)
     panel = Panel(title)
+
+    def origin(var: Node) -> str:
+        return key_of(next(iter(pred[var]), var))
+
     for node, data in nodes.items():
         key = key_of(node)
         if "op" in data:
             lines = _attribute_lines(data.get("attrs", {}))
-            name = _type_text(data["op"])
-            panel.boxes.append(Box(key, "op", name, lines, role, (node,)))
-            for var, ports in pred[node].items():
-                source = key_of(next(iter(pred[var]), var))
-                is_literal = nodes[var].get("value") is not None
-                for port in ports:
-                    label = _port_text(port, sum(map(len, pred[node].values())))
-                    panel.arrows.append(
-                        Arrow(source, key, label, "operand" if is_literal else "data")
-                    )
+            panel.boxes.append(Box(key, "op", _type_text(data["op"]), lines, role, (node,)))
+            reads = [(var, port) for var, ports in pred[node].items() for port in ports]
+            for var, port in reads:
+                kind: ArrowKind = "data" if nodes[var].get("value") is None else "operand"
+                panel.arrows.append(Arrow(origin(var), key, _port_text(port, len(reads)), kind))
         elif data.get("value") is not None:
             panel.boxes.append(Box(key, "weight", labels.value_text(data["value"]), nodes=(node,)))
         elif not pred[node]:
@@ -71,11 +70,9 @@ def pattern_panel(graph: Graph, title: str = "", role: Role = "plain") -> Panel:
             panel.boxes.append(Box(key, "input", shorten(str(data.get("name", node))), lines))
     results = graph.graph.get("outputs") or [n for n in nodes if pred[n] and not succ[n]]
     for index, var in enumerate(results):
-        key = f"result{index}"
-        panel.boxes.append(
-            Box(key, "output", f"result {index + 1}" if len(results) > 1 else "result")
-        )
-        panel.arrows.append(Arrow(key_of(next(iter(pred[var]), var)), key))
+        key, name = f"result{index}", f"result {index + 1}" if len(results) > 1 else "result"
+        panel.boxes.append(Box(key, "output", name))
+        panel.arrows.append(Arrow(origin(var), key))
     return panel
 
 
@@ -122,22 +119,15 @@ class _Overlay:
                 self.places.setdefault(miss.part, self.fault)
 
     def pattern(self) -> Panel:
-        graph = as_graph(self.variant)
-        panel = pattern_panel(graph, "pattern")
-        first_op = len(self.variant.vars)
-        roles: dict[Node, Role] = dict.fromkeys(
-            range(first_op, first_op + len(self.variant.ops)), "ghost"
-        )
-        roles |= {first_op + index: "matched" for index in self.miss.matched}
-        if self.miss.part not in self.miss.matched or self.fault == self.places[self.miss.part]:
-            roles[first_op + self.miss.part] = "fault"
-        panel.boxes = [
-            replace(box, role=roles[box.nodes[0]], title=self._title(box.nodes[0] - first_op))
-            if box.kind == "op"
-            else box
-            for box in panel.boxes
-        ]
-        if self.miss.rule.where and (condition := expression_of(self.miss.rule.where)):
+        panel, miss = pattern_panel(as_graph(self.variant), "pattern"), self.miss
+        roles: dict[int, Role] = dict.fromkeys(miss.matched, "matched")
+        if miss.part not in miss.matched or self.fault == self.places[miss.part]:
+            roles[miss.part] = "fault"
+        for at, box in enumerate(panel.boxes):
+            if box.kind == "op":
+                op = box.nodes[0] - len(self.variant.vars)  # the graph numbers its values first
+                panel.boxes[at] = replace(box, role=roles.get(op, "ghost"), title=self._title(op))
+        if miss.rule.where and (condition := expression_of(miss.rule.where)):
             panel.notes.append(f"where {condition}")
         return panel
 

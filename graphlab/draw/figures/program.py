@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import cycle
 from typing import Literal, TypeGuard
 
 import networkx as nx
@@ -21,7 +22,7 @@ from graphlab.draw.panels.selection import (
     ops_around,
     ops_between,
 )
-from graphlab.draw.scene import Figure
+from graphlab.draw.scene import Arrow, Figure, key_of
 from graphlab.draw.style import CATEGORIES, WEIGHTED
 from graphlab.draw.text import rounded, shorten
 from graphlab.errors import GraphlabError
@@ -67,8 +68,7 @@ def program_figure(
     if around is not None and between is not None:
         raise GraphlabError("give around= or between=, not both")
     check_count("columns", columns)
-    fragment = fragment_of(graph)
-    root = fragment.root
+    root, notes, back_edges = fragment_of(graph)
     finder = Finder(root)
     op_count = len(finder.ops)
     settings = Settings(
@@ -78,12 +78,10 @@ def program_figure(
         room=op_count if limit is None else limit,
         coloring=Coloring(finder, color_by),
         groups={n: str(name) for name, ops in (groups or {}).items() for n in finder.nodes(ops)},
+        group_colors=dict(zip(map(str, groups or ()), cycle(CATEGORIES))),
         highlight=set() if highlight is None else set(finder.nodes(highlight)),
     )
-    settings.highlight.update(op for ends in fragment.back_edges for op in ends)
-    settings.group_colors = {
-        str(name): CATEGORIES[index % len(CATEGORIES)] for index, name in enumerate(groups or ())
-    }
+    settings.highlight.update(op for ends in back_edges for op in ends)
     block, only, subtitle = _selection(finder, settings, around, radius, between)
     with collector_paused():
         figure = Figure(panels=Overview(block, settings, only).panels(columns))
@@ -92,8 +90,11 @@ def program_figure(
     figure.subtitle = subtitle or _totals(finder)
     if only is not None:
         figure.subtitle += f" · {len(only):,} of {counted(op_count, 'op')}"
-    figure.notes += settings.remarks()
-    fragment.annotate(figure)
+    figure.notes += (*settings.remarks(), *notes)
+    for panel in figure.panels:
+        keys = {box.key for box in panel.boxes}
+        closing = (Arrow(key_of(a), key_of(b), role="fault") for a, b in back_edges)
+        panel.arrows += (arrow for arrow in closing if {arrow.source, arrow.target} <= keys)
     _tint(figure, settings.coloring)
     return figure
 

@@ -124,7 +124,9 @@ class PanelBuilder:
         for source, keys in sorted(block.pred[op].items(), key=labels.port_order):
             if AFTER in keys:
                 if source in homes and self._are_apart(source, op):
-                    self._orderings[self._exit(source), target] = labels.ordering_text(keys[AFTER])
+                    storage = keys[AFTER].get("storage")  # the memory that the edge guards
+                    guarded = f" ({shorten(storage, 20)})" if isinstance(storage, str) else ""
+                    self._orderings[self._exit(source), target] = f"after{guarded}"
                 continue
             if target in self.exits and _is_only_passed_in(block, source, keys):
                 continue  # the op inside the block that reads it gets the edge
@@ -155,13 +157,11 @@ class PanelBuilder:
             is_wanted = self.all_values and not block.nodes[var].get("phantom")
             if (is_wanted or self._has_box(var)) and self.is_shown(op):
                 self._result(block, var, source)
-            if (
-                not is_whole
-                and var in block.protected
-                and (op in self.roles or op not in self.bare)
-            ):
+            if is_whole:
+                continue
+            if var in block.protected and (op in self.roles or op not in self.bare):
                 self._join_output(block, var)
-            if not is_whole and op not in self.bare:
+            if op not in self.bare:
                 self.count_readers(block, var, source)
 
     def count_readers(self, block: Block, var: Node, key: str) -> None:

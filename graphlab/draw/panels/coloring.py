@@ -27,10 +27,8 @@ class Coloring:
         self.name = color_by if isinstance(color_by, str) else ""
         values = {} if color_by is None else _values(finder, color_by)
         self.values = {op: value for op, value in values.items() if value is not None}
-        self.is_numeric = all(
-            isinstance(value, Real) and not isinstance(value, bool)
-            for value in self.values.values()
-        )
+        kinds = set(map(type, self.values.values()))
+        self.is_numeric = all(issubclass(kind, Real) and kind is not bool for kind in kinds)
         if self.is_numeric:
             self.values = {op: float(v) for op, v in self.values.items() if isfinite(v)}
             self.colors: dict[str, str] = {}

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
 from itertools import chain
+from typing import NamedTuple
 
 import networkx as nx
 
-from graphlab.draw.panels.value_types import known_type
-from graphlab.draw.scene import Arrow, Figure, key_of
+from graphlab.draw.panels.labels import known_type
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node, tables, viewed
 from graphlab.ir.block import Block
@@ -17,21 +16,12 @@ from graphlab.ir.graph import AFTER, Graph, Program, Type, index_of, is_outer
 from graphlab.ir.schedule import in_program_order
 
 
-@dataclass
-class Fragment:
+class Fragment(NamedTuple):
     """What is drawn for a graph, and what the picture must add to be true to it."""
 
     root: Block
-    notes: list[str] = field(default_factory=list)
-    back_edges: list[tuple[Node, Node]] = field(default_factory=list)  # op to op, closing a cycle
-
-    def annotate(self, figure: Figure) -> None:
-        for panel in figure.panels:
-            keys = {box.key for box in panel.boxes}
-            for ends in self.back_edges:
-                if keys.issuperset(map(key_of, ends)):
-                    panel.arrows.append(Arrow(key_of(ends[0]), key_of(ends[1]), role="fault"))
-        figure.notes += self.notes
+    notes: list[str]
+    back_edges: list[tuple[Node, Node]]  # op to op, closing a cycle
 
 
 def fragment_of(graph: Graph) -> Fragment:
@@ -42,7 +32,7 @@ def fragment_of(graph: Graph) -> Fragment:
     root, whole = Block(graph), viewed(graph)
     fault = _fault(graph)
     if not fault and whole is None:
-        return Fragment(root)
+        return Fragment(root, [], [])
     check_readable(graph)
     notes = [f"Not a valid program: {fault}."] if fault else []
     ends = (*root.info.get("inputs", ()), *root.info.get("outputs", ()))
@@ -66,10 +56,10 @@ def fragment_of(graph: Graph) -> Fragment:
 
 def as_program(graph: Graph) -> Graph:
     """The graph as a valid program, if only its ends are missing. Otherwise raises as `check`."""
-    fragment = fragment_of(graph)
-    if fragment.notes:
-        check(graph if fragment.back_edges else fragment.root.graph)
-    return fragment.root.graph
+    root, notes, back_edges = fragment_of(graph)
+    if notes:
+        check(graph if back_edges else root.graph)
+    return root.graph
 
 
 def _fault(graph: Graph) -> str:
@@ -92,19 +82,14 @@ def _mended(graph: Graph, outer_ports: set[int], back_edges: list[tuple[Node, No
             data["blocks"] = {k: _mended(g, ports, back_edges) for k, g in data["blocks"].items()}
     values = {n: data for n, data in nodes.items() if data["kind"] == "var"}
     given = ("value", "initial", "outer")
-    ends = {
-        "inputs": [
-            n for n, d in values.items() if not pred[n] and all(d.get(k) is None for k in given)
-        ],
-        "outputs": [
-            n
-            for n, data in values.items()
-            if not succ[n] and not data.get("phantom")
-            if _is_last_result(copy, n) or (not pred[n] and data.get("value") is not None)
-        ],
-        "state": [],
-    }
-    for role, found in ends.items():
+    inputs = [n for n, d in values.items() if not pred[n] and all(d.get(k) is None for k in given)]
+    outputs = [
+        n
+        for n, data in values.items()
+        if not succ[n] and not data.get("phantom")
+        if _is_last_result(copy, n) or (not pred[n] and data.get("value") is not None)
+    ]
+    for role, found in {"inputs": inputs, "outputs": outputs, "state": []}.items():
         listed = (var for var in copy.graph.get(role, ()) if var in values)
         copy.graph[role] = tuple(dict.fromkeys((*listed, *found)))
     if functions := copy.graph.get("functions"):

@@ -11,18 +11,60 @@ from typing import Any
 import numpy as np
 
 from graphlab._support.formatting import counted, visible
-from graphlab.draw.panels.value_types import known_type
 from graphlab.draw.text import short_name, shorten
 from graphlab.errors import GraphlabError
-from graphlab.ir.adjacency import EdgeData, Node, Port
+from graphlab.ir.adjacency import Node, Port
 from graphlab.ir.block import Block
-from graphlab.ir.graph import AFTER, is_outer, shape_text
+from graphlab.ir.edit.history import History, PastBlock
+from graphlab.ir.graph import AFTER, Graph, Type, is_outer, shape_text
 from graphlab.ir.weights import MissingWeight, Tensor, is_array
 
 _LINE = 34  # characters
 _MADE_UP_SIZE = re.compile(r".*_dim_\d+|unk__\d+|.{25,}", re.DOTALL)
 _MAX_ELEMENTS = 6
 _SIZE_WORD = re.compile(r"(?<=\w{3})_(size|length|len)$")
+# Inference reads all that lies upstream of a value, once for each view.
+_MAX_NODES_TO_INFER = 30_000
+_MAX_NODES_TO_INFER_FOR_ONE_STEP = 1_500
+
+
+def known_type(block: Block, var: Node) -> Type:
+    """The declared type, completed by inference unless the program is huge."""
+    data = block.nodes[var]
+    declared = Type(data.get("dtype"), data.get("shape"))
+    size = len(block.root.graph)
+    if None not in declared or size > _MAX_NODES_TO_INFER:
+        return declared
+    if isinstance(block, PastBlock):
+        ends = block.history.analysis(_EndViews)[block.key]
+        lasting = next((view for view in ends if var in view.nodes), None)
+        if lasting is None and size > _MAX_NODES_TO_INFER_FOR_ONE_STEP:
+            return declared
+        block = lasting or _view(block.history, block.key, block.time)
+    try:
+        return block.declared_type(var)
+    except GraphlabError:
+        return declared
+
+
+class _EndViews(dict[Graph, list[PastBlock]]):
+    """Each block before and after all steps. Every step's picture shares what these infer."""
+
+    def __init__(self, history: History) -> None:
+        self.history = history
+
+    def __missing__(self, key: Graph) -> list[PastBlock]:
+        self[key] = [_view(self.history, key, time) for time in (0, len(self.history.entries))]
+        return self[key]
+
+
+def _view(history: History, key: Graph, time: int) -> PastBlock:
+    """A view that infers afresh, so that no picture depends on which were drawn before it."""
+    view = history.block(key, time)
+    outer: PastBlock | None = view
+    while outer is not None:
+        outer.types, outer = {}, outer.parent
+    return view
 
 
 def value_text(value: object) -> str:
@@ -268,12 +310,6 @@ def operand_phrases(block: Block, op: Node, shape_ops: Collection[Node] = ()) ->
 def port_order(edge: tuple[Node, Iterable[Port]]) -> tuple[str, int]:
     """A sort key for the items of an op's row of neighbours."""
     port = next(iter(edge[1]))
-    return (
-        (str(port[0]), port[1]) if type(port) is tuple else ("", port if type(port) is int else -1)
-    )
-
-
-def ordering_text(edge: EdgeData) -> str:
-    """The label of an `after` edge, with the memory that it guards."""
-    storage = edge.get("storage")
-    return f"after ({shorten(storage, 20)})" if isinstance(storage, str) else "after"
+    if type(port) is tuple:
+        return str(port[0]), port[1]
+    return "", port if type(port) is int else -1

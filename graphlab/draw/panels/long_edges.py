@@ -92,23 +92,18 @@ def _rows_of(panel: Panel) -> dict[str, int]:
 def long_arrows(panel: Panel) -> set[Arrow]:
     """The arrows that are better left out, longest first until the rest is easy to lay out."""
     rows = _rows_of(panel)
-    leaving: dict[str, int] = defaultdict(int)
-    for arrow in panel.arrows:
-        leaving[arrow.source] += 1
-    passing: dict[int, int] = defaultdict(int)
+    leaving = Counter(arrow.source for arrow in panel.arrows)
+    passing: Counter[int] = Counter()
     room, far = _ROWS_CROSSED, set()
     for arrow in sorted(panel.arrows, key=lambda a: rows[a.target] - rows[a.source]):
         crossed = range(rows[arrow.source] + 1, rows[arrow.target])
         longest = 3 if leaving[arrow.source] > _MAX_READERS else _LONGEST
-        is_crowded = len(crossed) > 3 and any(
-            passing[row] >= _MAX_SIDE_BY_SIDE for row in crossed[:longest]
-        )
-        if len(crossed) > min(longest, room) or is_crowded:
+        is_crowded = any(passing[row] >= _MAX_SIDE_BY_SIDE for row in crossed[:longest])
+        if len(crossed) > min(longest, room) or (is_crowded and len(crossed) > 3):
             far.add(arrow)
         else:
             room -= len(crossed)
-            for row in crossed:
-                passing[row] += 1
+            passing.update(crossed)
     return far
 
 

@@ -106,12 +106,9 @@ class Neighborhood(PanelBuilder):
 
     def name_operands(self, op: Node, names: Mapping[Node, list[str]]) -> None:
         """Write what an op calls its operands on the arrows that bring them."""
-        key = key_of(op)
         for at, arrow in enumerate(self.arrows):
-            own = [
-                name for var in arrow.nodes if arrow.target == key for name in names.get(var, ())
-            ]
-            if own:
+            own = [name for var in arrow.nodes for name in names.get(var, ())]
+            if own and arrow.target == key_of(op):
                 label = ": ".join(filter(None, (shorten(", ".join(own), 28), arrow.label)))
                 self.arrows[at] = replace(arrow, label=label)
 
@@ -156,11 +153,9 @@ class Neighborhood(PanelBuilder):
     def _drop_strays(self) -> None:
         """Context that touches nothing here only distracts, unless there is nothing else."""
         joined = {end for arrow in self.arrows for end in (arrow.source, arrow.target)}
-        if joined:
-            for op in [
-                op for op in self.homes if key_of(op) not in joined and op not in self.roles
-            ]:
-                del self.homes[op], self.boxes[key_of(op)]
+        for op, key in list(self.homes.items()):
+            if joined and key not in joined and op not in self.roles:
+                del self.homes[op], self.boxes[key]
 
     def _count_beyond(self, most: int) -> None:
         """Count what lies beyond the ops at the top and at the bottom."""

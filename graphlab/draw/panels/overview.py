@@ -10,6 +10,7 @@ from graphlab._support.formatting import counted
 from graphlab.draw.panels import labels, long_edges
 from graphlab.draw.panels.builder import PanelBuilder
 from graphlab.draw.panels.coloring import Coloring
+from graphlab.draw.panels.labels import known_type
 from graphlab.draw.panels.repeats import (
     Item,
     Repeat,
@@ -18,10 +19,8 @@ from graphlab.draw.panels.repeats import (
     common_name,
     find_repeats,
     in_sections,
-    shown_size,
+    shown_ops,
 )
-from graphlab.draw.panels.shape_ops import find_shape_ops
-from graphlab.draw.panels.value_types import known_type
 from graphlab.draw.scene import Arrow, Box, Cluster, Copies, Panel, key_of
 from graphlab.draw.style import WEIGHTED
 from graphlab.draw.text import short_name, shorten
@@ -54,8 +53,8 @@ class Settings:
     room: int  # how many more ops may be drawn
     coloring: Coloring
     groups: Mapping[Node, str]
+    group_colors: Mapping[str, str]
     highlight: set[Node]
-    group_colors: Mapping[str, str] = field(default_factory=dict)
     left_out: Counter[str] = field(default_factory=Counter)
 
     @property
@@ -135,7 +134,7 @@ class Overview(PanelBuilder):
         if settings.fold and len(sources) >= _MIN_OPS_FOR_REPEATS:
             found = find_repeats(sources, lambda op: self._token(block, op))
         items = in_sections(found, sources, room)
-        settings.room -= shown_size([item for item in items if not isinstance(item, Section)])
+        settings.room -= len(shown_ops([item for item in items if not isinstance(item, Section)]))
         for item in items:
             if isinstance(item, Section):
                 settings.left_out["sections"] += 1
@@ -154,17 +153,16 @@ class Overview(PanelBuilder):
         ops = [op for op in block.ops() if only is None or op in only]
         marked = {op for op in ops if op in settings.groups or self._is_highlighted(block, op)}
         if settings.fold and not self._with_notes and len(ops) >= _MIN_OPS_FOR_SHAPE_OPS:
-            for shape_op, served in find_shape_ops(block, ops, marked).items():
+            for shape_op, served in _find_shape_ops(block, ops, marked).items():
                 if only is None or served in only:
                     self.shape_ops.add(shape_op)
                     self._served.setdefault(served, []).append(shape_op)
         for op in ops:
-            is_marked = op in marked
-            if not is_marked and _is_operand(block, op):
+            if op not in marked and _is_operand(block, op):
                 settings.left_out["constants"] += 1
             elif op in self.shape_ops:
                 settings.left_out["shape ops"] += 1
-            elif not is_marked and labels.is_end(block, op):
+            elif op not in marked and labels.is_end(block, op):
                 settings.left_out["ends"] += 1
                 self.ends.add(op)
             else:
@@ -240,8 +238,7 @@ class Overview(PanelBuilder):
             children = {}
         nodes = self._with_shape_ops([op])
         lines += settings.coloring.lines(nodes)
-        group = settings.groups.get(op)
-        fill = None if group is None else settings.group_colors[group]
+        fill = settings.group_colors[settings.groups[op]] if op in settings.groups else None
         if settings.is_plain and not children and self._has_matrix(block, op):
             fill = WEIGHTED
         box = self.add_op(block, op, lines, cluster)
@@ -278,6 +275,46 @@ class Overview(PanelBuilder):
             color = self.settings.group_colors[name]
             self.clusters.append(Cluster(key, shorten(name, 60), "group", cluster, color))
         return self._groups[cluster, name]
+
+
+def _find_shape_ops(block: Block, ops: Iterable[Node], keep: Collection[Node]) -> dict[Node, Node]:
+    """The ops that only work out shapes or prepare weights, each with the first op that it serves.
+
+    Exporters write more of them than of the ops that do the work, so a big picture names them
+    inside the ops that they serve. `ops` are in program order.
+    """
+    measuring = block.dialect.syntax.shape_readers
+    from_shapes: dict[Node, bool] = {}  # for each result of such an op
+    heavy: set[Node] = set()  # those made of more than a few numbers
+    found = []
+    for op in ops:
+        data, made = block.nodes[op], block.succ[op]
+        if op in keep or "blocks" in data or any(AFTER in keys for keys in made.values()):
+            continue
+        if not block.protected.isdisjoint(made) or not any(map(block.succ.get, made)):
+            continue
+        uses_shapes, uses_weights = data["op"] in measuring, False
+        if not uses_shapes:
+            read = list(block.inputs(op).values())
+            others = [block.weight(var) for var in read if var not in from_shapes]
+            weights = [weight for weight in others if weight is not None]
+            if len(weights) < len(others) or not block.is_deterministic(op):
+                continue
+            uses_shapes = any(from_shapes.get(var) for var in read)
+            learnt = (w.dtype.kind not in "iub" and not labels.is_small(w) for w in weights)
+            uses_weights = not heavy.isdisjoint(read) or any(learnt)
+            if uses_shapes and uses_weights:
+                continue  # such as the look-up of a position embedding
+        elif all(block.weight(var) is not None for var in block.inputs(op).values()):
+            uses_shapes = False
+        found.append(op)
+        from_shapes |= dict.fromkeys(made, uses_shapes)
+        heavy.update(made if uses_weights else ())
+    served: dict[Node, Node] = {}
+    for op in reversed(found):
+        reader = next(reader for var in block.succ[op] for reader in block.succ[var])
+        served[op] = served.get(reader, reader)
+    return served
 
 
 def _is_operand(block: Block, op: Node) -> bool:

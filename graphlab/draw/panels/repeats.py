@@ -10,7 +10,7 @@ from __future__ import annotations
 import heapq
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from math import ceil
 from os.path import commonprefix
@@ -29,6 +29,7 @@ _SHARED_SPREAD = 6
 # How frameworks number the members of a list of layers, and not just the ops of one type.
 _NUMBERED = re.compile(r"[./]$|(^|[./])(layer|block|stage|cell|unit)s?_?$", re.IGNORECASE)
 _MAX_PHASES = 2000
+_MAX_SECTIONS = 12
 
 
 @dataclass(frozen=True)
@@ -57,15 +58,16 @@ def find_repeats(sources: Sources, token: Callable[[Node], Hashable]) -> list[It
     numbers: dict[Hashable, int] = {}
     codes = {op: numbers.setdefault(token(op), len(numbers)) for op in sources}
     rows = _structural_order(sources), _just_in_time(sources)
-    return min((_Row(row, sources, codes).items() for row in rows), key=shown_size)
+    found = (_Row(row, sources, codes).items() for row in rows)
+    return min(found, key=lambda items: len(shown_ops(items)))
 
 
-def shown_size(items: Sequence[Item]) -> int:
-    """How many ops are left when each repeat shows one copy."""
-    return sum(len(item.copies[0]) if isinstance(item, Repeat) else 1 for item in items)
+def shown_ops(items: Sequence[Item]) -> list[Node]:
+    """The ops that are left when each repeat shows one copy."""
+    return [op for item in items for op in (item.copies[0] if isinstance(item, Repeat) else [item])]
 
 
-def _emit(roots: Iterator[Node], before: Callable[[Node], Sequence[Node]]) -> list[Node]:
+def _emit(roots: Iterable[Node], before: Callable[[Node], Sequence[Node]]) -> list[Node]:
     """Each root after all that it needs, depth first."""
     done: dict[Node, None] = {}
     for root in roots:
@@ -93,7 +95,7 @@ def _structural_order(sources: Sources) -> list[Node]:
     # What many layers share, such as a mask, must not end up inside the first of them.
     roots = [op for op, at in read_at.items() if not at or max(at) - min(at) >= _SHARED_SPREAD]
     roots.sort(key=depth.__getitem__)
-    return _emit(iter(roots), lambda op: sorted(sources[op], key=lambda n: -depth[n]))
+    return _emit(roots, lambda op: sorted(sources[op], key=lambda n: -depth[n]))
 
 
 def _just_in_time(sources: Sources) -> list[Node]:
@@ -138,12 +140,6 @@ class _Row:
             at += period * count
         return items
 
-    def _stretches(self) -> Iterator[tuple[int, int, int]]:
-        """Each (period, start, end) over which the codes repeat at least twice."""
-        for period in range(1, min(len(self.row) // 2, _MAX_PERIOD) + 1):
-            for start, end in _runs(self.codes[period:] == self.codes[:-period], period):
-                yield period, start, end + period
-
     def _choose(self) -> Iterator[tuple[int, int, int]]:
         """Each (start, period, count), taking first what hides the most ops."""
         waiting: list[tuple[int, int, int, int, bool]] = []
@@ -153,8 +149,10 @@ class _Row:
             if saving >= _MIN_SAVING:
                 heapq.heappush(waiting, (-saving, period, start, end, is_checked))
 
-        for stretch in self._stretches():
-            offer(*stretch)
+        # Begin with each stretch over which the codes repeat at least twice.
+        for period in range(1, min(len(self.row) // 2, _MAX_PERIOD) + 1):
+            for start, end in _runs(self.codes[period:] == self.codes[:-period], period):
+                offer(period, start, end + period)
         effort = 30 * len(self.row)  # keeps the search linear where only the wiring differs
         while waiting:
             _, period, start, end, is_checked = heapq.heappop(waiting)
@@ -218,9 +216,6 @@ def _runs(flags: np.ndarray, shortest: int) -> Iterator[tuple[int, int]]:
     return zip(starts[long].tolist(), ends[long].tolist())
 
 
-_MAX_SECTIONS = 12
-
-
 @dataclass(frozen=True)
 class Section:
     """A stretch of a block that is too long to draw."""
@@ -233,23 +228,15 @@ class Section:
         return f"section_{key_of(self.ops[0])}_{len(self.ops)}"
 
 
-def _load(items: Sequence[Item], sources: Sources) -> int:
-    """The ops to draw, or half the edges if that is more: Graphviz slows down with both."""
-    shown = (
-        op for item in items for op in (item.copies[0] if isinstance(item, Repeat) else (item,))
-    )
-    edges = sum(len(set(sources[op])) for op in shown)
-    return max(shown_size(items), edges // 2)
-
-
 def in_sections(items: Sequence[Item], sources: Sources, limit: int) -> list[Item | Section]:
     """The items as they are if they fit the limit, and otherwise cut where the least crosses."""
-    load = _load(items, sources)
+    shown = shown_ops(items)
+    # Graphviz slows down with the edges as it does with the ops.
+    load = max(len(shown), sum(len(set(sources[op])) for op in shown) // 2)
     if load <= limit or len(items) == 1:
         return list(items)
-    sizes = [len(item.ops) if isinstance(item, Repeat) else 1 for item in items]
-    starts = np.cumsum([0, *sizes])
-    ops = [op for item in items for op in (item.ops if isinstance(item, Repeat) else (item,))]
+    held = [item.ops if isinstance(item, Repeat) else (item,) for item in items]
+    starts, ops = np.cumsum([0, *map(len, held)]), [op for each in held for op in each]
     widths = crossings(ops, sources)[starts]
     count = min(_MAX_SECTIONS, len(items), max(2, ceil(3 * load / limit)))
     step = len(items) / count

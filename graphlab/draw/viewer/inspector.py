@@ -7,8 +7,8 @@ from itertools import islice
 
 from graphlab._support.formatting import counted, visible
 from graphlab.draw.panels import labels
+from graphlab.draw.panels.labels import known_type
 from graphlab.draw.panels.neighborhood import in_order, is_op
-from graphlab.draw.panels.value_types import known_type
 from graphlab.draw.text import shorten
 from graphlab.ir.adjacency import Node, NodeData, Port, info_of, tables
 from graphlab.ir.block import Block
@@ -49,9 +49,10 @@ def node_facts(block: Block, node: Node) -> dict[str, object]:
         title, inputs, outputs = data["op"], block.inputs(node), block.outputs(node)
         own = [("name", _text(data["name"]))] if data.get("name") else []
         own += [("blocks", _text(", ".join(data["blocks"])))] if data.get("blocks") else []
+        attrs = [name for name in data["attrs"] if name not in block.dialect.discardable_attrs]
         tables = [
             ("", [*own, ("node id", _text(repr(node)))]),
-            ("Attributes", _attribute_rows(block, node)),
+            ("Attributes", [(_text(name), _text(_full(data["attrs"][name]))) for name in attrs]),
             ("Inputs", _port_rows(block, node, inputs, named=True)),
             ("Outputs", _port_rows(block, node, outputs, named=False)),
         ]
@@ -75,11 +76,6 @@ def _value_rows(block: Block, var: Node) -> list[Row]:
     if (producer := block.producer(var)) is not None:
         rows.append(("made by", _text(describe(block.nodes[producer], producer))))
     return [*rows, ("node id", _text(repr(var)))]
-
-
-def _attribute_rows(block: Block, op: Node) -> list[Row]:
-    attrs, discardable = block.nodes[op]["attrs"], block.dialect.discardable_attrs
-    return [(_text(name), _text(_full(attrs[name]))) for name in attrs if name not in discardable]
 
 
 def _full(value: object) -> str:

@@ -60,7 +60,7 @@ class Book:
     def page(self, key: str) -> Page:
         """Raises GraphlabError if there is no such page, or if it cannot be drawn."""
         if key == "words":
-            return self._words()
+            return {}
         for rule, own_key in self.rules.items():
             if key == own_key:
                 return _rule_page(rule)
@@ -77,15 +77,12 @@ class Book:
         else:
             yield OVERVIEW, self.page(OVERVIEW)
         yield from ((key, _rule_page(rule)) for rule, key in self.rules.items())
-        yield "words", self._words()
+        yield "words", self.page("words")
 
     @cached_property
     def overview(self) -> ProgramPages | None:
         subject = self.subject
         return ProgramPages({"": subject}, self.options) if is_program(subject) else None
-
-    def _words(self) -> Page:
-        return {}
 
     def _page_of(self, subject: object, figure: Figure) -> Page:
         if isinstance(subject, Step):
@@ -166,6 +163,9 @@ class TraceBook(Book):
 
     def page(self, key: str) -> Page:
         kind, _, number = key.partition("-")
+        if key == "words":
+            words = {step_key(step.index): step_words(step) for step in self.trace}
+            return words | {page: f"{miss.rule.name} {miss}" for page, miss in self.misses.items()}
         if key in self.misses:
             return self._page_of(self.misses[key], figure_of(self.misses[key]))
         if kind == "step" and number.isdecimal():
@@ -187,10 +187,6 @@ class TraceBook(Book):
         programs = {"before": trace.source, "after": trace[-1].after}
         options = {"fold": "closed", "names": False}
         return ProgramPages(programs, options, self.lineage, self.index["summary"])
-
-    def _words(self) -> Page:
-        words = {step_key(step.index): step_words(step) for step in self.trace}
-        return words | {key: f"{miss.rule.name} {miss}" for key, miss in self.misses.items()}
 
 
 def open_book(subject: object, **options: Any) -> Book:

@@ -11,7 +11,7 @@ from math import ceil
 from graphlab._support.formatting import counted
 from graphlab.draw.figures import checked_figure, figure_of
 from graphlab.draw.panels.builder import PanelBuilder
-from graphlab.draw.panels.value_types import known_type
+from graphlab.draw.panels.labels import known_type
 from graphlab.draw.scene import Box, Cluster, Copies, Figure, Panel, Role
 from graphlab.draw.viewer.inspector import Lineage, home_of
 from graphlab.draw.viewer.page import Page, picture_page
