@@ -90,9 +90,8 @@ def save(graph: Graph, path: PathLike) -> None:
 
             validate(graph, as_text=as_text)
         recover(file)  # or finishing an older save would later undo this one
-        if os.path.isfile(file):
-            if user := _user_of(file, nearby=not as_text and not _owner(file)):
-                raise in_use(file, file, user)
+        if os.path.isfile(file) and (user := _user_of(file, not as_text and not _owner(file))):
+            raise in_use(file, file, user)
         if as_text:
             from graphlab.text.printer import save_text
 
@@ -142,12 +141,8 @@ def _owner(file: Path) -> Sniffer | None:
 
 def _user_of(file: Path, nearby: bool) -> Path | None:
     """A model of any format that has its weights in the file."""
-    formats = list(_formats())
-
-    def weight_files(model: Path) -> list[Path]:
-        return [used for each in formats for used in each.weight_files(model)]
-
-    return other_user(file, file, weight_files, nearby=nearby)
+    users = (other_user(file, file, each.weight_files, nearby=nearby) for each in _formats())
+    return min(filter(None, users), default=None)
 
 
 def _read(path: Path) -> Program:

@@ -52,12 +52,8 @@ def _lock(folder: str, shared: bool) -> Iterator[None]:
         import fcntl
 
         # Unlike a lock file, this leaves nothing behind and works in a read-only folder.
-        descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-        try:
+        with ExitStack() as stack:
+            stack.callback(os.close, descriptor := os.open(folder, os.O_RDONLY | os.O_DIRECTORY))
             fcntl.flock(descriptor, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
-            try:
-                yield
-            finally:
-                fcntl.flock(descriptor, fcntl.LOCK_UN)  # a forked child may have it open still
-        finally:
-            os.close(descriptor)
+            stack.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)  # a forked child may share it
+            yield

@@ -20,12 +20,10 @@ from graphlab.errors import GraphlabError, nearest_or_all
 if TYPE_CHECKING:
     from graphlab.rewrite.registry import PassLike
 
+_DEMO = Path("graphlab-demo")
 
-def demo(
-    folder: Annotated[Path, Option("-o", "--output", help="Where to write.")] = Path(
-        "graphlab-demo"
-    ),
-) -> None:
+
+def demo(folder: Annotated[Path, Option("-o", "--output", help="Where to write.")] = _DEMO) -> None:
     """Optimise a built-in ResNet, and write a picture of each step."""
     from graphlab.ir.dialect import dialect_of
     from graphlab.ir.graph import op_counts
@@ -34,14 +32,13 @@ def demo(
     graph = gl.examples.resnet()
     trace = gl.apply(graph, "optimize")
     say(summary(trace, op_counts(graph)))
-    verdict = gl.verify(trace)
-    say(verdict)
+    is_wrong = _is_wrong(trace, None)
     suffix = dialect_of(graph).suffix
     gl.save(graph, before := folder / f"resnet{suffix}")
     gl.save(trace.result, after := folder / f"resnet.optimized{suffix}")
     say(f"Models, before and after: {before}, {after}")
     _write_views(trace, folder / "steps", folder / "report.html")
-    raise typer.Exit(DIFFERS if verdict.ok is False else 0)
+    raise typer.Exit(DIFFERS if is_wrong else 0)
 
 
 def optimize(
@@ -80,11 +77,7 @@ def optimize(
     trace = gl.apply(graph, *pipeline, inplace=True)
     say(summary(trace, before))
     _explain_idle_rules(trace, pipeline)
-    is_wrong = False
-    if verify or inputs:
-        verdict = gl.verify(trace, inputs=inputs)
-        say(verdict)
-        is_wrong = verdict.ok is False
+    is_wrong = bool(verify or inputs) and _is_wrong(trace, inputs)
     if not is_wrong:
         gl.save(trace.result, output)  # first, so that a picture that fails does not cost it
     _write_views(trace, steps, report)
@@ -92,6 +85,11 @@ def optimize(
         say(f"{output} was not written.", error=True)
         raise typer.Exit(DIFFERS)
     say(f"Saved {output}")
+
+
+def _is_wrong(trace: gl.Trace, inputs: Path | None) -> bool:
+    say(verdict := gl.verify(trace, inputs=inputs))
+    return verdict.ok is False
 
 
 def _check_outputs(output: Path, report: Path | None) -> None:
@@ -120,9 +118,7 @@ def _pipeline(written: list[str], files: list[list[PassLike]]) -> list[PassLike]
     own = {getattr(item, "name", ""): item for items in files for item in items}
     chosen = [own.get(text) or _configured(text, own) for text in written]
     named = {text.partition("(")[0].strip() for text in written}
-    unnamed = [
-        items for items in files if not any(getattr(i, "name", None) in named for i in items)
-    ]
+    unnamed = [file for file in files if named.isdisjoint(getattr(i, "name", None) for i in file)]
     return [*unnamed, *chosen] or ["optimize"]
 
 
@@ -194,14 +190,11 @@ def passes() -> None:
     rows: list[tuple[str, ...]] = []
     for name in plugin_names("passes"):
         found = load_plugin("passes", name)
-        rows.append(
-            (name, first_sentence(getattr(found, "description", None) or found.__doc__ or ""))
-        )
-        options = getattr(found, "parameters", {}).values()
-        if spelled := [
-            p.name if p.default is p.empty else f"{p.name}={p.default!r}" for p in options
-        ]:
-            rows.append(("", f"Options: {', '.join(spelled)}"))
+        description = getattr(found, "description", None) or found.__doc__ or ""
+        rows.append((name, first_sentence(description)))
+        if options := getattr(found, "parameters", {}).values():
+            texts = (p.name if p.default is p.empty else f"{p.name}={p.default!r}" for p in options)
+            rows.append(("", f"Options: {', '.join(texts)}"))
     say(f"Passes\n{table(rows)}")
     formats: dict[str, list[str]] = {}  # formats with the same rules share a list
     for name in plugin_names("dialects"):

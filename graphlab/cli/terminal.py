@@ -8,14 +8,13 @@ import os
 import re
 import sys
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import TYPE_CHECKING, TextIO, cast
 
 from graphlab._support.formatting import counted, visible
 
 if TYPE_CHECKING:
-    from graphlab.rewrite.trace import Trace
+    from graphlab.rewrite.trace import Step, Trace
 
 
 def say(text: object = "", *, error: bool = False) -> None:
@@ -42,14 +41,10 @@ def summary(trace: Trace, before: Counter[str]) -> str:
 
     after = op_counts(trace.result)
     lines = [f"{counted(len(trace), 'step')}: {counted(before.total(), 'op')} → {after.total():,}"]
-    purposes: dict[str, str] = {}
-    for step in trace:
-        if step.rule not in purposes:
-            purposes[step.rule] = _purpose(step.definition, step.pass_name)
     if trace:
-        lines.append(table([(str(n), name, purposes[name]) for name, n in trace.counts().items()]))
-    changed = [op for op in before | after if before[op] != after[op]]
-    if changed:
+        first = {step.rule: step for step in reversed(trace)}
+        lines.append(table([(str(n), r, _purpose(first[r])) for r, n in trace.counts().items()]))
+    if changed := [op for op in before | after if before[op] != after[op]]:
         changed.sort(key=lambda op: (after[op] - before[op], op))
         lines += ["ops", table([(op, str(before[op]), "→", str(after[op])) for op in changed])]
     return "\n".join([*lines, *(f"note: {visible(note)}" for note in trace.notes)])
@@ -60,11 +55,11 @@ def first_sentence(text: str) -> str:
     return re.split(r"(?<=\.)\s", " ".join(text.split()), maxsplit=1)[0]
 
 
-def _purpose(rule: object, pass_name: str) -> str:
+def _purpose(step: Step) -> str:
     from graphlab._support.plugins import BUILT_IN, load_plugin
 
-    if rule is None and pass_name in BUILT_IN["passes"]:
-        rule = load_plugin("passes", pass_name)
+    is_pass = step.definition is None and step.pass_name in BUILT_IN["passes"]
+    rule = load_plugin("passes", step.pass_name) if is_pass else step.definition
     return first_sentence(getattr(rule, "description", ""))
 
 
@@ -78,18 +73,15 @@ class _Outlet:
         return getattr(self._stream, name)
 
     def write(self, text: str) -> int:
-        with self._unless_closed():
-            self._stream.write(text)
+        self._unless_closed(self._stream.write, text)
         return len(text)
 
     def flush(self) -> None:
-        with self._unless_closed():
-            self._stream.flush()
+        self._unless_closed(self._stream.flush)
 
-    @contextmanager
-    def _unless_closed(self) -> Iterator[None]:
+    def _unless_closed(self, method: Callable[..., object], *args: str) -> None:
         try:
-            yield
+            method(*args)
         except OSError as error:
             if error.errno not in (errno.EPIPE, errno.EINVAL):  # the second is Windows' word
                 raise

@@ -1,31 +1,40 @@
-"""Reads the two sides of an op's line: the names of its results, and its call."""
+"""Reads the parts of a line: the names of its results, its call, and the `@1` at its end."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from graphlab.errors import GraphlabError
-from graphlab.ir.adjacency import Attrs, Node, Port
-from graphlab.ir.graph import Type
+from graphlab.ir.adjacency import Attrs, EdgeData, Node, NodeData, Port
+from graphlab.ir.graph import AFTER, Type
 from graphlab.ir.terms import Call
 from graphlab.ir.values import Value
-from graphlab.text.lexer import LITERALS, Label
+from graphlab.text.lexer import LITERALS, Label, Tokens
 from graphlab.text.literals import DTYPES, ValueReader
+from graphlab.text.printer import OP_KEYS
 from graphlab.text.scope import Scope
 
 Item = TypeVar("Item")
 Target = tuple[Label, Type | None]
 
+_FROM_CALL = object()
+_OP_PARTS = {"op", "attrs", "results", "input_edges", "output_edges", "after"}
+_VALUE_LINE_KEYS = {"kind", "name", "dtype", "shape", "outer"}
 
-class CallReader:
-    def __init__(self, values: ValueReader, typed: bool) -> None:
-        self.values, self.tokens, self.typed = values, values.tokens, typed
+
+class LineReader(ValueReader):
+    """Reads a line that was printed, or else `typed` by hand."""
+
+    def __init__(self, tokens: Tokens, typed: bool) -> None:
+        super().__init__(tokens)
+        self.typed = typed
+        self.marked: dict[str, Node] = {}  # the op of each `@1`
 
     def target(self) -> Target:
         """Read `y` or `y: float32[2]`."""
         label = self.tokens.label()
-        return label, self.values.type(checked=self.typed) if self.tokens.accept(":") else None
+        return label, self.type(checked=self.typed) if self.tokens.accept(":") else None
 
     def row(self, opener: str, item: Callable[[], Item]) -> list[Item | None]:
         """Read items in brackets. A `_` is None."""
@@ -46,11 +55,9 @@ class CallReader:
         if tokens.peek() == "(":
             self.row("(", lambda: self._slot_targets(found))
         else:
-            position = 0
-            while not position or tokens.accept(","):
+            for position, _ in enumerate(tokens.commas()):
                 if not tokens.accept("_"):
                     found[position] = self.target()
-                position += 1
         tokens.expect("=")
         return found
 
@@ -79,7 +86,7 @@ class CallReader:
         """
         tokens = self.tokens
         if not tokens.at_label() or tokens.peek(1) != "(":
-            if tokens.at_label() and not self.values.at_array():
+            if tokens.at_label() and not self.at_array():
                 tokens.take()
                 raise tokens.unexpected("'(' and the op's inputs")
             raise tokens.unexpected("an op such as Relu(x), or 'const' and an array")
@@ -129,10 +136,10 @@ class CallReader:
         if tokens.accept("_"):
             return None
         if not tokens.at_label() or token in LITERALS or tokens.peek(1) == "[":
-            return self.values.value()
+            return self.value()
         if tokens.peek(1) == "(":
             if token == "complex" and (tokens.peek(2) in LITERALS or not tokens.at_label(2)):
-                return self.values.value()
+                return self.value()
             at = tokens.at
             call, slots, stated = self.call(scope)
             if slots or len(stated) > len(call.keywords):
@@ -142,5 +149,55 @@ class CallReader:
             return tokens.take()
         return Value(scope.block, self.named_value(scope))
 
+    def mark(self) -> str | None:
+        """Read the `@1` at the end of a line, if there is one."""
+        mark = self.tokens.peek()
+        if mark[0] != "@" or len(mark) == 1:
+            return None
+        self.reference()
+        return mark
 
-_FROM_CALL = object()
+    def value_details(self, data: NodeData) -> None:
+        """Read and apply the mark of a value that no op writes."""
+        if mark := self.mark():
+            _extend(data, self.kept[mark], _VALUE_LINE_KEYS, mark)
+
+    def op_details(
+        self, mark: str, scope: Scope, op: Node, inputs: dict[Port, Node], outputs: dict[Port, Node]
+    ) -> None:
+        """Apply an op's mark: whatever else is known about the nodes of its line."""
+        parts: Any = self.kept[mark]
+        build, data = scope.build, scope.build.nodes[op]
+        try:
+            if not parts.keys() <= _OP_PARTS or parts.get("op", {}).get("blocks", {}) != {}:
+                raise KeyError(mark)
+            _extend(data, parts.get("op", {}), OP_KEYS - {"blocks"}, mark)
+            if "attrs" in parts:
+                attrs = list(data["attrs"].items())
+                for index, name, value in parts["attrs"]:
+                    attrs.insert(index, (str(name), value))
+                data["attrs"] = dict(attrs)
+            for port, rest in parts.get("results", {}).items():
+                _extend(build.nodes[outputs[port]], rest, {*_VALUE_LINE_KEYS, "value"}, mark)
+            for port, edge in parts.get("input_edges", {}).items():
+                _extend(build.pred[op][inputs[port]][port], edge, set(), mark)
+            for port, edge in parts.get("output_edges", {}).items():
+                _extend(build.succ[op][outputs[port]][port], edge, set(), mark)
+            for number, edge in parts.get("after", {}).items():
+                first = self.marked.get(f"@{number}")
+                if first not in build.nodes:
+                    raise GraphlabError(f"this op runs after @{number}, which marks no op above")
+                build.after(first, op)
+                _extend(build.pred[op][first][AFTER], edge, set(), mark)
+        except (AttributeError, LookupError, TypeError, ValueError, OverflowError) as error:
+            raise GraphlabError(f"{mark} does not fit this op") from error
+        self.marked[mark] = op
+
+
+def _extend(data: NodeData | EdgeData, more: Any, taken: set[str], mark: str) -> None:
+    fits = isinstance(more, dict) and all(type(key) is str and key not in taken for key in more)
+    if not fits or type(more.get("meta", {})) is not dict:
+        raise GraphlabError(f"{mark} does not fit this line")
+    if not isinstance(more.get("storage", ""), str | int):
+        raise GraphlabError(f"the storage in {mark} is not a name")
+    data.update(more)

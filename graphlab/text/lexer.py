@@ -125,6 +125,12 @@ class Tokens:
             if not self.accept(",") and self.items[self.at] != closer:
                 raise self.unexpected(f"',' or {closer!r}")
 
+    def commas(self) -> Iterator[None]:
+        """Stop at each item of a list with commas that has no brackets and is not empty."""
+        yield
+        while self.accept(","):
+            yield
+
     def at_line_end(self) -> bool:
         return self.items[self.at][0] == "\n"
 
@@ -147,7 +153,8 @@ class Tokens:
             token, _, digits = token.rpartition("'")
             number = int(digits[:18])
         if token[0] == "`":
-            token = self.unquoted('"' + re.sub(r'\\.|"', _escape_quote, token[1:-1]) + '"')
+            escaped = re.sub(r'(\\.)|"', lambda found: found[1] or '\\"', token[1:-1])
+            token = self.unquoted(f'"{escaped}"')
         self.at += 1
         return token, number
 
@@ -162,11 +169,6 @@ class Tokens:
     def unquoted(self, quoted: str) -> str:
         """The text of the next token, given as a JSON string."""
         try:
-            text: str = json.loads(quoted, strict=False)
+            return str(json.loads(quoted, strict=False))
         except ValueError as error:
             raise self.error("a backslash in this text starts no known escape") from error
-        return text
-
-
-def _escape_quote(found: re.Match[str]) -> str:
-    return '\\"' if found[0] == '"' else found[0]

@@ -12,15 +12,11 @@ from graphlab.ir.dialect import dialect_named
 from graphlab.ir.graph import OUTER, Graph, Program, Type, index_of
 from graphlab.ir.snapshot import mark_unedited
 from graphlab.ir.weights import dtype_name
-from graphlab.text.calls import CallReader, Target
-from graphlab.text.details import Details
+from graphlab.text.calls import LineReader, Target
 from graphlab.text.lexer import END, KEYWORDS, VERSION, Label, ParseError, Tokens
-from graphlab.text.literals import ValueReader
 from graphlab.text.printer import GRAPH_KEYS
 from graphlab.text.scope import Reads, Scope
 from graphlab.text.validate import validated
-
-_DEFAULT_DIALECT = "onnx"
 
 
 def parse(text: str, *, origin: str = "") -> Program:
@@ -39,8 +35,7 @@ def parse(text: str, *, origin: str = "") -> Program:
     if not isinstance(text, str):
         raise GraphlabError(f"expected program text, got {type(text).__name__}")
     with collector_paused(), working("parsing"):
-        graph = _Parser(text.removeprefix("\ufeff"), origin).program()
-        return mark_unedited(graph)
+        return mark_unedited(_Parser(text.removeprefix("\ufeff"), origin).program())
 
 
 def load_text(path: Path) -> Program:
@@ -63,16 +58,14 @@ class _Parser:
         self.tokens = Tokens(text, origin)
         self.dialect, self.typed = self._header(self.tokens)
         self.syntax = dialect_named(self.dialect).syntax
-        self.values = ValueReader(self.tokens)
-        self.calls = CallReader(self.values, self.typed)
-        self.details = Details(self.values)
+        self.line = LineReader(self.tokens, self.typed)
         self.places: dict[Node, int] = {}  # the token at which each op was written
 
     @staticmethod
     def _header(tokens: Tokens) -> tuple[str, bool]:
         word = tokens.peek(1)
         if word not in ("graphlab", "dialect") or tokens.peek(2) in ("=", ":", ","):
-            return _DEFAULT_DIALECT, True
+            return "onnx", True
         tokens.at += 2
         if word == "graphlab":
             version = tokens.peek()
@@ -112,11 +105,11 @@ class _Parser:
             name = tokens.peek()
             if name[0] not in "@$" or len(name) == 1:
                 raise tokens.unexpected("@1 or $1, as the program ends where these begin")
-            if name in self.values.kept:
+            if name in self.line.kept:
                 raise tokens.error(f"{name} is defined twice")
             tokens.take()
             tokens.expect("=")
-            self.values.kept[name] = self.values.value()
+            self.line.kept[name] = self.line.value()
         items[first : first + 3] = [END] * 3
         tokens.at = start
 
@@ -124,11 +117,11 @@ class _Parser:
         """Read the lines that are indented further than the block's header."""
         tokens = self.tokens
         start = tokens.at
-        while tokens.indentation() > header_indentation:
+        while (indentation := tokens.indentation()) > header_indentation:
             tokens.take()
             at = tokens.at
             try:
-                self._statement(scope)
+                self._statement(scope, indentation)
             except ParseError:
                 raise
             except GraphlabError as error:
@@ -139,27 +132,26 @@ class _Parser:
             raise tokens.error("an 'output' line must end this block; is the text cut short?")
         return scope.finish()
 
-    def _statement(self, scope: Scope) -> None:
+    def _statement(self, scope: Scope, indentation: int) -> None:
         tokens = self.tokens
         word = tokens.peek()
         if word not in KEYWORDS or tokens.peek(1) in ("=", ":", ",", "("):
             if tokens.at_label() and (tokens.at_label(1) or tokens.peek(1)[0].isdecimal()):
                 hint = did_you_mean(word[:40], KEYWORDS)
                 raise tokens.error(f"no line starts with {word[:40]!r}{hint}")
-            self._assignment(scope)
+            self._assignment(scope, indentation)
             return
         tokens.take()
         if word == "set":
             self._setting(scope)
         elif word == "function":
-            self._function(scope)
+            self._function(scope, indentation)
         elif word == "output":
             scope.outputs = (scope.outputs or []) + self._listed(scope)
         elif word == "state":
             scope.state += self._listed(scope)
         elif word in ("input", "var", "outer"):
-            self._declaration(scope, word)
-            while tokens.accept(","):
+            for _ in tokens.commas():
                 self._declaration(scope, word)
         else:
             raise tokens.error(f"{word!r} belongs on the first line", tokens.at - 1)
@@ -167,7 +159,7 @@ class _Parser:
     def _setting(self, scope: Scope) -> None:
         key = self.tokens.name()
         self.tokens.expect("=")
-        value = self.values.value()
+        value = self.line.value()
         if key in GRAPH_KEYS:
             raise GraphlabError(f"{key!r} cannot be set")
         key, value = self.syntax.setting(key, value)
@@ -177,9 +169,8 @@ class _Parser:
             raise GraphlabError("a 'set' line goes above the ops")
         scope.build.graph.graph[key] = value
 
-    def _function(self, scope: Scope) -> None:
+    def _function(self, scope: Scope, indentation: int) -> None:
         tokens = self.tokens
-        indentation = self._own_indentation(tokens.at - 1)
         name = tokens.name("the function's op type")
         tokens.expect(":")
         functions = scope.block.info.setdefault("functions", {})
@@ -187,18 +178,13 @@ class _Parser:
             raise GraphlabError(f"{name!r} must be defined once, and outside all blocks")
         functions[name] = self._block(Scope(self.dialect, self.typed, scope), indentation)
 
-    def _own_indentation(self, first_token: int) -> int:
-        return len(self.tokens.items[first_token - 1][1:].expandtabs(4))
-
     def _listed(self, scope: Scope) -> list[Node]:
-        found = [] if self.tokens.at_line_end() else [self.calls.named_value(scope)]
-        while found and self.tokens.accept(","):
-            found.append(self.calls.named_value(scope))
-        return found
+        items = () if self.tokens.at_line_end() else self.tokens.commas()
+        return [self.line.named_value(scope) for _ in items]
 
     def _declaration(self, scope: Scope, word: str) -> None:
         tokens = self.tokens
-        label, stated = self.calls.target()
+        label, stated = self.line.target()
         if word == "outer":
             var = scope.define(label, stated, outer=self._outer_port(scope, label))
         elif word == "var":
@@ -211,41 +197,41 @@ class _Parser:
             var = scope.define(label, stated)
         if word == "input":
             scope.inputs.append(var)
-        self.details.of_value(scope.build.nodes[var])
+        self.line.value_details(scope.build.nodes[var])
 
     def _outer_port(self, scope: Scope, label: Label) -> int:
         if scope.parent is None:
             raise GraphlabError("only a block of an op can read a value outside")
         if not self.tokens.accept("="):
             return scope.reads.port_of(scope.parent.find(label))
-        index = self.values.value()
+        index = self.line.value()
         if type(index) is not int or index not in scope.reads.values:
             raise GraphlabError("this is not a position in the op's reads(...)")
         return index
 
     def _weight(self, scope: Scope, label: Label, stated: Type | None, role: str) -> Node:
-        self.values.seed_name = label[0]
-        array = self.values.array()
+        self.line.seed_name = label[0]
+        array = self.line.array()
         own = Type(dtype_name(array.dtype), array.shape)
         return scope.define(label, stated or own, **{role: array})
 
-    def _assignment(self, scope: Scope) -> None:
+    def _assignment(self, scope: Scope, indentation: int) -> None:
         tokens = self.tokens
-        targets = self.calls.targets()
+        targets = self.line.targets()
         if tokens.peek() in ("const", "param") and tokens.peek(1) != "(":
             role = "value" if tokens.take() == "const" else "initial"
             if list(targets) != [0]:
                 raise GraphlabError("a weight has one name")
             var = self._weight(scope, *targets[0], role)
-            self.details.of_value(scope.build.nodes[var])
+            self.line.value_details(scope.build.nodes[var])
         else:
-            self._op(scope, targets)
+            self._op(scope, targets, indentation)
 
-    def _op(self, scope: Scope, targets: dict[Port, Target]) -> None:
-        tokens = self.tokens
+    def _op(self, scope: Scope, targets: dict[Port, Target], indentation: int) -> None:
+        tokens, line = self.tokens, self.line
         at = tokens.at
-        hint = self.values.seed_name = next(iter(targets.values()))[0][0] if targets else "in"
-        call, slots, stated_attrs = self.calls.call(scope)
+        hint = line.seed_name = next(iter(targets.values()))[0][0] if targets else "in"
+        call, slots, stated_attrs = line.call(scope)
         if len(targets) > 1 and all(type(key) is int for key in targets):
             call.results = max(map(index_of, targets)) + 1
         try:
@@ -255,13 +241,16 @@ class _Parser:
         except GraphlabError as error:
             raise tokens.error(str(error), at) from error
         inputs |= slots
-        attrs = self.calls.in_written_order(attrs, stated_attrs)
-        reads, writes = self._reads_and_writes(scope)
+        attrs = line.in_written_order(attrs, stated_attrs)
+        read = line.row("(", lambda: line.named_value(scope)) if tokens.accept("reads") else []
+        reads = Reads(read)
+        written = line.row("(", line.target) if tokens.accept("writes") else []
+        writes = {(OUTER, n): target for n, target in enumerate(written) if target}
         more: dict[str, object] = {}
         if tokens.accept("as"):
             more["name"] = tokens.name("the op's name")
-        details = self.details.take()
-        if blocks := self._blocks(scope, reads):
+        mark = line.mark()
+        if blocks := self._blocks(scope, reads, indentation):
             more["blocks"] = blocks
         inputs |= {(OUTER, index): var for index, var in reads.values.items()}
         if not writes:
@@ -277,19 +266,13 @@ class _Parser:
             scope.add_spare_results(signature, outputs, hint)
         op_type = signature.type if self.typed else call.type
         op = scope.build.op(op_type, attrs, inputs.items(), outputs.items(), **more)
-        self.details.of_op(details, scope, op, inputs, outputs)
+        if mark:
+            line.op_details(mark, scope, op, inputs, outputs)
         self.places[op] = at
 
-    def _reads_and_writes(self, scope: Scope) -> tuple[Reads, dict[Port, Target]]:
-        accept, calls = self.tokens.accept, self.calls
-        reads = calls.row("(", lambda: calls.named_value(scope)) if accept("reads") else []
-        writes = calls.row("(", calls.target) if accept("writes") else []
-        return Reads(reads), {(OUTER, n): target for n, target in enumerate(writes) if target}
-
-    def _blocks(self, scope: Scope, reads: Reads) -> dict[str, Graph]:
+    def _blocks(self, scope: Scope, reads: Reads, own: int) -> dict[str, Graph]:
         tokens = self.tokens
         blocks: dict[str, Graph] = {}
-        own = self._own_indentation(self._line_start())
         while (indentation := tokens.indentation()) > own and self._at_block_header():
             tokens.take()
             name = tokens.name("the block's name")
@@ -303,9 +286,3 @@ class _Parser:
 
     def _at_block_header(self) -> bool:
         return self.tokens.peek(2) == ":" and self.tokens.peek(3)[0] == "\n"
-
-    def _line_start(self) -> int:
-        at, items = self.tokens.at - 1, self.tokens.items
-        while items[at - 1][0] != "\n":
-            at -= 1
-        return at

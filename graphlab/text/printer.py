@@ -19,7 +19,7 @@ from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Neighbours, Node, NodeData, Port, collector_paused
 from graphlab.ir.block import Block
 from graphlab.ir.check import check, checked
-from graphlab.ir.graph import AFTER, Graph, index_of, is_outer, slot_of
+from graphlab.ir.graph import AFTER, Graph, index_of, is_outer, outer_ports, slot_of
 from graphlab.ir.weights import MissingWeight, Tensor, dtype_name, is_array
 from graphlab.text.lexer import VERSION
 from graphlab.text.spelling import (
@@ -79,9 +79,9 @@ def _lines(root: Block, brief: bool, types: bool) -> Iterator[str]:
     yield from below.lines()
 
 
-def op_line(block: Block, node: Node, *, types: bool = True) -> str:
+def op_line(block: Block, node: Node) -> str:
     """One op as brief text, without its name and its blocks. It looks only at its own values."""
-    return _BlockPrinter(block, _Below(brief=True), types, numbered=False).op_text(node)
+    return _BlockPrinter(block, _Below(brief=True), types=True, numbered=False).op_text(node)
 
 
 class _Below:
@@ -176,8 +176,7 @@ class _BlockPrinter:
         for op in self.block.ops():
             yield indent + self._op_line(op)
             if "blocks" in self.nodes[op]:
-                reads = self.block.inputs(op).items()
-                labels = {index_of(port): self.label(var) for port, var in reads if is_outer(port)}
+                labels = {index: self.label(var) for index, var in outer_ports(pred[op]).items()}
                 for name, child in self.block.children(op).items():
                     yield f"{indent}{_INDENT}{name_text(name)}:"
                     printer = _BlockPrinter(child, self.below, self.types)
@@ -216,13 +215,11 @@ class _BlockPrinter:
             if outside.get(index) != self.label(var) or index in self._shared_ports:
                 line += f" = {index}"
             rest |= {key: data[key] for key in ("value", "initial") if key in data}
-        elif data.get("value") is not None:
-            line = f"{self._unless_implied(var, data['value'])} = const "
-            line += self.below.value(data["value"])
-        elif is_array(initial) and is_input:
-            line = f"input {self._unless_implied(var, initial)} = {self.below.value(initial)}"
+        elif (value := data.get("value")) is not None:
+            line = f"{self._unless_implied(var, value)} = const {self.below.value(value)}"
         elif is_array(initial):
-            line = f"{self._unless_implied(var, initial)} = param {self.below.value(initial)}"
+            name, array = self._unless_implied(var, initial), self.below.value(initial)
+            line = f"input {name} = {array}" if is_input else f"{name} = param {array}"
         else:
             line = f"{'input' if is_input else 'var'} {self._typed(var)}"
             rest |= {"initial": initial} if "initial" in data else {}

@@ -72,17 +72,12 @@ def elements_text(array: Tensor) -> str:
         return value_text(array.reshape(-1).tolist() if array.ndim else array.item())
     array = array.astype(array.dtype.newbyteorder("="), copy=False)
     if array.size <= INLINE_ELEMENTS and array.ndim < 8 and array.dtype.kind != "c":
-        numbers = _numbers(array)
+        numbers = array.tolist()
+        if "float" in array.dtype.name:  # with the fewest digits that the type needs
+            numbers = np.reshape([float(str(x)) for x in array.flat], array.shape).tolist()
         if np.array(numbers, array.dtype).tobytes() == array.tobytes():
             return value_text(numbers)
     return value_text(array.tobytes())
-
-
-def _numbers(array: np.ndarray) -> object:
-    if "float" not in array.dtype.name:
-        return array.tolist()
-    shortest = [float(str(number)) for number in array.flat]
-    return np.reshape(shortest, array.shape).tolist()
 
 
 def value_text(value: object, depth: int = 0) -> str:

@@ -26,11 +26,8 @@ def validated(graph: Program, typed: bool, places: dict[Node, int], tokens: Toke
             # An inner call is built just before the op of its line.
             for op in reversed([n for n, data in block.nodes.items() if data["kind"] == "op"]):
                 place = places.get(op, place)
-                for fault in _faults(block, op, typed):
-                    raise tokens.error(fault, place)
                 try:
-                    if typed:
-                        syntax.normalize(block, op)
+                    _check_op(block, op, typed)
                 except GraphlabError as error:
                     raise tokens.error(str(error), place) from error
         if typed:
@@ -44,15 +41,16 @@ def validated(graph: Program, typed: bool, places: dict[Node, int], tokens: Toke
     return graph
 
 
-def _faults(block: Block, op: Node, typed: bool) -> Iterator[str]:
+def _check_op(block: Block, op: Node, typed: bool) -> None:
     data = block.nodes[op]
-    op_type = data["op"]
     for name, value in data["attrs"].items():
         if _holds_terms(value):
-            known = block.signature(op_type).input_index
-            yield f"{op_type} has no input {name!r}{did_you_mean(name, known)}"
+            hint = did_you_mean(name, block.signature(data["op"]).input_index)
+            raise GraphlabError(f"{data['op']} has no input {name!r}{hint}")
     if typed:
-        yield from table_faults(block, op)
+        for fault in table_faults(block, op):
+            raise GraphlabError(fault)
+        block.dialect.syntax.normalize(block, op)
 
 
 def table_faults(block: Block, op: Node) -> Iterator[str]:

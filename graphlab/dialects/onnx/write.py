@@ -201,8 +201,7 @@ class _BlockWriter:
     ) -> None:
         data = self.nodes[var]
         info.name = self.names.renamed.get(var) or data["name"]
-        meta = data.get("meta")
-        if meta:
+        if meta := data.get("meta"):
             restore_extras(info, meta)
             if "declared" in meta:
                 declared = TypeProto.FromString(meta["declared"])
@@ -320,6 +319,5 @@ class _BlockWriter:
             writer = _BlockWriter(child, self.put, self.ir_version, self)
             writer.names.choose(reads)
             writer.graph(graph, key)
-        rank = {name: n for n, name in enumerate(meta.get("attribute_order", ()))}
-        if rank:
+        if rank := {name: n for n, name in enumerate(meta.get("attribute_order", ()))}:
             proto.attribute.sort(key=lambda attribute: rank.get(attribute.name, len(rank)))

@@ -22,18 +22,9 @@ from graphlab.ir.weights import Tensor, Weight
 
 PutTensor = Callable[[TensorProto, Tensor], None]
 
-_FIELDS = {
-    A.FLOAT: "f",
-    A.INT: "i",
-    A.STRING: "s",
-    A.TENSOR: "t",
-    A.GRAPH: "g",
-    A.FLOATS: "floats",
-    A.INTS: "ints",
-    A.STRINGS: "strings",
-    A.TENSORS: "tensors",
-    A.GRAPHS: "graphs",
-}
+# The type of attribute that each field holds. A list's field has the name of its type.
+_KINDS = {"f": A.FLOAT, "i": A.INT, "s": A.STRING, "t": A.TENSOR, "g": A.GRAPH}
+_KINDS |= {n: getattr(A, n.upper()) for n in ("floats", "ints", "strings", "tensors", "graphs")}
 _LISTS = {A.FLOAT: A.FLOATS, A.INT: A.INTS, A.STRING: A.STRINGS, A.TENSOR: A.TENSORS}
 
 
@@ -47,7 +38,7 @@ def kind_of(attribute: A) -> int:
     if attribute.type:
         return attribute.type
     present = {field.name for field, _ in attribute.ListFields()}
-    return next((kind for kind, name in _FIELDS.items() if name in present), A.UNDEFINED)
+    return next((kind for name, kind in _KINDS.items() if name in present), A.UNDEFINED)
 
 
 def read_attribute(attribute: A, tensors: TensorReader) -> object:

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from functools import cache
 from itertools import count
 
 import networkx as nx
@@ -27,18 +28,17 @@ def _declared(block: Block) -> Iterator[tuple[Node, Shape]]:
             yield var, shape
 
 
-def is_interface(block: Block, var: Node) -> bool:
+def _is_interface(block: Block, var: Node) -> bool:
     """Whether a value is an output of the whole model."""
     return block.parent is None and var in block.protected
 
 
-def _confirmed(block: Block, var: Node, stated: Shape) -> list[bool]:
-    """For each declared size, whether it is proved."""
+def _is_proved(block: Block, var: Node, stated: Shape) -> bool:
     proved = fact_of(block, var).shape
     if proved is None or len(proved) != len(stated):
-        return [False] * max(len(stated), 1)
+        return False
     spelled = map(block.proved.symbols.unique_text, proved)
-    return [size is None or size == real for size, real in zip(stated, spelled)]
+    return all(size is None or size == real for size, real in zip(stated, spelled))
 
 
 def _is_wrong(block: Block, var: Node, stated: Shape, *, in_every_run: bool = False) -> bool:
@@ -56,7 +56,7 @@ def _is_wrong(block: Block, var: Node, stated: Shape, *, in_every_run: bool = Fa
 
 def contradicted(block: Block) -> list[Node]:
     """The inner values whose declared shape does not follow the program's inputs."""
-    inner = ((var, stated) for var, stated in _declared(block) if not is_interface(block, var))
+    inner = ((var, stated) for var, stated in _declared(block) if not _is_interface(block, var))
     return [var for var, stated in inner if _is_wrong(block, var, stated)]
 
 
@@ -83,22 +83,18 @@ def _corrections(root: Block) -> dict[Node, Shape | None]:
         (block, var, stated)
         for block in root.walk()
         for var, stated in _declared(block)
-        if fact_of(block, var).shape != stated and not all(_confirmed(block, var, stated))
+        if fact_of(block, var).shape != stated and not _is_proved(block, var, stated)
     ]
     is_stale = any(_is_wrong(*entry) for entry in doubted)
-    measured: dict[Block, set[Node]] = {}
-    names = _SizeNames(root)
+    measured, names = cache(_measured), _SizeNames(root)
     found: dict[Node, Shape | None] = {
         var: shape for block, var in _misnamed(root) if (shape := names.shape(block, var))
     }
     for block, var, stated in doubted:
-        if is_interface(block, var):
+        if _is_interface(block, var):
             if _is_wrong(block, var, stated, in_every_run=True) or block.succ[var]:
                 found[var] = _output_shape(block, var, stated)
-            continue
-        if block not in measured:
-            measured[block] = _measured(block)
-        if is_stale or var in measured[block] or not _is_foreign(block, var):
+        elif is_stale or var in measured(block) or not _is_foreign(block, var):
             found[var] = names.shape(block, var)
     return found
 
@@ -138,12 +134,12 @@ def _misnamed(root: Block) -> Iterator[tuple[Block, Node]]:
     shared = {name for name, number in uses.items() if number > 1}
     for block in root.walk() if shared else ():
         for var, data in block.nodes.items():
-            if "op" in data or not (is_interface(block, var) or not block.pred[var]):
+            if "op" in data or not (_is_interface(block, var) or not block.pred[var]):
                 continue
             outer, source = block.source(var)
             if not shared.isdisjoint(outer.nodes[source].get("shape") or ()):
                 made = (result for op in block.succ[var] for result in block.results(op))
-                yield from ((block, result) for result in made if not is_interface(block, result))
+                yield from ((block, result) for result in made if not _is_interface(block, result))
 
 
 def _output_shape(block: Block, var: Node, stated: Shape) -> Shape:

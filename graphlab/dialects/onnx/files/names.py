@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Iterable
 
 from graphlab.ir.adjacency import Node, Port
 from graphlab.ir.block import Block
@@ -28,12 +27,8 @@ class Names:
 
     def by_name(self) -> dict[str, Node]:
         if self._by_name is None:
-            values: Iterable[Node] = (
-                var for var, data in self.nodes.items() if data["kind"] == "var"
-            )
-            if not self.whole:
-                values = self.block.inputs(self.writing).values()
-            self._by_name = {self.of(var): var for var in values}
+            values = self.nodes if self.whole else self.block.inputs(self.writing).values()
+            self._by_name = {self.of(v): v for v in values if self.nodes[v]["kind"] == "var"}
         return self._by_name
 
     def fresh(self, name: str) -> str:
@@ -64,12 +59,9 @@ class Names:
 
     def _has(self, name: str, only_so_far: bool) -> bool:
         var = self.by_name().get(name)
-        if var is None:
-            return False
-        if not only_so_far or var not in self.nodes:
-            return True
-        producer = self.block.producer(var)
-        if producer is None or not self.whole:
+        if var is None or not (only_so_far and self.whole and var in self.nodes):
+            return var is not None
+        if (producer := self.block.producer(var)) is None:
             return True
         self.ranks = self.ranks or {op: rank for rank, op in enumerate(self.block.ops())}
         return self.ranks[producer] < self.ranks[self.writing]

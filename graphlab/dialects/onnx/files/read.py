@@ -104,47 +104,40 @@ class _Shared:
 class _BlockReader:
     """Reads one graph or function body."""
 
-    def __init__(
-        self,
-        shared: _Shared,
-        build: Builder,
-        parent: _BlockReader | None = None,
-        captured: dict[Node, int] | None = None,
-    ) -> None:
+    def __init__(self, shared: _Shared, build: Builder, parent: _BlockReader | None = None) -> None:
         if build.depth > MAX_DEPTH:
             raise GraphlabError(f"graphs are nested more than {MAX_DEPTH} deep")
         self.shared, self.build, self.parent = shared, build, parent
-        self.captured = {} if captured is None else captured  # what the owner's blocks read
+        self.captured: dict[Node, int] = {}  # what the blocks of the op at hand read here
         self.scope: dict[str, Node] = {}
         self.made_here: set[str] = set()
         self.awaited: set[str] = set()  # read, but not yet written
         self.unsorted = False
+        self.meta: Meta = {}
         self.nested: list[NodeData] = []  # the values of the blocks inside this one
 
     def graph(self, proto: GraphProto) -> Program:
-        meta = extras_of(proto, _GRAPH_FIELDS)
+        self.meta = extras_of(proto, _GRAPH_FIELDS)
         self._initializers(proto)
-        inputs = self._inputs(proto, meta)
+        inputs = self._inputs(proto)
         self._nodes(proto.node)
         outputs = [self._find(info.name) for info in proto.output]
-        self._value_infos(proto.value_info, {*inputs, *outputs}, meta)
+        self._value_infos(proto.value_info, {*inputs, *outputs})
         for var, info in zip(outputs, proto.output):
             self._declare_output(self.build.nodes[var], info)
         kept = () if self.build.depth else self.shared.kept & self.scope.keys()
         more = {"state": tuple(self.scope[name] for name in sorted(kept))} if kept else {}
-        return self._finish(inputs, outputs, meta, **more)
+        return self._finish(inputs, outputs, **more)
 
     def function(self, proto: FunctionProto) -> Program:
-        meta = extras_of(proto, _FUNCTION_FIELDS)
+        self.meta = extras_of(proto, _FUNCTION_FIELDS)
         inputs = [self._define(name) for name in proto.input]
         self._nodes(proto.node)
         outputs = [self._find(name) for name in proto.output]
-        self._value_infos(proto.value_info, set(), meta)
-        return self._finish(inputs, outputs, meta, opsets=_opsets(proto))
+        self._value_infos(proto.value_info, set())
+        return self._finish(inputs, outputs, opsets=_opsets(proto))
 
-    def _finish(
-        self, inputs: list[Node], outputs: list[Node], meta: Meta, **more: object
-    ) -> Program:
+    def _finish(self, inputs: list[Node], outputs: list[Node], **more: object) -> Program:
         _check_text(self.scope)
         if self.awaited:
             name = min(self.awaited)
@@ -155,7 +148,8 @@ class _BlockReader:
         if self.parent:
             own = (self.build.nodes[var] for var in self.scope.values())
             self.parent.nested += [*self.nested, *(data for data in own if "outer" not in data)]
-        graph = self.build.finish(inputs, outputs, **more, **({"meta": meta} if meta else {}))
+        more |= {"meta": self.meta} if self.meta else {}
+        graph = self.build.finish(inputs, outputs, **more)
         if self.unsorted:
             schedule(graph)
         return graph
@@ -175,7 +169,8 @@ class _BlockReader:
         if name in self.scope:
             return self.scope[name]
         if self.parent and name not in self.made_here:
-            index = self.captured.setdefault(self.parent._find(name), len(self.captured))
+            captured = self.parent.captured
+            index = captured.setdefault(self.parent._find(name), len(captured))
             var = self.build.var(name, outer=index)
         else:
             var = self.build.var(name)
@@ -200,15 +195,15 @@ class _BlockReader:
         for name in () if self.build.depth else self.shared.trained & self.scope.keys():
             nodes[self.scope[name]]["initial"] = nodes[self.scope[name]].pop("value")
 
-    def _inputs(self, proto: GraphProto, meta: Meta) -> list[Node]:
+    def _inputs(self, proto: GraphProto) -> list[Node]:
         inputs, initialized = [], set(self.scope)
         for info in proto.input:
             var = self.scope[info.name] if info.name in initialized else self._define(info.name)
             initialized.discard(info.name)
             data = self.build.nodes[var]
             if "value" in data and self.shared.lists_constants and not self.build.depth:
-                if "input_order" not in meta:
-                    meta["input_order"] = [listed.name for listed in proto.input]
+                if "input_order" not in self.meta:
+                    self.meta["input_order"] = [listed.name for listed in proto.input]
                 continue
             if "value" in data:
                 data["initial"] = data.pop("value")
@@ -216,12 +211,12 @@ class _BlockReader:
             inputs.append(var)
         return inputs
 
-    def _value_infos(self, infos: Sequence[ValueInfoProto], ends: set[Node], meta: Meta) -> None:
+    def _value_infos(self, infos: Sequence[ValueInfoProto], ends: set[Node]) -> None:
         scope, nodes = self.scope, self.build.nodes
         for info in opened(infos, ValueInfoProto):
             var = scope.get(info.name)
             if var is None or "outer" in nodes[var]:
-                meta.setdefault("other_infos", []).append(info.SerializeToString())
+                self.meta.setdefault("other_infos", []).append(info.SerializeToString())
                 continue
             data = nodes[var]
             if var in ends or "value" in data:
@@ -294,7 +289,7 @@ class _BlockReader:
     def _attributes(
         self, node: NodeProto, attrs: Attrs, inputs: list[tuple[Port, Node]], more: NodeData
     ) -> None:
-        captured: dict[Node, int] = {}
+        self.captured = {}
         blocks: dict[str, Graph] = {}
         for attribute in node.attribute:
             name, kind = attribute.name, kind_of(attribute)
@@ -306,7 +301,7 @@ class _BlockReader:
             elif kind == AttributeProto.GRAPHS:
                 graphs = {f"{name}[{n}]": graph for n, graph in enumerate(attribute.graphs)}
             for key, graph in graphs.items():
-                child = _BlockReader(self.shared, Builder("onnx", self.build), self, captured)
+                child = _BlockReader(self.shared, Builder("onnx", self.build), self)
                 blocks[key] = child.graph(graph)
             if not graphs:
                 attrs[name] = read_attribute(attribute, self.shared.tensors)
@@ -314,7 +309,7 @@ class _BlockReader:
                 more.setdefault("meta", {}).setdefault("attributes", {})[name] = rest
         if blocks:
             more["blocks"] = blocks
-            inputs += [((OUTER, index), var) for var, index in captured.items()]
+            inputs += [((OUTER, index), var) for var, index in self.captured.items()]
             if attrs:
                 _note(more, attribute_order=[attribute.name for attribute in node.attribute])
 

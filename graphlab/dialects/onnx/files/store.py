@@ -12,14 +12,7 @@ from typing import BinaryIO
 from google.protobuf.message import DecodeError, EncodeError
 from onnx import GraphProto, ModelProto, TensorProto
 
-from graphlab._support.files import (
-    kind_of,
-    real,
-    refuse_placeholder,
-    replacing,
-    reporting,
-    write_file,
-)
+from graphlab._support.files import kind_of, real, refuse_placeholder, replacing, reporting
 from graphlab._support.open_files import Source
 from graphlab._support.shared_files import other_user
 from graphlab.dialects.onnx.files.forms import (
@@ -39,7 +32,7 @@ from graphlab.dialects.onnx.files.tensors import (
     declare_tensor,
     embed_tensor,
     raw_bytes,
-    stream_tensor,
+    stored_size,
 )
 from graphlab.dialects.onnx.write import to_proto
 from graphlab.errors import GraphlabError
@@ -137,7 +130,10 @@ class Draft:
             if value.nbytes >= _ALIGNED_FROM:
                 file.write(bytes(-file.tell() % _ALIGNMENT))
             offset = file.tell()
-            stream_tensor(file, value)
+            if isinstance(value, ExternalWeight):
+                value.source.copy_to(file, value.offset, stored_size(value.dtype_name, value.shape))
+            else:
+                file.write(raw_bytes(value))
             place = {"location": location, "offset": offset, "length": file.tell() - offset}
             _point_at(tensor, place)
 
@@ -164,10 +160,8 @@ class Draft:
         shell = Shell.FromString(self.serialized())
         graph = shell.graph.SerializeToString()
         shell.ClearField("graph")
-        return [
-            shell.SerializeToString(),
-            *framed(ModelProto.GRAPH_FIELD_NUMBER, [graph, *weights]),
-        ]
+        whole_graph = framed(ModelProto.GRAPH_FIELD_NUMBER, [graph, *weights])
+        return [shell.SerializeToString(), *whole_graph]
 
     def serialized(self) -> bytes:
         """The model's file. This ends the draft."""
@@ -222,11 +216,10 @@ def write_model(graph: Graph, path: Path) -> None:
         with replacing(path, data_path, twins=twins) as (model_file, data_file):
             draft.stream(data_file, data_path.name)
             model_file.write(printed(draft.serialized(), form))
-    elif draft.bulky:
-        with replacing(path) as (model_file,):
-            model_file.writelines(draft.pieces())
     else:
-        write_file(path, printed(draft.serialized(), form))
+        pieces = draft.pieces() if draft.bulky else [printed(draft.serialized(), form)]
+        with replacing(path) as (model_file,):
+            model_file.writelines(pieces)
 
 
 def _data_path(model: Path) -> Path:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from math import prod
 from pathlib import Path
-from typing import BinaryIO
 
 import numpy as np
 from onnx import SparseTensorProto, TensorProto, numpy_helper
@@ -204,14 +203,6 @@ def embed_tensor(tensor: TensorProto, value: Tensor) -> None:
         tensor.string_data.extend(map(bytes_of, np.asarray(value).flat))
     else:
         tensor.raw_data = bytes(raw_bytes(value))
-
-
-def stream_tensor(file: BinaryIO, value: Tensor) -> None:
-    """Append a tensor's elements to a data file."""
-    if isinstance(value, ExternalWeight):
-        value.source.copy_to(file, value.offset, stored_size(value.dtype_name, value.shape))
-    else:
-        file.write(raw_bytes(value))
 
 
 def raw_bytes(value: Tensor) -> bytes | memoryview:
