@@ -45,7 +45,8 @@ def reporting(action: str, path: PathLike) -> Iterator[None]:
 @contextmanager
 def refusing_misfits(format_name: str, *also: type[Exception]) -> Iterator[None]:
     """For writers: graphs are edited by hand and typed as text, so any value may be anything."""
-    faults = (TypeError, ValueError, AttributeError, LookupError, ArithmeticError, *also)
+    usual = (TypeError, ValueError, AttributeError, LookupError, ArithmeticError)
+    faults: tuple[type[Exception], ...] = usual + also
     try:
         yield
     except faults as error:

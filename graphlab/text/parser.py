@@ -93,11 +93,8 @@ class _Parser:
     def _read_section_below(self) -> None:
         tokens, items = self.tokens, self.tokens.items
         start = tokens.at
-        marked = (
-            n for n, token in enumerate(items) if token[0] in "@$" and items[n - 1][0] == "\n"
-        )
-        first = next(marked, None)
-        if first is None:
+        marks = (n for n, token in enumerate(items) if token[0] in "@$")
+        if (first := next((n for n in marks if items[n - 1][0] == "\n"), None)) is None:
             return
         tokens.at = first - 1
         while tokens.indentation() >= 0:

@@ -149,8 +149,7 @@ class _BlockPrinter:
 
     def label(self, var: Node) -> str:
         """A value's name. Later values of the same name are `x'1`, `x'2` and so on."""
-        label = self.labels.get(var)
-        if label is None:
+        if (label := self.labels.get(var)) is None:
             data = self.nodes[var]
             name = data["name"]
             if self.name_counts is None:

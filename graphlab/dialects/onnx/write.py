@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import ChainMap
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
@@ -24,15 +25,15 @@ from graphlab.dialects.onnx.dtypes import type_of, type_proto
 from graphlab.dialects.onnx.files.attributes import PutTensor, write_attribute, write_sparse
 from graphlab.dialects.onnx.files.declarations import without_stale_shapes
 from graphlab.dialects.onnx.files.extras import Meta, restore_extras
-from graphlab.dialects.onnx.files.names import Names
 from graphlab.dialects.onnx.files.read import MAX_DEPTH
 from graphlab.dialects.onnx.files.tensors import embed
 from graphlab.dialects.onnx.schemas import attribute_kinds, join_type, opsets, schema, split_type
 from graphlab.errors import GraphlabError
-from graphlab.ir.adjacency import Neighbours, Node, collector_paused
+from graphlab.ir.adjacency import Neighbours, Node, Port, collector_paused
 from graphlab.ir.block import Block
 from graphlab.ir.dialect import dialect_of
-from graphlab.ir.graph import Graph, Shape, Type
+from graphlab.ir.graph import OUTER, Graph, Shape, Type
+from graphlab.ir.names import FreshNames
 from graphlab.ir.schedule import scheduled
 
 _NO_META: Meta = {}
@@ -108,7 +109,7 @@ class _BlockWriter:
         self.block, self.put, self.ir_version, self.parent = block, put, ir_version, parent
         self.nodes = block.nodes
         self.meta: Meta = block.info.get("meta", _NO_META)
-        self.names: Names = Names(block, parent.names if parent else None, whole)
+        self.names: _Names = _Names(block, parent.names if parent else None, whole)
         self.name = self.names.of
         if len(self.names.outside) > MAX_DEPTH:
             raise GraphlabError(f"ONNX files cannot hold graphs nested more than {MAX_DEPTH} deep")
@@ -321,3 +322,63 @@ class _BlockWriter:
             writer.graph(graph, key)
         if rank := {name: n for n, name in enumerate(meta.get("attribute_order", ()))}:
             proto.attribute.sort(key=lambda attribute: rank.get(attribute.name, len(rank)))
+
+
+class _Names:
+    """The names under which a block's values are written. A nested graph sees those outside it.
+
+    Unless `whole`, only the op that is being written counts.
+    """
+
+    def __init__(self, block: Block, parent: _Names | None, whole: bool) -> None:
+        self.block, self.nodes, self.parent, self.whole = block, block.nodes, parent, whole
+        self.outside: list[_Names] = [parent, *parent.outside] if parent else []
+        self.renamed: dict[Node, str] = {}
+        self.writing: Node = -1
+        self.ranks: dict[Node, int] = {}  # the place of each op, once a nested block asks
+        self.numbers = FreshNames(one_count=True)
+        self._by_name: dict[str, Node] | None = None
+
+    def of(self, var: Node) -> str:
+        return self.renamed.get(var) or self.nodes[var]["name"]
+
+    def by_name(self) -> dict[str, Node]:
+        if self._by_name is None:
+            values = self.nodes if self.whole else self.block.inputs(self.writing).values()
+            self._by_name = {self.of(v): v for v in values if self.nodes[v]["kind"] == "var"}
+        return self._by_name
+
+    def fresh(self, name: str) -> str:
+        visible = ChainMap(*(names.by_name() for names in (self, *self.outside)))
+        fresh = self.numbers.numbered(name, visible)
+        self.by_name()[fresh] = -1
+        return fresh
+
+    def choose(self, reads: dict[Port, Node]) -> None:
+        """Stand-ins take the name outside. A value of this block must not hide one of those."""
+        assert self.parent is not None
+        own = []
+        for var, data in self.nodes.items():
+            if "outer" in data:
+                self.renamed[var] = self.parent.of(reads[OUTER, data["outer"]])
+            elif data["kind"] == "var":
+                own.append(var)
+        captured = set(self.renamed.values())
+        for var in own:
+            data = self.nodes[var]
+            came_so = data.get("meta", {}).get("shadows", False)
+            # ONNX lets an input or a weight hide a name that its graph does not need.
+            if came_so and not self.block.pred[var] and data["name"] not in captured:
+                continue
+            if any(names._has(data["name"], came_so) for names in self.outside):
+                self.renamed[var] = fresh = self.fresh(data["name"])
+                self.by_name()[fresh] = var
+
+    def _has(self, name: str, only_so_far: bool) -> bool:
+        var = self.by_name().get(name)
+        if var is None or not (only_so_far and self.whole and var in self.nodes):
+            return var is not None
+        if (producer := self.block.producer(var)) is None:
+            return True
+        self.ranks = self.ranks or {op: rank for rank, op in enumerate(self.block.ops())}
+        return self.ranks[producer] < self.ranks[self.writing]

@@ -23,9 +23,9 @@ from graphlab.dialects.onnx.files.lazy_proto import opened
 from graphlab.dialects.onnx.files.tensors import TensorReader, tensor_extras
 from graphlab.dialects.onnx.schemas import join_type, split_type
 from graphlab.errors import GraphlabError
-from graphlab.ir.adjacency import Attrs, Node, NodeData, Port, collector_paused, tables
+from graphlab.ir.adjacency import Attrs, Node, NodeData, Port, collector_paused
 from graphlab.ir.builder import Builder
-from graphlab.ir.graph import OUTER, Graph, Program, Type, all_graphs
+from graphlab.ir.graph import OUTER, Graph, Program, Type, all_nodes
 from graphlab.ir.schedule import schedule
 
 MAX_DEPTH = 30  # protobuf reads 100 levels of messages, and a nested graph takes three
@@ -77,8 +77,7 @@ def _check_calls(functions: dict[str, Program]) -> None:
     calls = nx.DiGraph(
         (name, data["op"])
         for name, function in functions.items()
-        for graph in all_graphs(function)
-        for data in tables(graph)[0].values()
+        for data in all_nodes(function)
         if data.get("op") in functions
     )
     if not nx.is_directed_acyclic_graph(calls):

@@ -15,16 +15,16 @@ from onnx import GraphProto, ModelProto, TensorProto
 from graphlab._support.files import kind_of, real, refuse_placeholder, replacing, reporting
 from graphlab._support.open_files import Source
 from graphlab._support.shared_files import other_user
-from graphlab.dialects.onnx.files.forms import (
+from graphlab.dialects.onnx.files.lazy_proto import LISTS, Shell, Spool, framed
+from graphlab.dialects.onnx.files.locate import (
     BINARY,
+    OnnxSniffer,
     form_held,
     form_of,
     form_to_save,
     parsed,
     printed,
 )
-from graphlab.dialects.onnx.files.lazy_proto import LISTS, Shell, Spool, framed
-from graphlab.dialects.onnx.files.locate import OnnxSniffer
 from graphlab.dialects.onnx.files.read import MAX_DEPTH, from_proto
 from graphlab.dialects.onnx.files.tensors import (
     AbsentWeight,
