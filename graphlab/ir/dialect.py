@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import networkx as nx
 
 from graphlab._support.plugins import load_plugin
-from graphlab.errors import GraphlabError
+from graphlab.errors import GraphlabError, cause_of
 from graphlab.ir.graph import Graph, Program
 from graphlab.ir.hooks.calls import CallHooks
 from graphlab.ir.hooks.diffing import DiffHooks
@@ -32,9 +32,10 @@ if TYPE_CHECKING:
 
 
 class Dialect(Sniffer, OpSemantics, ABC):
-    """A format. Its whole duty is `sniff`, `load`, `save` and `signature`.
+    """A format. It must have `name`, `suffix`, `load` and `save`.
 
-    Every other member has a careful default, and is loaded only when it is first used.
+    Every other member has a careful default. Without `signature`, no op's inputs or attributes
+    are checked, and attributes have no defaults.
     """
 
     diffing: DiffHooks = DiffHooks()
@@ -57,7 +58,12 @@ class Dialect(Sniffer, OpSemantics, ABC):
 
     def run(self, graph: Graph, inputs: Mapping[str, Any]) -> list[Any]:
         """The outputs, from the `runtime`. Raises GraphlabError if there is none or it refuses."""
-        return (self.runtime or NoRuntime(self.name)).run(graph, inputs)
+        try:
+            return (self.runtime or NoRuntime(self.name)).run(graph, inputs)
+        except GraphlabError:
+            raise
+        except Exception as error:  # a kernel such as NumPy's refuses with errors of its own
+            raise GraphlabError(f"the runtime failed with {cause_of(error)}") from error
 
     @cached_property
     def runtime(self) -> Runtime | None:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from graphlab._support.files import files_at
+from graphlab._support.files import write_file as write_file  # for a dialect's `save`
 
 
 class Sniffer:

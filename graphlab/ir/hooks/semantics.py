@@ -55,8 +55,8 @@ class OpSemantics:
         return None
 
     def op_types(self, block: Block) -> Iterable[str]:
-        """Every op type in the table."""
-        return ()
+        """Every op type in the table, for suggestions. By default, those that have a trait."""
+        return self.ops
 
     def op_versions(self, block: Block) -> Mapping[str, int]:
         """The version of each op type in this program, for passes that state a capability."""
