@@ -41,12 +41,8 @@ def owner_of(file: Path) -> Sniffer | None:
 
 def user_of(file: Path, nearby: bool) -> Path | None:
     """A model of any format that has its weights in the file."""
-    formats = list(all_formats())
-
-    def weight_files(model: Path) -> list[Path]:
-        return [used for each in formats for used in each.weight_files(model)]
-
-    return other_user(file, file, weight_files, nearby=nearby)
+    users = (other_user(file, file, each.weight_files, nearby=nearby) for each in all_formats())
+    return min(filter(None, users), default=None)
 
 
 def prepare_save(file: Path, as_text: bool = False) -> None:

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import NoReturn
 
-from graphlab._built_in import SNIFFERS
 from graphlab._support.files import (
     PathLike,
     files_at,
@@ -25,8 +23,8 @@ from graphlab._support.formatting import first_few
 from graphlab._support.locks import locked
 from graphlab._support.plugins import plugin_names
 from graphlab._support.progress import working
-from graphlab._support.shared_files import in_use, other_user
 from graphlab.errors import GraphlabError
+from graphlab.formats import all_formats, owner_of, prepare_save, user_of
 from graphlab.ir.adjacency import collector_paused
 from graphlab.ir.dialect import dialect_named, dialect_of
 from graphlab.ir.graph import Graph, Program
@@ -51,7 +49,7 @@ def load(path: PathLike | object) -> Program:
     """
     with collector_paused():
         if not isinstance(path, str | os.PathLike):
-            for owner in (each for each in _formats() if each.sniff(path)):
+            for owner in (each for each in all_formats() if each.sniff(path)):
                 return mark_unedited(dialect_named(owner.name).load(path))
         given = _as_path(path)
         recover(given)
@@ -79,7 +77,7 @@ def save(graph: Graph, path: PathLike) -> None:
     suffix = file.suffix.lower()
     as_text = suffix == TEXT_SUFFIX
     is_own = as_text or suffix in (dialect.suffix, *dialect.other_suffixes)
-    if not is_own and any(each.suffix == suffix for each in _formats()):
+    if not is_own and any(each.suffix == suffix for each in all_formats()):
         raise GraphlabError(
             f"cannot save {file}: graphlab does not convert between formats, so this "
             f"{dialect.name} program is saved as {dialect.suffix} or {TEXT_SUFFIX}"
@@ -89,9 +87,7 @@ def save(graph: Graph, path: PathLike) -> None:
             from graphlab.analysis.verify.hand_edits import validate
 
             validate(graph, as_text=as_text)
-        recover(file)  # or finishing an older save would later undo this one
-        if os.path.isfile(file) and (user := _user_of(file, not as_text and not _owner(file))):
-            raise in_use(file, file, user)
+        prepare_save(file, as_text)
         if as_text:
             from graphlab.text.printer import save_text
 
@@ -103,10 +99,10 @@ def save(graph: Graph, path: PathLike) -> None:
 
 def is_model(path: Path) -> bool:
     """Whether a file is part of a model, going by its name, its start or who has opened it."""
-    suffixes = {suffix for each in _formats() for suffix in (each.suffix, *each.other_suffixes)}
+    suffixes = {suffix for each in all_formats() for suffix in (each.suffix, *each.other_suffixes)}
     if {path.suffix.lower(), real(path).suffix.lower()} & {TEXT_SUFFIX, *suffixes}:
         return True
-    return os.path.isfile(path) and bool(_owner(path) or _user_of(path, nearby=False))
+    return os.path.isfile(path) and bool(owner_of(path) or user_of(path, nearby=False))
 
 
 def _as_path(path: object) -> Path:
@@ -115,34 +111,6 @@ def _as_path(path: object) -> Path:
     if "\0" in str(path) or "\n" in str(path):
         raise GraphlabError(f"{str(path)[:40]!r} is not a path; graphlab.parse reads program text")
     return Path(os.path.expanduser(path))
-
-
-def _formats() -> Iterator[Sniffer]:
-    """Every format, imported when its turn comes. A broken plug-in does not stop the others."""
-    seen = set()
-    for sniffer in map(resolve_name, SNIFFERS.values()):
-        seen.add(sniffer.name)
-        yield sniffer()
-    for name in plugin_names("dialects"):
-        if name not in seen:
-            with suppress(GraphlabError):
-                yield dialect_named(name)
-
-
-def _owner(file: Path) -> Sniffer | None:
-    """The format of a file. Those that have its suffix are asked first."""
-    suffix = file.suffix.lower()
-    likely: Sniffer | None = resolve_name(SNIFFERS[suffix])() if suffix in SNIFFERS else None
-    if likely and likely.sniff(file):
-        return likely
-    formats = sorted(_formats(), key=lambda each: each.suffix != suffix)
-    return next((each for each in formats if each.sniff(file)), None)
-
-
-def _user_of(file: Path, nearby: bool) -> Path | None:
-    """A model of any format that has its weights in the file."""
-    users = (other_user(file, file, each.weight_files, nearby=nearby) for each in _formats())
-    return min(filter(None, users), default=None)
 
 
 def _read(path: Path) -> Program:
@@ -156,14 +124,14 @@ def _read(path: Path) -> Program:
 
         return load_text(file)
     if found:
-        owner = owner or _owner(file)
-    owner = owner or next((each for each in _formats() if each.resembles(file)), None)
+        owner = owner or owner_of(file)
+    owner = owner or next((each for each in all_formats() if each.resembles(file)), None)
     return dialect_named(owner.name).load(file) if owner else _refuse(file)
 
 
 def _models(path: Path) -> dict[Path, Sniffer | None]:
     """What a folder or a prefix stands for: models by name, or else text, or else by content."""
-    formats, found = list(_formats()), dict[Path, Sniffer | None]()
+    formats, found = list(all_formats()), dict[Path, Sniffer | None]()
     for each in formats:
         with suppress(OSError):  # its `sniff` may expect only files
             for file in each.models(path) or ([path] if each.sniff(path) else []):
@@ -186,7 +154,7 @@ def _refuse(path: Path) -> NoReturn:
         refuse_placeholder(path, head := head_of(path, 512))
         kind = kind_of(head) if head or not path.is_file() else "empty"
         fault = f"is {kind}, not a model" if kind else "is not a model"
-    formats = {each.name: each for each in _formats()}
+    formats = {each.name: each for each in all_formats()}
     known = ", ".join(f"{name} ({each.suffix})" for name, each in formats.items())
     message = f"{path} {fault} that graphlab reads: {known} or text ({TEXT_SUFFIX})"
     for name in sorted({*plugin_names("dialects")} - formats.keys()):
