@@ -23,7 +23,7 @@ from graphlab._support.formatting import first_few
 from graphlab._support.locks import locked
 from graphlab._support.plugins import plugin_names
 from graphlab._support.progress import working
-from graphlab.errors import GraphlabError
+from graphlab.errors import GraphlabError, cause_of
 from graphlab.formats import all_formats, owner_of, prepare_save, user_of
 from graphlab.ir.adjacency import collector_paused
 from graphlab.ir.dialect import dialect_named, dialect_of
@@ -93,7 +93,7 @@ def save(graph: Graph, path: PathLike) -> None:
 
             save_text(dialect.for_saving(graph), file)
         else:
-            with refusing_misfits(f"a {dialect.suffix} file"):
+            with refusing_misfits(f"a {dialect.suffix} file"), reporting("write", file):
                 dialect.save(graph, file)
 
 
@@ -126,7 +126,15 @@ def _read(path: Path) -> Program:
     if found:
         owner = owner or owner_of(file)
     owner = owner or next((each for each in all_formats() if each.resembles(file)), None)
-    return dialect_named(owner.name).load(file) if owner else _refuse(file)
+    if not owner:
+        _refuse(file)
+    try:
+        return dialect_named(owner.name).load(file)
+    except (GraphlabError, OSError, MemoryError):
+        raise
+    except Exception as error:  # a plug-in's reader may raise anything on a damaged file
+        cause = cause_of(error)
+        raise GraphlabError(f"cannot read {file} as a {owner.name} model: {cause}") from error
 
 
 def _models(path: Path) -> dict[Path, Sniffer | None]:
