@@ -14,7 +14,7 @@ from graphlab.dialects.paddle.legacy.read import read_program
 from graphlab.dialects.paddle.legacy.scopes import names_read, names_written
 from graphlab.dialects.paddle.legacy.write import VERSION, encode_program
 from graphlab.errors import Decline, GraphlabError
-from graphlab.ir.adjacency import Node, Port
+from graphlab.ir.adjacency import Node, NodeData, Port
 from graphlab.ir.block import Block
 from graphlab.ir.edit.editor import Editor
 from graphlab.ir.graph import Program, op_counts, slot_of
@@ -47,9 +47,8 @@ class LegacyCalls(CallHooks):
             "op_role": 0,
         }
         inputs = dict.fromkeys([*(by_name[name] for name in _first_reads(desc)), *part.inputs])
-        return Engine(
-            {"op": self.engine_op, "attrs": attrs}, _slot("Xs", inputs), _slot("Ys", part.outputs)
-        )
+        engine: NodeData = {"op": self.engine_op, "attrs": attrs}
+        return Engine(engine, _slot("Xs", inputs), _slot("Ys", part.outputs))
 
     def body(self, edit: Editor, op: Node) -> Body:
         """The engine's block, with each of its names tied to the value in `Xs` or `Ys`."""
@@ -63,10 +62,8 @@ class LegacyCalls(CallHooks):
             graph, inputs = _read_block(desc, names)
         except GraphlabError as error:
             raise Decline(f"its block cannot be read: {error}") from error
-        written = [
-            (d.get("version", 0), var) for var, d in graph.nodes(data=True) if graph.pred[var]
-        ]
-        real = ((graph.nodes[var], var) for _, var in sorted(written))
+        made = sorted((d.get("version", 0), n) for n, d in graph.nodes.items() if graph.pred[n])
+        real = ((graph.nodes[var], var) for _, var in made)
         last = {d["name"]: var for d, var in real if d["kind"] == "var" and not d.get("phantom")}
         results = ((port, edit.nodes[var]["name"]) for port, var in edit.outputs(op).items())
         outputs = {port: last[name] for port, name in results if name in last}

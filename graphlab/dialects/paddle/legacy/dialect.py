@@ -149,10 +149,8 @@ class LegacyDialect(LegacySniffer, PaddleDialect):
         dtype: Any = attrs.get("dtype")
         dtype = dtype if isinstance(dtype, str) else DTYPES.get(dtype)
         if data["op"] == "assign_value":
-            values: object = next(
-                (attrs[key] for key in _VALUE_LISTS if len(attrs.get(key, ()))), []
-            )
-            return stated_array(values, dtype, attrs.get("shape"))
+            lists = (attrs.get(key, ()) for key in _VALUE_LISTS)
+            return stated_array(next(filter(len, lists), []), dtype, attrs.get("shape"))
         value = attrs["value"]
         if attrs["str_value"]:
             try:

@@ -66,9 +66,7 @@ def read_scopes(program: Message, look_for_unknown: bool) -> list[Scope]:
             raise GraphlabError(f"block {index} has a name that is empty or is not UTF-8")
     _check_parents(scopes)
     _descend(scopes, scopes[0], 0)
-    for scope in scopes[1:]:
-        if scope.holder is None:
-            continue
+    for scope in (scope for scope in scopes if scope.holder):
         forward = scope.desc.forward_block_idx if scope.desc.HasField("forward_block_idx") else -1
         for index in (scope.desc.parent_idx, forward):
             if 0 < index < len(scopes) and scopes[index] is not scope.holder:

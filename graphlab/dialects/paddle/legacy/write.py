@@ -333,7 +333,12 @@ class _RootWriter(BlockWriter):
                 self._write_op(node, columns.get(node))
                 self._copy([var for var in block.succ[node] if var in early])
         for var in dict.fromkeys(var for _, _, var in last if var in scales):
-            self._write_scale(var, scales[var])
+            if (op := scales[var]) is not None:
+                self._write_op(op)
+            else:
+                name = self.fetched[var]
+                self.declared[name] = encode_var(name, self._type([var]), {})
+                self._add(PlainOp("scale", {"X": [self.names[var]]}, {"Out": [name]}, _BY_ONE))
         for column, op, var in last:
             if op is not None and var not in self.fetched:
                 self._write_op(op, column)
@@ -373,14 +378,6 @@ class _RootWriter(BlockWriter):
                 if var in outputs:
                     scales[var], self.fetched[var] = None, name
         return scales
-
-    def _write_scale(self, var: Node, op: Node | None) -> None:
-        if op is not None:
-            self._write_op(op)
-            return
-        name = self.fetched[var]
-        self.declared[name] = encode_var(name, self._type([var]), {})
-        self._add(PlainOp("scale", {"X": [self.names[var]]}, {"Out": [name]}, dict(_BY_ONE)))
 
     def _copy(self, values: list[Node]) -> None:
         for var in values:

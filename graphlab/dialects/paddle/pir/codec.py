@@ -107,16 +107,16 @@ def _plain(item: Json) -> object:
     """The value of one tagged item, or None if it has no plain one."""
     tag = item["#"]
     value: Any = item.get("D")
-    if len(item) == 2 and tag in _HOLDS:
-        if "VD" in item and float in _HOLDS[tag]:
-            return _NON_FINITE[item["VD"]]
-        if type(value) not in _HOLDS[tag]:
-            raise TypeError(f"{json.dumps(value)[:40]} is no {tag}")
-        if type(value) is list:
-            kinds = (int, int, str) if tag == "1.a_place" else (int,) * len(value)
-            return value if tuple(map(type, value)) == kinds else None
-        return float(value) if float in _HOLDS[tag] else value
-    return None
+    if len(item) != 2 or tag not in _HOLDS:
+        return None
+    if "VD" in item and float in _HOLDS[tag]:
+        return _NON_FINITE[item["VD"]]
+    if type(value) not in _HOLDS[tag]:
+        raise TypeError(f"{json.dumps(value)[:40]} is no {tag}")
+    if type(value) is list:
+        kinds = (int, int, str) if tag == "1.a_place" else (int,) * len(value)
+        return value if tuple(map(type, value)) == kinds else None
+    return float(value) if float in _HOLDS[tag] else value
 
 
 def decode_attr(op_type: str, name: str, tagged: Json) -> tuple[object, str | None]:

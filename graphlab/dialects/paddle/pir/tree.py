@@ -71,11 +71,10 @@ class Tree:
         self._same: dict[int, int] = {}  # a parameter that is named again is the first one
         self._place = "the program"
         try:
-            base = document["base_code"]
             (region,) = document["program"]["regions"]
             (block,) = region["blocks"]
             self.root = self._block(block, 0)
-            self.root.meta["base_code"] = _shallow(base)
+            self.root.meta["base_code"] = _shallow(document["base_code"])
             if extra := _others(document, "base_code", "program"):
                 self.root.meta["document"] = extra
         except _MALFORMED as error:

@@ -150,9 +150,9 @@ class BlockWriter:
             if self.file.weights.setdefault(name, weight) is not weight:  # as in another block
                 name = FreshNames(self.file.weights, one_count=True).fresh(f"{name}_{var}")
                 self.file.weights[name] = weight
-        self.ids[var] = next(self.file.results)
-        result = {"%": self.ids[var], "TT": self.types.of(var)}
-        self.file.types[self.ids[var]] = self.types.of(var)
+        number = self.ids[var] = next(self.file.results)
+        self.file.types[number] = self.types.of(var)
+        result = {"%": number, "TT": self.types.of(var)}
         if "data" in meta and not self.file.to_run:
             spelled = [
                 {"N": "name", "AT": encode_attr(name, "0.a_str")} if attr["N"] == "name" else attr

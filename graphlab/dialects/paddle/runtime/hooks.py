@@ -107,8 +107,7 @@ class PaddleRuntime(Runtime):
         return {"inline"} if calls and calls.is_call(block, op) else set()
 
     def make_runnable(self, program: Graph, twins: Mapping[Node, Hashable]) -> Graph:
-        root = Block(program)
-        if any(self.defining_passes(b, op) for b in root.walk() for op in b.ops()):
+        if any(self.defining_passes(b, op) for b in Block(program).walk() for op in b.ops()):
             program = apply(program, "inline").result
         definitions = {"resnet_unit": self._resnet_unit, "fused_gemm_epilogue": self._gemm_epilogue}
         if not any(block.ops(*definitions) for block in Block(program).walk()):
