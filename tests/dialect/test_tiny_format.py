@@ -89,6 +89,13 @@ def test_a_hand_edit_is_judged_by_the_op_table(g, tmp_path):
     assert not (tmp_path / "edited.tiny").exists()
 
 
+@pytest.mark.parametrize("text", ["{", "{}", "[]"])
+def test_a_damaged_file_is_named(path, text):
+    path.write_text(text)
+    with pytest.raises(gl.GraphlabError, match=r"cannot read .*model\.tiny as a tiny model"):
+        gl.load(path)
+
+
 def test_a_rule_sees_inferred_shapes(g):
     assert gl.find(g, DOUBLE) == []
     merged = gl.apply(g, "cse").result
