@@ -82,7 +82,10 @@ def test_a_graph_broken_by_hand_is_named_as_such(ask):
         ask(SCALED, broken)
 
 
-@pytest.mark.parametrize("use", [lambda array: 1 / array, lambda array: array.T])
+@pytest.mark.parametrize(
+    "use",
+    [lambda array: 1 / array, lambda array: array.T, float, lambda array: np.array([array]) * 2],
+)
 def test_computing_with_a_value_that_is_no_constant_declines(use):
     rule = gl.Rule("r", lambda x, c: op.Div(x, c), lambda x, c: op.Mul(x, use(c.value)))
     graph = program("y = Div(x, x)")
@@ -90,14 +93,23 @@ def test_computing_with_a_value_that_is_no_constant_declines(use):
     assert "'x' is not a constant" in str(gl.explain(graph, rule)[0])
 
 
-@pytest.mark.parametrize("slip", [lambda x: x * 2, lambda x: x.T, lambda x: "text".NoneType])
+@pytest.mark.parametrize(
+    "slip",
+    [
+        lambda x: x * 2,
+        lambda x: x.T,
+        lambda x: "text".NoneType,
+        lambda x: len(5),
+        lambda x: np.sqrt(x.rank + "1"),
+    ],
+)
 def test_a_slip_next_to_a_value_that_is_no_constant_is_still_an_error(slip):
     rule = gl.Rule("r", lambda x: op.Neg(x), lambda x: x, lambda x: x.value is None and slip(x))
     with pytest.raises(gl.GraphlabError, match="rule 'r' failed"):
         gl.apply(program("y = Neg(x)"), rule)
 
 
-def test_a_type_error_next_to_a_value_that_is_no_constant_is_not_lost():
-    rule = gl.Rule("r", lambda x: op.Neg(x), lambda x: x, lambda x: x.value is None and len(5))
+def test_a_type_error_that_may_come_from_a_value_that_is_no_constant_is_noted():
+    rule = gl.Rule("r", lambda x: op.Neg(x), lambda x: x, lambda x: len(x.value))
     (note,) = gl.apply(program("t = Neg(x); y = Neg(t)"), rule).notes
     assert "has no len() (test_mistakes.py:" in note

@@ -5,7 +5,14 @@
 
 from __future__ import annotations
 
+import ast
+import linecache
+import math
 from collections.abc import Callable, Container
+from itertools import islice
+from types import TracebackType
+
+import numpy as np
 
 from graphlab.errors import Decline, GraphlabError, cause_of
 from graphlab.ir.adjacency import Node
@@ -81,9 +88,10 @@ def acceptor(
                 (*params, Match(rule, variant, edit, ops, olds, params)) if needs_match else params
             )
             try:
-                edit.not_constant = None
-                if where is not None and not where(*given):
-                    raise FalseCondition("the condition is false")
+                if where is not None:
+                    edit.not_constant = None
+                    if not where(*given):
+                        raise FalseCondition("the condition is false")
                 edit.not_constant = None
                 news = None if replace is None else replace(*given)
                 if edit.not_constant is not None and _has_gap(news, set()):
@@ -164,8 +172,46 @@ def _failure(rule: Rule, edit: Editor, ops: Ops, error: Exception) -> GraphlabEr
         cause += "; a constant's elements are its .value" if isinstance(error.obj, Value) else ""
     else:
         met_none = isinstance(error, TypeError) and not isinstance(error, NotAnArray)
+        met_none = met_none and var is not None and not _is_plain_bug(error.__traceback__)
     if met_none and var is not None and any(var in edit.pred[op] for op in ops):
         if isinstance(error, TypeError):  # it does not tell its operands, so it may be a bug
             edit.note(f"skipped {rule.name} where a value is not a constant: {cause}")
         return _declined(edit, var, "is not a constant", "unknown")
     return GraphlabError(f"rule {rule.name!r} failed at {edit.describe(ops[-1])}: {cause}")
+
+
+def _is_plain_bug(traceback: TracebackType | None) -> bool:
+    """Whether an error came out of an expression that no `.value` of None can have reached."""
+    while traceback is not None:
+        scope = traceback.tb_frame.f_globals | dict(traceback.tb_frame.f_locals)
+        # Other kinds, such as the target of an assignment, do not show all their operands.
+        if isinstance(failed := _expression(traceback), ast.Call | ast.BinOp | ast.Compare):
+            if not any(_may_give_none(part, scope) for part in ast.walk(failed)):
+                return True
+        traceback = traceback.tb_next
+    return False
+
+
+def _expression(traceback: TracebackType) -> ast.expr | None:
+    """What a frame was computing, if its source can be had."""
+    code = traceback.tb_frame.f_code
+    first, last, start, end = next(islice(code.co_positions(), traceback.tb_lasti // 2, None))
+    if first is None or first != last or start is None:
+        return None
+    line = linecache.getline(code.co_filename, first).encode()  # columns count bytes
+    try:
+        return ast.parse(line[start:end], mode="eval").body
+    except (SyntaxError, ValueError):
+        return None
+
+
+def _may_give_none(part: ast.AST, scope: dict[str, object]) -> bool:
+    """Whether it reads a `.value`, or names something that could be, hold or return one."""
+    if isinstance(part, ast.Attribute):
+        return part.attr == "value"
+    if not isinstance(part, ast.Name) or part.id not in scope:
+        return isinstance(part, ast.Name) and part.id == "getattr"
+    held = scope[part.id]
+    if isinstance(held, np.ndarray | np.generic):
+        return held.dtype.hasobject
+    return not (isinstance(held, Value | int | float | str) or held is np or held is math)
