@@ -33,7 +33,11 @@ def dce(edit: Editor) -> None:
                 for op in reversed(group):
                     if op in block.nodes:
                         block.remove(op)
-        _drop_unused_constants(block)
+        constants = [var for var, data in block.nodes.items() if "value" in data]
+        if unused := [var for var in constants if _is_unused(block, var)]:
+            with block.step():
+                for var in unused:
+                    block.remove_node(var)
     if (defined := edit.info.get("functions")) and len(used := used_functions(edit)) < len(defined):
         with edit.step():
             edit.set_info(functions=used)
@@ -76,14 +80,6 @@ def _is_unused(block: Block, var: Node) -> bool:
     if block.succ[var] or var in block.protected or "storage" in block.nodes[var]:
         return False
     return var not in block.info.get("inputs", ())
-
-
-def _drop_unused_constants(edit: Editor) -> None:
-    unused = [var for var, data in edit.nodes.items() if "value" in data and _is_unused(edit, var)]
-    if unused:
-        with edit.step():
-            for var in unused:
-                edit.remove_node(var)
 
 
 def drop_unused_captures(edit: Editor, owner: Node) -> None:

@@ -36,19 +36,14 @@ def dump(graph: Graph, name: str = "program", folder: PathLike = ".") -> Path:
     text = text_format.MessageToString(message, as_utf8=True, use_short_repeated_primitives=True)
     stem = Path(folder) / f"{name}_{int(time.time())}"
     with reporting("write", f"{stem}.proto"):
-        path = _claim(stem)
+        for number in count(1):
+            path = Path(f"{stem}_{number}.proto" if number > 1 else f"{stem}.proto")
+            with suppress(FileExistsError):
+                path.touch(exist_ok=False)
+                break
         try:
             path.write_text(text, encoding="utf-8")
         except BaseException:
             path.unlink()
             raise
-    return path
-
-
-def _claim(stem: Path) -> Path:
-    for number in count(1):
-        path = Path(f"{stem}_{number}.proto" if number > 1 else f"{stem}.proto")
-        with suppress(FileExistsError):
-            path.touch(exist_ok=False)
-            break
     return path

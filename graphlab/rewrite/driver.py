@@ -43,10 +43,9 @@ class RuleIndex(dict[str, list[Matcher]]):
     ) -> None:
         self.edit, self.listener, self.guard = edit, listener, guard
         self.probe = Probe(edit)
-        ranked = sorted(rules, key=lambda rule: -rule.benefit)
         self.variants = [
             (variant.ops[variant.anchor].type, rule, variant)
-            for rule in ranked
+            for rule in sorted(rules, key=lambda rule: -rule.benefit)
             for variant in rule.variants(edit)
         ]
         self.types = {op_type for op_type, _, _ in self.variants}

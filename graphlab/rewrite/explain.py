@@ -95,13 +95,12 @@ class _Search:
             raise _Enough
 
     def judged(self, match: Match, declined: Decline | None) -> bool:
-        if declined is None:
-            self.seen.clear()
-            self.matches.add(frozenset(match.nodes))
-            return True
-        if declined.reason == "where":
+        if declined is not None and declined.reason == "where":
             declined = Decline(self.condition_sentence(match, declined), node=declined.node)
         self.seen.clear()
+        if declined is None:
+            self.matches.add(frozenset(match.nodes))
+            return True
         reason, node, matched = declined.reason, declined.node, dict(enumerate(match.nodes))
         near = (i for i, op in matched.items() if node == op or node in self.edit.succ[op])
         part = next(near, match.variant.anchor)

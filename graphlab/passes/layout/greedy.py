@@ -17,7 +17,10 @@ def walk_block(survey: Survey, _: list[Node], counts: Counter[str]) -> None:
         if op not in edit.nodes:
             continue
         if transfer := survey.transfer(op):
-            _meet(survey, op, transfer, counts)
+            if is_identity(transfer.perm):
+                rebuild(survey, [_chain((op, transfer))], {}, counts)
+            elif before := _sole_transfer(survey, transfer.source):
+                rebuild(survey, [_chain(before, (op, transfer))], {}, counts)
         elif any(_transfer_before(survey, var) for var in edit.inputs(op).values()):
             survey.movers.clear()
             if mover := survey.mover(op):
@@ -26,8 +29,7 @@ def walk_block(survey: Survey, _: list[Node], counts: Counter[str]) -> None:
 
 def _transfer_before(survey: Survey, var: Node) -> tuple[Node, Transfer] | None:
     op = survey.edit.producer(var)
-    transfer = None if op is None else survey.transfer(op)
-    return None if op is None or transfer is None else (op, transfer)
+    return (op, transfer) if op is not None and (transfer := survey.transfer(op)) else None
 
 
 def _sole_transfer(survey: Survey, var: Node) -> tuple[Node, Transfer] | None:
@@ -44,13 +46,6 @@ def _chain(*links: tuple[Node, Transfer]) -> Family:
     for _, transfer in links:
         family.layouts[transfer.result] = permuted(family.layouts[transfer.source], transfer.perm)
     return family
-
-
-def _meet(survey: Survey, op: Node, transfer: Transfer, counts: Counter[str]) -> None:
-    if is_identity(transfer.perm):
-        rebuild(survey, [_chain((op, transfer))], {}, counts)
-    elif before := _sole_transfer(survey, transfer.source):
-        rebuild(survey, [_chain(before, (op, transfer))], {}, counts)
 
 
 def _sink(survey: Survey, mover: Mover, counts: Counter[str]) -> None:

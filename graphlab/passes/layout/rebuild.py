@@ -79,7 +79,11 @@ class _Rebuild:
             self._rebuild(family, types[family])
         for mover in self.moves:
             for var in mover.movable.inner:
-                self._renew_list(var)
+                # A list of permuted values is another value than it was.
+                new = edit.add_var(edit.nodes[var]["name"])
+                self._move_producer(var, new)
+                move_readers(edit, var, new)
+                edit.remove_node(var)
         for var in self.released:
             if var in edit.nodes:
                 edit.replacer.release(var)
@@ -200,10 +204,7 @@ class _Rebuild:
         self._remove_transfers(family, holders, made)
         source = holders[made]
         if source != root:
-            ((op, ports),) = edit.pred[root].items()
-            for port in ports:
-                edit.unlink(op, root, port)
-                edit.link(op, source, port)
+            self._move_producer(root, source)
         for layout, var in holders.items():
             if var != source and not edit.pred[var]:
                 perm = permuted(inverse(made), layout)
@@ -260,12 +261,8 @@ class _Rebuild:
                 self.counts["saved"] += 1
                 self.counts["pairs"] += is_made and not is_identity(perm)
 
-    def _renew_list(self, var: Node) -> None:
-        """A list of permuted values is another value than it was."""
-        edit = self.edit
-        new = edit.add_var(edit.nodes[var]["name"])
-        ((op, ports),) = edit.pred[var].items()
+    def _move_producer(self, old: Node, new: Node) -> None:
+        ((op, ports),) = self.edit.pred[old].items()
         for port in ports:
-            edit.link(op, new, port)
-        move_readers(edit, var, new)
-        edit.remove_node(var)
+            self.edit.unlink(op, old, port)
+            self.edit.link(op, new, port)

@@ -116,16 +116,15 @@ def _between(
     block: Block, ops: list[Node], inside: set[Node], level: dict[Node, int]
 ) -> dict[int, list[Node]]:
     """By level, the unsupported ops that lead from the part before to the part of that level."""
-    leading: dict[Node, None] = {}
+    found: dict[int, list[Node]] = {}
+    leading = set(inside)
     for op in reversed(ops):
         if op not in inside and level[op]:
             after = ops_after(block.succ, op)
-            if any(level[n] == level[op] and (n in inside or n in leading) for n in after):
-                leading[op] = None
-    found: dict[int, list[Node]] = {}
-    for op in reversed(leading):
-        found.setdefault(level[op], []).append(op)
-    return found
+            if any(level[n] == level[op] and n in leading for n in after):
+                leading.add(op)
+                found.setdefault(level[op], []).append(op)
+    return {number: between[::-1] for number, between in found.items()}
 
 
 def _boundary(
