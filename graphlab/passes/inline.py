@@ -12,7 +12,7 @@ from graphlab.errors import Decline, GraphlabError
 from graphlab.ir.adjacency import Neighbours, Node, NodeData, Port
 from graphlab.ir.block import Block
 from graphlab.ir.edit.editor import Editor
-from graphlab.ir.edit.journal import ADD
+from graphlab.ir.edit.journal import ADD, StepRecord
 from graphlab.ir.edit.literals import constant_data
 from graphlab.ir.edit.raw import captured, copy_into, stand_in_for
 from graphlab.ir.edit.weight_copies import MAX_COPIED
@@ -52,8 +52,7 @@ def inline(edit: Editor) -> None:
         if not edit.info["functions"]:
             del edit.info["functions"]
         calls.drop_imports(edit, functions)
-        name, pass_name, start, _, *rest = steps[-1]
-        steps[-1] = (name, pass_name, start, len(edit.journal.entries), *rest)
+        steps[-1] = StepRecord(*steps[-1])._replace(end=len(edit.journal.entries))
     added = {entry[2] for entry in edit.journal.entries[first_entry:] if entry[0] == ADD}
     _share_weights(edit, added)
 

@@ -28,7 +28,8 @@ def partition(edit: Editor, *, supported: Supported, min_size: int = 0) -> None:
         (block, found, [calls.engine(block, part) for part in found])
         for block, found in parts_by_block(edit, supported, min_size)
     ]
-    functions = [e for _, _, made in planned for e in made if e.function is not None]
+    engines = [engine for _, _, made in planned for engine in made]
+    functions = [(e.data["op"], e.function) for e in engines if e.function is not None]
     batch, defined, done = len(functions) // MAX_DEFINITION_STEPS + 1, 0, 0
     unstated = {block: calls.types_to_state(block) for block, found, _ in planned if found}
     for block, found, made in planned:
@@ -36,7 +37,7 @@ def partition(edit: Editor, *, supported: Supported, min_size: int = 0) -> None:
             with block.step("partition", raw=True):
                 done += engine.function is not None
                 if done > defined:
-                    new = {e.data["op"]: e.function for e in functions[defined : defined + batch]}
+                    new = dict(functions[defined : defined + batch])
                     edit.set_info(functions=edit.info.get("functions", {}) | new)
                     defined += batch
                 for var, (dtype, shape) in unstated.pop(block, {}).items():
