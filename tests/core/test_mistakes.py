@@ -82,9 +82,22 @@ def test_a_graph_broken_by_hand_is_named_as_such(ask):
         ask(SCALED, broken)
 
 
+def chained(array):
+    return (
+        np.array([array, array])  # on two lines, so that the failing call does not show its object
+        .sum()
+    )  # fmt: skip
+
+
 @pytest.mark.parametrize(
     "use",
-    [lambda array: 1 / array, lambda array: array.T, float, lambda array: np.array([array]) * 2],
+    [
+        lambda array: 1 / array,
+        lambda array: array.T,
+        float,
+        chained,
+        lambda array: np.array([array]) * 2,
+    ],
 )
 def test_computing_with_a_value_that_is_no_constant_declines(use):
     rule = gl.Rule("r", lambda x, c: op.Div(x, c), lambda x, c: op.Mul(x, use(c.value)))

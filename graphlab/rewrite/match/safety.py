@@ -199,6 +199,8 @@ def _expression(traceback: TracebackType) -> ast.expr | None:
     if first is None or first != last or start is None:
         return None
     line = linecache.getline(code.co_filename, first).encode()  # columns count bytes
+    if line[:start].rstrip().endswith(b"."):  # a method, whose object is on an earlier line
+        return None
     try:
         return ast.parse(line[start:end], mode="eval").body
     except (SyntaxError, ValueError):
