@@ -76,8 +76,8 @@ def is_small(shape: Sequence[object] | None) -> bool:
     """Whether a tensor of this shape has few enough elements to follow each one."""
     if shape is None or len(shape) > 8:
         return False
-    is_fixed = all(type(n) is int and 0 <= n <= MAX_ITEMS for n in shape)
-    return is_fixed and prod(fixed(shape)) <= MAX_ITEMS
+    short = [n for n in shape if type(n) is int and 0 <= n <= MAX_ITEMS]
+    return len(short) == len(shape) and prod(short) <= MAX_ITEMS
 
 
 def fixed(sizes: Sequence[object]) -> list[int]:

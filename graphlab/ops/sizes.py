@@ -40,6 +40,8 @@ class Size:
         return _collect([*self.terms.items(), *_terms(other).items()])
 
     def __mul__(self, other: Extent) -> Extent:
+        if other == 1:  # every product starts with it
+            return self
         theirs = _terms(other).items()
         return _collect(
             (tuple(sorted(a + b)), m * n) for a, m in self.terms.items() for b, n in theirs
@@ -92,12 +94,12 @@ def product(sizes: Iterable[Extent]) -> Extent:
 
 def is_natural(size: Extent | None) -> bool:
     """Whether a size is sure not to be negative."""
-    return size is not None and all(factor >= 0 for factor in _terms(size).values())
+    return size is not None and min(_terms(size).values()) >= 0
 
 
 def is_positive(size: Extent | None) -> bool:
     """Whether a size is sure to be above zero."""
-    return size is not None and is_natural(size - 1)
+    return size is not None and _terms(size).get((), 0) > 0 and is_natural(size)
 
 
 def quotient(dividend: Extent, divisor: Extent) -> Extent | None:
@@ -125,7 +127,9 @@ def symbols_in(sizes: Iterable[Extent]) -> list[int]:
 
 def with_zeros(size: Extent, zeros: Collection[int]) -> Extent:
     """A size when these symbols are 0."""
-    return _collect(term for term in _terms(size).items() if not any(s in zeros for s in term[0]))
+    if not isinstance(size, Size):
+        return size
+    return _collect(term for term in size.terms.items() if not any(s in zeros for s in term[0]))
 
 
 class Symbols:

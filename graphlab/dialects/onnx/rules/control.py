@@ -20,6 +20,7 @@ from graphlab.rewrite.registry import graph_pass
 
 MAX_PARTS = 1024
 MAX_LOOK_BACK = 8
+_STATES = (5, 6)  # the ports of a recurrent op's initial_h and initial_c
 
 
 @graph_pass(guarded=True, trusted=True)
@@ -121,9 +122,6 @@ def _is_zeros(x: Value | None) -> bool:
             break
         x = source.input(0)
     return False
-
-
-_STATES = (5, 6)  # the ports of initial_h and initial_c
 
 
 @graph_pass(guarded=True, trusted=True)

@@ -11,8 +11,7 @@ from typing import Any, Self
 
 from graphlab.dialects.paddle.effects import FIXED_DTYPES
 from graphlab.dialects.paddle.ops import BINARY, MAY_GIVE_FLOATS
-from graphlab.dialects.paddle.shapes import control as control_shapes
-from graphlab.dialects.paddle.shapes.control import after_writes
+from graphlab.dialects.paddle.shapes import control
 from graphlab.dialects.paddle.shapes.formulas import bit_mask
 from graphlab.dialects.paddle.spelling import REDUCTIONS, attr, is_legacy, kind, overriding_slot
 from graphlab.errors import Decline
@@ -26,6 +25,8 @@ from graphlab.ops.items import Item
 from graphlab.ops.sizes import product
 from graphlab.ops.traits import Copy, Elementwise, MatMul, SameShape
 
+_WITH_XSHAPE = ("reshape", "transpose", "squeeze", "unsqueeze", "flatten")
+
 
 class PaddleSite(Site):
     """`site[1]` is the fact of the second input. A PIR list has its items' facts as `container`."""
@@ -37,7 +38,7 @@ class PaddleSite(Site):
         return cls(op, site.facts, site.symbols)
 
     def attr(self, name: str, otherwise: object = None) -> Any:
-        value = attr(self.op, name)
+        value = attr(self.op, name) if name else None
         return otherwise if value is None else value
 
     def inputs(self, key: Port = 0) -> list[Fact]:
@@ -53,9 +54,6 @@ class PaddleSite(Site):
         return super().sizes(name)
 
 
-_WITH_XSHAPE = ("reshape", "transpose", "squeeze", "unsqueeze", "flatten")
-
-
 class PaddleInference(ShapeInference):
     """The facts of Paddle's ops."""
 
@@ -64,9 +62,9 @@ class PaddleInference(ShapeInference):
         outputs, found = block.outputs(node), dict[Port, Fact]()
         if not block.dialect.by_slot:  # new versions of the values in overwritten memory
             renewed = ((port, var) for port, var in outputs.items() if is_outer(port))
-            found = {port: after_writes(block, var, site[port]) for port, var in renewed}
+            found = {port: control.after_writes(block, var, site[port]) for port, var in renewed}
         if "blocks" in block.nodes[node]:
-            return found | control_shapes.results(site, scope)
+            return found | control.results(site, scope)
         if kind(site.op) in ("feed", "data"):
             return {port: self.source(scope, var) for port, var in outputs.items()}
         return found | by_port(site, _results(PaddleSite(site.op, site.facts, site.symbols)))
@@ -75,11 +73,11 @@ class PaddleInference(ShapeInference):
         block = scope.block
         if block.parent is not None and block.stored(var) is None:
             return UNKNOWN
-        return after_writes(block, var, scope.chosen(var))
+        return control.after_writes(block, var, scope.chosen(var))
 
     def block_inputs(self, scope: Scope, op: Node, block: Block) -> Mapping[Node, Fact]:
         try:
-            return control_shapes.block_inputs(scope.site(op), scope, block)
+            return control.block_inputs(scope.site(op), scope, block)
         except CANNOT_TELL:
             return {var: UNKNOWN for var, data in block.nodes.items() if "storage" in data}
 
