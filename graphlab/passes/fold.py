@@ -28,7 +28,7 @@ MAX_PRUNINGS = 8
 Plan = Mapping[Node, Sequence[Node]]  # ops in program order, each with its results
 
 
-@graph_pass(trusted=True)
+@graph_pass(trusted=True, keeps_loadable=True)
 def fold(edit: Editor, *, max_growth: int = 16384) -> None:
     """Constant folding: replace what does not depend on the inputs by its value, computed in the
     real runtime. Random ops stay. No shared weight is copied, and the whole program grows by at

@@ -45,6 +45,7 @@ class Pass:
     options: Mapping[str, object] = field(default_factory=dict)
     guarded: bool = False
     trusted: bool = False
+    keeps_loadable: bool = False
 
     def __post_init__(self) -> None:
         for _, sign, _ in (test for tests in self.capability or () for test in tests):
@@ -126,6 +127,7 @@ class PassSettings(TypedDict, total=False):
     capability: Capability | None
     guarded: bool
     trusted: bool
+    keeps_loadable: bool
 
 
 @overload
@@ -144,6 +146,7 @@ def graph_pass(
     With `each_block=False` it is called once, for the outermost block. It is skipped where the
     op versions fail its `capability`. A `guarded` pass holds back where the built-in ones do.
     `gl.apply` checks the program after a pass, unless that is `trusted` to use only the editor.
+    With `keeps_loadable`, it is taken back where the format's loader would refuse its result.
 
     >>> import graphlab as gl
     >>> @graph_pass
