@@ -111,7 +111,7 @@ def _figure(figure: Figure, prefix: str, title_font: Font) -> Group:
         _figure(inner, f"{prefix}f{index}-", Font(15, bold=True))
         for index, inner in enumerate(figure.parts)
     ]
-    rows = [(row, _GAP) for row in [panels] if row]
+    rows: list[tuple[list[Group], int]] = [(panels, _GAP)] if panels else []
     rows += [(row, 2 * _GAP) for row in _rows(subfigures, _PAGE_WIDTH, 2 * _GAP)]
     sentences = [text_width(text, 13) for text in (figure.subtitle, *figure.notes)]
     widths = [_row_width(row, gap) for row, gap in rows]

@@ -169,11 +169,9 @@ def _survivors(before: Side, after: Side) -> list[tuple[Node, Node]]:
     taken = [var for op in rewired for var in after.new_operands(op, before)]
     origins = _origins(after, taken[:_MAX_REWIRED])
     if not after.marked("added", "op"):  # an op that takes over an output is itself rewired
-        origins += (
-            op
-            for op in rewired
-            if [*map(after.twin, new.results(op))] != old.results(after.twin_of_changed(op))
-        )
+        for op in rewired:
+            if [*map(after.twin, new.results(op))] != old.results(after.twin_of_changed(op)):
+                origins.append(op)
     gone = before.marked("removed", "op")
     near = {node for op in gone for var in old.pred[op] for node in (var, *old.pred[var])}
     kinds = {old.nodes[op]["op"] for op in gone}
@@ -287,8 +285,6 @@ def _place(block: Block) -> str:
 def _graph_changes(old: Block, new: Block) -> tuple[list[str], list[str]]:
     """For each side, a line on each attribute of the graph that differs."""
     sides: tuple[list[str], list[str]] = [], []
-    if old.info is new.info:
-        return sides
     for name in {**old.info, **new.info}:
         if name == "next_id" or old.info.get(name) is new.info.get(name):
             continue

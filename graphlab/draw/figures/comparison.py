@@ -132,12 +132,7 @@ def diff_figure(diff: Diff, *, limit: int = MAX_GROUPS) -> Figure:
 
 def _interest(places: list[tuple[Side, Side]]) -> int:
     """How many ops these places change, leaving aside those that only state a constant."""
-    return sum(
-        is_op(side.block, node) and not is_literal(side.block, node)
-        for sides in places
-        for side in sides
-        for node in side.roles
-    )
+    return sum(len(_op_types(side.block, side.roles)) for sides in places for side in sides)
 
 
 def _places(diff: Diff, back: Mapping[Node, Node]) -> Iterator[tuple[Side, Side]]:

@@ -133,8 +133,7 @@ def attribute_phrases(block: Block, op: Node) -> list[str]:
     for name, value in data["attrs"].items():
         if name in block.dialect.discardable_attrs or _is_default(value, defaults.get(name)):
             continue
-        shown = block.dialect.syntax.attribute_label(data["op"], name, value)
-        if shown:
+        if shown := block.dialect.syntax.attribute_label(data["op"], name, value):
             phrases.append(shown[0] if shown[1] is True else f"{shown[0]} {value_text(shown[1])}")
     return phrases
 

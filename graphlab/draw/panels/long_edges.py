@@ -137,8 +137,7 @@ def cut_arrows(panel: Panel, far: set[Arrow], name_of: Callable[[Arrow], str]) -
 
 def in_columns(panel: Panel, count: int, name_of: Callable[[Arrow], str]) -> list[Panel]:
     """Up to `count` panels of about equal height, cut where the fewest edges cross."""
-    rows = _rows_of(panel)
-    if count == 1 or not rows:
+    if count == 1 or not (rows := _rows_of(panel)):
         return [panel]
     crossing: Counter[int] = Counter()  # by row, the edges that enter or pass it
     for arrow in panel.arrows:

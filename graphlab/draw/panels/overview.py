@@ -239,7 +239,9 @@ class Overview(PanelBuilder):
         nodes = self._with_shape_ops([op])
         lines += settings.coloring.lines(nodes)
         fill = settings.group_colors[settings.groups[op]] if op in settings.groups else None
-        if settings.is_plain and not children and self._has_matrix(block, op):
+        shapes = (self._weight_shape(block, var) or () for var in block.operands(op))
+        matrices = (sum(size != 1 for size in shape) > 1 for shape in shapes)
+        if settings.is_plain and not children and any(matrices):
             fill = WEIGHTED
         box = self.add_op(block, op, lines, cluster)
         self.boxes[key] = replace(box, nodes=nodes, fill=fill)
@@ -250,10 +252,6 @@ class Overview(PanelBuilder):
         if children:
             end = Box(f"end_{key}", "var", f"end of {box.title}", nodes=(op,), cluster=cluster)
             self.boxes[end.key], self.exits[key] = end, end.key
-
-    def _has_matrix(self, block: Block, op: Node) -> bool:
-        shapes = (self._weight_shape(block, var) or () for var in block.operands(op))
-        return any(sum(size != 1 for size in shape) > 1 for shape in shapes)
 
     def _with_shape_ops(self, ops: Sequence[Node]) -> tuple[Node, ...]:
         return (*ops, *(shape_op for op in ops for shape_op in self._served.get(op, ())))

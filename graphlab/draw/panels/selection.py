@@ -64,10 +64,10 @@ class Finder:
 
     def block_of(self, nodes: list[Node]) -> Block:
         """The one block that holds all these nodes."""
-        blocks = {id(self.homes[node]): self.homes[node] for node in nodes}
+        blocks = {self.homes[node] for node in nodes}
         if len(blocks) != 1:
             raise GraphlabError("around= and between= take nodes of one and the same block")
-        return blocks.popitem()[1]
+        return blocks.pop()
 
 
 def ops_around(block: Block, centers: list[Node], radius: int, limit: int) -> dict[Node, None]:

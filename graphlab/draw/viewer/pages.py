@@ -18,8 +18,8 @@ from graphlab._support.formatting import counted, visible
 from graphlab.analysis.diff import Diff
 from graphlab.draw.backends.svg import panel_svg
 from graphlab.draw.figures import check_options, checked_figure, figure_of
+from graphlab.draw.figures.patterns import source_of
 from graphlab.draw.figures.program import is_program
-from graphlab.draw.figures.sources import source_of
 from graphlab.draw.scene import Figure
 from graphlab.draw.viewer.inspector import Lineage, step_key, step_words, text_diff, trace_summary
 from graphlab.draw.viewer.page import Page, by_side, picture_page
