@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import assert_type
 
+import networkx as nx
+
 import graphlab as gl
 from graphlab import op
 
@@ -18,6 +20,8 @@ def fuse(path: Path) -> None:
     assert_type(gl.verify(trace), gl.Verdict)
     assert_type(gl.diff(g, trace.result), gl.Diff)
     assert_type(g.nodes[0]["op"], str)
+    assert_type(list(nx.topological_sort(g)), list[int])
+    assert_type(nx.ancestors(trace.result, 0), set[int])
 
     gl.aply(g, rule)  # type: ignore[attr-defined]
     gl.apply(g, rule, in_place=True)  # type: ignore[call-arg]

@@ -6,18 +6,28 @@ Its public views cost more than a whole rewrite, so hot paths work on the three 
 from __future__ import annotations
 
 import gc
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
+from inspect import getattr_static
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, cast
 
 import networkx as nx
 
 if TYPE_CHECKING:
+    from networkx.classes.reportviews import NodeView
+
     from graphlab.ir.weights import Tensor
 
     Graph: TypeAlias = nx.MultiDiGraph[int, "NodeData", "EdgeData"]
+
+    # NetworkX's algorithms are declared for untyped attributes only, so a program has to be both.
+    class _Base(nx.MultiDiGraph[int, Any, Any]):
+        @cached_property
+        def nodes(self) -> NodeView[int, NodeData, EdgeData]: ...
+
 else:
-    Graph = nx.MultiDiGraph
+    Graph = _Base = nx.MultiDiGraph
 
 Node = int
 # A position, or (slot, index) where a format names its inputs. An edge between ops has "after".
@@ -82,14 +92,21 @@ def tables(graph: Graph) -> tuple[Nodes, Adjacency, Adjacency]:
     return graph._node, graph._pred, graph._succ  # type: ignore[attr-defined]
 
 
-class WatchedNodes(Graph):
-    """A graph that knows whether anything has asked for its nodes, and so may have changed them."""
+def nothing() -> None:
+    """What a graph that is unseen does at the first look, if no snapshot waits for that."""
 
-    unseen: object = None  # whatever is put here goes at the first look
+
+class Watched(_Base):
+    """A graph that gives notice before it hands out its nodes or edges, which may then change."""
+
+    unseen: Callable[[], object] | None = None  # called at the first look at the nodes
+    before_edit: Callable[[], object] | None = None  # called once, before the edges can change
 
     @property
     def _node(self) -> Nodes:
-        self.unseen = None
+        if (due := self.unseen) is not None:
+            due()
+            self.unseen = None
         return peek_nodes(self)
 
     @_node.setter
@@ -97,16 +114,68 @@ class WatchedNodes(Graph):
         vars(self)["_node"] = nodes
         self.watch(None)
 
-    def watch(self, mark: object) -> None:
-        """Keep `mark` in `unseen` until the next look."""
+    def watch(self, due: Callable[[], object] | None) -> None:
+        """Have `due` called at the next look. Nothing else may hold the nodes' attributes."""
         vars(self).pop("nodes", None)  # NetworkX's cached view would get past the property
-        self.unseen = mark
+        self.unseen = due
+
+    def announce_edit(self) -> None:
+        """Call `before_edit`, if that is still due."""
+        due, self.before_edit = self.before_edit, None
+        if due is not None:
+            due()
+
+
+def _announced(name: str) -> property:
+    """A member of NetworkX's graph that calls `announce_edit` whenever it is asked for."""
+    member = getattr_static(Graph, name)
+
+    def get(graph: Watched) -> object:
+        graph.announce_edit()
+        return vars(graph)[name] if name in vars(graph) else member.__get__(graph, type(graph))
+
+    def put(graph: Watched, value: object) -> None:
+        vars(graph)[name] = value  # as `nx.freeze` does to the methods
+
+    return property(get, getattr(member, "__set__", put))
+
+
+# NetworkX's other edits go through these; `nx.set_edge_attributes` through the last two.
+_NODE_EDITS = ("add_node", "add_nodes_from", "remove_node", "remove_nodes_from", "clear")
+for _name in (*_NODE_EDITS, "add_edge", "remove_edge", "clear_edges", "edges", "_adj"):
+    setattr(Watched, _name, _announced(_name))
+
+
+@contextmanager
+def unwatched(graph: Graph) -> Iterator[None]:
+    """Looks in here do not count: they are by code that hands no node's attributes to a user."""
+    if not isinstance(graph, Watched) or (due := graph.unseen) is None:
+        yield
+        return
+    graph.unseen = None
+    try:
+        yield
+    finally:
+        graph.watch(due)
 
 
 def peek_nodes(graph: Graph) -> Nodes:
     """The node table, for a reader that changes nothing and hands no node's attributes on."""
     nodes: Nodes = vars(graph)["_node"]
     return nodes
+
+
+def successors(graph: Graph) -> Adjacency:
+    """The third of the `tables`, with no look at the nodes."""
+    found: Adjacency = vars(graph)["_succ"]
+    return found
+
+
+def without_edges(info: GraphData, nodes: Nodes) -> Graph:
+    """A graph around these very dicts, of which only they may be read."""
+    graph = Graph()
+    vars(graph).update(graph=info, _node=nodes)
+    return graph
 
 
 def info_of(graph: Graph) -> GraphData:

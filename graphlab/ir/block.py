@@ -10,7 +10,7 @@ import numpy as np
 
 from graphlab.ir.adjacency import Adjacency, Node, Nodes, Port, info_of, tables
 from graphlab.ir.dialect import Dialect, dialect_of
-from graphlab.ir.graph import AFTER, OUTER, Graph, Type, describe, is_outer, slot_of
+from graphlab.ir.graph import AFTER, OUTER, Graph, Type, describe, is_outer, slot_of, unshared
 from graphlab.ir.hooks.shapes import Facts
 from graphlab.ir.schedule import in_program_order, position, scheduled
 from graphlab.ir.schema import Signature, Slot
@@ -125,8 +125,8 @@ class Block:
         return Signature(op_type, inputs, outputs, attrs, by_slot=True, main_slots=main)
 
     def attribute(self, op: Node, name: str) -> Any:
-        """See `Dialect.attribute`."""
-        return self.dialect.attribute(self, op, name)
+        """A copy of `Dialect.attribute`, so that a rule cannot change the program through it."""
+        return unshared(self.dialect.attribute(self, op, name))
 
     def is_pure(self, op: Node) -> bool:
         """Whether an op may go once nothing reads its results."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from functools import wraps
+from itertools import chain
 from typing import Any, Final, Literal, NamedTuple, Self, cast
 
 import networkx as nx
@@ -20,12 +20,14 @@ from graphlab.ir.adjacency import (
     Node,
     NodeData,
     Port,
-    WatchedNodes,
+    Watched,
     is_marked_valid,
     mark_valid,
+    nothing,
     peek_nodes,
     tables,
     underlying,
+    unwatched,
 )
 from graphlab.ir.adjacency import Graph as Graph
 from graphlab.ir.adjacency import Shape as Shape
@@ -61,45 +63,23 @@ class Type(NamedTuple):
     shape: Shape | None = None
 
 
-class Program(Drawable, WatchedNodes):
+class Program(Drawable, Watched):
     """A `networkx.MultiDiGraph` that shows itself in a notebook."""
 
     # What snapshot.py keeps here, to tell hand edits.
     baseline: object = None
     is_copied = False  # whether a copy shares the baseline
-    before_edit: Callable[[], object] | None = None  # called once, before the structure changes
 
     def copy(self, as_view: bool = False) -> Program:
         """A copy that can be edited freely: it shares only read-only weights with this one."""
-        return cast(Program, super().copy(as_view)) if as_view else copy_program(self, _unshared)
-
-    def announce_edit(self) -> None:
-        """Call `before_edit`, if that is still due."""
-        due, self.before_edit = self.before_edit, None
-        if due is not None:
-            due()
+        return cast(Program, super().copy(as_view)) if as_view else copy_program(self, unshared)
 
     def __copy__(self) -> Program:
         return self.copy()
 
     def __repr__(self) -> str:
-        ops = sum(data.get("kind") == "op" for data in tables(self)[0].values())
+        ops = sum(data.get("kind") == "op" for data in peek_nodes(self).values())
         return f"<{self.graph.get('dialect', 'empty')} program of {ops} ops>"
-
-
-def _announced(method: Callable[..., object]) -> Callable[..., object]:
-    @wraps(method)
-    def edit(graph: Program, /, *args: object, **keywords: object) -> object:
-        graph.announce_edit()
-        return method(graph, *args, **keywords)
-
-    return edit
-
-
-# NetworkX's other edits go through these.
-_NODE_EDITS = ("add_node", "add_nodes_from", "remove_node", "remove_nodes_from", "clear")
-for _name in (*_NODE_EDITS, "add_edge", "remove_edge", "clear_edges"):
-    setattr(Program, _name, _announced(getattr(Program, _name)))
 
 
 def slot_of(port: Port) -> str | None:
@@ -136,8 +116,6 @@ def check_nesting(depth: int) -> None:
 def child_graphs(graph: Graph) -> list[Graph]:
     """The blocks of the graph's ops, and the functions that it defines."""
     owners = [data for data in peek_nodes(graph).values() if "blocks" in data]
-    if owners and isinstance(graph, WatchedNodes):
-        graph.watch(None)
     held = [*(data["blocks"] for data in owners), graph.graph.get("functions", {})]
     if not all(isinstance(by_name, dict) for by_name in held):
         raise GraphlabError("'blocks' and 'functions' must be dicts of graphs by name")
@@ -156,9 +134,12 @@ def all_nodes(*graphs: Graph) -> Iterator[NodeData]:
     return (data for graph in graphs for g in all_graphs(graph) for data in tables(g)[0].values())
 
 
-def highest_id(graph: Graph) -> int:
-    """The largest whole number that a node of the program has as its id."""
-    return max((n for block in all_graphs(graph) for n in block if type(n) is int), default=0)
+def highest_id(*graphs: Graph) -> int:
+    """The largest whole number that a node of these graphs, not of nested ones, has as its id."""
+    ids: list[Node] = list(chain.from_iterable(map(peek_nodes, graphs)))
+    if set(map(type, ids)) != {int}:
+        ids = [node for node in ids if type(node) is int]
+    return max(ids, default=0)
 
 
 def op_counts(graph: Graph) -> Counter[str]:
@@ -170,14 +151,14 @@ CopyNode = Callable[[NodeData], NodeData]
 _MUTABLE = frozenset({list, dict, set, np.ndarray})
 
 
-def _unshared(value: Any) -> Any:
+def unshared(value: Any) -> Any:
     """The value with a copy of all in it that could be changed in place, graphs aside."""
     kind = type(value)
     if kind is list or kind is dict:
         items = value if kind is list else value.values()
         if _MUTABLE.isdisjoint(map(type, items)):
             return value.copy()
-        copies = list(map(_unshared, items))
+        copies = list(map(unshared, items))
         return copies if kind is list else dict(zip(value, copies))
     return value.copy() if kind is set or (kind is np.ndarray and value.flags.writeable) else value
 
@@ -186,23 +167,25 @@ def copy_data(data: NodeData) -> NodeData:
     """A node's dict with attributes, metadata and writable arrays of its own."""
     data = data.copy()
     if "attrs" in data:
-        data["attrs"] = _unshared(data["attrs"]) if data["attrs"] else {}
+        data["attrs"] = unshared(data["attrs"]) if data["attrs"] else {}
     elif "value" in data:
-        data["value"] = _unshared(data["value"])
+        if type(value := data["value"]) is not np.ndarray or value.flags.writeable:
+            data["value"] = unshared(value)
     elif "initial" in data:
-        data["initial"] = _unshared(data["initial"])
+        data["initial"] = unshared(data["initial"])
     if "meta" in data:
-        data["meta"] = _unshared(data["meta"])
+        data["meta"] = unshared(data["meta"])
     return data
 
 
 def copy_block(graph: Graph, copy_node: CopyNode = copy_data) -> Program:
     """A copy of one graph that shares only read-only weights and child graphs."""
     result = Program()
-    result.graph.update(_unshared(graph.graph))
+    result.graph.update(unshared(graph.graph))
     if isinstance(whole := underlying(graph), Program):
         result.baseline, whole.is_copied = whole.baseline, True
-    old_nodes, _, old_succ = tables(graph)
+    with unwatched(graph):
+        old_nodes, _, old_succ = tables(graph)
     nodes, pred, succ = tables(result)
     pred.update({node: {} for node in old_nodes})
     row: Neighbours
@@ -215,6 +198,10 @@ def copy_block(graph: Graph, copy_node: CopyNode = copy_data) -> Program:
                 copied[key] = {**keys[key]}
     if is_marked_valid(graph):
         mark_valid(result)
+    if copy_node is copy_data:
+        result.watch(nothing)
+    else:  # the two may share attributes now
+        tables(graph)
     return result
 
 

@@ -20,49 +20,74 @@ from graphlab.ir.adjacency import (
     GraphData,
     Node,
     NodeData,
-    WatchedNodes,
+    Nodes,
     collector_paused,
     is_marked_valid,
     mark_as_changed,
+    nothing,
+    peek_nodes,
+    successors,
     tables,
     underlying,
     viewed,
+    without_edges,
 )
-from graphlab.ir.graph import Graph, Program, all_graphs
+from graphlab.ir.graph import Graph, Program, all_graphs, child_graphs
 from graphlab.ir.weights import Tensor
 
 
 class Snapshot:
     """All that a program holds: plain data as pickles, and the rest, such as weights, shared.
 
-    Edges cost the most and seldom change, so they are pickled only once they are about to.
+    Most programs are never edited, so the nodes of one that is unseen are pickled only at the
+    first look at them, and edges only once they are about to change.
     """
 
-    def __init__(self, graph: Graph) -> None:
-        writer = _Writer()
-        self.nodes, self.shared = writer.pickled(graph), writer.shared
-        self._edges: bytes | list[Adjacency] = [tables(each)[2] for each in writer.graphs]
-        for each in writer.graphs:
+    def __init__(self, graph: Graph, may_wait: bool = False) -> None:
+        self._waiting: tuple[bytes, Nodes] | None = None
+        if may_wait and isinstance(graph, Program) and (info := _info_if_flat(graph)):
+            self._waiting, graphs = (info, peek_nodes(graph)), list[Graph]([graph])
+            graph.watch(self.take)
+        else:
+            graphs = self._pickle(graph)
+        self._edges: bytes | list[Adjacency] = list(map(successors, graphs))
+        for each in graphs:
             if isinstance(each, Program) and is_marked_valid(each):
                 each.announce_edit()
                 each.before_edit, each.is_copied = self.edges, False
             else:
                 self.edges()
 
+    def _pickle(self, graph: Graph) -> list[Graph]:
+        writer = _Writer()
+        self.nodes, self.shared = writer.pickled(graph), writer.shared
+        return writer.graphs
+
+    def take(self) -> None:
+        """Pickle the nodes, if that was put off."""
+        if (waiting := self._waiting) is not None:
+            self._pickle(without_edges(pickle.loads(waiting[0]), waiting[1]))
+            self._waiting = None
+
     def edges(self) -> bytes:
         """The edges as they were. From now on they are the snapshot's own."""
+        self.take()
         if isinstance(self._edges, list):
             self._edges = _Writer(self.shared).pickled(self._edges)
         return self._edges
 
     def matches(self, graph: Graph) -> bool:
         """Whether the program has equal plain data and the very same other objects."""
+        if self._waiting and isinstance(graph, Program) and graph.unseen == self.take:
+            if is_marked_valid(graph) and self._waiting[0] == _plain_info(graph):
+                return True
+        self.take()
         writer = _Writer()
         try:
             same = writer.pickled(graph) == self.nodes
             # NetworkX drops the mark with any edit of the structure.
             if same and not all(map(is_marked_valid, writer.graphs)):
-                same = writer.pickled([tables(each)[2] for each in writer.graphs]) == self.edges()
+                same = writer.pickled(list(map(successors, writer.graphs))) == self.edges()
         except (RecursionError, ValueError):
             return False
         return same and all(map(is_, self.shared, writer.shared))
@@ -143,10 +168,10 @@ class _Reader(pickle.Unpickler):
         return self.makers[name]
 
 
-def snapshot(graph: Graph) -> Snapshot | None:
+def snapshot(graph: Graph, may_wait: bool = False) -> Snapshot | None:
     """The program as it is now. None if it holds itself."""
     try:
-        return Snapshot(graph)
+        return Snapshot(graph, may_wait)
     except (RecursionError, ValueError):
         return None
 
@@ -167,10 +192,17 @@ def mark_unedited(graph: Program) -> Program:
     Nothing else may hold its nodes' attributes.
     """
     graph.baseline = None
+    if isinstance(graph, Program):  # a plugin may load a plain NetworkX graph
+        graph.watch(graph.unseen or nothing)
     mark_rewritten(graph)
-    if isinstance(graph, WatchedNodes):  # a plugin may load a plain NetworkX graph
-        graph.watch(_plain_info(graph))
     return graph
+
+
+def _info_if_flat(graph: Program) -> bytes | None:
+    """`_plain_info` of a program whose nodes cannot change unnoticed: unseen, and no blocks."""
+    if graph.unseen is None or not is_marked_valid(graph) or child_graphs(graph):
+        return None
+    return _plain_info(graph)
 
 
 def _plain_info(graph: Graph) -> bytes | None:
@@ -195,28 +227,29 @@ def rewriting(graph: Graph) -> Iterator[None]:
     else:  # nothing will ask for the old edges
         graph.baseline = Baseline()
     due, graph.before_edit = graph.before_edit, None
+    take, graph.unseen = graph.unseen or nothing, graph.unseen and nothing
     try:
         yield
     except BaseException:
         graph.baseline, graph.before_edit = known, due
+        take()
         raise
 
 
 def mark_rewritten(graph: Graph) -> Snapshot | None:
     """Note that passes, not hands, made all changes since `is_edited` last looked."""
-    now, known = snapshot(graph), baseline_of(graph)
+    known = baseline_of(graph)
     if known is None or known.edited is None:
+        now = snapshot(graph, may_wait=True)
         _set_baseline(graph, Baseline(now, now))
     else:
+        now = snapshot(graph)
         _set_baseline(graph, known._replace(latest=now))
     return now
 
 
 def is_edited(graph: Graph) -> bool:
     """Whether the program, or the one that passes made it from, was edited or built by hand."""
-    if isinstance(graph, Program) and graph.unseen and is_marked_valid(graph):
-        if graph.unseen == _plain_info(graph):
-            return False  # straight from a loader
     known = baseline_of(graph)
     if known is None and is_marked_valid(graph) and all(map(is_marked_valid, all_graphs(graph))):
         return False  # straight from a `Builder`

@@ -11,7 +11,7 @@ from typing import cast
 
 from graphlab.ir.adjacency import Node, NodeData, info_of, tables
 from graphlab.ir.block import Block
-from graphlab.ir.graph import ENDS, Graph, Program, copy_data, highest_id, op_counts
+from graphlab.ir.graph import ENDS, Graph, Program, all_graphs, copy_data, highest_id, op_counts
 
 NewId = Callable[[], Node] | None
 
@@ -83,7 +83,7 @@ def extract(block: Block, ops: Iterable[Node], outputs: Sequence[Node]) -> Progr
     info["inputs"], info["outputs"] = tuple(inputs), tuple(outputs)
     if info.pop("functions", None) is not None:
         info["functions"] = _called(block.root, result)
-    info["next_id"] = max(info.get("next_id", 0), highest_id(result) + 1)
+    info["next_id"] = max(info.get("next_id", 0), highest_id(*all_graphs(result)) + 1)
     return result
 
 

@@ -4,7 +4,7 @@ import networkx as nx
 import pytest
 
 import graphlab as gl
-from graphlab.ir.adjacency import is_marked_valid, mark_valid, tables, underlying, viewed
+from graphlab.ir.adjacency import is_marked_valid, mark_valid, nothing, tables, underlying, viewed
 from graphlab.ir.graph import Program
 
 EDITS = {
@@ -67,6 +67,6 @@ def test_networkx_edits_are_announced_before_and_drop_the_marks(edit):
 def test_networkx_reaches_the_nodes_through_one_attribute():
     graph = pair()
     for _ in range(2):  # the second time, it has cached a view
-        graph.watch("mark")
-        assert graph.unseen == "mark"
+        graph.watch(nothing)
+        assert graph.unseen is nothing
         assert graph.nodes[0] == {} and graph.unseen is None

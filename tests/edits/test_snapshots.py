@@ -3,6 +3,7 @@
 import copy
 import pickle
 
+import networkx as nx
 import pytest
 
 import graphlab as gl
@@ -56,10 +57,39 @@ def test_a_failed_pass_in_place_is_no_edit():
         lambda graph: graph.graph.update(outputs=()),
         lambda graph: graph.graph["opsets"].update({"": 9}),
         lambda graph: graph.clear_edges(),
+        lambda graph: nx.set_node_attributes(graph, "other", "name"),
+        lambda graph: nx.set_edge_attributes(graph, "s", "storage"),
+        lambda graph: nx.set_edge_attributes(graph, {(0, 2, 0): "s"}, "storage"),
     ],
 )
-def test_the_very_first_use_may_be_an_edit(edit):
-    graph = gl.parse(TEXT)
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda graph: graph,
+        lambda graph: gl.find(graph, TO_ABS) and graph,
+        lambda graph: gl.apply(graph, "dce").result,
+        lambda graph: gl.apply(graph, "dce", inplace=True).result,
+        *COPIES,
+    ],
+)
+def test_the_very_first_use_may_be_an_edit(use, edit):
+    graph = use(gl.parse(TEXT))
     assert not is_edited(graph)
     edit(graph)
     assert is_edited(graph)
+
+
+def test_attributes_held_across_passes_may_be_edited():
+    graph = gl.parse(TEXT)
+    held = graph.nodes[0]
+    gl.apply(graph, TO_ABS, inplace=True)
+    held["name"] = "other"
+    assert is_edited(graph)
+
+
+def test_a_match_hands_out_no_part_of_the_program():
+    graph, perms = gl.parse("input x: float32[2, 3]\ny = Transpose(x, perm=[1, 0])"), []
+    rule = gl.Rule("t", lambda x, p: op.Transpose(x, perm=p), where=lambda p: perms.append(p))
+    gl.find(graph, rule)
+    perms[0].reverse()
+    assert "perm=[1, 0]" in gl.to_text(graph)

@@ -20,7 +20,7 @@ from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from graphlab.ir.adjacency import Adjacency, EdgeData, Node, NodeData, Port, tables
+from graphlab.ir.adjacency import Adjacency, EdgeData, Node, NodeData, Port, peek_nodes, tables
 from graphlab.ir.graph import Graph, all_graphs, highest_id
 from graphlab.ir.names import FreshNames
 
@@ -46,7 +46,7 @@ class StepRecord(NamedTuple):
 class Journal:
     """What the editors of one program share: the record, and the ids and names in use."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, is_flat: bool = False) -> None:
         self.graph = graph
         self.entries: list[Entry] = []
         self.steps: list[tuple[str, str, int, int, Graph, Rule | None]] = []  # as in StepRecord
@@ -59,11 +59,12 @@ class Journal:
         self.guarded = False  # whether that pass's steps get the full review
         self.open_steps = 0
         self.on_rollback: list[tuple[int, Callable[[], object]]] = []  # mends the editors' indexes
-        self.next_id: int = max(graph.graph.get("next_id", 0), highest_id(graph) + 1)
+        graphs = [graph] if is_flat else all_graphs(graph)
+        self.next_id: int = max(graph.graph.get("next_id", 0), highest_id(*graphs) + 1)
 
     @cached_property
     def _names(self) -> FreshNames:
-        present = (data for graph in all_graphs(self.graph) for data in tables(graph)[0].values())
+        present = (data for graph in all_graphs(self.graph) for data in peek_nodes(graph).values())
         gone = (entry[3] for entry in self.entries if entry[0] in (REMOVE, SET))
         return FreshNames(data.get("name", "") for data in chain(present, gone))
 

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Self, Unpack, cast
 
 from graphlab.errors import Decline
-from graphlab.ir.adjacency import EdgeData, GraphData, Neighbours, Node, NodeData, Port
+from graphlab.ir.adjacency import EdgeData, GraphData, Neighbours, Node, NodeData, Port, unwatched
 from graphlab.ir.block import Block
 from graphlab.ir.edit.journal import ADD, INFO, LINK, REMOVE, SET, UNLINK, Entry, Journal, set_edge
 from graphlab.ir.graph import Graph, copy_block, map_children
@@ -18,11 +18,13 @@ class Recorder(Block):
     """A block whose every change goes into the program's journal."""
 
     def __init__(self, graph: Graph, parent: Self | None = None, owner: Node | None = None) -> None:
-        super().__init__(graph, parent, owner)
-        self.journal: Journal = parent.journal if parent else Journal(graph)
+        with unwatched(graph):
+            super().__init__(graph, parent, owner)
+            # NetworkX copies share child graphs, so edits go to copies of our own.
+            self._owners = dict.fromkeys(map_children(graph, copy_block))
+        is_flat = not self._owners and not self.info.get("functions")
+        self.journal: Journal = parent.journal if parent else Journal(graph, is_flat)
         self.record = self.journal.entries.append
-        # NetworkX copies share child graphs, so edits go to copies of our own.
-        self._owners = dict.fromkeys(map_children(graph, copy_block))
 
     def owners(self) -> list[Node]:
         return in_program_order(self.nodes, [op for op in self._owners if op in self.nodes])

@@ -23,6 +23,10 @@ Arguments = Mapping[Port, object]
 Claims = list[tuple[Port, Node]]  # which result of a call takes over which old value
 
 
+def _is_positional(call: Call) -> bool:
+    return not call.keywords and call.ports is None and not call.data
+
+
 class Replacer:
     """Carries out the replacements in one block, and holds the state of the one under way."""
 
@@ -31,6 +35,8 @@ class Replacer:
         self.nodes, self.pred, self.succ = block.nodes, block.pred, block.succ
         self.protected = block.protected
         self._usable: dict[str, Signature] = {}
+        # Rules make the same few calls again and again, so what is found of one is kept.
+        self._placed: dict[tuple[object, ...], tuple[Signature, tuple[Port, ...]]] = {}
         self.review = Review(block)
         self._dependencies: Dependencies | None = None
         self.begin((), 0, "")
@@ -207,6 +213,9 @@ class Replacer:
         """A call as the format spells it, with its inputs and attributes. Raises Decline."""
         block = self.block
         call = block.dialect.lower(block, written)
+        form = (call.type, *map(type, call.args)) if _is_positional(call) else ()
+        if placed := self._placed.get(form):
+            return call, placed[0], dict(zip(placed[1], call.args)), {}
         if (signature := self._usable.get(call.type)) is None:
             signature = block.signature(call.type)
             if problem := block.dialect.why_unavailable(block, signature.type):
@@ -218,6 +227,9 @@ class Replacer:
         attrs = checked_attrs(signature, attrs) if attrs else attrs
         if signature.closed and not call.data and (fault := signature.fault(arguments, attrs)):
             raise Decline(f"{signature.type} {fault}", "opset")
+        if form and not attrs and not signature.operand_attrs:
+            if all(isinstance(argument, Term) for argument in call.args):
+                self._placed[form] = signature, tuple(arguments)
         return call, signature, arguments, attrs
 
     def _with_operand_attrs(
