@@ -16,7 +16,7 @@ from graphlab.rewrite.rule import Rule
 MAX_ROUNDS = 32
 
 
-@graph_pass(each_block=False, trusted=True)
+@graph_pass(each_block=False, trusted=True, keeps_loadable=True)
 def simplify(edit: Editor) -> None:
     """Remove the ops that change nothing, and shorten chains of casts, reshapes and shape
     arithmetic. It runs the format's simplifying rules until none applies.
@@ -24,7 +24,7 @@ def simplify(edit: Editor) -> None:
     run_to_fixed_point(edit, _grouped("simplify", edit.dialect.rules.simplify))
 
 
-@graph_pass(each_block=False, trusted=True)
+@graph_pass(each_block=False, trusted=True, keeps_loadable=True)
 def fuse(edit: Editor) -> None:
     """Replace groups of ops by one standard op, such as a convolution and its batch norm. It
     runs the format's fusion rules until none applies.
@@ -32,7 +32,7 @@ def fuse(edit: Editor) -> None:
     run_to_fixed_point(edit, _grouped("fuse", edit.dialect.rules.fuse))
 
 
-@graph_pass(each_block=False, trusted=True)
+@graph_pass(each_block=False, trusted=True, keeps_loadable=True)
 def optimize(edit: Editor) -> None:
     """Run dce, fold, simplify, cse, fuse and layout in turn, until none of them changes anything.
     The inputs, outputs, opset and dynamic sizes stay as they are.

@@ -18,10 +18,12 @@ from graphlab.ir.hooks.folding import Refusal
 from graphlab.rewrite.rule import Rule
 
 
-def keep_loadable(edit: Editor, name: str, rules: Sequence[Rule], run: Callable[[], None]) -> None:
+def keep_loadable(
+    edit: Editor, asked: bool, rules: Sequence[Rule], run: Callable[[], None]
+) -> None:
     """Call `run`, which runs a pass. Passes inside that one are checked along with it."""
     root, journal = edit.root, edit.journal
-    check = None if journal.checks_loading else edit.dialect.folding.load_check(root, name, rules)
+    check = None if journal.checks_loading else edit.dialect.folding.load_check(root, asked, rules)
     if check is None:
         return run()
     journal.checks_loading = True

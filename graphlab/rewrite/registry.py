@@ -63,7 +63,8 @@ class Pass:
             ):
                 edit.note(f"skipped, because {problem}")
             else:
-                keep_loadable(edit, self.name, self.rules, partial(self._run_on_blocks, edit))
+                run = partial(self._run_on_blocks, edit)
+                keep_loadable(edit, self.keeps_loadable, self.rules, run)
         finally:
             journal.pass_name, journal.guarded = outer
         return len(journal.steps) - first

@@ -142,3 +142,14 @@ def test_a_model_that_never_loaded_is_optimised_all_the_same():
     g = gl.parse("input x: float32[2]\ny = my.domain::Mine(Reshape(x, Shape(x)))")
     trace = gl.apply(g, "optimize")
     assert len(gl.schedule(trace.result)) == 1 and not trace.notes
+
+
+@pytest.mark.parametrize("asks", [True, False])
+def test_a_pass_is_checked_if_it_asks_whatever_its_name(asks):
+    @gl.graph_pass(keeps_loadable=asks)
+    def fold(edit):
+        for found in edit.find("Softsign"):
+            edit.replace({found.out(): gl.op.Softmax(found.input(), axis=5)})
+
+    trace = gl.apply(gl.parse("input x: float32[2]\ny = Softsign(Tile(x, [2]))"), fold)
+    assert len(trace) == (0 if asks else 1)

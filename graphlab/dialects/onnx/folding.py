@@ -104,8 +104,8 @@ class OnnxFolding(FoldHooks):
         run_rules(edit, [scalar_range, *ort_workarounds.RULES])
         self.refresh(edit)
 
-    def load_check(self, root: Block, name: str, rules: Sequence[object]) -> LoadCheck | None:
-        return OnnxLoadCheck(root) if needs_check(root, name, rules) else None
+    def load_check(self, root: Block, asked: bool, rules: Sequence[object]) -> LoadCheck | None:
+        return OnnxLoadCheck(root) if needs_check(root, asked, rules) else None
 
 
 def _has_sizes(block: Block) -> bool:

@@ -28,9 +28,8 @@ from graphlab.ir.graph import Program, Shape, child_graphs, copy_program
 from graphlab.ir.hooks.folding import LoadCheck, Refusal
 from graphlab.ir.weights import MissingWeight, Tensor, dtype_name
 from graphlab.ops.traits import Elementwise
-from graphlab.rewrite.registry import Pass, built_in_rules
+from graphlab.rewrite.registry import built_in_rules
 
-_PASSES = {"fold", "simplify", "fuse", "optimize"}
 # A loader sees all there is to see of these ops, whatever is folded around them.
 _TRANSPARENT = {op for op, t in ELEMENTWISE.items() if isinstance(t, Elementwise) and not t.dtype}
 _TRANSPARENT -= {"Where"}
@@ -51,11 +50,10 @@ _QUICKLY_LOADED = 4000  # ops
 Judge = Callable[[Path], str | None]
 
 
-def needs_check(root: Block, name: str, rules: Sequence[object]) -> bool:
-    """Whether a pass is built in, and could let a loader see more of this model."""
-    built_in = built_in_rules(root.dialect)
-    is_own = name in _PASSES or isinstance(built_in.get(name), Pass)
-    if not (all(rule in built_in.values() for rule in rules) if rules else is_own):
+def needs_check(root: Block, asked: bool, rules: Sequence[object]) -> bool:
+    """Whether a pass asks or has only built-in rules, and could let a loader see more."""
+    built_in = built_in_rules(root.dialect).values()
+    if not (all(rule in built_in for rule in rules) if rules else asked):
         return False
     ops = (data["op"] for data in root.nodes.values() if "op" in data)
     return opset(root) < 9 or any(op not in _TRANSPARENT for op in ops)

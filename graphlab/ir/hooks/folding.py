@@ -61,6 +61,6 @@ class FoldHooks:
     def after_folding(self, edit: Editor) -> None:
         """Make the edits that new constants call for."""
 
-    def load_check(self, root: Block, name: str, rules: Sequence[object]) -> LoadCheck | None:
-        """A check for the pass of this name and these rules, if it could stop the model loading."""
+    def load_check(self, root: Block, asked: bool, rules: Sequence[object]) -> LoadCheck | None:
+        """A check for a pass of these rules, or None. `asked` is its `keeps_loadable`."""
         return None

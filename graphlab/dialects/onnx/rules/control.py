@@ -23,7 +23,7 @@ MAX_LOOK_BACK = 8
 _STATES = (5, 6)  # the ports of a recurrent op's initial_h and initial_c
 
 
-@graph_pass(guarded=True, trusted=True)
+@graph_pass(guarded=True, trusted=True, keeps_loadable=True)
 def constant_branch(edit: Editor) -> None:
     """Replace an If whose condition is the same in every run by the ops of the branch that it
     takes. What only the other branch read goes too.
@@ -48,7 +48,7 @@ def constant_branch(edit: Editor) -> None:
         forget(edit)
 
 
-@graph_pass(guarded=True, trusted=True)
+@graph_pass(guarded=True, trusted=True, keeps_loadable=True)
 def unused_branch_results(edit: Editor) -> None:
     """Take the results that nothing reads out of an If and out of both its branches. The ops that
     computed them there go too.
@@ -75,7 +75,7 @@ def unused_branch_results(edit: Editor) -> None:
                 release_unread(branch, before)
 
 
-@graph_pass(guarded=True, trusted=True)
+@graph_pass(guarded=True, trusted=True, keeps_loadable=True)
 def split_sequence(edit: Editor) -> None:
     """Replace a SplitToSequence whose parts are only read at constant positions by one Split.
     The parts are then plain tensors, with shapes that other rules can use.
@@ -124,7 +124,7 @@ def _is_zeros(x: Value | None) -> bool:
     return False
 
 
-@graph_pass(guarded=True, trusted=True)
+@graph_pass(guarded=True, trusted=True, keeps_loadable=True)
 def zero_state(edit: Editor) -> None:
     """Leave out the initial state of an LSTM, GRU or RNN if it is all zeros, which is the default.
     The ops that built those zeros for the run's batch size then go.

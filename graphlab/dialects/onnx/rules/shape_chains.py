@@ -19,7 +19,7 @@ from graphlab.rewrite.registry import graph_pass
 MAX_HOLDERS = 4
 
 
-@graph_pass(guarded=True, trusted=True)
+@graph_pass(guarded=True, trusted=True, keeps_loadable=True)
 def shared_sizes(edit: Editor) -> None:
     """Compute each tensor of run-time sizes once, in the shortest way. One that an earlier value
     already equals goes, and one whose sizes an earlier Shape holds becomes a single Gather.
@@ -68,7 +68,7 @@ def _picked_from(
     return None
 
 
-@graph_pass(guarded=True, trusted=True)
+@graph_pass(guarded=True, trusted=True, keeps_loadable=True)
 def stale_shapes(edit: Editor) -> None:
     """Correct the sizes that a file states for inner values where they contradict its inputs.
     They are left over when someone makes an input dynamic, and would mislead readers and runtimes.
