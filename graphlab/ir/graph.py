@@ -187,7 +187,8 @@ def copy_block(graph: Graph, copy_node: CopyNode = copy_data) -> Program:
     with unwatched(graph):
         old_nodes, _, old_succ = tables(graph)
     nodes, pred, succ = tables(result)
-    pred.update({node: {} for node in old_nodes})
+    for node in old_nodes:
+        pred[node] = {}
     row: Neighbours
     for node, data in old_nodes.items():
         nodes[node] = copy_node(data)

@@ -37,6 +37,7 @@ class Replacer:
         self._usable: dict[str, Signature] = {}
         # Rules make the same few calls again and again, so what is found of one is kept.
         self._placed: dict[tuple[object, ...], tuple[Signature, tuple[Port, ...]]] = {}
+        self._taken: set[tuple[str | None, ...]] = set()  # an op type, then its element types
         self.review = Review(block)
         self._dependencies: Dependencies | None = None
         self.begin((), 0, "")
@@ -154,13 +155,25 @@ class Replacer:
         """Whether a term is one valid op on these values alone. It builds nothing, or declines."""
         if type(term) is not Call:
             return False
+        call = self.block.dialect.lower(self.block, term)
+        use = [call.type if _is_positional(call) else None]  # with a None it is never kept
+        for argument in call.args:
+            if type(argument) is Value and argument.node in values:
+                use.append(self.nodes[argument.node].get("dtype"))
+            else:
+                use.append(None)
+        if tuple(use) in self._taken:
+            return True
         _, signature, arguments, _ = self._prepare(term)
         reads: dict[Node, list[Port]] = {}
         for port, argument in arguments.items():
             if type(argument) is not Value or argument.node not in values:
                 return False
             reads.setdefault(argument.node, []).append(port)
-        return self.review.guards.surely_takes(signature.type, reads)
+        is_taken = self.review.guards.surely_takes(signature.type, reads)
+        if is_taken and None not in use:
+            self._taken.add(tuple(use))
+        return is_taken
 
     def type_fresh_values(self) -> None:
         """Give the values that this edit made their inferred types."""
