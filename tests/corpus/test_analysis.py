@@ -41,7 +41,7 @@ def test_a_disguised_copy_differs_only_in_the_attribute_that_was_changed(path):
         for block in all_graphs(graph)
         for node, attrs in block.nodes(data="attrs")
         for name, value in (attrs or {}).items()
-        if type(value) is int and name not in dialect_of(graph).noise
+        if type(value) is int and name not in dialect_of(graph).discardable_attrs
     ]
     for node, name in random.Random(0).sample(numbers, min(1, len(numbers))):
         home = next(block for block in all_graphs(copy) if ids[node] in block)
