@@ -13,7 +13,8 @@ from typer import Argument, Option
 import graphlab as gl
 from graphlab._support.files import check_writable, real
 from graphlab._support.progress import working
-from graphlab.cli.options import DIFFERS, Inputs, Model, Picture, RuleFiles
+from graphlab.cli.checking import EXIT_CODES, Seed, Tolerance
+from graphlab.cli.options import Inputs, Model, Picture, RuleFiles
 from graphlab.cli.terminal import first_sentence, say, summary, table
 from graphlab.errors import GraphlabError, nearest_or_all
 
@@ -32,13 +33,13 @@ def demo(folder: Annotated[Path, Option("-o", "--output", help="Where to write."
     graph = gl.examples.resnet()
     trace = gl.apply(graph, "optimize")
     say(summary(trace, op_counts(graph)))
-    is_wrong = _is_wrong(trace, None)
+    say(verdict := gl.verify(trace))
     suffix = dialect_of(graph).suffix
     gl.save(graph, before := folder / f"resnet{suffix}")
     gl.save(trace.result, after := folder / f"resnet.optimized{suffix}")
     say(f"Models, before and after: {before}, {after}")
     _write_views(trace, folder / "steps", folder / "report.html")
-    raise typer.Exit(DIFFERS if is_wrong else 0)
+    raise typer.Exit(EXIT_CODES[verdict.ok])
 
 
 def optimize(
@@ -56,9 +57,11 @@ def optimize(
     ] = None,
     rules: RuleFiles = None,
     verify: Annotated[
-        bool, Option("--verify", help="Check each step in the real runtime; save only if right.")
+        bool, Option("--verify", help="Check each step in the real runtime; save only if verified.")
     ] = False,
     inputs: Inputs = None,
+    seed: Seed = 0,
+    tolerance: Tolerance = None,
     report: Annotated[
         Path | None, Option(metavar="FILE.html", help="Write a page that steps through it.")
     ] = None,
@@ -77,19 +80,17 @@ def optimize(
     trace = gl.apply(graph, *pipeline, inplace=True)
     say(summary(trace, before))
     _explain_idle_rules(trace, pipeline)
-    is_wrong = bool(verify or inputs) and _is_wrong(trace, inputs)
-    if not is_wrong:
+    code = 0
+    if verify or inputs or seed or tolerance is not None:
+        say(verdict := gl.verify(trace, inputs=inputs, seed=seed, tolerance=tolerance))
+        code = EXIT_CODES[verdict.ok]
+    if not code:
         gl.save(trace.result, output)  # first, so that a picture that fails does not cost it
     _write_views(trace, steps, report)
-    if is_wrong:
+    if code:
         say(f"{output} was not written.", error=True)
-        raise typer.Exit(DIFFERS)
+        raise typer.Exit(code)
     say(f"Saved {output}")
-
-
-def _is_wrong(trace: gl.Trace, inputs: Path | None) -> bool:
-    say(verdict := gl.verify(trace, inputs=inputs))
-    return verdict.ok is False
 
 
 def _check_outputs(output: Path, report: Path | None) -> None:

@@ -84,6 +84,16 @@ def verify(
     return verdict
 
 
+def valid_inputs(program: Graph, inputs: Inputs | None = None, seed: int = 0) -> Sample:
+    """One set of inputs on which a program runs: the first of `inputs`, with the rest made up.
+
+    Raises GraphlabError if `inputs` do not fit, or if none are found.
+    """
+    block = Block(program)
+    given = [] if inputs is None else read_inputs(inputs, block)
+    return valid_samples(Sampler(block, seed), given[:1], Version(program).run)[0][0]
+
+
 class _Session:
     """One call of `verify`."""
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from math import inf
 
 import numpy as np
@@ -16,7 +17,7 @@ from graphlab.ir.adjacency import Node, NodeData, tables
 from graphlab.ir.block import Block
 from graphlab.ir.edit.primitives import Recorder
 from graphlab.ir.graph import Graph, Program, copy_program
-from graphlab.ir.hooks.runtime import MissingKernel, runtime_of
+from graphlab.ir.hooks.runtime import MissingKernel, Runner, runtime_of
 from graphlab.ir.storage import add_hazard_edges
 
 _JITTERED_SIZE = 1 << 20  # larger weights stay unread when noise is measured
@@ -84,9 +85,24 @@ class Version:
             copy_outputs(program, names)
         return self.runtime.make_runnable(program, self.twins)
 
+    @cached_property
+    def _prepared(self) -> Runner | GraphlabError:
+        try:
+            with _crashes_caught():
+                return self.runtime.prepare(self.runnable)
+        except GraphlabError as error:
+            return error
+
+    @property
+    def runner(self) -> Runner:
+        """The program in its runtime. Raises GraphlabError if it does not even load."""
+        if isinstance(self._prepared, GraphlabError):
+            raise self._prepared.with_traceback(None)
+        return self._prepared
+
     def run(self, sample: Sample) -> list[object]:
         """The results. Raises GraphlabError if the runtime refuses."""
-        return self._run(self.runnable, {name: sample[name] for name in self.inputs})
+        return self._run(self.runner, {name: sample[name] for name in self.inputs})
 
     def run_jittered(self, sample: Sample, seed: int) -> list[object]:
         """The results when inputs and weights are each off by one rounding."""
@@ -94,16 +110,23 @@ class Version:
         for data in tables(program)[0].values():
             if data.get("value") is not None and data["value"].size <= _JITTERED_SIZE:
                 data["value"] = jittered(np.asarray(data["value"]), random)
-        return self._run(program, {n: jittered(sample[n], random) for n in self.inputs})
+        inputs = {name: jittered(sample[name], random) for name in self.inputs}
+        return self._run(partial(self.runtime.run, program), inputs)
 
-    def _run(self, program: Graph, inputs: Mapping[str, object]) -> list[object]:
-        try:
-            results = self.runtime.run(program, inputs)
-        except GraphlabError:
-            raise
-        except Exception as error:  # a dialect's own code may raise anything
-            raise RuntimeCrash(f"the runtime failed with {cause_of(error)}") from error
+    def _run(self, runner: Runner, inputs: Mapping[str, object]) -> list[object]:
+        with _crashes_caught():
+            results = runner(inputs)
         return [np.asarray(x) if isinstance(x, np.generic) else x for x in results]
+
+
+@contextmanager
+def _crashes_caught() -> Iterator[None]:
+    try:
+        yield
+    except GraphlabError:
+        raise
+    except Exception as error:  # a dialect's own code may raise anything
+        raise RuntimeCrash(f"the runtime failed with {cause_of(error)}") from error
 
 
 def copy_outputs(program: Program, names: Mapping[int, str]) -> None:

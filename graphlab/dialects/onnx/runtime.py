@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Callable, Hashable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from shutil import rmtree
+from tempfile import mkdtemp
 from typing import TYPE_CHECKING, Any, Literal
+from weakref import finalize
 from zlib import crc32
 
 import numpy as np
@@ -22,7 +26,7 @@ from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node, tables
 from graphlab.ir.block import Block
 from graphlab.ir.graph import Graph, all_graphs, copy_block
-from graphlab.ir.hooks.runtime import MissingKernel, Runtime
+from graphlab.ir.hooks.runtime import MissingKernel, Runner, Runtime
 from graphlab.ir.weights import MissingWeight, dtype_name, is_array
 
 if TYPE_CHECKING:
@@ -30,11 +34,22 @@ if TYPE_CHECKING:
 
 _INDEXING = {"Gather", "GatherElements", "ScatterElements", "Scatter"}
 _LOSSES = {"NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"}
+_SIZING = {
+    "ConstantOfShape": (0,),
+    "Loop": (0,),
+    "Range": (0, 1, 2),
+    "Resize": (1, 2, 3),
+    **dict.fromkeys(("BlackmanWindow", "HammingWindow", "HannWindow"), (0,)),
+    **dict.fromkeys(("AffineGrid", "CenterCropPad", "Col2Im", "DFT", "Expand", "OneHot"), (1,)),
+    **dict.fromkeys(("Pad", "Tile", "Upsample"), (1,)),
+}
+_FED_DTYPES = {"float64", "float32", "float16", "int8", "uint8"}
+_FEW_NODES = 100
 _NOT_IN_NUMPY = re.compile(r"bfloat16|float[48].*|u?int[24]")
 _STORED: tuple[Literal["value", "initial"], ...] = ("value", "initial")
 _BULKY = 1 << 14  # elements
 _IN_MEMORY = 256 << 20  # more weights than this go through a temporary data file
-# Seconds for one run, with and without that file. A wrong rewrite can make a loop endless.
+# Seconds for one run, above and below that size. A wrong rewrite can make a loop endless.
 TIME_LIMIT, SMALL_TIME_LIMIT = 600.0, 60.0
 
 
@@ -42,18 +57,17 @@ class OnnxRuntime(Runtime):
     """onnxruntime on the CPU."""
 
     def run(self, graph: Graph, inputs: Mapping[str, object]) -> list[Any]:
-        draft = Draft(graph)
-        if draft.absent:
-            raise GraphlabError(f"the program cannot run: {draft.absent[0].why}")
-        if draft.bulk <= _IN_MEMORY:
-            draft.embed_up_to(float("inf"))
-            return _run(draft.serialized(), inputs, SMALL_TIME_LIMIT)
-        draft.embed_up_to(1024)
-        with TemporaryDirectory() as folder, reporting("write", folder):
-            with open(Path(folder, "weights"), "wb") as file:
-                draft.stream(file, "weights")
-            Path(folder, "model.onnx").write_bytes(draft.serialized())
-            return _run(str(Path(folder, "model.onnx")), inputs, TIME_LIMIT)
+        return self.prepare(graph)(inputs)
+
+    def prepare(self, graph: Graph) -> Runner:
+        return _Prepared(graph)
+
+    def sizing_operands(self, block: Block, op: Node) -> list[Node]:
+        ports = _SIZING.get(block.nodes[op]["op"])
+        return [var for port, var in block.inputs(op).items() if port in ports] if ports else []
+
+    def reads_elements(self, block: Block, op: Node) -> bool:
+        return block.nodes[op]["op"] not in ("Shape", "Size")
 
     def index_limit(self, block: Block, op: Node, var: Node) -> int | None:
         op_type, inputs = block.nodes[op]["op"], block.inputs(op)
@@ -172,6 +186,8 @@ def _session(
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 4
     options.intra_op_num_threads = 1  # starting a pool costs more than most of these runs
+    options.enable_cpu_mem_arena = False  # or each result would keep the memory of its whole run
+    options.enable_mem_pattern = False
     if fused is not None:
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
         options.optimized_model_filepath = str(fused)
@@ -182,24 +198,92 @@ def _session(
     )
 
 
-def _run(model: bytes | str, inputs: Mapping[str, object], limit: float) -> list[Any]:
-    """Run in a thread, so that the time limit and Ctrl-C can end it."""
-    import onnxruntime as ort
+class _Prepared:
+    """A session. Large weights are fed like inputs, so that it holds no copy of them."""
 
-    options = ort.RunOptions()
-    options.log_severity_level = 4
-    feeds = {name: np.asarray(x) if isinstance(x, np.generic) else x for name, x in inputs.items()}
-    try:
-        session = _session(model)
-        with ThreadPoolExecutor(1) as pool:
-            try:
-                results = pool.submit(session.run, None, feeds, options).result(limit)
-            finally:
-                options.terminate = True
-    except TimeoutError as error:
-        raise GraphlabError(f"onnxruntime needed more than {limit:g} s for one run") from error
-    except Exception as error:  # its errors share no narrower base class
-        raise _refusal(error) from error
-    stated = (SCHEMA_DTYPES.get(output.type, "") for output in session.get_outputs())
-    # It hands over 8-bit floats as their bytes.
-    return [x.view(dtype) if dtype.startswith("float8") else x for x, dtype in zip(results, stated)]
+    def __init__(self, graph: Graph) -> None:
+        graph, self.weights = _with_weights_fed(graph)
+        draft = Draft(graph)
+        if draft.absent:
+            raise GraphlabError(f"the program cannot run: {draft.absent[0].why}")
+        bulk = draft.bulk + sum(weight.nbytes for weight in self.weights.values())
+        self.limit = SMALL_TIME_LIMIT if bulk <= _IN_MEMORY else TIME_LIMIT
+        ops = [data.get("op") for g in all_graphs(graph) for data in tables(g)[0].values()]
+        self.is_brief = len(ops) <= _FEW_NODES and "Loop" not in ops
+        self.draws = any(op in RANDOM or op == "Dropout" for op in ops)
+        self.model: bytes | str
+        if draft.bulk <= _IN_MEMORY:
+            draft.embed_up_to(float("inf"))
+            self.model = draft.serialized()
+        else:
+            self.model = self._written(draft)
+        self.session: ort.InferenceSession | None = self._open()
+
+    def _written(self, draft: Draft) -> str:
+        draft.embed_up_to(1024)
+        folder = mkdtemp()
+        finalize(self, rmtree, folder, ignore_errors=True)  # the session maps the file
+        with reporting("write", folder):
+            with open(Path(folder, "weights"), "wb") as file:
+                draft.stream(file, "weights")
+            Path(folder, "model.onnx").write_bytes(draft.serialized())
+        return str(Path(folder, "model.onnx"))
+
+    def _open(self) -> ort.InferenceSession:
+        try:
+            return _session(self.model)
+        except Exception as error:  # its errors share no narrower base class
+            raise _refusal(error) from None
+
+    def __call__(self, inputs: Mapping[str, object]) -> list[Any]:
+        import onnxruntime as ort
+
+        options = ort.RunOptions()
+        options.log_severity_level = 4
+        feeds = {n: np.asarray(x) if isinstance(x, np.generic) else x for n, x in inputs.items()}
+        session = self.session or self._open()
+        if self.draws:  # only a new session starts its random numbers from their seeds
+            self.session = None
+        run = partial(session.run, None, self.weights | feeds, options)
+        try:
+            if self.is_brief:
+                results = run()
+            else:  # in a thread, so that the time limit and Ctrl-C can end it
+                with ThreadPoolExecutor(1) as pool:
+                    try:
+                        results = pool.submit(run).result(self.limit)
+                    finally:
+                        options.terminate = True
+        except TimeoutError as error:
+            message = f"onnxruntime needed more than {self.limit:g} s for one run"
+            raise GraphlabError(message) from error
+        except Exception as error:  # its errors share no narrower base class
+            raise _refusal(error.with_traceback(None)) from None
+        stated = (SCHEMA_DTYPES.get(output.type, "") for output in session.get_outputs())
+        # It hands over 8-bit floats as their bytes.
+        return [x.view(t) if t.startswith("float8") else x for x, t in zip(results, stated)]
+
+
+def _with_weights_fed(graph: Graph) -> tuple[Graph, dict[str, np.ndarray]]:
+    """The program with its large constants as inputs, and their elements by name."""
+    nodes, _, succ = tables(graph)
+    large = [
+        var
+        for var, data in nodes.items()
+        if is_array(value := data.get("value"))
+        and value.size > _BULKY
+        and value.dtype.name in _FED_DTYPES
+        and not isinstance(value, MissingWeight)
+        and succ[var]
+    ]
+    if not large:
+        return graph, {}
+    light, weights = copy_block(graph), {}
+    names = Counter(d["name"] for d in nodes.values() if d["kind"] == "var")
+    for var in (large := [var for var in large if names[nodes[var]["name"]] == 1]):
+        data = light.nodes[var]
+        value = weights[data["name"]] = np.asarray(data.pop("value"), order="C")
+        data["dtype"], data["shape"] = value.dtype.name, value.shape
+        data.pop("meta", None)
+    light.graph["inputs"] = (*light.graph.get("inputs", ()), *large)
+    return light, weights

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from graphlab.errors import Decline, GraphlabError
@@ -11,6 +12,8 @@ from graphlab.ir.adjacency import Graph, Node
 
 if TYPE_CHECKING:
     from graphlab.ir.block import Block
+
+Runner = Callable[[Mapping[str, Any]], list[Any]]
 
 
 class RuntimeUnavailable(Decline):
@@ -37,6 +40,18 @@ class Runtime(ABC):
         Tensors are NumPy arrays. Raises GraphlabError if the runtime refuses: `RuntimeUnavailable`
         or `MissingKernel` where the fault is not the program's.
         """
+
+    def prepare(self, graph: Graph) -> Runner:
+        """`run` for one program, with what all its runs share done once. It raises as `run`."""
+        return partial(self.run, graph)
+
+    def sizing_operands(self, block: Block, op: Node) -> list[Node]:
+        """The operands whose elements say how large the op's result is, or how long it runs."""
+        return []
+
+    def reads_elements(self, block: Block, op: Node) -> bool:
+        """False for an op that looks only at the shapes of its operands."""
+        return True
 
     def index_limit(self, block: Block, op: Node, var: Node) -> int | None:
         """If the op looks something up by `var`, the size of what it looks in."""
