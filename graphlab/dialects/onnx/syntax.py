@@ -21,6 +21,30 @@ from graphlab.ir.weights import frozen
 from graphlab.text.literals import array_from
 
 _WINDOW = {"kernel_shape": "kernel", "strides": "stride", "dilations": "dilation", "pads": "pad"}
+_ROLES = {
+    "Gather": "embedding",  # if it reads a table of weights
+    "GatherBlockQuantized": "embedding",
+    "EmbedLayerNormalization": "embedding",
+    "LayerNormalization": "layer_norm",
+    "SkipLayerNormalization": "layer_norm",
+    "RMSNormalization": "rms_norm",
+    "SimplifiedLayerNormalization": "rms_norm",
+    "SkipSimplifiedLayerNormalization": "rms_norm",
+    "GroupNormalization": "group_norm",
+    "InstanceNormalization": "instance_norm",
+    "MultiHeadAttention": "attention",
+    "GroupQueryAttention": "attention",
+    "RotaryEmbedding": "rotary",
+    "MatMulNBits": "linear",
+    "FusedMatMul": "matmul",
+    "FastGelu": "gelu",
+    "BiasGelu": "gelu",
+    "PRelu": "prelu",
+    "Upsample": "resize",
+    "QuantizeLinear": "quantize",
+    "DynamicQuantizeLinear": "quantize",
+    "DequantizeLinear": "dequantize",
+}
 
 
 class OnnxSyntax(SyntaxHooks):
@@ -63,6 +87,19 @@ class OnnxSyntax(SyntaxHooks):
                 attrs[name] = _as_kind(attrs[name], kind)
         if attrs and "blocks" not in data:
             node_proto(block, op)
+
+    def module_path(self, block: Block, op: Node) -> tuple[str, ...]:
+        """From the metadata of PyTorch's newer exporter, or from a name like "/layer.0/fc/Gemm"."""
+        data = block.nodes[op]
+        if scopes := data.get("meta", {}).get("metadata_props", {}).get("namespace"):
+            # Each scope is "its.whole.name: its class", and the last one is the op.
+            names = [scope.partition(":")[0] for scope in scopes.split("/")[:-1]]
+            inner = zip(names, ["", *names])
+            return tuple(name.removeprefix(f"{outer}.") for name, outer in inner if name)
+        return tuple(filter(None, (data.get("name") or "").split("/")[:-1]))
+
+    def role(self, block: Block, op: Node) -> str:
+        return _ROLES.get(split_type(block.nodes[op]["op"])[1]) or super().role(block, op)
 
     def attribute_label(self, op_type: str, name: str, value: object) -> tuple[str, object] | None:
         if name in _WINDOW:

@@ -49,6 +49,14 @@ _USUAL = {
     "Scale_weights": [1.0],
     "fuse_brelu_threshold": 6.0,
 }
+_ROLES = {
+    **dict.fromkeys(("fc", "mul", "matmul_with_flatten", "linear_v2"), "linear"),
+    **dict.fromkeys(("lookup_table", "lookup_table_v2"), "embedding"),
+    **dict.fromkeys(("flash_attn", "multihead_matmul", "fused_attention"), "attention"),
+    "quantize_linear": "quantize",
+    "dequantize_linear": "dequantize",
+    "elementwise_pow": "pow",
+}
 
 
 class PaddleSyntax(SyntaxHooks):
@@ -100,6 +108,21 @@ class PaddleSyntax(SyntaxHooks):
     def title(self, op_type: str) -> str:
         """The type without the prefix that nearly all of PIR's ops have."""
         return op_type.removeprefix("pd_op.")
+
+    def module_path(self, block: Block, op: Node) -> tuple[str, ...]:
+        attrs = block.nodes[op]["attrs"]
+        scopes = attrs.get("struct_name") or attrs.get("op_namescope") or ""
+        return tuple(filter(None, str(scopes).split("/")))
+
+    def role(self, block: Block, op: Node) -> str:
+        role, attrs = super().role(block, op), block.nodes[op]["attrs"]
+        if role in ("pool2d", "pool3d"):
+            if attrs.get("global_pooling") or attrs.get("adaptive"):
+                return "global_pool"
+            return "max_pool" if attrs.get("pooling_type") == "max" else "pool"
+        if role == "rnn":
+            return str(attrs.get("mode", "rnn")).lower().partition("_")[0]
+        return "resize" if "_interp" in role else _ROLES.get(role, role)
 
     def attribute_label(self, op_type: str, name: str, value: object) -> tuple[str, object] | None:
         if name in _WINDOW and ("conv" in op_type or "pool" in op_type):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection
 from typing import TYPE_CHECKING
 
@@ -40,6 +41,21 @@ class SyntaxHooks:
     def title(self, op_type: str) -> str:
         """An op's type as a picture shows it."""
         return op_type
+
+    def module_path(self, block: Block, op: Node) -> tuple[str, ...]:
+        """The modules that an op came from, outermost first, as in ("encoder", "layer.0")."""
+        return ()
+
+    def role(self, block: Block, op: Node) -> str:
+        """What a picture takes an op for, where its trait does not tell: its title in snake case.
+
+        Override it where the field has another word. The architecture view knows "linear",
+        "embedding", "softmax", "attention", "rotary", "layer_norm" and other "..._norm", "pool",
+        "max_pool", "global_pool", "resize", "quantize", "dequantize", "scale", "lstm", "gru",
+        "rnn", and the usual names of activations and of elementary functions.
+        """
+        title = self.title(block.nodes[op]["op"]).rpartition(".")[2]
+        return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", title).lower().strip("_")
 
     def attribute_label(self, op_type: str, name: str, value: object) -> tuple[str, object] | None:
         """The name and value that a picture shows, or None if the attribute says nothing."""
