@@ -85,7 +85,7 @@ def showpieces() -> Iterator[tuple[str, str, str, Any, dict[str, Any]]]:
         "gemm",
         pattern=lambda x, w, b: gl.op.Add(gl.op.MatMul(x, w), b),
         replace=lambda x, w, b: gl.op.Gemm(x, w, b),
-        where=lambda x, w, b: x.rank == 2 and w.rank == 2 and b.rank == 1,
+        where=lambda x, w, b: x.rank == w.rank == 2 and b.shape == w.shape[1:],
     )
     caption = "`gl.explain(g, rule)[0].draw(path)` marks where the pattern and the model part."
     yield "miss", "A near miss", caption, gl.explain(gl.examples.transformer(1), gemm)[0], {}
