@@ -45,7 +45,16 @@ class _Tangle(_Slight):
 
 
 def check(graph: Graph) -> None:
-    """Raise GraphlabError, naming the node and the broken invariant, if the program has one."""
+    """Raise GraphlabError, naming the node and the broken invariant, if the program has one.
+
+    >>> import graphlab as gl
+    >>> g = gl.parse("input x: float32[2]\\ny = Relu(x)")
+    >>> check(g)
+    >>> g.graph["outputs"] = (99,)
+    >>> check(g)  # doctest: +IGNORE_EXCEPTION_DETAIL
+    Traceback (most recent call last):
+    GraphlabError: ...
+    """
     dialect_of(graph)
     with collector_paused(), working("checking"), blaming_edits():
         _check_fields(graph, set(), 0)

@@ -42,6 +42,11 @@ def schedule(graph: Graph) -> list[Node]:
     """One block's ops in a topological order that stays closest to their `order` attributes.
 
     Raises GraphlabError if there is a cycle.
+
+    >>> import graphlab as gl
+    >>> g = gl.parse("input x: float32[2]\\ny = Neg(Relu(x))")
+    >>> [g.nodes[op]["op"] for op in schedule(g)]
+    ['Relu', 'Neg']
     """
     if not isinstance(graph, nx.MultiDiGraph):
         raise GraphlabError(f"expected a program graph, got {type(graph).__name__}")
