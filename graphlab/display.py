@@ -6,9 +6,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Unpack
 
-from graphlab.draw import DrawOptions, draw, mimebundle, trace_view
+from graphlab.draw import DrawOptions, draw, mimebundle, show_trace, trace_view
 
-__all__ = ["DrawOptions", "Drawable", "trace_view"]
+__all__ = ["DrawOptions", "Drawable", "show_trace", "trace_view"]
 
 
 class Drawable:

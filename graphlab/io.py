@@ -113,6 +113,11 @@ def _as_path(path: object) -> Path:
     return Path(os.path.expanduser(path))
 
 
+def _named(program: Program, file: Path) -> Program:
+    program.file_name = file.name
+    return program
+
+
 def _read(path: Path) -> Program:
     found: Mapping[Path, Sniffer | None] = {path: None} if path.is_file() else _models(path)
     if len(found) > 1:
@@ -122,14 +127,14 @@ def _read(path: Path) -> Program:
     if not owner and file.suffix.lower() == TEXT_SUFFIX:
         from graphlab.text.parser import load_text
 
-        return load_text(file)
+        return _named(load_text(file), file)
     if found:
         owner = owner or owner_of(file)
     owner = owner or next((each for each in all_formats() if each.resembles(file)), None)
     if not owner:
         _refuse(file)
     try:
-        return dialect_named(owner.name).load(file)
+        return _named(dialect_named(owner.name).load(file), file)
     except (GraphlabError, OSError, MemoryError):
         raise
     except Exception as error:  # a plug-in's reader may raise anything on a damaged file

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 class DrawOptions(TypedDict, total=False):
     """The keywords of `draw`. Each subject and file format takes only its own."""
 
-    title: str
+    title: str | None
     format: str  # in place of the path's suffix
     limit: int | None  # the most ops, or groups of steps, to draw
     # A program
@@ -70,9 +70,16 @@ def draw(subject: object, path: str | PathLike[str], **options: Unpack[DrawOptio
 
 def mimebundle(subject: object) -> object:
     """What a notebook shows for `subject`."""
-    from graphlab.draw.export import display_data
+    from graphlab.draw.notebook import display_data
 
     return display_data(subject)
+
+
+def show_trace(trace: Trace) -> None:
+    """Put a trace's viewer in the running cell's output."""
+    from graphlab.draw.notebook import display_trace
+
+    display_trace(trace)
 
 
 def trace_view(trace: Trace, **options: Any) -> TraceView:

@@ -25,7 +25,6 @@ from graphlab.rewrite.trace import Trace
 _FIGURE_FORMATS = ("svg", "png", "pdf", "dot", "gv")
 _FORMATS = (*_FIGURE_FORMATS, "html", "md", "mmd", "gif")
 _PICTURE_STARTS = (b"<!DOCTYPE html", b"<svg", b"<?xml", b"\x89PNG", b"%PDF", b"GIF8", b"digraph")
-_LONG_TRACE = 2000  # the picture of a whole trace reads every step, so past this one step stands in
 _FILES_AT_ONCE = 100  # each save looks through the folder first
 _STEP_FILE = re.compile(r"step-\d{3,}-[\w-]*\.(svg|png|pdf|dot|gv)", re.ASCII)
 
@@ -107,26 +106,3 @@ def write_steps(trace: Trace, folder: str | PathLike[str], format: str = "svg") 
             if path.suffix == f".{format}" and path.is_file():
                 path.unlink()
     return paths
-
-
-def display_data(subject: object) -> object:
-    """The mime bundle: a picture and a line of text, and for a trace the viewer too."""
-    if isinstance(subject, Trace):
-        try:
-            return subject.view(new=True)._repr_mimebundle_()
-        except GraphlabError as error:
-            return _without_picture(subject, error)
-    return static_data(subject)
-
-
-def static_data(subject: object) -> dict[str, str]:
-    """The part of the bundle that needs no kernel, which is what a code host shows."""
-    shown = subject[0] if isinstance(subject, Trace) and len(subject) > _LONG_TRACE else subject
-    try:
-        return {"image/svg+xml": to_svg(shown), "text/plain": repr(subject)}
-    except GraphlabError as error:
-        return _without_picture(subject, error)
-
-
-def _without_picture(subject: object, error: GraphlabError) -> dict[str, str]:
-    return {"text/plain": f"{subject!r}\nNo picture: {error}"}

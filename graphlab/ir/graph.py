@@ -66,6 +66,7 @@ class Type(NamedTuple):
 class Program(Drawable, Watched):
     """A `networkx.MultiDiGraph` that shows itself in a notebook."""
 
+    file_name: str | None = None  # of what `load` read; only a title, and no part of the program
     # What snapshot.py keeps here, to tell hand edits.
     baseline: object = None
     is_copied = False  # whether a copy shares the baseline
@@ -184,6 +185,7 @@ def copy_block(graph: Graph, copy_node: CopyNode = copy_data) -> Program:
     result.graph.update(unshared(graph.graph))
     if isinstance(whole := underlying(graph), Program):
         result.baseline, whole.is_copied = whole.baseline, True
+        result.file_name = whole.file_name
     with unwatched(graph):
         old_nodes, _, old_succ = tables(graph)
     nodes, pred, succ = tables(result)

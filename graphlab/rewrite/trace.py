@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Unpack, cast, overload
 
 from graphlab._support.formatting import visible
-from graphlab.display import Drawable, DrawOptions, trace_view
+from graphlab.display import Drawable, DrawOptions, show_trace, trace_view
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
@@ -107,9 +107,20 @@ class Trace(Drawable, Sequence[Step]):
         self.rules: list[Rule] = list(edit.journal.rules)  # all that were tried, fired or not
         self.converged: bool = edit.journal.converged
         self.history = History(edit)
-        self.verdict: Any = None  # what `gl.verify` last found, for pictures and reports
+        self._verdict: Any = None
         self._records = edit.journal.steps
         self._view: Any = None
+
+    @property
+    def verdict(self) -> Any:
+        """What `gl.verify` last found, for pictures and reports."""
+        return self._verdict
+
+    @verdict.setter
+    def verdict(self, verdict: Any) -> None:
+        self._verdict = verdict
+        if self._view is not None:
+            self._view.refresh()
 
     def __len__(self) -> int:
         return len(self._records)
@@ -165,9 +176,12 @@ class Trace(Drawable, Sequence[Step]):
 
         With no arguments it is the one last made for this trace, as by showing it in a cell.
         """
-        if new or options or self._view is None or self._view.verdict is not self.verdict:
+        if new or options or self._view is None or self._view.comm is None:
             self._view = trace_view(self, **options)
         return self._view
+
+    def _ipython_display_(self) -> None:
+        show_trace(self)
 
     def __repr__(self) -> str:
         counts = ", ".join(f"{visible(name)} × {n}" for name, n in self.counts().items())

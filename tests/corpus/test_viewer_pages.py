@@ -18,6 +18,7 @@ def test_each_page_lists_the_parts_that_its_picture_has(path):
     trace = gl.apply(gl.load(path), "optimize")
     pages = dict(open_book(trace).pages(None))
     assert len(pages.pop("words")) == len(trace) > 0
+    del pages["names"]
     for page in pages.values():
         groups = ElementTree.fromstring(page["svg"]).iterfind(".//*[@class='graph']")
         for graph, panel in zip(groups, page["panels"], strict=True):

@@ -5,6 +5,8 @@ import shutil
 
 import pytest
 
+from tests.viewer.jupyter import Lab, serve
+
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
 
 
@@ -28,8 +30,9 @@ def visit(browser):
     """Opens a report from file://, and checks afterwards that it was silent and self-contained."""
     contexts, faults = [], []
 
-    def open_report(path, anchor="", width=1400, **options):
-        contexts.append(browser.new_context(viewport={"width": width, "height": 850}, **options))
+    def open_report(path, anchor="", width=1400, height=850, **options):
+        size = {"width": width, "height": height}
+        contexts.append(browser.new_context(viewport=size, **options))
         page, address = contexts[-1].new_page(), path.as_uri()
         page.on("console", lambda message: faults.append(message.text))
         page.on("pageerror", lambda error: faults.append(error.stack))
@@ -42,3 +45,18 @@ def visit(browser):
     for context in contexts:
         context.close()
     assert faults == []
+
+
+@pytest.fixture(scope="module")
+def jupyter_server(browser, tmp_path_factory):
+    with serve(tmp_path_factory.mktemp("jupyter")) as server:
+        yield server
+
+
+@pytest.fixture
+def lab(browser, jupyter_server):
+    """A real JupyterLab: `lab.open(cells).run(0)` gives the first cell's output."""
+    opened = Lab(browser, jupyter_server)
+    yield opened
+    opened.close()
+    assert opened.errors == []

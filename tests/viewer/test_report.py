@@ -15,7 +15,7 @@ pytestmark = pytest.mark.browser
 @pytest.fixture(scope="module")
 def report(tmp_path_factory):
     path = tmp_path_factory.mktemp("report") / "report.html"
-    return dense_trace(3, NEVER, WRONG).report(path, verify=True, explain=True)
+    return dense_trace(3, NEVER, WRONG).report(path, verify=True, explain=True, step=0)
 
 
 def at(page, title):
@@ -29,7 +29,7 @@ def box(page, text, role=""):
 def test_steps_are_listed_by_pass_and_rule_with_counts(visit, report):
     page = visit(report)
     rows = [text.split() for text in page.locator(".list summary").all_inner_texts()]
-    assert rows[:3] == [["gemm", "3"], ["twice", "3"], ["wrong", "1"]]
+    assert rows[:3] == [["gemm", "3"], ["twice", "3"], ["wrong", "✗", "wrong", "1"]]
     expect(page.locator(".summary")).to_have_text("7 steps · 13 ops → 7")
     page.locator(".list summary", has_text="twice").first.click()
     at(page, "Step 4 of 7: twice")
@@ -67,6 +67,7 @@ def test_each_step_has_a_link(visit, report):
     expect(page.locator(".toast")).to_contain_text("Copied")
     assert page.evaluate("navigator.clipboard.readText()") == f"{report.as_uri()}#step-2"
     page.evaluate("location.hash = 'step-99'")
+    expect(page.locator(".notice")).to_have_text("There is no step 99: this report has 7 steps.")
     at(page, "Step 1 of 7: gemm")
 
 

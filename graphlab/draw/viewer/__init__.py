@@ -5,7 +5,8 @@
 
 from importlib.resources import files
 
-_SHARED = ("dom", "picture", "camera", "motion", "stage", "panels", "list", "viewer")
+_SHARED = ("dom", "picture", "geometry", "camera", "viewport", "sides", "motion", "stage", "panels")
+VIEWER = ("list", "transport", "search", "keys", "viewer")
 
 
 def asset(name: str) -> str:
@@ -13,6 +14,6 @@ def asset(name: str) -> str:
     return (files(__name__) / "static" / name).read_text(encoding="utf-8")
 
 
-def script(entry: str) -> str:
-    """All the code for one way to run the viewer: "report" or "widget"."""
-    return "\n".join(asset(f"{name}.js") for name in (*_SHARED, entry))
+def script(*names: str) -> str:
+    """The code that shows a picture and its panels, followed by these scripts."""
+    return "\n".join(asset(f"{name}.js") for name in (*_SHARED, *names))

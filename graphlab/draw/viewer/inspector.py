@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from functools import cached_property
 
 from graphlab._support.formatting import counted, visible
 from graphlab.draw.panels import labels
 from graphlab.draw.panels.labels import known_type
 from graphlab.draw.panels.neighborhood import in_order, is_op
 from graphlab.draw.text import shorten
+from graphlab.draw.viewer.search import node_words
 from graphlab.ir.adjacency import Node, NodeData, Port, info_of, tables
 from graphlab.ir.block import Block
 from graphlab.ir.edit.history import History
 from graphlab.ir.graph import Graph, describe, is_outer, shape_text
-from graphlab.ir.weights import dtype_name, is_array
+from graphlab.ir.weights import MissingWeight, dtype_name, is_array
 from graphlab.rewrite.trace import Step, Trace
 from graphlab.text.printer import op_line
-from graphlab.text.spelling import array_type, name_text
+from graphlab.text.spelling import INLINE_ELEMENTS, array_type, elements_text, name_text
 
 Row = tuple[str, str]
 Entry = tuple[str, str | None]  # a sentence, and the page that it leads to
@@ -25,6 +26,7 @@ Entry = tuple[str, str | None]  # a sentence, and the page that it leads to
 _MAX_ROWS = 24
 _MAX_LINES = 60  # of each sign
 _MAX_ANCESTORS = 12
+_MAX_CHANGES = 100  # each page of a node repeats them, so past this they are only counted
 _LONGEST = 400  # characters of one name or value
 _LONGEST_LINE = 1000
 
@@ -44,7 +46,6 @@ def node_facts(block: Block, node: Node) -> dict[str, object]:
     data = block.nodes[node]
     if data["kind"] == "var":
         title, tables = data["name"], [("", _value_rows(block, node))]
-        names = [title]
     else:
         title, inputs, outputs = data["op"], block.inputs(node), block.outputs(node)
         own = [("name", _text(data["name"]))] if data.get("name") else []
@@ -56,10 +57,8 @@ def node_facts(block: Block, node: Node) -> dict[str, object]:
             ("Inputs", _port_rows(block, node, inputs, named=True)),
             ("Outputs", _port_rows(block, node, outputs, named=False)),
         ]
-        names = [title, data.get("name") or ""]
-        names += (block.nodes[var]["name"] for var in islice(outputs.values(), _MAX_ROWS))
     tables = [(heading, rows) for heading, rows in tables if rows]
-    return {"title": _text(title), "tables": tables, "words": " ".join(map(_text, names))}
+    return {"title": _text(title), "tables": tables, "words": node_words(block, [node])}
 
 
 def _text(text: str) -> str:
@@ -117,9 +116,26 @@ class Lineage:
             if birth not in self._by_birth:
                 self._by_birth[birth] = list(self._made(node))
             entries = list(self._by_birth[birth])
+        entries += self._changed(node)
         if node in index.died:
             entries.append(self._link("Removed by", trace.step_at(index.died[node])))
         return entries
+
+    @cached_property
+    def _changes(self) -> dict[Node, list[int]]:
+        """The steps that changed each node."""
+        changes: dict[Node, list[int]] = {}
+        for step in self.trace:
+            for node in step.changed:
+                changes.setdefault(node, []).append(step.index)
+        return changes
+
+    def _changed(self, node: Node) -> list[Entry]:
+        steps = self._changes.get(node, [])
+        if len(steps) <= _MAX_CHANGES:
+            return [self._link("Changed by", step) for step in steps]
+        told = f"Changed by {len(steps):,} steps, which a search for its name lists."
+        return [(told, None), self._link("First", steps[0]), self._link("Last", steps[-1])]
 
     def _made(self, node: Node) -> Iterator[Entry]:
         steps, origins = self.trace.ancestry(node, limit=_MAX_ANCESTORS + 1)
@@ -176,7 +192,9 @@ def node_line(block: Block, node: Node) -> str:
     if tensor is None:
         return _text(f"var {name}")
     word = "const" if block.weight(node) is not None else "param"
-    elements = labels.value_text(tensor) if labels.is_small(tensor) else "..."
+    # Spelt as in an op's line, so that a constant that only moves reads the same on both sides.
+    is_short = tensor.size <= INLINE_ELEMENTS and not isinstance(tensor, MissingWeight)
+    elements = elements_text(tensor) if is_short else "..."
     return _text(f"{name} = {word} {array_type(tensor)} {elements}")
 
 
@@ -199,12 +217,3 @@ def _op_count(history: History, graph: Graph, at_start: bool) -> int:
     inner = [child for op in ops if "blocks" in op for child in op["blocks"].values()]
     inner += info.get("functions", {}).values()
     return len(ops) + sum(_op_count(history, child, at_start) for child in inner)
-
-
-def step_words(step: Step) -> str:
-    """What a search finds a step by: its rule, and the types and names of what it touched."""
-    words = {step.rule: None, step.pass_name: None}
-    for block, nodes in zip(step.views(), (step.removed, step.added | step.changed)):
-        for data in (block.nodes[node] for node in sorted(nodes, key=repr) if node in block.nodes):
-            words |= {_text(word): None for word in (data.get("op"), data.get("name")) if word}
-    return " ".join(words)

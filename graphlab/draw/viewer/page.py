@@ -10,6 +10,7 @@ from graphlab._support.formatting import visible
 from graphlab.draw.backends.svg import figure_svg
 from graphlab.draw.scene import Box, Cluster, Figure, Panel
 from graphlab.draw.viewer.inspector import Lineage, home_of, node_facts
+from graphlab.draw.viewer.search import node_words
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 
@@ -40,7 +41,9 @@ def picture_page(
                 if listed[-1] == len(facts):
                     ancestry = {"ancestry": lineage.of(node)} if lineage else {}
                     facts.append(node_facts(block, node) | ancestry)
-        return {"nodes": listed, "more": max(0, len(nodes) - _MAX_NODES)}
+        rest = nodes[_MAX_NODES:]
+        words = {"words": node_words(outer, rest)} if outer and rest else {}
+        return {"nodes": listed, "more": len(rest), **words}
 
     panels = []
     for panel in figure.all_panels():
@@ -57,6 +60,7 @@ def picture_page(
         "title": visible(figure.title),
         "subtitle": visible(figure.subtitle),
         "svg": figure_svg(replace(figure, title="", subtitle="")),
+        "notes": [visible(note) for note in figure.notes],
         "panels": panels,
         "nodes": facts,
         "moves": [panel.title for panel in figure.all_panels()] == ["before", "after"],

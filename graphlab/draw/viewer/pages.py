@@ -3,6 +3,7 @@
     step-3      one step, counted from 1        program     the whole program, or the one picture
     miss-2      a near miss                     program/4   what one of its collapsed boxes holds
     rule-1      a rule's own panel              words       what a search finds each page by
+    place-2     one place in a diff             names       all names, and the untouched ops
 
 The `index` is what the viewer needs before any page: the list of steps, the verdict and the notes.
 """
@@ -12,6 +13,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import groupby
+from types import EllipsisType
 from typing import Any, SupportsIndex
 
 from graphlab._support.formatting import counted, visible
@@ -21,9 +23,10 @@ from graphlab.draw.figures import check_options, checked_figure, figure_of
 from graphlab.draw.figures.patterns import source_of
 from graphlab.draw.figures.program import is_program
 from graphlab.draw.scene import Figure
-from graphlab.draw.viewer.inspector import Lineage, step_key, step_words, text_diff, trace_summary
+from graphlab.draw.viewer.inspector import Lineage, step_key, text_diff, trace_summary
 from graphlab.draw.viewer.page import Page, by_side, picture_page
 from graphlab.draw.viewer.programs import OVERVIEW, ProgramPages
+from graphlab.draw.viewer.search import joined, names_page, node_words, step_words
 from graphlab.errors import GraphlabError
 from graphlab.rewrite.explain import explain as near_misses
 from graphlab.rewrite.miss import NearMiss
@@ -47,7 +50,7 @@ class Book:
         self.lineage = Lineage(subject.trace, links=False) if isinstance(subject, Step) else None
         self.rules: dict[Rule, str] = {}
         self.index: dict[str, Any] = {
-            "title": visible(str(options.get("title", "graphlab"))),
+            "title": visible(str(options.get("title") or _model_name(subject))),
             "summary": "",
             "theme": theme,
             "first": OVERVIEW,
@@ -56,11 +59,26 @@ class Book:
             "passes": [],
             "notes": [],
         }
+        self.places: dict[str, Figure] = {}
+        if isinstance(subject, Diff):  # together, its places are too large to read
+            figure = checked_figure(subject, options)
+            self.places = {f"place-{n}": part for n, part in enumerate(figure.parts, 1)}
+            self.index |= {
+                "first": next(iter(self.places), OVERVIEW),
+                "summary": visible(figure.subtitle),
+                "places": [(key, visible(part.title)) for key, part in self.places.items()],
+                "notes": [visible(note) for note in figure.notes],
+            }
 
     def page(self, key: str) -> Page:
         """Raises GraphlabError if there is no such page, or if it cannot be drawn."""
         if key == "words":
             return {}
+        if key == "names":
+            roots = list(self.overview.roots.values()) if self.overview else [None]
+            return names_page(roots[-1], self.subject if isinstance(self.subject, Trace) else ())
+        if key in self.places:
+            return self._page_of(self.subject, self.places[key])
         for rule, own_key in self.rules.items():
             if key == own_key:
                 return _rule_page(rule)
@@ -77,7 +95,7 @@ class Book:
         else:
             yield OVERVIEW, self.page(OVERVIEW)
         yield from ((key, _rule_page(rule)) for rule, key in self.rules.items())
-        yield "words", self.page("words")
+        yield from ((key, self.page(key)) for key in (*self.places, "words", "names"))
 
     @cached_property
     def overview(self) -> ProgramPages | None:
@@ -90,6 +108,7 @@ class Book:
             page = picture_page(figure, by_side(*subject.views()), self.lineage)
             page["text"] = text_diff(subject)
             page["wrong"] = verdict is not None and verdict.step == subject.index
+            page["warning"] = _unchecked_text(subject)
             return page if rule is None else page | {"rule": self._rule_key(rule)}
         if isinstance(subject, NearMiss):
             blocks = {"model": subject.block}
@@ -115,34 +134,42 @@ class TraceBook(Book):
         *,
         explain: bool | str | Rule | Sequence[str | Rule] = False,
         verify: bool = False,
-        step: int | None = 0,
-        title: str = "graphlab",
+        step: int | EllipsisType | None = ...,
+        title: str | None = None,
         theme: str | None = None,
     ) -> None:
-        super().__init__(trace, theme=theme)
+        super().__init__(trace, theme=theme, title=title)
         self.trace, self.lineage = trace, Lineage(trace)
         self.misses: dict[str, NearMiss] = {}
-        if step != 0 or len(trace):
+        if step is not ... and (step != 0 or len(trace)):
             self.index["first"] = page_of_step(trace, step)
-        verdict = trace.verdict
         if verify:
             from graphlab.analysis.verify import verify as verified  # slow to load
 
-            verdict = verified(trace)
+            verified(trace)
+        if step is ... and len(trace):
+            wrong = None if trace.verdict is None else trace.verdict.step
+            self.index["first"] = step_key(wrong or 0)
         notes = [*trace.notes, *["The rules did not reach a fixed point."] * (not trace.converged)]
         self.index |= _step_list(trace) | {
             "trace": True,
-            "title": visible(title),
             "summary": trace_summary(trace),
             "notes": [visible(note) for note in notes],
         }
-        if verdict is not None:
-            text = " ".join(map(visible, str(verdict).splitlines()))
-            self.index["verdict"] = {"ok": verdict.ok, "step": verdict.step, "text": text}
+        self.take_verdict()
         if explain:
             rules = trace.rules if explain is True else explain
             listed = self._explain([rules] if isinstance(rules, str | Rule) else rules)
             self.index["misses"] = list(listed)
+
+    def take_verdict(self) -> None:
+        """Put the trace's present verdict in a new index."""
+        if (verdict := self.trace.verdict) is not None:
+            text = " ".join(map(visible, str(verdict).splitlines()))
+            told = {"ok": verdict.ok, "step": verdict.step, "text": text}
+            self.index = self.index | {
+                "verdict": told | {"unchecked": _unchecked(self.trace).start}
+            }
 
     def _explain(self, rules: Iterable[str | Rule]) -> Iterator[dict[str, object]]:
         """The near misses that are left in the result, rule by rule."""
@@ -165,7 +192,7 @@ class TraceBook(Book):
         kind, _, number = key.partition("-")
         if key == "words":
             words = {step_key(step.index): step_words(step) for step in self.trace}
-            return words | {page: f"{miss.rule.name} {miss}" for page, miss in self.misses.items()}
+            return words | {page: _miss_words(miss) for page, miss in self.misses.items()}
         if key in self.misses:
             return self._page_of(self.misses[key], figure_of(self.misses[key]))
         if kind == "step" and number.isdecimal():
@@ -191,10 +218,15 @@ class TraceBook(Book):
 
 def open_book(subject: object, **options: Any) -> Book:
     """The pages of any subject that can be drawn."""
-    if not isinstance(subject, Trace):
-        return Book(subject, **options)
+    if isinstance(subject, Trace):
+        return open_trace(subject, **options)
+    return Book(subject, **options)
+
+
+def open_trace(trace: Trace, **options: Any) -> TraceBook:
+    """The pages of a trace."""
     check_options(TraceBook, options, "the viewer")
-    return TraceBook(subject, **options)
+    return TraceBook(trace, **options)
 
 
 def page_of_step(trace: Trace, step: object) -> str:
@@ -202,6 +234,45 @@ def page_of_step(trace: Trace, step: object) -> str:
     if step is not None and not isinstance(step, SupportsIndex):
         raise GraphlabError(f"a step is a whole number, or None for the program, not {step!r}")
     return OVERVIEW if step is None else step_key(trace[int(step)].index)
+
+
+def _model_name(subject: object) -> str:
+    """The file that a subject's program came from, or else the best name that it has."""
+    if isinstance(subject, Diff):
+        return " → ".join(dict.fromkeys(_model_name(side.graph) for side in subject.views()))
+    if isinstance(subject, Step):
+        return _model_name(subject.trace)
+    if isinstance(subject, Trace):
+        return _model_name(subject.result)
+    if isinstance(subject, NearMiss):
+        return subject.rule.name
+    if is_program(subject):
+        name = getattr(subject, "file_name", None) or subject.graph.get("meta", {}).get("name")
+        return str(name or f"{subject.graph.get('dialect', 'a')} program")
+    return subject.name if isinstance(subject, Rule) else "graphlab"
+
+
+def _unchecked(trace: Trace) -> range:
+    """The steps after a wrong one, at which `gl.verify` had stopped."""
+    verdict = trace.verdict
+    if verdict is None or verdict.step is None:
+        return range(len(trace), len(trace))
+    return range(max(verdict.step, len(verdict.findings) - 1) + 1, len(trace))
+
+
+def _unchecked_text(step: Step) -> str:
+    steps, verdict = _unchecked(step.trace), step.trace.verdict
+    if step.index in steps:
+        return f"This step was not checked: verification stopped at step {verdict.step + 1:,}."
+    if not steps or step.index != verdict.step:
+        return ""
+    if len(steps) == 1:
+        return f"Step {steps.stop:,} was not checked."
+    return f"Steps {steps.start + 1:,} to {steps.stop:,} were not checked."
+
+
+def _miss_words(miss: NearMiss) -> str:
+    return f"{joined([miss.rule.name, str(miss)])}\n{node_words(miss.block, miss.matched.values())}"
 
 
 def _step_list(trace: Sequence[Step]) -> dict[str, object]:

@@ -15,6 +15,7 @@ from graphlab.draw.panels.labels import known_type
 from graphlab.draw.scene import Box, Cluster, Copies, Figure, Panel, Role
 from graphlab.draw.viewer.inspector import Lineage, home_of
 from graphlab.draw.viewer.page import Page, picture_page
+from graphlab.draw.viewer.search import node_words
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node, tables
 from graphlab.ir.block import Block
@@ -54,12 +55,6 @@ class Collapsed:
             path = (*self.path, f"{self.name}: {first:,}{last} of {self.total:,}")
             runs[f"run{start}"] = replace(self, path=path, copies=copies, first=first)
         return runs
-
-    def words(self) -> str:
-        """What a search finds it by: the types and names of all that is in it."""
-        block = self.block
-        data = (block.nodes[node] for op in self.ops for node in (op, *block.succ[op]))
-        return " ".join({word or "": None for d in data for word in (d.get("op"), d.get("name"))})
 
     def figure(self, **options: object) -> Figure:
         is_small = len(self.ops) <= _MAX_OPENED
@@ -173,7 +168,7 @@ class ProgramPages:
                 return {}
             page = keys.setdefault((side, item.key), f"{key}/{len(keys) + 1}")
             self.collapsed[page] = side, inner
-            return {"opens": page, "words": inner.words()}
+            return {"opens": page, "words": node_words(inner.block, inner.ops)}
 
         for panel in filter(side_of, figure.all_panels()):
             self._mark_changes(panel, side_of(panel))

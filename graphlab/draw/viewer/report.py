@@ -13,7 +13,7 @@ from typing import Any
 
 from graphlab._support.files import write_file
 from graphlab._support.progress import working
-from graphlab.draw.viewer import asset, script
+from graphlab.draw.viewer import VIEWER, asset, script
 from graphlab.draw.viewer.page import Page
 from graphlab.draw.viewer.pages import open_book
 from graphlab.errors import GraphlabError
@@ -64,7 +64,7 @@ def write_html(
             packed = gzip.compress(json.dumps(chunk).encode(), compresslevel=6, mtime=0)
             chunks.append(b64encode(packed).decode())
     data = {"index": book.index, "css": asset("viewer.css"), "homes": homes, "chunks": chunks}
-    code = script("report")
+    code = script(*VIEWER, "report")
     text = _TEMPLATE.format(
         title=escape(f"{book.index['title']} · graphlab"),
         first=escape(first["title"]),

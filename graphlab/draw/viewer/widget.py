@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 
 import anywidget
 import traitlets
 
-from graphlab.draw.export import static_data
-from graphlab.draw.viewer import asset, script
-from graphlab.draw.viewer.pages import open_book, page_of_step
+from graphlab.draw.notebook import display_widget, static_data
+from graphlab.draw.viewer import VIEWER, asset, script
+from graphlab.draw.viewer.pages import open_trace, page_of_step
 from graphlab.errors import GraphlabError
 from graphlab.rewrite.trace import Step, Trace
 
@@ -20,7 +21,7 @@ class TraceView(anywidget.AnyWidget):
     `step` is the index of the step on show, or None on any other page. Set it, or `observe` it.
     """
 
-    _esm = script("widget")
+    _esm = script(*VIEWER, "notebook", "widget")
     _style = traitlets.Unicode(asset("viewer.css")).tag(sync=True)
     _index = traitlets.Dict().tag(sync=True)
     _opening = traitlets.Dict().tag(sync=True)  # the first pages, which then need no kernel
@@ -29,14 +30,22 @@ class TraceView(anywidget.AnyWidget):
     step = traitlets.Any()
 
     def __init__(self, trace: Trace, *, height: int = 720, **options: Any) -> None:
-        self._book = book = open_book(trace, **options)
-        self.trace, self.verdict = trace, trace.verdict
-        first = book.index["first"]
-        opening = {first: book.page(first)}
-        if rule := opening[first].get("rule"):
-            opening[rule] = book.page(rule)
-        super().__init__(_index=book.index, _opening=opening, _page=first, height=height)
+        self.trace, self._book = trace, open_trace(trace, **options)
+        index, first = self._book.index, self._book.index["first"]
+        super().__init__(_index=index, _opening=self._pages_at(first), _page=first, height=height)
         self.on_msg(self._send_page)
+
+    def refresh(self) -> None:
+        """Show the trace's present verdict, and stay on the same page."""
+        self._book.take_verdict()
+        with suppress(GraphlabError), self.hold_sync():  # a page says why it cannot be drawn
+            self._opening = self._pages_at(self._page)
+            self._index = self._book.index
+
+    def _pages_at(self, key: str) -> dict[str, object]:
+        page = self._book.page(key)
+        rule = page.get("rule")
+        return {key: page} | ({rule: self._book.page(rule)} if rule else {})
 
     @property
     def selected(self) -> Step | None:
@@ -64,6 +73,9 @@ class TraceView(anywidget.AnyWidget):
             self.send({"key": key, "error": str(error)})
             if not isinstance(error, GraphlabError):
                 raise
+
+    def _ipython_display_(self) -> None:
+        display_widget(self, self.trace)
 
     def _repr_mimebundle_(self, **options: Any) -> tuple[dict[str, object], dict[str, object]]:
         data, metadata = super()._repr_mimebundle_(**options) or ({}, {})

@@ -1,4 +1,4 @@
-// The list of steps, grouped by pass and rule, and the slider that runs through them.
+// The list of steps, grouped by pass and rule, with the near misses and what a search found.
 
 const CHIPS_AT_ONCE = 60;
 const RULE_COLOURS = [
@@ -29,7 +29,7 @@ function groupSteps(index) {
 
 // One rule's steps or misses. Only a window of them is in the page, however many there are.
 class Group {
-  constructor({ name, colour, keys, button, pick }) {
+  constructor({ name, colour, keys, button, pick, isWrong }) {
     Object.assign(this, { keys, button });
     this.body = html("div", { class: "chips" });
     const dot = html("span", { class: "dot" });
@@ -43,12 +43,13 @@ class Group {
     const label = [
       dot,
       html("span", { class: "name" }, name),
+      isWrong && html("span", { class: "verdict" }, "✗ wrong"),
       html("span", { class: "count" }, number(keys.length)),
     ];
     this.element = html(
       "details",
       {},
-      html("summary", { class: "row", title: name, onclick }, label),
+      html("summary", { class: isWrong ? "row wrong" : "row", title: name, onclick }, label),
       this.body,
     );
   }
@@ -77,14 +78,15 @@ class StepList {
     this.filter(null);
   }
 
-  // Lists only the pages that `wanted` accepts, or all of them if it is null.
-  filter(wanted) {
+  // Lists only the keys in the set `wanted`, or all if it is null. `ops` has words by key.
+  filter(wanted, ops = new Map()) {
     const { index, pick } = this;
+    const isWrong = (key) => stepOf(key) !== null && stepOf(key) === index.verdict?.step;
     this.groups = [];
     const group = (name, colour, keys, button) => {
-      if (wanted) keys = keys.filter(wanted);
+      if (wanted) keys = keys.filter((key) => wanted.has(key));
       if (!keys.length) return [];
-      this.groups.push(new Group({ name, colour, keys, button, pick }));
+      this.groups.push(new Group({ name, colour, keys, button, pick, isWrong: keys.some(isWrong) }));
       if (wanted && this.groups.length <= 3) this.groups.at(-1).open(0);
       return [this.groups.at(-1)];
     };
@@ -99,20 +101,25 @@ class StepList {
       return total > 0 && [heading, groups.map((each) => each.element)];
     };
     const chip = (key) => {
-      const wrong = stepOf(key) === index.verdict?.step;
-      const title = wrong ? "The first wrong step" : `Step ${stepOf(key) + 1}`;
+      const isUnchecked = stepOf(key) >= index.verdict?.unchecked;
+      const state = isWrong(key) ? "wrong" : isUnchecked ? "unchecked" : "";
+      const title = { wrong: "The first wrong step", unchecked: "Not checked" }[state];
       return html(
         "button",
-        { class: wrong ? "chip wrong" : "chip", "data-page": key, title, onclick: () => pick(key) },
+        { class: `chip ${state}`, "data-page": key, title, onclick: () => pick(key) },
         `${stepOf(key) + 1}`,
       );
     };
-    const misses = new Map((index.misses ?? []).flatMap((each) => each.listed));
-    const miss = (key) =>
+    const captions = new Map([
+      ...(index.misses ?? []).flatMap((each) => each.listed),
+      ...(index.places ?? []),
+      ...[...ops].map(([key, words]) => [key, words.split("\n", 2).join(" ")]),
+    ]);
+    const entry = (key) =>
       html(
         "button",
         { class: "miss", "data-page": key, onclick: () => pick(key) },
-        misses.get(key),
+        captions.get(key),
       );
     const passes = this.passes.map(({ name, rules }) =>
       section(
@@ -127,21 +134,24 @@ class StepList {
         each.rule,
         null,
         each.listed.map(([key]) => key),
-        miss,
+        entry,
       ),
     );
+    const untouched = group("ops", null, [...ops.keys()], entry);
     setChildren(
       this.element,
       html(
         "button",
         { class: "row", "data-page": OVERVIEW, onclick: () => pick(OVERVIEW) },
         icon("program"),
-        html("span", { class: "name" }, "Whole program"),
+        html("span", { class: "name" }, index.places ? "All places" : "Whole program"),
       ),
-      wanted && html("p", { role: "status" }, `${number(this.found().length)} found`),
+      wanted && html("p", { role: "status" }, `${number(wanted.size)} found`),
       passes,
-      !index.steps && html("p", {}, "No rewrite applied, so the program is unchanged."),
+      index.places?.map(([key]) => entry(key)),
+      index.trace && !index.steps && html("p", {}, "No rewrite applied, so the program is unchanged."),
       section("Near misses", missed),
+      section("Not touched by any step", untouched),
       index.misses?.length === 0 && html("p", {}, "No near misses."),
       index.notes.length > 0 && [
         html("h3", {}, html("span", { class: "name" }, "Notes")),
@@ -149,10 +159,6 @@ class StepList {
       ],
     );
     this.select(this.current);
-  }
-
-  found() {
-    return this.groups.flatMap((group) => group.keys);
   }
 
   select(key) {
@@ -171,62 +177,5 @@ class StepList {
     const [list, item] = [this.element, chosen].map((element) => element.getBoundingClientRect());
     this.element.scrollTop +=
       Math.min(0, item.top - list.top - 40) + Math.max(0, item.bottom - list.bottom + 20);
-  }
-}
-
-class Transport {
-  constructor(index, { go, move, togglePlay }) {
-    this.steps = index.steps;
-    const oninput = () => go(this.slider.valueAsNumber - 1);
-    this.slider = html("input", {
-      type: "range",
-      min: 1,
-      max: index.steps,
-      value: 1,
-      "aria-label": "Step",
-      oninput,
-    });
-    this.previous = tool("previous", "Previous step (←)", () => move(-1));
-    this.play = tool("play", "Play (space)", togglePlay);
-    this.next = tool("next", "Next step (→)", () => move(1));
-    this.position = html("span", { class: "position" });
-    const track = html("div", { class: "track" }, this.stripes(index), this.slider);
-    this.element = html(
-      "div",
-      { class: "transport", hidden: index.steps ? null : "" },
-      this.previous,
-      this.play,
-      this.next,
-      track,
-      this.position,
-    );
-  }
-
-  // The slider's track has the colour of each step's rule.
-  stripes(index) {
-    const canvas = html("canvas", { width: 1000, height: 1 });
-    const context = canvas.getContext("2d");
-    const place = (step) => (1000 * (step - 0.5)) / Math.max(1, index.steps - 1);
-    let step = 0;
-    for (const [, rule, count] of index.runs) {
-      context.fillStyle = ruleColour(rule);
-      context.fillRect(Math.floor(place(step)), 0, 1000, 1);
-      step += count;
-    }
-    if (index.verdict?.ok === false && index.verdict.step !== null) {
-      context.fillStyle = "#dc2626";
-      context.fillRect(clamp(place(index.verdict.step + 0.5) - 8, 0, 984), 0, 16, 1);
-    }
-    return canvas;
-  }
-
-  select(step) {
-    if (step !== null) this.slider.value = step + 1;
-    this.position.textContent = `${step === null ? "–" : number(step + 1)} / ${number(this.steps)}`;
-  }
-
-  setPlaying(playing) {
-    const label = playing ? "Pause (space)" : "Play (space)";
-    fill(this.play, { title: label, "aria-label": label }, [icon(playing ? "pause" : "play")]);
   }
 }

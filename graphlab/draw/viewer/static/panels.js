@@ -1,7 +1,6 @@
 // The text diff, the rule and the clicked node. Where there is no room for all three, they are tabs.
 
 const LINE_ROLES = { "-": "removed", "+": "added", "~": "changed" };
-const SKETCH_SCALE = 0.7;
 const TABS = { text: "Text", rule: "Rule", node: "Node" };
 
 class Panels {
@@ -11,18 +10,46 @@ class Panels {
     this.panels = {};
     for (const [name, label] of Object.entries(TABS)) {
       this.tabs[name] = html("button", { role: "tab", onclick: () => this.open(name) }, label);
-      this.panels[name] = html("section", { class: `pane ${name}-panel`, "aria-label": label });
+      this.panels[name] = html("section", { class: `pane ${name}-panel`, "aria-label": label, tabindex: 0 });
     }
     this.elements = [
       html("div", { class: "tabs", role: "tablist" }, Object.values(this.tabs)),
       Object.values(this.panels),
+      this.divider(),
     ];
     this.wanted = "text";
   }
 
+  // Dragging it, or an arrow key on it, sets the height of the panel below the picture.
+  divider() {
+    const grow = (by) => {
+      const viewer = divider.closest(".viewer");
+      const pane = [this.panels.text, ...Object.values(this.panels)].find((each) => each.offsetHeight);
+      const height = clamp(pane.offsetHeight + by, 40, viewer.clientHeight - 260);
+      viewer.style.setProperty("--pane-height", `${height}px`);
+    };
+    const divider = html("div", {
+      class: "divider",
+      role: "separator",
+      tabindex: 0,
+      title: "Drag to resize the panel",
+      onpointerdown: (event) => divider.setPointerCapture(event.pointerId),
+      onpointermove: (event) =>
+        divider.hasPointerCapture(event.pointerId) &&
+        grow(divider.getBoundingClientRect().top + 3 - event.clientY),
+      onkeydown: (event) => {
+        const by = { ArrowUp: 40, ArrowDown: -40 }[event.key];
+        if (!by) return;
+        event.preventDefault();
+        grow(by);
+      },
+    });
+    return divider;
+  }
+
   open(wanted) {
     this.wanted = wanted;
-    const shown = this.panels[wanted].hidden ? "node" : wanted;
+    const shown = [wanted, ...Object.keys(TABS)].find((name) => !this.panels[name].hidden);
     for (const name of Object.keys(TABS)) {
       this.tabs[name].setAttribute("aria-selected", name === shown);
       this.panels[name].classList.toggle("active", name === shown);
@@ -42,25 +69,14 @@ class Panels {
     if (rule !== this.rule || theme !== this.theme || !rule)
       this.put("rule", rule && "Rule", rule && this.ruleParts(rule, theme));
     Object.assign(this, { rule, theme });
-    this.put(
-      "node",
-      "Node",
-      html(
-        "p",
-        { class: "soft" },
-        "Click a node or an edge for its attributes, shapes and ancestry.",
-      ),
-    );
+    this.put("node", null);
     this.open(this.wanted);
   }
 
   ruleParts(rule, theme) {
-    const sides = rule.sketches.map(([title, text]) => {
-      const picture = readPicture(text, theme);
-      picture.setAttribute("width", sizeOf(picture).width * SKETCH_SCALE);
-      picture.removeAttribute("height");
-      return html("span", {}, title, picture);
-    });
+    const sides = rule.sketches.map(([title, text]) =>
+      html("span", {}, title, readPicture(text, theme)),
+    );
     const sketch = html(
       "button",
       { class: "sketch", title: "Show the rule large", onclick: this.enlargeRule },
@@ -75,16 +91,18 @@ class Panels {
       ),
     );
     return [
-      sketch,
       html("h2", {}, rule.title),
       rule.description && html("p", { class: "soft" }, rule.description),
+      sketch,
       code,
     ];
   }
 
   inspect(nodes, more) {
-    if (!nodes.length)
-      return this.put("node", "Node", html("p", { class: "soft" }, "No node is selected."));
+    if (!nodes.length) {
+      this.put("node", null);
+      return this.open(this.wanted);
+    }
     this.put(
       "node",
       "Node",

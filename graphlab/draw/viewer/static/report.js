@@ -13,29 +13,30 @@ function startReport() {
     ).json();
   }
 
-  const linked = () =>
-    Object.hasOwn(homes, location.hash.slice(1)) ? location.hash.slice(1) : index.first;
+  const holds = (key) => Object.hasOwn(homes, key);
+  const isPage = (key) => key.startsWith(`${OVERVIEW}/`) || (holds(key) && !/^(words|names)$/.test(key));
+  const linked = () => (isPage(location.hash.slice(1)) ? location.hash.slice(1) : index.first);
   let addressTimer;
   const source = {
     index,
+    has: () => true,
+    lacks: (key) => !holds(key),
     async get(key) {
-      if (!Object.hasOwn(homes, key))
+      if (!holds(key))
         throw new Error(
           "To stay small, this file does not hold it. Write the file with unfold=None, or use trace.view() in a notebook.",
         );
       if (!opened.has(homes[key])) opened.set(homes[key], inflate(chunks[homes[key]]));
       return (await opened.get(homes[key]))[key];
     },
-    shown(key) {
-      // Browsers refuse a page that changes its address many times a second.
+    shown(key, passing) {
       clearTimeout(addressTimer);
-      const address = location.href; // if it changes meanwhile, the reader has followed a link
-      const update = () =>
-        location.href === address &&
-        key !== linked() &&
-        history.replaceState(null, "", this.link(key));
-      addressTimer = setTimeout(update, 60);
+      const update = () => key !== linked() && history.pushState(null, "", this.link(key));
+      // Back should not retrace a drag, and browsers refuse many changes of address a second.
+      if (passing) addressTimer = setTimeout(update, 300);
+      else update();
     },
+    painted: (page) => (document.title = `${index.title} · ${page.title}`),
     link: (key) => `${location.href.split("#")[0]}#${key}`,
   };
 
@@ -43,10 +44,19 @@ function startReport() {
   const theme = () => index.theme ?? (dark.matches ? "dark" : "light");
   const viewer = new Viewer(document.getElementById("graphlab"), css, source, { theme: theme() });
   dark.addEventListener("change", () => viewer.setTheme(theme()));
-  addEventListener("hashchange", () => viewer.pick(linked()));
+
+  async function follow() {
+    const asked = location.hash.slice(1);
+    await viewer.pick(linked(), { returning: true });
+    if (!asked || isPage(asked)) return;
+    const missing = stepOf(asked) === null ? `page "${asked}"` : `step ${number(stepOf(asked) + 1)}`;
+    viewer.stage.warn(`There is no ${missing}: this report has ${counted(index.steps, "step")}.`);
+  }
+
+  addEventListener("hashchange", follow);
   // The viewer is the whole page, so it takes the keys even when nothing has the focus.
-  addEventListener("keydown", (event) => viewer.onKey(event));
-  viewer.show(linked());
+  addEventListener("keydown", (event) => onViewerKey(viewer, event));
+  follow();
 }
 
 startReport();

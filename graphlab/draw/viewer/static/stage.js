@@ -3,9 +3,13 @@
 const MOTION_PAUSE = 350;
 const MOTION_TIME = 750;
 
+// What a search finds a box by.
+const wordsOf = (page, { words = "", nodes = [] }) =>
+  [words, ...nodes.map((at) => page.nodes[at].words)].join("\n");
+
 class Stage {
-  constructor({ pick, inspect, ownsWheel }) {
-    Object.assign(this, { pick, inspect, moving: false, marked: [], targets: new Map() });
+  constructor({ pick, inspect, ownsWheel, back = pick }) {
+    Object.assign(this, { pick, inspect, back, moving: false, marked: [], targets: new Map() });
     this.heading = html("div", { "aria-live": "polite" });
     this.modeButtons = [
       html(
@@ -20,13 +24,9 @@ class Stage {
       ),
     ];
     this.modes = html("div", { class: "modes" }, this.modeButtons);
-    this.world = svg("g", { class: "world" });
-    this.canvas = svg(
-      "svg",
-      { class: "canvas", onclick: (event) => this.camera.dragged || this.activate(event.target) },
-      this.world,
-    );
-    this.camera = new Camera(this.canvas, this.world, ownsWheel);
+    this.sides = new Sides({ ownsWheel, activate: (element) => this.activate(element) });
+    this.notice = html("p", { class: "notice", role: "status" });
+    this.notes = html("div", { class: "notes soft" });
     const oninput = () => {
       cancelAnimationFrame(this.frame);
       this.motion.seek(this.scrubber.valueAsNumber);
@@ -49,65 +49,69 @@ class Stage {
     this.legend = html("div", { class: "legend" });
     this.toast = html("div", { class: "toast", role: "status", hidden: "" });
     const zoom = [
-      tool("minus", "Zoom out (−)", () => this.camera.zoom(1 / ZOOM_STEP)),
-      tool("plus", "Zoom in (+)", () => this.camera.zoom(ZOOM_STEP)),
-      tool("fit", "Fit the picture (0)", () => this.camera.fit()),
+      tool("minus", "Zoom out (−)", () => this.zoom(1 / ZOOM_STEP)),
+      tool("plus", "Zoom in (+)", () => this.zoom(ZOOM_STEP)),
+      tool("fit", "Fit the picture (0)", () => this.fit()),
     ];
     const foot = html("div", { class: "foot" }, this.legend, this.scrub, zoom);
     this.element = html(
       "main",
       { class: "stage" },
       html("div", { class: "heading" }, this.heading, this.modes),
-      this.canvas,
+      this.notice,
+      this.sides.element,
+      this.notes,
       foot,
       this.toast,
     );
   }
 
-  show(page = this.page, theme = this.theme) {
+  // A picture opens on its marked boxes, unless it is given a `place()` that it had before.
+  show(page = this.page, theme = this.theme, place = null) {
     Object.assign(this, { page, theme, motion: null });
     cancelAnimationFrame(this.frame);
     const back =
       page.back &&
-      html("button", { class: "jump back", onclick: () => this.pick(page.back) }, "← Back");
+      html("button", { class: "jump back", onclick: () => this.goBack() }, "← Back");
     setChildren(
       this.heading,
       html("h2", {}, page.title),
       html("p", { class: page.wrong && "bad" }, back, page.subtitle),
+      page.warning && html("p", { class: "warning" }, page.warning),
     );
     const picture = page.svg && readPicture(page.svg, theme);
     picture?.querySelector(":scope > rect")?.remove();
-    setChildren(
-      this.world,
-      picture &&
-        svg("g", { "font-family": picture.getAttribute("font-family") }, [...picture.childNodes]),
-    );
-    const graphs = [...this.world.querySelectorAll(".graph")];
+    const font = { "font-family": picture?.getAttribute("font-family") };
+    const content = picture ? svg("g", font, [...picture.childNodes]) : null;
+    this.sides.put(content);
+    const graphs = [...(content?.querySelectorAll(".graph") ?? [])];
     this.bind(graphs, page.panels);
     if (page.moves && this.moving) {
       this.motion = new Motion(graphs, page.panels);
-      this.world.firstChild.replaceChildren(this.motion.element);
-      this.animate();
+      this.sides.put(setChildren(content, this.motion.element), this.motion.size);
     }
+    const notes = this.sides.panels || this.motion ? (page.notes ?? []) : [];
+    setChildren(this.notes, notes.map((note) => html("p", {}, note)));
     this.modes.hidden = !page.moves;
     this.scrub.hidden = !this.motion;
     this.modeButtons.forEach((button, at) =>
       button.setAttribute("aria-pressed", this.moving === Boolean(at)),
     );
     const roles = Object.entries({ removed: "−", added: "+", changed: "~" }).filter(([role]) =>
-      this.world.querySelector(`.box.${role}`),
+      content?.querySelector(`.box.${role}`),
     );
-    const hint =
-      this.world.querySelector(".opens") &&
-      html("span", { class: "soft" }, "Click a folded block to open it.");
+    const hint = content?.querySelector(".opens")
+      ? "Click a folded block to open it."
+      : content?.querySelector(".inspects") && "Click a node for its details.";
     setChildren(
       this.legend,
       roles.map(([role, sign]) => html("span", { class: role }, `${sign} ${role}`)),
-      hint,
+      hint && html("span", { class: "soft" }, hint),
     );
-    this.camera.open(this.motion?.size ?? (picture ? sizeOf(picture) : { width: 1, height: 1 }));
     this.mark(this.matches);
-    if (this.camera.scrolls && this.marked.length) this.camera.centreOn(this.marked[0]);
+    this.motion?.seek(0);
+    this.sides.arrange(place);
+    if (this.motion) this.animate();
   }
 
   // Pairs each element with what Python says of it. Both are in the same order.
@@ -125,8 +129,14 @@ class Stage {
           this.targets.set(element, target);
           element.classList.add(target.opens ? "opens" : "inspects");
           if (selector === ".arrow") return;
-          const onkeydown = (event) => event.key === "Enter" && this.activate(element);
-          fill(element, { tabindex: 0, role: "button", onkeydown }, [...element.childNodes]);
+          const onkeydown = (event) => {
+            if (!["Enter", " "].includes(event.key) || event.shiftKey || event.ctrlKey) return;
+            event.preventDefault();
+            this.activate(element);
+          };
+          const onfocus = () =>
+            element.matches(".box:focus-visible") && this.sides.cameraOf(element).reveal(element);
+          fill(element, { tabindex: 0, role: "button", onkeydown, onfocus }, [...element.childNodes]);
           if (target.opens && !element.querySelector("title"))
             element.prepend(svg("title", {}, "Click to open"));
         });
@@ -138,6 +148,7 @@ class Stage {
     const element = clicked.closest(".opens, .inspects");
     const target = this.targets.get(element);
     if (target?.opens) return this.pick(target.opens);
+    this.sides.isHeld = true;
     for (const other of this.targets.keys()) {
       other.classList.toggle(
         "chosen",
@@ -171,16 +182,11 @@ class Stage {
     tick(0);
   }
 
-  // Outlines the boxes whose text or names the search accepts.
+  // Outlines the boxes whose types or names the search accepts.
   mark(matches) {
     this.matches = matches;
     const elements = [...this.targets.keys()].filter((element) => !element.matches(".arrow"));
-    const textOf = (element) => {
-      const { nodes = [], words = "" } = this.targets.get(element);
-      return [element.textContent, words, ...nodes.map((at) => this.page.nodes[at].words)].join(
-        " ",
-      );
-    };
+    const textOf = (element) => wordsOf(this.page, this.targets.get(element));
     this.marked = elements.filter((element) =>
       element.classList.toggle("found", Boolean(matches?.(textOf(element)))),
     );
@@ -190,9 +196,34 @@ class Stage {
   centreOnNextMark() {
     if (!this.marked.length) return false;
     const element = this.marked[this.nextMark++ % this.marked.length];
-    this.camera.centreOn(element);
+    this.centreOn(element);
     if (element.matches(".inspects")) this.activate(element);
     return true;
+  }
+
+  centreOn(element) {
+    this.sides.cameraOf(element).centreOn(element);
+  }
+
+  zoom(factor) {
+    for (const { camera } of this.sides.viewports) camera.zoom(factor);
+  }
+
+  fit() {
+    for (const { camera } of this.sides.viewports) camera.fit();
+  }
+
+  place() {
+    return this.sides.place();
+  }
+
+  goBack() {
+    this.back(this.page.back);
+  }
+
+  // A message that stays until it is replaced, or cleared with "".
+  warn(text) {
+    this.notice.textContent = text;
   }
 
   save(key) {
@@ -209,6 +240,6 @@ class Stage {
 
   close() {
     cancelAnimationFrame(this.frame);
-    this.camera.watcher.disconnect();
+    this.sides.watcher.disconnect();
   }
 }

@@ -1,31 +1,38 @@
 // The viewer itself. It knows nothing of files or kernels: a `source` gives it pages by key.
 
 const OVERVIEW = "program";
-const PATIENCE = 2500;
-const PHONE_WIDTH = 520; // too narrow for two pictures side by side
+const PATIENCE = 400; // milliseconds
 const PLAY_INTERVAL = 1400;
 const stepKey = (step) => `step-${step + 1}`;
 const stepOf = (key) => (/^step-\d+$/.test(key) ? Number(key.slice(5)) - 1 : null);
 const parentOf = (key) => key.split("/").slice(0, -1).join("/");
+const failedPage = (error) => ({
+  page: { title: "This page cannot be shown", subtitle: error.message, panels: [] },
+  rule: null,
+});
 
 class Viewer {
-  // `source` has `index`, `get(key)`, `shown(key)` and `link(key)`.
+  // `source` has `index`, `get(key)`, `has(key)` for a page that needs no waiting,
+  // `shown(key, passing)` and `link(key)`.
   constructor(host, css, source, { embedded = false, theme }) {
-    Object.assign(this, { source, index: source.index, request: 0 });
+    Object.assign(this, { source, embedded, index: source.index, request: 0, places: new Map() });
     const pick = (key) => this.pick(key);
     this.list = new StepList(this.index, pick);
+    this.search = new Search({ source, onResults: () => this.showResults() });
     this.transport = new Transport(this.index, {
-      go: (step) => pick(stepKey(step)),
+      go: (step) => this.pick(stepKey(step), { passing: true }),
       move: (by) => this.move(by),
       togglePlay: () => this.setPlaying(!this.timer),
     });
     this.panels = new Panels({ pick, enlargeRule: () => this.enlargeRule() });
     this.stage = new Stage({
       pick,
+      back: (key) => this.pick(key, { returning: true }),
       inspect: (nodes, more) => this.panels.inspect(nodes, more),
       ownsWheel: () => !embedded || this.element.matches(":focus-within"),
     });
-    const classes = ["viewer", embedded && "embedded", !this.index.trace && "single"]
+    const isSingle = !this.index.trace && !(this.index.places?.length > 1);
+    const classes = ["viewer", embedded && "embedded", isSingle && "single"]
       .filter(Boolean)
       .join(" ");
     const parts = [
@@ -37,23 +44,16 @@ class Viewer {
     ];
     this.element = html(
       "div",
-      { class: classes, tabindex: 0, onkeydown: (event) => this.onKey(event) },
+      { class: classes, tabindex: 0, onkeydown: (event) => onViewerKey(this, event) },
       parts,
     );
     this.element.dataset.theme = theme;
-    host.attachShadow({ mode: "open" }).append(html("style", {}, css), this.element);
-    this.stage.moving = host.clientWidth > 0 && host.clientWidth < PHONE_WIDTH;
+    const root = host.shadowRoot ?? host.attachShadow({ mode: "open" });
+    setChildren(root, html("style", {}, css), this.element);
   }
 
   topBar() {
     const { title, summary, verdict } = this.index;
-    this.search = html("input", {
-      class: "search",
-      type: "search",
-      placeholder: "Search",
-      "aria-label": "Search",
-      oninput: () => (this.searching = this.find()),
-    });
     const [tone, sign] = { true: ["good", "✓"], false: ["bad", "✗"], null: ["", "?"] }[
       verdict?.ok ?? null
     ];
@@ -71,7 +71,8 @@ class Viewer {
           { class: `badge ${tone}`, title: verdict.text, onclick: showVerdict },
           `${sign} ${verdict.text}`,
         ),
-      this.search,
+      this.search.count,
+      this.search.input,
       tool("link", "Copy a link to this page", () => this.copyLink(), "Link"),
       tool("save", "Save the picture as SVG", () => this.stage.save(this.key), "Save"),
       tool("theme", "Switch between light and dark", () =>
@@ -82,56 +83,77 @@ class Viewer {
 
   setTheme(theme) {
     this.element.dataset.theme = theme;
-    if (this.page) this.paint();
+    if (this.page) this.paint(this.stage.place());
+  }
+
+  focus() {
+    this.element.focus({ preventScroll: true });
   }
 
   // A choice made by hand, which ends playing.
-  pick(key) {
+  async pick(key, options) {
     this.setPlaying(false);
-    if (this.list.element.matches(":focus-within")) this.element.focus({ preventScroll: true });
+    if (this.list.element.matches(":focus-within")) this.focus();
     this.list.element.classList.remove("open");
-    return this.show(key);
+    this.search.visit(key);
+    if (!key.startsWith(UNTOUCHED)) return this.show(key, options);
+    const { place, matches } = await this.search.locate(key);
+    await this.show(place);
+    if (this.search.current !== key) return;
+    this.list.select(key);
+    this.stage.mark(matches);
+    this.stage.centreOnNextMark();
   }
 
-  async show(key) {
+  // `wanted` is the page last asked for. `key`, the list and the counter follow the picture.
+  // A page is `passing` while the slider runs over it. On `returning`, it is where it was left.
+  async show(key, { passing = false, returning = false } = {}) {
     const request = ++this.request;
-    this.key = key;
+    const isLatest = () => request === this.request;
+    Object.assign(this, { wanted: key, isStalled: false });
+    this.source.shown(key, passing);
+    const patience = setTimeout(() => isLatest() && this.stall(), PATIENCE);
+    // While the slider is dragged, only the page that it rests on is worth asking for.
+    if (!this.source.has(key)) await this.loading;
+    const loaded = isLatest() && (await (this.loading = this.load(key).catch(failedPage)));
+    clearTimeout(patience);
+    if (!isLatest()) return;
+    if (this.stage.page && !this.isEnlarged) this.places.set(this.key, this.stage.place());
+    Object.assign(this, loaded, { key, isStalled: false });
+    this.element.dataset.page = key;
     this.list.select(key.split("/")[0]);
     this.transport.select(stepOf(key));
-    this.source.shown(key);
-    // While the slider is dragged, only the page that it rests on is worth asking for.
-    await this.loading;
-    if (request !== this.request) return;
-    this.loading = this.load(key).catch((error) => ({
-      page: { title: "This page cannot be shown", subtitle: error.message, panels: [] },
-    }));
-    const patience = setTimeout(
-      () =>
-        this.stage.say("Waiting for Python: this page needs a kernel that is running and free."),
-      PATIENCE,
-    );
-    const { page, rule } = await this.loading;
-    clearTimeout(patience);
-    if (request !== this.request) return;
-    Object.assign(this, { page, rule });
-    this.element.dataset.page = key;
-    this.paint();
+    this.stage.warn("");
+    this.stage.matches = this.search.matches;
+    this.paint(returning ? this.places.get(key) : null);
+  }
+
+  stall() {
+    const step = stepOf(this.wanted);
+    const what = step === null ? "That page" : `Step ${number(step + 1)}`;
+    this.isStalled = true;
+    this.transport.select(stepOf(this.key ?? ""));
+    if (this.embedded)
+      this.stage.warn(`Waiting for Python. ${what} needs a kernel that is running and free.`);
   }
 
   // The rule takes the place of the picture, and "Back" leads to the page that is still selected.
   enlargeRule() {
     this.setPlaying(false);
+    if (!this.isEnlarged) this.places.set(this.key, this.stage.place());
+    this.isEnlarged = true;
     this.stage.show({ ...this.rule, back: this.key });
   }
 
-  paint() {
+  paint(place) {
     const { theme } = this.element.dataset;
     const hadFocus = this.element.matches(":focus-within");
+    this.isEnlarged = false;
     this.panels.show(this.page, this.rule, theme);
-    this.stage.show({ ...this.page, back: parentOf(this.element.dataset.page) }, theme);
+    this.stage.show({ ...this.page, back: parentOf(this.key) }, theme, place);
+    this.source.painted?.(this.page);
     // The focused element may have gone with the old page, and the keys would go with it.
-    if (hadFocus && !this.element.matches(":focus-within"))
-      this.element.focus({ preventScroll: true });
+    if (hadFocus && !this.element.matches(":focus-within")) this.focus();
   }
 
   async load(key) {
@@ -139,16 +161,17 @@ class Viewer {
     return { page, rule: page.rule && (await this.source.get(page.rule)) };
   }
 
-  move(by) {
-    const step = stepOf(this.key);
-    if (this.key.startsWith("miss-")) {
-      const misses = this.list.found().filter((key) => key.startsWith("miss-"));
-      if (misses.length)
-        this.pick(misses[clamp(misses.indexOf(this.key) + by, 0, misses.length - 1)]);
-    } else if (this.index.steps) {
-      const key = stepKey(clamp((step ?? -1) + by, 0, this.index.steps - 1));
-      if (key !== this.key) this.pick(key);
-    }
+  // Moves through what a search found, or else through the pages of the present kind.
+  move(by, options) {
+    const from = this.isStalled ? this.key : this.wanted;
+    if (this.search.results.length && Math.abs(by) === 1)
+      return this.pick(this.search.next(from, by), options);
+    const misses = from.startsWith("miss-") && this.index.misses.flatMap((each) => each.listed);
+    const keys = (misses || this.index.places)?.map(([key]) => key);
+    const key = keys
+      ? keys[clamp(keys.indexOf(from) + by, 0, keys.length - 1)]
+      : this.index.steps && stepKey(clamp((stepOf(from) ?? -1) + by, 0, this.index.steps - 1));
+    if (key && key !== this.wanted) this.pick(key, options);
   }
 
   setPlaying(playing) {
@@ -159,34 +182,24 @@ class Viewer {
     const last = this.index.steps - 1;
     if ((stepOf(this.key) ?? last) === last) this.show(stepKey(0));
     this.timer = setInterval(() => {
-      if (this.element.dataset.page !== this.key) return; // the kernel is busy
+      if (this.wanted !== this.key) return; // the kernel is busy
       const step = Math.min((stepOf(this.key) ?? -1) + 1, last);
       if (step === last) this.setPlaying(false);
-      this.show(stepKey(step));
+      this.show(stepKey(step), { passing: true });
     }, PLAY_INTERVAL);
   }
 
-  // Whether a text holds every word of the search; null while the box is empty.
-  matcher() {
-    const words = this.search.value.toLowerCase().split(/\s+/).filter(Boolean);
-    return words.length ? (text) => words.every((word) => text.toLowerCase().includes(word)) : null;
+  showResults() {
+    const { matches, results, ops } = this.search;
+    this.stage.mark(matches);
+    this.list.filter(matches && new Set(results), ops);
   }
 
-  async find() {
-    this.stage.mark(this.matcher());
-    const words = await this.source.get("words");
-    const matches = this.matcher();
-    this.list.filter(matches && ((key) => matches(words[key])));
-  }
-
-  // Goes to the next step that the search found, or else to the next node in this picture.
-  async findNext() {
-    await this.searching;
-    const found = this.list.found();
-    const stays = !found.length || this.key.startsWith(OVERVIEW);
-    if (!this.matcher() || (stays && this.stage.centreOnNextMark()) || !found.length) return;
-    this.setPlaying(false);
-    this.show(found[(found.indexOf(this.key) + 1) % found.length]);
+  // Goes to the next result or, where pages are not searched, to the next node in this picture.
+  async findNext(by) {
+    await this.search.pending;
+    if (this.search.results.length) this.move(by);
+    else this.stage.centreOnNextMark();
   }
 
   async copyLink() {
@@ -199,40 +212,8 @@ class Viewer {
     }
   }
 
-  onKey(event) {
-    if (event.ctrlKey || event.metaKey || event.altKey) return;
-    const leaveSearch = () => {
-      this.search.value = "";
-      this.find();
-      this.element.focus({ preventScroll: true });
-    };
-    const inSearch = { Enter: () => this.findNext(), Escape: leaveSearch };
-    const elsewhere = {
-      ArrowLeft: () => this.move(-1),
-      ArrowRight: () => this.move(1),
-      ArrowUp: () => this.move(-1),
-      ArrowDown: () => this.move(1),
-      PageUp: () => this.move(-10),
-      PageDown: () => this.move(10),
-      Home: () => this.move(-Infinity),
-      End: () => this.move(Infinity),
-      " ": () => this.index.steps && this.setPlaying(!this.timer),
-      "/": () => this.search.focus(),
-      "+": () => this.stage.camera.zoom(ZOOM_STEP),
-      "=": () => this.stage.camera.zoom(ZOOM_STEP),
-      "-": () => this.stage.camera.zoom(1 / ZOOM_STEP),
-      Escape: () => this.stage.page?.back && this.pick(this.stage.page.back),
-      0: () => this.stage.camera.fit(),
-      m: () => this.stage.setMoving(!this.stage.moving),
-    };
-    const action = (event.target === this.search ? inSearch : elsewhere)[event.key];
-    event.stopPropagation();
-    if (!action || (event.target === this.stage.scrubber && event.key.startsWith("Arrow"))) return;
-    event.preventDefault();
-    action();
-  }
-
   close() {
+    this.request++;
     this.setPlaying(false);
     this.stage.close();
   }

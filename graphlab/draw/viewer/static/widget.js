@@ -2,25 +2,25 @@
 
 const PAGES_KEPT = 200;
 
-function hostTheme() {
-  const { jpThemeLight, vscodeThemeKind } = document.body.dataset;
-  return jpThemeLight === "false" || vscodeThemeKind === "vscode-dark" ? "dark" : "light";
-}
-
-function render({ model, el }) {
-  const index = model.get("_index");
-  const pages = new Map(Object.entries(model.get("_opening")));
+function kernelSource(model) {
+  const pages = new Map();
   const waiting = new Map();
 
-  function onReply({ key, page, error }) {
+  model.on("msg:custom", ({ key, page, error }) => {
     if (error && waiting.has(key)) pages.delete(key);
     if (error) waiting.get(key)?.reject(new Error(error));
     else waiting.get(key)?.resolve(page);
     waiting.delete(key);
-  }
+  });
 
-  const source = {
-    index,
+  return {
+    // A new verdict changes the index, and what each page says.
+    reset() {
+      this.index = model.get("_index");
+      for (const key of pages.keys()) if (!waiting.has(key)) pages.delete(key);
+      for (const [key, page] of Object.entries(model.get("_opening"))) pages.set(key, page);
+    },
+    has: (key) => pages.has(key) && !waiting.has(key),
     get(key) {
       if (!pages.has(key)) {
         if (pages.size >= PAGES_KEPT) pages.delete(pages.keys().next().value);
@@ -34,34 +34,28 @@ function render({ model, el }) {
       model.set("_page", key);
       model.save_changes();
     },
-    link: (key) =>
-      stepOf(key) === null ? "trace.view(step=None)" : `trace.view(step=${stepOf(key)})`,
+    link: (key) => `trace.view(step=${stepOf(key) ?? "None"})`,
   };
+}
 
-  // The attribute keeps Jupyter's own shortcuts, such as "m" and the arrows, out of the viewer.
-  const host = html("div", { class: "graphlab-viewer", "data-lm-suppress-shortcuts": "true" });
-  host.style.height = `${model.get("height")}px`;
-  const viewer = new Viewer(host, model.get("_style"), source, {
-    embedded: true,
-    theme: index.theme ?? hostTheme(),
+function render({ model, el }) {
+  const source = kernelSource(model);
+  return mountInNotebook({ model, el }, (host) => {
+    let viewer;
+    const theme = () => source.index.theme ?? hostTheme();
+    function start() {
+      viewer?.close();
+      source.reset();
+      viewer = new Viewer(host, model.get("_style"), source, { embedded: true, theme: theme() });
+      viewer.show(model.get("_page"));
+    }
+    start();
+    model.on("change:_index", start);
+    model.on("change:_page", () => {
+      if (model.get("_page") !== viewer.wanted) viewer.show(model.get("_page"));
+    });
+    return { setTheme: () => viewer.setTheme(theme()), close: () => viewer.close() };
   });
-  const themeWatcher = new MutationObserver(() => viewer.setTheme(index.theme ?? hostTheme()));
-  themeWatcher.observe(document.body, {
-    attributeFilter: ["data-jp-theme-light", "data-vscode-theme-kind"],
-  });
-
-  model.on("msg:custom", onReply);
-  model.on(
-    "change:_page",
-    () => model.get("_page") !== viewer.key && viewer.show(model.get("_page")),
-  );
-  model.on("change:height", () => (host.style.height = `${model.get("height")}px`));
-  el.append(host);
-  viewer.show(model.get("_page"));
-  return () => {
-    themeWatcher.disconnect();
-    viewer.close();
-  };
 }
 
 export default { render };

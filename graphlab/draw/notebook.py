@@ -1,0 +1,81 @@
+"""What a notebook shows: a picture that needs neither a kernel nor trust, and a widget over it."""
+
+from __future__ import annotations
+
+from html import escape
+from typing import TYPE_CHECKING
+from urllib.parse import quote
+
+from graphlab.draw.export import to_svg
+from graphlab.errors import GraphlabError
+from graphlab.rewrite.trace import Trace
+
+if TYPE_CHECKING:
+    from anywidget import AnyWidget
+
+_LONG_TRACE = 2000  # the picture of a whole trace reads every step, so past this one step stands in
+
+# Of a widget's output and the picture after it, Jupyter shows the widget only if it is alive.
+_STAND_IN = """<style class="graphlab-stand-in">
+.jp-OutputArea-child:has(+ * .graphlab-stand-in):not(:has(.graphlab-viewer)),
+.jp-OutputArea-child:has(.graphlab-viewer) + :has(.graphlab-stand-in) { display: none; }
+</style>"""
+
+
+def display_data(subject: object) -> object:
+    """The mime bundle: a picture and a line of text, and for a trace the viewer too."""
+    if isinstance(subject, Trace):
+        try:
+            return subject.view()._repr_mimebundle_()
+        except GraphlabError as error:
+            return _without_picture(subject, error)
+    return static_data(subject)
+
+
+def static_data(subject: object) -> dict[str, str]:
+    """The part of the bundle that needs no kernel."""
+    shown = subject[0] if isinstance(subject, Trace) and len(subject) > _LONG_TRACE else subject
+    try:
+        return picture_data(to_svg(shown), repr(subject))
+    except GraphlabError as error:
+        return _without_picture(subject, error)
+
+
+def picture_data(svg: str, text: str) -> dict[str, str]:
+    """The bundle of an SVG picture.
+
+    JupyterLab hides SVG output in an untrusted notebook, and lets a wide one run out of its cell.
+    An image in HTML has neither fault.
+    """
+    address = "data:image/svg+xml," + quote(svg, safe=' "=:/,;()')
+    image = f"<img src='{address}' alt='{escape(text[:200])}' style='max-width: 100%'>"
+    return {"text/html": image, "image/svg+xml": svg, "text/plain": text}
+
+
+def display_widget(widget: AnyWidget, subject: object) -> None:
+    """Show a widget, and then the picture of `subject` that stands in when the widget is gone.
+
+    They are two outputs: given both in one, Jupyter picks the widget even if its model is lost.
+    """
+    from IPython.display import publish_display_data as publish
+
+    picture = static_data(subject)
+    if "text/html" in picture:
+        picture["text/html"] += _STAND_IN
+    link = {"version_major": 2, "version_minor": 1, "model_id": widget.model_id}
+    publish({"application/vnd.jupyter.widget-view+json": link, "text/plain": ""})
+    publish(picture)
+
+
+def display_trace(trace: Trace) -> None:
+    """Show a trace's viewer, or else why it has none."""
+    from IPython.display import publish_display_data as publish
+
+    try:
+        display_widget(trace.view(), trace)
+    except GraphlabError as error:
+        publish(_without_picture(trace, error))
+
+
+def _without_picture(subject: object, error: GraphlabError) -> dict[str, str]:
+    return {"text/plain": f"{subject!r}\nNo picture: {error}"}
