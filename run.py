@@ -22,14 +22,18 @@ NO_PADDLE = (
     "the tests that do are skipped. Paddle's files still open and save."
 )
 
-COURSE_INDEX = "--LabApp.default_url=/lab/tree/README.md"
+# The settings make JupyterLab show the course's index as a page, and not as its source.
+COURSE_INDEX = [
+    "--LabApp.default_url=/lab/tree/README.md",
+    f"--LabApp.app_settings_dir={ROOT / 'notebooks' / '.jupyter'}",
+]
 RUFF = [["ruff", "check", "."], ["ruff", "format", "--check", "."]]
 # For each job: the extra that it needs, and the modules that it runs with their arguments.
 JOBS = {
     "test": ("test", [["pytest", "-q", "-n", "auto", "--maxprocesses", "4", "--dist", "loadfile"]]),
     "lint": ("lint", [*RUFF, ["mypy"], ["scripts.check_imports"]]),
     "reference": ("", [["scripts.api_reference"]]),
-    "notebooks": ("notebooks", [["jupyterlab", "notebooks", COURSE_INDEX]]),
+    "notebooks": ("notebooks", [["jupyterlab", "notebooks", *COURSE_INDEX]]),
     "refresh": ("test", [["notebooks.refresh"]]),
     "gallery": ("paddle", [["gallery.build"]]),
     "benchmarks": ("bench", [["benchmarks"]]),
@@ -57,12 +61,9 @@ def main(job="--help", *arguments):
     install(extra)
     if extra in ("test", "paddle", "bench") and not any(VENV.glob(PADDLE_INSTALLED)):
         print(NO_PADDLE, file=sys.stderr, flush=True)
-    # These settings make JupyterLab show the course's index as a page, and not as its source.
-    settings = [os.environ.get("JUPYTER_CONFIG_PATH"), str(ROOT / "notebooks" / ".jupyter")]
-    env = os.environ | {"JUPYTER_CONFIG_PATH": os.pathsep.join(filter(None, settings))}
     for command in commands:
         folder = ROOT if job in JOBS else None
-        subprocess.run([PYTHON, "-m", *command, *arguments], cwd=folder, env=env, check=True)
+        subprocess.run([PYTHON, "-m", *command, *arguments], cwd=folder, check=True)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,8 @@ from typing import NamedTuple
 
 import nbformat
 
+from run import COURSE_INDEX
+
 ROOT = Path(__file__).parents[2]
 SETTINGS = {
     "notebook-extension/tracker": {"windowingMode": "none"},
@@ -24,6 +26,7 @@ OPTIONS = [
     "--port=0",
     "--expose-app-in-browser",
     "--LabApp.extension_manager=readonly",
+    *COURSE_INDEX,
 ]
 SLOW = 120_000  # milliseconds
 
@@ -43,7 +46,6 @@ def serve(folder):
     token = secrets.token_hex()
     environment = os.environ | {
         **{f"JUPYTER_{k.upper()}_DIR": str(folder / k) for k in ("config", "data", "runtime")},
-        "JUPYTER_CONFIG_PATH": str(ROOT / "notebooks/.jupyter"),
         "JUPYTER_TOKEN": token,
         "IPYTHONDIR": str(folder),
         "PYTHONPATH": str(ROOT),
