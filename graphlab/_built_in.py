@@ -17,6 +17,7 @@ BUILT_IN = {
         "layout": "graphlab.passes.layout:layout",
         "partition": "graphlab.passes.partition:partition",
         "inline": "graphlab.passes.inline:inline",
+        "opset": "graphlab.dialects.onnx.opsets.raising:OPSET",
         "fuse_resnet_unit": "graphlab.dialects.paddle.rules.resnet_unit:fuse_resnet_unit",
     },
 }

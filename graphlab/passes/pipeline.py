@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import cycle, groupby, islice
 
+from graphlab._support.plugins import load_plugin
+from graphlab.errors import GraphlabError, did_you_mean
 from graphlab.ir.edit.editor import Editor
 from graphlab.passes.cse import cse
 from graphlab.passes.dce import dce
 from graphlab.passes.fold import fold
 from graphlab.passes.layout import layout
-from graphlab.rewrite.registry import Pass, graph_pass, rule_pass
+from graphlab.rewrite.registry import Pass, built_in_rules, graph_pass, rule_pass
 from graphlab.rewrite.rule import Rule
 
 MAX_ROUNDS = 32
@@ -33,13 +35,43 @@ def fuse(edit: Editor) -> None:
 
 
 @graph_pass(each_block=False, trusted=True, keeps_loadable=True)
-def optimize(edit: Editor) -> None:
+def optimize(edit: Editor, *, opset: int | None = None, skip: Collection[str] = ()) -> None:
     """Run dce, fold, simplify, cse, fuse and layout in turn, until none of them changes anything.
-    The inputs, outputs, opset and dynamic sizes stay as they are.
+    The inputs, outputs and dynamic sizes stay as they are, and so does the opset unless a newer
+    one is given.
+
+    `skip` names rules and passes to leave out.
     """
     rules = edit.dialect.rules
-    simplifying, fusing = _grouped("simplify", rules.simplify), _grouped("fuse", rules.fuse)
-    run_to_fixed_point(edit, [dce(), fold(), *simplifying, *fusing, cse(), layout(report=False)])
+    stages = {
+        "dce": [dce()],
+        "fold": [fold()],
+        "simplify": _grouped("simplify", rules.simplify),
+        "fuse": _grouped("fuse", rules.fuse),
+        "cse": [cse()],
+        "layout": [layout(report=False)],
+    }
+    skipped = _known_names(skip, [*stages, *built_in_rules(edit.dialect)])
+    if opset is not None:
+        load_plugin("passes", "opset")(version=opset).run(edit)
+    listed = [found for name in stages if name not in skipped for found in stages[name]]
+    run_to_fixed_point(edit, [_without(p, skipped) for p in listed if p.name not in skipped])
+    if opset is None and rules.advise and "fuse" not in skipped:
+        rules.advise(edit, skipped)
+
+
+def _known_names(given: Collection[str], known: Sequence[str]) -> set[str]:
+    names = list(given) if isinstance(given, Collection) and not isinstance(given, str) else [given]
+    for name in names:
+        if name not in known:
+            hint = did_you_mean(str(name), known)
+            raise GraphlabError(f"optimize has no rule or pass named {name!r} to skip{hint}")
+    return set(map(str, names))
+
+
+def _without(found: Pass, skipped: Collection[str]) -> Pass:
+    kept = [rule for rule in found.rules if rule.name not in skipped]
+    return found if len(kept) == len(found.rules) else rule_pass(found.name, kept)
 
 
 def _grouped(name: str, listed: Sequence[Rule | Pass]) -> list[Pass]:

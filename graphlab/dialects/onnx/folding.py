@@ -94,6 +94,8 @@ class OnnxFolding(FoldHooks):
         return all(np.array_equal(a, b, equal_nan=a.dtype.kind == "f") for a, b in pairs)
 
     def refresh(self, block: Block) -> None:
+        if isinstance(block, Editor) and block.parent is None:
+            block.follow_op_table()  # a pass that raised the opset may have been taken back
         forget(block)
         signed_zeros.forget(block)
         block.invalidate(_has_sizes)

@@ -39,9 +39,22 @@ class Editor(Recorder):
     step of its own, named after the pass. Ops and values may be given as handles or node ids.
     """
 
+    _table_key: object = None
+
     @cached_property
     def replacer(self) -> Replacer:
         return Replacer(self)
+
+    def follow_op_table(self) -> None:
+        """Forget what is known of op types, here and further in, if their versions have changed."""
+        key = self.dialect.table_key(self)
+        if key != self._table_key:
+            self._table_key = key
+            self._signatures.clear()
+            self.replacer.forget_op_types()
+            self.on_rollback(self.follow_op_table)
+        for block in self.opened():
+            block.follow_op_table()
 
     def find(self, *types: str) -> Iterator[Op]:
         """The ops of these types, or all, in program order. Ops removed meanwhile are left out."""

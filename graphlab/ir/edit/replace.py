@@ -42,6 +42,13 @@ class Replacer:
         self._dependencies: Dependencies | None = None
         self.begin((), 0, "")
 
+    def forget_op_types(self) -> None:
+        """Drop what was found of calls, after a change of the ops' versions."""
+        self._usable.clear()
+        self._placed.clear()
+        self._taken.clear()
+        self.review.guards = self.block.dialect.guards(self.block)
+
     def begin(self, upstream: Container[Node], order: float, hint: str) -> None:
         """Start an edit. Reading a value in `upstream` is known not to make a cycle."""
         self.upstream = upstream

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from graphlab.ir.edit.editor import Editor
     from graphlab.rewrite.registry import Pass
     from graphlab.rewrite.rule import Rule
 
@@ -16,9 +17,11 @@ class RuleSet:
     """What `simplify` and `fuse` run, in order. Each rule and pass also runs alone by its name.
 
     Rules that stand next to each other run together. `optimize` runs both lists, and leaves out
-    the rules in `on_request`.
+    the rules in `on_request`. It ends with `advise`, which is given the names of the skipped
+    rules and notes what an option would gain.
     """
 
     simplify: Sequence[Rule | Pass] = ()
     fuse: Sequence[Rule | Pass] = ()
     on_request: Sequence[Rule] = ()
+    advise: Callable[[Editor, Collection[str]], None] | None = None

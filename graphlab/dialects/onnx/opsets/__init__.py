@@ -1,0 +1,1 @@
+"""Raising a model's opset."""
