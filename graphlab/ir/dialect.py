@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from graphlab.ir.hooks.guards import Guards
     from graphlab.ir.hooks.layout import LayoutHooks
     from graphlab.ops.inference import ShapeInference
+    from graphlab.ops.sampling.sampler import OpSampler
     from graphlab.rewrite.rule import Rule
 
 
@@ -109,6 +110,11 @@ class Dialect(Sniffer, OpSemantics, ABC):
         from graphlab.ops.inference import ShapeInference
 
         return ShapeInference()
+
+    @cached_property
+    def sampler(self) -> OpSampler | None:
+        """Valid operands for the programs that test a rule. With None, the traits give them."""
+        return None
 
     @cached_property
     def costs(self) -> CostModel:

@@ -1,0 +1,290 @@
+"""Builds one small program in the shape of a rule's pattern, with inputs to run it on."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import cast
+
+import numpy as np
+
+from graphlab.analysis.rules.elements import Elements
+from graphlab.errors import GraphlabError
+from graphlab.ir.adjacency import Node, Port
+from graphlab.ir.edit.literals import constant_data
+from graphlab.ir.graph import Program, index_of
+from graphlab.ir.schema import Signature, shifted
+from graphlab.ir.terms import Call
+from graphlab.ir.values import Value
+from graphlab.ops import traits
+from graphlab.ops.facts import CANNOT_TELL
+from graphlab.ops.sampling.choices import Choices, Unfit
+from graphlab.ops.sampling.draft import MAX_ELEMENTS, Dims, Draft, Hole, Theme
+from graphlab.ops.sampling.sampler import OpSampler
+from graphlab.rewrite.match.variant import PatternOp, Variant
+from graphlab.rewrite.pattern import Param, Scalar
+from graphlab.rewrite.rule import Rule
+from graphlab.text.scope import Scope
+
+
+@dataclass
+class Candidate:
+    """A program that may match, and the variant of the pattern that it was built from."""
+
+    program: Program
+    samples: Iterator[dict[str, np.ndarray]]  # made as they are asked for
+    variant: Variant
+    choices: Choices
+
+
+@dataclass
+class Generator:
+    """Makes a program for each set of choices."""
+
+    rule: Rule
+    dialect: str
+    sampler: OpSampler
+    headers: Sequence[Mapping[str, object]]
+    numbers: Sequence[float]
+
+    def __call__(self, choices: Choices) -> Candidate:
+        """Raises `Unfit`, or GraphlabError if the pattern or an op is not valid in this dialect."""
+        scope = Scope(self.dialect, typed=True)
+        scope.build.graph.graph.update(choices.vary(("header",), self.headers))
+        variant = choices.pick(("variant",), self.rule.variants(scope.block))
+        dtype = choices.vary(("dtype",), self.sampler.dtypes)
+        theme = Theme(choices, dtype, self.numbers, self.sampler.has_empty_tensors)
+        try:
+            with np.errstate(all="ignore"):
+                return _Construction(scope, self.sampler, variant, theme).candidate()
+        except CANNOT_TELL as error:  # a recipe met an operand that an earlier op made
+            raise Unfit from error
+
+
+class _Construction:
+    """One program under construction. Ops are drawn in order, each to fit what it reads."""
+
+    def __init__(self, scope: Scope, sampler: OpSampler, variant: Variant, theme: Theme) -> None:
+        self.scope, self.block, self.sampler = scope, scope.block, sampler
+        self.variant, self.theme, self.choices = variant, theme, theme.choices
+        self.elements = Elements(theme)
+        self.params: dict[str, Hole] = {}
+        self.holes: dict[int, Hole] = {}  # by the pattern's var
+        self.nodes: dict[Hole, Node] = {}
+        self.packers: dict[Hole, str] = {}  # the op type that makes each list
+        self.fed: dict[Node, Hole] = {}
+        self.labels: Counter[str] = Counter()
+
+    def candidate(self) -> Candidate:
+        for op in self.variant.ops:
+            self._add(op)
+        outputs = [self._node(self.holes[var]) for var in self.variant.outputs]
+        # A rule may decline to drop an output's op, so its result is usually read by another.
+        if self.block.dialect.copy_op and self.choices.pick(("read",), [False, True, True, True]):
+            outputs = [self._copy(var, "out") for var in outputs]
+        self._loosen_sizes()
+        self.scope.inputs, self.scope.outputs = list(self.fed), outputs
+        program = self.scope.finish()
+        fed = {self._name(var): hole for var, hole in self.fed.items()}
+        samples = (
+            {name: self.elements.fed(hole, run) for name, hole in fed.items()}
+            for run in range(self.sampler.runs if fed else 1)
+        )
+        return Candidate(
+            self.block.dialect.syntax.complete(program), samples, self.variant, self.choices
+        )
+
+    def _name(self, var: Node) -> str:
+        return self.block.nodes[var]["name"]
+
+    def _loosen_sizes(self) -> None:
+        """Declare some of the inputs' sizes as known only at run time."""
+        way = self.choices.vary(("dynamic",), ["no", "no", "batch", "unnamed", "all"])
+        for var, hole in self.fed.items() if way != "no" else ():
+            if hole.shape and hole.value is None:
+                # Sizes with one name are equal, as a model's author would have it.
+                named = [None if way == "unnamed" else f"N{size}" for size in hole.shape]
+                count = len(named) if way == "all" else 1
+                self.block.nodes[var]["shape"] = (*named[:count], *hole.shape[count:])
+
+    def _add(self, op: PatternOp) -> None:
+        op_type = op.type or self._any_type(len(op.inputs))
+        if self.block.dialect.why_unavailable(self.block, op_type):
+            raise Unfit
+        signature = self.block.signature(op_type)
+        self.labels[op_type] += 1
+        label = f"{op_type} {self.labels[op_type]}"
+        inputs = self._operands(op, signature)
+        outputs = {signature.output_port(port): var for port, var in op.outputs.items()}
+        if op_type in self.sampler.packing_ops and not op.results:
+            (made,) = outputs.values()
+            self.holes[made] = Hole("list", items=list(inputs.values()), shape=())
+            self.packers[self.holes[made]] = op_type
+            return
+        attrs = {name: self._setting(value) for name, value in op.attrs.items()}
+        stated = {name: hole for name, hole in attrs.items() if hole}
+        draft = Draft(self.theme, label, signature, inputs, stated, self._result_count(op))
+        draft.settled |= attrs.keys() - stated.keys()
+        if op_type not in self.sampler.packing_ops:
+            self.sampler.sample(draft, self.block.dialect.trait(self.block, op_type))
+        if op.commutative and self.choices.vary((label, "swap"), [False, True]):
+            left, right = op.commutative
+            inputs[left], inputs[right] = inputs[right], inputs[left]
+        self.elements.notice(hole.value for hole in draft.attrs.values())
+        values = {name: hole.value for name, hole in draft.attrs.items() if hole.value is not None}
+        ports = [*outputs, *map(signature.output_port, range(op.results))]
+        is_last = not set(outputs.values()).isdisjoint(self.variant.outputs)
+        name = "result" if is_last else re.split(r"[.:]", op_type)[-1].lower()
+        results = self._emit(op_type, inputs, values, ports, name)
+        for port, var in outputs.items():
+            self.holes[var] = self._made(results[port], draft)
+
+    def _any_type(self, arity: int) -> str:
+        """An op type for a wildcard."""
+        kinds = traits.Elementwise, traits.AlongAxis, traits.SameShape, traits.Reduction
+        fitting = [
+            name
+            for name, trait in self.block.dialect.ops.items()
+            if isinstance(trait, (*kinds, traits.Permute, traits.MatMul))
+            and len(self.block.signature(name).required_inputs) == arity
+        ]
+        return self.choices.pick(("any", sum(self.labels.values())), fitting)
+
+    def _result_count(self, op: PatternOp) -> int:
+        readers = [
+            self.variant.ops[n] for var in op.outputs.values() for n in self.variant.readers(var)
+        ]
+        unpacked = [reader.results for reader in readers if reader.type in self.sampler.packing_ops]
+        return max(op.results, *unpacked, *(index_of(port) + 1 for port in op.outputs))
+
+    def _operands(self, op: PatternOp, signature: Signature) -> dict[Port, Hole]:
+        inputs: dict[Port, Hole] = {}
+        for key, index in op.inputs.items():
+            var, port = self.variant.vars[index], signature.input_port(key)
+            if var.param:
+                is_needed = port in signature.required_inputs
+                if port not in op.free_ports or not var.param.is_optional:
+                    if hole := self._parameter(var.param, is_needed, port, signature):
+                        inputs[port] = hole
+            elif var.producer is None:
+                inputs[port] = Hole("c", _plain(var.literal), is_literal=True)
+            else:
+                inputs[port] = self.holes[index]
+        for port, name in op.rests.items():
+            slot = signature.input_slot(port)
+            if slot is None or (slot.variadic and slot.optional and signature.by_slot):
+                counts = [1, 2] if slot else [0, 1]
+            elif slot.variadic:
+                counts = [n for n in (0, 1, 2, 2, 3) if n or index_of(port)]
+            else:
+                least = max(len(signature.required_inputs) - index_of(port), 0)
+                counts = list(range(least, len(signature.inputs) - index_of(port) + 1)) or [0]
+            for offset in range(self.choices.pick((name, "count"), counts)):
+                item = f"{name}{offset}"
+                inputs[shifted(port, offset)] = self.params.setdefault(item, Hole(item))
+        return dict(sorted(inputs.items(), key=lambda item: _position(signature, item[0])))
+
+    def _parameter(
+        self, param: Param, is_needed: bool, port: Port, signature: Signature
+    ) -> Hole | None:
+        if param.is_optional and not is_needed:
+            has_room = (
+                signature.by_slot or not signature.closed or index_of(port) < signature.most_inputs
+            )
+            if not has_room or not self.choices.pick((param.name, "given"), [False, True, True]):
+                return None
+        return self.params.setdefault(param.name, Hole(param.name))
+
+    def _setting(self, value: object) -> Hole | None:
+        if isinstance(value, Param):
+            return self.params.setdefault(value.name, Hole(value.name))
+        return None if value is None else Hole("", _plain(value), is_literal=True)
+
+    def _emit(
+        self,
+        op_type: str,
+        inputs: Mapping[Port, Hole | Node],
+        attrs: dict[str, object],
+        ports: list[Port],
+        name: str,
+    ) -> dict[Port, Node]:
+        """Add an op as the parser would, and give its results."""
+        scope = self.scope
+        read: dict[Port, object] = {
+            port: Value(self.block, self._node(x) if isinstance(x, Hole) else x)
+            for port, x in inputs.items()
+        }
+        signature, operands, attrs = scope.arrange(Call(op_type, (), attrs, read), name)
+        outputs = {
+            port: scope.spare(name) for port in dict.fromkeys(ports or [signature.first_output])
+        }
+        scope.add_spare_results(signature, outputs, name)
+        op = scope.build.op(signature.type, attrs, operands.items(), outputs.items())
+        try:
+            self.block.dialect.syntax.normalize(self.block, op)
+        except GraphlabError as error:
+            raise Unfit(str(error)) from error
+        return outputs
+
+    def _copy(self, var: Node, name: str) -> Node:
+        signature = self.block.signature(self.block.dialect.copy_op)
+        return self._emit(signature.type, {signature.input_port(0): var}, {}, [], name)[
+            signature.first_output
+        ]
+
+    def _made(self, var: Node, draft: Draft) -> Hole:
+        """A result, for the ops that read it. Where inference fails, it is like the operand."""
+        dtype, shape = self.block.type(var)
+        if shape is None or not all(type(size) is int for size in shape):
+            dtype, shape = self._guess(var, draft, dtype)
+        if np.prod(cast(Dims, shape), dtype=float) > 4 * MAX_ELEMENTS:
+            raise Unfit
+        hole = Hole("", dtype=dtype or draft.dtype, shape=cast(Dims, shape))
+        self.nodes[hole] = var
+        return hole
+
+    def _guess(self, var: Node, draft: Draft, dtype: str | None) -> tuple[str | None, Dims]:
+        first = next((hole.shape for hole in draft.inputs.values()), None) or ()
+        shape = self.block.type(var).shape
+        if shape is None:
+            return dtype, first
+        like = (*first, *[1] * len(shape))
+        return dtype, tuple(n if type(n) is int else other for n, other in zip(shape, like))
+
+    def _node(self, hole: Hole) -> Node:
+        """The value for a hole: an input, a constant, or a constant that an op hides."""
+        if hole in self.nodes:
+            return self.nodes[hole]
+        if hole in self.packers:
+            (var,) = self._emit(
+                self.packers[hole], dict(enumerate(hole.items)), {}, [], "list"
+            ).values()
+            return self.nodes.setdefault(hole, var)
+        if hole.shape is None:
+            raise Unfit
+        roles = ["constant", "input"] if hole.is_weight else ["input", "constant"]
+        if hole.value is not None:
+            roles = ["constant", "constant", "input", *["copy"] * bool(self.block.dialect.copy_op)]
+        role = "constant" if hole.is_literal else self.choices.vary((hole.name, "role"), roles)
+        var = self.scope.spare(hole.name)
+        data = self.block.nodes[var]
+        if role == "input":
+            data["dtype"], data["shape"] = hole.dtype, hole.shape
+            self.fed[var] = hole
+        else:
+            data.update(constant_data(self.elements.constant(hole)))
+        self.nodes[hole] = self._copy(var, hole.name) if role == "copy" else var
+        return self.nodes[hole]
+
+
+def _plain(literal: object) -> object:
+    if isinstance(literal, list | tuple):
+        return [_plain(item) for item in literal]
+    return literal.number if isinstance(literal, Scalar) else literal
+
+
+def _position(signature: Signature, port: Port) -> tuple[int, int]:
+    slot = signature.input_index.get(port[0], len(signature.inputs)) if type(port) is tuple else 0
+    return slot, index_of(port)

@@ -1,0 +1,215 @@
+"""Looks for a program on which a rule is wrong, as a guided fuzzer does, and shrinks it."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from random import Random
+from types import FrameType
+
+import numpy as np
+
+from graphlab.analysis.rules.generate import Candidate, Generator
+from graphlab.analysis.rules.judge import Comparison, Outcome
+from graphlab.analysis.verify.differential import Version
+from graphlab.errors import Decline, GraphlabError
+from graphlab.ir.edit.editor import Editor
+from graphlab.ops.sampling.choices import Choices, Key, Unfit
+from graphlab.rewrite.api import editing
+from graphlab.rewrite.match.codegen import matcher_for
+from graphlab.rewrite.match.probe import Probe
+from graphlab.rewrite.match.result import Match
+from graphlab.rewrite.match.safety import Listener, acceptor
+from graphlab.rewrite.trace import Trace
+
+ATTEMPTS = 12  # programs to build for each one that is to be run
+SHRINK_ATTEMPTS = 400
+_TELLING = ("void", "note", "same", "fault")
+_DARING = (0.05, 0.15, 0.3, 0.6)
+
+
+@dataclass
+class Trial:
+    """A program that the rule rewrote, and what running both sides showed."""
+
+    candidate: Candidate
+    trace: Trace
+    inputs: Mapping[str, np.ndarray]
+    outcome: Outcome
+
+    @property
+    def size(self) -> tuple[int, ...]:
+        """What shrinking makes smaller."""
+        program, inputs = self.candidate.program, self.inputs
+        stored = [data["value"] for data in program.nodes.values() if "value" in data]
+        elements = sum(max(x.size, 1) + x.ndim for x in (*inputs.values(), *stored))
+        attrs = sum(len(data.get("attrs", ())) for data in program.nodes.values())
+        return len(program), elements + attrs, sum(self.candidate.choices.made.values())
+
+
+class Search:
+    """One search, in one dialect. The same seed gives the same programs."""
+
+    def __init__(
+        self,
+        generate: Generator,
+        files: Collection[str],
+        seed: int,
+        tolerances: Mapping[str, float] | None,
+    ) -> None:
+        self.generate, self.rule, self.files = generate, generate.rule, files
+        self.random, self.tolerances = Random(seed), tolerances
+        self.passed: list[Trial] = []
+        self.noted: dict[str, Outcome] = {}  # the first of each kind
+        self.obstacles: Counter[str] = Counter()  # why programs told nothing
+        self.errors: list[tuple[Candidate, str]] = []  # where the rule raised
+        self.built = 0
+        self._calls: set[tuple[object, int]] = (
+            set()
+        )  # the places in the rule's code that were reached
+        self._frontier: list[Choices] = []  # those that reached a new one
+        self._tried: set[frozenset[tuple[Key, int]]] = set()
+        self._uses: Counter[tuple[Key, int]] = Counter()
+
+    def counterexample(self) -> Trial | None:
+        """The smallest failure that is found, if any is. Raises RuntimeUnavailable."""
+        wanted, runs = self.generate.sampler.programs, 0
+        for _ in range(max(wanted, 300) * ATTEMPTS):
+            trial = self._attempt(self._next_choices())
+            if trial is None:
+                continue
+            runs += 1
+            kind, text, *_ = trial.outcome
+            if kind == "fault":
+                return self._shrunk(trial)
+            if kind == "void":
+                self.obstacles[text] += 1
+            elif kind == "same":
+                self.passed.append(trial)
+                self._uses.update(trial.candidate.choices.made.items())
+            if len(self.passed) >= wanted or runs >= 3 * wanted:
+                break
+        return None
+
+    def _next_choices(self) -> Choices:
+        """New ones, or those of a program that got far with a few of them changed."""
+        random = self.random
+        daring, source = random.choice(_DARING), random.random()
+        if self.passed and source < 0.6:
+            parent = random.choice(self.passed).candidate.choices
+        elif self._frontier and source < (0.7 if self.passed else 0.6):
+            parent = random.choice(self._frontier[-4:] if random.random() < 0.7 else self._frontier)
+        else:
+            return Choices({}, random, daring)
+        given, keys = dict(parent.made), list(parent.made)
+        for _ in range(random.choice((1, 2, 2, 3, 4)) if keys else 0):
+            # Of a few changes, the one that has been seen least.
+            changes = [
+                (key, random.randrange(parent.counts[key])) for key in random.choices(keys, k=3)
+            ]
+            key, index = min(changes, key=self._uses.__getitem__)
+            given[key] = index
+            self._uses[key, index] += 1
+        for key in (("inputs",), ("seed",)):
+            given.pop(key, None)
+        return Choices(given, random, daring)
+
+    def _attempt(self, choices: Choices) -> Trial | None:
+        try:
+            candidate = self.generate(choices)
+        except Unfit as why:
+            self.obstacles.update(why.args)
+            return None
+        except GraphlabError as error:
+            self.obstacles[str(error)] += 1
+            return None
+        if (made := frozenset(choices.made.items())) in self._tried:
+            return None
+        self._tried.add(made)
+        self.built += 1
+        reached = len(self._calls)
+        try:
+            with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+                trace = self._rewritten(candidate)
+        except GraphlabError as error:
+            self.errors.append((candidate, str(error)))
+            trace = None
+        if len(self._calls) > reached:
+            self._frontier.append(choices)
+        if trace is None:
+            return None
+        sides, trials = (Version(candidate.program), Version(trace.result)), []
+        for inputs in candidate.samples:
+            outcome = Comparison(*sides, inputs, self.tolerances).outcome()
+            trials.append(Trial(candidate, trace, inputs, outcome))
+            if outcome.kind == "note":
+                self.noted.setdefault(outcome.where, outcome)
+            elif outcome.kind == "fault":
+                break
+        return max(trials, key=lambda trial: _TELLING.index(trial.outcome.kind))
+
+    def _rewritten(self, candidate: Candidate) -> Trace | None:
+        """The trace of one rewrite by the engine itself, or None if it declines."""
+        variant, declines = candidate.variant, list[Decline | None]()
+
+        def listen(_: Match, declined: Decline | None) -> bool:
+            declines.append(declined)
+            return declined is None
+
+        def matches(edit: Editor, listener: Listener | None) -> bool:
+            accept = acceptor(self.rule, variant, edit, listener)
+            match = matcher_for(variant, variant.anchor, "search", Probe(edit), accept)
+            anchor = variant.ops[variant.anchor].type
+            return any(match(op) for op in edit.ops(*[anchor] if anchor else ()))
+
+        with editing(candidate.program) as edit:
+            with self._watching():
+                matches(edit, listen)
+            if None in declines and matches(edit, None):
+                edit.info["next_id"] = edit.journal.next_id
+                return Trace(edit)
+        self.obstacles[str(declines[-1]) if declines else "the pattern does not match"] += 1
+        return None
+
+    @contextmanager
+    def _watching(self) -> Iterator[None]:
+        """Record the calls that the rule's code makes, to tell how far a condition got."""
+
+        def record(frame: FrameType, *_: object) -> None:
+            caller = frame.f_back
+            if caller and caller.f_code.co_filename in self.files:
+                self._calls.add((caller.f_code, caller.f_lasti))
+
+        if sys.gettrace():  # a debugger's or a coverage tool's, which must stay
+            yield
+            return
+        sys.settrace(record)
+        try:
+            yield
+        finally:
+            sys.settrace(None)
+
+    def _shrunk(self, best: Trial) -> Trial:
+        """Lower one choice at a time for as long as a smaller program still fails."""
+        self._tried.clear()
+        limit, is_better = self.built + SHRINK_ATTEMPTS, True
+        while is_better:
+            is_better = False
+            for key in list(best.candidate.choices.made):
+                made = best.candidate.choices.made
+                for index in range(min(made.get(key, 0), 8)):
+                    # Other inputs may be needed to show the fault in a smaller program.
+                    for seed in (made.get(("seed",), 0), 1):
+                        trial = self._attempt(Choices(made | {("seed",): seed, key: index}))
+                        if trial and trial.outcome.kind == "fault" and trial.size < best.size:
+                            best, is_better = trial, True
+                            break
+                    if self.built >= limit:
+                        return best
+                    if best.candidate.choices.made is not made:
+                        break
+        return best

@@ -1,0 +1,104 @@
+"""What `gl.verify` returns for a rule."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from textwrap import indent
+from typing import Unpack
+
+import numpy as np
+
+from graphlab._support.formatting import counted, visible
+from graphlab.analysis.rules.search import Trial
+from graphlab.analysis.verify.verdict import Verdict
+from graphlab.display import DrawOptions
+from graphlab.ir.block import Block
+from graphlab.ir.graph import Graph, copy_program
+from graphlab.rewrite.rule import Rule
+from graphlab.text.printer import to_text
+
+MAX_SHOWN = 24  # elements of one input
+MAX_LISTED = 8
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class RuleVerdict(Verdict):
+    """A `Verdict` on a rule alone. `programs` are the counterexample, or else one example."""
+
+    definition: Rule
+    tried: int = 0  # how many programs were rewritten and run with no fault
+    notes: list[str] = field(default_factory=list)  # what was seen, but is no fault
+
+    @property
+    def rule(self) -> str:
+        """The rule's name."""
+        return self.definition.name
+
+    def draw(self, path: str | PathLike[str], **options: Unpack[DrawOptions]) -> Path:
+        """Draw the rewrite of the counterexample, or if there is none, the rule."""
+        return (self.definition if self.trace is None else self.trace[0]).draw(path, **options)
+
+    def __str__(self) -> str:
+        word = {True: "verified", False: "wrong", None: "not verified"}[self.ok]
+        lines = [f"{word}: rule {visible(self.rule)!r}: {self.reason}"]
+        if case := self.reproducer:
+            for title, program in (("before", case.before), ("after", case.after)):
+                lines += [f"{title}:", indent(program_text(program), "  ")]
+            lines += ["on:"] * bool(case.inputs)
+            lines += [f"  {name} = {_elements(value)}" for name, value in case.inputs.items()]
+        return "\n".join([*lines, *(f"note: {visible(note)}" for note in self.notes)])
+
+
+def program_text(program: Graph) -> str:
+    """A program in brief, with the type of each result."""
+    program = copy_program(program)
+    block = Block(program)
+    for op in block.ops():
+        for var in block.results(op):
+            block.nodes[var]["dtype"], block.nodes[var]["shape"] = block.declared_type(var)
+    return to_text(program, brief=True).rstrip()
+
+
+def _elements(value: object) -> str:
+    text = np.array2string(np.asarray(value), separator=", ", threshold=MAX_SHOWN, edgeitems=2)
+    return " ".join(text.split()).replace("[ ", "[").replace(" ,", ",").replace(" ]", "]")
+
+
+def coverage(trials: Sequence[Trial], variants: int) -> str:
+    """What the programs had, going by the operands of their first ops."""
+    dtypes: set[str] = set()
+    ranks: set[int] = set()
+    attrs: dict[str, set[str]] = {}
+    has: dict[str, bool] = {}
+    for trial in trials:
+        block = Block(trial.candidate.program)
+        ops = block.ops()
+        first = [block.operands(op)[:1] for op in ops]
+        for dtype, shape in (block.type(x) for (x,) in filter(None, first) if not block.pred[x]):
+            dtypes.add(dtype or "?")
+            ranks.add(len(shape or ()))
+            has["dynamic sizes"] = has.get("dynamic sizes") or any(
+                type(n) is not int for n in shape or ()
+            )
+            has["empty tensors"] = has.get("empty tensors") or 0 in (shape or ())
+        for op in ops:
+            for name, value in block.nodes[op]["attrs"].items():
+                attrs.setdefault(name, set()).add(repr(value))
+    parts = [", ".join(sorted(dtypes))] * bool(dtypes)
+    if ranks:
+        parts.append(f"rank {min(ranks)}" + f" to {max(ranks)}" * (len(ranks) > 1))
+    parts += [name for name, is_seen in has.items() if is_seen]
+    if varied := [name for name, values in attrs.items() if len(values) > 1]:
+        parts.append(f"values of {_listed(varied)}")
+    if variants > 1:
+        reached = {trial.candidate.choices.made.get(("variant",), 0) for trial in trials}
+        parts.append(f"{len(reached)} of {counted(variants, 'alternative')}")
+    return "; ".join(parts)
+
+
+def _listed(names: Iterable[str]) -> str:
+    ordered = sorted(names)
+    return ", ".join(ordered[:MAX_LISTED]) + " and more" * (len(ordered) > MAX_LISTED)

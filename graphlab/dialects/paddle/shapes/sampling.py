@@ -1,0 +1,257 @@
+"""Valid operands and attributes for Paddle's ops, by the names that both formats share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from math import prod
+from typing import Any
+
+from graphlab.dialects.paddle.effects import DISCARDABLE_ATTRS, bare
+from graphlab.dialects.paddle.files.schema import DTYPE_CODES
+from graphlab.dialects.paddle.spelling import LEGACY_KEYWORDS, LEGACY_KINDS
+from graphlab.dialects.paddle.table import OpTable
+from graphlab.ops import traits as t
+from graphlab.ops.sampling import recipes
+from graphlab.ops.sampling.draft import Dims, Draft
+from graphlab.ops.sampling.recipes import SOME_AXIS
+from graphlab.ops.sampling.sampler import OpSampler
+
+_WINDOW = t.Window(pads="paddings", ceil_mode="ceil_mode")
+# Switches of kernels and of training, which say nothing of what an op computes at inference.
+_SWITCHES = (
+    "use_",
+    "fuse",
+    "force_",
+    "scale_",
+    "mkldnn",
+    "padding_weights",
+    "trainable",
+    "fix_seed",
+)
+
+
+def _name(draft: Draft, name: str) -> str:
+    """What the op's own format calls an attribute or an input."""
+    return LEGACY_KEYWORDS.get(draft.type, {}).get(name, name)
+
+
+def _set(draft: Draft, **settings: Any) -> None:
+    for name, value in settings.items():
+        draft.set(_name(draft, name), value)
+
+
+def _image(draft: Draft, rank: int) -> tuple[int, Dims]:
+    """The channels and the spatial sizes of the operand, in either layout."""
+    layouts = ["NCDHW", "NDHWC"] if rank == 5 and "norm" not in draft.type else ["NCHW", "NHWC"]
+    layout, shape = draft.choose(_name(draft, "data_format"), layouts), draft.first((rank,))
+    return (shape[-1], shape[1:-1]) if layout.endswith("C") else (shape[1], shape[2:])
+
+
+def _window(draft: Draft, count: int) -> None:
+    draft.choose("padding_algorithm", ["EXPLICIT", "EXPLICIT", "SAME", "VALID"])
+    recipes.window(draft, _WINDOW, count, is_short=draft.vary("short pads", [True, False]))
+    for name, neutral in (("strides", 1), ("paddings", 0)):  # PIR's pools have no defaults
+        if draft.signature.attrs.get(name) is None:
+            draft.set(name, [neutral] * count)
+
+
+def _conv(draft: Draft, trait: t.Conv) -> None:
+    channels, spatial = _image(draft, 5 if "3d" in draft.type else 4)
+    _window(draft, len(spatial))
+    if "depthwise" in draft.type:
+        draft.set("groups", channels)
+    recipes.filters(draft, trait, channels, spatial, "groups")
+
+
+def _pool(draft: Draft) -> None:
+    _, spatial = _image(draft, 5 if "3d" in draft.type else 4)
+    _window(draft, len(spatial))
+    _set(draft, kernel_size=recipes.kernel(draft, spatial), ksize=recipes.kernel(draft, spatial))
+    draft.set("pooling_type", draft.pick("pooling", ["max", "avg"]))
+
+
+def _batch_norm(draft: Draft) -> None:
+    operand = draft.hole(0)
+    rank = len(operand.shape) if operand and operand.shape else draft.pick("rank", (2, 3, 4, 4))
+    recipes.statistics(draft, _image(draft, max(rank, 2))[0], _name(draft, "variance"))
+    draft.choose("is_test", [True, True, False])
+    _set(draft, use_global_stats=False, trainable_statistics=False, momentum=0.9)
+
+
+def _channel_norm(draft: Draft) -> None:
+    channels, _ = _image(draft, 4)
+    draft.set("groups", draft.pick("groups", [n for n in (1, 2, 3) if channels % n == 0]))
+    recipes.statistics(draft, channels, "")
+
+
+def _layer_norm(draft: Draft) -> None:
+    shape = draft.first((2, 2, 3, 3, 4))
+    start = draft.set("begin_norm_axis", draft.pick("start", range(len(shape) - 1, 0, -1)))
+    recipes.statistics(draft, prod(shape[start:]), "")
+    draft.choose("epsilon", [1e-5, 1e-3])
+
+
+def _dense(draft: Draft) -> None:
+    shape = draft.first((2, 2, 3, 4))
+    leading = draft.vary("leading", range(len(shape) - 1, 0, -1))
+    _set(draft, in_num_col_dims=leading, x_num_col_dims=leading)
+    columns = draft.tensor(1, (prod(shape[leading:]), draft.size("columns")))[-1]
+    draft.tensor(2, (columns,))
+    draft.choose("activation_type", ["", "relu"])
+
+
+def _slice(draft: Draft) -> None:
+    shape, stated = draft.first(SOME_AXIS), draft.stated("axes") or draft.stated("starts")
+    axes = [axis % len(shape) for axis in draft.axes(len(shape), stated and len(stated))]
+    axes = draft.set("axes", axes)
+    steps = draft.set("strides", recipes.steps(draft, "steps", len(axes), [1, 2, -1]))
+    backwards = [step < 0 for step in steps or [1] * len(axes)]
+    starts, ends = (
+        [max(min(n, 2**31 - 1), -(2**31)) for n in side]
+        for side in recipes.bounds(draft, [shape[axis] for axis in axes], backwards)
+    )
+    dropped = [axis for axis, start, end in zip(axes, starts, ends) if end - start == 1]
+    _set(draft, starts=starts, ends=ends, infer_flags=[1] * len(axes))
+    _set(draft, decrease_axis=draft.vary("decrease", [[], dropped]))
+
+
+def _pad(draft: Draft) -> None:
+    if "3d" in draft.type:
+        _image(draft, 5)
+        draft.choose("mode", ["constant", "reflect", "replicate"])
+        sides = recipes.paddings(draft, range(2, 5), [0, 0, 1, 2])
+    else:
+        sides = recipes.paddings(draft, range(len(draft.first((1, 2, 3, 4, 4, 4, 5)))), [0, 1, 2])
+    _set(draft, paddings=[n for pair in zip(*sides) for n in pair])
+    _set(draft, pad_value=draft.vary("fill", [0.0, float(draft.number("value"))]))
+
+
+def _gather(draft: Draft) -> None:
+    shape = draft.first(SOME_AXIS)
+    size = shape[draft.axis("dim" if draft.has("dim") else "axis", len(shape))]
+    sizes = draft.pick("indices", [(1,), (2,), (size,)])
+    draft.fill(draft.hole(1), recipes.indices(draft, size, sizes, may_wrap=False))
+
+
+def _split(draft: Draft) -> None:
+    sections = recipes.sections(draft)
+    if draft.has("sections") and not draft.stated("num"):
+        draft.set("sections", sections)
+    else:
+        draft.set("num", len(sections))
+
+
+def _alike(draft: Draft) -> None:
+    parts = draft.listed()
+    shape = next((part.shape for part in parts if part.shape is not None), draft.fresh_shape())
+    for part in parts:
+        draft.make(part, shape, is_weight=False)
+    draft.axis("axis", len(shape) + 1)
+
+
+def _clip(draft: Draft) -> None:
+    draft.first()
+    step = len(draft.theme.shapes)
+    low, high = sorted(float(draft.number(f"{name} {step}")) for name in ("min", "max"))
+    _set(draft, min=low, max=high)
+
+
+def _dropout(draft: Draft) -> None:
+    draft.first()
+    draft.choose("is_test", [True, False])
+    draft.choose(_name(draft, "mode"), ["downgrade_in_infer", "upscale_in_train"])
+    _set(draft, p=draft.pick("p", [0.5, 0.25, 0.0]))
+
+
+def _full(draft: Draft) -> None:
+    dtype = draft.theme.dtype
+    _set(draft, shape=list(draft.fresh_shape()), value=float(draft.number("value")))
+    _set(draft, dtype=DTYPE_CODES[dtype] if draft.signature.by_slot else dtype, place=[1, 0, ""])
+
+
+def _top_k(draft: Draft) -> None:
+    shape = draft.first(SOME_AXIS)
+    size = shape[draft.axis("axis", len(shape))]
+    _set(draft, k=draft.pick("k", range(1, size + 1)), sorted=True)
+
+
+def _along_axes(draft: Draft) -> None:
+    axes = draft.axes(len(draft.first(SOME_AXIS)))
+    _set(draft, axis=axes, shifts=recipes.steps(draft, "shifts", len(axes), [1, -1, 2]))
+
+
+def _prelu(draft: Draft) -> None:
+    channels, _ = _image(draft, 4)
+    draft.tensor(1, (1,) if draft.choose("mode", ["all", "channel"]) == "all" else (channels,))
+
+
+_RECIPES: dict[str, Callable[[Draft], object]] = {
+    "batch_norm": _batch_norm,
+    "layer_norm": _layer_norm,
+    "clip": _clip,
+    "dropout": _dropout,
+    "full": _full,
+    "topk": _top_k,
+    "prelu": _prelu,
+    "where": recipes.where,
+    **dict.fromkeys(("pool2d", "pool3d"), _pool),
+    **dict.fromkeys(("group_norm", "instance_norm"), _channel_norm),
+    **dict.fromkeys(("fc", "matmul_with_flatten"), _dense),
+    **dict.fromkeys(("slice", "strided_slice"), _slice),
+    **dict.fromkeys(("pad", "pad3d"), _pad),
+    **dict.fromkeys(("gather", "index_select"), _gather),
+    **dict.fromkeys(("split", "split_with_num"), _split),
+    **dict.fromkeys(("stack", "add_n"), _alike),
+    **dict.fromkeys(("flip", "roll"), _along_axes),
+}
+
+
+class PaddleSampler(OpSampler):
+    has_empty_tensors = False  # some kernels crash on them, and a restart takes seconds
+    programs, runs = 160, 1  # a run takes several times as long as in onnxruntime
+    packing_ops = frozenset({"builtin.combine", "builtin.split"})
+
+    def __init__(self, table: OpTable) -> None:
+        self.table = table
+
+    def recipe(self, draft: Draft, trait: t.Trait | None) -> None:
+        is_legacy = draft.signature.by_slot
+        kind = LEGACY_KINDS.get(draft.type, draft.type) if is_legacy else bare(draft.type)
+        if kind in _RECIPES:
+            _RECIPES[kind](draft)
+        elif isinstance(trait, t.Conv):
+            _conv(draft, trait)
+        elif isinstance(trait, t.Cast):
+            recipes.cast(
+                draft, trait if is_legacy else replace(trait, codes={}), [*self.dtypes, "bool"]
+            )
+            draft.set("in_dtype", DTYPE_CODES[draft.listed()[0].dtype])
+        elif is_legacy and draft.type.startswith("elementwise_"):
+            self._aligned(draft)
+        else:
+            if isinstance(trait, t.Elementwise):
+                draft.settled.add("axis")
+            super().recipe(draft, trait)
+
+    def _aligned(self, draft: Draft) -> None:
+        """With an `axis`, the second operand lines up there and not at the end."""
+        main, other = draft.hole(0), draft.hole(1)
+        axis = draft.choose("axis", [-1, -1, 1, 0] if other and not other.is_literal else [-1])
+        if axis != -1 and main and other and other.shape is None:
+            shape = draft.first(range(axis + 1, 6))
+            draft.tensor(1, shape[axis : axis + draft.vary("span", [1, 2])])
+        if axis == -1:
+            recipes.broadcasting(draft, list(draft.inputs.values()))
+
+    def attribute(self, draft: Draft, name: str) -> None:
+        entry = self.table[draft.type]
+        form, _ = (entry.attrs | entry.operands).get(name, ("", None))
+        if name in DISCARDABLE_ATTRS or name.lower().startswith(_SWITCHES) or not form:
+            return
+        if form in ("FLOAT", "FLOAT64", "SCALAR", "float", "0.a_f32", "0.a_f64"):
+            self.real(draft, name)
+        elif form in ("BOOLEAN", "0.a_bool"):
+            draft.flag(name)
+        else:
+            super().attribute(draft, name)
