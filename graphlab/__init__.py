@@ -30,11 +30,12 @@ _HOMES = {
     "any_of": "rewrite.pattern",
     "optional": "rewrite.pattern",
     "scalar": "rewrite.pattern",
-    "cut_pattern": "rewrite.pattern_graph",
+    "cut_pattern": "rewrite.cutting",
     "find": "rewrite.api",
     "explain": "rewrite.explain",
     "load_rules": "rule_files",
     "apply": "rewrite.api",
+    "at": "rewrite.places",
     "Trace": "rewrite.trace",
     "Step": "rewrite.trace",
     "Pass": "rewrite.registry",
@@ -44,6 +45,7 @@ _HOMES = {
     "diff": "analysis.diff",
     "verify": "analysis.verify",
     "stats": "analysis.stats",
+    "motifs": "analysis.motifs",
     "Program": "ir.graph",
     "Value": "ir.values",
     "Op": "ir.values",
@@ -59,6 +61,7 @@ if TYPE_CHECKING:
     from graphlab import passes as passes
     from graphlab.analysis.diff import Diff as Diff
     from graphlab.analysis.diff import diff as diff
+    from graphlab.analysis.motifs import motifs as motifs
     from graphlab.analysis.stats import stats as stats
     from graphlab.analysis.verify import verify as verify
     from graphlab.analysis.verify.verdict import Verdict as Verdict
@@ -81,12 +84,13 @@ if TYPE_CHECKING:
     from graphlab.passes.partition import parts as parts
     from graphlab.rewrite.api import apply as apply
     from graphlab.rewrite.api import find as find
+    from graphlab.rewrite.cutting import cut_pattern as cut_pattern
     from graphlab.rewrite.explain import explain as explain
     from graphlab.rewrite.match.result import Match as Match
     from graphlab.rewrite.pattern import any_of as any_of
     from graphlab.rewrite.pattern import optional as optional
     from graphlab.rewrite.pattern import scalar as scalar
-    from graphlab.rewrite.pattern_graph import cut_pattern as cut_pattern
+    from graphlab.rewrite.places import at as at
     from graphlab.rewrite.registry import Pass as Pass
     from graphlab.rewrite.registry import graph_pass as graph_pass
     from graphlab.rewrite.registry import rule_pass as rule_pass

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import groupby
+from typing import cast
 
 from graphlab._support.progress import working
 from graphlab.errors import Decline, GraphlabError, cause_of, did_you_mean
@@ -25,6 +27,7 @@ from graphlab.ir.snapshot import rewriting
 from graphlab.rewrite.driver import MATCHERS, Matching, RuleIndex
 from graphlab.rewrite.match.result import Match
 from graphlab.rewrite.match.safety import NeedsTrial
+from graphlab.rewrite.places import pass_at
 from graphlab.rewrite.registry import Pass, PassLike, as_passes
 from graphlab.rewrite.rule import Rule
 from graphlab.rewrite.trace import Trace
@@ -66,28 +69,42 @@ def editing(
 
 def apply(
     graph: Graph,
-    *passes: PassLike,
+    *passes: PassLike | Match | Sequence[Match],
     inplace: bool = False,
     matcher: str = "anchored",
     keep: Iterable[str] = (),
 ) -> Trace:
     """Run rules, lists of rules, passes or their names in order, and record every rewrite.
 
+    A match from `find` makes that one rewrite, as one step.
     `graph` is untouched unless `inplace`. The values named in `keep` are protected like outputs.
 
     >>> import graphlab as gl
     >>> lower = Rule("lower", lambda x: gl.op.Relu(x), lambda x: gl.op.Max(x, 0.0))
     >>> apply(gl.examples.mlp(), lower, "dce")
     <trace of 2 steps: lower × 2>
+    >>> apply(gl.examples.mlp(), find(gl.examples.mlp(), lower)[1])
+    <trace of 1 step: lower × 1>
 
-    Raises GraphlabError if a pass fails or never ends; the graph is then as it was.
+    Raises GraphlabError if a pass fails or never ends, or if a match no longer applies. The graph
+    is then as it was.
     """
     with editing(graph, matcher, inplace) as edit:
         edit.protected.update(_named(edit, [keep] if isinstance(keep, str) else list(keep)))
-        for found in [found for given in passes for found in as_passes(given, edit)]:
+        for found in [found for given in passes for found in _passes(given, edit)]:
             _run(found, edit)
         edit.info["next_id"] = edit.journal.next_id
         return Trace(edit)
+
+
+def _passes(given: PassLike | Match | Sequence[Match], edit: Editor) -> list[Pass]:
+    items = given if isinstance(given, list | tuple) else [given]
+    matches = [item for item in items if isinstance(item, Match)]
+    if not matches:
+        return as_passes(cast("PassLike", given), edit)
+    if len(matches) < len(items):
+        return [found for item in items for found in _passes(item, edit)]
+    return [pass_at(rule, list(run)) for rule, run in groupby(matches, lambda match: match.rule)]
 
 
 def _named(edit: Editor, names: list[str]) -> list[Node]:
@@ -145,12 +162,13 @@ def find(graph: Graph, rule: PassLike, matcher: str = "anchored") -> list[Match]
     if is_marked_valid(graph) and not child_graphs(graph):
         # Most rewrites can be judged without making them, which saves a copy of the graph.
         with editing(graph, matcher, read_only=True) as reader, suppress(NeedsTrial):
-            return _matches(reader, rule)
+            return matches_in(reader, rule)
     with editing(graph, matcher) as edit:
-        return _matches(edit, rule)
+        return matches_in(edit, rule)
 
 
-def _matches(edit: Editor, rule: PassLike) -> list[Match]:
+def matches_in(edit: Editor, rule: PassLike) -> list[Match]:
+    """`find`, on a program that is open in an editor."""
     found: dict[tuple[str, frozenset[Node]], Match] = {}
 
     def listener(match: Match, declined: Decline | None) -> None:

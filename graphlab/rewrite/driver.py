@@ -40,8 +40,9 @@ class RuleIndex(dict[str, list[Matcher]]):
         rules: Sequence[Rule],
         listener: Listener | None = None,
         guard: Callable[[Matcher], Matcher] | None = None,
+        matcher: str | None = None,
     ) -> None:
-        self.edit, self.listener, self.guard = edit, listener, guard
+        self.edit, self.listener, self.guard, self.matcher = edit, listener, guard, matcher
         self.probe = Probe(edit)
         self.variants = [
             (variant.ops[variant.anchor].type, rule, variant)
@@ -63,7 +64,7 @@ class RuleIndex(dict[str, list[Matcher]]):
             accept = self.guard(accept) if self.guard else accept
             self._matchers[variant] = (
                 vf2_matcher(variant, self.probe, accept, static=self.listener is not None)
-                if settings.matcher == "vf2"
+                if (self.matcher or settings.matcher) == "vf2"
                 else matcher_for(variant, variant.anchor, "search", self.probe, accept)
             )
         return self._matchers[variant]
@@ -79,6 +80,12 @@ class RuleIndex(dict[str, list[Matcher]]):
         return in_program_order(nodes, [n for n in among if n in nodes and nodes[n]["op"] in types])
 
 
+def require_replacement(rule: Rule) -> None:
+    """Raise GraphlabError if the rule has nothing to put in the place of a match."""
+    if rule.builder is None:
+        raise GraphlabError(f"rule {rule.name!r} has no `replace`: it can only be searched for")
+
+
 def run_rules(
     edit: Editor, rules: Sequence[Rule], *, max_sweeps: int | None = None, once: bool = False
 ) -> int:
@@ -88,8 +95,7 @@ def run_rules(
     there is one sweep, in which no rule sees the ops that another made.
     """
     for rule in rules:
-        if rule.builder is None:
-            raise GraphlabError(f"rule {rule.name!r} has no `replace`: it can only be searched for")
+        require_replacement(rule)
     edit.journal.rules.update(dict.fromkeys(rules))
     steps, nodes, replacer = edit.journal.steps, edit.nodes, edit.replacer
     first_step = len(steps)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import re
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
+from keyword import iskeyword
 
 from graphlab.errors import GraphlabError
 from graphlab.ir.schema import holds_terms
@@ -99,3 +101,12 @@ def scalar(number: float, *, tolerance: float) -> Scalar:
     <rule one: Mul(x, 1)>
     """
     return Scalar(number, tolerance)
+
+
+def parameter_name(written: str, taken: Container[str]) -> str:
+    """A name for a value that `where` and `replace` can have as a parameter."""
+    name = re.sub(r"\W+|^(?=\d|$)", "_", written)
+    name = name if name.isidentifier() else re.sub(r"\W", "_", name, flags=re.ASCII)
+    while name in taken or name in (MATCH, "gl", "op") or iskeyword(name):
+        name += "_"
+    return name

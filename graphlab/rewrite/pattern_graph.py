@@ -1,10 +1,7 @@
-"""Patterns as graphs: for looking at a rule, and for making one from a graph or a model's ops."""
+"""Patterns as graphs: for looking at a rule, and for making one from a graph or writing it out."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Container, Iterable
-from keyword import iskeyword
 from typing import cast
 
 import networkx as nx
@@ -16,7 +13,59 @@ from graphlab.ir.block import Block
 from graphlab.ir.graph import AFTER, Graph, Program, describe, is_outer
 from graphlab.ir.terms import ANY, Call, Result
 from graphlab.rewrite.match.variant import Variant
-from graphlab.rewrite.pattern import MATCH, Param, Rest, Scalar
+from graphlab.rewrite.pattern import Param, Rest, Scalar, parameter_name
+from graphlab.rewrite.source import INDENT, layout, literal, pattern_code, word_for, wrapped
+
+_OPS_IN_A_TITLE = 4
+_TABLE_KEYS = ("dialect", "opsets")  # what chooses an op table
+
+
+class Pattern(Program):
+    """A pattern graph cut from a program. It prints, and shows in a notebook, as a rule."""
+
+    @property
+    def params(self) -> tuple[str, ...]:
+        """The names that `where` and `replace` can take."""
+        return from_graph(self)[0]
+
+    @property
+    def title(self) -> str:
+        """A name for its rule, made of its op types."""
+        types, table = [d["op"] for d in tables(self)[0].values() if "op" in d], self._table()
+        words = [word_for(op_type, table) for op_type in types]
+        if len(words) > _OPS_IN_A_TITLE:
+            words[2:-1] = ["to"]
+        return parameter_name("_".join(words), ())
+
+    def source(self) -> str:
+        """A `gl.Rule(...)` expression that needs only `gl` and `op`."""
+        params, outputs = from_graph(self)
+        code = wrapped("pattern=", pattern_code(params, outputs, self._table()))
+        remark = f"  # {self.graph['remark']}" if "remark" in self.graph else ""
+        replace = f"# replace={' '.join(['lambda', ', '.join(params)]).rstrip()}: ..."
+        lines = literal(self.title), layout(code, INDENT), replace
+        return "".join([f"gl.Rule({remark}\n", *(f"{INDENT}{line},\n" for line in lines), ")"])
+
+    def write_for(self, block: Block) -> None:
+        """Have the source leave out what this block's dialect assumes."""
+        self.graph["written_for"] = {k: v for k, v in block.root.info.items() if k in _TABLE_KEYS}
+
+    def _table(self) -> Block | None:
+        known = self.graph.get("written_for")
+        return Block(Program(**known)) if known else None
+
+    def copy(self, as_view: bool = False) -> Pattern:
+        twin = super().copy(as_view)
+        twin.__class__ = Pattern
+        return cast(Pattern, twin)
+
+    def __repr__(self) -> str:
+        return self.source()
+
+    __str__ = __repr__
+
+    def _repr_mimebundle_(self, **options: object) -> object:
+        return {"text/plain": self.source()}
 
 
 def as_graph(variant: Variant) -> Program:
@@ -80,15 +129,6 @@ def from_graph(graph: Graph) -> tuple[tuple[str, ...], tuple[object, ...]]:
     return tuple(names), tuple(terms[node] for node in graph.graph.get("outputs") or ends)
 
 
-def parameter_name(written: str, taken: Container[str]) -> str:
-    """A name for a value that `where` and `replace` can have as a parameter."""
-    name = re.sub(r"\W+|^(?=\d|$)", "_", written)
-    name = name if name.isidentifier() else re.sub(r"\W", "_", name, flags=re.ASCII)
-    while name in taken or name == MATCH or iskeyword(name):
-        name += "_"
-    return name
-
-
 def _input_term(node: Node, data: NodeData, names: dict[str, None]) -> object:
     if data.get("value") is not None:
         array = np.asarray(data["value"])
@@ -112,51 +152,3 @@ def _call(data: NodeData, inputs: dict[Port, object]) -> Call:
     keywords = {slot: items[0] if len(items) == 1 else items for slot, items in slots.items()}
     call = Call(data["op"], args, keywords | data.get("attrs", {}))
     return call.named(data["name"]) if data.get("name") else call
-
-
-def cut_pattern(graph: Graph, ops: Iterable[Node | str]) -> Program:
-    """A pattern graph made of some ops of a program, given by id or name.
-
-    What they read becomes the parameters, under the values' own names, and what the rest of the
-    program uses becomes the outputs. Attributes must be equal in a match.
-
-    >>> import graphlab as gl
-    >>> model = gl.examples.transformer(3)
-    >>> piece = cut_pattern(model, ["layer0.gelu.scaled", "layer0.gelu.erf"])
-    >>> len(gl.find(model, gl.Rule("twins", piece)))
-    3
-
-    Raises GraphlabError unless all are ops of one block.
-    """
-    wanted = list(ops)
-    for block in Block(graph).walk():
-        known = {key: op for op in block.ops() for key in (op, block.nodes[op].get("name"))}
-        if wanted and all(item in known for item in wanted):
-            chosen = {known[item] for item in wanted}
-            break
-    else:
-        raise GraphlabError(f"{wanted} are not all ops of one block of this program")
-    discardable = block.dialect.discardable_attrs
-    pattern = Program(pattern=True)
-    outputs = []
-    for op in (op for op in block.ops() if op in chosen):
-        data = block.nodes[op]
-        attrs = {name: value for name, value in data["attrs"].items() if name not in discardable}
-        pattern.add_node(op, kind="op", op=data["op"], attrs=attrs, order=len(pattern))
-        results = block.results(op)
-        used = [v for v in results if v in block.protected or block.succ[v].keys() - chosen]
-        is_end = not any(block.succ[var] for var in results)
-        outputs += used or results[:is_end]
-        for port, var in block.inputs(op).items():
-            pattern.add_edge(var, op, port)
-        for port, var in block.outputs(op).items():
-            if var in outputs or block.succ[var]:
-                pattern.add_edge(op, var, port)
-    for node, data in pattern.nodes(data=True):
-        if not data:
-            pattern.add_node(
-                node, kind="var", name=block.nodes[node]["name"], dtype=None, shape=None
-            )
-    inputs = [node for node in pattern if not pattern.pred[node] and node not in chosen]
-    pattern.graph.update(inputs=tuple(inputs), outputs=tuple(outputs))
-    return pattern

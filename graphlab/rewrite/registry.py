@@ -17,6 +17,7 @@ from graphlab.ir.dialect import Dialect
 from graphlab.ir.edit.editor import Editor
 from graphlab.rewrite.driver import run_rules
 from graphlab.rewrite.loadable import keep_loadable
+from graphlab.rewrite.pickling import Picklable
 from graphlab.rewrite.rule import Rule
 
 VersionTest = tuple[str, str, int]  # such as ("conv2d", "<=", 1)
@@ -26,7 +27,7 @@ Options = ParamSpec("Options")
 
 
 @dataclass(frozen=True)
-class Pass:
+class Pass(Picklable):
     """A function over the editor, with a name. `gl.apply` runs it.
 
     `graph_pass` and `rule_pass` make one, and say what its fields mean.
@@ -93,7 +94,7 @@ class Pass:
         return f"<pass {self.name}({options})>"
 
 
-class PassFactory(Generic[Options]):
+class PassFactory(Picklable, Generic[Options]):
     """What `graph_pass` makes of a function: call it with options to get a `Pass`."""
 
     def __init__(self, template: Pass) -> None:

@@ -18,6 +18,7 @@ from graphlab.ir.terms import Term
 from graphlab.rewrite.match.variant import Variant, resolve
 from graphlab.rewrite.pattern import MATCH, Param, Rest
 from graphlab.rewrite.pattern_graph import as_graph, from_graph
+from graphlab.rewrite.pickling import Picklable
 
 
 class Callback:
@@ -65,7 +66,7 @@ class Callback:
         return unsafe.isdisjoint(self.function.__code__.co_names)
 
 
-class Rule(Drawable):
+class Rule(Drawable, Picklable):
     """Where `pattern` matches and `where` holds, put `replace` in its place.
 
     `pattern` is a function of placeholders, or a pattern graph. With `shared=True` other ops may
@@ -149,6 +150,9 @@ class Rule(Drawable):
         if all(variant.from_table for variant in variants):
             self._variants[key] = variants
         return variants
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_variants": {}}  # they hold generated code
 
     def __repr__(self) -> str:
         text = ", ".join(map(repr, self.outputs)) if len(self.sketches[0].ops) < 12 else "..."

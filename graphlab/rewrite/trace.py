@@ -183,9 +183,14 @@ class Trace(Drawable, Sequence[Step]):
     def _ipython_display_(self) -> None:
         show_trace(self)
 
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_view": None}
+
     def __repr__(self) -> str:
         counts = ", ".join(f"{visible(name)} × {n}" for name, n in self.counts().items())
-        return f"<trace of {len(self)} steps{': ' if counts else ''}{counts}>"
+        return (
+            f"<trace of {len(self)} step{'s' * (len(self) != 1)}{': ' if counts else ''}{counts}>"
+        )
 
 
 class NoSuchStep(GraphlabError, IndexError):

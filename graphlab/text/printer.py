@@ -19,7 +19,7 @@ from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Neighbours, Node, NodeData, Port, collector_paused
 from graphlab.ir.block import Block
 from graphlab.ir.check import check, checked
-from graphlab.ir.graph import AFTER, Graph, index_of, is_outer, outer_ports, slot_of
+from graphlab.ir.graph import AFTER, Graph, Program, index_of, is_outer, outer_ports, slot_of
 from graphlab.ir.weights import MissingWeight, Tensor, dtype_name, is_array
 from graphlab.text.lexer import VERSION
 from graphlab.text.spelling import (
@@ -54,6 +54,8 @@ def to_text(graph: Graph, *, brief: bool = False, types: bool = True) -> str:
     output y
     <BLANKLINE>
     """
+    if isinstance(graph, Program) and "written_for" in graph.graph:  # a cut pattern prints itself
+        return f"{graph}\n"
     with collector_paused(), working("writing text"), checked(graph):
         return "".join(f"{line}\n" for line in _lines(Block(graph), brief, types))
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, cached_property
 from pathlib import Path
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -31,6 +32,10 @@ if TYPE_CHECKING:
     from graphlab.ops.traits import Trait
     from graphlab.rewrite.rule import Rule
 
+# They count the axes of their first operand, though their traits do not say so.
+_WITH_AXES = """argsort gather index_select p_norm reduce_all reduce_any reduce_max reduce_mean
+    reduce_min reduce_prod reduce_sum slice split split_with_num top_k_v2 topk unbind unstack"""
+
 
 class PaddleDialect(Dialect):
     """The base of the legacy and the PIR dialect."""
@@ -38,6 +43,7 @@ class PaddleDialect(Dialect):
     has_storage = True
     main_slots = ("X", "Out")
     discardable_attrs = effects.DISCARDABLE_ATTRS
+    axis_attrs = MappingProxyType(dict.fromkeys(_WITH_AXES.split(), ("axis", "axes", "dim")))
     table: OpTable
 
     def __init__(self) -> None:

@@ -60,6 +60,14 @@ class History:
         self._baseline = baseline_of(self.root)
         _READING[self.root] = ref(self)
 
+    def __getstate__(self) -> dict[str, object]:
+        return {name: v for name, v in vars(self).items() if name != "index"} | {"_analyses": {}}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state)
+        if self._tokens:  # it has no copy of its own yet
+            _READING[self.root] = ref(self)
+
     def analysis(self, cls: Callable[[History], T]) -> T:
         """The one `cls(self)`, which all steps of this history share."""
         if cls not in self._analyses:

@@ -68,6 +68,10 @@ class Journal:
         gone = (entry[3] for entry in self.entries if entry[0] in (REMOVE, SET))
         return FreshNames(data.get("name", "") for data in chain(present, gone))
 
+    def reserve_names(self, names: Iterable[str]) -> None:
+        """Keep new nodes from getting these names, which the program had before this record."""
+        self._names.taken.update(names)
+
     def fresh_name(self, hint: str) -> str:
         """A name that nothing in the program has or had."""
         names = self._names

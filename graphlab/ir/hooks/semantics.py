@@ -27,6 +27,8 @@ class OpSemantics:
     has_storage = False  # ops can overwrite or alias their operands
     # Attributes that do not bear on what an op computes.
     discardable_attrs: frozenset[str] = frozenset()
+    # By op type, the attributes that count axes of the first operand, where no trait says so.
+    axis_attrs: Mapping[str, tuple[str, ...]] = {}
 
     @cached_property
     def ops(self) -> Mapping[str, Trait]:

@@ -23,6 +23,7 @@ from graphlab._support.formatting import visible
 from graphlab.ir.adjacency import Port
 from graphlab.ir.schedule import position
 from graphlab.ir.values import Value
+from graphlab.rewrite.match.axes import same_axes
 from graphlab.rewrite.match.comparisons import same_attribute
 from graphlab.rewrite.match.probe import Probe, Unknown
 from graphlab.rewrite.match.variant import Matcher, PatternOp, Variant
@@ -160,8 +161,8 @@ class _Writer:
         elif var == reached_by:
             return self.fail_if(f"{key} not in keys", "result", index, f"v{var}", key)
         else:
-            self.emit(f"for var, keys in succ[op{index}].items():")
-            self.emit(f"    if {key} in keys: break")
+            self.emit(f"for var, ports in succ[op{index}].items():")  # `keys` is still needed
+            self.emit(f"    if {key} in ports: break")
             self.emit(f"else: {self.give_up('outputs', index, 'None', key)}")
         return self.bind(index, var, "var")
 
@@ -238,7 +239,8 @@ class _Writer:
                 unknown = f"{absent}type({found}) is Unknown"
                 self.fail_if(unknown, "attribute", index, f"({found}, ...)", name)
                 continue
-            unequal = f"not same_attribute({expected}, {found})"
+            respelt = f"same_axes(block, op{index}, {name}, {expected}, {found})"
+            unequal = f"not same_attribute({expected}, {found}) and not {respelt}"
             self.fail_if(unequal, "attribute", index, f"({found}, {expected})", name)
 
     def finish(self) -> None:
@@ -270,7 +272,7 @@ def matcher_for(
         writer, filename = _Writer(variant, mode), f"<matcher {next(_serial)}>"
         code = writer.write(anchor)
         scope: dict[str, Callable[..., Matcher]] = {}
-        helpers = {"same_attribute": same_attribute, "Unknown": Unknown, "position": position}
+        helpers = {each.__name__: each for each in (same_attribute, same_axes, Unknown, position)}
         exec(compile(code, filename, "exec"), writer.constants | helpers, scope)
         variant.compiled[anchor, mode] = scope["make"]
         linecache.cache[filename] = len(code), None, code.splitlines(keepends=True), filename

@@ -27,6 +27,8 @@ def same_attribute(wanted: Any, found: Any) -> bool:
         is_number = isinstance(found, int | float)
         return is_number and abs(found - wanted.number) <= wanted.tolerance * abs(wanted.number)
     if isinstance(wanted, np.ndarray | Weight) or isinstance(found, np.ndarray | Weight):
+        if isinstance(wanted, list):  # so that its numbers are forgiven their rounding too
+            return same_attribute(wanted, np.asarray(found).tolist())
         return np.array_equal(wanted, found)
     if isinstance(wanted, list | tuple):
         is_list = isinstance(found, list | tuple) and len(found) == len(wanted)

@@ -12,10 +12,12 @@ from graphlab.ir.adjacency import Node, Port
 from graphlab.ir.block import Block
 from graphlab.ir.graph import AFTER, is_outer
 from graphlab.ir.schema import shifted
+from graphlab.rewrite.match.axes import same_axes
 from graphlab.rewrite.match.comparisons import Constant, acts_as_scalar, same_constant
 from graphlab.rewrite.pattern import Scalar
 
 MANY_READERS = 64
+MAX_AXES = 32
 
 
 @dataclass(eq=False)
@@ -107,4 +109,16 @@ class Probe:
         found = self._constants[key]
         if found == 0:
             self.equal_anywhere.add(key)
-        return found is not None and (not found or acts_as_scalar(self.block, op, var, found))
+        if found is None:
+            return self._is_axes(op, var, wanted)
+        return not found or acts_as_scalar(self.block, op, var, found)
+
+    def _is_axes(self, op: Node, var: Node, wanted: Constant) -> bool:
+        """Whether the operand is a list of axes that spells the wanted ones the other way."""
+        block = self.block
+        weight = block.weight(var)
+        if weight is None or weight.dtype.kind != "i" or weight.size > MAX_AXES:
+            return False
+        slots = map(block.signature(block.nodes[op]["op"]).input_slot, block.succ[var][op])
+        names = [slot.name for slot in slots if slot]
+        return any(same_axes(block, op, name, wanted, self.attribute(op, name)) for name in names)

@@ -26,7 +26,7 @@ from graphlab.ir.terms import ANY, Call, Term
 from graphlab.ir.values import Value
 from graphlab.rewrite.match.result import Match
 from graphlab.rewrite.match.variant import MAX_PATTERN_OPS
-from graphlab.rewrite.pattern_graph import parameter_name
+from graphlab.rewrite.pattern import parameter_name
 from graphlab.rewrite.rule import Rule
 
 MAX_FILE_BYTES = 16 * 2**20
