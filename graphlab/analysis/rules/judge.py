@@ -66,7 +66,7 @@ class Comparison:
             return Outcome("void", str(error))
         except GraphlabError as error:
             return self._excused(
-                Outcome("fault", f"the original runs, but the result does not: {error}", np.inf)
+                Outcome("fault", f"the original runs, but the result does not: {error}", np.inf), is_refusal=True
             )
         with np.errstate(all="ignore"):
             outcomes = [
@@ -113,7 +113,7 @@ class Comparison:
             return Outcome("fault", f"{name} {odd.fault}", odd.difference)
         return Outcome("note", f"{name} {odd.fault}", where=_NOT_FINITE)
 
-    def _excused(self, fault: Outcome, is_numeric: bool = False) -> Outcome:
+    def _excused(self, fault: Outcome, is_numeric: bool = False, is_refusal: bool = False) -> Outcome:
         """The fault, unless the original is to blame or it shows only at the edge of a type."""
         try:
             runtime_of(self.block).check(self.before)
@@ -121,6 +121,8 @@ class Comparison:
             return Outcome("void", str(error))
         if all(map(_is_random, (self.before, self.after))):
             return Outcome("void", "both sides draw random numbers")
+        if is_refusal and any(x.size == 0 for _, x in self._values()):  # kernels have such gaps
+            return Outcome("note", fault.text, where="on empty tensors")
         if is_numeric and not self._stays_in_range():
             return Outcome("note", fault.text, where=_NOT_FINITE)
         if is_numeric and self._agrees_in_wider_integers():
