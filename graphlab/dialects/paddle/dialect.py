@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from graphlab.ir.hooks.guards import Guards
     from graphlab.ir.hooks.layout import LayoutHooks
     from graphlab.ops.inference import ShapeInference
+    from graphlab.ops.sampling.sampler import OpSampler
     from graphlab.ops.traits import Trait
     from graphlab.rewrite.rule import Rule
 
@@ -115,6 +116,12 @@ class PaddleDialect(Dialect):
         from graphlab.dialects.paddle.shapes.inference import PaddleInference
 
         return PaddleInference()
+
+    @cached_property
+    def sampler(self) -> OpSampler:
+        from graphlab.dialects.paddle.shapes.sampling import PaddleSampler
+
+        return PaddleSampler(self.table)
 
     @cached_property
     def costs(self) -> CostModel:
