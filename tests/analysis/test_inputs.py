@@ -16,12 +16,13 @@ def samples(graph, **options):
 def test_dynamic_sizes_vary_and_shared_names_agree():
     graph = program("y = Add(a, b)", "float[N,T] a, float[N,T] b", "float[N,T] y")
     shapes = [(sample["a"].shape, sample["b"].shape) for sample in samples(graph)]
-    assert all(a == b and a[0] != a[1] for a, b in shapes) and len(set(shapes)) == 3
+    assert all(a == b and a[0] != a[1] for a, b in shapes) and len(set(shapes[:3])) == 3
+    assert {a[0] for a, _ in shapes} >= {0, 1} <= {a[1] for a, _ in shapes}
 
 
 def test_sizes_that_must_agree_under_other_names_are_found():
     graph = program("y = MatMul(a, b)", "float[M,K] a, float[L,N] b", "float[M,N] y")
-    assert len(samples(graph)) == 3
+    assert len({sample["a"].shape[1] for sample in samples(graph)} - {0, 1}) == 3
 
 
 def test_an_image_grows_until_its_windows_fit():

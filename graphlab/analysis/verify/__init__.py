@@ -6,6 +6,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
 from functools import cached_property
+from itertools import chain
 from math import inf
 
 import numpy as np
@@ -15,7 +16,8 @@ from graphlab._support.progress import working
 from graphlab.analysis.diff import diff
 from graphlab.analysis.diff.matching import Pairing
 from graphlab.analysis.interface import check_one_format, interface_fault
-from graphlab.analysis.verify.differential import Finding, Version, combined, judge, refusal
+from graphlab.analysis.verify.differential import UNTOLD, Finding, Version, combined, judge, refusal
+from graphlab.analysis.verify.guessed import GuessedValues
 from graphlab.analysis.verify.inputs import (
     RECIPES,
     Inputs,
@@ -23,10 +25,13 @@ from graphlab.analysis.verify.inputs import (
     Sampler,
     explorations,
     read_inputs,
-    valid_samples,
 )
-from graphlab.analysis.verify.replay import Replay, Values, calls_of, used_results
+from graphlab.analysis.verify.probes import probe
+from graphlab.analysis.verify.replay import Values, calls_of, used_results
+from graphlab.analysis.verify.search import Search
+from graphlab.analysis.verify.steps import Replay
 from graphlab.analysis.verify.tolerance import Tolerance, tolerances_from
+from graphlab.analysis.verify.uses import windows_of
 from graphlab.analysis.verify.verdict import Verdict, step_text
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node
@@ -34,11 +39,12 @@ from graphlab.ir.block import Block
 from graphlab.ir.check import checked
 from graphlab.ir.edit.journal import INFO, Entry
 from graphlab.ir.graph import ENDS, Graph
-from graphlab.ir.hooks.runtime import MissingKernel, runtime_of
+from graphlab.ir.hooks.runtime import MissingKernel, RuntimeUnavailable, runtime_of
 from graphlab.rewrite.trace import Step, Trace
 
 _DRIFT = 4  # rounding adds up through a whole program, so its outputs get this many tolerances
 _WHOLE_RUNS = 50  # how many steps that cannot be cut out are run inside the whole program
+_AMPLIFIED = "The program amplifies the rounding of steps whose own ops agree: {}."
 
 
 def verify(
@@ -76,9 +82,9 @@ def verify(
         old, new = map(Block, programs)
         check_one_format(old, new)
         given = [] if inputs is None else read_inputs(inputs, old)
-        session = _Session(old, new, trace, tolerances_from(tolerance))
-        with working(lambda: f"verifying{f' step {len(session.findings)}' * (trace is not None)}"):
-            verdict = session.verdict(Sampler(old, seed), given)
+        session = _Session(Sampler(old, seed), new, trace, given, tolerances_from(tolerance))
+        with working(lambda: f"verifying: {session.doing}"):
+            verdict = session.verdict()
     if trace is not None:
         trace.verdict = verdict
     return verdict
@@ -91,45 +97,54 @@ def valid_inputs(program: Graph, inputs: Inputs | None = None, seed: int = 0) ->
     """
     block = Block(program)
     given = [] if inputs is None else read_inputs(inputs, block)
-    return valid_samples(Sampler(block, seed), given[:1], Version(program).run)[0][0]
+    return Search(Sampler(block, seed), Version(program)).first(given[0] if given else {})[0]
 
 
 class _Session:
     """One call of `verify`."""
 
     def __init__(
-        self, old: Block, new: Block, trace: Trace | None, tolerances: dict[str, float]
+        self,
+        sampler: Sampler,
+        new: Block,
+        trace: Trace | None,
+        given: list[Sample],
+        tolerances: dict[str, float],
     ) -> None:
-        self.old, self.new, self.trace, self.tolerances = old, new, trace, tolerances
-        self.source = Version(old.graph)
-        self.recorded: list[tuple[Sample, list[object]]] = []
+        self.sampler, self.given, self.tolerances = sampler, given, tolerances
+        self.old, self.new, self.trace = sampler.block, new, trace
+        self.source = Version(self.old.graph)
+        self.search = Search(sampler, self.source)
+        self.recorded, self.notes = self.search.found, self.search.notes
         self.findings: dict[int, Finding] = {}
-        self.ends = {*old.info.get("inputs", ()), *old.protected}
+        self.ends = {*self.old.info.get("inputs", ()), *self.old.protected}
         self.whole_runs = 0
+        self.stage = ""
 
-    def verdict(self, sampler: Sampler, given: list[Sample]) -> Verdict:
-        try:
-            if not self.source.results:
-                raise GraphlabError("it has no outputs")
-            self.recorded = valid_samples(sampler, given, self.source.run)
-            # A trace needs no search, since each of its steps is run in its own block.
-            unrun = self._seek_branches(sampler) if self.trace is None and not given else []
-            whole = self._whole(self.new.graph)
-            if whole.ok and unrun:
-                cause = f"no input was found that runs {min(unrun)}, which differs: pass inputs="
-                whole = Finding(None, f"the outputs agree, but {cause}")
-        except GraphlabError as error:
-            fault = interface_fault(self.old, self.new)
-            unknown = Finding(None, f"the original cannot be run: {error}")
-            whole = Finding(False, fault, inf) if fault else unknown
-        step = None if self.trace is None else self._first_wrong_step(self.trace, whole)
-        finding = whole if step is None else self.findings[step]
-        unknowns = [index for index, found in self.findings.items() if found.ok is None]
-        if self.trace is not None and finding.ok and unknowns:
-            first = step_text(self.trace, unknowns[0])
-            others = f" and {counted(len(unknowns) - 1, 'other')}" * (len(unknowns) > 1)
-            cause = self.findings[unknowns[0]].text
-            finding = Finding(None, f"the outputs agree, but {first}{others} did not run: {cause}")
+    @property
+    def doing(self) -> str:
+        return self.stage or f"running the original, input set {len(self.recorded) + 1}"
+
+    def verdict(self) -> Verdict:
+        whole, tables = self._run_both()
+        finding, step, agree = whole, None, whole.ok
+        if self.trace is not None:
+            step = self._first_wrong_step(self.trace, tables)
+            if step is None and whole.ok is False and self.trace:
+                step = self._blamed_step(self.trace, whole)
+                if step is None:
+                    finding = Finding(True, difference=whole.difference)
+                    self.notes.append(_AMPLIFIED.format(whole.text))
+            finding = finding if step is None else self.findings[step]
+            unknowns = [index for index, found in self.findings.items() if found.ok is None]
+            if finding.ok and unknowns:
+                first = step_text(self.trace, unknowns[0])
+                others = f" and {counted(len(unknowns) - 1, 'other')}" * (len(unknowns) > 1)
+                lead, cause = (
+                    "the outputs agree, but " * bool(agree),
+                    self.findings[unknowns[0]].text,
+                )
+                finding = Finding(None, f"{lead}{first}{others} could not be checked: {cause}")
         return Verdict(
             finding.ok,
             finding.text,
@@ -140,8 +155,65 @@ class _Session:
             finding.case,
             [sample for sample, _ in self.recorded],
             self.findings,
-            whole.ok,
+            agree,
+            self.notes,
         )
+
+    def _run_both(self) -> tuple[Finding, list[Values]]:
+        """The finding on the whole programs, and the values on which steps are to be checked."""
+        try:
+            if not self.source.results:
+                raise GraphlabError("it has no outputs")
+            self._find_samples()
+            # A trace needs no search, since each of its steps is run in its own block.
+            is_blind = self.trace is None
+            unrun = self._seek_branches(self.sampler) if is_blind and not self.given else []
+            whole = self._whole(self.new.graph, probes=is_blind)
+            if whole.ok and unrun:
+                cause = f"no input was found that runs {min(unrun)}, which differs: pass inputs="
+                whole = Finding(None, f"the outputs agree, but {cause}")
+            return whole, [Values(self.old, sample) for sample, _ in self.recorded]
+        except GraphlabError as error:
+            tables: list[Values] = []
+            if not isinstance(error, RuntimeUnavailable):
+                with suppress(GraphlabError):
+                    tables += [
+                        GuessedValues(self.sampler, n, self.given)
+                        for n in range(len(self.given or RECIPES))
+                    ]
+            self.recorded.clear()
+            fault = interface_fault(self.old, self.new)
+            unknown = Finding(None, f"the original cannot be run: {error}")
+            return Finding(False, fault, inf) if fault else unknown, tables
+
+    def _find_samples(self) -> None:
+        for number, part in enumerate(self.given):
+            self.search.first(part, number)
+        if not self.given:
+            self.search.ordinary()
+            if self.sampler.axes.keys:
+                self.search.edges(self._windows())
+
+    def _windows(self) -> set[int]:
+        """See `windows_of`: those of the ops that differ between the programs."""
+        if self.trace is None:
+            old, new = (
+                {n for block in root.walk() for n in windows_of(block, block.ops())}
+                for root in (self.old, self.new)
+            )
+            return old ^ new if self.search.is_costly else old | new
+        found: set[int] = set()
+        for step in self.trace:
+            for side, nodes in zip(step.views(), (step.removed, step.added)):
+                # An op that only got other operands stays out, as it may have any number of them.
+                changed = (
+                    n
+                    for n in step.changed
+                    if n in side.nodes and len(step.changed) < 8 and step.definition is None
+                )
+                ops = [n for n in chain(nodes, changed) if "op" in side.nodes.get(n, ())]
+                found |= windows_of(side, ops)
+        return found
 
     def _seek_branches(self, sampler: Sampler) -> list[str]:
         """Add samples until each changed branch runs. Returns the branches that still do not."""
@@ -161,21 +233,37 @@ class _Session:
                     unrun -= reached
         return [changed[branch] for branch in unrun]
 
-    def _whole(self, program: Graph) -> Finding:
-        """Whether a whole program does what the source does."""
+    def _whole(self, program: Graph, probes: bool = False, base: Graph | None = None) -> Finding:
+        """Whether a whole program does what the source does, or else `base`."""
         if fault := interface_fault(self.old, Block(program)):
             return Finding(False, fault, inf)
-        version = Version(program, self._twins)
+        version, source = (
+            Version(program, self._twins),
+            self.source if base is None else Version(base),
+        )
         tolerances = {dtype: _DRIFT * share for dtype, share in self.tolerances.items()}
+        # Noise takes many runs to measure, and a trace's steps tell better what is rounding.
+        measures_noise = self.trace is None or not self.search.is_costly
 
-        def on_sample(sample: Sample, expected: list[object]) -> Finding:
+        def on_sample(number: int, sample: Sample, expected: list[object]) -> Finding:
+            self.stage = f"running the result, input set {number} of {len(self.recorded)}"
             try:
                 found = version.run(sample)
             except GraphlabError as error:
-                return refusal(self.source, version, sample, error)
-            return judge(self.source, version, sample, expected, found, tolerances)
+                return refusal(source, version, sample, error)
+            expected = expected if base is None else source.run(sample)
+            return judge(
+                source, version, sample, expected, found, tolerances, measures_noise=measures_noise
+            )
 
-        return combined(on_sample(*record) for record in self.recorded)
+        findings = [on_sample(n, *record) for n, record in enumerate(self.recorded, 1)]
+        # A refusal goes first, since other faults may yet be put down to rounding.
+        finding = combined(sorted(findings, key=lambda found: not found.is_refusal))
+        if finding.ok and probes and not self.given and not self.search.is_costly:
+            sample = self.recorded[0][0]
+            probed = probe(source, version, sample, sample, tolerances, self.sampler.seed)
+            return probed if probed.ok is False else finding
+        return finding
 
     @cached_property
     def _twins(self) -> dict[Node, Hashable]:
@@ -187,30 +275,75 @@ class _Session:
         pairing = Pairing(self.old, self.new)
         return {op: pairing.back.get(op, (op,)) for op in pairing.b.ops}
 
-    def _first_wrong_step(self, trace: Trace, whole: Finding) -> int | None:
-        if self.recorded and trace:
-            replay = Replay(self.old, [sample for sample, _ in self.recorded], self.tolerances)
-            replay.prefetch(self.old, self._asked_for(trace))
-            # Each step's view would otherwise infer these again, from the inputs on.
-            types = trace[0].views()[0].root.types
-            types.update(self.old.types | types)
-            for step in trace:
-                finding = self.findings[step.index] = self._check(step, replay)
-                if finding.ok is False:
-                    return step.index
-        if whole.ok is not False or not trace:
+    def _first_wrong_step(self, trace: Trace, tables: list[Values]) -> int | None:
+        if not tables or not trace:
             return None
-        # No step is wrong on its own values: a later call or iteration shows it, or the schedule.
-        seen = {len(trace) - 1: whole}
+        self.stage = "recording the values at each step"
+        replay = Replay(tables, self.tolerances, None if self.given else self.sampler.seed)
+        if self.recorded:
+            replay.prefetch(self.old, self._asked_for(trace))
+        # Each step's view would otherwise infer these again, from the inputs on.
+        types = trace[0].views()[0].root.types
+        types.update(self.old.types | types)
+        for step in trace:
+            self.stage = f"step {step.index + 1} of {len(trace)}"
+            finding = self.findings[step.index] = self._check(step, replay)
+            if finding.ok is False:
+                return step.index
+        return None
+
+    def _blamed_step(self, trace: Trace, whole: Finding) -> int | None:
+        """The step at which the outputs change, though none is wrong on its own values.
+
+        A later call or iteration may show a fault, or the schedule. None if the outputs change
+        only at steps that round otherwise, which the rest of the program then amplifies.
+        """
+        rounding = {
+            index for index, found in self.findings.items() if found.ok and found.difference
+        }
+        is_plain = not self.old.dialect.has_storage and all(
+            self.findings.get(step.index, whole).ok and step.views()[0].parent is None
+            for step in trace
+        )
+        if rounding and is_plain and self.search.is_costly and _may_be_rounding(whole):
+            return None
+        start, base = 0, None
+        while whole.ok is False:
+            index, found = self._bisected(trace, start, base, whole)
+            is_rounding = index in rounding and _may_be_rounding(found)
+            if not is_rounding or self._differs_at_a_call(trace[index]):
+                self.findings[index] = found
+                return index
+            start, base = index + 1, trace[index].after
+            whole = self._whole(self.new.graph, base=base) if start < len(trace) else Finding(True)
+        return None
+
+    def _bisected(
+        self, trace: Trace, start: int, base: Graph | None, last: Finding
+    ) -> tuple[int, Finding]:
+        seen = {len(trace) - 1: last}
 
         def is_wrong(index: int) -> bool:
             if index not in seen:
-                seen[index] = self._whole(trace[index].after)
+                seen[index] = self._whole(trace[index].after, base=base)
             return seen[index].ok is False
 
-        index = bisect_left(range(len(trace)), True, key=is_wrong)
-        self.findings[index] = seen[index]
-        return index
+        index = bisect_left(range(len(trace)), True, start, key=is_wrong)
+        return index, seen[index]
+
+    def _differs_at_a_call(self, step: Step) -> bool:
+        """For a step in a function, which was checked on its first call only."""
+        old, new = step.views()
+        while old.parent is not None and old.owner is not None:
+            old = old.parent
+        if old.parent is None:
+            return False
+        tables = [Values(old.root, sample) for sample, _ in self.recorded]
+        replay = Replay(tables, self.tolerances, None)
+        functions = old.root.info["functions"]
+        data = old.root.nodes
+        calls = [op for op in old.root.ops() if data[op]["op"] in functions or "blocks" in data[op]]
+        return not all(replay.check(old.root, new.root, [op]).ok for op in calls)
 
     def _asked_for(self, trace: Trace) -> list[Node]:
         """The values of the source next to what the steps touch."""
@@ -239,19 +372,22 @@ class _Session:
             return self._inside_whole(step, Finding(None, "it changes several blocks at once"))
         is_rule = step.definition is not None
         # A merge of values that turn out equal needs no run of their readers.
-        finding = replay.check(old, new, touched, by_rule=is_rule or not step.added)
+        finding = replay.check(old, new, touched, entries if is_rule or not step.added else ())
         if not (is_rule or step.added or (finding.ok and not finding.difference)):
             finding = replay.check(old, new, touched)
         if finding.ok is False:
             # The runtime may object to the cut only, so the whole program has the last word.
-            whole = self._whole(step.after) if finding.is_refusal else finding
+            whole = (
+                self._whole(step.after) if finding.is_refusal and not finding.is_probed else finding
+            )
             if whole.ok is False:
                 return finding
             return whole if old.parent is None else Finding(None, finding.text)
         if old.parent is None:
             return finding if finding.ok else self._inside_whole(step, finding)
         for outer in self._from_outside(step, old, new, replay, is_needed=not finding.ok):
-            if outer.ok is False or (outer.ok and not finding.ok and old.owner is None):
+            vouches = old.owner is None and finding.text != UNTOLD
+            if outer.ok is False or (outer.ok and not finding.ok and vouches):
                 return outer
         return finding
 
@@ -264,9 +400,10 @@ class _Session:
 
     def _inside_whole(self, step: Step, unknown: Finding) -> Finding:
         self.whole_runs += 1
-        if self.whole_runs > _WHOLE_RUNS or isinstance(unknown.error, MissingKernel):
+        is_hopeless = isinstance(unknown.error, MissingKernel) or unknown.text == UNTOLD
+        if self.whole_runs > _WHOLE_RUNS or is_hopeless or not self.recorded:
             return unknown
-        return self._whole(step.after)
+        return self._whole(step.after, probes=True)
 
     def _from_outside(
         self, step: Step, old: Block, new: Block, replay: Replay, is_needed: bool
@@ -286,6 +423,11 @@ class _Session:
             if is_needed or old.info.get("inputs") or old.info.get("state"):
                 yield replay.check(old.parent, new.parent, [old.owner])
             old, new = old.parent, new.parent
+
+
+def _may_be_rounding(finding: Finding) -> bool:
+    """Whether both programs ran. Even a shape may follow from a number that rounding tipped."""
+    return finding.case is not None and not finding.is_refusal
 
 
 def _redefines(old: Block, new: Block, entries: list[Entry]) -> bool:

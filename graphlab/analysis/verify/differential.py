@@ -22,6 +22,9 @@ from graphlab.ir.storage import add_hazard_edges
 
 _JITTERED_SIZE = 1 << 20  # larger weights stay unread when noise is measured
 
+_TIPPING = 8  # roundings
+UNTOLD = "the original gives nothing but NaN or empty tensors on these inputs"
+
 
 class RuntimeCrash(GraphlabError):
     """A runtime raised what is no refusal, so the fault may be its own."""
@@ -46,6 +49,7 @@ class Finding:
     case: Case | None = field(default=None, repr=False)
     is_refusal: bool = False  # the runtime ran the original only
     error: GraphlabError | None = None  # what kept the comparison from being made
+    is_probed: bool = False  # on values that were chosen for the ops
 
 
 def combined(findings: Iterable[Finding]) -> Finding:
@@ -104,13 +108,13 @@ class Version:
         """The results. Raises GraphlabError if the runtime refuses."""
         return self._run(self.runner, {name: sample[name] for name in self.inputs})
 
-    def run_jittered(self, sample: Sample, seed: int) -> list[object]:
-        """The results when inputs and weights are each off by one rounding."""
+    def run_jittered(self, sample: Sample, seed: int, roundings: int = 1) -> list[object]:
+        """The results when inputs and weights are each off by so many roundings."""
         random, program = np.random.default_rng(seed), copy_program(self.runnable)
         for data in tables(program)[0].values():
             if data.get("value") is not None and data["value"].size <= _JITTERED_SIZE:
-                data["value"] = jittered(np.asarray(data["value"]), random)
-        inputs = {name: jittered(sample[name], random) for name in self.inputs}
+                data["value"] = jittered(np.asarray(data["value"]), random, roundings)
+        inputs = {name: jittered(sample[name], random, roundings) for name in self.inputs}
         return self._run(partial(self.runtime.run, program), inputs)
 
     def _run(self, runner: Runner, inputs: Mapping[str, object]) -> list[object]:
@@ -156,8 +160,15 @@ def judge(
     expected: Sequence[object],
     found: Sequence[object],
     tolerances: Mapping[str, float],
+    finite_only: bool = False,
+    measures_noise: bool = True,
 ) -> Finding:
-    """Whether `found` is what `before` gives. `expected` may be a record from another run."""
+    """Whether `found` is what `before` gives. `expected` may be a record from another run.
+
+    With `finite_only`, any value may stand where the original has NaN or an infinity.
+    """
+    if finite_only:
+        found = list(map(_where_finite, expected, found))
 
     def worst(wanted: Sequence[object], noisy: Sequence[Sequence[object]] = ()) -> tuple[str, Gap]:
         gaps = [
@@ -171,7 +182,7 @@ def judge(
 
     name, result = worst(expected)
     can_feed = all(isinstance(value, np.ndarray | list | dict) for value in sample.values())
-    if result.fault and result.is_numeric and can_feed:
+    if result.fault and result.is_numeric and can_feed and measures_noise:
         try:
             expected = before.run(sample)
             repeats = (gap(x, y, tolerances) for x, y in zip(expected, before.run(sample)))
@@ -179,17 +190,36 @@ def judge(
                 return Finding(None, "the original gives other results each time it runs")
             name, result = worst(expected)
             if result.fault:
-                name, result = worst(expected, [before.run_jittered(sample, n) for n in range(3)])
+                noisy = [before.run_jittered(sample, n // 2, (-1) ** n) for n in range(4)]
+                name, result = worst(expected, noisy)
+            if result.fault and any(map(_is_discrete, expected)):
+                # A tipped integer shows only if the noise is as large as what tipped it.
+                for n in range(8):
+                    tipped = before.run_jittered(sample, n // 2, (-1) ** n * _TIPPING)
+                    noisy.append([x if _is_discrete(x) else None for x in tipped])
+                name, result = worst(expected, noisy)
         except GraphlabError:
             pass  # then there is no measure of noise to excuse the difference
     if not result.is_telling:
-        return Finding(None, "the original gives nothing but NaN on these inputs")
+        return Finding(None, UNTOLD)
     if not result.fault:
         return Finding(True, difference=result.difference)
     if result.is_numeric and (drawn := _new_random_op(before, after)):
         return Finding(None, f"{drawn} draws random numbers of its own")
     case = Case(before.program, after.program, sample)
     return Finding(False, f"{name!r} {result.fault}", result.difference, case)
+
+
+def _where_finite(expected: object, found: object) -> object:
+    if not isinstance(expected, np.ndarray) or not isinstance(found, np.ndarray):
+        return found
+    is_alike = (expected.dtype, expected.shape) == (found.dtype, found.shape)
+    is_float = expected.dtype.kind == "f"
+    return np.where(np.isfinite(expected), found, expected) if is_alike and is_float else found
+
+
+def _is_discrete(value: object) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype.kind in "biu"
 
 
 def refusal(before: Version, after: Version, sample: Sample, error: GraphlabError) -> Finding:

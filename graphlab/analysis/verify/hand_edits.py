@@ -10,7 +10,8 @@ from collections.abc import Callable, Iterator
 from functools import cache
 
 from graphlab.analysis.verify.differential import Version
-from graphlab.analysis.verify.inputs import RECIPES, Sampler, fallbacks, nothing_can_run
+from graphlab.analysis.verify.inputs import Sampler, nothing_can_run
+from graphlab.analysis.verify.search import Search
 from graphlab.errors import GraphlabError
 from graphlab.ir.block import Block
 from graphlab.ir.check import blaming_edits, check
@@ -76,15 +77,4 @@ def _reopen_text(graph: Graph) -> None:
 
 def _run(graph: Graph) -> None:
     """Run the program on made-up inputs, until some are found that it takes."""
-    sampler, version = Sampler(Block(graph), 0), Version(graph)
-    errors = []
-    for recipe in fallbacks(RECIPES[0]) if sampler.inputs else RECIPES[:1]:
-        try:
-            version.run(sampler.make(recipe, 0, {}))
-        except GraphlabError as error:
-            errors.append(error)
-            if nothing_can_run(error) or isinstance(error.__cause__, TimeoutError):
-                break
-        else:
-            return
-    raise errors[0]
+    Search(Sampler(Block(graph), 0), Version(graph)).first({})

@@ -1,13 +1,13 @@
-"""Valid inputs for a program: the user's, or seeded ones that differ in size, scale and sign."""
+"""Inputs for a program: the user's, or seeded ones that differ in size, scale and sign."""
 
 from __future__ import annotations
 
 import os
-import re
 import zipfile
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from math import prod
 from typing import Any
 
@@ -17,11 +17,12 @@ from numpy.typing import ArrayLike
 
 from graphlab._support.files import reporting
 from graphlab.analysis.interface import shapes_differ
+from graphlab.analysis.verify.sizes import Axes, Sizes
+from graphlab.analysis.verify.uses import find_uses, sizing_values
 from graphlab.errors import Decline, GraphlabError, did_you_mean
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
-from graphlab.ir.graph import Shape, shape_text
-from graphlab.ir.hooks.runtime import runtime_of
+from graphlab.ir.graph import shape_text
 from graphlab.ir.weights import dtype_name, numpy_dtype
 
 Sample = dict[str, Any]  # by input name
@@ -31,7 +32,7 @@ Inputs = Mapping[str, object] | str | os.PathLike[str] | Sequence["Inputs"]
 MAX_ELEMENTS = 1 << 28  # of one input that has to be made up
 _RECORD_PREFIXES = ("out:", "state:", "after:")  # of the entries of an .npz that are no inputs
 _EXPLORATIONS = 60
-_SEARCHED_VALUES = 2000  # how far from an integer input its uses are looked for
+_KNOB = 8  # an input with at most this many elements is a setting
 
 
 @dataclass(frozen=True)
@@ -57,17 +58,6 @@ RECIPES = (
 )
 
 
-def fallbacks(recipe: Recipe) -> Iterator[Recipe]:
-    """The recipe, then others for programs that demand more than their declarations say."""
-    yield recipe
-    plain = replace(recipe, count=recipe.count or 1, overrides=False)
-    yield replace(plain, ceiling=2)
-    for sizes in ((recipe.batch,), (32, 64), (64,), (224,), (3, 32, 32), (3, 224, 224)):
-        yield replace(plain, sizes=sizes)
-    yield replace(plain, batch=8, sizes=(8,))
-    yield replace(plain, batch=1, sizes=(1,), count=1, ceiling=1)
-
-
 def explorations(seed: int) -> Iterator[Recipe]:
     """More recipes, far apart, in search of inputs that take other branches."""
     random = np.random.default_rng(seed)
@@ -83,32 +73,34 @@ class Sampler:
     def __init__(self, block: Block, seed: int) -> None:
         self.block, self.seed = block, seed
         self.inputs = {block.nodes[var]["name"]: var for var in block.info.get("inputs", ())}
-        self._uses = cache(partial(_find_uses, block))
+        self.axes = Axes({name: block.declared_type(v).shape for name, v in self.inputs.items()})
+        self.uses = cache(partial(find_uses, block))
 
-    def make(self, recipe: Recipe, number: int, given: Sample) -> Sample:
+    @cached_property
+    def sizing(self) -> set[Node]:
+        """See `sizing_values`."""
+        return sizing_values(self.block)
+
+    def bound_by(self, given: Sample) -> Sizes:
+        """The dynamic sizes that these inputs decide."""
+        pairs = (zip(self.axes.of[name], getattr(x, "shape", ())) for name, x in given.items())
+        return {key: size for pair in pairs for key, size in pair if type(key) is not int}
+
+    def shape(self, name: str, sizes: Sizes) -> tuple[int, ...]:
+        """An input's shape at these sizes."""
+        return tuple(key if type(key) is int else sizes[key] for key in self.axes.of[name])
+
+    def make(
+        self, recipe: Recipe, number: int, given: Sample, sizes: Sizes | None = None
+    ) -> Sample:
         """One sample. Raises GraphlabError if an input's type is not known."""
         random, block = np.random.default_rng([self.seed, number]), self.block
-        sizes: dict[Hashable, int] = {}
-        for name, value in given.items():
-            keys = _dimension_keys(block.declared_type(self.inputs[name]).shape or ())
-            sizes.update(zip(keys, getattr(value, "shape", ())))
-        bound = len(sizes)
-
-        def size_of(key: Hashable, axis: int) -> int:
-            if key not in sizes:
-                if type(key) is str and len(terms := re.split(r"\s*\+\s*", key)) > 1:
-                    return sum(int(t) if t.isdecimal() else size_of(t, 1) for t in terms)
-                dealt = len(sizes) - bound - len(batches)
-                is_batch = axis == 0 and not batches
-                sizes[key] = recipe.batch if is_batch else recipe.sizes[dealt % len(recipe.sizes)]
-                batches.extend([recipe.batch] * is_batch)
-            return sizes[key]
-
-        batches: list[int] = []
+        if sizes is None:
+            sizes = self.axes.dealt(recipe.batch, recipe.sizes, self.bound_by(given))
         sample = {}
+        singles: Counter[bool] = Counter()  # how many flags and counts came before
         for name, var in self.inputs.items():
-            default = block.nodes[var].get("initial")
-            dtype, shape = block.declared_type(var)
+            default, dtype = block.nodes[var].get("initial"), block.declared_type(var).dtype
             if name in given:
                 sample[name] = given[name]
             elif default is not None:
@@ -120,33 +112,48 @@ class Sampler:
             elif dtype is None:
                 raise GraphlabError(f"the type of the input {name!r} is not known: pass inputs=")
             else:
-                keys = _dimension_keys((None, None) if shape is None else shape)
-                dims = [k if type(k) is int else size_of(k, axis) for axis, k in enumerate(keys)]
-                if prod(dims) > MAX_ELEMENTS:
+                shape, own = self.shape(name, sizes), recipe
+                if prod(shape) > MAX_ELEMENTS:
                     raise GraphlabError(f"the input {name!r} is too large to make up: pass inputs=")
-                values = self._elements(var, dtype, tuple(dims), recipe, random)
+                if prod(shape) == 1 and (dtype == "bool" or "int" in dtype):
+                    own = _apart(recipe, number, singles[dtype == "bool"])
+                    singles[dtype == "bool"] += 1
+                values = self.elements(var, dtype, shape, own, random, block)
                 sample[name] = np.asarray(values).astype(numpy_dtype(dtype))
         return sample
 
-    def _elements(
-        self, var: Node, dtype: str, shape: tuple[int, ...], recipe: Recipe, random: Generator
+    def elements(
+        self,
+        var: Node,
+        dtype: str,
+        shape: tuple[int, ...],
+        recipe: Recipe,
+        random: Generator,
+        block: Block,
     ) -> ArrayLike:
-        is_single = prod(shape) == 1
+        """What to put into one value of a block."""
+        is_single, name = prod(shape) == 1, block.nodes[var]["name"]
         if dtype == "string":
             return random.choice(["a", "graph", "of", "words"], shape)
         if dtype == "bool" and is_single:
             return np.full(shape, random.random() < 0.5 if recipe.flag is None else recipe.flag)
-        if dtype == "bool" or "mask" in self.block.nodes[var]["name"].lower():
+        # Anything else that is called a mask may be an image, so only the tamer samples take it so.
+        may_be_mask = "mask" in name.lower() and not recipe.overrides
+        if dtype == "bool" or is_token_mask(name, dtype, shape) or may_be_mask:
             mask = random.random(shape) < 0.7
             if mask.ndim and mask.size:
                 mask[..., 0] = True  # a row with nothing left has no softmax
             return mask
         if "int" not in dtype:
+            if var in self.sizing:  # far from 1, a rate or a scale makes tensors huge or empty
+                if prod(shape) <= _KNOB:
+                    return random.uniform(0.8, 1.25, shape) * (1 + (recipe.spread > 1))
+                recipe = replace(recipe, mean=min(recipe.mean, 0), spread=min(recipe.spread, 1))
             values = random.normal(recipe.mean, recipe.spread, shape)
             if "complex" in dtype:
                 return values + 1j * random.normal(recipe.mean, recipe.spread, shape)
             return np.abs(values) / 4 % 0.9 + recipe.spread / 50 if recipe.positive else values
-        limit, steers = self._uses(var)
+        limit, steers, _ = self.uses(var) if var in self.block.nodes else find_uses(block, var)
         if limit is not None:
             return random.integers(0, max(1, min(limit, recipe.ceiling or limit)), shape)
         if is_single:
@@ -155,82 +162,21 @@ class Sampler:
         return random.integers(1, ceiling + 1, shape)  # no zeros, which could be divided by
 
 
-def _find_uses(root: Block, start: Node) -> tuple[int | None, bool]:
-    """The smallest table that an integer input indexes, and whether it steers control flow."""
-    index_limit = runtime_of(root).index_limit
-    limits, steers = [], False
-    found, seen = [(root, start)], {start}
-    for block, var in found:  # grows while it is walked
-        for op in block.succ[var]:
-            if (limit := index_limit(block, op, var)) is not None:
-                limits.append(limit)
-                continue
-            steers |= "blocks" in block.nodes[op]
-            for place in _carried(block, op, var):
-                if place[1] not in seen and len(found) < _SEARCHED_VALUES:
-                    seen.add(place[1])
-                    found.append(place)
-    return min(limits, default=None), steers
+def _apart(recipe: Recipe, number: int, place: int) -> Recipe:
+    """The recipe for the flag or count at this place, so that they do not all move together."""
+    flag = None if recipe.flag is None else recipe.flag ^ bool(place >> number % 3 & 1)
+    step = 0 if recipe.ceiling else (1, -1, 2)[number % 3] * (place % 4)
+    return replace(recipe, flag=flag, count=abs(recipe.count + step))
 
 
-def _carried(block: Block, op: Node, var: Node) -> Iterator[tuple[Block, Node]]:
-    """Where the elements of an integer may go when an op reads it."""
-    for result in block.outputs(op).values():
-        if "float" not in (block.declared_type(result).dtype or ""):
-            yield block, result
-    for child in block.children(op).values():
-        stand_ins = (n for n, data in child.nodes.items() if "outer" in data)
-        yield from ((child, n) for n in stand_ins if child.source(n) == block.source(var))
-    if block.nodes[op]["op"] in block.root.info.get("functions", ()):
-        body = block.function(block.nodes[op]["op"])
-        formal = dict(enumerate(body.info.get("inputs", ())))
-        yield from ((body, formal[port]) for port in block.succ[var][op] if port in formal)
-
-
-def _dimension_keys(shape: Shape) -> list[Hashable]:
-    """Nameless sizes count as equal where they are on the same axis."""
-    return [("axis", axis) if dim is None else dim for axis, dim in enumerate(shape)]
-
-
-def valid_samples(
-    sampler: Sampler, given: list[Sample], run: Callable[[Sample], list[object]]
-) -> list[tuple[Sample, list[object]]]:
-    """Samples on which the program runs, each with its outputs. Raises GraphlabError if none."""
-    if given:
-        samples = [sampler.make(RECIPES[0], number, part) for number, part in enumerate(given)]
-        return [(sample, run(sample)) for sample in samples]
-    found: list[tuple[Sample, list[object]]] = []
-    errors: list[GraphlabError] = []
-    for number, first in enumerate(RECIPES if sampler.inputs else RECIPES[:1]):
-        tried = set()
-        for recipe in fallbacks(first):
-            sample = sampler.make(recipe, number, {})
-            if (key := tuple((x.shape, hash(x.tobytes())) for x in sample.values())) in tried:
-                continue
-            tried.add(key)
-            try:
-                found.append((sample, outputs := run(sample)))
-                if not number and any(map(_has_nan, outputs)):
-                    # It may take logarithms or roots, and NaN would hide every error after it.
-                    sample = sampler.make(replace(recipe, positive=True), len(RECIPES), {})
-                    found.append((sample, run(sample)))
-                break
-            except GraphlabError as error:
-                errors.append(error)
-                if nothing_can_run(error):
-                    raise
-        if not found:
-            raise errors[0]
-    return found
+def is_token_mask(name: str, dtype: str, shape: tuple[int, ...]) -> bool:
+    """Whether name, type and rank all say that an input holds a 0 or a 1 for each token."""
+    return "mask" in name.lower() and dtype in ("int32", "int64") and len(shape) <= 2
 
 
 def nothing_can_run(error: GraphlabError) -> bool:
     """Whether a run failed for want of its runtime or weights, which no other input mends."""
     return isinstance(error, Decline) and error.reason in ("no_runtime", "no_weights")
-
-
-def _has_nan(value: object) -> bool:
-    return isinstance(value, np.ndarray) and bool(np.any(value != value))
 
 
 def read_inputs(inputs: Inputs, block: Block) -> list[Sample]:

@@ -1,4 +1,4 @@
-"""Checks each step of a trace at its own boundary, on the values that really reach it there.
+"""Cuts a step out of its program, and works out the values that really reach it there.
 
 A value keeps its node, and its meaning, through all steps. So one table of values by node, filled
 by one run of the source, serves every step, and a step costs a run of its own few ops.
@@ -6,28 +6,24 @@ by one run of the source, serves every step, and a step costs a run of its own f
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from graphlab.analysis.verify.differential import (
-    Finding,
     Version,
     add_copy,
-    combined,
-    copy_outputs,
-    judge,
-    refusal,
 )
 from graphlab.analysis.verify.inputs import Sample
 from graphlab.errors import GraphlabError
-from graphlab.ir.adjacency import Node, tables
+from graphlab.ir.adjacency import Node, Port, tables
 from graphlab.ir.block import Block
 from graphlab.ir.edit.history import PastBlock
+from graphlab.ir.edit.journal import LINK, REMOVE, UNLINK, Entry
 from graphlab.ir.edit.primitives import Recorder
-from graphlab.ir.graph import Program
+from graphlab.ir.graph import AFTER, Program
 from graphlab.ir.hooks.runtime import runtime_of
 from graphlab.ir.storage import add_hazard_edges
 from graphlab.ir.subgraph import extract
@@ -43,11 +39,14 @@ class Region(NamedTuple):
     heirs: dict[Node, Node]  # for those of them that are gone, what their readers read now
 
 
-def region_of(old: Block, new: Block, touched: Iterable[Node], by_rule: bool) -> Region:
+def region_of(
+    old: Block, new: Block, touched: Iterable[Node], entries: Sequence[Entry] = ()
+) -> Region:
     """The region around the nodes that a step added, removed or changed.
 
     A rule claims that its replacement equals what it replaces, so its region ends before the
-    readers of that value. A pass may give an op any operand that leaves the op's results the same.
+    readers of that value: give the journal's `entries` of such a step. A pass may give an op any
+    operand that leaves the op's results the same.
     """
     can_fetch = runtime_of(new).can_fetch
     ops: set[Node] = set()
@@ -61,9 +60,8 @@ def region_of(old: Block, new: Block, touched: Iterable[Node], by_rule: bool) ->
                 ops.update(new.succ[node])
                 values.update({node} & new.protected)
     heirs: dict[Node, Node] = {}
-    for op in [op for op in ops if by_rule and op in old.nodes and op in new.nodes]:
-        moves = _moved_operands(old, new, op)
-        if moves and all(can_fetch(old, gone) and can_fetch(new, heir) for gone, heir in moves):
+    for op, moves in _moved_operands(old, new, entries).items():
+        if op in ops and all(can_fetch(old, gone) and can_fetch(new, heir) for gone, heir in moves):
             if all(heirs.setdefault(gone, heir) == heir for gone, heir in moves):
                 ops.remove(op)
     waiting = list(ops)
@@ -87,15 +85,38 @@ def region_of(old: Block, new: Block, touched: Iterable[Node], by_rule: bool) ->
     return Region(old_ops, new_ops, boundary, heirs)
 
 
-def _moved_operands(old: Block, new: Block, op: Node) -> list[tuple[Node, Node]]:
-    """The operands that other values took over, if nothing else about the op changed."""
-    before, after = old.inputs(op), new.inputs(op)
-    stated, now = old.nodes[op]["attrs"], new.nodes[op]["attrs"]
-    same_data = stated.keys() == now.keys() and all(stated[name] is now[name] for name in stated)
-    if not same_data or before.keys() != after.keys() or old.outputs(op) != new.outputs(op):
-        return []
-    moves = [(var, after[port]) for port, var in before.items() if var != after[port]]
-    return moves if all(old.pred[var] and var not in new.nodes for var, _ in moves) else []
+def _moved_operands(
+    old: Block, new: Block, entries: Sequence[Entry]
+) -> dict[Node, list[tuple[Node, Node]]]:
+    """For each op of which nothing else changed, the operands that other values took over.
+
+    It reads the journal and not the op, which may have any number of other operands.
+    """
+    lost: dict[Node, dict[Port, Node]] = defaultdict(dict)
+    gained: dict[Node, dict[Port, Node]] = defaultdict(dict)
+    for entry in entries:
+        if entry[0] == LINK and entry[4] != AFTER and entry[3] == entry[-1]:
+            gained[entry[3]][entry[4]] = entry[2]
+        elif entry[0] == UNLINK and entry[4] != AFTER and entry[3] == entry[-1]:
+            lost[entry[3]].setdefault(entry[4], entry[2])
+            gained[entry[3]].pop(entry[4], None)
+        elif entry[0] == REMOVE and entry[3]["kind"] == "var":
+            for op, port in ((op, port) for op, ports in entry[5].items() for port in ports):
+                lost[op].setdefault(port, entry[2])
+                gained[op].pop(port, None)
+    found = {}
+    for op, after in gained.items():
+        if op not in old.nodes or op not in new.nodes or lost[op].keys() != after.keys():
+            continue
+        stated, now = old.nodes[op]["attrs"], new.nodes[op]["attrs"]
+        same_data = stated.keys() == now.keys() and all(stated[key] is now[key] for key in stated)
+        moves = [(var, after[port]) for port, var in lost[op].items() if var != after[port]]
+        are_gone = all(
+            var in old.nodes and old.pred[var] and var not in new.nodes for var, _ in moves
+        )
+        if moves and same_data and are_gone and old.outputs(op) == new.outputs(op):
+            found[op] = moves
+    return found
 
 
 def _matters(block: Block, op: Node) -> bool:
@@ -194,22 +215,26 @@ class Values:
         inputs = source.info.get("inputs", ())
         self.known: dict[Node, object] = {var: sample[source.nodes[var]["name"]] for var in inputs}
 
-    def of(self, block: Block, values: Iterable[Node], keep_all: bool = True) -> dict[Node, object]:
+    def of(self, block: Block, values: Iterable[Node]) -> dict[Node, object]:
         """The elements of these values. Raises GraphlabError if they cannot be worked out."""
         wanted, known = list(values), self.known
         missing = [var for var in wanted if var not in known and block.weight(var) is None]
         if computed := [var for var in missing if block.pred[var]]:
-            ops = ops_behind(block, computed, lambda var: not self.can_feed(var))
-            fed = self.of(block, free_values(block, ops, ()))
-            outputs = list(dict.fromkeys(computed + (used_results(block, ops) if keep_all else [])))
-            sample = {input_name(block, var): value for var, value in fed.items()}
-            found = Version(cut(block, ops, outputs, fed)).run(sample)
-            known.update(zip(outputs, found))
+            self.compute(
+                block, ops_behind(block, computed, lambda v: not self.can_feed(v)), computed
+            )
         for var in missing:
             if var not in known:
                 known[var] = self._handed_in(block, var)
         weights = ((var, block.constant(var)) for var in wanted)
         return {var: known[var] if weight is None else weight for var, weight in weights}
+
+    def compute(self, block: Block, ops: Sequence[Node], wanted: Sequence[Node]) -> None:
+        """Run these ops, and keep the `wanted` results and all others that are used."""
+        fed = self.of(block, free_values(block, ops, ()))
+        outputs = list(dict.fromkeys([*wanted, *used_results(block, ops)]))
+        sample = {input_name(block, var): value for var, value in fed.items()}
+        self.known.update(zip(outputs, Version(cut(block, ops, outputs, fed)).run(sample)))
 
     def can_feed(self, var: Node) -> bool:
         return isinstance(self.known.get(var), np.ndarray)
@@ -243,119 +268,3 @@ def calls_of(body: Block) -> list[tuple[Block, Node]]:
     key = body.key if isinstance(body, PastBlock) else body.graph
     names = [name for name, graph in body.root.info["functions"].items() if graph is key]
     return [(block, op) for block in body.root.walk() for name in names for op in block.ops(name)]
-
-
-class Replay:
-    """Judges the changes of one trace, which must be given in order."""
-
-    def __init__(
-        self, source: Block, samples: list[Sample], tolerances: Mapping[str, float]
-    ) -> None:
-        self.tables = [Values(source, sample) for sample in samples]
-        self.tolerances = tolerances
-
-    def prefetch(self, source: Block, values: list[Node]) -> None:
-        """Work out in one run the values of the source that steps will ask for."""
-        for table in self.tables:
-            try:
-                table.of(source, values, keep_all=False)
-            except GraphlabError:
-                return  # each step then asks for its own
-
-    def check(
-        self, old: Block, new: Block, touched: Iterable[Node], by_rule: bool = False
-    ) -> Finding:
-        """Whether a change to one block leaves the values at its boundary as they were."""
-        region = region_of(old, new, touched, by_rule)
-        change = _Change(old, new, region, self.tolerances)
-        finding = Finding(True, "it touches nothing that is used")
-        if region.boundary:
-            finding = combined(map(change.judge, self.tables))
-        # What only these ops read may have changed its meaning along with them.
-        inner = {var for op in region.old_ops for var in old.outputs(op).values()}
-        for table in self.tables:
-            for var in inner.difference(region.boundary).union(region.heirs):
-                table.known.pop(var, None)
-            for var, value in change.made.get(table, {}).items():
-                table.known.setdefault(var, value)
-        return finding
-
-
-class _Change:
-    """The two versions of a region, as programs. The first sample that reaches it shapes them."""
-
-    def __init__(
-        self, old: Block, new: Block, region: Region, tolerances: Mapping[str, float]
-    ) -> None:
-        self.old, self.new, self.region, self.tolerances = old, new, region, tolerances
-        self.ends = {old: region.boundary, new: [region.heirs.get(v, v) for v in region.boundary]}
-        self.made: dict[Values, dict[Node, object]] = {}
-        self.ops: dict[Block, list[Node]] = {}
-        self.free: dict[Block, list[Node]] = {}
-        self.examples: dict[Node, object] = {}
-
-    def judge(self, table: Values) -> Finding:
-        try:
-            return self._compare(table)
-        except GraphlabError as error:
-            return Finding(None, str(error), error=error)
-
-    def _compare(self, table: Values) -> Finding:
-        sample: Sample = {}
-        expected = list(table.of(self.old, self.region.boundary).values())
-        for block, touched in ((self.old, self.region.old_ops), (self.new, self.region.new_ops)):
-            if block not in self.ops:
-                self.ops[block] = self._ops(block, touched, table)
-                self.free[block] = free_values(block, self.ops[block], self.ends[block])
-            fed = table.of(block, self.free[block])
-            sample |= {input_name(block, var): value for var, value in fed.items()}
-            self.examples |= fed
-        try:
-            probe = self.probe
-            made = self.made[table] = dict(zip(probe.results, probe.run(sample))) if probe else {}
-        except GraphlabError as error:
-            self.versions[0].run(sample)
-            return refusal(*self.versions, sample, error)
-        at_hand = table.of(self.new, [var for var in self.ends[self.new] if var not in made]) | made
-        found = [at_hand[var] for var in self.ends[self.new]]
-        if all(map(_identical, expected, found)):
-            return Finding(True)
-        return judge(*self.versions, sample, expected, found, self.tolerances)
-
-    def _ops(self, block: Block, touched: set[Node], table: Values) -> list[Node]:
-        """The touched ops, with those that make what they read and what cannot be fed."""
-        can_fetch = runtime_of(block).can_fetch
-
-        def goes_on(var: Node) -> bool:
-            if block.producer(var) in touched or not can_fetch(block, var):
-                return True
-            table.of(self.old if var in self.old.nodes else block, [var])
-            return not table.can_feed(var)
-
-        return ops_behind(block, self.ends[block], goes_on)
-
-    @cached_property
-    def probe(self) -> Version | None:
-        """The new version with all that later steps may ask for; None if nothing is to run."""
-        new, ops = self.new, self.ops[self.new]
-        computed = [var for var in self.ends[new] if new.weight(var) is None]
-        computed = [var for var in computed if var not in self.free[new]]
-        outputs = list(dict.fromkeys([*computed, *used_results(new, ops)]))
-        return Version(cut(new, ops, outputs, self.examples)) if computed else None
-
-    @cached_property
-    def versions(self) -> tuple[Version, Version]:
-        sides = self.ops.items()
-        old, new = (cut(block, ops, self.ends[block], self.examples) for block, ops in sides)
-        # Both must hand out their outputs under the same names.
-        names = [self.old.nodes[var]["name"] for var in self.region.boundary]
-        own = [new.nodes[var]["name"] for var in new.graph["outputs"]]
-        copy_outputs(new, {n: name for n, name in enumerate(names) if name != own[n]})
-        share_inputs(old, new)
-        return Version(old), Version(new)
-
-
-def _identical(old: object, new: object) -> bool:
-    if not isinstance(old, np.ndarray) or not isinstance(new, np.ndarray):
-        return False
-    return old.dtype == new.dtype and np.array_equal(old, new)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import reduce
 from math import inf
 from typing import Any, NamedTuple, TypeVar
 
@@ -25,6 +26,7 @@ TOLERANCES = {
 _ROUNDED = {dtype for dtype in TOLERANCES if "float" in dtype}
 _NOISE_FACTOR = 4  # how far a difference may exceed what rounding the inputs alone causes
 _NOISE_SPREAD = 30  # at most this many tolerances of one element's noise excuse another element
+_NEIGHBOURLY = 16  # how many times its own largest size a row or column may borrow
 T = TypeVar("T")
 Tolerance = float | Mapping[Any, float]  # for all float types, or by anything that names a dtype
 
@@ -35,7 +37,7 @@ class Gap(NamedTuple):
     difference: float  # the largest absolute difference; infinite if there is no such number
     fault: str | None = None  # None if they count as the same
     is_numeric: bool = True  # whether rounding or chance could be the cause
-    is_telling: bool = True  # False if there was nothing but NaN to compare
+    is_telling: bool = True  # False if there was nothing to compare, or nothing but NaN
 
 
 def tolerances_from(given: Tolerance | None) -> dict[str, float]:
@@ -71,7 +73,7 @@ def gap(
         return Gap(inf, "had the shape {} and now has {}".format(*shapes), False)
     unequal = np.asarray((expected != found) & ((expected == expected) | (found == found)))
     if not unequal.any():
-        return Gap(0.0, is_telling=not expected.size or bool(np.any(expected == expected)))
+        return Gap(0.0, is_telling=bool(np.any(expected == expected)))
     if dtype == "string":
         return Gap(inf, f"differs in {np.count_nonzero(unequal)} of its strings", False)
     wide = complex if "complex" in dtype else float
@@ -82,7 +84,7 @@ def gap(
         if not tolerance:  # integers above 2**53 can differ and still round to one float
             distance = np.where(unequal & (distance == 0), 1, distance)
         sizes = np.where(np.isfinite(old), np.abs(old), 0)
-        sizes = sizes + _typical(sizes)
+        sizes = sizes + _borrowed(sizes)
         allowed = tolerance * sizes
         for other in noisy:
             if isinstance(other, np.ndarray) and other.shape == old.shape:
@@ -109,6 +111,19 @@ def _distance(old: np.ndarray, new: np.ndarray) -> np.ndarray:
     return np.nan_to_num(np.abs(old - new), nan=inf, posinf=inf)
 
 
+def _borrowed(sizes: np.ndarray) -> np.ndarray | float:
+    """The size that each element is granted for its neighbours, whose rounding it may share.
+
+    A row or column that is small throughout, like scores beside coordinates, gets no more than 1.
+    """
+    typical = _typical(sizes)
+    if typical <= 1 or not sizes.ndim:
+        return typical
+    axes = range(sizes.ndim)
+    peaks = (sizes.max(tuple(n for n in axes if n != axis), keepdims=True) for axis in axes)
+    return np.clip(_NEIGHBOURLY * reduce(np.minimum, peaks), 1, typical)
+
+
 def _typical(sizes: np.ndarray) -> float:
     """The median size, leaving out zeros and the huge numbers with which masks are filled."""
     sizes = sizes[sizes > 0]
@@ -131,11 +146,16 @@ def _container_gap(expected: object, found: object, tolerances: Mapping[str, flo
     return Gap(inf, f"was a {type(expected).__name__} and is now another value", False)
 
 
-def jittered(value: T, random: np.random.Generator) -> T | np.ndarray:
-    """A float tensor as other rounding might have left it. Whole numbers are taken as exact."""
+def jittered(value: T, random: np.random.Generator, roundings: int = 1) -> T | np.ndarray:
+    """A float tensor as other rounding might have left it. Whole numbers are taken as exact.
+
+    With the same `random`, a negative number of `roundings` moves each element the other way.
+    """
     if not isinstance(value, np.ndarray) or value.dtype.name not in _ROUNDED:
         return value
     wide = value.astype(float)
-    step = float(ml_dtypes.finfo(value.dtype).eps) * random.choice([-1, 1], value.shape)
+    step = roundings * float(ml_dtypes.finfo(value.dtype).eps) * random.choice([-1, 1], value.shape)
+    # So are halves and quarters, where the type has too many digits to hit them by chance.
+    parts = wide * (4 if value.dtype.itemsize > 2 else 1)
     with np.errstate(all="ignore"):
-        return np.where(wide == np.rint(wide), wide, wide * (1 + step)).astype(value.dtype)
+        return np.where(parts == np.rint(parts), wide, wide * (1 + step)).astype(value.dtype)

@@ -38,6 +38,7 @@ class Verdict:
     samples: list[Sample] = field(default_factory=list)  # the inputs that were tried
     findings: dict[int, Finding] = field(default_factory=dict)  # by step
     outputs_agree: bool | None = None  # whether the whole programs gave the same results
+    notes: list[str] = field(default_factory=list)  # what else was seen, or was not tried
 
     def __post_init__(self) -> None:
         self.reason = visible(self.reason)
@@ -46,6 +47,11 @@ class Verdict:
     def rule(self) -> str | None:
         """The name of the rule or pass that made the wrong step."""
         return None if self.trace is None or self.step is None else self.trace[self.step].rule
+
+    @property
+    def checked(self) -> int:
+        """How many steps were run and found right."""
+        return sum(finding.ok is True for finding in self.findings.values())
 
     def __bool__(self) -> bool:
         return self.ok is True
@@ -101,11 +107,19 @@ class Verdict:
 
     def __str__(self) -> str:
         if self.ok is None:
-            return f"not verified: {self.reason}"
+            count = ""
+            if self.trace:
+                count = f"\n{self.checked} of {counted(len(self.trace), 'step')} checked."
+            return f"not verified: {self.reason}{count}"
         if self.ok:
             steps = "" if self.trace is None else f"{counted(len(self.trace), 'step')} and "
             tried = counted(len(self.samples), "set") + " of inputs"
-            return f"verified: {steps}the outputs on {tried}, {_closeness(self.difference or 0)}"
+            at_step = max((finding.difference for finding in self.findings.values()), default=0)
+            figures = {"at a step": at_step, "in the outputs": self.difference}
+            seen = " and ".join(f"{n:.2g} {place}" for place, n in figures.items() if n)
+            closeness = f"largest difference {seen}" if seen else "no difference"
+            lines = [f"verified: {steps}the outputs on {tried}, {closeness}", *self.notes]
+            return "\n".join(map(visible, lines))
         if self.step is None:
             return f"wrong: {self.reason}"
         hidden = "\nThe final outputs hide this on the inputs tried." if self.outputs_agree else ""

@@ -1,0 +1,138 @@
+"""Tries two versions of a computation on values chosen for their own ops.
+
+Ordinary inputs seldom bring a value near a bound, a threshold or a padding id. Probes keep a
+sample's shapes, and fill them with values at and on both sides of each number that the ops hold.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+from math import prod
+
+import numpy as np
+from numpy.random import Generator
+
+from graphlab.analysis.verify.differential import Finding, Version, combined, judge, refusal
+from graphlab.analysis.verify.inputs import Sample, Sampler, is_token_mask
+from graphlab.analysis.verify.uses import settings_of
+from graphlab.errors import GraphlabError
+from graphlab.ir.block import Block
+
+_MAX_SETTINGS = 48
+_DRAWN = 4099  # elements; a larger tensor repeats them, and a prime lines up with none of its axes
+_MIN_PROBES, _MAX_PROBES = 2, 32
+_DRAWS_PER_VALUE = 4  # how often each chosen value should turn up in the smallest tensor
+# Probes look for faults of logic. On such odd values, right kernels round far more than usual.
+_SLACK, _MAX_SLACK = 30, 0.05
+
+
+def probe(
+    before: Version,
+    after: Version,
+    sample: Sample,
+    free: Collection[str],
+    tolerances: Mapping[str, float],
+    seed: int,
+    is_far: bool = False,
+) -> Finding:
+    """Compare on other values of the `free` inputs. `is_far`: other ops precede those in doubt."""
+    slack = {name: max(t, min(t * _SLACK, _MAX_SLACK)) for name, t in tolerances.items()}
+
+    def on_sample(varied: Sample) -> Finding:
+        try:
+            expected = before.run(varied)
+        except GraphlabError as error:
+            return Finding(None, str(error))
+        try:
+            found = after.run(varied)
+        except GraphlabError as error:
+            return refusal(before, after, varied, error)
+        return judge(before, after, varied, expected, found, slack, finite_only=True)
+
+    samples = _Probes(before, after, seed).samples(sample, free, is_far)
+    return replace(combined(map(on_sample, samples)), is_probed=True)
+
+
+class _Probes:
+    """The values for one pair of programs."""
+
+    def __init__(self, before: Version, after: Version, seed: int) -> None:
+        blocks = Block(before.program), Block(after.program)
+        self.samplers = [Sampler(block, seed) for block in blocks]
+        self.random = np.random.default_rng(seed)
+        old, new = (
+            {n for block in root.walk() for n in settings_of(block, block.ops())} for root in blocks
+        )
+        settings = [*sorted(old ^ new), *sorted(old & new)][:_MAX_SETTINGS]
+        at = np.unique([0.0, 1.0, *settings])
+        near = np.where(at == 0, 1, at)
+        self.floats = np.unique([at, -at, at - near / 2, at + near / 2, at * 0.99, at * 1.01])
+        self.integers = np.unique(np.rint([at - 1, at, at + 1, -at, -at - 2]).astype(np.int64))
+        self.reach = max(10.0, 4 * float(np.abs(at).max()))
+
+    def samples(self, sample: Sample, free: Collection[str], is_far: bool) -> Iterator[Sample]:
+        free = [name for name in sample if name in free and self._may_vary(name, sample[name])]
+        if not free:
+            return
+        smallest = max(1, min(sample[name].size for name in free))
+        count = max(_MIN_PROBES, _DRAWS_PER_VALUE * len(self.floats) // smallest)
+        for number in range(_MAX_PROBES if is_far else min(count, _MAX_PROBES)):
+            kind = number % 4 if is_far else 0
+            yield sample | {name: self._varied(name, sample[name], kind) for name in free}
+
+    def _may_vary(self, name: str, value: object) -> bool:
+        """Not what could make a run endless, or end the process with a division by zero."""
+        if not isinstance(value, np.ndarray) or value.dtype.kind not in "biuf":
+            return False
+        for sampler in self.samplers:
+            if (var := sampler.inputs.get(name)) is not None:
+                if var in sampler.sizing and value.dtype != bool:
+                    return False
+                if value.dtype.kind in "iu" and (
+                    sampler.uses(var).divides or sampler.uses(var).steers
+                ):
+                    return False
+        return True
+
+    def _varied(self, name: str, like: np.ndarray, kind: int) -> np.ndarray:
+        random, count = self.random, min(like.size, _DRAWN)
+        if like.dtype == bool or is_token_mask(name, like.dtype.name, like.shape):
+            values = random.random(count) < 0.5
+        elif like.dtype.kind == "f":
+            values = self._floats(like.shape, count, kind)
+            values = np.clip(values, np.finfo(like.dtype).min, np.finfo(like.dtype).max)
+        else:
+            values = self._integers(name, like.dtype, count)
+        return np.resize(values.astype(like.dtype), like.shape)
+
+    def _floats(self, shape: tuple[int, ...], count: int, kind: int) -> np.ndarray:
+        random = self.random
+        if kind == 0:
+            wide = random.choice([-1, 1], count) * self.reach ** random.uniform(-0.5, 1, count)
+            return np.where(random.random(count) < 0.6, random.choice(self.floats, count), wide)
+        scale = self.reach ** random.uniform(-1, 2)
+        if kind == 3:
+            return _spikes(shape, random) * scale
+        return random.normal(scale * random.normal() * (kind == 2), scale, count)
+
+    def _integers(self, name: str, dtype: np.dtype, count: int) -> np.ndarray:
+        low, high = max(np.iinfo(dtype).min, -(1 << 31)), min(np.iinfo(dtype).max, 1 << 31)
+        first = self.samplers[0]
+        if name in first.inputs and (limit := first.uses(first.inputs[name]).limit) is not None:
+            low, high = 0, max(0, min(high, limit - 1))
+        chosen = self.random.choice(self.integers, count)
+        values = np.where(
+            self.random.random(count) < 0.7, chosen, self.random.integers(-9, 10, count)
+        )
+        return np.clip(values, low, high)
+
+
+def _spikes(shape: tuple[int, ...], random: Generator) -> np.ndarray:
+    """Rows with one element that stands out, which is as far as a normalised value can get."""
+    length = max(1, shape[-1]) if shape else 1
+    rows = np.zeros((prod(shape) // length, length))
+    rows[np.arange(len(rows)), random.integers(0, length, len(rows))] = random.choice(
+        [-1, 1], len(rows)
+    )
+    return rows

@@ -1,0 +1,175 @@
+"""Finds inputs on which a program runs: ordinary ones first, then some at the edges."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import cached_property
+from math import prod
+
+import numpy as np
+
+from graphlab.analysis.verify.differential import Version
+from graphlab.analysis.verify.inputs import RECIPES, Recipe, Sample, Sampler, nothing_can_run
+from graphlab.analysis.verify.sizes import Relation, Sizes
+from graphlab.errors import GraphlabError
+
+Record = tuple[Sample, list[object]]  # inputs, and the results on them
+
+# Work is measured in elements of weights and inputs, so that a verdict does not depend on a clock.
+_LARGE = 5_000_000  # from here on, a run is costly
+_INPUT_WEIGHT = 50  # an element of an input causes about as much work as this many of a weight
+_MAX_WORK = 4_000_000_000  # of weights, times the length that is tried past a window
+_MAX_LONG_INPUT = 1 << 20
+_MAX_GUESSES, _MAX_COSTLY_GUESSES = 300, 60
+_MAX_EDGES = 16
+
+
+class Search:
+    """The samples of one program. Each is kept with the program's results on it."""
+
+    def __init__(self, sampler: Sampler, version: Version) -> None:
+        self.sampler, self.version, self.axes = sampler, version, sampler.axes
+        self.found: list[Record] = []
+        self.notes: list[str] = []  # what the samples leave out
+        self.errors: list[GraphlabError] = []
+        self.relation: Relation = dict
+        self.recipe = RECIPES[0]  # as the first sample was filled
+        self.tried: set[tuple[int, ...]] = set()
+
+    @cached_property
+    def _weights(self) -> list[tuple[int, ...]]:
+        blocks = self.sampler.block.walk()
+        stored = (block.stored(n) for block in blocks for n in block.nodes if not block.pred[n])
+        return [tuple(weight.shape) for weight in stored if weight is not None]
+
+    @cached_property
+    def _bulk(self) -> int:
+        return sum(map(prod, self._weights))
+
+    @property
+    def is_costly(self) -> bool:
+        """Whether runs are to be used sparingly."""
+        inputs = sum(np.size(x) for sample, _ in self.found[:1] for x in sample.values())
+        return self._bulk + _INPUT_WEIGHT * inputs > _LARGE
+
+    def first(self, given: Sample, number: int = 0) -> Record:
+        """A sample that holds what is given. Raises GraphlabError if the program takes none."""
+        self.sampler.make(RECIPES[0], number, given)  # what is wrong here, no guess mends
+        self.version.runner  # noqa: B018 - nor if the program does not load
+        bound, tried = self.sampler.bound_by(given), set()
+        start = self.axes.dealt(RECIPES[0].batch, RECIPES[0].sizes, bound)
+        rich, plain, least = _fillings(RECIPES[0])
+        held = sorted({size for shape in self._weights for size in shape if 1 < size <= 1024})
+        relations = list(self.axes.relations(held[:8]))
+        guesses = [(relations[0], rich), *((relation, plain) for relation in relations)]
+        guesses.insert(2, (relations[0], least))
+        self.errors.clear()
+        for relation, recipe in guesses:
+            sizes = relation(start) | bound
+            if (key := (*sizes.values(), recipe)) in tried or self._is_shrunk(sizes, bound):
+                continue
+            tried.add(key)
+            if record := self._run(recipe, number, given, sizes):
+                if recipe is plain and relation is not relations[0]:
+                    if better := self._run(rich, number, given, sizes):
+                        record, recipe = better, rich
+                self.relation, self.recipe = relation, recipe
+                self.tried.add(tuple(sizes.values()))
+                self.found.append(record)
+                return record
+            is_complete = given.keys() >= self.sampler.inputs.keys()
+            if is_complete or len(tried) >= (
+                _MAX_COSTLY_GUESSES if self.is_costly else _MAX_GUESSES
+            ):
+                break
+        hint = " (no inputs were found that it takes: pass inputs=)" * (len(tried) > 1)
+        raise GraphlabError(f"{self.errors[0]}{hint}") if hint else self.errors[0]
+
+    def _is_shrunk(self, sizes: Sizes, bound: Sizes) -> bool:
+        """At 1, sizes broadcast whether they fit or not, so such a sample shows next to nothing."""
+        return not bound and len(sizes) > 1 and max(sizes.values()) == 1
+
+    def ordinary(self) -> None:
+        """Find a sample for each recipe. Raises GraphlabError if there is none at all."""
+        _, results = self.first({})
+        if any(map(_has_nan, results)):
+            # It may take logarithms or roots, and NaN would hide every error after it.
+            self._add([replace(self.recipe, positive=True)], len(RECIPES), self._sizes(RECIPES[0]))
+        for number, recipe in enumerate(RECIPES[1:] if self.sampler.inputs else (), 1):
+            for sizes in (self._sizes(recipe), self._sizes(RECIPES[0])):
+                if not self._is_shrunk(sizes, {}) and self._add(_fillings(recipe), number, sizes):
+                    break
+
+    def edges(self, windows: Iterable[int]) -> None:
+        """Add samples with a size of 0, of 1, or past these windows, where the program takes it."""
+        axes, is_costly = self.axes, self.is_costly
+        start = axes.dealt(RECIPES[0].batch, RECIPES[0].sizes)
+        keys = axes.lengths if is_costly else [*axes.lengths, *axes.batch]
+        groups = list(dict.fromkeys(tuple(axes.tied(key)) for key in keys))
+        # A lone length is no cache, and of a costly program only that is worth trying empty.
+        small = (1,) if is_costly and len(groups) < 2 else (0, 1)
+        changes = [dict.fromkeys(group, size) for size in small for group in groups]
+        wanted = [self.relation(start | change) for change in changes]
+        if not is_costly:  # sizes that are equal so far need not be
+            usual = self.relation(start)
+            wanted += [
+                usual | {key: size}
+                for key in keys
+                for size in (1, usual[key] + 1)
+                if list(usual.values()).count(usual[key]) > 1
+            ]
+        limit = len(self.found) + _MAX_EDGES
+        for sizes in wanted[: 3 * _MAX_EDGES]:
+            if len(self.found) < limit and tuple(sizes.values()) not in self.tried:
+                self._add([self.recipe], len(self.tried) + len(RECIPES), sizes)
+        for group in groups[:_MAX_EDGES]:
+            self._past(sorted(windows, reverse=True), start, group)
+
+    def _past(self, windows: list[int], start: Sizes, group: tuple[object, ...]) -> None:
+        """Add a sample with these sizes past the longest window that the program takes."""
+        reached = self.relation(start)[group[0]]
+        for window in [window for window in windows if window >= reached][:8]:
+            sizes = self.relation(start | dict.fromkeys(group, window + 2))
+            if sizes[group[0]] <= window:
+                return  # it follows from other sizes
+            elements = sum(prod(self.sampler.shape(name, sizes)) for name in self.sampler.inputs)
+            # The square is what attention makes of a length.
+            work = window * max(self._bulk, window * _INPUT_WEIGHT)
+            if work > _MAX_WORK or elements > _MAX_LONG_INPUT:
+                self.notes[:] = [f"No size past {window} was tried, as such a run is too costly."]
+            elif self._add([self.recipe], len(self.tried) + len(RECIPES), sizes):
+                return
+
+    def _sizes(self, recipe: Recipe) -> Sizes:
+        return self.relation(self.axes.dealt(recipe.batch, recipe.sizes))
+
+    def _add(self, recipes: Iterable[Recipe], number: int, sizes: Sizes) -> bool:
+        self.tried.add(tuple(sizes.values()))
+        for recipe in recipes:
+            if record := self._run(recipe, number, {}, sizes):
+                self.found.append(record)
+                return True
+        return False
+
+    def _run(self, recipe: Recipe, number: int, given: Sample, sizes: Sizes) -> Record | None:
+        try:
+            sample = self.sampler.make(recipe, number, given, sizes)
+            return sample, self.version.run(sample)
+        except GraphlabError as error:
+            is_endless = isinstance(error.__cause__, TimeoutError) and not self.found
+            if nothing_can_run(error) or is_endless:
+                raise
+            self.errors.append(error.with_traceback(None))  # its frames hold the sample
+            return None
+
+
+def _fillings(recipe: Recipe) -> Iterator[Recipe]:
+    """The recipe, then tamer ones for programs that demand more than their declarations say."""
+    yield recipe
+    yield (plain := replace(recipe, count=recipe.count or 1, overrides=False, ceiling=2))
+    yield replace(plain, count=1, ceiling=1)
+
+
+def _has_nan(value: object) -> bool:
+    return isinstance(value, np.ndarray) and bool(np.any(value != value))
