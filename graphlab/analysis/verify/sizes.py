@@ -33,6 +33,7 @@ class Axes:
     """The dynamic sizes of a program's inputs."""
 
     def __init__(self, shapes: Mapping[str, Shape | None]) -> None:
+        shapes = {name: None if s is None else tuple(s) for name, s in shapes.items()}
         alike = Counter(shapes.values())
         self.of: dict[str, list[Hashable]] = {}
         for name, shape in shapes.items():
