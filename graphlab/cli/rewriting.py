@@ -56,6 +56,13 @@ def optimize(
         ),
     ] = None,
     rules: RuleFiles = None,
+    opset: Annotated[int | None, Option(help="Raise an ONNX model to this opset first.")] = None,
+    skip: Annotated[
+        list[str] | None,
+        Option(
+            metavar="RULE", help="A rule or pass for 'optimize' to leave out; repeat it for more."
+        ),
+    ] = None,
     verify: Annotated[
         bool, Option("--verify", help="Check each step in the real runtime; save only if verified.")
     ] = False,
@@ -75,6 +82,14 @@ def optimize(
 
     _check_outputs(output, report)
     pipeline = _pipeline(passes or [], [gl.load_rules(path) for path in rules or []])
+    if skip:
+        if "optimize" not in pipeline:
+            raise GraphlabError(
+                "--skip leaves a rule out of 'optimize', which is not among the passes"
+            )
+        pipeline = [gl.passes.optimize(skip=skip) if p == "optimize" else p for p in pipeline]
+    if opset is not None:
+        pipeline.insert(0, gl.passes.opset(opset))  # first, so that the user's rules see it too
     graph = gl.load(model)
     before = op_counts(graph)
     trace = gl.apply(graph, *pipeline, inplace=True)

@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import cached_property
 from itertools import chain
 from math import inf
+from typing import TYPE_CHECKING, overload
 
 import numpy as np
 
@@ -40,13 +41,22 @@ from graphlab.ir.check import checked
 from graphlab.ir.edit.journal import INFO, Entry
 from graphlab.ir.graph import ENDS, Graph
 from graphlab.ir.hooks.runtime import MissingKernel, RuntimeUnavailable, runtime_of
+from graphlab.rewrite.rule import Rule
 from graphlab.rewrite.trace import Step, Trace
+
+if TYPE_CHECKING:
+    from graphlab.analysis.rules.verdict import RuleVerdict
 
 _DRIFT = 4  # rounding adds up through a whole program, so its outputs get this many tolerances
 _WHOLE_RUNS = 50  # how many steps that cannot be cut out are run inside the whole program
 _AMPLIFIED = "The program amplifies the rounding of steps whose own ops agree: {}."
 
 
+@overload
+def verify(
+    a: Rule, *, dialect: str | None = None, seed: int = 0, tolerance: Tolerance | None = None
+) -> RuleVerdict: ...
+@overload
 def verify(
     a: Trace | Graph,
     b: Graph | None = None,
@@ -54,11 +64,21 @@ def verify(
     inputs: Inputs | None = None,
     seed: int = 0,
     tolerance: Tolerance | None = None,
+) -> Verdict: ...
+def verify(
+    a: Trace | Graph | Rule,
+    b: Graph | None = None,
+    *,
+    dialect: str | None = None,
+    inputs: Inputs | None = None,
+    seed: int = 0,
+    tolerance: Tolerance | None = None,
 ) -> Verdict:
-    """Check a trace step by step, or two programs by their outputs, in the real runtime.
+    """Check a trace step by step, two programs by their outputs, or a rule, in the real runtime.
 
     `inputs` is a mapping from names to arrays, an .npz file, or a list of these; what it leaves
     out is made up from `seed`. `tolerance` is relative: one number, or one for each dtype.
+    A rule is tried on small programs that match it, in the `dialect` that its op names suggest.
 
     >>> import graphlab as gl
     >>> from graphlab.examples import mlp
@@ -69,15 +89,23 @@ def verify(
 
     Raises GraphlabError for arguments that make no sense. What cannot be run gives `ok` None.
     """
+    if not isinstance(seed, int) or seed < 0:
+        raise GraphlabError(f"the seed must be a whole number from 0 up, not {seed!r}")
+    if isinstance(a, Rule):
+        from graphlab.analysis.rules import verify_rule
+
+        if b is not None or inputs is not None:
+            raise GraphlabError("a rule is verified alone, on programs and inputs that are made up")
+        return verify_rule(a, dialect=dialect, seed=seed, tolerance=tolerance)
+    if dialect is not None:
+        raise GraphlabError("only a rule takes a dialect; a program has its own")
     programs: tuple[Graph, Graph]
     if isinstance(a, Trace) and b is None:
         trace, programs = a, (a.source, a.result)
     elif not isinstance(a, Trace) and b is not None:
         trace, programs = None, (a, b)
     else:
-        raise GraphlabError("verify takes a trace, or two programs")
-    if not isinstance(seed, int) or seed < 0:
-        raise GraphlabError(f"the seed must be a whole number from 0 up, not {seed!r}")
+        raise GraphlabError("verify takes a trace, or two programs, or a rule")
     with checked(*programs):
         old, new = map(Block, programs)
         check_one_format(old, new)

@@ -20,6 +20,8 @@ from graphlab.ir.weights import dtype_name, numpy_dtype
 class GuessedValues(Values):
     """Runs op by op, and makes up the results of each op that does not run."""
 
+    is_guessed = True
+
     def __init__(self, sampler: Sampler, number: int, given: Sequence[Sample]) -> None:
         self.sampler, self.recipe = sampler, RECIPES[0 if given else number]
         sample = sampler.make(self.recipe, number, given[number] if given else {})

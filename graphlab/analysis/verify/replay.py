@@ -211,6 +211,8 @@ class Values:
     In a nested block it is what the value holds when the block first runs, or would hold if it ran.
     """
 
+    is_guessed = False  # whether some values are made up, and so no record of what their ops give
+
     def __init__(self, source: Block, sample: Sample) -> None:
         inputs = source.info.get("inputs", ())
         self.known: dict[Node, object] = {var: sample[source.nodes[var]["name"]] for var in inputs}

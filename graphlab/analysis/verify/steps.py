@@ -181,8 +181,9 @@ class _Change:
         return sample
 
     def _compare(self, table: Values) -> Finding:
-        expected = list(table.of(self.old, self.region.boundary).values())
+        recorded = None if table.is_guessed else table.of(self.old, self.region.boundary)
         sample = self.gather(table)
+        expected = self.versions[0].run(sample) if recorded is None else list(recorded.values())
         try:
             version = self.replacement
             made = dict(zip(version.results, version.run(sample))) if version else {}
@@ -277,7 +278,7 @@ def _data_key(value: object) -> Hashable:
 
 def _op_key(block: Block, op: Node) -> Hashable:
     data = block.nodes[op]
-    if "blocks" in data or not block.is_deterministic(op):
+    if "blocks" in data:
         return object()
     return data["op"], frozenset((name, _data_key(x)) for name, x in data["attrs"].items())
 
