@@ -14,7 +14,8 @@ Role = Literal[
     "plain", "context", "removed", "added", "changed", "highlight", "matched", "ghost", "fault"
 ]
 # "fold" collapses many ops, "far" repeats a value beside its reader, "gap" says what is left out.
-BoxKind = Literal["op", "weight", "input", "output", "var", "fold", "far", "gap", "remark"]
+# "join" is a small round box, as for a sum.
+BoxKind = Literal["op", "join", "weight", "input", "output", "var", "fold", "far", "gap", "remark"]
 # "operand" comes in from the side, as a weight does; "after" only orders two ops.
 ArrowKind = Literal["data", "operand", "after", "gap"]
 
@@ -80,6 +81,13 @@ class Cluster:
     copies: Copies | None = None  # of the repeat whose first copy it frames
 
 
+class Flow(NamedTuple):
+    """A layout along one main line, which wraps where it would get longer than `length` pixels."""
+
+    down: bool = False  # else from left to right
+    length: float = 1750
+
+
 @dataclass
 class Panel:
     """One graph, laid out on its own. `notes` say what it leaves out."""
@@ -89,6 +97,7 @@ class Panel:
     arrows: list[Arrow] = field(default_factory=list)
     clusters: list[Cluster] = field(default_factory=list)  # parents before their children
     notes: list[str] = field(default_factory=list)
+    flow: Flow | None = None  # None leaves the layout to Graphviz
 
 
 @dataclass
@@ -101,6 +110,7 @@ class Figure:
     parts: list[Figure] = field(default_factory=list)
     legend: list[tuple[str, str]] = field(default_factory=list)  # (colour or "", text)
     notes: list[str] = field(default_factory=list)
+    size: tuple[float, float] | None = None  # it is scaled to fit into this width and height
 
     def all_panels(self) -> list[Panel]:
         """Its own panels and those of the figures in it, in the order in which they are painted."""

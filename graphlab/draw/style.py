@@ -42,6 +42,7 @@ ROLES: dict[str, Colors] = {
 _KINDS = {
     "input": Colors(PAPER, "#334155"),
     "output": Colors(PAPER, "#334155"),
+    "join": Colors(PAPER, "#64748b"),
     "var": Colors(PAPER, "#a8afba"),
     "far": Colors(PAPER, "#a8afba", MUTED),
     "fold": Colors("#f1edfd", "#7457c9"),
@@ -62,6 +63,18 @@ CATEGORIES = (
     "#f7b7a0",
     "#b9e6ea",
 )
+LAYERS = {  # by the kind of an architecture's unit
+    "embedding": "#fce4f1",
+    "attention": "#ffe8cc",
+    "feed_forward": "#d9e9fe",
+    "norm": "#fdf6c3",
+    "conv": "#d3f0e6",
+    "linear": "#e0e3fc",
+    "recurrent": "#fde0dc",
+    "excite": "#ffe8cc",
+    "pool": "#e0f3fa",
+    "custom": "#e6f5c9",
+}
 WEIGHTED = "#cfece6"  # the layers of a network stand out from the ops between them
 SCALE = ("#fff8e1", "#fee8a8", "#fdcf7a", "#fbab60", "#f5825a")
 
@@ -87,6 +100,8 @@ def box_fonts(box: Box) -> tuple[Font, Font]:
     """The fonts of a box's title and of its other lines."""
     if box.kind in ("op", "fold"):
         return Font(14, bold=True), Font(11)
+    if box.kind == "join":
+        return Font(17), Font(11)
     if box.kind in ("input", "output"):
         return Font(12.5, bold=True), Font(11)
     return (Font(12), Font(12)) if box.kind == "remark" else (Font(11.5), Font(11.5))

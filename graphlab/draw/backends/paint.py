@@ -17,6 +17,7 @@ from graphlab.draw.text import shorten, text_width, wrap
 _MARGIN = 20
 _PADDING = 16
 _GAP = 14
+MAX_ZOOM = 1.7  # of a small figure that is given much room
 _PAGE_WIDTH = 1500  # the figures inside one fill rows of about this width
 _DASHES = {"after": (6.0, 3.0), "gap": (1.5, 4.0)}
 
@@ -80,13 +81,38 @@ class Group:
             self.marks.append(mark)
 
 
-def paint(figure: Figure) -> Group:
-    """The whole page, with its margin and white ground."""
+def paint(figure: Figure, natural: bool = False) -> Group:
+    """The whole page, with its margin and white ground. If `natural`, it is never scaled."""
     body = _figure(figure, "", Font(19, bold=True))
     page = Group(width=round(body.width + 2 * _MARGIN), height=round(body.height + 2 * _MARGIN))
     page.marks.append(Tile(Rect(0, 0, page.width, page.height), 0, Pen(PAPER, None)))
     page.add(body, _MARGIN, _MARGIN)
+    if figure.size and not natural:
+        page = _zoomed(page, min(figure.size[0] / page.width, figure.size[1] / page.height, MAX_ZOOM))
+        page.width, page.height = int(page.width + 1e-6), int(page.height + 1e-6)
     return page
+
+
+def _zoomed(group: Group, zoom: float) -> Group:
+    """Every number is scaled, so that a file states the sizes that a reader sees."""
+    marks: list[Tile | Line | Text | Group] = []
+    for mark in group.marks:
+        if isinstance(mark, Group):
+            marks.append(_zoomed(mark, zoom))
+        elif isinstance(mark, Text):
+            font = mark.font._replace(size=int(mark.font.size * zoom * 10) / 10)
+            marks.append(mark._replace(x=mark.x * zoom, y=mark.y * zoom, font=font))
+        else:
+            pen = mark.pen._replace(width=round(mark.pen.width * zoom, 2))
+            if isinstance(mark, Tile):
+                rect = Rect(*(number * zoom for number in mark.rect))
+                marks.append(Tile(rect, round(mark.radius * zoom, 1), pen))
+            else:
+                points = tuple((x * zoom, y * zoom) for x, y in mark.points)
+                marks.append(Line(points, pen, mark.curved))
+    place = (number * zoom for number in (group.width, group.height, group.x, group.y))
+    width, height, x, y = place
+    return Group(marks, width, height, x, y, group.tags, group.tooltip)
 
 
 def paint_panel(panel: Panel, prefix: str = "") -> Group:
@@ -112,7 +138,8 @@ def _figure(figure: Figure, prefix: str, title_font: Font) -> Group:
         for index, inner in enumerate(figure.parts)
     ]
     rows: list[tuple[list[Group], int]] = [(panels, _GAP)] if panels else []
-    rows += [(row, 2 * _GAP) for row in _rows(subfigures, _PAGE_WIDTH, 2 * _GAP)]
+    room = figure.size[0] / 1.1 - 2 * _MARGIN if figure.size else _PAGE_WIDTH
+    rows += [(row, 2 * _GAP) for row in _rows(subfigures, room, 2 * _GAP)]
     sentences = [text_width(text, 13) for text in (figure.subtitle, *figure.notes)]
     widths = [_row_width(row, gap) for row, gap in rows]
     widths += [min(text_width(figure.title, *title_font), 900) + 10, min(max(sentences), 620) + 10]

@@ -15,46 +15,17 @@ from typing import Any, NamedTuple
 import graphviz
 
 from graphlab.draw.layout import engine
+from graphlab.draw.layout.geometry import Layout, Point, Rect, Route
+from graphlab.draw.layout.lanes import lay_out_lanes
 from graphlab.draw.scene import Box, Panel
 from graphlab.draw.style import ARROW_FONT, CLUSTER_FONT, box_fonts
 from graphlab.draw.text import text_width
 from graphlab.errors import GraphlabError
 
-Point = tuple[float, float]
+__all__ = ["Layout", "Point", "Rect", "Route", "box_size", "lay_out"]
 
 _MAX_IN_PROCESS = 160  # boxes and arrows; Graphviz needs milliseconds for so few
 _GRID = 8  # widths are rounded up to it, so that more panels are equal in shape
-
-
-class Rect(NamedTuple):
-    """In pixels from the panel's top left corner."""
-
-    x: float
-    y: float
-    width: float
-    height: float
-
-    @property
-    def center(self) -> Point:
-        return self.x + self.width / 2, self.y + self.height / 2
-
-
-class Route(NamedTuple):
-    """An arrow's way: a start and three points for each cubic curve, then the tip of its head."""
-
-    points: tuple[Point, ...]
-    tip: Point
-    label: Point | None  # the middle of the label's left side
-
-
-class Layout(NamedTuple):
-    """Positions, in the order of the panel's own lists. An empty cluster has none."""
-
-    width: float
-    height: float
-    boxes: tuple[Rect, ...]
-    arrows: tuple[Route, ...]
-    clusters: tuple[Rect | None, ...]
 
 
 class _Outline(NamedTuple):
@@ -67,6 +38,8 @@ class _Outline(NamedTuple):
 
 def lay_out(panel: Panel) -> Layout:
     """Where everything goes. Raises GraphlabError if Graphviz cannot do it in time."""
+    if panel.flow and panel.boxes:
+        return lay_out_lanes(panel, panel.flow, list(map(box_size, panel.boxes)))
     boxes = {box.key: index for index, box in enumerate(panel.boxes)}
     clusters: dict[str | None, int] = {c.key: index for index, c in enumerate(panel.clusters)}
     outline = _Outline(
@@ -91,6 +64,8 @@ def box_size(box: Box) -> tuple[int, int]:
     height = first.leading + other.leading * len(lines)
     if box.kind == "gap":
         return _snap(width + 4), ceil(height + 4)
+    if box.kind == "join":
+        return (28, 28) if not lines and width < 20 else (_snap(width + 16), ceil(height + 10))
     if box.kind in ("op", "fold"):
         return max(64, _snap(width + 22)), ceil(height + 13)
     return max(32, _snap(width + 20)), ceil(height + 10)

@@ -20,7 +20,7 @@ from graphlab.ir.graph import AFTER, Graph, Type, is_outer, shape_text
 from graphlab.ir.weights import MissingWeight, Tensor, is_array
 
 _LINE = 34  # characters
-_MADE_UP_SIZE = re.compile(r".*_dim_\d+|unk__\d+|.{25,}", re.DOTALL)
+MADE_UP_SIZE = re.compile(r".*_dim_\d+|unk__\d+|.{25,}", re.DOTALL)
 _MAX_ELEMENTS = 6
 _SIZE_WORD = re.compile(r"(?<=\w{3})_(size|length|len)$")
 # Inference reads all that lies upstream of a value, once for each view.
@@ -172,7 +172,7 @@ def differing(first: Mapping[str, object], second: Mapping[str, object]) -> list
 def type_text(block: Block, var: Node, always_dtype: bool = False) -> str:
     """A value's shape, and its element type unless that is the usual float32."""
     dtype, shape = known_type(block, var)
-    dims = shape and tuple(None if _MADE_UP_SIZE.fullmatch(str(dim)) else dim for dim in shape)
+    dims = shape and tuple(None if MADE_UP_SIZE.fullmatch(str(dim)) else dim for dim in shape)
     if dims and not always_dtype:  # the box of the input spells "batch_size" out
         dims = tuple(_SIZE_WORD.sub("", dim) if isinstance(dim, str) else dim for dim in dims)
     shown = dtype if always_dtype or (dtype != "float32" and shape is not None) else None

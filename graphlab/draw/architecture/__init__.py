@@ -1,0 +1,1 @@
+"""Finds the architecture of a model: a tree of units that mean something, from ops upwards."""

@@ -1,0 +1,257 @@
+"""Reduces a program to its leaves: the ops that compute, each with those that only serve it.
+
+An op serves another if it works on constants and shapes alone, or only reshapes, casts, scales or
+masks one value. So two exports of one model have much the same leaves.
+"""
+
+from __future__ import annotations
+
+import re
+from math import prod
+from typing import NamedTuple
+
+from graphlab.draw.architecture.sizes import Sizes
+from graphlab.draw.architecture.units import Net, Path, Unit
+from graphlab.draw.panels.labels import op_title
+from graphlab.ir.adjacency import Node
+from graphlab.ir.block import Block
+from graphlab.ir.graph import AFTER
+from graphlab.ir.values import Op
+from graphlab.ops import traits
+
+_ARITHMETIC = ("add", "sub", "mul", "div", "scale")
+_PASSING = ("move", "concat", "quantize", "dequantize", "where", *_ARITHMETIC)
+_RECURRENT = ("lstm", "gru", "rnn")
+_NORMS = {"rms_norm": "RMS norm"}
+_MAX_PATH = 16
+
+
+class Link(NamedTuple):
+    """A value that one leaf, or an input, hands to another leaf or an output."""
+
+    source: Unit
+    target: Unit
+    var: Node
+
+
+def role_of(block: Block, op: Node) -> str:
+    """What an op computes, in neutral words."""
+    dialect, op_type = block.dialect, block.nodes[op]["op"]
+    trait = dialect.ops.get(op_type) or dialect.trait(block, op_type)
+    word = dialect.syntax.role(block, op)
+    if word in ("embedding", "linear", "global_pool"):
+        return word
+    if isinstance(trait, traits.GlobalPool):
+        return "global_pool"
+    if isinstance(trait, traits.Concat):
+        return "concat"
+    if isinstance(trait, traits.Movement | traits.Copy | traits.Cast | traits.Dropout):
+        return "move"
+    return (trait and trait.role) or word
+
+
+class Dataflow:
+    """The leaves of a block, in a `Net`, and the values between them."""
+
+    def __init__(self, block: Block) -> None:
+        self.block, self.sizes, self.net = block, Sizes(block), Net()
+        self.order = block.ops()
+        self.roles = {op: role_of(block, op) for op in self.order}
+        self.inputs = {var: self._end("input", var, -1) for var in block.info.get("inputs", ())}
+        self.live: set[Node] = set(self.inputs)  # the values that depend on the inputs' elements
+        self.reads: dict[Node, list[Node]] = {}  # the live operands of each op that has any
+        self.leaf: dict[Node, Unit] = {}
+        self.links: list[Link] = []
+        self._follow_data()
+        self._make_leaves()
+        self._adopt_the_rest()
+        self._link()
+
+    def _end(self, kind: str, var: Node, place: int) -> Unit:
+        unit = Unit(kind, self.block.nodes[var]["name"], first=place, last=place)
+        self.net.add(unit)
+        return unit
+
+    def _made(self, op: Node) -> list[Node]:
+        return [var for var, keys in self.block.succ[op].items() if AFTER not in keys]
+
+    def _follow_data(self) -> None:
+        block, masks = self.block, set[Node]()
+        for op in self.order:
+            read = [var for var in block.pred[op] if var in self.live]
+            if not read or block.nodes[op]["op"] in block.dialect.syntax.shape_readers:
+                continue
+            role, made = self.roles[op], self._made(op)
+            if role in ("lt", "le", "gt", "ge") or (role == "move" and masks.issuperset(read)):
+                masks.update(made)
+            elif role == "mul":  # padding is zeroed all over a model, which is no architecture
+                read = [var for var in read if var not in masks] or read
+            self.reads[op] = read
+            self.live.update(block.results(op)[:1] if role == "quantize" else made)
+
+    def _is_passing(self, op: Node) -> bool:
+        role, read = self.roles[op], self.reads[op]
+        if role == "embedding":
+            return self.table(op) is None and len(read) == 1
+        is_square = role == "mul" and len(self.block.pred[op][read[0]]) > 1
+        return role in _PASSING and len(read) == 1 and not is_square
+
+    def _make_leaves(self) -> None:
+        block, leaf, reads = self.block, self.leaf, self.reads
+        passing = {op: None for op in reads if self._is_passing(op)}
+        place = {op: number for number, op in enumerate(self.order)}
+        leaf |= {op: self._leaf(op, place[op]) for op in reads if op not in passing}
+
+        def readers(op: Node) -> list[Node]:
+            return [r for var in self._made(op) for r in block.succ[var] if var in reads.get(r, ())]
+
+        serves: dict[Node, Unit | None] = {}  # the one leaf that a passing op leads to
+        for op in reversed(passing):
+            ends = {leaf.get(reader) or serves[reader] for reader in readers(op)}
+            is_output = not block.protected.isdisjoint(block.succ[op])
+            serves[op] = ends.pop() if len(ends) == 1 and not is_output else None
+        for op in passing:
+            (var,) = reads[op]
+            producer = None if var in self.inputs else block.producer(var)
+            source = None if producer is None else leaf[producer]
+            is_alone = sum(r in reads for r in block.succ[var]) == 1
+            home = (source or serves[op]) if is_alone else (serves[op] or source)
+            leaf[op] = home or self._leaf(op, place[op])
+            if home:
+                home.own.append(op)
+                if home.role == "move" and self.roles[op] == "concat":  # of a list of operands
+                    home.role = "concat"
+
+    def _adopt_the_rest(self) -> None:
+        """An op on constants and shapes goes with its first reader."""
+        block, leaf, unread = self.block, self.leaf, []
+        for place, op in reversed(list(enumerate(self.order))):
+            if op in leaf:
+                continue
+            homes = [leaf[r] for var in self._made(op) for r in block.succ[var] if r in leaf]
+            if homes:
+                leaf[op] = min(homes, key=lambda home: home.first)
+                leaf[op].own.append(op)
+            elif not block.protected.isdisjoint(block.succ[op]):
+                leaf[op] = self._leaf(op, place)
+            else:
+                unread.append(op)
+        if unread:
+            home = next(iter(leaf.values()), None) or self._leaf(unread.pop(), 0)
+            home.own += unread
+            leaf |= dict.fromkeys(home.own, home)
+        for op in block.owners():
+            inner = (b for child in block.children(op).values() for b in child.walk())
+            leaf[op].own += (nested for b in inner for nested in b.ops())
+
+    def _link(self) -> None:
+        block = self.block
+        ends = dict.fromkeys(block.info.get("outputs", ()))
+        self.outputs = {var: self._end("output", var, len(self.order)) for var in ends}
+        wanted = [(var, self.leaf[op]) for op, read in self.reads.items() for var in read]
+        for var, target in (*wanted, *self.outputs.items()):
+            producer = block.producer(var)
+            source = self.inputs.get(var) or (None if producer is None else self.leaf[producer])
+            if source and source is not target:
+                self.links.append(Link(source, target, var))
+                self.net.link(source, target)
+
+    def table(self, op: Node) -> list[int | None] | None:
+        """The shape of the first operand that is a matrix or a kernel, and not data."""
+        fixed = (var for var in self.block.operands(op) if var not in self.live)
+        return next((s for s in map(self.sizes.fixed, fixed) if len(s) > 1 and all(s)), None)
+
+    def _leaf(self, op: Node, place: int) -> Unit:
+        block, role = self.block, self.roles[op]
+        unit = Unit("op", op_title(block, op), own=[op], role=role, first=place, last=place)
+        unit.path = self._path(op)
+        if op in self.reads:
+            self._describe(unit, op)
+        self.net.add(unit)
+        return unit
+
+    def _path(self, op: Node) -> Path:
+        block = self.block
+        if path := block.dialect.syntax.module_path(block, op):
+            return path[:_MAX_PATH]
+        names = (block.nodes[v]["name"] for v in block.operands(op) if "value" in block.nodes[v])
+        name = next((name for name in names if re.fullmatch(r"\w+(\.\w+){2,}", name)), "")
+        return tuple(re.findall(r"[^.]+(?:\.\d+(?=\.))?", name)[:-1][:_MAX_PATH])
+
+    def _describe(self, unit: Unit, op: Node) -> None:
+        block, role, count = self.block, unit.role, len(self.reads[op])
+        trait = block.dialect.trait(block, block.nodes[op]["op"])
+        given = self.sizes.fixed(self.reads[op][0])
+        made = [size for var in block.results(op)[:1] for size in self.sizes.fixed(var)]
+        if role == "conv":
+            self._describe_conv(unit, trait, given, made)
+        elif role in ("matmul", "linear") and count == 1 and (table := self.table(op)):
+            rows, columns = table[-2:]
+            if given[-1:] == [columns] and made[-1:] == [rows]:
+                rows, columns = columns, rows
+            if rows != 1 or self.reads[op][0] == block.operands(op)[0]:  # else an outer product
+                unit.kind, unit.title, unit.width = "linear", "Linear", columns
+                unit.lines = (f"{rows} → {columns}",)
+        elif role == "embedding" and (table := self.table(op)):
+            unit.kind, unit.title, unit.width = "embedding", "Embedding", table[-1]
+            unit.lines = ("×".join(map(str, table)),)
+        elif role.endswith("_norm"):
+            unit.kind, unit.title = "norm", _NORMS.get(role, role.replace("_", " ").capitalize())
+        elif role == "global_pool" or (role == "mean" and _pools(given, made)):
+            unit.kind, unit.title, unit.role = "pool", "Global pool", "global_pool"
+        elif role.endswith("pool"):
+            unit.kind, unit.title, unit.step = "pool", "Max pool" if "max" in role else "Pool", -1
+        elif role == "resize":
+            shrinks = any(a and b and b < a for a, b in zip(given, made))
+            unit.kind, unit.title = "pool", "Downsample" if shrinks else "Upsample"
+            unit.step = -1 if shrinks else 1
+        elif role == "softmax":
+            unit.title = "Softmax"
+        elif role in _RECURRENT:
+            unit.kind, unit.title = "recurrent", role.upper()
+        elif "blocks" in block.nodes[op] or block.nodes[op]["op"] in block.functions():
+            unit.kind, unit.title = "control", unit.title.rpartition("::")[2]
+        elif isinstance(trait, traits.Elementwise) or role in ("prelu", "gelu"):
+            unit.kind = "pointwise"
+
+    def _describe_conv(
+        self, unit: Unit, trait: object, given: list[int | None], made: list[int | None]
+    ) -> None:
+        op, conv = unit.own[0], trait if isinstance(trait, traits.Conv) else traits.Conv()
+        weight = Op(self.block, op).input(conv.kernel)
+        shape = self.sizes.fixed(weight.node) if weight is not None else []
+        unit.kind, unit.title = "conv", "Up-conv" if conv.transposed else "Conv"
+        if len(shape) < 3 or None in shape:
+            return
+        unit.width = (made[1:2] or shape[1:])[0] if conv.transposed else shape[0]
+        if not conv.transposed and shape[1] == 1 != shape[0] and shape[0] in given[1:2] + given[-1:]:
+            unit.title = "DW conv"
+        unit.title += " k=" * (len(shape) == 3) or " "
+        unit.title += "×".join(map(str, shape[2:]))
+        strides = Op(self.block, op).attr(conv.strides) or [1]
+        stride = max(strides) if isinstance(strides, list | tuple) else 1
+        unit.step = 0 if stride == 1 else 1 if conv.transposed else -1
+        if unit.step < 0 and set(shape[2:]) == {stride} and self.reads[op][0] in self.inputs:
+            unit.kind, unit.title, unit.step = "embedding", "Patch embedding", 0
+            unit.lines = (f"{stride}×{stride} → {unit.width}",)
+            return
+        unit.lines = (f"{unit.width} ch" + f", stride {stride}" * (stride > 1),)
+
+    def weights(self, ops: list[Node], homes: dict[Node, Block]) -> int:
+        """How many parameters these ops read. Shapes, scalars and statistics do not count."""
+        found: dict[Node, int] = {}
+        for op in ops:
+            block = homes[op]
+            skipped = block.dialect.costs.statistics.get(block.nodes[op]["op"], ())
+            for var, ports in block.pred[op].items():
+                if AFTER in ports or "outer" in block.nodes[var] or any(p in skipped for p in ports):
+                    continue
+                tensor = block.stored(var)
+                if tensor is not None and str(tensor.dtype) not in ("int64", "int32", "bool"):
+                    found[var] = prod(tensor.shape)
+        return sum(size for size in found.values() if size > 1)
+
+
+def _pools(given: list[int | None], made: list[int | None]) -> bool:
+    """Whether a mean is over all the places of an image."""
+    return len(given) == 4 and len(made) > 1 and (len(made) == 2 or made.count(1) - (made[0] == 1) > 1)

@@ -1,0 +1,308 @@
+"""Recognises the layers that people draw. Each pattern goes by roles, so it serves every format."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+
+from graphlab.draw.architecture.dataflow import Dataflow
+from graphlab.draw.architecture.units import Net, Unit, only, reach
+from graphlab.draw.text import tally
+from graphlab.ir.adjacency import Node
+
+_LAYERS = ("linear", "conv", "embedding", "recurrent", "norm")
+_LOOSE = ("op", "pointwise")
+_ACTIVATIONS = {
+    name.lower().replace(" ", ""): name
+    for name in (
+        *("ReLU", "ReLU6", "GELU", "SiLU", "Swish", "Sigmoid", "Tanh", "Leaky ReLU", "PReLU"),
+        *("ELU", "SELU", "CELU", "Mish", "Softplus", "Hardswish", "Hardsigmoid", "Hardtanh", "Clip"),
+    )
+}
+# An activation that is spelt out, by the function that tells it.
+_SPELT = {
+    "erf": "GELU",
+    "softplus": "Mish",
+    "tanh": "GELU",
+    "sigmoid": "SiLU",
+    "hardsigmoid": "Hardswish",
+    "clip": "Hardswish",
+    "relu6": "Hardswish",
+    "sin": "Snake",
+}
+_MAX_DETOUR = 40  # units between an attention's products and its projections
+
+
+def find_idioms(flow: Dataflow, given: Iterable[tuple[str, Iterable[Node]]] = ()) -> None:
+    """Merge the leaves of each idiom. `given` are the user's own, as a title and its ops."""
+    net = flow.net
+    for title, ops in given:
+        members = list(dict.fromkeys(flow.leaf[op] for op in ops if op in flow.leaf))
+        if members and all(unit in net.pred for unit in members) and net.is_convex(members):
+            net.merge(members, "custom", title)
+    _norms(net)
+    _activations(net)
+    _attention(flow)
+    _squeeze_and_excite(net)
+    _feed_forward(net)
+    _embeddings(flow)
+    _layers(net)
+    _joins(net)
+    _remainder(net)
+
+
+def _norms(net: Net) -> None:
+    """x / sqrt(mean(x²)), where x may first lose its mean."""
+
+    def before(unit: Unit | None, *roles: str) -> Unit | None:
+        return next((p for p in net.pred[unit] if p.role in roles), None) if unit else None
+
+    for root in net.units("pointwise"):
+        if root.role not in ("sqrt", "rsqrt") or not (mean := before(root, "mean")):
+            continue
+        square, end = before(mean, "pow", "mul", "square"), only(net.succ[root])
+        if end and end.role == "reciprocal":
+            end = only(net.succ[end])
+        if square and end and end.role in ("div", "mul"):
+            center = before(before(square, "sub"), "mean")
+            starts = [center or square]
+            if other := before(before(end, "sub"), "mean"):  # the mean may be taken twice
+                starts.append(other)
+            net.merge(net.between(starts, [end]), "norm", "Layer norm" if center else "RMS norm")
+
+
+def _activations(net: Net) -> None:
+    """Pointwise ops that all come from one value."""
+    source: dict[Unit, Unit] = {}
+    for unit in net.units("pointwise"):
+        if root := only({source.get(p, p) for p in net.pred[unit]}):
+            source[unit] = root
+    for members in _components(net, source):
+        words = [member.role.replace("_", "") for member in members]
+        if len(members) == 1 and words[0] in _ACTIVATIONS:
+            members[0].kind, members[0].title = "activation", _ACTIVATIONS[words[0]]
+        elif name := next((name for word, name in _SPELT.items() if word in words), None):
+            ends = [m for m in members if not set(net.succ[m]) <= set(members)]
+            if len(ends) == 1 and source[ends[0]] in net.pred[ends[0]] or "pow" in words:
+                net.merge(members, "activation", name)
+            elif len(ends) == 1 and "sigmoid" in words and "tanh" in words:
+                net.merge(members, "activation", "Gated tanh")
+
+
+def _components(net: Net, keys: Mapping[Unit, object]) -> list[list[Unit]]:
+    """The connected groups of units that have the same key."""
+    groups, seen = [], set[Unit]()
+    for start in keys:
+        if start in seen:
+            continue
+        seen.add(start)
+        group = [start]
+        for unit in group:
+            for other in (*net.pred[unit], *net.succ[unit]):
+                if other not in seen and other in keys and keys[other] == keys[start]:
+                    seen.add(other)
+                    group.append(other)
+        groups.append(group)
+    return groups
+
+
+def _nearest(
+    rows: Mapping[Unit, Iterable[Unit]],
+    start: Unit,
+    wanted: Callable[[Unit], bool],
+    kinds: Iterable[str] = (*_LOOSE, "activation", "norm"),
+) -> list[Unit]:
+    """The wanted units that lie next to one, with only units of these kinds between."""
+    seen, found = [start], []
+    for unit in seen:
+        for other in rows[unit]:
+            if other in seen or other in found:
+                continue
+            if wanted(other):
+                found.append(other)
+            elif other.kind in kinds and other.role != "matmul":
+                seen.append(other)
+        if len(seen) > _MAX_DETOUR:
+            return []
+    return found
+
+
+def _attention(flow: Dataflow) -> None:
+    """softmax(q·k)·v or a fused op, with the projections on both sides."""
+    net = flow.net
+    trunk = reach(net.succ, net.units(*_LAYERS), lambda _: True)
+    aside = {unit for unit in net.pred if unit not in trunk and unit.kind != "input"}
+    beside: list[Unit] = []
+
+    def is_product(unit: Unit) -> bool:
+        return unit.kind == "op" and unit.role in ("matmul", "einsum") and unit not in aside
+
+    def is_projection(unit: Unit) -> bool:
+        return unit.kind in ("linear", "conv")
+
+    for unit in net.units("op", "pointwise"):
+        if unit.role == "attention":
+            scores = mix = unit
+        elif unit.role == "softmax":
+            above = _nearest(net.pred, unit, is_product, (*_LOOSE, "activation"))
+            below = _nearest(net.succ, unit, is_product, _LOOSE)
+            if not above or not below:
+                continue
+            scores, mix = above[0], below[0]
+        else:
+            continue
+        starts = [p for end in (scores, mix) for p in _nearest(net.pred, end, is_projection)]
+        # A table of relative positions is a weight too, but is applied to the queries.
+        starts = [p for p in dict.fromkeys(starts) if net.pred[p].keys().isdisjoint([*starts, unit])]
+        end = only(_nearest(net.succ, mix, is_projection, _LOOSE)) or mix
+        members = net.between([*starts, scores], [end])
+        readers = {r for m in members if m is not end for r in net.succ[m] if r.kind != "output"}
+        if not readers.issubset(members):
+            starts, members = [], net.between([scores], [mix])
+        sources = {p for start in starts for p in net.pred[start]}
+        beside += (p for m in members if m not in starts for p in net.pred[m] if p in aside)
+        title = ("Attention", "Self-attention", "Cross-attention")[min(len(sources), 2)]
+        lines = _attention_lines(flow, scores, members, starts)
+        _name_parts(flow, scores, mix, starts, end)
+        net.merge(members, "attention", title, *lines)
+    feeding = reach(net.pred, (unit for unit in beside if unit in net.pred), aside.__contains__)
+    for members in _components(net, dict.fromkeys(feeding)):
+        is_rotary = any(not member.roles.isdisjoint(("sin", "cos")) for member in members)
+        if net.is_convex(members):
+            net.merge(members, "side", "Rotary embedding" if is_rotary else "Mask")
+
+
+def _attention_lines(
+    flow: Dataflow, scores: Unit, members: list[Unit], starts: list[Unit]
+) -> list[str]:
+    query = flow.sizes.fixed(flow.block.operands(scores.own[0])[0])
+    heads, size = (query[1], query[3]) if len(query) == 4 else (None, None)
+    widths = sorted(start.width or 0 for start in starts)
+    if size and not heads and len(widths) == 3:
+        heads = widths[-1] // size
+    lines = [f"{heads} head{'s' * (heads != 1)} × {size}"] if heads and size else []
+    extras = []
+    if size and len(widths) == 3 and 0 < widths[0] < widths[-1]:
+        extras.append(f"{widths[0] // size} KV heads")
+    if any(not member.roles.isdisjoint(("neg", "rotary")) for member in members):
+        extras.append("rotary")
+    return [*lines, ", ".join(extras)]
+
+
+def _name_parts(flow: Dataflow, scores: Unit, mix: Unit, starts: list[Unit], end: Unit) -> None:
+    block = flow.block
+    operands = block.operands(scores.own[0])[:3]
+    if mix is not scores:
+        operands = [*operands[:2], *block.operands(mix.own[0])[1:2]]
+        scores.title, mix.title = "Query · key", "Weighted sum"
+    names = defaultdict(list)
+    for name, var in zip(("query", "key", "value"), operands):
+        leaf = None if (op := block.producer(var)) is None else flow.leaf[op]
+        while leaf in (scores, mix) and op is not None and op in flow.reads:
+            op = block.producer(flow.reads[op][0])
+            leaf = None if op is None else flow.leaf[op]
+        if leaf is not None and leaf in flow.net.pred:
+            for start in [leaf] if leaf in starts else _nearest(flow.net.pred, leaf, starts.__contains__):
+                names[start].append(name)
+    for start, words in names.items():
+        start.title = ", ".join(words).capitalize()
+    if end is not mix:
+        end.title = "Output"
+
+
+def _squeeze_and_excite(net: Net) -> None:
+    """x · f(pool(x))"""
+    for pool in net.units("pool"):
+        if pool.role != "global_pool":
+            continue
+        chain = [pool]
+        while after := net.next(chain[-1], "conv", "linear", "activation", "norm"):
+            chain.append(after)
+        end = only(net.succ[chain[-1]])
+        if end and end.role == "mul" and len(chain) > 2 and net.pred[pool].keys() & net.pred[end]:
+            widths = [unit.width for unit in chain if unit.width]
+            sizes = " → ".join(map(str, widths[-1:] + widths))
+            net.merge([*chain, end], "excite", "Squeeze-excite", sizes)
+
+
+def _feed_forward(net: Net) -> None:
+    """down(act(up(x))), or with a gate down(act(gate(x)) · up(x))"""
+    attends = any(net.units("attention"))
+    for act in net.units("activation"):
+        up, down = only(net.pred[act]), only(net.succ[act])
+        if not up or not down or up.kind not in ("linear", "conv"):
+            continue
+        members, name = [up, act], act.title
+        if down.role == "mul" and len(net.pred[down]) == 2:
+            (other,) = net.pred[down].keys() - {act}
+            if other.kind != up.kind or net.pred[other].keys() != net.pred[up].keys():
+                continue
+            members, name, down = [*members, other, down], f"gated {name}", only(net.succ[down])
+        if not down or down.kind != up.kind or not set(net.succ[up]) <= set(members):
+            continue
+        is_added = any(after.role == "add" or after.kind == "norm" for after in net.succ[down])
+        widens = (up.width or 0) > (down.width or 0)
+        follows_norm = any(before.kind == "norm" for before in net.pred[up])
+        if is_added and (up.kind == "linear" or (attends and widens and follows_norm)):
+            given = up.lines[0].partition(" ")[0] if up.kind == "linear" else down.width
+            sizes = f"{given} → {up.width} → {down.width}"
+            net.merge([*members, down], "feed_forward", "Feed-forward", sizes, name)
+
+
+def _embeddings(flow: Dataflow) -> None:
+    """A sum of lookups."""
+    net = flow.net
+    for unit in net.units("pointwise"):
+        tables = list(net.pred[unit])
+        if unit.role == "add" and all(t.kind == "embedding" and only(net.succ[t]) for t in tables):
+            merged = net.merge([*tables, unit], "embedding", "Embeddings", *tables[0].lines)
+            merged.children = merged.leaves
+    for unit in net.units("embedding"):  # positions are looked up by ops that read no input
+        count = sum(flow.roles.get(op) == "embedding" and bool(flow.table(op)) for op in unit.ops)
+        if count > 1:
+            unit.title, unit.lines = "Embeddings", (f"{count} tables, {unit.width} wide",)
+
+
+def _layers(net: Net) -> None:
+    """A convolution or a product, with its norm and its activation."""
+    for unit in net.units("conv", "linear"):
+        members = [unit]
+        norm = net.next(unit, "norm")
+        if norm and norm.title not in ("Layer norm", "RMS norm"):
+            members.append(norm)
+        if act := net.next(members[-1], "activation"):
+            members.append(act)
+        if len(members) > 1:
+            after = ", ".join(m.title.replace("Batch norm", "BN") for m in members[1:])
+            net.merge(members, unit.kind, unit.title, *unit.lines, after)
+
+
+def _joins(net: Net) -> None:
+    """Sums and concatenations of layers."""
+    for unit in net.units(*_LOOSE):
+        given = net.pred[unit]
+        if len(given) > 1 and any(p.kind not in _LOOSE for p in given):
+            if unit.role == "add":
+                unit.kind, unit.title = "sum", "+"
+            elif unit.role == "concat":
+                unit.kind, unit.title = "concat", "Concat"
+
+
+def _remainder(net: Net) -> None:
+    """Other ops that touch each other, with no layer between them, share a box."""
+    depth: dict[Unit, int] = {}
+    for unit in net.ordered(net.pred):
+        if unit.kind == "activation" and all(p.kind in _LOOSE for p in net.pred[unit]):
+            unit.kind = "pointwise"
+        is_loose = unit.kind in _LOOSE
+        steps = (
+            depth.get(p, 0) + (not is_loose or p.kind not in _LOOSE or p.path[:2] != unit.path[:2])
+            for p in net.pred[unit]
+        )
+        depth[unit] = max(steps, default=0)
+    for members in _components(net, {u: d for u, d in depth.items() if u.kind in _LOOSE}):
+        titles = list(dict.fromkeys(member.title for member in members))
+        if len(members) > 1 and len(titles) <= 2:
+            net.merge(members, "ops", ", ".join(titles))
+        elif len(members) > 1:
+            net.merge(members, "ops", "Tensor ops", tally((m.title for m in members), 2))

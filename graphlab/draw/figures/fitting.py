@@ -1,0 +1,91 @@
+"""`fit=`: chooses among the forms of a figure the one that is legible in a given space."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from math import isfinite
+
+from graphlab.draw.backends.paint import MAX_ZOOM, paint
+from graphlab.draw.scene import Figure, Flow
+from graphlab.draw.style import ARROW_FONT
+from graphlab.errors import GraphlabError
+
+Fit = str | tuple[float, float]
+Size = tuple[float, float]
+
+MIN_TEXT = 12  # pixels
+_SIZES = {"slide": (1920, 1080), "page": (794, 1123)}  # A4 at 96 pixels an inch
+_LEAST_ZOOM = (MIN_TEXT + 0.05) / ARROW_FONT.size
+_MARGINS = 76
+
+
+def size_of(fit: object) -> Size:
+    """The width and height that `fit` names.
+
+    >>> size_of("slide"), size_of("800x600")
+    ((1920, 1080), (800.0, 600.0))
+    """
+    if isinstance(fit, str) and fit in _SIZES:
+        return _SIZES[fit]
+    sides = fit.replace("×", "x").split("x") if isinstance(fit, str) else fit
+    try:
+        width, height = map(float, sides if isinstance(sides, list | tuple) else ())
+    except (TypeError, ValueError):
+        width = height = 0
+    if not (isfinite(width + height) and min(width, height) >= 100):
+        raise GraphlabError(
+            f"fit is 'slide', 'page', or a width and a height of 100 pixels or more, not {fit!r}"
+        )
+    return width, height
+
+
+def fitted(forms: Iterable[Figure], size: Size) -> Figure:
+    """The first form that is legible in some arrangement; if none is, the nearest, with a note."""
+    nearest: tuple[float, Figure] | None = None
+    for form in forms:
+        legible = []
+        for liking, figure in _arrangements(form, size):
+            zoom = _zoom(figure, size)
+            if zoom >= _LEAST_ZOOM:
+                legible.append((zoom * liking, figure))
+            if nearest is None or zoom > nearest[0]:
+                nearest = zoom, figure
+        if legible:
+            return max(legible, key=lambda entry: entry[0])[1]
+    assert nearest, "the last form is always tried"
+    note = f"too large for {size[0]:g}×{size[1]:g}: some text is under {MIN_TEXT} px"
+    return replace(nearest[1], notes=[*nearest[1].notes, note])
+
+
+def is_hopeless(figure: Figure, size: Size) -> bool:
+    """Whether it has so many boxes that no layout is worth trying."""
+    return sum(len(panel.boxes) for panel in figure.all_panels()) > size[0] * size[1] / 9000
+
+
+def _zoom(figure: Figure, size: Size) -> float:
+    page = paint(figure, natural=True)
+    return min(size[0] / page.width, size[1] / page.height, MAX_ZOOM)
+
+
+def _arrangements(figure: Figure, size: Size) -> Iterator[tuple[float, Figure]]:
+    """A figure in each direction and with several lengths of line, and how well each reads."""
+    figure = replace(figure, size=size)
+    if not any(panel.flow for panel in figure.panels):
+        yield 2, figure
+    if not figure.panels or figure.parts:
+        if any(panel.flow for panel in figure.panels):
+            yield 1, _flowing(figure, Flow(False, size[0] / _LEAST_ZOOM - _MARGINS))
+        return
+    is_tall = size[1] > size[0]
+    for down in (False, True):
+        room = size[1] - 130 if down else size[0] / len(figure.panels)
+        liking = 1 if down == is_tall else 0.6
+        # One long line reads better than a wrapped one with larger text.
+        yield liking * 1.5, _flowing(figure, Flow(down, float("inf")))
+        for zoom in (_LEAST_ZOOM, 1.25, 1.45):
+            yield liking, _flowing(figure, Flow(down, room / zoom - _MARGINS))
+
+
+def _flowing(figure: Figure, flow: Flow) -> Figure:
+    return replace(figure, panels=[replace(panel, flow=flow) for panel in figure.panels])
