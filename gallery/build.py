@@ -9,6 +9,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -57,12 +58,46 @@ def entries() -> Iterator[Entry]:
             yield Entry(section, name, rule, [d for d in dialects if name in rules[d]])
 
 
+def u_net(widths: tuple[int, ...] = (16, 32, 64, 128)) -> Any:
+    """A U-Net with no names, whose weights are all 0."""
+    lines = ["input image: float32[batch, 3, height, width]"]
+
+    def weight(*shape: int) -> str:
+        lines.append(f"w{len(lines)} = const float32{list(shape)} 0")
+        return f"w{len(lines) - 1}"
+
+    def step(call: str) -> str:
+        lines.append(f"v{len(lines)} = {call}")
+        return f"v{len(lines) - 1}"
+
+    def convs(x: str, given: int, width: int) -> str:
+        for before in (given, width):
+            x = step(f"Relu(Conv({x}, {weight(width, before, 3, 3)}, pads=[1, 1, 1, 1]))")
+        return x
+
+    skips = [x := convs("image", 3, widths[0])]
+    for given, width in pairwise(widths):
+        skips.append(x := convs(f"MaxPool({x}, kernel_shape=[2, 2], strides=[2, 2])", given, width))
+    for skip, width in zip(skips[-2::-1], widths[-2::-1]):
+        up = step(f"ConvTranspose({x}, {weight(2 * width, width, 2, 2)}, strides=[2, 2])")
+        x = convs(f"Concat({skip}, {up}, axis=1)", 2 * width, width)
+    last = f"mask = Conv({x}, {weight(2, widths[0], 1, 1)})"
+    return gl.parse("\n".join([*lines, last]))
+
+
 def showpieces() -> Iterator[tuple[str, str, str, Any, dict[str, Any]]]:
     """The pictures that are not of one rule: file name, title, caption, subject, options."""
     resnet, encoder = gl.examples.resnet(), gl.examples.transformer(12)
     optimized = gl.apply(resnet, "optimize")
     gl.verify(optimized)
     step = [step for step in optimized if step.rule == "fold_batch_norm"][1]
+    caption = '`gl.draw(g, path, view="architecture", fit="slide")` is the figure for a talk.'
+    slide = {"view": "architecture", "fit": "slide"}
+    yield "architecture", "An architecture", caption, encoder, slide | {"title": "A transformer"}
+    caption = "A U-shaped net, found from its structure alone."
+    yield "unet", "A U-Net", caption, u_net(), slide | {"title": "A U-Net"}
+    caption = '`trace.draw(path, view="architecture")` shows which layers a run changed.'
+    yield "changed", "What a run changed", caption, gl.apply(encoder, "optimize"), slide
     yield "step", "One step", "`trace[i].draw(path)`, after `gl.verify(trace)`.", step, {}
     caption = "`gl.draw(g, path)` shows twelve equal layers as one, with their count."
     yield "model", "A whole model", caption, gl.apply(encoder, "optimize").result, {}

@@ -29,10 +29,16 @@ def draw(
     ] = None,
     with_vars: Annotated[bool, Option("--vars", help="Draw values as nodes too.")] = False,
     unfold: Annotated[bool, Option("--unfold", help="Draw every repeat of a block.")] = False,
+    view: Annotated[str | None, Option(metavar="KIND", help="ops or architecture.")] = None,
+    depth: Annotated[
+        int | None, Option(help="How many levels of the architecture to show.")
+    ] = None,
+    fit: Annotated[str | None, Option(metavar="SIZE", help="slide, page or WIDTHxHEIGHT.")] = None,
 ) -> None:
     """Draw a model."""
     options = {"around": around, "radius": radius, "between": between, "color_by": color_by}
     options |= {"vars": with_vars or None, "fold": False if unfold else None}
+    options |= {"view": view, "depth": depth, "fit": fit}
     chosen: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     say(f"Wrote {gl.draw(gl.load(model), output, **chosen)}")
 

@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
 if TYPE_CHECKING:
+    from graphlab.draw.figures.architecture import Idioms
+    from graphlab.draw.figures.fitting import Fit
     from graphlab.draw.panels.coloring import ColorBy
     from graphlab.draw.panels.selection import Groups, NodeRef
     from graphlab.draw.viewer.widget import TraceView
@@ -21,6 +23,11 @@ class DrawOptions(TypedDict, total=False):
     title: str | None
     format: str  # in place of the path's suffix
     limit: int | None  # the most ops, or groups of steps, to draw
+    fit: Fit | None  # "slide", "page", or a width and a height
+    view: Literal["ops", "architecture"] | None
+    # The architecture view
+    depth: int | None
+    idioms: Idioms
     # A program
     vars: bool
     names: bool | None
@@ -53,7 +60,8 @@ def draw(subject: object, path: str | PathLike[str], **options: Unpack[DrawOptio
 
     The suffix chooses the format: .svg, .png, .pdf, .dot, .html, .md, .mmd or .gif. A program
     shows each repeated block once; `around=` or `between=` picks some of its ops, and `color_by=`
-    shades them. The manual's page on pictures has all options.
+    shades them. `view="architecture"` draws layers and modules, and `fit="slide"` makes any
+    picture fit one. The manual's page on pictures has all options.
 
     >>> import tempfile, graphlab as gl
     >>> g = gl.parse("input x: float32[2]\\ny = Relu(Neg(x))")

@@ -80,6 +80,8 @@ def write_picture(
 
             write_markdown(subject, path, **options)
         else:
+            if format == "png" and options.get("fit") is not None:
+                options.setdefault("scale", 1)  # the size that was asked for
             sizing = [options.pop("scale")] if format == "png" and "scale" in options else []
             with working("drawing"):
                 write_file(path, render(checked_figure(subject, options), format, *sizing))

@@ -7,6 +7,7 @@ from graphlab._support.formatting import visible
 from graphlab.draw.export import figure_of, to_svg
 from tests.corpus.folder import models
 from tests.draw.programs import ops_of, svg_texts
+from tests.draw.test_architecture import architecture, assert_fits, assert_true_of, titles
 
 pytestmark = pytest.mark.corpus
 
@@ -68,3 +69,13 @@ def test_each_step_shows_or_counts_the_ops_that_it_changes(path):
             ops = {node for node in nodes if "op" in block.nodes.get(node, {})}
             hidden = ops - {node for box in panel.boxes for node in box.nodes}
             assert not hidden or f"not shown: {len(hidden):,} more" in " ".join(panel.notes)
+
+
+@pytest.mark.parametrize("path", EVERY_MODEL, ids=name_of)
+def test_the_architecture_is_true_and_fits_a_slide(path):
+    graph = gl.load(path)
+    figure = architecture(graph, fit="slide")
+    assert_true_of(graph, figure)
+    assert_fits(to_svg(figure))
+    if any(word in path.name for word in ("bert", "gpt", "vit", "transformer", "_rec")):
+        assert {"Self-attention", "Feed-forward"} <= set(titles(figure))

@@ -16,7 +16,7 @@ from graphlab.rewrite.trace import Trace
 
 
 class Changes(NamedTuple):
-    """The earlier program, and how many ops went (−), came (+) or changed (~) at each of its ops."""
+    """The earlier program, and at each of its ops how many went (−), came (+) or changed (~)."""
 
     program: Graph
     at: Mapping[Node, Counter[str]]

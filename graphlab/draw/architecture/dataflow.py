@@ -13,6 +13,7 @@ from typing import NamedTuple
 from graphlab.draw.architecture.sizes import Sizes
 from graphlab.draw.architecture.units import Net, Path, Unit
 from graphlab.draw.panels.labels import op_title
+from graphlab.draw.panels.purposes import role_of
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 from graphlab.ir.graph import AFTER
@@ -32,22 +33,6 @@ class Link(NamedTuple):
     source: Unit
     target: Unit
     var: Node
-
-
-def role_of(block: Block, op: Node) -> str:
-    """What an op computes, in neutral words."""
-    dialect, op_type = block.dialect, block.nodes[op]["op"]
-    trait = dialect.ops.get(op_type) or dialect.trait(block, op_type)
-    word = dialect.syntax.role(block, op)
-    if word in ("embedding", "linear", "global_pool"):
-        return word
-    if isinstance(trait, traits.GlobalPool):
-        return "global_pool"
-    if isinstance(trait, traits.Concat):
-        return "concat"
-    if isinstance(trait, traits.Movement | traits.Copy | traits.Cast | traits.Dropout):
-        return "move"
-    return (trait and trait.role) or word
 
 
 class Dataflow:
@@ -224,7 +209,11 @@ class Dataflow:
         if len(shape) < 3 or None in shape:
             return
         unit.width = (made[1:2] or shape[1:])[0] if conv.transposed else shape[0]
-        if not conv.transposed and shape[1] == 1 != shape[0] and shape[0] in given[1:2] + given[-1:]:
+        if (
+            not conv.transposed
+            and shape[1] == 1 != shape[0]
+            and shape[0] in given[1:2] + given[-1:]
+        ):
             unit.title = "DW conv"
         unit.title += " k=" * (len(shape) == 3) or " "
         unit.title += "×".join(map(str, shape[2:]))
@@ -244,7 +233,11 @@ class Dataflow:
             block = homes[op]
             skipped = block.dialect.costs.statistics.get(block.nodes[op]["op"], ())
             for var, ports in block.pred[op].items():
-                if AFTER in ports or "outer" in block.nodes[var] or any(p in skipped for p in ports):
+                if (
+                    AFTER in ports
+                    or "outer" in block.nodes[var]
+                    or any(p in skipped for p in ports)
+                ):
                     continue
                 tensor = block.stored(var)
                 if tensor is not None and str(tensor.dtype) not in ("int64", "int32", "bool"):
@@ -254,4 +247,6 @@ class Dataflow:
 
 def _pools(given: list[int | None], made: list[int | None]) -> bool:
     """Whether a mean is over all the places of an image."""
-    return len(given) == 4 and len(made) > 1 and (len(made) == 2 or made.count(1) - (made[0] == 1) > 1)
+    return (
+        len(given) == 4 and len(made) > 1 and (len(made) == 2 or made.count(1) - (made[0] == 1) > 1)
+    )

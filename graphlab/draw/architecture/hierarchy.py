@@ -46,8 +46,8 @@ def _spread_paths(net: Net, units: list[Unit]) -> None:
 def _modules(net: Net, units: list[Unit], level: int, total: int) -> list[Unit]:
     """These units, with those of each module at this level of the paths merged."""
     named = defaultdict(list)
-    for unit in units:
-        named[unit.path[level : level + 1]].append(unit)
+    for layer in units:
+        named[layer.path[level : level + 1]].append(layer)
     result = named.pop((), [])
     has_stages = sum(bool(_STAGE.fullmatch(name)) for (name,) in named) > 1
     lists = defaultdict(list)  # the modules "x.0", "x.1" and so on, under "x"
@@ -59,7 +59,12 @@ def _modules(net: Net, units: list[Unit], level: int, total: int) -> list[Unit]:
         is_wrapper = len(members) > 0.8 * total
         is_conv = any(member.kind == "conv" for member in members)
         stage = _STAGE.fullmatch(name) if has_stages and is_conv else None
-        if len(members) < (2 if stage else 3) or is_wrapper or (is_flat and attends) or not net.is_convex(inner):
+        if (
+            len(members) < (2 if stage else 3)
+            or is_wrapper
+            or (is_flat and attends)
+            or not net.is_convex(inner)
+        ):
             result += inner
             continue
         inner = _structure(net, inner)
@@ -205,7 +210,11 @@ def _repeat(net: Net, copies: list[list[Unit]]) -> Unit:
     first = copies[0]
     if len(first) == 1:
         members = [copy[0] for copy in copies]
-        title = re.sub(r"(?<=[^\d×])[._ ]\d+$", "", first[0].title) if first[0].is_group else first[0].title
+        title = (
+            re.sub(r"(?<=[^\d×])[._ ]\d+$", "", first[0].title)
+            if first[0].is_group
+            else first[0].title
+        )
     else:
         kinds = {unit.kind for unit in first}
         title = "Transformer layer" if "attention" in kinds else "Block"
@@ -229,7 +238,11 @@ def _stages(net: Net, units: list[Unit], is_top: bool) -> list[Unit]:
     runs: list[list[Unit]] = [[]]
     has_blocks = any("block" in unit.kinds for unit in units[:3])
     for before, unit in zip([None, *units], units):
-        stands_alone = [u for u in (before, unit) if u and (u.kind in ("module", "control") or u.kinds & _TRANSFORMER)]
+        stands_alone = [
+            u
+            for u in (before, unit)
+            if u and (u.kind in ("module", "control") or u.kinds & _TRANSFORMER)
+        ]
         in_stem = has_blocks and len(runs) == 1
         starts = "block" in unit.kinds if in_stem else unit.step or unit.role == "global_pool"
         has_layers = any("conv" in member.kinds for member in runs[-1])

@@ -16,7 +16,17 @@ _ACTIVATIONS = {
     name.lower().replace(" ", ""): name
     for name in (
         *("ReLU", "ReLU6", "GELU", "SiLU", "Swish", "Sigmoid", "Tanh", "Leaky ReLU", "PReLU"),
-        *("ELU", "SELU", "CELU", "Mish", "Softplus", "Hardswish", "Hardsigmoid", "Hardtanh", "Clip"),
+        *(
+            "ELU",
+            "SELU",
+            "CELU",
+            "Mish",
+            "Softplus",
+            "Hardswish",
+            "Hardsigmoid",
+            "Hardtanh",
+            "Clip",
+        ),
     )
 }
 # An activation that is spelt out, by the function that tells it.
@@ -83,7 +93,7 @@ def _activations(net: Net) -> None:
             members[0].kind, members[0].title = "activation", _ACTIVATIONS[words[0]]
         elif name := next((name for word, name in _SPELT.items() if word in words), None):
             ends = [m for m in members if not set(net.succ[m]) <= set(members)]
-            if len(ends) == 1 and source[ends[0]] in net.pred[ends[0]] or "pow" in words:
+            if (len(ends) == 1 and source[ends[0]] in net.pred[ends[0]]) or "pow" in words:
                 net.merge(members, "activation", name)
             elif len(ends) == 1 and "sigmoid" in words and "tanh" in words:
                 net.merge(members, "activation", "Gated tanh")
@@ -153,7 +163,9 @@ def _attention(flow: Dataflow) -> None:
             continue
         starts = [p for end in (scores, mix) for p in _nearest(net.pred, end, is_projection)]
         # A table of relative positions is a weight too, but is applied to the queries.
-        starts = [p for p in dict.fromkeys(starts) if net.pred[p].keys().isdisjoint([*starts, unit])]
+        starts = [
+            p for p in dict.fromkeys(starts) if net.pred[p].keys().isdisjoint([*starts, unit])
+        ]
         end = only(_nearest(net.succ, mix, is_projection, _LOOSE)) or mix
         members = net.between([*starts, scores], [end])
         readers = {r for m in members if m is not end for r in net.succ[m] if r.kind != "output"}
@@ -202,7 +214,9 @@ def _name_parts(flow: Dataflow, scores: Unit, mix: Unit, starts: list[Unit], end
             op = block.producer(flow.reads[op][0])
             leaf = None if op is None else flow.leaf[op]
         if leaf is not None and leaf in flow.net.pred:
-            for start in [leaf] if leaf in starts else _nearest(flow.net.pred, leaf, starts.__contains__):
+            for start in (
+                [leaf] if leaf in starts else _nearest(flow.net.pred, leaf, starts.__contains__)
+            ):
                 names[start].append(name)
     for start, words in names.items():
         start.title = ", ".join(words).capitalize()

@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from collections import Counter, defaultdict
 from dataclasses import replace
-from os.path import commonprefix
+from typing import Literal
 
 from graphlab._support.formatting import counted
 from graphlab.draw.architecture.model import Architecture, Opened, opens_copy
-from graphlab.draw.architecture.units import Unit
+from graphlab.draw.architecture.units import Unit, shared_path
 from graphlab.draw.scene import Arrow, Box, BoxKind, Cluster, Flow, Panel, key_of
 from graphlab.draw.style import LAYERS
 from graphlab.draw.text import rounded, shorten, tally
@@ -55,7 +55,9 @@ class Cut:
             return
         title, is_repeat = prefix + unit.title, unit.kind == "repeat"
         if len(unit.children) == 1 and unit.children[0] in self.opened:  # one frame for both
-            self._add([part for twin in twins for part in twin.children or [twin]], cluster, f"{title} › ")
+            self._add(
+                [part for twin in twins for part in twin.children or [twin]], cluster, f"{title} › "
+            )
             return
         if is_repeat:
             for repeat in twins:
@@ -67,7 +69,7 @@ class Cut:
             is_even = is_repeat and not unit.lines
             word = "shared" if count == self.model.parameters(unit.ops) else "each"
             title += f" · {rounded(count)} {word}" if is_even else f" · {self._parameters(unit)}"
-        kind = "repeat" if is_repeat else "block"
+        kind: Literal["repeat", "block"] = "repeat" if is_repeat else "block"
         self.panel.clusters.append(Cluster(key, title, kind, cluster, LAYERS.get(unit.kind)))
         if is_repeat and not opens_copy(unit):
             self._add(twins, key)
@@ -109,11 +111,13 @@ class Cut:
             shapes = {self.model.flow.sizes.text(var) for var in values}
             lines = [self._named(shapes.pop())] if len(shapes) == 1 else []
             if len(values) > 1:
-                stem = commonprefix(names)
+                stem = "".join(shared_path(map(tuple, names)))
                 title = f"{stem}*" if len(stem) > 2 else f"{names[0]}, …"
                 lines.append(counted(len(values), kind))
             shown, tooltip = tuple(filter(None, lines)), "\n".join(names[:12])
-            boxes.append(Box(key, kind, shorten(title, 28), shown, nodes=(*values,), tooltip=tooltip))
+            boxes.append(
+                Box(key, kind, shorten(title, 28), shown, nodes=(*values,), tooltip=tooltip)
+            )
             self.box_of |= {ends[var]: key for var in values}
         return boxes
 
@@ -128,7 +132,8 @@ class Cut:
                 values[self.box_of[source], self.box_of[target]][var] = None
         shapes = {ends: flow.sizes.text(next(iter(told))) for ends, told in values.items()}
         boxes = {box.key: box for box in panel.boxes}
-        entering, leaving = defaultdict(set), defaultdict(set)
+        entering: dict[str, set[tuple[str, ...]]] = defaultdict(set)
+        leaving: dict[str, set[str]] = defaultdict(set)
         for (start, end), told in values.items():
             entering[end].add(_sorted(shapes[start, end]))
             if boxes[end].kind != "output":

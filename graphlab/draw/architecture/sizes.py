@@ -74,7 +74,7 @@ class Sizes:
         return [size if isinstance(size, int) else None for size in shape]
 
     def text(self, var: Node) -> str:
-        """A value's shape; empty if little is known of it. Sizes with no formula read "?0", "?1"."""
+        """A value's shape; empty if little is known. A size with no formula reads like "?3"."""
         shape = self.scope.fact(var).shape or ()
         sizes = [self._formula(size) or self._ratio(var, axis) for axis, size in enumerate(shape)]
         unknown = [size for size, text in zip(shape, sizes) if not text]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from os.path import commonprefix
+from itertools import takewhile
 
 from graphlab.ir.adjacency import Node
 
@@ -61,7 +61,8 @@ Rows = dict[Unit, dict[Unit, None]]
 
 def shared_path(paths: Iterable[Path]) -> Path:
     """The innermost module that holds all of these, leaving aside those that are not known."""
-    return tuple(commonprefix([path for path in paths if path]))
+    levels = map(set, zip(*filter(None, paths)))
+    return tuple(names.pop() for names in takewhile(lambda names: len(names) == 1, levels))
 
 
 class Net:

@@ -88,7 +88,9 @@ def paint(figure: Figure, natural: bool = False) -> Group:
     page.marks.append(Tile(Rect(0, 0, page.width, page.height), 0, Pen(PAPER, None)))
     page.add(body, _MARGIN, _MARGIN)
     if figure.size and not natural:
-        page = _zoomed(page, min(figure.size[0] / page.width, figure.size[1] / page.height, MAX_ZOOM))
+        page = _zoomed(
+            page, min(figure.size[0] / page.width, figure.size[1] / page.height, MAX_ZOOM)
+        )
         page.width, page.height = int(page.width + 1e-6), int(page.height + 1e-6)
     return page
 

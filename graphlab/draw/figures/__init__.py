@@ -10,9 +10,9 @@ from typing import Any
 
 from graphlab.analysis.diff import Diff
 from graphlab.draw.figures.architecture import ArchitectureView
-from graphlab.draw.figures.fitting import Size, fitted, is_hopeless, size_of
 from graphlab.draw.figures.changes import step_figure
 from graphlab.draw.figures.comparison import diff_figure, trace_figure
+from graphlab.draw.figures.fitting import Size, fitted, is_hopeless, size_of
 from graphlab.draw.figures.parts import parts_figure
 from graphlab.draw.figures.patterns import miss_figure, rule_figure
 from graphlab.draw.figures.program import is_program, program_figure
@@ -50,7 +50,7 @@ def checked_figure(subject: object, options: Mapping[str, object]) -> Figure:
     if view == "architecture":
         forms = architecture_view(subject, options).forms()
     elif view in (None, "ops"):
-        if "depth" in options and isinstance(subject, Graph):
+        if "depth" in options and is_program(subject):
             raise GraphlabError("depth= goes with view='architecture'")
         check_options(figure_of.dispatch(type(subject)), options, "this picture")
         forms = _forms(subject, options, size)
@@ -72,23 +72,25 @@ def _forms(subject: object, options: Mapping[str, object], size: Size | None) ->
     figure = figure_of(subject, **options)
     if not (is_whole and size and is_hopeless(figure, size)):
         yield figure
-    if is_whole:
+    if not is_whole and "limit" in inspect.signature(figure_of.dispatch(type(subject))).parameters:
+        limit = options.get("limit")
+        for fewer in (8, 6, 4, 3, 2, 1):
+            if not isinstance(limit, int) or fewer < limit:
+                yield figure_of(subject, **{**options, "limit": fewer})
+    if is_whole or isinstance(subject, Trace | Diff):
         kept = {name: options[name] for name in ("color_by", "highlight") if name in options}
         note = "closed to fit: the ops, into the layers and modules of the architecture view"
         for form in architecture_view(subject, kept).forms():
             yield replace(form, notes=[note, *form.notes])
-    elif "limit" in inspect.signature(figure_of.dispatch(type(subject))).parameters:
-        limit = options.get("limit")
-        for fewer in (12, 8, 6, 4, 3, 2, 1):
-            if not isinstance(limit, int) or fewer < limit:
-                yield figure_of(subject, **{**options, "limit": fewer})
 
 
 def check_options(maker: Callable[..., object], names: Iterable[str], owner: str) -> None:
     """Raise GraphlabError for a name that `maker` does not take after its subject."""
     _, *parameters = inspect.signature(maker).parameters.values()
     if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
-        known = dict.fromkeys(["title", "view", "fit", *(parameter.name for parameter in parameters)])
+        known = dict.fromkeys(
+            ["title", "view", "fit", *(parameter.name for parameter in parameters)]
+        )
         for name in names:
             if name not in known:
                 raise GraphlabError(f"{owner} has no option {name!r}{nearest_or_all(name, known)}")

@@ -11,14 +11,15 @@ from graphlab.analysis.diff import Diff
 from graphlab.draw.architecture.changes import Changes, changes_of
 from graphlab.draw.architecture.model import Architecture, Opened
 from graphlab.draw.architecture.panel import Cut
+from graphlab.draw.figures.program import is_program
 from graphlab.draw.panels.coloring import ColorBy, Coloring
 from graphlab.draw.panels.fragments import as_program
 from graphlab.draw.panels.selection import NodeRef, check_count
-from graphlab.draw.scene import Box, Figure
+from graphlab.draw.scene import Box, Figure, Flow
 from graphlab.draw.style import ROLES
 from graphlab.draw.text import rounded
 from graphlab.errors import GraphlabError
-from graphlab.ir.adjacency import Node, collector_paused
+from graphlab.ir.adjacency import Node, collector_paused, tables
 from graphlab.ir.block import Block
 from graphlab.ir.graph import Graph
 from graphlab.rewrite.api import find
@@ -26,6 +27,13 @@ from graphlab.rewrite.rule import Rule
 from graphlab.rewrite.trace import Trace
 
 Idioms = Rule | Iterable[Rule] | Mapping[str, Rule]
+
+_MANY_OPS = 150
+
+
+def is_large(graph: Graph) -> bool:
+    """Whether a program has too many ops to take in one by one."""
+    return sum("op" in data for data in tables(graph)[0].values()) > _MANY_OPS
 
 
 class ArchitectureView:
@@ -46,7 +54,7 @@ class ArchitectureView:
         if isinstance(subject, Trace | Diff):
             self.changes = changes_of(subject)
             graph = self.changes.program
-        elif isinstance(subject, Graph) and not subject.graph.get("pattern"):
+        elif is_program(subject):
             graph = as_program(subject)
         else:
             raise GraphlabError("view='architecture' is for a program, a trace or a diff")
@@ -72,15 +80,21 @@ class ArchitectureView:
                 yield form
                 yield _shapes_in_boxes(form)
 
-    def figure(self, opened: Opened | None = None) -> Figure:
-        """The figure with these units open; by default those that `depth` asks for."""
+    def figure(self, opened: Opened | None = None, line: float | None = None) -> Figure:
+        """The figure with these units open; by default those that `depth` asks for.
+
+        `line` is the length in pixels at which it wraps.
+        """
         model = self.model
         cut = Cut(model, self.levels[-1] if opened is None else opened)
         panel, unknown = cut.panel, list(cut.run_time_sizes.values())
+        panel.flow = Flow() if line is None else Flow(length=line)
         ops = list(model.finder.ops)
         count = sum(box.kind not in ("input", "output") for box in panel.boxes)
         texts = [arrow.label for arrow in panel.arrows]
-        texts += (box.lines[0] for box in panel.boxes if box.kind in ("input", "output") and box.lines)
+        texts += (
+            box.lines[0] for box in panel.boxes if box.kind in ("input", "output") and box.lines
+        )
         parameters = model.parameters(ops)
         phrases = (
             f"{counted(len(ops), 'op')} in {count:,} box{'es' * (count != 1)}",
@@ -118,15 +132,23 @@ class ArchitectureView:
 
 
 def _colored(box: Box, coloring: Coloring) -> Box:
-    return replace(box, fill=coloring.fill(box.nodes), lines=box.lines + coloring.lines(box.nodes) * (box.kind != "join"))
+    return replace(
+        box,
+        fill=coloring.fill(box.nodes),
+        lines=box.lines + coloring.lines(box.nodes) * (box.kind != "join"),
+    )
 
 
 def _matches(graph: Graph, idioms: Idioms) -> Iterator[tuple[str, Iterable[Node]]]:
-    listed = idioms if isinstance(idioms, Iterable) and not isinstance(idioms, Rule | str) else [idioms]
+    listed = (
+        idioms if isinstance(idioms, Iterable) and not isinstance(idioms, Rule | str) else [idioms]
+    )
     named = idioms.items() if isinstance(idioms, Mapping) else ((None, rule) for rule in listed)
     for title, rule in named:
         if not isinstance(rule, Rule):
-            raise GraphlabError(f"idioms takes rules, or a mapping from titles to rules, not {rule!r}")
+            raise GraphlabError(
+                f"idioms takes rules, or a mapping from titles to rules, not {rule!r}"
+            )
         yield from ((str(title or rule.name), match.nodes) for match in find(graph, rule))
 
 

@@ -11,7 +11,8 @@ import networkx as nx
 
 from graphlab._support.formatting import counted
 from graphlab.analysis.diff import Diff
-from graphlab.draw.figures.changes import Side, change_panels, step_figure, summary
+from graphlab.draw.figures.architecture import ArchitectureView, is_large
+from graphlab.draw.figures.changes import MAX_MARKS, Side, change_panels, step_figure, summary
 from graphlab.draw.panels.labels import is_literal
 from graphlab.draw.panels.neighborhood import in_order, is_op
 from graphlab.draw.panels.selection import check_count
@@ -23,6 +24,7 @@ from graphlab.ir.block import Block
 from graphlab.rewrite.trace import Step, Trace
 
 MAX_GROUPS = 12
+_MAX_PLACES_AFTER_SUMMARY = 4
 
 _Types = tuple[str, ...]
 
@@ -100,8 +102,14 @@ def _every_rule_first(groups: list[list[Step]]) -> list[list[Step]]:
     return sorted(sorted(groups, key=len, reverse=True), key=turn)
 
 
-def diff_figure(diff: Diff, *, limit: int = MAX_GROUPS) -> Figure:
-    """Each place where two programs differ. Places that differ alike are shown once."""
+def diff_figure(diff: Diff, *, limit: int | None = None) -> Figure:
+    """Each place where two programs differ. Places that differ alike are shown once.
+
+    For large programs, the architecture comes first, and says which modules differ.
+    """
+    has_summary = bool(diff) and is_large(diff.a)
+    if limit is None:
+        limit = _MAX_PLACES_AFTER_SUMMARY if has_summary else MAX_GROUPS
     check_count("limit", limit)
     back = {new: old for old, new in diff.pairs.items()}
     alike: dict[object, list[tuple[Side, Side]]] = defaultdict(list)
@@ -114,9 +122,12 @@ def diff_figure(diff: Diff, *, limit: int = MAX_GROUPS) -> Figure:
         alike[repr((ops, sorted(aspects)))].append(sides)
     groups = sorted(alike.values(), key=_interest, reverse=True)
     figure = Figure("Differences" if diff else "No differences", diff.summary() if diff else "")
+    if has_summary:
+        figure = ArchitectureView(diff).figure()
     for (before, after), *others in groups[:limit]:
-        panels = change_panels(before, after)
+        panels = change_panels(before, after, limit=8 if has_summary else MAX_MARKS)
         _take_keys(panels[1], back)
+        panels = [panel for panel in panels if panel.boxes or panel.notes]
         title = " · ".join(summary(before, after))
         subtitle = f"and {counted(len(others), 'more place')} like it" if others else ""
         notes = [

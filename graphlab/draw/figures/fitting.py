@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from math import isfinite
+from math import inf, isfinite
 
 from graphlab.draw.backends.paint import MAX_ZOOM, paint
 from graphlab.draw.scene import Figure, Flow
@@ -18,6 +18,7 @@ MIN_TEXT = 12  # pixels
 _SIZES = {"slide": (1920, 1080), "page": (794, 1123)}  # A4 at 96 pixels an inch
 _LEAST_ZOOM = (MIN_TEXT + 0.05) / ARROW_FONT.size
 _MARGINS = 76
+_AS_IT_IS = 9.0  # how well the usual layout of a picture reads: no other need be tried
 
 
 def size_of(fit: object) -> Size:
@@ -47,6 +48,8 @@ def fitted(forms: Iterable[Figure], size: Size) -> Figure:
         legible = []
         for liking, figure in _arrangements(form, size):
             zoom = _zoom(figure, size)
+            if zoom >= _LEAST_ZOOM and liking == _AS_IT_IS:
+                return figure
             if zoom >= _LEAST_ZOOM:
                 legible.append((zoom * liking, figure))
             if nearest is None or zoom > nearest[0]:
@@ -71,21 +74,21 @@ def _zoom(figure: Figure, size: Size) -> float:
 def _arrangements(figure: Figure, size: Size) -> Iterator[tuple[float, Figure]]:
     """A figure in each direction and with several lengths of line, and how well each reads."""
     figure = replace(figure, size=size)
-    if not any(panel.flow for panel in figure.panels):
-        yield 2, figure
-    if not figure.panels or figure.parts:
-        if any(panel.flow for panel in figure.panels):
-            yield 1, _flowing(figure, Flow(False, size[0] / _LEAST_ZOOM - _MARGINS))
-        return
+    if not all(panel.flow for panel in figure.all_panels()):
+        yield _AS_IT_IS, figure
     is_tall = size[1] > size[0]
     for down in (False, True):
-        room = size[1] - 130 if down else size[0] / len(figure.panels)
         liking = 1 if down == is_tall else 0.6
         # One long line reads better than a wrapped one with larger text.
-        yield liking * 1.5, _flowing(figure, Flow(down, float("inf")))
+        yield liking * 1.5, _flowing(figure, down, inf)
         for zoom in (_LEAST_ZOOM, 1.25, 1.45):
-            yield liking, _flowing(figure, Flow(down, room / zoom - _MARGINS))
+            yield liking, _flowing(figure, down, (size[1] - 130 if down else size[0]) / zoom)
 
 
-def _flowing(figure: Figure, flow: Flow) -> Figure:
-    return replace(figure, panels=[replace(panel, flow=flow) for panel in figure.panels])
+def _flowing(figure: Figure, down: bool, room: float) -> Figure:
+    flow = Flow(down, room / (1 if down else len(figure.panels) or 1) - _MARGINS)
+    return replace(
+        figure,
+        panels=[replace(panel, flow=flow) for panel in figure.panels],
+        parts=[_flowing(part, down, room) for part in figure.parts],
+    )

@@ -39,7 +39,9 @@ class _Item:
     weight: float = 0  # the main line is the heaviest path
     is_round: bool = False
     is_row: bool = False
-    sides: dict[_Item, float] = field(default_factory=dict)  # of a row: how far off the main line each box's arrows arrive
+    sides: dict[_Item, float] = field(
+        default_factory=dict
+    )  # of a row: how far off the main line each box's arrows arrive
     parent: _Item | None = None
     items: list[_Item] = field(default_factory=list)
     hops: dict[_Hop, list[Point]] = field(default_factory=dict)
@@ -70,7 +72,13 @@ def lay_out_lanes(panel: Panel, flow: Flow, sizes: list[tuple[int, int]]) -> Lay
     boxes = {}
     for box, size in zip(panel.boxes, sizes):
         width, height = size[::-1] if flow.down else size
-        weight = 1 if box.kind in ("input", "output", "weight") else _HEAVY if box.fill or box.kind == "join" else 60
+        weight = (
+            1
+            if box.kind in ("input", "output", "weight")
+            else _HEAVY
+            if box.fill or box.kind == "join"
+            else 60
+        )
         item = _Item(width, height, height / 2, weight=weight, is_round=box.kind == "join")
         item.parent, boxes[box.key] = frames[box.cluster], item
         for outer, inner in pairwise(item.lineage()):
@@ -104,8 +112,12 @@ def lay_out_lanes(panel: Panel, flow: Flow, sizes: list[tuple[int, int]]) -> Lay
             label = (spot[1] + 5, spot[0] + 11) if flow.down else (spot[0] + 8, spot[1] - 9)
         routes.append(Route(tuple(map(turned, route.points)), turned(route.tip), label))
     clusters = tuple(rect(f) if (f := frames[c.key]).items else None for c in panel.clusters)
-    width, height = turned((root.width, root.height))
-    return Layout(width, height, tuple(map(rect, boxes.values())), tuple(routes), clusters)
+    return Layout(
+        *turned((root.width, root.height)),
+        tuple(map(rect, boxes.values())),
+        tuple(routes),
+        clusters,
+    )
 
 
 def _hops(source: _Item, target: _Item) -> list[tuple[_Item, _Hop]]:
@@ -184,12 +196,17 @@ def _wrap(root: _Item, flow: Flow) -> list[_Item]:
         root.width = max(root.width, left + row.width + len(row.exits) * _TURN)
     root.height = rows[-1].y + rows[-1].height
     for row, following in pairwise(rows):
-        leaving = sorted((b for b in row.exits if b in following.entries), key=lambda b: -row.exits[b])
+        leaving = sorted(
+            (b for b in row.exits if b in following.entries), key=lambda b: -row.exits[b]
+        )
         for lane, box in enumerate(leaving):
-            start, end = row.y + row.exits[box], following.y + following.entries[box]
-            right, back = left + row.width + (lane + 1) * _TURN, left - (len(leaving) - lane) * _TURN
+            out, into = row.y + row.exits[box], following.y + following.entries[box]
+            right, back = (
+                left + row.width + (lane + 1) * _TURN,
+                left - (len(leaving) - lane) * _TURN,
+            )
             level = row.y + row.height + (lane + 1.5) * _TURN
-            corners = [(right, start), (right, level), (back, level), (back, end)]
+            corners = [(right, out), (right, level), (back, level), (back, into)]
             root.hops[box, row, following] = corners
     return rows
 
@@ -246,12 +263,16 @@ class _Columns:
     def _span(self, hop: _Hop) -> range:
         """The columns that an arrow passes."""
         _, start, end = hop
-        return range(self.column[start] + 1 if start else 0, self.column[end] if end else self.count)
+        return range(
+            self.column[start] + 1 if start else 0, self.column[end] if end else self.count
+        )
 
     def _port(self, item: _Item, ports: dict[_Item, float], box: _Item) -> float:
         return self.line[item] + ports.get(box, item.axis) - item.axis
 
-    def _take(self, columns: range, wanted: list[float], above: float, below: float, up: bool) -> float:
+    def _take(
+        self, columns: range, wanted: list[float], above: float, below: float, up: bool
+    ) -> float:
         """Reserve the first wanted place that is free, or else the nearest one."""
         busy = [part for column in columns for part in self.taken[column]]
         near = [y for top, bottom in busy for y in (top - below, bottom + above)]
@@ -270,7 +291,9 @@ class _Columns:
         for box, size in self.frame.label_sizes.items() if self.down else ():
             if box is item or box in item.exits:
                 below = max(below, item.exits.get(box, item.axis) - item.axis + size)
-        self.line[item] = self._take(range(at, at + 1), [wanted], item.axis + _CLEAR, below + _CLEAR, False)
+        self.line[item] = self._take(
+            range(at, at + 1), [wanted], item.axis + _CLEAR, below + _CLEAR, False
+        )
 
     def _levels(self) -> list[int]:
         """How deep each item of the main line sinks. Skips that nest make a U."""
@@ -278,7 +301,11 @@ class _Columns:
         skips = {(at[a], at[b]) for a, b in self.graph.edges if a in at and b in at}
         skips = {(a, b) for a, b in skips if b - a > 1}
         nested = {s for s in skips for a, b in skips if a < s[0] < s[1] < b or s[0] < a < b < s[1]}
-        if self.frame.sides or len({a for a, _ in nested}) < len(nested) or any(a < c < b < d for a, b in nested for c, d in nested):
+        if (
+            self.frame.sides
+            or len({a for a, _ in nested}) < len(nested)
+            or any(a < c < b < d for a, b in nested for c, d in nested)
+        ):
             nested = set()
         return [sum(a < number < b for a, b in nested) for number in range(len(self.main))]
 
@@ -374,7 +401,9 @@ class _Columns:
                 swings[span.stop] = max(swings[span.stop], abs(run - last))
             if hop[1] and (hop[2] or not left) and (size := frame.label_sizes.get(hop[0])):
                 labels[span.start] = max(labels[span.start], 10 if self.down else size)
-        x = left + (min(44, 20 + swings[0] / 4) if swings[0] else 10 * any(not h[1] for h in heights))
+        x = left + (
+            min(44, 20 + swings[0] / 4) if swings[0] else 10 * any(not h[1] for h in heights)
+        )
         for column, width in enumerate(widths):
             swing, label = swings[column + 1], labels[column + 1]
             self.lefts.append(x)
@@ -385,7 +414,10 @@ class _Columns:
         frame.width = max(x + pad, least_width)
         extents = [y for column in self.taken for part in column for y in part]
         shift = top - min(extents) - _CLEAR
-        frame.height, frame.axis = max(extents) - _CLEAR + shift + pad, self.line[self.main[0]] + shift
+        frame.height, frame.axis = (
+            max(extents) - _CLEAR + shift + pad,
+            self.line[self.main[0]] + shift,
+        )
         for item, column in self.column.items():
             item.x = self.lefts[column] + (widths[column] - item.width) / 2
             item.y = self.line[item] - item.axis + shift
@@ -432,7 +464,11 @@ class _Columns:
                     break
                 cost = best[start][0] + 3 + len(crossing[start]) + 2 * (1 - used / length) ** 2
                 cost += (used > length) * 100 * used / length
-                if len(layers) > 1 and (end <= min(layers) or start > max(layers)) and end - start < 3:
+                if (
+                    len(layers) > 1
+                    and (end <= min(layers) or start > max(layers))
+                    and end - start < 3
+                ):
                     cost += 150  # inputs and outputs get no row of their own
                 best[end] = min(best[end], (cost, [*best[start][1], start]))
         return best[-1][1]

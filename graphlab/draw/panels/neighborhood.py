@@ -14,6 +14,7 @@ from graphlab._support.formatting import counted
 from graphlab.draw.panels import labels
 from graphlab.draw.panels.builder import PanelBuilder
 from graphlab.draw.panels.labels import is_literal
+from graphlab.draw.panels.purposes import purpose_of
 from graphlab.draw.panels.selection import ops_beyond
 from graphlab.draw.scene import Box, BoxKind, Role, key_of
 from graphlab.draw.text import shorten
@@ -133,8 +134,10 @@ class Neighborhood(PanelBuilder):
         return is_literal(block, op)
 
     def _details(self, op: Node) -> tuple[str, ...]:
-        if op in self.lines or op in self.bare:
-            return self.lines.get(op, ())
+        if op in self.lines:
+            return self.lines[op]
+        if op in self.bare:
+            return tuple(filter(None, [purpose_of(self.block, op)]))
         held = [shorten(name, 20) for name in self.block.nodes[op].get("blocks", ())]
         lines = labels.op_lines(self.block, op)
         return (*lines, f"holds {', '.join(held[:3])}") if held else lines

@@ -113,6 +113,10 @@ def _panel_of_runs(block: Block, runs: dict[str, Collapsed]) -> Panel:
     return replace(built.panel(), notes=[note])
 
 
+def _links(page: Page) -> list[str]:
+    return [box["opens"] for panel in page["panels"] for box in panel["boxes"] if "opens" in box]
+
+
 class ProgramPages:
     """One program under the side "", or two under "before" and "after"."""
 
@@ -129,14 +133,16 @@ class ProgramPages:
 
     def pages(self, most_boxes: int | None) -> Iterator[tuple[str, Page]]:
         """The overview, then what opens from it, outermost first, up to about so many boxes."""
-        yield OVERVIEW, self._page_or_reason(OVERVIEW) if self.lineage else self.page(OVERVIEW)
-        waiting, drawn = deque(self.collapsed), 0
+        page = self._page_or_reason(OVERVIEW) if self.lineage else self.page(OVERVIEW)
+        yield OVERVIEW, page
+        waiting, drawn = deque(self.collapsed or _links(page)), 0
+        seen = set(waiting)
         while waiting and (most_boxes is None or drawn < most_boxes):
             key = waiting.popleft()
             page = self._page_or_reason(key)
-            boxes = [box for panel in page["panels"] for box in panel["boxes"]]
-            waiting += (box["opens"] for box in boxes if "opens" in box)
-            drawn += len(boxes)
+            waiting += (link for link in _links(page) if link not in seen)
+            seen.update(_links(page))
+            drawn += sum(len(panel["boxes"]) for panel in page["panels"])
             yield key, page
 
     def _page_or_reason(self, key: str) -> Page:

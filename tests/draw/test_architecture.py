@@ -1,0 +1,172 @@
+"""The architecture view: its two truths, what it recognises, and that it fits."""
+
+from collections import Counter
+from itertools import combinations
+from xml.etree import ElementTree
+
+import pytest
+
+import graphlab as gl
+from gallery.build import u_net
+from graphlab import op
+from graphlab.draw.export import figure_of, to_svg
+from graphlab.draw.figures import checked_figure
+from graphlab.draw.layout import lay_out
+from graphlab.draw.panels.purposes import purpose_of
+from graphlab.draw.viewer.architecture import ArchitecturePages
+from graphlab.ir import Block
+from tests.draw.programs import encoder, mlp, svg_texts, tangle
+
+
+def architecture(subject, **options):
+    return checked_figure(subject, {"view": "architecture", **options})
+
+
+def titles(figure):
+    return [box.title for box in figure.panels[0].boxes if box.kind not in ("input", "output")]
+
+
+def nameless(graph):
+    graph = graph.copy()
+    for number, data in enumerate(graph.nodes.values()):
+        data.pop("meta", None)
+        data["name"] = f"v{number}" if data["kind"] == "var" else None
+        if "attrs" in data:
+            data["attrs"] = {k: v for k, v in data["attrs"].items() if k != "struct_name"}
+    return graph
+
+
+def assert_true_of(graph, figure):
+    """Each op is in one box, each arrow carries values, and nothing overlaps."""
+    (panel,), root = figure.panels, Block(graph)
+    ops = [node for block in root.walk() for node in block.ops()]
+    inner = [box for box in panel.boxes if box.kind not in ("input", "output")]
+    assert Counter(node for box in inner for node in box.nodes) == Counter(ops)
+    boxes = {box.key: set(box.nodes) for box in panel.boxes}
+    for arrow in panel.arrows:
+        assert arrow.nodes
+        for var in arrow.nodes:
+            assert boxes[arrow.source] & {var, *root.pred[var]}
+            assert boxes[arrow.target] & {var, *root.succ[var]}
+    layout = lay_out(panel)
+    for a, b in combinations(layout.boxes, 2):
+        apart = a.x + a.width <= b.x or b.x + b.width <= a.x
+        assert apart or a.y + a.height <= b.y or b.y + b.height <= a.y
+    for route in layout.arrows:
+        for x, y in route.points:
+            assert not any(
+                1 < x - box.x < box.width - 1 and 1 < y - box.y < box.height - 1
+                for box in layout.boxes
+            )
+
+
+def assert_fits(svg, width=1920, height=1080):
+    root = ElementTree.fromstring(svg)
+    assert float(root.get("width")) <= width and float(root.get("height")) <= height
+    assert min(float(e.get("font-size")) for e in root.iter() if e.get("font-size")) >= 12
+
+
+MODELS = {
+    "transformer": lambda: gl.examples.transformer(3),
+    "resnet": gl.examples.resnet,
+    "u_net": u_net,
+    "mlp": lambda: mlp(30),
+    "odd layer": lambda: encoder(6, odd_one=2),
+    "constants only": lambda: gl.parse("a = const float32[2] [1, 2]\ny = Neg(a)"),
+    **{f"tangle {seed}": lambda seed=seed: tangle(20 + 9 * seed, seed) for seed in range(12)},
+}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_each_op_is_in_one_box_and_each_edge_is_real(name):
+    graph = MODELS[name]()
+    for options in ({"fit": "slide"}, {"fit": "page"}, *({"depth": n} for n in (1, 2, 3, 9))):
+        assert_true_of(graph, architecture(graph, **options))
+
+
+@pytest.mark.parametrize(
+    "change", [nameless, lambda g: g, lambda g: gl.apply(g, "optimize").result]
+)
+def test_a_transformer_reads_as_in_its_paper(change):
+    figure = architecture(change(gl.examples.transformer(4)))
+    (frame,) = figure.panels[0].clusters
+    assert "Transformer layer × 4" in frame.title
+    inside = [box.title for box in figure.panels[0].boxes if box.cluster]
+    assert inside == ["Self-attention", "+", "Layer norm", "Feed-forward", "+", "Layer norm"]
+
+
+def test_depth_opens_an_attention():
+    graph = gl.examples.transformer(2)
+    assert "Self-attention" not in titles(architecture(graph, depth=1))
+    assert {"Query", "Key", "Value", "Softmax", "Output"} <= {*titles(architecture(graph, depth=3))}
+
+
+def test_a_u_net_is_a_u_with_shapes_as_formulas():
+    figure = architecture(u_net(), fit="slide")
+    assert titles(figure) == ["Stem", "Down 1", "Down 2", "Bottleneck", "Up 1", "Up 2", "Up 3"]
+    heights = [round(box.center[1]) for box in lay_out(figure.panels[0]).boxes[1:-1]]
+    assert heights == heights[::-1] and heights[:4] == sorted(set(heights))
+    assert "→ B×128×H/8×W/8" in svg_texts(to_svg(figure))
+
+
+def test_a_rule_adds_an_idiom():
+    dense = gl.Rule("dense", lambda x, w, b: op.Relu(op.Add(op.MatMul(x, w), b)))
+    figure = architecture(gl.examples.mlp((8, 16, 4)), idioms={"Hidden layer": dense})
+    assert titles(figure)[0] == "Hidden layer"
+
+
+def test_marks_land_on_the_box_that_holds_the_op():
+    graph = gl.examples.transformer(3)
+    softmax = Block(graph).ops("Softmax")[-1]
+    boxes = architecture(graph, highlight=softmax).panels[0].boxes
+    assert [box.title for box in boxes if box.role == "highlight"] == ["Self-attention"]
+    boxes = architecture(graph, color_by={softmax: 7}).panels[0].boxes
+    assert [box.title for box in boxes if box.fill] == ["Self-attention"]
+
+
+def test_a_run_and_a_diff_mark_the_layers_that_changed():
+    graph = gl.examples.transformer(6)
+    trace = gl.apply(graph, gl.Rule("tanh", lambda x: op.Erf(x), lambda x: op.Tanh(x)))
+    difference = gl.diff(graph, trace.result)
+    for figure in (architecture(trace), architecture(difference), figure_of(difference)):
+        (box,) = (box for box in figure.panels[0].boxes if box.role == "highlight")
+        assert box.title == "Feed-forward" and box.lines[-1].startswith("−6 +6")
+    assert figure_of(difference).parts
+
+
+@pytest.mark.parametrize(("fit", "size"), [("slide", (1920, 1080)), ((900, 700), (900, 700))])
+def test_any_picture_fits(fit, size):
+    graph = gl.examples.transformer(6)
+    trace = gl.apply(gl.examples.resnet(), "optimize")
+    for subject in (graph, trace, trace[0], gl.examples.mlp()):
+        assert_fits(to_svg(subject, fit=fit), *size)
+
+
+def test_fit_says_what_it_closed():
+    figure = architecture(gl.examples.transformer(6), depth=4, fit=(700, 400))
+    assert figure.notes[0].startswith("closed to fit: ")
+    assert_fits(to_svg(figure), 700, 400)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"fit": "poster"}, {"fit": (0, 5)}, {"depth": -1}, {"idioms": ["gemm"]}, {"vars": True}],
+)
+def test_a_bad_option_is_named(options):
+    with pytest.raises(gl.GraphlabError, match=next(iter(options))):
+        architecture(gl.examples.mlp(), **options)
+
+
+def test_a_box_opens_in_place():
+    pages = dict(ArchitecturePages(gl.examples.transformer(2), {}).pages(None))
+    links = {b.get("opens") for page in pages.values() for b in page["panels"][0]["boxes"]}
+    assert links - {None} == pages.keys() - {"program"}
+    (page,) = (page for page in pages.values() if page["title"] == "Self-attention")
+    assert {"Query", "Feed-forward"} <= set(svg_texts(page["svg"]))
+
+
+def test_context_ops_say_what_they_are():
+    graph = nameless(gl.examples.transformer(1))
+    block = Block(graph)
+    said = [purpose_of(block, add) for add in block.ops("Add")]
+    assert [word for word in said if word] == ["query", "key", "value"]
