@@ -1,4 +1,4 @@
-"""A real Chromium, and pages that fail their test on a console error."""
+"""Real browsers, and pages that fail their test on a console error."""
 
 import os
 import shutil
@@ -10,25 +10,42 @@ from tests.viewer.jupyter import Lab, serve
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
 
 
-@pytest.fixture(scope="module")
-def browser():
-    path = os.environ.get("GRAPHLAB_CHROMIUM") or shutil.which("chromium")
+def program_path(variable, *names):
+    path = os.environ.get(variable) or next(filter(None, map(shutil.which, names)), None)
     if not path:
         stop = pytest.fail if os.environ.get("GRAPHLAB_REQUIRE_BROWSER") == "1" else pytest.skip
-        stop("no Chromium: put `chromium` on the PATH, or set GRAPHLAB_CHROMIUM")
+        stop(f"put `{names[0]}` on the PATH, or set {variable}")
+    return path
+
+
+@pytest.fixture(scope="module")
+def playwright():
     from playwright.sync_api import expect, sync_playwright
 
     expect.set_options(timeout=30_000)
-    with sync_playwright() as playwright:
-        running = playwright.chromium.launch(executable_path=path, args=QUIET)
+    with sync_playwright() as running:
         yield running
-        running.close()
 
 
-@pytest.fixture
-def visit(browser):
+@pytest.fixture(scope="module")
+def browser(playwright):
+    path = program_path("GRAPHLAB_CHROMIUM", "chromium")
+    with playwright.chromium.launch(executable_path=path, args=QUIET) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def firefox(playwright):
+    """The system's own Firefox, which this channel drives through WebDriver BiDi."""
+    path = program_path("GRAPHLAB_FIREFOX", "firefox-esr", "firefox")
+    with playwright.firefox.launch(channel="moz-firefox", executable_path=path) as running:
+        yield running
+
+
+@pytest.fixture(params=["browser", "firefox"], ids=["chromium", "firefox"])
+def visit(request):
     """Opens a report from file://, and checks afterwards that it was silent and self-contained."""
-    contexts, faults = [], []
+    browser, contexts, faults = request.getfixturevalue(request.param), [], []
 
     def open_report(path, anchor="", width=1400, height=850, **options):
         size = {"width": width, "height": height}

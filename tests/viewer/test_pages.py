@@ -180,3 +180,33 @@ def test_a_bad_option_is_named_and_nothing_is_written(tmp_path, options, message
     with pytest.raises(gl.GraphlabError, match=message):
         dense_trace(1).report(tmp_path / "r.html", **options)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_verdict_reaches_the_viewer_that_is_on_show():
+    trace = dense_trace()
+    view = trace.view()
+    view.step = 2
+    gl.verify(trace)
+    assert trace.view() is view and view.step == 2
+    assert view.get_state()["_index"]["verdict"]["ok"] is True
+    assert trace._repr_mimebundle_()[0][WIDGET]["model_id"] == view.model_id
+
+
+def test_a_node_lists_every_step_that_touched_it():
+    text = "input x: float32[2]\ny = Add(Identity(x), Neg(Neg(x))) as total"
+    copy = gl.Rule("copy", lambda x: gl.op.Identity(x), lambda x: x)
+    signs = gl.Rule("signs", lambda x: gl.op.Neg(gl.op.Neg(x)), lambda x: x)
+    double = gl.Rule("double", lambda x: gl.op.Add(x, x), lambda x: gl.op.Mul(x, 2.0))
+    page = open_book(gl.apply(gl.parse(text), copy, signs, double)).page("step-3")
+    (total,) = [node for node in page["nodes"] if node["title"] == "Add"]
+    assert total["ancestry"][1:] == [
+        ("Changed by step 1: copy", "step-1"),
+        ("Changed by step 2: signs", "step-2"),
+        ("Removed by step 3: double", "step-3"),
+    ]
+
+
+def test_a_text_diff_spells_a_number_alike_on_both_sides():
+    text = "input x: float32[2]\ny = Div(x, Constant(value=float32[] 1.4142135))"
+    lines = open_book(gl.apply(gl.parse(text), "fold")).page("step-1")["text"]
+    assert [line[0] for line in lines if "1.4142135" in line] == ["-", "+"]

@@ -1,4 +1,4 @@
-"""The offline report in Chromium. `visit` fails a test on any request or console message."""
+"""The offline report in a browser. `visit` fails a test on any request or console message."""
 
 import re
 from xml.etree import ElementTree
@@ -7,23 +7,18 @@ import pytest
 from playwright.sync_api import expect
 
 import graphlab as gl
+from tests.viewer.reading import at, box
 from tests.viewer.traces import GEMM, HOSTILE, NEVER, WRONG, dense, dense_trace, hostile_trace
 
 pytestmark = pytest.mark.browser
+# In Firefox, Playwright can neither catch a download nor set the system's theme.
+chromium_only = pytest.mark.parametrize("visit", ["browser"], indirect=True)
 
 
 @pytest.fixture(scope="module")
 def report(tmp_path_factory):
     path = tmp_path_factory.mktemp("report") / "report.html"
     return dense_trace(3, NEVER, WRONG).report(path, verify=True, explain=True, step=0)
-
-
-def at(page, title):
-    expect(page.locator(".heading h2")).to_have_text(title)
-
-
-def box(page, text, role=""):
-    return page.locator(f".world .box{role}", has=page.locator("text", has_text=text)).first
 
 
 def test_steps_are_listed_by_pass_and_rule_with_counts(visit, report):
@@ -163,6 +158,7 @@ def test_near_misses_include_rules_that_never_fired(visit, tmp_path):
     expect(page.locator(".node-panel h2")).to_have_text("Tanh")
 
 
+@chromium_only
 def test_the_picture_is_saved_with_its_title(visit, report):
     page = visit(report, "#step-2")
     with page.expect_download() as download:
@@ -172,6 +168,7 @@ def test_the_picture_is_saved_with_its_title(visit, report):
     assert {"Step 2 of 7: gemm", "− MatMul", "+ Gemm"} <= texts
 
 
+@chromium_only
 def test_dark_follows_the_system_and_the_button(visit, report):
     def lightness(locator, name):
         colour = locator.evaluate(f"element => getComputedStyle(element).{name}")

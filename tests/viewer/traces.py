@@ -69,3 +69,10 @@ def hostile_trace(folder):
         description=HOSTILE[1],
     )
     return gl.apply(gl.load(folder / "h.onnx"), rule)
+
+
+def wide_trace(width=40):
+    """One step, which removes this many ops that stand side by side."""
+    negated = ", ".join(["Neg(x)"] * width)
+    text = f"input x: float32[2]\nunused = Sum({negated})\ny = Tanh(x)\noutput y"
+    return gl.apply(gl.parse(text), "dce")
