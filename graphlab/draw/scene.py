@@ -43,6 +43,8 @@ class Box:
     fill: str | None = None  # "#rrggbb", in place of the role's colour
     tooltip: str = ""
     copies: Copies | None = None  # of the repeat that it stands for
+    is_minor: bool = False  # it keeps off the main line, as a mask does
+    is_revealed: bool = False  # by the last click in a viewer, which then looks there
 
     @property
     def is_dashed(self) -> bool:

@@ -95,7 +95,8 @@ class Cut:
         fill = LAYERS.get(telling if unit.is_group else unit.kind)
         kind: BoxKind = "fold" if unit.kind == "repeat" else "op"
         shown = tuple(filter(None, lines))
-        return Box(key, kind, shorten(unit.title), shown, "plain", ops, cluster, fill, tooltip)
+        box = Box(key, kind, shorten(unit.title), shown, "plain", ops, cluster, fill, tooltip)
+        return replace(box, is_minor=not fill and unit.kind in ("side", "op", "ops"))
 
     def _ends(
         self, kind: BoxKind, ends: dict[Node, Unit], neighbours: dict[Unit, set[str | None]]

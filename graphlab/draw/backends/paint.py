@@ -250,6 +250,8 @@ def _box(box: Box, rect: Rect, prefix: str) -> Group:
     tags = {"id": prefix + box.key, "class": f"box {box.kind} {box.role}", "data-key": box.key}
     if box.nodes:
         tags["data-node"] = str(box.nodes[0])
+    if box.is_revealed:
+        tags["class"] += " revealed"
     if box.fill:
         tags["class"] += " tinted"
     group = Group(_outline(box, rect), x=rect.x, y=rect.y, tags=tags, tooltip=box.tooltip)

@@ -111,7 +111,7 @@ class ArchitectureView:
         if self.changes:
             panel.boxes = [self._changed(box, self.changes) for box in panel.boxes]
             figure.title, figure.subtitle = self.changes.title, self.changes.summary
-            figure.legend += [(ROLES["changed"].fill, "changed: ops removed −, added +, altered ~")]
+            figure.legend += [(ROLES["changed"].fill, "ops: − removed, + added, ~ altered")]
         panel.boxes = [self._highlighted(box) for box in panel.boxes]
         joins = Counter(a.target for a in panel.arrows if {a.source, a.target} <= outside)
         # Skips are far easier to follow on one line, for which shapes on edges leave no room.

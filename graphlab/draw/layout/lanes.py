@@ -7,7 +7,7 @@ All is worked out from left to right; a layout that runs down is its mirror imag
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from dataclasses import dataclass, field
 from itertools import pairwise
 from math import inf
@@ -72,13 +72,7 @@ def lay_out_lanes(panel: Panel, flow: Flow, sizes: list[tuple[int, int]]) -> Lay
     boxes = {}
     for box, size in zip(panel.boxes, sizes):
         width, height = size[::-1] if flow.down else size
-        weight = (
-            1
-            if box.kind in ("input", "output", "weight")
-            else _HEAVY
-            if box.fill or box.kind == "join"
-            else 60
-        )
+        weight = 1 if box.kind in ("input", "output", "weight") else 60 if box.is_minor else _HEAVY
         item = _Item(width, height, height / 2, weight=weight, is_round=box.kind == "join")
         item.parent, boxes[box.key] = frames[box.cluster], item
         for outer, inner in pairwise(item.lineage()):
@@ -318,13 +312,13 @@ class _Columns:
         for hop in longest:  # the main line keeps its way in free
             if hop[2] is self.main[0] and not hop[1] and not self._side(hop[0]):
                 self._add_lane(hop)
-        waiting = list(self.main)
+        waiting = deque(self.main)
         for start in (None, *self.frame.items):
             if start and start not in self.line:
                 self._put(start, 0)
                 waiting.append(start)
             while waiting:
-                item = waiting.pop()
+                item = waiting.popleft()
                 for other in (*self.graph.pred[item], *self.graph.succ[item]):
                     if other not in self.line:
                         ports = [y for box, y in item.entries.items() if box is other]

@@ -14,7 +14,7 @@ from graphlab.draw.viewer.programs import OVERVIEW, ProgramPages
 from graphlab.draw.viewer.search import node_words
 from graphlab.errors import GraphlabError
 
-_LINE = 1300  # pixels; about the width of a window
+_LINE = 1200  # pixels; about the width of a window
 
 
 class ArchitecturePages(ProgramPages):
@@ -38,6 +38,8 @@ class ArchitecturePages(ProgramPages):
         figure, path = self.first, [self.units[click] for click in clicks]
         if path:
             figure = self.view.figure(self._open_at_first().union(path), line=_LINE)
+            (panel,), keys = figure.panels, {self.view.model.keys[u] for u in path[-1].walk()}
+            panel.boxes = [replace(box, is_revealed=box.key in keys) for box in panel.boxes]
         inside = set(path[-1].walk() if path else self.units.values())
         root, homes = self.roots[""], self.view.model.finder.homes
 
