@@ -23,6 +23,7 @@ def load_rules(path: str | PathLike[str]) -> list[PassLike]:
     rules and pass that it names at its top level, in order.
 
     >>> import tempfile
+    >>> from pathlib import Path
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     path = Path(folder, "rules.py")
     ...     _ = path.write_text("import graphlab as gl; RULES = [gl.passes.dce()]")

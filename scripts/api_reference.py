@@ -20,8 +20,21 @@ def _signature(function) -> str:
     return re.sub(r"=<[^>]*>", "=...", text)
 
 
+def _example(found: re.Match[str]) -> str:
+    """A doctest as a user types it: public names come from `gl`, not from their own module."""
+    names = "|".join(name for name in gl.__all__ if name != "op")
+    lines = [
+        re.sub(rf"(?<![\w.\"'])({names})(?=[(.]|$)", r"gl.\1", line)
+        if line[:3] in (">>>", "...")
+        else line
+        for line in found[0].splitlines()
+        if not re.match(r">>> (import graphlab as gl$|from graphlab import )", line)
+    ]
+    return "\n".join(["```pycon", *lines, "```"])
+
+
 def _prose(thing) -> str:
-    return _EXAMPLE.sub(lambda found: f"```pycon\n{found[0]}\n```", inspect.getdoc(thing) or "")
+    return _EXAMPLE.sub(_example, inspect.getdoc(thing) or "")
 
 
 def _members(cls: type) -> Iterator[str]:
@@ -51,7 +64,8 @@ def page() -> str:
     parts = [
         "# API reference",
         "`python run.py reference` writes this page from the docstrings, and the tests run its "
-        "examples.\n[The overview](api.md) is shorter.",
+        "examples.\n[The overview](api.md) is shorter. Each example starts from:",
+        "```pycon\n>>> import graphlab as gl\n>>> from graphlab import op\n```",
     ]
     for title, things in sections.items():
         parts += [f"## {title}", *(part for item in things.items() for part in _entry(*item))]

@@ -1,5 +1,6 @@
 """Every example in the manual runs, and every link in it leads somewhere."""
 
+import doctest
 import inspect
 import re
 import shlex
@@ -55,6 +56,14 @@ def test_the_links_lead_somewhere(page):
 
 def test_the_reference_is_current():
     assert api_reference.PAGE.read_text("utf-8") == api_reference.page(), "run.py reference"
+
+
+def test_the_examples_of_the_reference_run_as_printed(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text = api_reference.page().replace("\n```", "\n\n```")
+    test = doctest.DocTestParser().get_doctest(text, {}, "reference", None, 0)
+    failed, tried = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(test)
+    assert tried and not failed
 
 
 @pytest.mark.parametrize("name", [n for n in gl.__all__ if inspect.isfunction(getattr(gl, n))])
