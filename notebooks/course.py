@@ -1,4 +1,4 @@
-"""What the course's notebooks share: the exercises' checker and two small helpers."""
+"""What the course's notebooks share: the exercises' checks and a few small helpers."""
 
 from collections import Counter
 
@@ -9,16 +9,50 @@ from graphlab.draw.scene import Figure
 
 
 def check(*tests):
-    """Take (test, hint) pairs in turn. Print the hint of the first test that fails, or a tick."""
+    """Take (test, hint) pairs in turn. Print the hint of the first test that fails, or a tick.
+
+    A hint may be a function, which is called only then.
+    """
     for test, hint in tests:
         try:
-            passed = test()
+            if test():
+                continue
+            print(f"Not yet: {hint() if callable(hint) else hint}")
         except Exception as error:
-            passed, hint = False, f"{hint} ({type(error).__name__}: {error})"
-        if not passed:
-            print(f"Not yet: {hint}")
-            return
+            print(f"Not yet: your answer raises {type(error).__name__}: {error}")
+        return
     print("✓ Right.")
+
+
+def fires(program, rule):
+    """A test that a rule rewrites something, whose hint is the nearest miss."""
+
+    def hint():
+        misses = gl.explain(program, rule)
+        return f"the rule does not apply: {misses[0] if misses else 'no op is like its pattern'}"
+
+    return lambda: len(gl.apply(program, rule)), hint
+
+
+def leaves(program, rule, **wanted):
+    """A test of which ops a rule leaves."""
+
+    def left():
+        return op_types(gl.apply(program, rule).result)
+
+    def listed(counts):
+        return ", ".join(f"{count} {name}" for name, count in counts.items())
+
+    return lambda: left() == wanted, lambda: f"it leaves {listed(left())}, not {listed(wanted)}"
+
+
+def is_right(program, rule, where="the result is"):
+    """A test that a rule keeps what a program computes, whose hint is the verdict."""
+
+    def verdict():
+        return gl.verify(gl.apply(program, rule))
+
+    return verdict, lambda: f"{where} {verdict()}"
 
 
 def op_types(graph):

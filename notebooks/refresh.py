@@ -9,6 +9,8 @@ from pathlib import Path
 import nbformat
 from nbclient import NotebookClient
 
+from graphlab.draw.notebook import STAND_IN
+
 HERE = Path(__file__).parent
 WIDGET = "application/vnd.jupyter.widget-view+json"
 
@@ -19,15 +21,23 @@ def execute(notebook, folder=HERE):
     NotebookClient(notebook, resources={"metadata": {"path": str(folder)}}, **options).execute()
 
 
+def is_kept(output):
+    """Whether an output is worth storing, once any widget has been taken out of it."""
+    data = output.get("data", {})
+    if data.pop(WIDGET, None) and set(data) <= {"text/plain"}:
+        return False
+    if "text/html" in data:  # with no widget before it, this would hide some other output
+        data["text/html"] = data["text/html"].removesuffix(STAND_IN)
+    return output.get("name") != "stderr"
+
+
 def refresh(path):
     notebook = nbformat.read(path, as_version=4)
     execute(notebook)
     notebook.metadata.language_info = {"name": "python"}
     for cell in notebook.cells:
         if cell.cell_type == "code":
-            cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
-            for output in cell.outputs:
-                output.get("data", {}).pop(WIDGET, None)
+            cell.outputs = [output for output in cell.outputs if is_kept(output)]
     nbformat.write(notebook, path)
 
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _LONG_TRACE = 2000  # the picture of a whole trace reads every step, so past this one step stands in
 
 # Of a widget's output and the picture after it, Jupyter shows the widget only if it is alive.
-_STAND_IN = """<style class="graphlab-stand-in">
+STAND_IN = """<style class="graphlab-stand-in">
 .jp-OutputArea-child:has(+ * .graphlab-stand-in):not(:has(.graphlab-viewer)),
 .jp-OutputArea-child:has(.graphlab-viewer) + :has(.graphlab-stand-in) { display: none; }
 </style>"""
@@ -61,7 +61,7 @@ def display_widget(widget: AnyWidget, subject: object) -> None:
 
     picture = static_data(subject)
     if "text/html" in picture:
-        picture["text/html"] += _STAND_IN
+        picture["text/html"] += STAND_IN
     link = {"version_major": 2, "version_minor": 1, "model_id": widget.model_id}
     publish({"application/vnd.jupyter.widget-view+json": link, "text/plain": ""})
     publish(picture)

@@ -6,6 +6,7 @@ import nbformat
 import pytest
 
 from notebooks.refresh import HERE, execute
+from tests.docs.wrong_answers import WRONG_ANSWERS
 
 each_lesson = pytest.mark.parametrize("path", sorted(HERE.glob("*.ipynb")), ids=lambda p: p.stem)
 
@@ -19,10 +20,15 @@ def test_it_runs_and_the_exercise_checks_itself(path, tmp_path):
     notebook = nbformat.read(path, as_version=4)
     unsolved = [cell for cell in notebook.cells if cell.cell_type == "code"][-1]
     solution = (HERE / "solutions" / f"{path.stem}.py").read_text(encoding="utf-8")
-    notebook.cells += map(nbformat.v4.new_code_cell, (solution, unsolved.source))
+    wrong, hints = WRONG_ANSWERS.get(path.name[:2], []), []
+    for answer in (*(answer for answer, _ in wrong), solution):
+        notebook.cells += map(nbformat.v4.new_code_cell, (answer, unsolved.source))
+        hints.append(notebook.cells[-1])
     shutil.copy(HERE / "course.py", tmp_path)
     execute(notebook, tmp_path)
     assert printed(unsolved).startswith("Not yet")
+    for (answer, hint), cell in zip(wrong, hints):
+        assert printed(cell).startswith("Not yet") and hint in printed(cell), answer
     assert printed(notebook.cells[-1]) == "✓ Right.\n"
     shown = [out.get("data", {}) for cell in notebook.cells for out in cell.get("outputs", ())]
     assert not any("No picture" in data.get("text/plain", "") for data in shown)
@@ -33,3 +39,5 @@ def test_it_is_stored_with_a_picture_first(path):
     cells = [cell for cell in nbformat.read(path, as_version=4).cells if cell.cell_type == "code"]
     assert all(cell.execution_count for cell in cells)
     assert any("image/svg+xml" in output.get("data", {}) for output in cells[0].outputs)
+    shown = [output.get("data", {}) for cell in cells for output in cell.outputs]
+    assert all("text/html" in data for data in shown if "image/svg+xml" in data)  # for no trust

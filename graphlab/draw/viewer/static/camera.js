@@ -61,7 +61,9 @@ class Camera {
 
   rectOf(element) {
     const [frame, box] = [this.canvas, element].map((each) => each.getBoundingClientRect());
-    const [x, y] = [box.x - frame.x - this.x, box.y - frame.y - this.y].map((at) => at / this.scale);
+    const [x, y] = [box.x - frame.x - this.x, box.y - frame.y - this.y].map(
+      (at) => at / this.scale,
+    );
     return { x, y, width: box.width / this.scale, height: box.height / this.scale };
   }
 

@@ -1,6 +1,13 @@
 // The viewer's keys. What a button, a panel or the notebook would do with a key comes first.
 
-const SCROLL_KEYS = { PageUp: -0.9, PageDown: 0.9, ArrowUp: -0.2, ArrowDown: 0.2, Home: -1e6, End: 1e6 };
+const SCROLL_KEYS = {
+  PageUp: -0.9,
+  PageDown: 0.9,
+  ArrowUp: -0.2,
+  ArrowDown: 0.2,
+  Home: -1e6,
+  End: 1e6,
+};
 
 function searchKeys(viewer) {
   return {

@@ -86,7 +86,9 @@ class StepList {
     const group = (name, colour, keys, button) => {
       if (wanted) keys = keys.filter((key) => wanted.has(key));
       if (!keys.length) return [];
-      this.groups.push(new Group({ name, colour, keys, button, pick, isWrong: keys.some(isWrong) }));
+      this.groups.push(
+        new Group({ name, colour, keys, button, pick, isWrong: keys.some(isWrong) }),
+      );
       if (wanted && this.groups.length <= 3) this.groups.at(-1).open(0);
       return [this.groups.at(-1)];
     };
@@ -149,7 +151,9 @@ class StepList {
       wanted && html("p", { role: "status" }, `${number(wanted.size)} found`),
       passes,
       index.places?.map(([key]) => entry(key)),
-      index.trace && !index.steps && html("p", {}, "No rewrite applied, so the program is unchanged."),
+      index.trace &&
+        !index.steps &&
+        html("p", {}, "No rewrite applied, so the program is unchanged."),
       section("Near misses", missed),
       section("Not touched by any step", untouched),
       index.misses?.length === 0 && html("p", {}, "No near misses."),

@@ -17,7 +17,8 @@ function mountInNotebook({ model, el }, start) {
   const host = html("div", { class: "graphlab-viewer" });
   const resize = () => (host.style.height = `${model.get("height")}px`);
   const shareKeys = (event) =>
-    event.target === host && host.toggleAttribute("data-lm-suppress-shortcuts", !isForJupyter(event));
+    event.target === host &&
+    host.toggleAttribute("data-lm-suppress-shortcuts", !isForJupyter(event));
   resize();
   el.append(host);
   const app = start(host, hostTheme());

@@ -10,7 +10,11 @@ class Panels {
     this.panels = {};
     for (const [name, label] of Object.entries(TABS)) {
       this.tabs[name] = html("button", { role: "tab", onclick: () => this.open(name) }, label);
-      this.panels[name] = html("section", { class: `pane ${name}-panel`, "aria-label": label, tabindex: 0 });
+      this.panels[name] = html("section", {
+        class: `pane ${name}-panel`,
+        "aria-label": label,
+        tabindex: 0,
+      });
     }
     this.elements = [
       html("div", { class: "tabs", role: "tablist" }, Object.values(this.tabs)),
@@ -24,7 +28,9 @@ class Panels {
   divider() {
     const grow = (by) => {
       const viewer = divider.closest(".viewer");
-      const pane = [this.panels.text, ...Object.values(this.panels)].find((each) => each.offsetHeight);
+      const pane = [this.panels.text, ...Object.values(this.panels)].find(
+        (each) => each.offsetHeight,
+      );
       const height = clamp(pane.offsetHeight + by, 40, viewer.clientHeight - 260);
       viewer.style.setProperty("--pane-height", `${height}px`);
     };

@@ -28,9 +28,13 @@ function darkTint(colour) {
   const channels = channelsOf(colour);
   const [low, high] = [Math.min(...channels), Math.max(...channels)];
   const strength = 40 + (255 - low) * 0.75; // the paler it was, the nearer to the page
-  const tint = channels.map((channel) => (high === low ? 1 : 0.3 + (0.7 * (channel - low)) / (high - low)));
+  const tint = channels.map((channel) =>
+    high === low ? 1 : 0.3 + (0.7 * (channel - low)) / (high - low),
+  );
   const brightness = Math.hypot(0.46 * tint[0], 0.85 * tint[1], 0.27 * tint[2]);
-  return hex(tint.map((share) => Math.round(share * Math.min(strength, BRIGHTEST_TINT / brightness, 255))));
+  return hex(
+    tint.map((share) => Math.round(share * Math.min(strength, BRIGHTEST_TINT / brightness, 255))),
+  );
 }
 
 function darken(root) {

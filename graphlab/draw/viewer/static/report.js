@@ -14,7 +14,8 @@ function startReport() {
   }
 
   const holds = (key) => Object.hasOwn(homes, key);
-  const isPage = (key) => key.startsWith(`${OVERVIEW}/`) || (holds(key) && !/^(words|names)$/.test(key));
+  const isPage = (key) =>
+    key.startsWith(`${OVERVIEW}/`) || (holds(key) && !/^(words|names)$/.test(key));
   const linked = () => (isPage(location.hash.slice(1)) ? location.hash.slice(1) : index.first);
   let addressTimer;
   const source = {
@@ -49,7 +50,8 @@ function startReport() {
     const asked = location.hash.slice(1);
     await viewer.pick(linked(), { returning: true });
     if (!asked || isPage(asked)) return;
-    const missing = stepOf(asked) === null ? `page "${asked}"` : `step ${number(stepOf(asked) + 1)}`;
+    const missing =
+      stepOf(asked) === null ? `page "${asked}"` : `step ${number(stepOf(asked) + 1)}`;
     viewer.stage.warn(`There is no ${missing}: this report has ${counted(index.steps, "step")}.`);
   }
 

@@ -64,12 +64,17 @@ class Search {
   async locate(key) {
     const [type, name] = this.ops.get(key).split("\n");
     const matches = (text) => text.split("\n").includes(name ?? type);
-    for (let place = OVERVIEW; ; ) {
+    for (let place = OVERVIEW; ;) {
       const page = await this.source.get(place);
-      const { boxes = [], clusters = {} } = page.panels.findLast((panel) =>
-        [...panel.boxes, ...Object.values(panel.clusters)].some((box) => matches(wordsOf(page, box))),
-      ) ?? {};
-      const holders = [...boxes, ...Object.values(clusters)].filter((box) => matches(wordsOf(page, box)));
+      const { boxes = [], clusters = {} } =
+        page.panels.findLast((panel) =>
+          [...panel.boxes, ...Object.values(panel.clusters)].some((box) =>
+            matches(wordsOf(page, box)),
+          ),
+        ) ?? {};
+      const holders = [...boxes, ...Object.values(clusters)].filter((box) =>
+        matches(wordsOf(page, box)),
+      );
       const inner = holders.every((box) => box.opens) && holders[0]?.opens;
       if (!inner || this.source.lacks?.(inner)) return { place, matches };
       place = inner;

@@ -74,7 +74,9 @@ class Sides {
     this.room = this.roomText();
     if (!this.element.clientWidth) return; // hidden for now, so nothing can be measured
     const bounds = this.size ?? first.world.getBBox();
-    const isSplit = place ? place.layout !== "whole" : !fitsIn(bounds, first.camera.room(this.scale));
+    const isSplit = place
+      ? place.layout !== "whole"
+      : !fitsIn(bounds, first.camera.room(this.scale));
     if (this.panels && isSplit) {
       this.split();
       if (place) this.element.dataset.layout = place.layout;

@@ -71,8 +71,7 @@ class Stage {
     Object.assign(this, { page, theme, motion: null });
     cancelAnimationFrame(this.frame);
     const back =
-      page.back &&
-      html("button", { class: "jump back", onclick: () => this.goBack() }, "← Back");
+      page.back && html("button", { class: "jump back", onclick: () => this.goBack() }, "← Back");
     setChildren(
       this.heading,
       html("h2", {}, page.title),
@@ -91,7 +90,10 @@ class Stage {
       this.sides.put(setChildren(content, this.motion.element), this.motion.size);
     }
     const notes = this.sides.panels || this.motion ? (page.notes ?? []) : [];
-    setChildren(this.notes, notes.map((note) => html("p", {}, note)));
+    setChildren(
+      this.notes,
+      notes.map((note) => html("p", {}, note)),
+    );
     this.modes.hidden = !page.moves;
     this.scrub.hidden = !this.motion;
     this.modeButtons.forEach((button, at) =>
@@ -136,7 +138,9 @@ class Stage {
           };
           const onfocus = () =>
             element.matches(".box:focus-visible") && this.sides.cameraOf(element).reveal(element);
-          fill(element, { tabindex: 0, role: "button", onkeydown, onfocus }, [...element.childNodes]);
+          fill(element, { tabindex: 0, role: "button", onkeydown, onfocus }, [
+            ...element.childNodes,
+          ]);
           if (target.opens && !element.querySelector("title"))
             element.prepend(svg("title", {}, "Click to open"));
         });

@@ -48,7 +48,8 @@ class Viewport {
     const core = mostInWindow(wanted ?? [], room);
     // What else is marked, such as a weight, comes along if there is room for it.
     for (const box of this.boxes)
-      if (box.isMarked && !core.includes(box) && fitsIn(union([...core, box]), room)) core.push(box);
+      if (box.isMarked && !core.includes(box) && fitsIn(union([...core, box]), room))
+        core.push(box);
     return core;
   }
 
