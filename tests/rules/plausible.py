@@ -46,20 +46,29 @@ pair(
     "offset_through_average",
     lambda x, c: op.AveragePool(op.Add(x, c)),
     lambda x, c, match: op.Add(match.root.like({0: x}), c),
-    lambda c, match: is_number(c) and not match.root.attr("count_include_pad") and not any(match.root.attr("pads", [1])) and not match.root.attr("ceil_mode"),
+    lambda c, match: (
+        is_number(c)
+        and not match.root.attr("count_include_pad")
+        and not any(match.root.attr("pads", [1]))
+        and not match.root.attr("ceil_mode")
+    ),
     wrong_where=lambda c: is_number(c),
 )
 pair(
     "pad_into_conv",
     lambda x, pads, w: op.Conv(op.Pad(x, pads), w, auto_pad="NOTSET"),
-    lambda x, pads, match: match.root.like({0: x}, pads=(image_pads(pads) + match.root.attr("pads")).tolist()),
+    lambda x, pads, match: match.root.like(
+        {0: x}, pads=(image_pads(pads) + match.root.attr("pads")).tolist()
+    ),
     lambda match: plain_pad(match),
     wrong_where=always,
 )
 pair(
     "offset_into_conv",
     lambda x, c, w: op.Conv(op.Add(x, c), w, auto_pad="NOTSET"),
-    lambda x, c, w, match: match.root.like({0: x, 2: w.value.reshape(len(w.value), -1).sum(1) * c.value}),
+    lambda x, c, w, match: match.root.like(
+        {0: x, 2: w.value.reshape(len(w.value), -1).sum(1) * c.value}
+    ),
     lambda c, w, match: is_number(c) and w.is_constant and not any(match.root.attr("pads")),
     wrong_where=lambda c, w: is_number(c) and w.is_constant,
 )
@@ -67,7 +76,9 @@ pair(
     "channel_scale_into_conv",
     lambda x, c, w: op.Conv(op.Mul(x, c), w),
     lambda x, c, w, match: match.root.like({0: x, 1: w.value * c.value}),
-    lambda x, c, w, match: x.rank == 4 and c.shape == (x.shape[1], 1, 1) and match.root.attr("group") == 1,
+    lambda x, c, w, match: (
+        x.rank == 4 and c.shape == (x.shape[1], 1, 1) and match.root.attr("group") == 1
+    ),
     wrong_where=lambda x, c: x.rank == 4 and c.shape == (x.shape[1], 1, 1),
 )
 pair(
@@ -115,7 +126,9 @@ pair(
 pair(
     "sum_of_sum",
     lambda x, a, b, k: op.ReduceSum(op.ReduceSum(x, a, keepdims=k), b, keepdims=k),
-    lambda x, a, b, k: op.ReduceSum(x, sorted({int(n) % x.rank for n in (*a.value, *b.value)}), keepdims=k),
+    lambda x, a, b, k: op.ReduceSum(
+        x, sorted({int(n) % x.rank for n in (*a.value, *b.value)}), keepdims=k
+    ),
     lambda a, b, k: a.value.size and b.value.size and k == 1,
     wrong_where=lambda a, b: a.value.size and b.value.size,
 )
@@ -177,7 +190,9 @@ pair(
     lambda x, c, axis: op.Softmax(op.Add(x, c), axis=axis),
     lambda x, axis: op.Softmax(x, axis=axis),
     lambda x, c, axis: c.rank == x.rank > 0 and set(c.shape) == {1},
-    wrong_where=lambda x, c: c.rank == x.rank > 0 and c.shape[-1] == 1 and c.shape[:-1] == x.shape[:-1],
+    wrong_where=lambda x, c: (
+        c.rank == x.rank > 0 and c.shape[-1] == 1 and c.shape[:-1] == x.shape[:-1]
+    ),
 )
 pair(
     "root_of_product",
@@ -230,13 +245,17 @@ pair(
     lambda x, axis: op.ArgMax(op.Mul(x, 2.0), axis=axis),
     lambda x, match: match.root.like({0: x}),
     lambda x: x.dtype == "float32",
-    wrong_replace=lambda x, axis, match: op.ArgMax(x, axis=axis, keepdims=match.root.attr("keepdims")),
+    wrong_replace=lambda x, axis, match: op.ArgMax(
+        x, axis=axis, keepdims=match.root.attr("keepdims")
+    ),
 )
 
 # Paddle's ops: `scale` is in both formats, and the others tell which.
 pair(
     "scale_of_scale",
-    lambda x, a, b, c, d, e, f: op.scale(op.scale(x, scale=a, bias=b, bias_after_scale=e), scale=c, bias=d, bias_after_scale=f),
+    lambda x, a, b, c, d, e, f: op.scale(
+        op.scale(x, scale=a, bias=b, bias_after_scale=e), scale=c, bias=d, bias_after_scale=f
+    ),
     lambda x, a, b, c, d: op.scale(x, scale=a * c, bias=b * c + d),
     lambda x, e, f: x.dtype == "float32" and e and f,
     wrong_where=lambda x: x.dtype == "float32",

@@ -86,7 +86,7 @@ def _unknown(rule: Rule, reason: str) -> RuleVerdict:
 
 
 def _wrong(rule: Rule, failure: Trial, search: Search) -> RuleVerdict:
-    trace, (_, text, difference, _) = failure.trace, failure.outcome
+    trace, (_, text, difference, *_) = failure.trace, failure.outcome
     case = Case(failure.candidate.program, trace.result, dict(failure.inputs))
     header = failure.candidate.choices.made.get(("header",), 0)
     unusual = search.generate.sampler.describe(search.generate.headers[header]) if header else ""
@@ -129,6 +129,9 @@ def _verified(rule: Rule, dialect: str, search: Search) -> RuleVerdict:
 
 def _notes(search: Search) -> list[str]:
     notes = [f"the sides differ {where}: {one.text}" for where, one in search.noted.items()]
+    if search.slight:
+        count, text = counted(len(search.slight), "program"), search.slight[0].outcome.text
+        notes.append(f"on {count} the sides differ slightly, as amplified rounding would: {text}")
     if search.errors:
         candidate, error = min(search.errors, key=lambda pair: len(pair[0].program))
         program = program_text(candidate.program).replace("\n", "; ")

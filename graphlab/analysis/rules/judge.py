@@ -22,6 +22,7 @@ from graphlab.ops import traits
 TOLERANCES = {"float64": 3e-5, "float32": 3e-5, "float16": 3e-2}
 ORDINARY = 10  # from numbers up to this size, an infinity is no overflow
 _NOT_FINITE = "at NaN, infinity or overflow"
+_SLIGHT = 2e-3
 _JITTERS = 6
 _ROUNDINGS = 8  # how many of them a result may be off by, at the size of the largest operand
 Change = Callable[[np.ndarray, bool], np.ndarray]  # of an array, and whether it is an input
@@ -33,6 +34,7 @@ class Outcome(NamedTuple):
     kind: Literal["same", "fault", "note", "void"]
     text: str = ""
     difference: float = 0.0
+    is_slight: bool = False  # an ill-conditioned op could have made it out of rounding
     where: str = ""  # for a note: the edge at which the sides differ
 
 
@@ -66,7 +68,8 @@ class Comparison:
             return Outcome("void", str(error))
         except GraphlabError as error:
             return self._excused(
-                Outcome("fault", f"the original runs, but the result does not: {error}", np.inf), is_refusal=True
+                Outcome("fault", f"the original runs, but the result does not: {error}", np.inf),
+                is_refusal=True,
             )
         with np.errstate(all="ignore"):
             outcomes = [
@@ -103,7 +106,10 @@ class Comparison:
             is_close |= distance <= 4 * self._noise(index, old, new)
             found = gap(old, np.where(is_close, old, new), tolerances)
         if found.fault:
-            return Outcome("fault", f"{name} {found.fault}", found.difference)
+            reach = _SLIGHT * (np.abs(old.astype(float)) + max(self._largest, 1.0))
+            is_rounded = bool(self._tolerance) and "float" in old.dtype.name
+            is_slight = is_rounded and bool((is_close | (distance <= reach)).all())
+            return Outcome("fault", f"{name} {found.fault}", found.difference, is_slight)
         if not is_odd.any():
             return Outcome("same", difference=float(distance[np.isfinite(distance)].max(initial=0)))
         is_ordinary = self._largest <= ORDINARY and "float16" not in self._dtypes
@@ -113,7 +119,9 @@ class Comparison:
             return Outcome("fault", f"{name} {odd.fault}", odd.difference)
         return Outcome("note", f"{name} {odd.fault}", where=_NOT_FINITE)
 
-    def _excused(self, fault: Outcome, is_numeric: bool = False, is_refusal: bool = False) -> Outcome:
+    def _excused(
+        self, fault: Outcome, is_numeric: bool = False, is_refusal: bool = False
+    ) -> Outcome:
         """The fault, unless the original is to blame or it shows only at the edge of a type."""
         try:
             runtime_of(self.block).check(self.before)
@@ -227,9 +235,9 @@ class Comparison:
     def _stays_in_range(self) -> bool:
         """Whether every value of the original is finite, and fits the type that it is cast to."""
         block, values = self.block, dict(self._values())
-        if not all(
-            np.isfinite(x).all() for x in (*values.values(), *self._arrays) if x.dtype.kind == "f"
-        ):
+        floats = (x for x in values.values() if x.dtype.kind == "f")
+        # Kernels put the largest number for an infinity, as in the maximum of nothing.
+        if not all((np.abs(x) < np.finfo(x.dtype).max).all() for x in floats):
             return False
         for op in block.ops():
             if isinstance(block.dialect.trait(block, block.nodes[op]["op"]), traits.Cast):

@@ -41,6 +41,9 @@ class Trial:
     inputs: Mapping[str, np.ndarray]
     outcome: Outcome
 
+    def is_as_bad_as(self, failure: Trial) -> bool:
+        return self.outcome.kind == "fault" and self.outcome.is_slight <= failure.outcome.is_slight
+
     @property
     def size(self) -> tuple[int, ...]:
         """What shrinking makes smaller."""
@@ -64,35 +67,40 @@ class Search:
         self.generate, self.rule, self.files = generate, generate.rule, files
         self.random, self.tolerances = Random(seed), tolerances
         self.passed: list[Trial] = []
+        self.slight: list[Trial] = []  # they differ, but by little
         self.noted: dict[str, Outcome] = {}  # the first of each kind
         self.obstacles: Counter[str] = Counter()  # why programs told nothing
         self.errors: list[tuple[Candidate, str]] = []  # where the rule raised
         self.built = 0
-        self._calls: set[tuple[object, int]] = (
-            set()
-        )  # the places in the rule's code that were reached
-        self._frontier: list[Choices] = []  # those that reached a new one
+        self._calls: set[tuple[object, int]] = set()  # where in the rule's code this program got
+        self._reached: set[tuple[object, int]] = set()  # and where any did
+        self._frontier: list[tuple[int, Choices]] = []  # those that got somewhere new, and how far
         self._tried: set[frozenset[tuple[Key, int]]] = set()
         self._uses: Counter[tuple[Key, int]] = Counter()
 
     def counterexample(self) -> Trial | None:
         """The smallest failure that is found, if any is. Raises RuntimeUnavailable."""
         wanted, runs = self.generate.sampler.programs, 0
-        for _ in range(max(wanted, 300) * ATTEMPTS):
+        ops = len(self.rule.sketches[0].ops)
+        for _ in range(max(wanted, 300) * ATTEMPTS * 4 // max(ops, 4)):
             trial = self._attempt(self._next_choices())
             if trial is None:
                 continue
             runs += 1
-            kind, text, *_ = trial.outcome
-            if kind == "fault":
+            if trial.outcome.is_slight:
+                self.slight.append(trial)
+            elif trial.outcome.kind == "fault":
                 return self._shrunk(trial)
-            if kind == "void":
-                self.obstacles[text] += 1
-            elif kind == "same":
+            elif trial.outcome.kind == "void":
+                self.obstacles[trial.outcome.text] += 1
+            elif trial.outcome.kind == "same":
                 self.passed.append(trial)
                 self._uses.update(trial.candidate.choices.made.items())
-            if len(self.passed) >= wanted or runs >= 3 * wanted:
+            if len(self.passed) >= wanted or runs >= 3 * wanted or len(self.slight) >= wanted / 5:
                 break
+        # Rounding is amplified in odd cases, such as a norm over one element, and not as a rule.
+        if len(self.slight) > len(self.passed) / 6:
+            return self._shrunk(max(self.slight, key=lambda trial: trial.outcome.difference))
         return None
 
     def _next_choices(self) -> Choices:
@@ -101,15 +109,17 @@ class Search:
         daring, source = random.choice(_DARING), random.random()
         if self.passed and source < 0.6:
             parent = random.choice(self.passed).candidate.choices
-        elif self._frontier and source < (0.7 if self.passed else 0.6):
-            parent = random.choice(self._frontier[-4:] if random.random() < 0.7 else self._frontier)
+        elif self._frontier and source < 0.75:
+            furthest = max(self._frontier[::-1], key=lambda pair: pair[0])
+            _, parent = furthest if random.random() < 0.6 else random.choice(self._frontier)
         else:
             return Choices({}, random, daring)
         given, keys = dict(parent.made), list(parent.made)
-        for _ in range(random.choice((1, 2, 2, 3, 4)) if keys else 0):
+        weights = [parent.counts[key] for key in keys] if random.random() < 0.5 else None
+        for _ in range(random.choice((1, 1, 2, 2, 3, 4)) if keys else 0):
             # Of a few changes, the one that has been seen least.
             changes = [
-                (key, random.randrange(parent.counts[key])) for key in random.choices(keys, k=3)
+                (k, random.randrange(parent.counts[k])) for k in random.choices(keys, weights, k=3)
             ]
             key, index = min(changes, key=self._uses.__getitem__)
             given[key] = index
@@ -131,15 +141,16 @@ class Search:
             return None
         self._tried.add(made)
         self.built += 1
-        reached = len(self._calls)
+        self._calls.clear()
         try:
             with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
                 trace = self._rewritten(candidate)
         except GraphlabError as error:
             self.errors.append((candidate, str(error)))
             trace = None
-        if len(self._calls) > reached:
-            self._frontier.append(choices)
+        if not self._calls <= self._reached:
+            self._reached |= self._calls
+            self._frontier.append((len(self._calls), choices))
         if trace is None:
             return None
         sides, trials = (Version(candidate.program), Version(trace.result)), []
@@ -148,9 +159,11 @@ class Search:
             trials.append(Trial(candidate, trace, inputs, outcome))
             if outcome.kind == "note":
                 self.noted.setdefault(outcome.where, outcome)
-            elif outcome.kind == "fault":
+            elif outcome.kind == "fault" and not outcome.is_slight:
                 break
-        return max(trials, key=lambda trial: _TELLING.index(trial.outcome.kind))
+        return max(
+            trials, key=lambda one: (_TELLING.index(one.outcome.kind), not one.outcome.is_slight)
+        )
 
     def _rewritten(self, candidate: Candidate) -> Trace | None:
         """The trace of one rewrite by the engine itself, or None if it declines."""
@@ -205,7 +218,7 @@ class Search:
                     # Other inputs may be needed to show the fault in a smaller program.
                     for seed in (made.get(("seed",), 0), 1):
                         trial = self._attempt(Choices(made | {("seed",): seed, key: index}))
-                        if trial and trial.outcome.kind == "fault" and trial.size < best.size:
+                        if trial and trial.is_as_bad_as(best) and trial.size < best.size:
                             best, is_better = trial, True
                             break
                     if self.built >= limit:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from textwrap import indent
@@ -30,7 +30,6 @@ class RuleVerdict(Verdict):
 
     definition: Rule
     tried: int = 0  # how many programs were rewritten and run with no fault
-    notes: list[str] = field(default_factory=list)  # what was seen, but is no fault
 
     @property
     def rule(self) -> str:

@@ -108,7 +108,7 @@ class Draft:
         usual = self.pick(f"size {name}", SIZES)
         told = [int(n) for n in theme.numbers if n == int(n) and 0 < n <= 4096]
         odd = [*told, *[0] * theme.has_empty_tensors]
-        return self.vary(f"odd size {name}", [usual] * (2 * len(odd) + 1) + odd)
+        return self.vary(f"odd size {name}", [usual] * max(len(odd), 4) + odd)
 
     def fresh_shape(self, ranks: Sequence[int] = RANKS) -> Dims:
         """A shape that depends on nothing else."""

@@ -19,7 +19,7 @@ class OpSampler:
 
     dtypes: Sequence[str] = ("float32", "int64", "float64", "int32")  # the usual one first
     has_empty_tensors = True  # False if the runtime cannot be trusted with a size of 0
-    programs = 400  # how many programs a rule is tried on
+    programs = 320  # how many programs a rule is tried on
     runs = 4  # sets of inputs for each
     packing_ops: Collection[str] = ()  # op types that only make a list, or take one apart
 

@@ -7,12 +7,16 @@ from dataclasses import replace
 from math import prod
 from typing import Any
 
+import numpy as np
+
 from graphlab.dialects.paddle.effects import DISCARDABLE_ATTRS, bare
 from graphlab.dialects.paddle.files.schema import DTYPE_CODES
 from graphlab.dialects.paddle.spelling import LEGACY_KEYWORDS, LEGACY_KINDS
 from graphlab.dialects.paddle.table import OpTable
+from graphlab.ir.graph import slot_of
 from graphlab.ops import traits as t
 from graphlab.ops.sampling import recipes
+from graphlab.ops.sampling.choices import Unfit
 from graphlab.ops.sampling.draft import Dims, Draft
 from graphlab.ops.sampling.recipes import SOME_AXIS
 from graphlab.ops.sampling.sampler import OpSampler
@@ -66,6 +70,8 @@ def _conv(draft: Draft, trait: t.Conv) -> None:
 
 def _pool(draft: Draft) -> None:
     _, spatial = _image(draft, 5 if "3d" in draft.type else 4)
+    if draft.flag("adaptive"):  # it has no window to move
+        _set(draft, strides=[1] * len(spatial), paddings=[0] * len(spatial), ceil_mode=False)
     _window(draft, len(spatial))
     _set(draft, kernel_size=recipes.kernel(draft, spatial), ksize=recipes.kernel(draft, spatial))
     draft.set("pooling_type", draft.pick("pooling", ["max", "avg"]))
@@ -186,6 +192,17 @@ def _prelu(draft: Draft) -> None:
     draft.tensor(1, (1,) if draft.choose("mode", ["all", "channel"]) == "all" else (channels,))
 
 
+def _told_sizes(draft: Draft) -> None:
+    """Legacy ops may take their target from a tensor, or from a list with one for each size."""
+    target = draft.stated("shape")
+    draft.fill(draft.hole("Shape"), np.array(target, np.int32))
+    listed = [hole for port, hole in draft.inputs.items() if slot_of(port) == "ShapeTensor"]
+    if listed and len(listed) != len(target):
+        raise Unfit
+    for hole, size in zip(listed, target):
+        draft.fill(hole, np.array([size], np.int32))
+
+
 _RECIPES: dict[str, Callable[[Draft], object]] = {
     "batch_norm": _batch_norm,
     "layer_norm": _layer_norm,
@@ -233,6 +250,8 @@ class PaddleSampler(OpSampler):
             if isinstance(trait, t.Elementwise):
                 draft.settled.add("axis")
             super().recipe(draft, trait)
+            if is_legacy and isinstance(trait, t.Reshape):
+                _told_sizes(draft)
 
     def _aligned(self, draft: Draft) -> None:
         """With an `axis`, the second operand lines up there and not at the end."""
