@@ -11,7 +11,7 @@ import sys
 from collections import Counter
 from contextlib import contextmanager
 from functools import cache, partial
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -101,7 +101,7 @@ class Mutant:
         args, attrs = self.spoiled(list(call.args), match, seen), dict(call.keywords)
         ports = call.ports and {p: self.spoiled(x, match, seen) for p, x in call.ports.items()}
         operands, keys = (ports, list(ports)) if ports else (args, range(len(args)))
-        for first, second in zip(keys, keys[1:]):
+        for first, second in pairwise(keys):
             if self.has("swapped operands", f"{call.type} {first} and {second}"):
                 operands[first], operands[second] = operands[second], operands[first]
         for name, value in call.keywords.items():
@@ -130,7 +130,7 @@ def _other(value):
 def fuzzed_models():
     from tests.onnx_passes.random_models import random_case
 
-    return [gl.load(random_case(seed)[0]) for seed in range(FUZZED)]
+    return [gl.load(random_case(seed)[1]) for seed in range(FUZZED)]
 
 
 def models_for(rule, dialect):
