@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from html import escape
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from graphlab.draw.export import to_svg
+from graphlab.draw.figures.architecture import is_large
+from graphlab.draw.figures.program import is_program
 from graphlab.errors import GraphlabError
 from graphlab.rewrite.trace import Trace
 
 if TYPE_CHECKING:
     from anywidget import AnyWidget
 
+_CELL = 1400, 1400  # pixels
 _LONG_TRACE = 2000  # the picture of a whole trace reads every step, so past this one step stands in
 
 # Of a widget's output and the picture after it, Jupyter shows the widget only if it is alive.
@@ -36,6 +40,9 @@ def static_data(subject: object) -> dict[str, str]:
     """The part of the bundle that needs no kernel."""
     shown = subject[0] if isinstance(subject, Trace) and len(subject) > _LONG_TRACE else subject
     try:
+        if is_program(shown) and is_large(shown):
+            with suppress(GraphlabError):  # only the view of ops shows a faulty program
+                return picture_data(to_svg(shown, view="architecture", fit=_CELL), repr(subject))
         return picture_data(to_svg(shown), repr(subject))
     except GraphlabError as error:
         return _without_picture(subject, error)

@@ -20,9 +20,12 @@ from graphlab._support.formatting import counted, visible
 from graphlab.analysis.diff import Diff
 from graphlab.draw.backends.svg import panel_svg
 from graphlab.draw.figures import check_options, checked_figure, figure_of
+from graphlab.draw.figures.architecture import is_large
+from graphlab.draw.figures.comparison import MAX_GROUPS
 from graphlab.draw.figures.patterns import source_of
 from graphlab.draw.figures.program import is_program
 from graphlab.draw.scene import Figure
+from graphlab.draw.viewer.architecture import ArchitecturePages
 from graphlab.draw.viewer.inspector import Lineage, step_key, text_diff, trace_summary
 from graphlab.draw.viewer.page import Page, by_side, picture_page
 from graphlab.draw.viewer.programs import OVERVIEW, ProgramPages
@@ -60,15 +63,19 @@ class Book:
             "notes": [],
         }
         self.places: dict[str, Figure] = {}
-        if isinstance(subject, Diff):  # together, its places are too large to read
-            figure = checked_figure(subject, options)
+        if isinstance(subject, Diff) and not _is_architecture(options):
+            # Together, its places are too large to read.
+            figure = checked_figure(subject, {"limit": MAX_GROUPS, **options})
             self.places = {f"place-{n}": part for n, part in enumerate(figure.parts, 1)}
             self.index |= {
-                "first": next(iter(self.places), OVERVIEW),
+                "first": OVERVIEW if figure.panels else next(iter(self.places), OVERVIEW),
                 "summary": visible(figure.subtitle),
                 "places": [(key, visible(part.title)) for key, part in self.places.items()],
                 "notes": [visible(note) for note in figure.notes],
             }
+
+    def take_verdict(self) -> None:
+        """Only the pages of a trace's steps show one."""
 
     def page(self, key: str) -> Page:
         """Raises GraphlabError if there is no such page, or if it cannot be drawn."""
@@ -100,6 +107,10 @@ class Book:
     @cached_property
     def overview(self) -> ProgramPages | None:
         subject = self.subject
+        if _is_architecture(self.options):
+            return ArchitecturePages(subject, self.options)
+        if isinstance(subject, Diff) and subject and is_large(subject.a):
+            return ArchitecturePages(subject, {})
         return ProgramPages({"": subject}, self.options) if is_program(subject) else None
 
     def _page_of(self, subject: object, figure: Figure) -> Page:
@@ -218,15 +229,14 @@ class TraceBook(Book):
 
 def open_book(subject: object, **options: Any) -> Book:
     """The pages of any subject that can be drawn."""
-    if isinstance(subject, Trace):
-        return open_trace(subject, **options)
+    if isinstance(subject, Trace) and not _is_architecture(options):
+        check_options(TraceBook, options, "the viewer")
+        return TraceBook(subject, **options)
     return Book(subject, **options)
 
 
-def open_trace(trace: Trace, **options: Any) -> TraceBook:
-    """The pages of a trace."""
-    check_options(TraceBook, options, "the viewer")
-    return TraceBook(trace, **options)
+def _is_architecture(options: dict[str, Any]) -> bool:
+    return options.get("view") == "architecture"
 
 
 def page_of_step(trace: Trace, step: object) -> str:

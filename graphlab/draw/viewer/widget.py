@@ -10,13 +10,13 @@ import traitlets
 
 from graphlab.draw.notebook import display_widget, static_data
 from graphlab.draw.viewer import VIEWER, asset, script
-from graphlab.draw.viewer.pages import open_trace, page_of_step
+from graphlab.draw.viewer.pages import open_book, page_of_step
 from graphlab.errors import GraphlabError
 from graphlab.rewrite.trace import Step, Trace
 
 
 class TraceView(anywidget.AnyWidget):
-    """Steps through a trace.
+    """Steps through a trace, or opens the boxes of a program.
 
     `step` is the index of the step on show, or None on any other page. Set it, or `observe` it.
     """
@@ -30,7 +30,7 @@ class TraceView(anywidget.AnyWidget):
     step = traitlets.Any()
 
     def __init__(self, trace: Trace, *, height: int = 720, **options: Any) -> None:
-        self.trace, self._book = trace, open_trace(trace, **options)
+        self.trace, self._book = trace, open_book(trace, **options)
         index, first = self._book.index, self._book.index["first"]
         super().__init__(_index=index, _opening=self._pages_at(first), _page=first, height=height)
         self.on_msg(self._send_page)
@@ -82,6 +82,8 @@ class TraceView(anywidget.AnyWidget):
         return data | static_data(self.trace), metadata
 
     def __repr__(self) -> str:
+        if not self._book.index.get("trace"):
+            return "<view of an architecture>"
         return f"<view of {len(self.trace):,} steps, at step={self.step}>"
 
 

@@ -2,7 +2,7 @@
 
 const MARKED = ".removed, .added, .changed, .fault, .highlight, .matched";
 // What a picture opens on: the first of these that it has.
-const FOCUS = [".found", ".fault", ".op:is(.removed, .added)", MARKED];
+const FOCUS = [".found", ".revealed", ".fault", ".op:is(.removed, .added)", MARKED];
 const SIDES = {
   up: { arrow: "↑", axis: 1, sign: -1 },
   down: { arrow: "↓", axis: 1, sign: 1 },
