@@ -46,6 +46,7 @@ _HOMES = {
     "verify": "analysis.verify",
     "stats": "analysis.stats",
     "motifs": "analysis.motifs",
+    "explore": "explorer",
     "Program": "ir.graph",
     "Value": "ir.values",
     "Op": "ir.values",
@@ -66,6 +67,7 @@ if TYPE_CHECKING:
     from graphlab.analysis.verify import verify as verify
     from graphlab.analysis.verify.verdict import Verdict as Verdict
     from graphlab.draw import charts as charts
+    from graphlab.explorer import explore as explore
     from graphlab.io import load as load
     from graphlab.io import save as save
     from graphlab.ir.builder import Builder as Builder

@@ -141,16 +141,21 @@ def at(rule: Rule | str, *places: Place) -> Pass:
     return Pass(rule, run, each_block=False, trusted=True)
 
 
-def pass_at(rule: Rule, chosen: Sequence[Place | Match], made: list[Place] | None = None) -> Pass:
+def pass_at(
+    rule: Rule,
+    chosen: Sequence[Place | Match],
+    made: list[Place] | None = None,
+    strict: bool = True,
+) -> Pass:
     """One step at each place or match, all of which refer to the program before the first step.
 
-    With `made`, those where the rule does not apply are passed over, and `made` gets the others.
+    Unless `strict`, it passes over those where the rule does not apply. `made` gets the others.
     """
 
     def run(edit: Editor) -> None:
         places, fits = Places(edit, rule), list[tuple[Place, Fit]]()
         for each in chosen:
-            with nullcontext() if made is None else suppress(GraphlabError):
+            with nullcontext() if strict else suppress(GraphlabError):
                 place = places.place_of(each) if isinstance(each, Match) else each
                 fits.append((place, places.fit_at(place)))
         done = []
@@ -159,7 +164,7 @@ def pass_at(rule: Rule, chosen: Sequence[Place | Match], made: list[Place] | Non
                 places.apply(fit)
                 done.append(place)
             except Decline as why:
-                if made is None:
+                if strict:
                     problem = f"rule {rule.name!r} does not apply at {place!r}: {why}"
                     raise GraphlabError(problem) from None
         if made is not None:

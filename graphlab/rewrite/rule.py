@@ -109,14 +109,14 @@ class Rule(Drawable, Picklable):
                 raise GraphlabError(f"the pattern never uses its parameter {unused[0]!r}")
             self.condition = Callback(where, "where", self.params) if where else None
             self.builder = Callback(replace, "replace", self.params) if replace else None
-            if (news := self._sketched_replacement) and len(news) != len(self.outputs):
+            if (news := self.sketched_replacement) and len(news) != len(self.outputs):
                 counts = f"{len(self.outputs)} and the replacement {len(news)}"
                 raise GraphlabError(f"outputs do not pair up: the pattern has {counts}")
         except GraphlabError as error:
             raise GraphlabError(f"rule {name!r}: {error}") from error
 
     @cached_property
-    def _sketched_replacement(self) -> tuple[object, ...] | None:
+    def sketched_replacement(self) -> tuple[object, ...] | None:
         """The outputs of `replace` for placeholders; None if it looks at what it is given."""
         if not self.builder or not self.builder.is_plain_expression:
             return None
@@ -135,7 +135,7 @@ class Rule(Drawable, Picklable):
     @cached_property
     def replacement(self) -> Program | None:
         """The replacement as a graph; None if it cannot be told without a real match."""
-        outputs = self._sketched_replacement
+        outputs = self.sketched_replacement
         return None if outputs is None else as_graph(resolve(outputs, None, bare=True)[0])
 
     def variants(self, block: Block) -> list[Variant]:

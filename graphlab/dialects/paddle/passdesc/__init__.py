@@ -309,7 +309,7 @@ class ImportedRule(Rule):
         return tuple(given[n] if isinstance(n, str) else calls[n[0]].out(n[1]) for n in self.news)
 
     @cached_property
-    def _sketched_replacement(self) -> tuple[Term, ...]:
+    def sketched_replacement(self) -> tuple[Term, ...]:
         params = {var.param.name: var.param for var in self.sketches[0].vars if var.param}
         values = {name: params[own] for name, own in zip(self.old.free, self.params)}
         attrs = [dict(own) for own in self.new.attrs]

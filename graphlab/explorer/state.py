@@ -1,0 +1,100 @@
+"""A program at one point of an exploration, and the choices that lead from one to the next."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from graphlab.analysis.stats import stats
+from graphlab.errors import GraphlabError
+from graphlab.ir.block import Block
+from graphlab.ir.edit.editor import Editor
+from graphlab.ir.edit.journal import REMOVE, SET
+from graphlab.ir.graph import Program, op_counts
+from graphlab.rewrite.api import apply, editing, find, matches_in
+from graphlab.rewrite.explain import explain
+from graphlab.rewrite.match.result import Match
+from graphlab.rewrite.miss import NearMiss
+from graphlab.rewrite.places import Place, pass_at
+from graphlab.rewrite.registry import Pass
+from graphlab.rewrite.rule import Rule
+from graphlab.rewrite.trace import Trace
+
+
+class Choice(NamedTuple):
+    """What one click did, and one undo takes back: a rule at some places, or a whole pass."""
+
+    what: Rule | Pass
+    places: tuple[Place, ...] = ()
+
+    def as_pass(self) -> Pass:
+        return pass_at(self.what, self.places) if isinstance(self.what, Rule) else self.what
+
+
+class State:
+    """The result of a trace. It never changes, so all that is worked out of it is kept."""
+
+    def __init__(self, trace: Trace, rules: Sequence[Rule], earlier: State | None = None) -> None:
+        self.trace, self.rules = trace, rules
+        self.graph: Program = trace.result
+        # One run through all choices would not use these names again, so no later state may.
+        entries = (entry for entry in trace.history.entries if entry[0] in (REMOVE, SET))
+        self.old_names: set[str] = {entry[3].get("name", "") for entry in entries}
+        self.old_names |= earlier.old_names if earlier else set()
+        self.known: list[Match] = self._untouched(earlier.known) if earlier else []
+        self._misses: dict[Rule, list[NearMiss]] = {}
+
+    def _untouched(self, matches: list[Match]) -> list[Match]:
+        touched = {node for step in self.trace for node in (*step.removed, *step.changed)}
+        return [match for match in matches if touched.isdisjoint(match.nodes)]
+
+    @cached_property
+    def root(self) -> Block:
+        return Block(self.graph)
+
+    @cached_property
+    def matches(self) -> list[Match]:
+        """As from `gl.find`. Until this is asked for, `known` has those that the step left."""
+        with editing(self.graph) as edit:
+            self.known = matches_in(edit, list(self.rules)) if self.rules else []
+        return self.known
+
+    def matches_of(self, rule: Rule) -> list[Match]:
+        """The matches of one rule, which need not be among the `rules`."""
+        if "matches" in vars(self) and rule in self.rules:
+            return [match for match in self.matches if match.rule is rule]
+        return find(self.graph, rule)
+
+    @cached_property
+    def ops(self) -> int:
+        return op_counts(self.graph).total()
+
+    @cached_property
+    def flops(self) -> int:
+        """All that `gl.stats` counts, with dynamic sizes taken as 1."""
+        figures = stats(self.graph)
+        return figures.flops + figures.other_flops
+
+    def misses(self, rule: Rule) -> list[NearMiss]:
+        if rule not in self._misses:
+            self._misses[rule] = explain(self.graph, rule)
+        return self._misses[rule]
+
+    def after(
+        self, what: Rule | Pass, chosen: Sequence[Match | Place] = (), strict: bool = False
+    ) -> tuple[Choice, State]:
+        """The state after a pass, or after a rule at those of the places where it applies.
+
+        Raises GraphlabError if that changes nothing, or if `strict` and a place is left out.
+        """
+
+        def reserve(edit: Editor) -> None:
+            edit.journal.reserve_names(self.old_names)
+
+        made: list[Place] = []
+        found = pass_at(what, chosen, made, strict) if isinstance(what, Rule) else what
+        trace = apply(self.graph, Pass("", reserve, each_block=False, trusted=True), found)
+        if not len(trace):
+            raise GraphlabError("; ".join([f"{what.name!r} changes nothing here", *trace.notes]))
+        return Choice(what, tuple(made)), State(trace, self.rules, self)
