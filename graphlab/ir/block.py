@@ -31,7 +31,7 @@ class Block:
 
     def __init__(self, graph: Graph, parent: Self | None = None, owner: Node | None = None) -> None:
         self.dialect: Dialect = parent.dialect if parent else dialect_of(graph)
-        self.graph = graph
+        self.graph = self.key = graph  # `key` is the same for all views of one block
         self.info = info_of(graph)
         self.nodes, self.pred, self.succ = tables(graph)
         self.parent = parent

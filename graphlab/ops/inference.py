@@ -8,11 +8,12 @@ same inference in its trusting form, which believes both.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import Self
 
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node, NodeData, Port
 from graphlab.ir.block import Block
-from graphlab.ir.graph import OUTER, Dim, Type
+from graphlab.ir.graph import OUTER, Dim, Graph, Type
 from graphlab.ir.values import Op
 from graphlab.ops.facts import CANNOT_TELL, FOLLOWED, UNKNOWN, Fact, Site, constant_fact
 from graphlab.ops.sizes import Extent, Symbols
@@ -71,6 +72,14 @@ class Analysis:
         self.kept: dict[Block, dict[Node, tuple[NodeData, Fact]]] = {}
         self.calling: set[Block] = set()
         self.trial_ops = 0
+        self.shared: dict[Graph, dict[Node, tuple[NodeData, Fact]]] | None = None
+
+    def for_another_view(self) -> Self:
+        """An analysis that shares its facts with the others made here, for one history's views."""
+        other = type(self)(self.inference, self.trusting)
+        other.symbols = self.symbols
+        other.shared = self.shared = {} if self.shared is None else self.shared
+        return other
 
     def scope(self, block: Block) -> Scope:
         """A block in its place in the program."""
@@ -81,6 +90,8 @@ class Analysis:
                 parent = self.scope(block.parent)
                 given = self.inference.block_inputs(parent, block.owner, block)
             self.scopes[block] = Scope(self, block, parent, given)
+            if self.shared is not None:
+                self.scopes[block].known = self.shared.setdefault(block.key, {})
             self.scopes[block].known |= self.kept.get(block, {})
             for var in block.info.get("inputs", ()) if block.parent is None else ():
                 self.scopes[block].fact(var)  # so that `symbols` knows every name

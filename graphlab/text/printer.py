@@ -38,6 +38,7 @@ VAR_KEYS = {"kind", "name", "dtype", "shape", "value", "initial", "outer"}
 GRAPH_KEYS = {"dialect", "inputs", "outputs", "state", "next_id", "functions"}
 _LONG = 100  # characters
 _INDENT = "  "
+_BRIEF_OPERANDS = 64  # more than fit on any line that shows `op_line`
 
 
 def to_text(graph: Graph, *, brief: bool = False, types: bool = True) -> str:
@@ -282,7 +283,13 @@ class _BlockPrinter:
         outputs, writes = _by_port(block.succ[op])
         result = self._typed if self.types else self.label
         if not block.dialect.by_slot:
-            arguments = _in_a_row(inputs, self.label)
+            if self.name_counts is None and len(inputs) > _BRIEF_OPERANDS:
+                first = {
+                    port: var for port, var in inputs.items() if index_of(port) < _BRIEF_OPERANDS
+                }
+                arguments = [*_in_a_row(first, self.label), "..."]
+            else:
+                arguments = _in_a_row(inputs, self.label)
             results = ", ".join(_in_a_row(outputs, result))
         else:
             arguments = _by_slot(inputs, self.label, signature.input_index)

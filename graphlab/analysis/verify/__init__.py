@@ -6,7 +6,6 @@ from bisect import bisect_left
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
 from functools import cached_property
-from itertools import chain
 from math import inf
 from typing import TYPE_CHECKING, overload
 
@@ -28,9 +27,9 @@ from graphlab.analysis.verify.inputs import (
     read_inputs,
 )
 from graphlab.analysis.verify.probes import probe
-from graphlab.analysis.verify.replay import Values, calls_of, used_results
+from graphlab.analysis.verify.replay import Values, calls_of, free_values, region_of, used_results
 from graphlab.analysis.verify.search import Search
-from graphlab.analysis.verify.steps import Replay
+from graphlab.analysis.verify.steps import Replay, recorded
 from graphlab.analysis.verify.tolerance import Tolerance, tolerances_from
 from graphlab.analysis.verify.uses import windows_of
 from graphlab.analysis.verify.verdict import Verdict, step_text
@@ -224,23 +223,22 @@ class _Session:
 
     def _windows(self) -> set[int]:
         """See `windows_of`: those of the ops that differ between the programs."""
+        is_costly = self.search.is_costly
         if self.trace is None:
             old, new = (
                 {n for block in root.walk() for n in windows_of(block, block.ops())}
                 for root in (self.old, self.new)
             )
-            return old ^ new if self.search.is_costly else old | new
+            return old ^ new if is_costly else old | new
         found: set[int] = set()
         for step in self.trace:
-            for side, nodes in zip(step.views(), (step.removed, step.added)):
-                # An op that only got other operands stays out, as it may have any number of them.
-                changed = (
-                    n
-                    for n in step.changed
-                    if n in side.nodes and len(step.changed) < 8 and step.definition is None
-                )
-                ops = [n for n in chain(nodes, changed) if "op" in side.nodes.get(n, ())]
-                found |= windows_of(side, ops)
+            # A rule's changed ops only read a new value, and may have any number of others.
+            changed = frozenset() if _claimed(step) else step.changed
+            old, new = (
+                windows_of(side, [n for n in nodes | changed if "op" in side.nodes.get(n, ())])
+                for side, nodes in zip(step.views(), (step.removed, step.added))
+            )
+            found |= old ^ new if is_costly else old | new
         return found
 
     def _seek_branches(self, sampler: Sampler) -> list[str]:
@@ -307,17 +305,18 @@ class _Session:
         if not tables or not trace:
             return None
         self.stage = "recording the values at each step"
-        replay = Replay(tables, self.tolerances, None if self.given else self.sampler.seed)
-        if self.recorded:
-            replay.prefetch(self.old, self._asked_for(trace))
         # Each step's view would otherwise infer these again, from the inputs on.
         types = trace[0].views()[0].root.types
         types.update(self.old.types | types)
-        for step in trace:
-            self.stage = f"step {step.index + 1} of {len(trace)}"
-            finding = self.findings[step.index] = self._check(step, replay)
-            if finding.ok is False:
-                return step.index
+        replay = Replay([], self.tolerances, None if self.given else self.sampler.seed)
+        for replay.tables in recorded(self.old, tables, self._asked_for(trace)):
+            for step in trace:
+                self.stage = f"step {step.index + 1} of {len(trace)}"
+                earlier = [self.findings[step.index]] if step.index in self.findings else []
+                finding = combined([*earlier, self._check(step, replay)])
+                self.findings[step.index] = finding
+                if finding.ok is False:
+                    return step.index
         return None
 
     def _blamed_step(self, trace: Trace, whole: Finding) -> int | None:
@@ -375,19 +374,25 @@ class _Session:
 
     def _asked_for(self, trace: Trace) -> list[Node]:
         """The values of the source next to what the steps touch."""
-        source = self.old
-        touched = {node for step in trace for node in step.removed | step.changed}
-        ops = {node for node in touched if "op" in source.nodes.get(node, ())}
-        read = {var for op in ops for var in source.inputs(op).values()}
-        ops |= {maker for var in read for maker in source.pred[var]}
-        inputs = set(source.info.get("inputs", ()))
-        results = used_results(source, [op for op in source.nodes if op in ops])
-        return [var for var in results if var not in inputs]
+        source, near = self.old, set[Node]()
+        for step in trace:
+            old, new = step.views()
+            if old.parent is None:
+                region = region_of(old, new, _touched(step), _claimed(step))
+                near.update(region.boundary, region.heirs.values())
+                for side, ops in ((old, region.old_ops), (new, region.new_ops)):
+                    near.update(free_values(side, list(ops), ()))
+                continue
+            while old.parent is not None and old.parent.parent is not None:
+                old = old.parent
+            for op in [old.owner] if old.owner is not None else [op for _, op in calls_of(old)[:1]]:
+                near.update(source.inputs(op).values() if op in source.nodes else ())
+        makers = [op for op in source.nodes if "op" in source.nodes[op]]
+        return [var for var in used_results(source, makers) if var in near]
 
     def _check(self, step: Step, replay: Replay) -> Finding:
         old, new = step.views()
-        touched = step.added | step.removed | step.changed
-        entries = step.trace.history.entries[step.record.start : step.record.end]
+        touched, entries = _touched(step), _entries(step)
         graphs = {id(entry[1]) for entry in entries}
         touches_ends = old.info is not new.info or not touched.isdisjoint(self.ends)
         if old.parent is None and touches_ends and (fault := interface_fault(old, new)):
@@ -399,8 +404,7 @@ class _Session:
             replay.check(old, new, touched)
             return self._inside_whole(step, Finding(None, "it changes several blocks at once"))
         is_rule = step.definition is not None
-        # A merge of values that turn out equal needs no run of their readers.
-        finding = replay.check(old, new, touched, entries if is_rule or not step.added else ())
+        finding = replay.check(old, new, touched, _claimed(step))
         if not (is_rule or step.added or (finding.ok and not finding.difference)):
             finding = replay.check(old, new, touched)
         if finding.ok is False:
@@ -451,6 +455,19 @@ class _Session:
             if is_needed or old.info.get("inputs") or old.info.get("state"):
                 yield replay.check(old.parent, new.parent, [old.owner])
             old, new = old.parent, new.parent
+
+
+def _touched(step: Step) -> frozenset[Node]:
+    return step.added | step.removed | step.changed
+
+
+def _entries(step: Step) -> list[Entry]:
+    return step.trace.history.entries[step.record.start : step.record.end]
+
+
+def _claimed(step: Step) -> list[Entry]:
+    """See `region_of`. A merge of values that turn out equal needs no run of their readers."""
+    return _entries(step) if step.definition is not None or not step.added else []
 
 
 def _may_be_rounding(finding: Finding) -> bool:

@@ -148,7 +148,7 @@ class Sampler:
             if var in self.sizing:  # far from 1, a rate or a scale makes tensors huge or empty
                 if prod(shape) <= _KNOB:
                     return random.uniform(0.8, 1.25, shape) * (1 + (recipe.spread > 1))
-                recipe = replace(recipe, mean=min(recipe.mean, 0), spread=min(recipe.spread, 1))
+                recipe = replace(recipe, mean=min(recipe.mean, 0), spread=min(recipe.spread, 0.25))
             values = random.normal(recipe.mean, recipe.spread, shape)
             if "complex" in dtype:
                 return values + 1j * random.normal(recipe.mean, recipe.spread, shape)

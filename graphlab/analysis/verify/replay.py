@@ -7,7 +7,8 @@ by one run of the source, serves every step, and a step costs a run of its own f
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -111,12 +112,24 @@ def _moved_operands(
         stated, now = old.nodes[op]["attrs"], new.nodes[op]["attrs"]
         same_data = stated.keys() == now.keys() and all(stated[key] is now[key] for key in stated)
         moves = [(var, after[port]) for port, var in lost[op].items() if var != after[port]]
-        are_gone = all(
-            var in old.nodes and old.pred[var] and var not in new.nodes for var, _ in moves
-        )
+        are_gone = all(_gave_way(old, new, *move) for move in moves)
         if moves and same_data and are_gone and old.outputs(op) == new.outputs(op):
             found[op] = moves
     return found
+
+
+def _gave_way(old: Block, new: Block, var: Node, heir: Node) -> bool:
+    """Whether a value is gone, and was computed or else was a constant equal to its heir."""
+    if var not in old.nodes or var in new.nodes:
+        return False
+    if old.pred[var]:
+        return True
+    gone, kept = old.weight(var), new.weight(heir)
+    if gone is None or kept is None or (gone.dtype, gone.shape) != (kept.dtype, kept.shape):
+        return False
+    with suppress(GraphlabError):  # its file may be missing
+        return np.asarray(gone).tobytes() == np.asarray(kept).tobytes()
+    return False
 
 
 def _matters(block: Block, op: Node) -> bool:
@@ -215,6 +228,7 @@ class Values:
 
     def __init__(self, source: Block, sample: Sample) -> None:
         inputs = source.info.get("inputs", ())
+        self.versions: dict[Hashable, Version] = {}  # the tables of a trace share these for a step
         self.known: dict[Node, object] = {var: sample[source.nodes[var]["name"]] for var in inputs}
 
     def of(self, block: Block, values: Iterable[Node]) -> dict[Node, object]:
@@ -236,7 +250,9 @@ class Values:
         fed = self.of(block, free_values(block, ops, ()))
         outputs = list(dict.fromkeys([*wanted, *used_results(block, ops)]))
         sample = {input_name(block, var): value for var, value in fed.items()}
-        self.known.update(zip(outputs, Version(cut(block, ops, outputs, fed)).run(sample)))
+        if (key := (block, *ops, None, *outputs)) not in self.versions:
+            self.versions[key] = Version(cut(block, ops, outputs, fed))
+        self.known.update(zip(outputs, self.versions[key].run(sample)))
 
     def can_feed(self, var: Node) -> bool:
         return isinstance(self.known.get(var), np.ndarray)
@@ -267,6 +283,14 @@ class Values:
 
 def calls_of(body: Block) -> list[tuple[Block, Node]]:
     """The ops that call a function, those of the main block first."""
-    key = body.key if isinstance(body, PastBlock) else body.graph
-    names = [name for name, graph in body.root.info["functions"].items() if graph is key]
-    return [(block, op) for block in body.root.walk() for name in names for op in block.ops(name)]
+    root = body.root
+    names = [name for name, graph in root.info["functions"].items() if graph is body.key]
+    if not isinstance(root, PastBlock):
+        return [(block, op) for block in root.walk() for name in names for op in block.ops(name)]
+    # A walk for each step would take quadratic time.
+    history, calls = root.history, list[tuple[Block, Node]]()
+    for graph, op in (place for name in names for place in history.ops_by_type.get(name, ())):
+        block = root if graph is root.key else history.block(graph, root.time)
+        if block.holds(op) and block.nodes[op]["op"] in names and block.is_present():
+            calls.append((block, op))
+    return sorted(calls, key=lambda call: call[0].parent is not None)

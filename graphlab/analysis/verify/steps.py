@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -43,7 +43,32 @@ from graphlab.ops import traits
 
 _CONTEXT_DEPTH, _MAX_CONTEXT = 4, 200  # ops before a step
 _FILLED = 3  # the size that a probe gives to an axis that was empty
+_MAX_RECORDED = 256 << 20  # bytes
 _SMALL = 64  # elements
+
+
+def recorded(source: Block, tables: list[Values], values: list[Node]) -> Iterator[list[Values]]:
+    """The tables with these values of the source, in batches that are freed one after another."""
+    ops = ops_behind(source, values, lambda var: True)
+    free, version = free_values(source, ops, ()), None
+    batch: list[Values] = []
+    held = 0
+    for table in tables:
+        size = 0
+        with suppress(GraphlabError):  # each step then asks for its own
+            if values and not table.is_guessed:
+                fed = table.of(source, free)
+                version = version or Version(cut(source, ops, values, fed))
+                sample = {input_name(source, var): value for var, value in fed.items()}
+                table.known.update(zip(values, version.run(sample)))
+                size = sum(getattr(table.known[var], "nbytes", 0) for var in values)
+        batch.append(table)
+        held += size
+        if held + size > _MAX_RECORDED or table is tables[-1]:
+            yield batch
+            for done in batch:
+                done.known.clear()
+            batch, held = [], 0
 
 
 class Replay:
@@ -59,22 +84,14 @@ class Replay:
         self.flow = DataFlow()
         self.probed: set[Hashable] = set()  # the changes that have passed their probes
 
-    def prefetch(self, source: Block, values: list[Node]) -> None:
-        """Work out, in one run for each sample, the values of the source that steps ask for."""
-        ops = ops_behind(source, values, lambda var: True)
-        with suppress(GraphlabError):  # each step then asks for its own
-            free, version = free_values(source, ops, ()), None
-            for table in self.tables if values else ():
-                fed = table.of(source, free)
-                version = version or Version(cut(source, ops, values, fed))
-                sample = {input_name(source, var): value for var, value in fed.items()}
-                table.known.update(zip(values, version.run(sample)))
-
     def check(
         self, old: Block, new: Block, touched: Iterable[Node], entries: Sequence[Entry] = ()
     ) -> Finding:
         """Whether a change to one block leaves the values at its boundary as they were."""
         region = region_of(old, new, touched, entries)
+        versions: dict[Hashable, Version] = {}
+        for table in self.tables:
+            table.versions = versions
         change = _Change(old, new, region, self.tolerances)
         finding = Finding(True, "it touches nothing that is used")
         if region.boundary:

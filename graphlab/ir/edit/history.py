@@ -25,9 +25,11 @@ from graphlab.ir.adjacency import (
     version_token,
 )
 from graphlab.ir.block import Block
+from graphlab.ir.dialect import dialect_of
 from graphlab.ir.edit.journal import ADD, INFO, LINK, REMOVE, SET, UNLINK, Entry, own_data, undo
 from graphlab.ir.edit.primitives import Recorder
 from graphlab.ir.graph import Graph, Program, Type, copy_block, copy_data, map_children
+from graphlab.ir.hooks.shapes import Facts
 from graphlab.ir.snapshot import baseline_of, mark_rewritten
 
 T = TypeVar("T")
@@ -135,6 +137,23 @@ class History:
             return PastBlock(self, graph, time, None, None)
         parent, owner = self.places[graph]
         return PastBlock(self, graph, time, self.block(parent, time), owner)
+
+    @cached_property
+    def facts(self) -> Facts[Block]:
+        """What views have inferred so far. A value is the same at every time."""
+        return dialect_of(self.root).shapes.analysis(trusting=True)
+
+    @cached_property
+    def ops_by_type(self) -> dict[str, list[tuple[Graph, Node]]]:
+        """Each op that the program ever had, with its graph, under each type that it had."""
+        found, index = defaultdict(list), self.index
+        for graph in dict.fromkeys([*self.final, *self.places]):
+            nodes = tables(self.last_state(graph))[0]
+            for node in sorted(chain(nodes, index.gone.get(graph, ())), key=_age):
+                held = [nodes.get(node, {}), *(data for _, data in index.older.get(node, ()))]
+                for op_type in {data["op"] for data in held if "op" in data}:
+                    found[op_type].append((graph, node))
+        return found
 
     @cached_property
     def index(self) -> Index:
@@ -259,6 +278,18 @@ class PastBlock(Block):
             _Table(self, lambda n: index.neighbours(n, 1, succ.get(n, {}), time)),
         )
         self.nodes, self.pred, self.succ = past
+
+    @cached_property
+    def _trusting(self) -> Facts[Block]:
+        return self.parent._trusting if self.parent else self.history.facts.for_another_view()
+
+    def is_present(self) -> bool:
+        """Whether this block was part of the program at that time."""
+        if self.parent is None:
+            return True
+        if self.owner is None:
+            return self.key in self.parent.info.get("functions", {}).values()
+        return self.parent.holds(self.owner) and self.parent.is_present()
 
     def holds(self, node: Node) -> bool:
         """Whether the node was in this block at that time."""
