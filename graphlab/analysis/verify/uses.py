@@ -125,7 +125,7 @@ def settings_of(block: Block, ops: Iterable[Node]) -> set[float]:
             is_small = getattr(value, "size", _FEW + 1) <= _FEW
             if isinstance(value, int | float) or is_list or is_small:
                 if not isinstance(value, MissingWeight) and np.asarray(value).dtype.kind in "iuf":
-                    found.update(np.ravel(value)[:_FEW].tolist())
+                    found.update(np.asarray(value).ravel()[:_FEW].tolist())
     return {number for number in found if abs(number) <= _MAX_SETTING}
 
 
