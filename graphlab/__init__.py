@@ -47,6 +47,7 @@ _HOMES = {
     "stats": "analysis.stats",
     "motifs": "analysis.motifs",
     "explore": "explorer",
+    "compare": "analysis.compare",
     "Program": "ir.graph",
     "Value": "ir.values",
     "Op": "ir.values",
@@ -60,6 +61,7 @@ _HOMES = {
 if TYPE_CHECKING:
     from graphlab import examples as examples
     from graphlab import passes as passes
+    from graphlab.analysis.compare import compare as compare
     from graphlab.analysis.diff import Diff as Diff
     from graphlab.analysis.diff import diff as diff
     from graphlab.analysis.motifs import motifs as motifs

@@ -11,6 +11,7 @@ import graphlab as gl
 from graphlab._support.progress import show_in_logs
 from graphlab.cli.checking import diff, verify
 from graphlab.cli.discovering import motifs
+from graphlab.cli.measuring import compare
 from graphlab.cli.options import BAD_INPUT, INTERRUPTED
 from graphlab.cli.rewriting import demo, explain, optimize, passes
 from graphlab.cli.terminal import outlet, say
@@ -25,7 +26,7 @@ app = typer.Typer(
     rich_markup_mode=None,  # plain help starts in half the time
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, optimize, draw, show, stats, motifs, explain, diff, verify, passes):
+for command in (demo, optimize, draw, show, stats, motifs, explain, diff, verify, compare, passes):
     app.command()(command)
 
 

@@ -1,4 +1,4 @@
-"""Charts of what a program costs and of what a trace did to it. Matplotlib loads on first use."""
+"""Charts of a program's costs and errors, and of a trace's steps. Matplotlib loads on use."""
 
 from __future__ import annotations
 
@@ -16,8 +16,10 @@ import numpy as np
 
 from graphlab._support.files import write_file
 from graphlab._support.formatting import byte_text, counted, visible
+from graphlab.analysis.compare import Comparison
 from graphlab.analysis.stats import Stats, stats
 from graphlab.draw.export import check_picture_path
+from graphlab.draw.notebook import picture_data
 from graphlab.draw.style import FAINT, FRAME, INK, MUTED, ROLES
 from graphlab.draw.text import shorten
 from graphlab.errors import GraphlabError, nearest_or_all
@@ -30,7 +32,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-__all__ = ["Chart", "memory", "op_mix", "steps"]
+__all__ = ["Chart", "errors", "memory", "op_mix", "steps"]
 
 _BEFORE, _AFTER = ROLES["removed"].stroke, ROLES["added"].stroke
 _SIDES = ("before", _BEFORE), ("after", _AFTER)
@@ -83,6 +85,9 @@ class Chart:
 
     def _repr_svg_(self) -> str:
         return self._render("svg").decode()
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        return picture_data(self._repr_svg_(), repr(self))
 
     def __repr__(self) -> str:
         return f"<chart: {self.figure.axes[0].get_title('left')}>"
@@ -255,6 +260,42 @@ def memory(a: Trace | Graph | Stats, *, dims: Mapping[str, int] | None = None) -
             label = _label(Block(last.graph).describe(last.peak_op), 48)
             axes.annotate(label, (place, peaks[0]), (0, 7), textcoords="offset points", ha=side)
         _finish(axes, "ops, in the order in which they run", max(peaks))
+    return Chart(axes)
+
+
+def errors(comparison: Comparison) -> Chart:
+    """The relative error of each value in program order, and how much of it is new.
+
+    >>> import graphlab as gl
+    >>> a, b = (gl.parse(f"input x: float32[8]\\ny = {name}(x)") for name in ("Tanh", "Erf"))
+    >>> gl.charts.errors(gl.compare(a, b))
+    <chart: Relative error of each value>
+    """
+    if not isinstance(comparison, Comparison):
+        raise GraphlabError(f"expected what compare returns, got {type(comparison).__name__}")
+    total, new = np.array([(row.error, row.new_error) for row in comparison]).T
+    seen = [x for x in (*total, *new) if 0 < x < np.inf] or [1.0]
+    top = max(seen) * (1 if np.isfinite(total).all() else 10)
+    bottom = max(min(seen), top / 1e5) / 3
+    total, new = np.minimum(total, top), np.minimum(new, top)
+    with _axes("Relative error of each value", comparison.summary()[0], 4) as axes:
+        places, width = np.flatnonzero(total), min(6, max(1, 200 / len(total)))
+        axes.plot(places, total[places], ".-", color=_AFTER, lw=1, ms=width + 2, label="error")
+        fresh = np.flatnonzero(new > bottom)
+        axes.vlines(fresh, bottom, new[fresh], _BEFORE, lw=width, label="new at this op")
+        if culprit := comparison.culprit:
+            place = comparison.rows.index(culprit)
+            side = "left" if place < len(total) / 2 else "right"
+            line = {"arrowstyle": "-", "color": MUTED, "lw": 0.8, "relpos": (side == "right", 0)}
+            label, tip = f"{_label(culprit.op)} {_label(culprit.name, 56)}", max(new[place], bottom)
+            axes.annotate(label, (place, tip), (place, top * 2.2), ha=side, arrowprops=line)
+        _finish(axes, "shared values, in program order", None)
+        axes.set(yscale="log", ylim=(bottom, top * 5))
+        axes.set_xlim(-0.5 - len(total) / 100, len(total) * 1.01 - 0.5)
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.minorticks_off()
+        axes.legend(loc="upper right", bbox_to_anchor=(1, -0.07), ncols=2, borderaxespad=0.2)
+        axes.set_xlabel(axes.get_xlabel(), loc="left")
     return Chart(axes)
 
 
