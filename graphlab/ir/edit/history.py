@@ -34,6 +34,8 @@ from graphlab.ir.snapshot import baseline_of, mark_rewritten
 
 T = TypeVar("T")
 _Lost = dict[Node, list[tuple[Node, dict[Port, EdgeData], int]]]  # edges, and when they went
+_Span = tuple[int, float, Node, dict[Port, EdgeData]]  # when an edge came and went, and whither
+_WIDE = 64  # edges; every step may look at a node with more, so its spans are kept
 _READING: WeakKeyDictionary[Graph, ref[History]] = WeakKeyDictionary()
 
 
@@ -185,6 +187,7 @@ class Index:
         self.older_info: dict[Graph, list[tuple[int, GraphData]]] = defaultdict(list)
         self.links: dict[tuple[Node, Node, Port], list[int]] = defaultdict(list)
         self.lost: tuple[_Lost, _Lost] = defaultdict(list), defaultdict(list)
+        self._wide: dict[tuple[Node, int], list[_Span]] = {}
         # Copied, so that a later change to a node's attributes cannot reach the past.
         self.latest: dict[Node, NodeData] = {
             node: own_data(data)
@@ -221,17 +224,26 @@ class Index:
 
     def neighbours(self, node: Node, side: int, present: Neighbours, time: int) -> Neighbours:
         """A node's predecessors (side 0) or successors (side 1) at that time."""
+        spans = self._wide.get((node, side)) or self._spans(node, side, present)
+        if len(spans) > _WIDE:
+            self._wide[node, side] = spans
         found: Neighbours = {}
+        for start, end, other, keys in spans:
+            if start < time <= end:
+                found[other] = found[other] | keys if other in found else keys
+        return found
+
+    def _spans(self, node: Node, side: int, present: Neighbours) -> list[_Span]:
+        spans: list[_Span] = []
         lasting = ((other, keys, inf) for other, keys in present.items())
         for other, keys, end in chain(self.lost[side].get(node, ()), lasting):
-            if end >= time and self.born.get(other, -1) < time:
-                ends = (node, other) if side else (other, node)
-                for key, data in keys.items():
-                    links = self.links.get((*ends, key), ())
-                    latest = bisect_left(links, end)
-                    if not latest or links[latest - 1] < time:
-                        found.setdefault(other, {})[key] = data
-        return found
+            ends, born = (node, other) if side else (other, node), self.born.get(other, -1)
+            for key, data in keys.items():
+                links = self.links.get((*ends, key), ())
+                latest = bisect_left(links, end)
+                start = max(born, links[latest - 1]) if latest else born
+                spans.append((start, end, other, {key: data}))
+        return spans
 
 
 def _at(changes: Iterable[tuple[int, T]], time: int) -> T | None:
