@@ -8,6 +8,7 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 
+from tests.onnx_passes import transformers
 from tests.onnx_passes.random_models import check_seed
 
 
@@ -24,6 +25,7 @@ def main(count: int = 2000, first: int = 0) -> int:
     for seed in range(first, first + count):
         try:
             steps.update(worker.submit(check_seed, seed).result())
+            steps.update(worker.submit(transformers.check_seed, seed).result())
         except Exception as error:
             if isinstance(error, BrokenProcessPool):
                 worker = ProcessPoolExecutor(1)

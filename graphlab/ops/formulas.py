@@ -111,16 +111,24 @@ def reshape(symbols: Symbols, x: Fact, target: Sizes, allowzero: bool = False) -
         old = x.shape[axis] if x.shape is not None and axis < len(x.shape) else None
         if size == 0 and not allowzero:
             sizes[axis] = old
-        elif type(size) is Size and not (allowzero or size == old or is_positive(size)):
+        elif type(size) is Size and not (allowzero or size == old or symbols.is_positive(size)):
             doubtful[axis] = old  # when it is 0, it copies that size
     if -1 in sizes:
         axis = sizes.index(-1)
         others = sizes[:axis] + sizes[axis + 1 :]
         is_known = x.shape is not None and None not in others
-        if is_known and allowzero and (varying := Counter(n for n in others if type(n) is Size)):
+        is_filled = is_known and all(map(symbols.is_positive, (*x.dims, *others)))
+        if (
+            is_known
+            and allowzero
+            and not is_filled
+            and (varying := Counter(n for n in others if type(n) is Size))
+        ):
             # Beside a 0, onnxruntime works out a -1 from the sizes that are not 0.
             is_known = varying == Counter(n for n in x.dims if type(n) is Size)
         sizes[axis] = quotient(product(x.dims), product(known(others))) if is_known else None
+        if sizes[axis] is None and is_filled:
+            sizes[axis] = symbols.of("rest", product(x.dims), product(known(others)), positive=True)
     if doubtful and not symbols.trusting:
         if copying := _copying_axes(symbols, x.shape, target, doubtful):
             for axis in copying:
@@ -187,12 +195,13 @@ def transpose(x: Fact, perm: Sequence[int]) -> Fact:
     return Fact(x.dtype, tuple(x.dims[axis] for axis in perm), items)
 
 
-def concat(parts: Sequence[Fact], axis: int) -> Fact:
+def concat(parts: Sequence[Fact], axis: int, symbols: Symbols | None = None) -> Fact:
     """Values joined along an axis."""
     axis = axis_of(axis, len(parts[0].dims))
     columns = list(zip(*(part.dims for part in parts), strict=True))
     # Runtimes let a part that is empty have any other sizes, so only a full one speaks for all.
-    full = [part.dims for part in parts if is_positive(part.dims[axis])]
+    is_full = symbols.is_positive if symbols else is_positive
+    full = [part.dims for part in parts if is_full(part.dims[axis])]
     sizes = [column[0] if len(set(column)) == 1 else None for column in columns]
     for shape in full:
         sizes = [new if old is None or type(new) is int else old for old, new in zip(sizes, shape)]

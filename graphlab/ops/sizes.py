@@ -137,10 +137,14 @@ class Symbols:
 
     If `trusting`, formulas may pass over what only rare inputs bring about, such as an empty
     batch or an overflow. That suits a picture, and never a rewrite.
+
+    The keys in `nonempty` are of sizes that are taken not to be 0.
     """
 
-    def __init__(self, trusting: bool = False) -> None:
-        self.trusting = trusting
+    def __init__(self, trusting: bool = False, nonempty: Collection[Hashable] = ()) -> None:
+        self.trusting, self._nonempty = trusting, nonempty
+        self._keys: list[tuple[Hashable, ...]] = []
+        self._positive: set[int] = set()
         self._by_key: dict[Hashable, Size] = {}
         self._names: dict[int, str | None] = {}  # of the inputs' sizes
         self._holders: dict[str | None, set[int]] = {}
@@ -148,11 +152,38 @@ class Symbols:
         self._joined: dict[Extent, frozenset[Extent]] = {}
         self._measured: dict[int, set[frozenset[int]]] = {}
 
-    def of(self, *key: Hashable) -> Size:
+    def of(self, *key: Hashable, positive: bool = False) -> Size:
         """The symbol for whatever `key` describes."""
         if key not in self._by_key:
-            self._by_key[key] = Size.symbol(len(self._by_key))
+            if positive or key in self._nonempty:
+                self._positive.add(len(self._keys))
+            self._by_key[key] = Size.symbol(len(self._keys))
+            self._keys.append(key)
         return self._by_key[key]
+
+    def is_positive(self, size: Extent | None) -> bool:
+        """Whether a size is above zero, given those that are taken to be."""
+        if size is None or not self._nonempty:
+            return is_positive(size)
+        terms = _terms(size).items()
+        return is_natural(size) and any(n and self._positive.issuperset(m) for m, n in terms)
+
+    def factors(self, sizes: Iterable[Extent | None]) -> frozenset[Hashable]:
+        """The keys of the inputs' sizes that these are made of, other than by a sum."""
+        found, waiting, seen = set[Hashable](), list[object](sizes), set[int]()
+        while waiting:
+            size = waiting.pop()
+            if isinstance(size, Size) and len(size.terms) == 1:
+                for symbol in set(symbols_in([size])) - seen:
+                    seen.add(symbol)
+                    key = self._keys[symbol]
+                    if key[0] == "input":
+                        found.add(key)
+                    elif key[0] == "broadcast":
+                        waiting += self.parts(Size.symbol(symbol))
+                    elif key[0] in ("min", "or"):
+                        waiting.append(key[1])
+        return frozenset(found)
 
     def of_input(self, key: Hashable, name: str | None) -> Size:
         """The symbol for a size that the caller of the program chooses."""
@@ -168,7 +199,7 @@ class Symbols:
 
     def at_most(self, size: Size, limit: int) -> Size:
         """The smaller of a size and a number."""
-        found = self.of("min", size, limit)
+        found = self.of("min", size, limit, positive=limit > 0 and self.is_positive(size))
         if limit > 1:
             self._cut_from[found] = size
         return found
@@ -190,7 +221,7 @@ class Symbols:
         parts = self.parts(first) | self.parts(second)
         if len(parts) > MAX_TERMS:
             return None
-        found = self.of("broadcast", parts)
+        found = self.of("broadcast", parts, positive=all(map(self.is_positive, parts)))
         self._joined[found] = parts
         return found
 

@@ -352,7 +352,7 @@ class Concat(Movement):
     axis: str = "axis"
 
     def _shape(self, site: Site) -> Fact:
-        return formulas.concat(site.inputs(), site.axis(self.axis))
+        return formulas.concat(site.inputs(), site.axis(self.axis), site.symbols)
 
     def _layout(self, op: Op, rank: int) -> Movable | None:
         return replace(layout.along_axes(op, rank, self.axis), operands=layout.pins(op))

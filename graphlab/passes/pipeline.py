@@ -54,8 +54,13 @@ def optimize(edit: Editor, *, opset: int | None = None, skip: Collection[str] = 
     skipped = _known_names(skip, [*stages, *built_in_rules(edit.dialect)])
     if opset is not None:
         load_plugin("passes", "opset")(version=opset).run(edit)
-    listed = [found for name in stages if name not in skipped for found in stages[name]]
-    run_to_fixed_point(edit, [_without(p, skipped) for p in listed if p.name not in skipped])
+    listed = [p for name in stages if name not in skipped for p in stages[name]]
+    listed = [p for p in listed if p.name not in skipped]
+    early = [_without(p, skipped) for p in listed if p not in rules.last]
+    last = [_without(p, skipped) for p in listed if p in rules.last]
+    run_to_fixed_point(edit, early)
+    if sum(found.run(edit) for found in last):
+        run_to_fixed_point(edit, [*early, *last])
     if opset is None and rules.advise and "fuse" not in skipped:
         rules.advise(edit, skipped)
 

@@ -384,6 +384,15 @@ def recurrent(g, x, a):
     return g.pick(g.op(kind, x, *weights, "", "", state, hidden_size=2, results=2))
 
 
+def gated(g, x, a):
+    """Swish, or a layer scale."""
+    if g.chance(0.4):
+        return either_order(g, "Mul", x, g.op("Sigmoid", x))
+    y = g.op("MatMul", x, g.noise([a.shape[-1], 3], a.dtype))
+    bias, scale = (g.noise(operand_shape(g, (*a.shape[:-1], 3)), a.dtype) for _ in range(2))
+    return either_order(g, "Mul", either_order(g, "Add", y, bias), scale)
+
+
 MOTIFS = [
     *(
         unary,
@@ -400,5 +409,5 @@ MOTIFS = [
     ),
     *(views, views, computed_reshape, computed_reshape, size_arithmetic, expand, positions),
     *(slices, joins, sequences, swapped_keys, pooling, branches, loop, recurrent),
-    *(convolution, convolution, convolution, product, product, activation, norm),
+    *(convolution, convolution, convolution, product, product, activation, norm, gated),
 ]

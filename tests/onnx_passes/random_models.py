@@ -12,6 +12,7 @@ import onnx
 from onnx import helper, numpy_helper
 from onnx.defs import SchemaError
 
+import graphlab as gl
 from tests.onnx_passes.harm import assert_no_harm
 from tests.onnx_passes.hazards import HAZARDS, element_type
 from tests.onnx_passes.motifs import MOTIFS
@@ -203,6 +204,8 @@ def random_case(seed):
         for _ in range(draft.pick([3, 6, 10])):
             draft.grow()
     passes = draft.random.choices(PASSES, k=draft.pick([1, 2, 4])) + ["optimize"] * (seed % 2)
+    if draft.chance(0.25):
+        passes.insert(0, gl.passes.opset(draft.pick(range(draft.opset, 26))))
     return draft, draft.finish(), passes
 
 

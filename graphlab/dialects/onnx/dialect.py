@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -48,6 +49,7 @@ if TYPE_CHECKING:
     from graphlab.ir.hooks.costs import CostModel
     from graphlab.ir.hooks.layout import LayoutHooks
     from graphlab.ops.inference import ShapeInference
+    from graphlab.ops.sampling.sampler import OpSampler
     from graphlab.ops.traits import Trait
 
 __all__ = ["DIALECT", "from_proto", "opset", "to_proto"]
@@ -58,6 +60,10 @@ _LITERAL_TYPES = {
     **dict.fromkeys(("value_string", "value_strings"), object),
 }
 _WINDOWED = {*KERNELS, "AveragePool", "MaxPool", "LpPool", "MaxUnpool"}
+# They count the axes of their first operand, though their traits do not say so.
+_WITH_AXES = """Compress DequantizeLinear Flatten Gather GatherElements Hardmax LayerNormalization
+    LogSoftmax MeanVarianceNormalization Pad QuantizeLinear RMSNormalization Resize Scatter
+    ScatterElements Slice Softmax Split SplitToSequence TopK Unique"""
 _WINDOW_DEFAULTS = {"strides": [1], "dilations": [1], "pads": [0, 0], "output_padding": [0]}
 
 
@@ -70,6 +76,7 @@ class OnnxDialect(OnnxSniffer, Dialect):
     """ONNX, at the opsets that each model imports."""
 
     diffing = _Diffing()
+    axis_attrs = MappingProxyType(dict.fromkeys(_WITH_AXES.split(), ("axis", "axes")))
 
     @cached_property
     def guards(self) -> type[Guards]:
@@ -127,6 +134,12 @@ class OnnxDialect(OnnxSniffer, Dialect):
         from graphlab.dialects.onnx.ops import OnnxLayout
 
         return OnnxLayout(self.ops)
+
+    @cached_property
+    def sampler(self) -> OpSampler:
+        from graphlab.dialects.onnx.shapes.sampling import OnnxSampler
+
+        return OnnxSampler()
 
     def trait(self, block: Block, op_type: str) -> Trait | None:
         holds = block.signature(op_type).closed and is_known(block, op_type)

@@ -14,6 +14,7 @@ from graphlab.dialects.onnx.ops import MOVING, ON_SIZES
 from graphlab.dialects.onnx.rules import ort_workarounds, signed_zeros
 from graphlab.dialects.onnx.rules.control import constant_branch
 from graphlab.dialects.onnx.rules.reshapes import scalar_range
+from graphlab.dialects.onnx.rules.transformers import operands
 from graphlab.dialects.onnx.schemas import opsets
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node
@@ -98,6 +99,7 @@ class OnnxFolding(FoldHooks):
             block.follow_op_table()  # a pass that raised the opset may have been taken back
         forget(block)
         signed_zeros.forget(block)
+        operands.forget(block)
         block.invalidate(_has_sizes)
 
     def after_folding(self, edit: Editor) -> None:

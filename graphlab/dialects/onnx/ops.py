@@ -102,7 +102,7 @@ OPS: dict[str, Trait] = {
     **each("MatMulInteger QLinearMatMul", t.MatMul(shape=unknown)),
     "Gemm": t.MatMul(shape=shapes.gemm, transpose_left="transA", transpose_right="transB", bias=2),
     "Einsum": Trait(shape=shapes.einsum, cost=costs.einsum),
-    "Attention": Trait(cost=costs.attention),
+    "Attention": Trait(shape=shapes.attention, cost=costs.attention),
     **each("GRU LSTM RNN", Trait(cost=costs.recurrent)),
     "Conv": t.Conv(auto_pad="auto_pad", bias="B"),
     "ConvTranspose": t.Conv(shape=shapes.conv_transpose, bias="B", transposed=True),
@@ -117,7 +117,7 @@ OPS: dict[str, Trait] = {
     "LayerNormalization": Trait(shape=shapes.first_like_input, cost=7),
     **each("QuantizeLinear DequantizeLinear", Trait(cost=2, layout=layout.quantize)),
     **each("DynamicQuantizeLinear RMSNormalization", Trait(cost=4)),
-    "RotaryEmbedding": Trait(cost=3),
+    "RotaryEmbedding": Trait(shape=shapes.first_like_input, cost=3),
 }
 
 

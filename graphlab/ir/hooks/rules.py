@@ -17,11 +17,13 @@ class RuleSet:
     """What `simplify` and `fuse` run, in order. Each rule and pass also runs alone by its name.
 
     Rules that stand next to each other run together. `optimize` runs both lists, and leaves out
-    the rules in `on_request`. It ends with `advise`, which is given the names of the skipped
-    rules and notes what an option would gain.
+    the rules in `on_request`. Those of `fuse` that are also in `last` wait until nothing else
+    applies. It ends with `advise`, which is given the skipped names and notes what an option
+    would gain.
     """
 
     simplify: Sequence[Rule | Pass] = ()
     fuse: Sequence[Rule | Pass] = ()
     on_request: Sequence[Rule] = ()
+    last: Sequence[Pass] = ()
     advise: Callable[[Editor, Collection[str]], None] | None = None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from graphlab.dialects.onnx.rules import (
+    advice,
     identities,
     layers,
     ort_workarounds,
@@ -18,9 +19,16 @@ from graphlab.dialects.onnx.rules.control import (
     zero_state,
 )
 from graphlab.dialects.onnx.rules.shape_chains import shared_sizes, stale_shapes
+from graphlab.dialects.onnx.rules.transformers import attention, heads, rotary
 from graphlab.ir.hooks.rules import RuleSet
 from graphlab.rewrite.registry import rule_pass
 
+# An Attention tells which sizes are equal, so the rotation before it comes second.
+_TRANSFORMERS = [
+    rule_pass("fuse", [attention.attention, *heads.RULES]),
+    rule_pass("fuse", [rotary.rotary_embedding]),
+    heads.packed_heads(),
+]
 # Rules first take away most shape chains whole; `shared_sizes` shortens those that are left.
 RULE_SET = RuleSet(
     simplify=[
@@ -36,5 +44,7 @@ RULE_SET = RuleSet(
         *ort_workarounds.RULES,
         shared_sizes(),
     ],
-    fuse=[*vocabulary.WHOLE, *layers.RULES, rule_pass("fuse", vocabulary.PARTS)],
+    fuse=[*vocabulary.WHOLE, *layers.RULES, rule_pass("fuse", vocabulary.PARTS), *_TRANSFORMERS],
+    last=_TRANSFORMERS,
+    advise=advice.newer_opset,
 )

@@ -8,7 +8,7 @@ from graphlab.dialects.onnx.rules.predicates import FLOATS, is_all, keeps_shape,
 from graphlab.dialects.onnx.rules.vocabulary import ONNX
 from graphlab.ir.terms import Term, op
 from graphlab.ir.values import Op, Value
-from graphlab.ops.arithmetic import narrowed
+from graphlab.ops.arithmetic import narrowed, scaled_channels
 from graphlab.ops.inference import fact_of
 from graphlab.passes.rules.define import replaces
 from graphlab.passes.rules.layers import joint_padding
@@ -36,6 +36,24 @@ def batch_norm_scale(x: Value, scale: Value, bias: Value, c: Value, match: Match
         return norm.like(
             {n: narrowed(constant(v) * numbers, v.dtype) for n, v in ((1, scale), (2, bias))}
         )
+
+
+@replaces(lambda x, w, b, c: op.Mul(op.Add(op.MatMul(x, w), b), c))
+def layer_scale(x: Value, w: Value, b: Value, c: Value, match: Match) -> Term:
+    """A constant factor after a MatMul and its bias, one number a column, moves into both. ConvNeXt
+    and DINOv2 end each block with one."""
+    require(w.is_constant and b.is_constant and c.is_constant, "an operand is not a constant")
+    weights, bias, factor = constant(w), constant(b), constant(c)
+    require(len(w.readers) == 1, f"other ops read {w.name!r} too, so it would be stored twice")
+    require(weights.ndim == 2 and has_type(w, *FLOATS), "the weights are not one matrix")
+    require(bias.ndim <= 1, "the bias differs from row to row")
+    require(factor.ndim <= 1 or factor.ndim <= rank(x), f"{c.name!r} adds an axis to the product")
+    width = weights.shape[1]
+    require(bias.size in (1, width), "the bias stretches the product")
+    numbers = ONNX.per_channel(match.root, c, max(factor.ndim, 1), max(factor.ndim, 1) - 1, width)
+    with np.errstate(all="ignore"):
+        bias = narrowed(bias * numbers, w.dtype)
+    return op.Add(op.MatMul(x, scaled_channels(weights, numbers, 1, 1, False)), bias)
 
 
 def _is_gemm(x: Value, w: Value, b: Value, match: Match) -> bool:
@@ -99,6 +117,8 @@ def _joint_pads(pad: Op, window: Op, number_of_axes: int) -> list[int]:
     fill = pad.input(2)
     is_zero = is_all(fill, 0) if fill is not None else not pad.attr("value")
     require(pad.attr("mode") == "constant" and is_zero, "it pads with something else than zeros")
+    image = fact_of(pad.block, pad.inputs[0].node).shape or ()
+    require(0 not in image[1:], f"onnxruntime's {window.type} takes no empty image")
     padding = window.attr("auto_pad")
     require(padding in ("NOTSET", "VALID"), f"the {window.type} works out its own padding")
     every_axis = range(number_of_axes)
@@ -159,6 +179,7 @@ def pad_average_pool(x: Value, match: Match) -> Term:
 
 RULES = [
     batch_norm_scale,
+    layer_scale,
     gemm,
     gemm_sum,
     gemm_transpose,

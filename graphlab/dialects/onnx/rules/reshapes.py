@@ -7,7 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from graphlab.dialects.onnx.ops import REDUCTIONS
-from graphlab.dialects.onnx.rules.predicates import items, needs_opset
+from graphlab.dialects.onnx.rules.predicates import is_all, items, needs_opset
+from graphlab.dialects.onnx.schemas import opset
 from graphlab.errors import Decline
 from graphlab.ir.terms import Term, op
 from graphlab.ir.values import Op, Value
@@ -100,7 +101,19 @@ def _one_view(x: Value, match: Match) -> Term:
         return last.like({0: x})
 
 
-@replaces(lambda x, first=None, second=None: VIEW(VIEW(x, first), second))
+def _is_no_landmark(match: Match) -> bool:
+    """onnxruntime's transformer optimiser knows BERT's attention by the mask's two Unsqueezes."""
+    last = match.root
+    if opset(last.block) >= 23 or (match[0].type, last.type) != ("Unsqueeze", "Unsqueeze"):
+        return True
+    readers = last.out().readers
+    readers += [after for cast in readers if cast.type == "Cast" for after in cast.out().readers]
+    inverted = any(r.type == "Sub" and is_all(r.inputs[0], 1) for r in readers)
+    is_mask = inverted and len(last.out().type.shape or ()) == 4
+    return require(not is_mask, "onnxruntime's transformer optimiser looks for these two ops")
+
+
+@replaces(lambda x, first=None, second=None: VIEW(VIEW(x, first), second), where=_is_no_landmark)
 def reshape_chain(x: Value, match: Match) -> Term:
     """Reshape, Flatten, Squeeze and Unsqueeze keep the elements in order, so two in a row are one
     op or none. A 0 in the second one's target is worked out first."""

@@ -107,6 +107,7 @@ _WHOLE = (
     formulas.gelu(ONNX, op.Gelu),
     formulas.gelu_tanh(ONNX, lambda x: op.Gelu(x, approximate="tanh")),
     formulas.hard_swish(ONNX, op.HardSwish).when(lambda x: has_type(x, "float32")),
+    formulas.silu(ONNX, op.Swish).named("swish"),
     formulas.layer_norm(ONNX, _norm("LayerNormalization")).when(_has_layer_norm),
     layers.fold_batch_norm(ONNX, _linear),
     layers.fold_bias(ONNX, _linear),

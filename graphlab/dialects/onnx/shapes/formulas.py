@@ -7,10 +7,10 @@ import numpy as np
 from graphlab.ir.graph import index_of
 from graphlab.ir.weights import dtype_name
 from graphlab.ops import formulas
-from graphlab.ops.facts import FOLLOWED, Fact, Site, fixed, objects
+from graphlab.ops.facts import FOLLOWED, Fact, Site, Sizes, fixed, objects
 from graphlab.ops.formulas import Bounds, axis_of, broadcast
 from graphlab.ops.items import Item
-from graphlab.ops.sizes import product, quotient
+from graphlab.ops.sizes import Extent, product, quotient
 
 
 def shape_of(site: Site) -> Fact:
@@ -134,6 +134,29 @@ def resize(site: Site) -> Fact:
     for axis, size in zip(axes, new, strict=True):
         sizes[axis] = size
     return Fact(x.dtype, tuple(sizes))
+
+
+def attention(site: Site) -> list[Fact] | None:
+    """Attention stretches none of its operands, so each one tells the batch."""
+    q, k, v = (site[port].dims for port in range(3))
+    if 3 in site.block.outputs(site.op.node):
+        return None
+
+    def plainest(*equal: Extent) -> Extent:
+        return min(equal, key=lambda size: (type(size) is not int, len(site.symbols.parts(size))))
+
+    batch, rows = plainest(q[0], k[0], v[0]), q[-2]
+    heads = k[1] if len(q) == 4 else site.attr("kv_num_heads")
+    widths = [x[-1] if len(q) == 4 else quotient(x[-1], heads) for x in (k, v)]
+    shape: Sizes = (batch, q[1], rows, v[-1])
+    if len(q) == 3:
+        shape = (batch, rows, widths[1] and widths[1] * site.attr("q_num_heads"))
+    cached = [site[port].dims[2] if port in site.facts else 0 for port in (4, 5)]
+    return [
+        Fact(site[0].dtype, tuple(shape)),
+        Fact(site[0].dtype, (batch, heads, cached[0] + k[-2], widths[0])),
+        Fact(site[2].dtype, (batch, heads, cached[1] + v[-2], widths[1])),
+    ]
 
 
 def first_like_input(site: Site) -> Fact | None:

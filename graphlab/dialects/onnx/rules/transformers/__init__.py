@@ -1,0 +1,1 @@
+"""The fusions to `Attention` and `RotaryEmbedding`."""

@@ -1,0 +1,118 @@
+"""Attention and what goes with it, with the masks and sizes that make a naive fusion wrong."""
+
+import numpy as np
+import pytest
+
+import graphlab as gl
+from tests.onnx_passes import transformers
+from tests.onnx_passes.texts import check, check_declined, ops, parse
+
+HEADS = "input q: {0}[2, 2, 3, 4], k: {0}[2, 2, 3, 4], v: {0}[2, 2, 3, 4]"
+PRODUCT = "scores = MatMul(q, Transpose(k, perm=[0, 1, 3, 2]))"
+PLAIN = "y = MatMul(Softmax(scores), v)"
+ZEROED = "p = Softmax(masked)\ny = MatMul(Where(IsNaN(p), zero, p), v)"
+KEEP = np.array([[1, 0, 1], [0, 0, 0], [1, 1, 1]], bool)
+
+
+def block(*lines, dtype="float32", opset=23):
+    return parse(HEADS.format(dtype), *lines, opset=opset)
+
+
+def test_random_blocks_compute_the_same():
+    steps = {name for seed in range(120) for name in transformers.check_seed(seed)}
+    rules = "attention grouped_heads attention_cache causal_attention packed_heads rotary_embedding"
+    assert steps >= set(rules.split())
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+@pytest.mark.parametrize("end", [ZEROED, "y = MatMul(Softmax(masked), v)"])
+@pytest.mark.parametrize("fill", ["lowest", -np.inf, -1e4])
+def test_a_wholly_masked_row_gives_what_it_gave(dtype, end, fill):
+    fill = float(np.finfo(dtype).min) if fill == "lowest" else fill
+    numbers = f"zero = const {dtype}[] 0.0\nfill = const {dtype}[] {fill}"
+    masked = "masked = Add(scores, Where(keep, zero, fill))"
+    g = block("input keep: bool[3, 3]", numbers, PRODUCT, masked, end, dtype=dtype)
+    result = gl.apply(g, "optimize").result
+    assert ops(result).endswith("Attention")
+    small = np.random.default_rng(0).normal(size=(2, 2, 2, 3, 4)).astype(dtype)
+    check(g, "optimize", ops(result), keep=KEEP, q=small[0], k=small[1])
+
+
+def test_keys_and_values_of_one_batch_serve_all_queries():
+    inputs = "input q: float32[N, 2, 3, 4], k: float32[N, 2, 3, 4], v: float32[N, 2, 3, 4]"
+    g, one = parse(inputs, PRODUCT, PLAIN, opset=23), np.ones((1, 2, 3, 4), "float32")
+    fused = ops(gl.apply(g, "optimize").result)
+    assert "Attention" in fused
+    check(g, "optimize", fused, k=one, v=one)
+    check(g, "optimize", fused, q=one)
+
+
+def test_heads_that_share_the_batch_axis():
+    g = parse(
+        "input q: float32[4, 3, 8], k: float32[4, 5, 8], v: float32[4, 5, 2]",
+        "bias = const float32[4, 3, 5] random",
+        "y = MatMul(Softmax(Add(MatMul(q, Transpose(k, perm=[0, 2, 1])), bias)), v)",
+        opset=23,
+    )
+    check(g, "optimize", "Attention")
+
+
+def test_a_softmax_in_float32_keeps_its_precision():
+    text = "y = MatMul(Cast(Softmax(Cast(scores, to=1)), to=10), v)"
+    trace = check(block(PRODUCT, text, dtype="float16"), "optimize", "Attention")
+    assert "softmax_precision=1" in gl.to_text(trace.result)
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("y = MatMul(Softmax(scores, axis=2), v)", "not over the keys"),
+        ("p = Softmax(scores)\ny = MatMul(p, v)\noutput y, p", "is an output"),
+        (f"{PLAIN}\noutput y, scores", "other ops read them"),
+        ("c = const float32[] -2.0\ny = MatMul(Softmax(Mul(scores, c)), v)", "no positive"),
+        (
+            "c = const float32[] -5.0\ny = MatMul(Softmax(Where(IsNaN(scores), c, scores)), v)",
+            "other ops read them",
+        ),
+        (
+            "input keep: bool[3, 3]\nc = const float32[] -10000.0\n"
+            "y = MatMul(Softmax(Where(keep, scores, c)), v)",
+            "would still show",
+        ),
+    ],
+)
+def test_attention_declines(text, reason):
+    check_declined(block(PRODUCT, text), "attention", reason)
+
+
+def test_attention_needs_a_kernel():
+    check_declined(block(PRODUCT, PLAIN, dtype="float64"), "attention", "float64")
+
+
+def test_the_default_says_what_a_newer_opset_would_gain():
+    trace = gl.apply(block(PRODUCT, PLAIN, opset=17), "optimize")
+    assert "optimize: --opset 23 would fuse attention × 1" in trace.notes
+    assert ops(gl.apply(trace.result, gl.passes.optimize(opset=23)).result) == "Attention"
+
+
+def test_the_mask_by_which_onnxruntime_finds_attention_stays():
+    text = """
+        input mask: int64[N, M]
+        one = const float32[] 1.0
+        y = {}(one, Cast(Unsqueeze(Unsqueeze(mask, axes=[1]), axes=[2]), to=1))
+    """
+    check(parse(text.format("Sub"), opset=11), "optimize", None)
+    check(parse(text.format("Add"), opset=11), "optimize", "Unsqueeze Cast Add")
+
+
+def test_a_layer_scale_moves_into_the_weights():
+    text = """
+        input x: float32[N, 5, 4]
+        w = const float32[4, 3] random
+        b = const float32[3] random
+        c = const float32{} random
+        y = Mul(c, Add(MatMul(x, w), b))
+    """
+    check(parse(text.format([1, 1, 3])), "fuse", "MatMul Add")
+    check(parse(text.format([5, 1])), "fuse", None)
+    check(parse(text.format([1, 1, 1, 3])), "fuse", None)
