@@ -108,7 +108,8 @@ class Search:
         keys = axes.lengths if is_costly else [*axes.lengths, *axes.batch]
         groups = list(dict.fromkeys(tuple(axes.tied(key)) for key in keys))
         # A lone length is no cache, and of a costly program only that is worth trying empty.
-        small = (1,) if is_costly and len(groups) < 2 else (0, 1)
+        is_worth_it = not is_costly or len(groups) > 1
+        small = (0, 1) if is_worth_it and self.version.runtime.takes_empty_inputs else (1,)
         changes = [dict.fromkeys(group, size) for size in small for group in groups]
         wanted = [self.relation(start | change) for change in changes]
         if not is_costly:  # sizes that are equal so far need not be

@@ -18,8 +18,10 @@ import numpy as np
 import onnx
 
 from graphlab._support.files import reporting
+from graphlab._support.forking import CAN_FORK, forked
 from graphlab.dialects.onnx.dtypes import SCHEMA_DTYPES
 from graphlab.dialects.onnx.files.store import Draft
+from graphlab.dialects.onnx.ops import ELEMENTWISE, MOVING
 from graphlab.dialects.onnx.schemas import RANDOM, opset
 from graphlab.dialects.onnx.write import to_proto
 from graphlab.errors import GraphlabError
@@ -44,6 +46,8 @@ _SIZING = {
     **dict.fromkeys(("Pad", "Tile", "Upsample"), (1,)),
 }
 _FED_DTYPES = {"float64", "float32", "float16", "int8", "uint8"}
+# Other kernels may end the process when they get an empty tensor.
+_STURDY = {*ELEMENTWISE, *MOVING, "Constant"} - {"Pad", "Tile", "PRelu"}
 _FEW_NODES = 100
 _NOT_IN_NUMPY = re.compile(r"bfloat16|float[48].*|u?int[24]")
 _STORED: tuple[Literal["value", "initial"], ...] = ("value", "initial")
@@ -55,6 +59,8 @@ TIME_LIMIT, SMALL_TIME_LIMIT = 600.0, 60.0
 
 class OnnxRuntime(Runtime):
     """onnxruntime on the CPU."""
+
+    takes_empty_inputs = CAN_FORK
 
     def run(self, graph: Graph, inputs: Mapping[str, object]) -> list[Any]:
         return self.prepare(graph)(inputs)
@@ -210,6 +216,7 @@ class _Prepared:
         self.limit = SMALL_TIME_LIMIT if bulk <= _IN_MEMORY else TIME_LIMIT
         ops = [data.get("op") for g in all_graphs(graph) for data in tables(g)[0].values()]
         self.is_brief = len(ops) <= _FEW_NODES and "Loop" not in ops
+        self.is_frail = not _STURDY.issuperset(filter(None, ops))
         self.draws = any(op in RANDOM or op == "Dropout" for op in ops)
         self.model: bytes | str
         if draft.bulk <= _IN_MEMORY:
@@ -246,7 +253,9 @@ class _Prepared:
             self.session = None
         run = partial(session.run, None, self.weights | feeds, options)
         try:
-            if self.is_brief:
+            if self.is_frail and _is_degenerate(session, feeds):
+                results = forked(run, self.limit)
+            elif self.is_brief:
                 results = run()
             else:  # in a thread, so that the time limit and Ctrl-C can end it
                 with ThreadPoolExecutor(1) as pool:
@@ -262,6 +271,16 @@ class _Prepared:
         stated = (SCHEMA_DTYPES.get(output.type, "") for output in session.get_outputs())
         # It hands over 8-bit floats as their bytes.
         return [x.view(t) if t.startswith("float8") else x for x, t in zip(results, stated)]
+
+
+def _is_degenerate(session: ort.InferenceSession, feeds: Mapping[str, object]) -> bool:
+    """Whether an op may meet an empty tensor: a size is 0, or 1 where a window may slide."""
+    for declared in session.get_inputs():
+        sizes = getattr(feeds.get(declared.name), "shape", ())
+        is_free = [type(size) is not int for size in declared.shape] or [True] * len(sizes)
+        if 0 in sizes or (True, 1) in list(zip(is_free, sizes))[1:]:
+            return True
+    return False
 
 
 def _with_weights_fed(graph: Graph) -> tuple[Graph, dict[str, np.ndarray]]:

@@ -33,6 +33,8 @@ class Runtime(ABC):
     The other methods serve formats with look-up tables, control flow, random ops or a checker.
     """
 
+    takes_empty_inputs = True  # False if trying one might end the process
+
     @abstractmethod
     def run(self, graph: Graph, inputs: Mapping[str, Any]) -> list[Any]:
         """The outputs in order, for inputs by name, with the runtime's own optimisations off.

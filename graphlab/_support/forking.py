@@ -1,0 +1,70 @@
+"""Runs native code that may end its process, in a copy of the process."""
+
+from __future__ import annotations
+
+import faulthandler
+import os
+import pickle
+import signal
+import sys
+import warnings
+from collections.abc import Callable
+from typing import BinaryIO, NoReturn, TypeVar, cast
+
+from graphlab.errors import GraphlabError
+
+T = TypeVar("T")
+CAN_FORK = sys.platform != "win32"
+
+
+def forked(work: Callable[[], T], seconds: float) -> T:
+    """What `work` gives in a child process. Without `CAN_FORK`, it runs in this one.
+
+    Raises GraphlabError with the message of what it raised, or if it crashed, and TimeoutError.
+    """
+    if sys.platform == "win32":
+        return work()
+    reading, writing = os.pipe()
+    with open(reading, "rb") as source, open(writing, "wb") as sink:
+        with warnings.catch_warnings(action="ignore"):  # of threads, which the child never meets
+            child = os.fork()
+        if not child:
+            _serve(work, sink, seconds)
+        sink.close()
+        try:
+            answer = source.read()
+        except BaseException:
+            os.kill(child, signal.SIGKILL)
+            raise
+        finally:
+            code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    if code == -signal.SIGALRM:
+        raise TimeoutError
+    if code:
+        raise GraphlabError(f"it crashed (exit code {code})")
+    result, message = pickle.loads(answer)
+    if message is not None:
+        raise GraphlabError(message)
+    return cast(T, result)
+
+
+def _serve(work: Callable[[], object], sink: BinaryIO, seconds: float) -> NoReturn:
+    code = 1
+    try:
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        faulthandler.disable()
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.setitimer(signal.ITIMER_REAL, seconds)
+        answer: tuple[object, str | None]
+        try:
+            answer = work(), None
+        except Exception as error:
+            answer = None, str(error)
+        pickle.dump(answer, sink)
+        sink.flush()
+        code = 0
+    finally:
+        os._exit(code)
