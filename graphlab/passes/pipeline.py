@@ -61,7 +61,7 @@ def optimize(edit: Editor, *, opset: int | None = None, skip: Collection[str] = 
     run_to_fixed_point(edit, early)
     if sum(found.run(edit) for found in last):
         run_to_fixed_point(edit, [*early, *last])
-    if opset is None and rules.advise and "fuse" not in skipped:
+    if opset is None and "fuse" not in skipped:
         rules.advise(edit, skipped)
 
 

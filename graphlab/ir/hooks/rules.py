@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -18,12 +18,13 @@ class RuleSet:
 
     Rules that stand next to each other run together. `optimize` runs both lists, and leaves out
     the rules in `on_request`. Those of `fuse` that are also in `last` wait until nothing else
-    applies. It ends with `advise`, which is given the skipped names and notes what an option
-    would gain.
+    applies.
     """
 
     simplify: Sequence[Rule | Pass] = ()
     fuse: Sequence[Rule | Pass] = ()
     on_request: Sequence[Rule] = ()
     last: Sequence[Pass] = ()
-    advise: Callable[[Editor, Collection[str]], None] | None = None
+
+    def advise(self, edit: Editor, skipped: Collection[str]) -> None:
+        """Note what a newer opset would gain, after `optimize` without the rules of these names."""

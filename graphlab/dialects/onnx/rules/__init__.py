@@ -20,7 +20,6 @@ from graphlab.dialects.onnx.rules.control import (
 )
 from graphlab.dialects.onnx.rules.shape_chains import shared_sizes, stale_shapes
 from graphlab.dialects.onnx.rules.transformers import attention, heads, rotary
-from graphlab.ir.hooks.rules import RuleSet
 from graphlab.rewrite.registry import rule_pass
 
 # An Attention tells which sizes are equal, so the rotation before it comes second.
@@ -30,7 +29,7 @@ _TRANSFORMERS = [
     heads.packed_heads(),
 ]
 # Rules first take away most shape chains whole; `shared_sizes` shortens those that are left.
-RULE_SET = RuleSet(
+RULE_SET = advice.AdvisingRuleSet(
     simplify=[
         stale_shapes(),
         constant_branch(),
@@ -46,5 +45,4 @@ RULE_SET = RuleSet(
     ],
     fuse=[*vocabulary.WHOLE, *layers.RULES, rule_pass("fuse", vocabulary.PARTS), *_TRANSFORMERS],
     last=_TRANSFORMERS,
-    advise=advice.newer_opset,
 )

@@ -8,6 +8,7 @@ from graphlab.dialects.onnx.schemas import opset
 from graphlab.errors import Decline
 from graphlab.ir.adjacency import Node
 from graphlab.ir.edit.editor import Editor
+from graphlab.ir.hooks.rules import RuleSet
 from graphlab.rewrite.driver import RuleIndex
 from graphlab.rewrite.match.result import Match
 from graphlab.rewrite.registry import built_in_rules
@@ -19,28 +20,31 @@ _NEEDS = {"attention": 23, "rotary_embedding": 23, "layer_norm": 17, "bare_layer
 _NEEDS |= {"rms_norm": 23, "gelu": 20, "gelu_tanh": 20, "hard_swish": 14}
 
 
-def newer_opset(edit: Editor, skipped: Collection[str]) -> None:
-    """Note how often each fusion held back for want of its op."""
-    known = built_in_rules(edit.dialect)
-    wanted = [name for name in _NEEDS if opset(edit) < _NEEDS[name] and name not in skipped]
-    rules = [rule for name in wanted if isinstance(rule := known[name], Rule)]
-    held_back: dict[str, list[Match]] = {name: [] for name in wanted}
+class AdvisingRuleSet(RuleSet):
+    """Rules that know which of them a newer opset would let apply."""
 
-    def listener(match: Match, declined: Decline | None) -> None:
-        if declined and declined.reason == "opset" and "needs opset" in str(declined):
-            held_back[match.rule.name].append(match)
+    def advise(self, edit: Editor, skipped: Collection[str]) -> None:
+        """Note how often each fusion held back for want of its op."""
+        known = built_in_rules(edit.dialect)
+        wanted = [name for name in _NEEDS if opset(edit) < _NEEDS[name] and name not in skipped]
+        rules = [rule for name in wanted if isinstance(rule := known[name], Rule)]
+        held_back: dict[str, list[Match]] = {name: [] for name in wanted}
 
-    for block in edit.walk() if rules else ():
-        index = RuleIndex(block, rules, listener)
-        for anchor in index.anchors():
-            for attempt in index[block.nodes[anchor]["op"]]:
-                attempt(anchor)
-    taken: set[Node] = set()
-    counts = dict.fromkeys(wanted, 0)
-    for name, matches in held_back.items():
-        for match in matches:
-            if taken.isdisjoint(ops := [found.node for found in match.ops]):
-                taken.update(ops)
-                counts[name] += 1
-    if gains := ", ".join(f"{name} × {count}" for name, count in counts.items() if count):
-        edit.note(f"--opset {ADVISED_OPSET} would fuse {gains}")
+        def listener(match: Match, declined: Decline | None) -> None:
+            if declined and declined.reason == "opset" and "needs opset" in str(declined):
+                held_back[match.rule.name].append(match)
+
+        for block in edit.walk() if rules else ():
+            index = RuleIndex(block, rules, listener)
+            for anchor in index.anchors():
+                for attempt in index[block.nodes[anchor]["op"]]:
+                    attempt(anchor)
+        taken: set[Node] = set()
+        counts = dict.fromkeys(wanted, 0)
+        for name, matches in held_back.items():
+            for match in matches:
+                if taken.isdisjoint(ops := [found.node for found in match.ops]):
+                    taken.update(ops)
+                    counts[name] += 1
+        if gains := ", ".join(f"{name} × {count}" for name, count in counts.items() if count):
+            edit.note(f"--opset {ADVISED_OPSET} would fuse {gains}")
