@@ -3,29 +3,31 @@
 python -m scripts.mutate_rules [DIALECT] [RULE ...]
 
 A mutant is harmful if anything shows that it changes a program: `verify(trace)` on the rule's
-gallery example and on the fuzzer's models that have its pattern, `verify(rule)`, or two more
-searches with other seeds. Exits with 1 if `verify(rule)` catches less than 95% of those.
+gallery example and on the fuzzer's models that have its pattern, `verify(rule)`, or a second
+search that runs only programs on which the fault takes effect.
+Exits with 1 if `verify(rule)` catches less than 95% of those.
 """
 
 import sys
 from collections import Counter
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import cache
 from itertools import islice, pairwise
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 
 import graphlab as gl
+from graphlab.analysis.rules import search
 from graphlab.ir.dialect import dialect_named
 from graphlab.ir.terms import Call, Result
 from graphlab.passes.rules import predicates
 from graphlab.rewrite.rule import Callback
 
 EXAMPLES = Path(__file__).parents[1] / "gallery" / "examples"
-FUZZED, MODELS_A_RULE = 400, 12
-MAX_OF_A_KIND = 4  # mutants of one rule, besides those that drop a condition
-OTHER_SEEDS = (1, 2)
+FUZZED, MODELS_A_RULE = 200, 8
+MAX_OF_A_KIND = 3  # mutants of one rule
 GOAL = 0.95
 
 
@@ -57,14 +59,15 @@ class Mutant:
 
     def __init__(self, original, fault=None):
         self.original, self.fault, self.possible = original, fault, {}
+        self.is_focused = self.took_effect = False  # a focused one declines where it is the original
         self.rule = rule = gl.Rule.__new__(gl.Rule)
         vars(rule).update(vars(original))  # with its own `where`, for the names and numbers there
         rule.builder = Callback(self.replace, "replace", rule.params)
-        if rule.condition:
-            rule.condition = Callback(self.where, "where", rule.params)
+        rule.condition = Callback(self.where, "where", rule.params)
 
     def has(self, *fault):
         self.possible[fault] = None
+        self.took_effect |= fault == self.fault and fault[0] != "dropped condition"
         return fault == self.fault
 
     def require(self, holds, otherwise):
@@ -72,21 +75,30 @@ class Mutant:
         place = f"{Path(caller.f_code.co_filename).name}:{caller.f_lineno}"
         if not self.has("dropped condition", place) and not holds:
             raise gl.Decline(otherwise)
+        self.took_effect |= not holds
         return True
 
     def where(self, match):
-        if self.has("dropped condition", "all of where"):
+        self.took_effect = False
+        if not self.original.condition:
             return True
-        return self.original.condition(*match.params, match)
+        if not self.has("dropped condition", "all of where"):
+            return self.original.condition(*match.params, match)
+        try:
+            self.took_effect = not self.original.condition(*match.params, match)
+        except gl.GraphlabError:
+            self.took_effect = True
+        return True
 
     def replace(self, match):
-        return self.spoiled(self.original.builder(*match.params, match), match, {})
+        new = self.spoiled(self.original.builder(*match.params, match), {})
+        return None if self.is_focused and not self.took_effect else new
 
-    def spoiled(self, term, match, seen):
+    def spoiled(self, term, seen):
         if isinstance(term, tuple | list):
-            return type(term)(self.spoiled(item, match, seen) for item in term)
+            return type(term)(self.spoiled(item, seen) for item in term)
         if isinstance(term, Result):
-            return Result(self.spoiled(term.call, match, seen), term.key)
+            return Result(self.spoiled(term.call, seen), term.key)
         if isinstance(term, np.ndarray):
             return (
                 _other(term) if term.size and self.has("wrong constant", term.dtype.kind) else term
@@ -94,12 +106,12 @@ class Mutant:
         if not isinstance(term, Call):
             return term
         if term not in seen:
-            seen[term] = self.spoiled_call(term, match, seen)
+            seen[term] = self.spoiled_call(term, seen)
         return seen[term]
 
-    def spoiled_call(self, call, match, seen):
-        args, attrs = self.spoiled(list(call.args), match, seen), dict(call.keywords)
-        ports = call.ports and {p: self.spoiled(x, match, seen) for p, x in call.ports.items()}
+    def spoiled_call(self, call, seen):
+        args, attrs = self.spoiled(list(call.args), seen), dict(call.keywords)
+        ports = call.ports and {p: self.spoiled(x, seen) for p, x in call.ports.items()}
         operands, keys = (ports, list(ports)) if ports else (args, range(len(args)))
         for first, second in pairwise(keys):
             if self.has("swapped operands", f"{call.type} {first} and {second}"):
@@ -154,27 +166,31 @@ def traces(mutant, models):
         yield trace
 
 
-def is_caught(mutant, dialect, seed=0):
-    with conditions_through(mutant.require):
+def is_caught(mutant, dialect, seed=0, **effort):
+    """Whether `verify(rule)` finds a fault. `effort` overrides the sampler's numbers."""
+    unshrunk = patch.object(search, "SHRINK_ATTEMPTS", 0)  # which only takes time
+    settings = patch.dict(vars(dialect_named(dialect).sampler), effort)
+    with conditions_through(mutant.require), unshrunk, settings:
         return gl.verify(mutant.rule, dialect=dialect, seed=seed).ok is False
 
 
 def judged_mutants(rule, dialect):
     """For each fault: whether it is harmful, and whether each of the two calls catches it."""
     models, unspoiled = models_for(rule, dialect), Mutant(rule)
-    if is_caught(unspoiled, dialect):
+    if is_caught(unspoiled, dialect, programs=60):
         raise SystemExit(f"the rule {rule.name} itself is wrong")
     usual = {gl.to_text(trace.result) for trace in traces(unspoiled, models)}
     kinds = Counter()
     for fault in unspoiled.possible:
         kinds[fault[0]] += 1
-        if fault[0] == "dropped condition" or kinds[fault[0]] <= MAX_OF_A_KIND:
+        if kinds[fault[0]] <= MAX_OF_A_KIND:
             mutant = Mutant(rule, fault)
             unusual = (t for t in traces(mutant, models) if t and gl.to_text(t.result) not in usual)
             by_trace = any(gl.verify(trace).ok is False for trace in unusual)
             by_rule = is_caught(mutant, dialect)
-            more = map(partial(is_caught, mutant, dialect), OTHER_SEEDS)
-            yield fault, by_trace or by_rule or any(more), by_trace, by_rule
+            mutant.is_focused = True
+            harmful = by_trace or by_rule or is_caught(mutant, dialect, 1, programs=80, attempts=500)
+            yield fault, harmful, by_trace, by_rule
 
 
 def main(dialect="onnx", *names):

@@ -102,7 +102,7 @@ class Comparison:
             is_close |= distance <= self._floor
         tolerances = dict.fromkeys(TOLERANCES, self._tolerance)
         found = gap(old, np.where(is_close, old, new), tolerances)
-        if found.fault and self._tolerance:
+        if found.fault and self._tolerance and self._stays_in_range:
             is_close |= distance <= 4 * self._noise(index, old, new)
             found = gap(old, np.where(is_close, old, new), tolerances)
         if found.fault:
@@ -131,7 +131,7 @@ class Comparison:
             return Outcome("void", "both sides draw random numbers")
         if is_refusal and any(x.size == 0 for _, x in self._values()):  # kernels have such gaps
             return Outcome("note", fault.text, where="on empty tensors")
-        if is_numeric and not self._stays_in_range():
+        if is_numeric and not self._stays_in_range:
             return Outcome("note", fault.text, where=_NOT_FINITE)
         if is_numeric and self._agrees_in_wider_integers():
             return Outcome("note", fault.text, where="where integers overflow")
@@ -232,6 +232,7 @@ class Comparison:
                 return not gap(old, new, TOLERANCES).fault
         return False
 
+    @cached_property
     def _stays_in_range(self) -> bool:
         """Whether every value of the original is finite, and fits the type that it is cast to."""
         block, values = self.block, dict(self._values())

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from random import Random
 from types import FrameType
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -26,9 +27,12 @@ from graphlab.rewrite.match.result import Match
 from graphlab.rewrite.match.safety import Listener, acceptor
 from graphlab.rewrite.trace import Trace
 
-ATTEMPTS = 12  # programs to build for each one that is to be run
+if TYPE_CHECKING:
+    from _typeshed import TraceFunction
+
 SHRINK_ATTEMPTS = 400
 _TELLING = ("void", "note", "same", "fault")
+_PLENTY = 20  # of programs that passed
 _DARING = (0.05, 0.15, 0.3, 0.6)
 
 
@@ -42,7 +46,9 @@ class Trial:
     outcome: Outcome
 
     def is_as_bad_as(self, failure: Trial) -> bool:
-        return self.outcome.kind == "fault" and self.outcome.is_slight <= failure.outcome.is_slight
+        own, other = self.outcome, failure.outcome
+        is_plain = not own.is_slight or (other.is_slight and own.difference >= other.difference)
+        return own.kind == "fault" and is_plain
 
     @property
     def size(self) -> tuple[int, ...]:
@@ -72,7 +78,7 @@ class Search:
         self.obstacles: Counter[str] = Counter()  # why programs told nothing
         self.errors: list[tuple[Candidate, str]] = []  # where the rule raised
         self.built = 0
-        self._calls: set[tuple[object, int]] = set()  # where in the rule's code this program got
+        self._path: set[tuple[object, int]] = set()  # where in the rule's code this program got
         self._reached: set[tuple[object, int]] = set()  # and where any did
         self._frontier: list[tuple[int, Choices]] = []  # those that got somewhere new, and how far
         self._tried: set[frozenset[tuple[Key, int]]] = set()
@@ -82,7 +88,7 @@ class Search:
         """The smallest failure that is found, if any is. Raises RuntimeUnavailable."""
         wanted, runs = self.generate.sampler.programs, 0
         ops = len(self.rule.sketches[0].ops)
-        for _ in range(max(wanted, 300) * ATTEMPTS * 4 // max(ops, 4)):
+        for _ in range(self.generate.sampler.attempts * 4 // max(ops, 4)):
             trial = self._attempt(self._next_choices())
             if trial is None:
                 continue
@@ -141,28 +147,29 @@ class Search:
             return None
         self._tried.add(made)
         self.built += 1
-        self._calls.clear()
+        self._path.clear()
         try:
             with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
                 trace = self._rewritten(candidate)
         except GraphlabError as error:
             self.errors.append((candidate, str(error)))
             trace = None
-        if not self._calls <= self._reached:
-            self._reached |= self._calls
-            self._frontier.append((len(self._calls), choices))
+        if not self._path <= self._reached:
+            self._reached |= self._path
+            self._frontier.append((len(self._path), choices))
         if trace is None:
             return None
         sides, trials = (Version(candidate.program), Version(trace.result)), []
         for inputs in candidate.samples:
-            outcome = Comparison(*sides, inputs, self.tolerances).outcome()
+            with warnings.catch_warnings(action="ignore"):  # a runtime may compute with NumPy
+                outcome = Comparison(*sides, inputs, self.tolerances).outcome()
             trials.append(Trial(candidate, trace, inputs, outcome))
             if outcome.kind == "note":
                 self.noted.setdefault(outcome.where, outcome)
             elif outcome.kind == "fault" and not outcome.is_slight:
                 break
         return max(
-            trials, key=lambda one: (_TELLING.index(one.outcome.kind), not one.outcome.is_slight)
+            trials, key=lambda one: (_TELLING.index(one.outcome.kind), not one.outcome.is_slight, one.outcome.difference)
         )
 
     def _rewritten(self, candidate: Candidate) -> Trace | None:
@@ -179,23 +186,29 @@ class Search:
             anchor = variant.ops[variant.anchor].type
             return any(match(op) for op in edit.ops(*[anchor] if anchor else ()))
 
+        is_scarce = len(self.passed) < _PLENTY  # then it pays to learn how far and why it declines
         with editing(candidate.program) as edit:
-            with self._watching():
-                matches(edit, listen)
-            if None in declines and matches(edit, None):
+            if is_scarce:
+                with self._watching():
+                    matches(edit, listen)
+            if (None in declines or not is_scarce) and matches(edit, None):
                 edit.info["next_id"] = edit.journal.next_id
                 return Trace(edit)
-        self.obstacles[str(declines[-1]) if declines else "the pattern does not match"] += 1
+        if is_scarce:
+            self.obstacles[str(declines[-1]) if declines else "the pattern does not match"] += 1
         return None
 
     @contextmanager
     def _watching(self) -> Iterator[None]:
-        """Record the calls that the rule's code makes, to tell how far a condition got."""
+        """Record the instructions that the rule's own code runs."""
 
-        def record(frame: FrameType, *_: object) -> None:
-            caller = frame.f_back
-            if caller and caller.f_code.co_filename in self.files:
-                self._calls.add((caller.f_code, caller.f_lasti))
+        def record(frame: FrameType, event: str, _: object) -> TraceFunction | None:
+            if event == "call":
+                if frame.f_code.co_filename not in self.files:
+                    return None
+                frame.f_trace_opcodes = True
+            self._path.add((frame.f_code.co_firstlineno, frame.f_lasti))
+            return record
 
         if sys.gettrace():  # a debugger's or a coverage tool's, which must stay
             yield

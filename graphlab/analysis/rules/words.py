@@ -87,7 +87,10 @@ class Words:
                 known |= {each.rpartition(".")[2] for each in block.dialect.op_types(block)}
         written = (n for op in self.rule.sketches[0].ops for n in (op.type or ANY).split("|"))
         odd = next((name for name in written if name not in known and name != ANY), None)
-        return f": there is no {odd!r}{did_you_mean(odd, sorted(known))}" if odd else ""
+        if odd is None:
+            return ""
+        alike = sorted(name for name in known if name[:1].isupper() == odd[:1].isupper())
+        return f": there is no {odd!r}{did_you_mean(odd, alike)}"
 
     def _fit(self, block: Block) -> int:
         dialect = block.dialect

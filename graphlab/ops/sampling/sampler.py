@@ -21,6 +21,7 @@ class OpSampler:
     has_empty_tensors = True  # False if the runtime cannot be trusted with a size of 0
     programs = 320  # how many programs a rule is tried on
     runs = 4  # sets of inputs for each
+    attempts = 3600  # how many are built at most, if the pattern is small
     packing_ops: Collection[str] = ()  # op types that only make a list, or take one apart
 
     def headers(self, words: Collection[str]) -> Sequence[Mapping[str, object]]:
