@@ -7,6 +7,7 @@ masks one value. So two exports of one model have much the same leaves.
 from __future__ import annotations
 
 import re
+from collections import Counter
 from math import prod
 from typing import NamedTuple
 
@@ -74,6 +75,17 @@ class Dataflow:
             self.reads[op] = read
             self.live.update(block.results(op)[:1] if role == "quantize" else made)
 
+    def _passing(self) -> dict[Node, None]:
+        """The ops that only hand one value on, even if in pieces that they join again."""
+        found: dict[Node, None] = {}
+        origin: dict[Node, Node] = {}
+        for op, read in self.reads.items():
+            origins = {origin.get(var, var) for var in read}
+            if self._is_passing(op) or (self.roles[op] in ("concat", "move") and len(origins) == 1):
+                found[op] = None
+                origin |= dict.fromkeys(self._made(op), origins.pop())
+        return found
+
     def _is_passing(self, op: Node) -> bool:
         role, read = self.roles[op], self.reads[op]
         if role == "embedding":
@@ -83,7 +95,7 @@ class Dataflow:
 
     def _make_leaves(self) -> None:
         block, leaf, reads = self.block, self.leaf, self.reads
-        passing = {op: None for op in reads if self._is_passing(op)}
+        passing = self._passing()
         place = {op: number for number, op in enumerate(self.order)}
         leaf |= {op: self._leaf(op, place[op]) for op in reads if op not in passing}
 
@@ -95,11 +107,12 @@ class Dataflow:
             ends = {leaf.get(reader) or serves[reader] for reader in readers(op)}
             is_output = not block.protected.isdisjoint(block.succ[op])
             serves[op] = ends.pop() if len(ends) == 1 and not is_output else None
+        live_readers = Counter(var for read in reads.values() for var in read)
         for op in passing:
-            (var,) = reads[op]
-            producer = None if var in self.inputs else block.producer(var)
-            source = None if producer is None else leaf[producer]
-            is_alone = sum(r in reads for r in block.succ[var]) == 1
+            writers = (None if var in self.inputs else block.producer(var) for var in reads[op])
+            sources = {None if writer is None else leaf[writer] for writer in writers}
+            source = sources.pop() if len(sources) == 1 else None
+            is_alone = all(live_readers[var] == 1 for var in reads[op])
             home = (source or serves[op]) if is_alone else (serves[op] or source)
             leaf[op] = home or self._leaf(op, place[op])
             if home:

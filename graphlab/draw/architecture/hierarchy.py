@@ -12,6 +12,7 @@ from graphlab.draw.text import shorten
 
 _ENDS = ("input", "output", "side")
 _TRANSFORMER = frozenset({"attention", "feed_forward"})
+_BLOCKS = frozenset({"block", "copy"})
 _MAX_FLAT = 9  # layers of a module whose inner modules are not worth a frame
 _MAX_CHILDREN = 12
 _MAX_BLOCK = 40
@@ -236,29 +237,30 @@ def _stages(net: Net, units: list[Unit], is_top: bool) -> list[Unit]:
     if len(units) <= 7 or sum("conv" in unit.kinds for unit in units) < 4:
         return units
     runs: list[list[Unit]] = [[]]
-    has_blocks = any("block" in unit.kinds for unit in units[:3])
+    has_blocks = any(unit.kinds & _BLOCKS for unit in units[:3])
     for before, unit in zip([None, *units], units):
         stands_alone = [
             u
             for u in (before, unit)
-            if u and (u.kind in ("module", "control") or u.kinds & _TRANSFORMER)
+            if u and (u.kind in ("module", "control") or "attention" in u.kinds)
         ]
         in_stem = has_blocks and len(runs) == 1
-        starts = "block" in unit.kinds if in_stem else unit.step or unit.role == "global_pool"
-        has_layers = any("conv" in member.kinds for member in runs[-1])
+        starts = unit.kinds & _BLOCKS if in_stem else unit.step or unit.role == "global_pool"
+        has_layers = any(member.kinds & {"conv", "embedding"} for member in runs[-1])
         if before and (stands_alone or (starts and has_layers)):
-            expands = starts and unit.title.startswith("DW") and _is_expansion(runs[-1])
-            runs.append([runs[-1].pop()] if expands else [])
+            expands = unit.title.startswith("DW") and _is_expansion(runs[-1])
+            leads_in = starts and len(runs[-1]) > 1 and (expands or before.kind == "norm")
+            runs.append([runs[-1].pop()] if leads_in and not in_stem and unit.step else [])
         runs[-1].append(unit)
     result, counts = [], Counter[str]()
     for run in runs:
-        if len(run) == len(units) or (len(run) == 1 and run[0].kind != "block"):
+        if len(run) == len(units) or (len(run) == 1 and not _is_conv_block(run[0])):
             result += run
             continue
         kinds = frozenset().union(*(unit.kinds for unit in run))
         if is_top and run is runs[0]:
             title = "Stem"
-        elif is_top and run is runs[-1] and run[0].step <= 0 and run[0].kind != "block":
+        elif is_top and run is runs[-1] and run[0].step <= 0 and not _is_conv_block(run[0]):
             title = "Head"
         elif "conv" not in kinds or "recurrent" in kinds:
             title = _section_title(run)
@@ -271,6 +273,10 @@ def _stages(net: Net, units: list[Unit], is_top: bool) -> list[Unit]:
             inner = _sections(net, inner)
         result.append(net.merge(inner, "stage", title))
     return _way_up(net, result) if counts["Up"] > 1 and counts["Stage"] > 1 else result
+
+
+def _is_conv_block(unit: Unit) -> bool:
+    return unit.kind != "module" and bool(unit.kinds & _BLOCKS) and "attention" not in unit.kinds
 
 
 def _way_up(net: Net, stages: list[Unit]) -> list[Unit]:

@@ -57,6 +57,7 @@ def find_idioms(flow: Dataflow, given: Iterable[tuple[str, Iterable[Node]]] = ()
     _feed_forward(net)
     _embeddings(flow)
     _layers(net)
+    _conditioning(net)
     _joins(net)
     _remainder(net)
 
@@ -289,6 +290,19 @@ def _layers(net: Net) -> None:
         if len(members) > 1:
             after = ", ".join(m.title.replace("Batch norm", "BN") for m in members[1:])
             net.merge(members, unit.kind, unit.title, *unit.lines, after)
+
+
+def _conditioning(net: Net) -> None:
+    """A small network whose result is projected into many blocks, as a time step's is."""
+    small = (*_LOOSE, "linear", "activation", "embedding", "input")
+    if not any(net.units("conv", "attention")):
+        return
+    for unit in net.units(*small[:-1]):
+        readers = net.succ[unit]
+        if len(readers) > 3 and all(reader.kind in ("linear", "activation") for reader in readers):
+            members = reach(net.pred, [unit], lambda before: before.kind in small[:-1])
+            if all(p.kind in small for member in members for p in net.pred[member]):
+                net.merge(members, "side", "Conditioning")
 
 
 def _joins(net: Net) -> None:

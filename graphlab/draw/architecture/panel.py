@@ -180,7 +180,7 @@ def _contents(unit: Unit) -> tuple[str, ...]:
         elif part.is_group:
             waiting += part.children
         elif part.kind in _TELLING or part.kind == "excite":
-            word = part.title.partition(" ")[0].replace("DW", "conv")
+            word = part.title.partition(" ")[0].replace("DW", "conv").replace("Patch", "embedding")
             counts[word if part.kind == "recurrent" else word.lower()] += 1
     phrases = [
         counted(n, word) if word.endswith(("block", "conv")) else f"{n} {word}" if n > 1 else word

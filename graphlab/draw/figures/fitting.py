@@ -62,8 +62,10 @@ def fitted(forms: Iterable[Figure], size: Size) -> Figure:
 
 
 def is_hopeless(figure: Figure, size: Size) -> bool:
-    """Whether it has so many boxes that no layout is worth trying."""
-    return sum(len(panel.boxes) for panel in figure.all_panels()) > size[0] * size[1] / 9000
+    """Whether it has too many boxes to try a layout, or has already closed its ops blindly."""
+    boxes = [box for panel in figure.all_panels() for box in panel.boxes]
+    has_sections = any(box.kind == "fold" and not box.copies for box in boxes)
+    return has_sections or len(boxes) > size[0] * size[1] / 9000
 
 
 def _zoom(figure: Figure, size: Size) -> float:

@@ -396,7 +396,7 @@ class _Columns:
             if hop[1] and (hop[2] or not left) and (size := frame.label_sizes.get(hop[0])):
                 labels[span.start] = max(labels[span.start], 10 if self.down else size)
         x = left + (
-            min(44, 20 + swings[0] / 4) if swings[0] else 10 * any(not h[1] for h in heights)
+            min(24 if self.down else 44, 20 + swings[0] / 4) if swings[0] else 10 * any(not h[1] for h in heights)
         )
         for column, width in enumerate(widths):
             swing, label = swings[column + 1], labels[column + 1]
@@ -404,6 +404,8 @@ class _Columns:
             self.rights.append(x + width)
             self.bends.append(x + width + (label + 10 if label else 0))
             gap = min(56, _GAP + swing / 4) if swing else 14 if label else _GAP
+            if self.down:  # a page is short, and arrows have more room across it
+                gap = max(14, gap * 0.65)
             x = self.bends[-1] + (gap if swing or column + 1 < self.count else 0)
         frame.width = max(x + pad, least_width)
         extents = [y for column in self.taken for part in column for y in part]
