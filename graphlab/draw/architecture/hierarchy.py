@@ -16,6 +16,7 @@ _BLOCKS = frozenset({"block", "copy"})
 _MAX_FLAT = 9  # layers of a module whose inner modules are not worth a frame
 _MAX_CHILDREN = 12
 _MAX_BLOCK = 40
+_MAX_NESTING = 12
 _MAX_PERIOD = 40
 _MAX_READERS = 5  # with more, a value is a condition that goes everywhere, such as a style
 _STAGE = re.compile(r"(?:stages?\.|Sequential_?)(\d{0,3})")
@@ -103,8 +104,9 @@ def _structure(net: Net, units: list[Unit], is_top: bool = False) -> list[Unit]:
         units = _repeats(net, units)  # a few stages are drawn one by one, even if they are alike
     if len(units) > _MAX_CHILDREN:
         units = _repeats(net, units, any_width=True)
-    while len(units) > 2 * _MAX_CHILDREN:
-        units = _sections(net, units)
+    if len(units) > 2 * _MAX_CHILDREN:
+        while len(units) > _MAX_CHILDREN:
+            units = _sections(net, units)
     return units
 
 
@@ -118,7 +120,8 @@ def _blocks(net: Net, units: list[Unit]) -> list[Unit]:
         kinds = frozenset().union(*(member.kinds for member in inner))
         is_layer = any(member.kind in _TRANSFORMER for member in inner)
         is_u = any(member.step > 0 for member in inner) and any(m.step < 0 for m in inner)
-        if is_layer or is_u or kinds.isdisjoint(("conv", "linear")):
+        is_deep = any(member.height > _MAX_NESTING for member in inner)
+        if is_layer or is_u or is_deep or kinds.isdisjoint(("conv", "linear")):
             continue
         if (act := net.next(join, "activation")) and act in place:
             members.append(act)

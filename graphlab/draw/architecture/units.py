@@ -42,6 +42,11 @@ class Unit:
         return frozenset({self.kind}).union(*(child.kinds for child in self.children))
 
     @cached_property
+    def height(self) -> int:
+        """How many levels lie below it."""
+        return max((child.height + 1 for child in self.children), default=0)
+
+    @cached_property
     def roles(self) -> frozenset[str]:
         return frozenset(leaf.role for leaf in self.leaves)
 

@@ -29,6 +29,7 @@ from graphlab.rewrite.trace import Trace
 Idioms = Rule | Iterable[Rule] | Mapping[str, Rule]
 
 _MANY_OPS = 150
+_MAX_LOST_FRAMES = 3
 
 
 def is_large(graph: Graph) -> bool:
@@ -160,7 +161,7 @@ def _without_outer_frames(figure: Figure) -> Iterator[Figure]:
         parents = {cluster.parent for cluster in panel.clusters}
         sizes = Counter(box.cluster for box in panel.boxes)
         gone = max(outer, key=lambda cluster: (cluster.key in parents, sizes[cluster.key]))
-        if gone.key not in parents and sizes[gone.key] < 8:
+        if gone.key not in parents and sizes[gone.key] < 8 or len(lost) == _MAX_LOST_FRAMES:
             return
         lost.append(gone.title.partition(" · ")[0])
         panel = replace(

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from math import inf, isfinite
+from math import inf, isfinite, prod
 
 from graphlab.draw.backends.paint import MAX_ZOOM, paint
+from graphlab.draw.layout import box_size
 from graphlab.draw.scene import Figure, Flow
 from graphlab.draw.style import ARROW_FONT
 from graphlab.errors import GraphlabError
@@ -44,7 +45,7 @@ def size_of(fit: object) -> Size:
 def fitted(forms: Iterable[Figure], size: Size) -> Figure:
     """The first form that is legible in some arrangement; if none is, the nearest, with a note."""
     nearest: tuple[float, Figure] | None = None
-    for form in forms:
+    for form in _promising(forms, size):
         legible = []
         for liking, figure in _arrangements(form, size):
             zoom = _zoom(figure, size)
@@ -66,6 +67,18 @@ def is_hopeless(figure: Figure, size: Size) -> bool:
     boxes = [box for panel in figure.all_panels() for box in panel.boxes]
     has_sections = any(box.kind == "fold" and not box.copies for box in boxes)
     return has_sections or len(boxes) > size[0] * size[1] / 9000
+
+
+def _promising(forms: Iterable[Figure], size: Size) -> Iterator[Figure]:
+    """The forms whose boxes leave room for arrows, and in any case the last."""
+    skipped = None
+    for form in forms:
+        area = sum(prod(box_size(box)) for panel in form.all_panels() for box in panel.boxes)
+        skipped = form if area * _LEAST_ZOOM**2 > 0.3 * prod(size) else None
+        if skipped is None:
+            yield form
+    if skipped:
+        yield skipped
 
 
 def _zoom(figure: Figure, size: Size) -> float:
