@@ -85,7 +85,7 @@ def test_each_op_is_in_one_box_and_each_edge_is_real(name):
 
 
 @pytest.mark.parametrize(
-    "change", [nameless, lambda g: g, lambda g: gl.apply(g, "optimize").result]
+    "change", [nameless, lambda g: g, lambda g: gl.apply(g, gl.passes.optimize(opset=23)).result]
 )
 def test_a_transformer_reads_as_in_its_paper(change):
     figure = architecture(change(gl.examples.transformer(4)))
@@ -93,6 +93,7 @@ def test_a_transformer_reads_as_in_its_paper(change):
     assert "Transformer layer × 4" in frame.title
     inside = [box.title for box in figure.panels[0].boxes if box.cluster]
     assert inside == ["Self-attention", "+", "Layer norm", "Feed-forward", "+", "Layer norm"]
+    assert any(" heads × " in text for text in svg_texts(to_svg(figure)))
 
 
 def test_depth_opens_an_attention():
@@ -170,3 +171,25 @@ def test_context_ops_say_what_they_are():
     block = Block(graph)
     said = [purpose_of(block, add) for add in block.ops("Add")]
     assert [word for word in said if word] == ["query", "key", "value"]
+
+
+def test_skips_that_nest_very_deeply_are_drawn():
+    lines = ["input x0: float32[N, 4]", "w = const float32[4, 4] 1"]
+    lines += [f"x{n + 1} = MatMul(x{n}, w)" for n in range(400)] + ["u400 = Neg(x400)"]
+    lines += [f"u{n} = Add(u{n + 1}, x{n})" for n in reversed(range(400))]
+    graph = gl.parse("\n".join(lines))
+    assert_true_of(graph, architecture(graph, fit="slide"))
+
+
+@pytest.mark.parametrize("suffix", ["md", "mmd", "dot"])
+def test_other_formats_take_the_view(tmp_path, suffix):
+    graph = gl.examples.transformer(2)
+    for subject in (graph, gl.apply(graph, "dce")):
+        path = gl.draw(subject, tmp_path / f"figure.{suffix}", view="architecture")
+        assert "forward" in path.read_text("utf-8")
+
+
+def test_a_notebook_shows_a_large_program_as_its_architecture():
+    for layers, is_large in ((1, False), (6, True)):
+        svg = gl.examples.transformer(layers)._repr_mimebundle_()["image/svg+xml"]
+        assert ("Feed-forward" in svg_texts(svg)) == is_large

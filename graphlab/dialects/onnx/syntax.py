@@ -101,6 +101,11 @@ class OnnxSyntax(SyntaxHooks):
     def role(self, block: Block, op: Node) -> str:
         return _ROLES.get(split_type(block.nodes[op]["op"])[1]) or super().role(block, op)
 
+    def heads(self, block: Block, op: Node) -> int | None:
+        attrs = block.nodes[op]["attrs"]
+        count = attrs.get("q_num_heads", attrs.get("num_heads"))
+        return count if isinstance(count, int) else None
+
     def attribute_label(self, op_type: str, name: str, value: object) -> tuple[str, object] | None:
         if name in _WINDOW:
             return window_label(_WINDOW[name], value)

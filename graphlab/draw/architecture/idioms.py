@@ -191,6 +191,8 @@ def _attention_lines(
     query = flow.sizes.fixed(flow.block.operands(scores.own[0])[0])
     heads, size = (query[1], query[3]) if len(query) == 4 else (None, None)
     widths = sorted(start.width or 0 for start in starts)
+    if not size and (heads := flow.block.dialect.syntax.heads(flow.block, scores.own[0])):
+        size = (widths[-1] if len(widths) == 3 else (query or [0])[-1] or 0) // heads
     if size and not heads and len(widths) == 3:
         heads = widths[-1] // size
     lines = [f"{heads} head{'s' * (heads != 1)} × {size}"] if heads and size else []

@@ -35,14 +35,15 @@ def write_markdown(
     subject: object, path: Path, *, steps: Iterable[int] | slice | None = None, **options: object
 ) -> None:
     """Write Markdown with Mermaid in it, or a bare diagram if the name ends in `.mmd`."""
-    if isinstance(subject, nx.MultiDiGraph):
+    is_architecture = options.get("view") == "architecture"
+    if isinstance(subject, nx.MultiDiGraph) and not is_architecture:
         options.setdefault("limit", _MAX_OPS_WITH_VARS if options.get("vars") else _MAX_OPS)
     if path.suffix.lower() == ".mmd":
         if steps is not None and isinstance(subject, Trace):
             chosen = chosen_steps(subject, steps, MAX_STEPS)
             subject = Figure(parts=[checked_figure(step, {}) for step in chosen])
         text = figure_mermaid(checked_figure(subject, options), titled=True)
-    elif isinstance(subject, Trace):
+    elif isinstance(subject, Trace) and not is_architecture:
         text = "\n\n".join(_trace_blocks(subject, steps, options))
     else:
         text = "\n\n".join(_blocks(subject, checked_figure(subject, options), level=2))

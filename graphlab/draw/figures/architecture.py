@@ -161,7 +161,7 @@ def _without_outer_frames(figure: Figure) -> Iterator[Figure]:
         parents = {cluster.parent for cluster in panel.clusters}
         sizes = Counter(box.cluster for box in panel.boxes)
         gone = max(outer, key=lambda cluster: (cluster.key in parents, sizes[cluster.key]))
-        if gone.key not in parents and sizes[gone.key] < 8 or len(lost) == _MAX_LOST_FRAMES:
+        if (gone.key not in parents and sizes[gone.key] < 8) or len(lost) == _MAX_LOST_FRAMES:
             return
         lost.append(gone.title.partition(" · ")[0])
         panel = replace(

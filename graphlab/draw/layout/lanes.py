@@ -396,7 +396,9 @@ class _Columns:
             if hop[1] and (hop[2] or not left) and (size := frame.label_sizes.get(hop[0])):
                 labels[span.start] = max(labels[span.start], 10 if self.down else size)
         x = left + (
-            min(24 if self.down else 44, 20 + swings[0] / 4) if swings[0] else 10 * any(not h[1] for h in heights)
+            min(24 if self.down else 44, 20 + swings[0] / 4)
+            if swings[0]
+            else 10 * any(not h[1] for h in heights)
         )
         for column, width in enumerate(widths):
             swing, label = swings[column + 1], labels[column + 1]

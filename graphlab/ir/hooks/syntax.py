@@ -57,6 +57,10 @@ class SyntaxHooks:
         title = self.title(block.nodes[op]["op"]).rpartition(".")[2]
         return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", title).lower().strip("_")
 
+    def heads(self, block: Block, op: Node) -> int | None:
+        """How many query heads a fused attention has, if an attribute says so."""
+        return None
+
     def attribute_label(self, op_type: str, name: str, value: object) -> tuple[str, object] | None:
         """The name and value that a picture shows, or None if the attribute says nothing."""
         return name, value
