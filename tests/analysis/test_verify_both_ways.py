@@ -1,0 +1,198 @@
+"""`gl.verify` finds faults that ordinary inputs miss, and does not blame rounding or context."""
+
+import os
+
+import numpy as np
+import pytest
+
+import graphlab as gl
+from graphlab import op
+from graphlab._support.forking import CAN_FORK, forked
+from graphlab.analysis.verify import steps, valid_inputs
+
+
+def verdict_on(text, pattern, replace, where=None, **options):
+    trace = gl.apply(
+        gl.parse(text), gl.rule_pass("p", [gl.Rule("r", pattern, replace, where)], once=True)
+    )
+    assert trace, "the rule did not apply"
+    return gl.verify(trace, **options)
+
+
+NO_ABS = (lambda x: op.Abs(x), lambda x: x)
+NO_CLIP = (lambda x, low, high: op.Clip(x, low, high), lambda x: x)
+MISSED_BY_PLAIN_INPUTS = {
+    "a far bound": ("input x: float32[N, 3]\ny = Clip(x, -500.0, 500.0)", *NO_CLIP),
+    "a bound behind other ops": (
+        "input x: float32[2, 3]\ny = Clip(Mul(Transpose(x), 0.01), -40.0, 40.0)",
+        *NO_CLIP,
+    ),
+    "a bound behind a norm": (
+        "input x: float32[2, 100], w: float32[100]\n"
+        "y = Clip(LayerNormalization(x, Sign(w)), -8.0, 8.0)",
+        *NO_CLIP,
+    ),
+    "a threshold itself": (
+        "input x: float32[8]\ny = Less(x, 2.5)",
+        lambda a, b: op.Less(a, b),
+        lambda a, b: op.LessOrEqual(a, b),
+    ),
+    "a negative integer": ("input x: int32[N]\ny = Abs(x)", *NO_ABS),
+    "a rare id": (
+        "input x: int64[N, T]\ny = Where(Equal(x, 50256), Neg(x), x)",
+        lambda c, a, b: op.Where(c, a, b),
+        lambda b: b,
+    ),
+    "three flags": (
+        "input a: bool[], b: bool[], c: bool[]\ny = Or(And(a, b), c)",
+        lambda a, b, c: op.Or(op.And(a, b), c),
+        lambda a, b, c: op.And(a, op.Or(b, c)),
+    ),
+    "an image called mask": ("input mask: float32[1, 1, 4, 4]\ny = Abs(mask)", *NO_ABS),
+    "bytes called mask": (
+        "input mask: uint8[1, 4, 4]\ny = Mul(mask, mask)",
+        lambda x: op.Mul(x, x),
+        lambda x: x,
+    ),
+    "a long window": (
+        "input x: float32[N, T]\ny = Slice(x, [0], [300], [1])",
+        lambda x, *bounds: op.Slice(x, *bounds),
+        lambda x: x,
+    ),
+    "a size of one": (
+        "input a: float32[?, 2], b: float32[?, 2]\ny = Expand(a, Shape(b))",
+        lambda x, shape: op.Expand(x, shape),
+        lambda x: x,
+    ),
+    "a size of zero": (
+        "input x: float32[2, T, 3]\ny = Relu(x)",
+        lambda x: op.Relu(x),
+        lambda x: op.Reshape(op.Reshape(op.Relu(x), [-1]), op.Shape(x)),
+    ),
+    "a small column": (
+        "input x: float32[N, 3]\ny = Add(Mul(x, [1.0, 1.0, 0.001]), [9000.0, 9000.0, 0.01])",
+        lambda x, c: op.Add(x, c),
+        lambda x: op.Add(x, np.float32([9000, 9000, 0.02])),
+    ),
+    "values that are all NaN": (
+        "input x: float32[4]\ny = Tanh(Sqrt(Sub(x, 100.0)))",
+        lambda x: op.Tanh(x),
+        lambda x: op.Sin(x),
+    ),
+    "an op that cannot run before it": ("input x: float32[4]\ny = Abs(acme::F(x))", *NO_ABS),
+    "an op that cannot run after it": ("input x: float32[4]\ny = acme::F(Abs(x))", *NO_ABS),
+}
+
+
+@pytest.mark.parametrize("case", MISSED_BY_PLAIN_INPUTS)
+def test_a_wrong_step_is_named(case):
+    verdict = verdict_on(*MISSED_BY_PLAIN_INPUTS[case])
+    assert (verdict.ok, verdict.step) == (False, 0), verdict
+    shown = verdict.reproducer
+    assert gl.verify(shown.before, shown.after, inputs=shown.inputs).ok is False
+
+
+@pytest.mark.parametrize("case", ["a far bound", "a rare id", "three flags", "a long window"])
+def test_two_programs_get_such_inputs_too(case):
+    assert gl.verify(*verdict_on(*MISSED_BY_PLAIN_INPUTS[case]).programs).ok is False
+
+
+@pytest.mark.parametrize(
+    ("body", "rule"),
+    [
+        ("Abs(Transpose(Relu(x)))", NO_ABS),
+        ("Clip(Softmax(MatMul(x, x)), -1.0, 2.0)", NO_CLIP),
+        ("Abs(MatMul(Exp(Tanh(x)), Sigmoid(x)))", NO_ABS),
+        ("Abs(Shape(x))", NO_ABS),
+    ],
+)
+def test_a_step_may_rely_on_the_ops_before_it(body, rule):
+    assert (verdict := verdict_on(f"input x: float32[3, 3]\ny = {body}", *rule)), verdict
+
+
+def test_given_inputs_are_the_only_ones():
+    assert verdict_on("input x: int32[N]\ny = Abs(x)", *NO_ABS, inputs={"x": [1, 2]})
+
+
+@pytest.mark.parametrize(
+    "value", ["Log(Sub(Neg(Abs(x)), 1.0))", "Compress(x, Greater(Tanh(x), 2.0))"]
+)
+def test_a_step_that_saw_only_nan_or_nothing_is_not_checked(value):
+    text = f"input x: float32[4]\ny = Sin({value})\nz = Neg(x)\noutput y, z"
+    verdict = verdict_on(text, lambda x: op.Sin(x), lambda x: op.Cos(x))
+    assert verdict.ok is None and verdict.checked == 0 and "0 of 1 step checked" in str(verdict)
+
+
+def test_steps_are_counted_where_the_whole_program_cannot_run():
+    text = "input x: float32[4]\ny = Neg(acme::F(Neg(x)))"
+    verdict = verdict_on(text, lambda x: op.Neg(x), lambda x: op.Mul(x, -1.0))
+    assert verdict.ok is None and "2 of 2 steps checked" in str(verdict)
+
+
+def test_made_up_results_are_no_evidence_against_a_definition():
+    text = "input x: float32[4]\ny = Neg(acme::F(x))"
+    verdict = verdict_on(text, lambda x: op["acme::F"](x), lambda x: op.Relu(x))
+    assert verdict.ok is None and verdict.checked == 0
+
+
+THIRDS = (lambda x: op.Div(x, 3.0), lambda x: op.Mul(x, 1 / 3))
+
+
+@pytest.mark.parametrize("end", ["Sin(Mul(h, 100000.0))", "Cast(Mul(h, 1000000.0), to=6)"])
+def test_amplified_rounding_is_no_fault(end):
+    verdict = verdict_on(f"input x: float32[500]\nh = Div(x, 3.0)\ny = {end}", *THIRDS)
+    assert verdict and "at a step and" in str(verdict) and verdict.difference > 1e-3, verdict
+
+
+def test_rounding_does_not_excuse_another_step():
+    graph = gl.parse(
+        "input x: float32[500]\ny = Sin(Mul(Div(x, 3.0), 100000.0))\n"
+        "z = Reciprocal(Neg(Sub(x, x)))\noutput y, z"
+    )
+    unsigned = gl.Rule("unsigned", lambda x: op.Neg(op.Sub(x, x)), lambda x: op.Sub(x, x))
+    assert gl.verify(gl.apply(graph, gl.Rule("thirds", *THIRDS), unsigned)).rule == "unsigned"
+
+
+DECODER = """
+input new: float32[{}], mask: float32[{}], past: float32[{}]
+y = Add(Concat(past, Identity(new), axis=1), mask)
+"""
+
+
+@pytest.mark.parametrize(
+    "shapes", [("B, n", "B, all", "B, p"), ("B, n", "B, `p + 1`", "B, p"), ("?, ?",) * 3]
+)
+def test_a_mask_is_as_long_as_the_cache_and_the_new_tokens(shapes):
+    graph = gl.parse(DECODER.format(*shapes))
+    verdict = gl.verify(gl.apply(graph, "optimize"))
+    sizes = [
+        [sample[name].shape[1] for name in ("new", "past", "mask")] for sample in verdict.samples
+    ]
+    assert verdict and all(new > 1 < past and new + past == mask for new, past, mask in sizes[:3])
+    assert any(past == 0 < new for new, past, _ in sizes)
+    completed = valid_inputs(graph, {"past": np.ones((1, 9)), "new": np.ones((1, 2))})
+    assert completed["mask"].shape == (1, 11)
+
+
+def test_sizes_are_not_all_shrunk_to_one():
+    text = "input a: float32[A], b: float32[B]\ny = Add(Reshape(a, [1]), Reshape(b, [1]))"
+    verdict = gl.verify(gl.parse(text), gl.parse(text))
+    assert verdict.ok is None and "pass inputs=" in verdict.reason
+
+
+def test_an_input_that_decides_sizes_stays_near_one():
+    graph = gl.parse("input rate: float32[]\ny = Range(0.0, Div(100.0, rate), 1.0)")
+    assert all(0.5 < sample["rate"] < 3 for sample in gl.verify(graph, graph).samples)
+
+
+def test_a_fault_on_the_last_batch_of_recorded_values_is_named(monkeypatch):
+    monkeypatch.setattr(steps, "_MAX_RECORDED", 1)
+    text, pattern, replace = MISSED_BY_PLAIN_INPUTS["a long window"]
+    assert verdict_on(text.replace("Slice(x", "Slice(Neg(x)"), pattern, replace).step == 0
+
+
+@pytest.mark.skipif(not CAN_FORK, reason="it needs fork")
+def test_a_crash_in_a_child_process_is_an_error():
+    assert forked(lambda: [1, 2], 60) == [1, 2]
+    with pytest.raises(gl.GraphlabError, match="crashed"):
+        forked(os.abort, 60)
