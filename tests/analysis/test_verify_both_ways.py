@@ -124,7 +124,7 @@ def test_a_step_that_saw_only_nan_or_nothing_is_not_checked(value):
 
 
 def test_steps_are_counted_where_the_whole_program_cannot_run():
-    text = "input x: float32[4]\ny = Neg(acme::F(Neg(x)))"
+    text = "input x: float32[4]\nh: float32[4] = acme::F(Neg(x))\ny = Neg(h)"
     verdict = verdict_on(text, lambda x: op.Neg(x), lambda x: op.Mul(x, -1.0))
     assert verdict.ok is None and "2 of 2 steps checked" in str(verdict)
 

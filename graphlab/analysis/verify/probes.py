@@ -21,8 +21,10 @@ from graphlab.ir.block import Block
 
 _MAX_SETTINGS = 48
 _DRAWN = 4099  # elements; a larger tensor repeats them, and a prime lines up with none of its axes
-_MIN_PROBES, _MAX_PROBES = 2, 32
-_DRAWS_PER_VALUE = 4  # how often each chosen value should turn up in the smallest tensor
+_MIN_PROBES, _MAX_PROBES = 2, 48
+_FAR_PROBES = 96
+_SCALES = 10.0 ** np.arange(-1, 7)  # other ops may shrink a value before it meets a bound
+_DRAWS_PER_VALUE = 8  # how often each chosen value should turn up in the smallest tensor
 # Probes look for faults of logic. On such odd values, right kernels round far more than usual.
 _SLACK, _MAX_SLACK = 30, 0.05
 
@@ -67,9 +69,13 @@ class _Probes:
         settings = [*sorted(old ^ new), *sorted(old & new)][:_MAX_SETTINGS]
         at = np.unique([0.0, 1.0, *settings])
         near = np.where(at == 0, 1, at)
-        self.floats = np.unique([at, -at, at - near / 2, at + near / 2, at * 0.99, at * 1.01])
-        self.integers = np.unique(np.rint([at - 1, at, at + 1, -at, -at - 2]).astype(np.int64))
+        # Only the number itself shows a lost test for equality, so it is drawn most often.
+        sides = np.unique([-at, at - near / 2, at + near / 2, at * 0.99, at * 1.01])
+        self.floats = np.concatenate([at, at, sides])
+        self.integers = np.rint([at, at, at, at - 1, at + 1, -at, -at - 2]).astype(np.int64).ravel()
         self.reach = max(10.0, 4 * float(np.abs(at).max()))
+        # One number may scale a value down before it meets another.
+        self.scaled_reach = min(self.reach / float(np.abs(near).min()), _SCALES[-1])
 
     def samples(self, sample: Sample, free: Collection[str], is_far: bool) -> Iterator[Sample]:
         free = [name for name in sample if name in free and self._may_vary(name, sample[name])]
@@ -77,9 +83,13 @@ class _Probes:
             return
         smallest = max(1, min(sample[name].size for name in free))
         count = max(_MIN_PROBES, _DRAWS_PER_VALUE * len(self.floats) // smallest)
-        for number in range(_MAX_PROBES if is_far else min(count, _MAX_PROBES)):
-            kind = number % 4 if is_far else 0
-            yield sample | {name: self._varied(name, sample[name], kind) for name in free}
+        for number in range(_FAR_PROBES if is_far else min(count, _MAX_PROBES)):
+            kind, scale = number % 4 * is_far, _SCALES[number // 4 % len(_SCALES)]
+            if not kind:
+                scale = max(self.reach, self.scaled_reach * (number % 2))
+            # An odd value in one input may take ordinary ones in the others to get through.
+            chosen = [n for n in free if not kind or len(free) == 1 or self.random.random() < 0.6]
+            yield sample | {n: self._varied(n, sample[n], kind, scale) for n in chosen}
 
     def _may_vary(self, name: str, value: object) -> bool:
         """Not what could make a run endless, or end the process with a division by zero."""
@@ -95,23 +105,24 @@ class _Probes:
                     return False
         return True
 
-    def _varied(self, name: str, like: np.ndarray, kind: int) -> np.ndarray:
+    def _varied(self, name: str, like: np.ndarray, kind: int, scale: float) -> np.ndarray:
         random, count = self.random, min(like.size, _DRAWN)
         if like.dtype == bool or is_token_mask(name, like.dtype.name, like.shape):
             values = random.random(count) < 0.5
         elif like.dtype.kind == "f":
-            values = self._floats(like.shape, count, kind)
+            # Squares must not overflow, or a decomposed op gives finite nonsense.
+            scale = min(scale, max(self.reach, float(np.finfo(like.dtype).max) ** 0.25))
+            values = self._floats(like.shape, count, kind, scale)
             values = np.clip(values, np.finfo(like.dtype).min, np.finfo(like.dtype).max)
         else:
             values = self._integers(name, like.dtype, count)
         return np.resize(values.astype(like.dtype), like.shape)
 
-    def _floats(self, shape: tuple[int, ...], count: int, kind: int) -> np.ndarray:
+    def _floats(self, shape: tuple[int, ...], count: int, kind: int, scale: float) -> np.ndarray:
         random = self.random
         if kind == 0:
-            wide = random.choice([-1, 1], count) * self.reach ** random.uniform(-0.5, 1, count)
+            wide = random.choice([-1, 1], count) * scale ** random.uniform(-0.2, 1, count)
             return np.where(random.random(count) < 0.6, random.choice(self.floats, count), wide)
-        scale = self.reach ** random.uniform(-1, 2)
         if kind == 3:
             return _spikes(shape, random) * scale
         return random.normal(scale * random.normal() * (kind == 2), scale, count)

@@ -110,7 +110,8 @@ class Search:
         # A lone length is no cache, and of a costly program only that is worth trying empty.
         is_worth_it = not is_costly or len(groups) > 1
         small = (0, 1) if is_worth_it and self.version.runtime.takes_empty_inputs else (1,)
-        changes = [dict.fromkeys(group, size) for size in small for group in groups]
+        alone = [(key,) for key in keys if (key,) not in groups and key in axes.lengths]
+        changes = [dict.fromkeys(group, size) for size in small for group in groups + alone]
         wanted = [self.relation(start | change) for change in changes]
         if not is_costly:  # sizes that are equal so far need not be
             usual = self.relation(start)

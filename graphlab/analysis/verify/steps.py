@@ -78,10 +78,14 @@ class Replay:
     """
 
     def __init__(
-        self, tables: Sequence[Values], tolerances: Mapping[str, float], seed: int | None
+        self,
+        tables: Sequence[Values],
+        tolerances: Mapping[str, float],
+        seed: int | None,
+        flow: DataFlow,
     ) -> None:
         self.tables, self.tolerances, self.seed = tables, tolerances, seed
-        self.flow = DataFlow()
+        self.flow = flow
         self.probed: set[Hashable] = set()  # the changes that have passed their probes
 
     def check(

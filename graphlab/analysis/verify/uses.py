@@ -129,13 +129,17 @@ def settings_of(block: Block, ops: Iterable[Node]) -> set[float]:
     return {number for number in found if abs(number) <= _MAX_SETTING}
 
 
-def windows_of(block: Block, ops: Iterable[Node]) -> set[int]:
+def windows_of(block: Block, ops: Iterable[Node], flow: DataFlow) -> set[int]:
     """The lengths past which these ops may act otherwise: a slice's bounds, a limit on a size."""
     plain = (traits.View, traits.Expand, traits.Concat, traits.Cast, traits.Conv, traits.MatMul)
-    chosen = (
-        op
-        for op in ops
-        if not isinstance(trait_of(block, op), plain)
-        and any(block.weight(var) is None for var in block.inputs(op).values())
-    )
-    return {abs(number) for number in settings_of(block, chosen) if type(number) is int}
+
+    def may_hold_one(op: Node) -> bool:
+        trait = trait_of(block, op)
+        if isinstance(trait, plain):
+            return False
+        computed = [var for var in block.inputs(op).values() if block.weight(var) is None]
+        if isinstance(trait, traits.Elementwise):  # what it does to data is for probes to find
+            return not all(flow.is_data(block, var) for var in computed)
+        return bool(computed)
+
+    return {abs(n) for n in settings_of(block, filter(may_hold_one, ops)) if type(n) is int}
