@@ -9,10 +9,11 @@ from typer import Option
 
 import graphlab as gl
 from graphlab._support.progress import show_in_logs
-from graphlab.cli.checking import diff, verify
+from graphlab.cli.checking import verify
 from graphlab.cli.discovering import motifs
 from graphlab.cli.measuring import compare
 from graphlab.cli.options import BAD_INPUT, INTERRUPTED
+from graphlab.cli.reviewing import diff
 from graphlab.cli.rewriting import demo, explain, optimize, passes
 from graphlab.cli.terminal import outlet, say
 from graphlab.cli.viewing import draw, show, stats

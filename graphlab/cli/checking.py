@@ -9,7 +9,7 @@ import typer
 from typer import Argument, Option
 
 import graphlab as gl
-from graphlab.cli.options import BAD_INPUT, DIFFERS, Inputs, Model, Picture
+from graphlab.cli.options import BAD_INPUT, DIFFERS, Inputs, Picture
 from graphlab.cli.rule_checking import verify_rules
 from graphlab.cli.terminal import say
 
@@ -18,15 +18,6 @@ Seed = Annotated[int, Option(min=0, help="The seed of the inputs that are made u
 Tolerance = Annotated[
     float | None, Option(min=0, help="The relative difference that a float may show at a step.")
 ]
-
-
-def diff(a: Model, b: Model, output: Picture = None) -> None:
-    """Show what differs between two models of one format."""
-    difference = gl.diff(gl.load(a), gl.load(b))
-    say(difference)
-    if output:
-        say(f"Wrote {difference.draw(output)}")
-    raise typer.Exit(DIFFERS if difference else 0)
 
 
 def verify(

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
+from zlib import crc32
 
 from typer import Option
 
 import graphlab as gl
+from graphlab._support.formatting import visible
 from graphlab.cli.options import Model
 from graphlab.cli.terminal import say
 from graphlab.errors import GraphlabError
@@ -46,9 +49,29 @@ def draw(
 def show(
     model: Model,
     full: Annotated[bool, Option("--full", help="With all weights and metadata.")] = False,
+    checksums: Annotated[bool, Option("--checksums", help="With one for each weight.")] = False,
 ) -> None:
     """Print a model as text, one op a line."""
-    say(gl.to_text(gl.load(model), brief=not full).rstrip("\n"))
+    graph = gl.load(model)
+    say(gl.to_text(graph, brief=not full).rstrip("\n"))
+    if checksums:
+        say("\n".join(_checksums(graph)))
+
+
+def _checksums(graph: gl.Program) -> Iterator[str]:
+    """Comments by which a line diff sees a change in elements that the text leaves out."""
+    import numpy as np
+
+    from graphlab.ir.block import Block
+    from graphlab.ir.weights import MissingWeight
+
+    for block in Block(graph).walk():
+        for var, data in block.nodes.items():
+            stored = None if "op" in data or "outer" in data else block.stored(var)
+            if stored is not None and not isinstance(stored, MissingWeight):
+                array = np.asarray(stored)
+                raw = repr(array.tolist()).encode() if array.dtype.hasobject else array.tobytes()
+                yield f"# {visible(data['name'])}: {crc32(raw):08x}"
 
 
 def stats(

@@ -12,6 +12,7 @@ import networkx as nx
 
 from graphlab._support.files import write_file
 from graphlab._support.formatting import counted, visible
+from graphlab.analysis.diff import Diff
 from graphlab.draw import style
 from graphlab.draw.figures import checked_figure
 from graphlab.draw.figures.comparison import chosen_steps
@@ -23,6 +24,7 @@ from graphlab.rewrite.trace import Step, Trace
 MAX_STEPS = 20
 # Mermaid's own defaults. A diagram cannot raise them, and one that is larger is not shown.
 MAX_EDGES, MAX_CHARACTERS = 500, 50_000
+_MAX_DIFF_LINES = 100  # a comment on a pull request has limited room
 _MAX_OPS, _MAX_OPS_WITH_VARS = 200, 100  # of a program, which then stays within those
 
 _SHAPES = {"op": "()", "fold": "[[]]", "weight": "[]", "remark": "[]", "gap": "[]"}
@@ -84,6 +86,11 @@ def _blocks(subject: object, figure: Figure, level: int) -> Iterator[str]:
         yield _fenced("diff", "\n".join(lines))
     for inner in figure.parts:
         yield from _blocks(None, inner, level + 1)
+    if isinstance(subject, Diff) and subject:
+        lines = str(subject).splitlines()
+        if len(lines) > _MAX_DIFF_LINES:
+            lines[_MAX_DIFF_LINES:] = [f"and {counted(len(lines) - _MAX_DIFF_LINES, 'more line')}"]
+        yield _fenced("diff", "\n".join(lines))
     yield from map(_markdown, figure.notes)
 
 
