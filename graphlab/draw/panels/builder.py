@@ -13,7 +13,7 @@ from graphlab._support.formatting import counted
 from graphlab.draw.panels import labels
 from graphlab.draw.scene import Arrow, ArrowKind, Box, BoxKind, Cluster, Panel, Role, key_of
 from graphlab.draw.text import shorten, tally
-from graphlab.ir.adjacency import Node, Port
+from graphlab.ir.adjacency import Neighbours, Node, Port
 from graphlab.ir.block import Block
 from graphlab.ir.graph import AFTER, is_outer
 
@@ -118,10 +118,14 @@ class PanelBuilder:
         for other in neighbours:
             self.arrows.append(Arrow(*((key, other) if above else (other, key)), "", "gap"))
 
+    def sources(self, block: Block, op: Node) -> Neighbours:
+        """The part of an op's row of predecessors that `join_inputs` looks at one by one."""
+        return block.pred[op]
+
     def join_inputs(self, block: Block, op: Node) -> dict[Node, str]:
         """Join a placed op to what it reads. Returns its weights and their slots, for a note."""
         homes, target, weights = self.homes, self.homes[op], {}
-        for source, keys in sorted(block.pred[op].items(), key=labels.port_order):
+        for source, keys in sorted(self.sources(block, op).items(), key=labels.port_order):
             if AFTER in keys:
                 if source in homes and self._are_apart(source, op):
                     storage = keys[AFTER].get("storage")  # the memory that the edge guards

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
+from heapq import nsmallest
 from itertools import islice
 
 from graphlab._support.formatting import counted
@@ -18,7 +19,7 @@ from graphlab.draw.panels.purposes import purpose_of
 from graphlab.draw.panels.selection import ops_beyond
 from graphlab.draw.scene import Box, BoxKind, Role, key_of
 from graphlab.draw.text import shorten
-from graphlab.ir.adjacency import Node
+from graphlab.ir.adjacency import Neighbours, Node
 from graphlab.ir.block import Block
 from graphlab.ir.graph import AFTER
 from graphlab.ir.schedule import ops_before, position
@@ -26,6 +27,7 @@ from graphlab.ir.schedule import ops_before, position
 MAX_NEIGHBOURS = 4  # of one value or op
 MAX_OPERANDS = 8
 COUNT_UP_TO = 100
+_WIDE = 32  # operands
 
 
 def is_op(block: Block, node: Node) -> bool:
@@ -104,6 +106,19 @@ class Neighborhood(PanelBuilder):
                 self.name_operands(op, labels.operand_names(block, op))
         self._drop_strays()
         self._count_beyond(count_up_to)
+
+    def sources(self, block: Block, op: Node) -> Neighbours:
+        """Of a very wide op, its first operands and those in the picture. The rest are counted."""
+        row = block.pred[op]
+        if len(row) <= _WIDE:
+            return row
+        made = (var for placed in self.homes for var in islice(block.succ[placed], _WIDE))
+        first = dict(nsmallest(_WIDE, row.items(), key=labels.port_order))
+        near = (*first, *made, *self.values, *self.homes)
+        shown = {node: row[node] for node in near if node in row}
+        if op not in self.bare and len(shown) < len(row):
+            self._hidden[self.homes[op], "more input"][op] = len(row) - len(shown)
+        return shown
 
     def name_operands(self, op: Node, names: Mapping[Node, list[str]]) -> None:
         """Write what an op calls its operands on the arrows that bring them."""
