@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from dataclasses import replace
 from html import escape
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
+from graphlab.draw.backends.svg import figure_svg
 from graphlab.draw.export import to_svg
+from graphlab.draw.figures import checked_figure
 from graphlab.draw.figures.architecture import is_large
 from graphlab.draw.figures.program import is_program
 from graphlab.errors import GraphlabError
@@ -16,7 +19,8 @@ from graphlab.rewrite.trace import Trace
 if TYPE_CHECKING:
     from anywidget import AnyWidget
 
-_CELL = 1400, 1400  # pixels
+_CELL = 900, 1400  # pixels
+_WIDEST = 1050  # a picture shrinks to fit its cell, so a wider row could not be read
 _LONG_TRACE = 2000  # the picture of a whole trace reads every step, so past this one step stands in
 
 # Of a widget's output and the picture after it, Jupyter shows the widget only if it is alive.
@@ -43,7 +47,8 @@ def static_data(subject: object) -> dict[str, str]:
         if is_program(shown) and is_large(shown):
             with suppress(GraphlabError):  # only the view of ops shows a faulty program
                 return picture_data(to_svg(shown, view="architecture", fit=_CELL), repr(subject))
-        return picture_data(to_svg(shown), repr(subject))
+        figure = replace(checked_figure(shown, {}), wrap=_WIDEST)
+        return picture_data(figure_svg(figure), repr(subject))
     except GraphlabError as error:
         return _without_picture(subject, error)
 

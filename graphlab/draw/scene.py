@@ -113,6 +113,7 @@ class Figure:
     legend: list[tuple[str, str]] = field(default_factory=list)  # (colour or "", text)
     notes: list[str] = field(default_factory=list)
     size: tuple[float, float] | None = None  # it is scaled to fit into this width and height
+    wrap: float | None = None  # panels and parts that make a row wider than this go below
 
     def all_panels(self) -> list[Panel]:
         """Its own panels and those of the figures in it, in the order in which they are painted."""

@@ -1,6 +1,10 @@
 """The architecture view in a browser."""
 
+import pytest
+
 import graphlab as gl
+
+pytestmark = pytest.mark.browser
 
 
 def test_a_click_opens_a_box_in_place_and_a_search_opens_the_way_to_an_op(visit, tmp_path):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field
-from math import hypot
+from math import hypot, inf
 from typing import NamedTuple
 
 from graphlab._support.formatting import visible
@@ -83,7 +83,7 @@ class Group:
 
 def paint(figure: Figure, natural: bool = False) -> Group:
     """The whole page, with its margin and white ground. If `natural`, it is never scaled."""
-    body = _figure(figure, "", Font(19, bold=True))
+    body = _figure(figure, "", Font(19, bold=True), figure.wrap)
     page = Group(width=round(body.width + 2 * _MARGIN), height=round(body.height + 2 * _MARGIN))
     page.marks.append(Tile(Rect(0, 0, page.width, page.height), 0, Pen(PAPER, None)))
     page.add(body, _MARGIN, _MARGIN)
@@ -133,14 +133,14 @@ def paint_panel(panel: Panel, prefix: str = "") -> Group:
     return group
 
 
-def _figure(figure: Figure, prefix: str, title_font: Font) -> Group:
-    panels = _panels(figure.panels, prefix)
+def _figure(figure: Figure, prefix: str, title_font: Font, width: float | None) -> Group:
+    panels = _panels(figure.panels, prefix, width or inf)
     subfigures = [
-        _figure(inner, f"{prefix}f{index}-", Font(15, bold=True))
+        _figure(inner, f"{prefix}f{index}-", Font(15, bold=True), width)
         for index, inner in enumerate(figure.parts)
     ]
-    rows: list[tuple[list[Group], int]] = [(panels, _GAP)] if panels else []
-    room = figure.size[0] / 1.1 - 2 * _MARGIN if figure.size else _PAGE_WIDTH
+    rows = [(row, _GAP) for row in _rows(panels, width or inf, _GAP)]
+    room = figure.size[0] / 1.1 - 2 * _MARGIN if figure.size else width or _PAGE_WIDTH
     rows += [(row, 2 * _GAP) for row in _rows(subfigures, room, 2 * _GAP)]
     sentences = [text_width(text, 13) for text in (figure.subtitle, *figure.notes)]
     widths = [_row_width(row, gap) for row, gap in rows]
@@ -189,7 +189,7 @@ def _swatch(color: str, text: str) -> Group:
     return group
 
 
-def _panels(panels: list[Panel], prefix: str) -> list[Group]:
+def _panels(panels: list[Panel], prefix: str, room: float) -> list[Group]:
     """Each panel under its title and over its notes, in frames of one height."""
     groups = []
     for index, panel in enumerate(panels):
@@ -206,8 +206,9 @@ def _panels(panels: list[Panel], prefix: str) -> list[Group]:
         group.tags["class"] = "panel"
         group.add(inner, _PADDING, 10)
         groups.append(group)
-    height = max((group.height for group in groups), default=0)
+    is_one_row = _row_width(groups, _GAP) <= room
     for panel, group in zip(panels, groups):
+        height = max(each.height for each in groups) if is_one_row else group.height
         if panel.title:
             group.marks.insert(0, Tile(Rect(0, 0, group.width, height), 14, Pen(None, FRAME)))
     return groups

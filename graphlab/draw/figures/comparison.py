@@ -49,10 +49,13 @@ def trace_figure(trace: Trace, *, pass_name: str | None = None, limit: int = MAX
     change = f"{counted(abs(growth), 'op')} {'fewer' if growth < 0 else 'more'}"
     subtitle = f"{counted(len(steps), 'step')} by {rules} · {change if growth else 'as many ops'}"
     figure = Figure(title or "No steps", subtitle if steps else "the program is as it was")
-    groups = _every_rule_first(list(alike.values()))
+    groups = _every_rule_first(_merged(alike))
+    totals = Counter(step.rule for step in steps)
     for group in sorted(groups[:limit], key=lambda group: group[0].index):
         example, first = step_figure(group[0], limit=12), f"step {group[0].index + 1:,}"
-        example.title = group[0].rule + f" × {len(group):,}" * (len(group) > 1)
+        total = totals[group[0].rule]
+        share = f" × {len(group):,}" + f" of {total:,}" * (len(group) < total)
+        example.title = group[0].rule + share * (total > 1)
         example.subtitle = f"{first}{', the first of them' * (len(group) > 1)}: {example.subtitle}"
         figure.parts.append(example)
     if hidden := [step.rule for group in groups[limit:] for step in group]:
@@ -89,6 +92,20 @@ def _op_types(block: Block, nodes: Iterable[Node]) -> _Types:
     """Constant ops do not count: a shared one goes only with the last step that reads it."""
     ops = (node for node in nodes if is_op(block, node) and not is_literal(block, node))
     return tuple(sorted(block.nodes[op]["op"] for op in ops))
+
+
+def _merged(alike: Mapping[tuple[str, _Types, _Types], list[Step]]) -> list[list[Step]]:
+    """Of a rule's equal rewrites, the last also removes the ops that all of them read."""
+    groups: list[list[Step]] = []
+    usual: dict[tuple[str, _Types], tuple[Counter[str], list[Step]]] = {}
+    for (rule, removed, added), steps in sorted(alike.items(), key=lambda item: -len(item[1])):
+        types, group = usual.setdefault((rule, added), (Counter(removed), steps))
+        if steps[0].definition and types and types < Counter(removed):
+            group += steps
+            group.sort(key=lambda step: step.index)
+        else:
+            groups.append(steps)
+    return groups
 
 
 def _every_rule_first(groups: list[list[Step]]) -> list[list[Step]]:

@@ -54,7 +54,14 @@ class _EndViews(dict[Graph, list[PastBlock]]):
         self.history = history
 
     def __missing__(self, key: Graph) -> list[PastBlock]:
-        self[key] = [_view(self.history, key, time) for time in (0, len(self.history.entries))]
+        history = self.history
+        if key not in history.places:
+            self[key] = [_view(history, key, time) for time in (0, len(history.entries))]
+            return self[key]
+        parent, owner = history.places[key]  # with one parent, its blocks share what it infers
+        self[key] = [PastBlock(history, key, outer.time, outer, owner) for outer in self[parent]]
+        for view in self[key]:
+            view.types = {}
         return self[key]
 
 

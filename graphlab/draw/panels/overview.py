@@ -205,7 +205,7 @@ class Overview(PanelBuilder):
         title = f"{name} × {len(copies):,}"
         held = Copies(tuple(map(self._with_shape_ops, copies)), name)
         if not is_open:
-            self._add_closed(block, repeat, title, f"{counted(len(repeat.ops), 'op')} in all")
+            self._add_closed(block, repeat, title)
             self.boxes[key] = replace(self.boxes[key], copies=held)
             return
         parent = self._group_cluster(copies[0], self.frames[block])
@@ -216,9 +216,10 @@ class Overview(PanelBuilder):
             for op, shown in zip(copy, copies[0]):
                 self.homes[op], self.copies[op] = key_of(shown), (key, number)
 
-    def _add_closed(self, block: Block, item: Repeat | Section, title: str, *lines: str) -> None:
-        box = self.add_collapsed(block, item.key, title, item.ops, *lines)
-        nodes = self._with_shape_ops(box.nodes)
+    def _add_closed(self, block: Block, item: Repeat | Section, title: str) -> None:
+        nodes = self._with_shape_ops(item.ops)  # all that the box opens as
+        count = f"{counted(len(nodes), 'op')} in all"
+        box = self.add_collapsed(block, item.key, title, item.ops, count)
         lines = box.lines + self.settings.coloring.lines(nodes)
         cluster = self._group_cluster(box.nodes, self.frames[block])
         self.boxes[box.key] = replace(box, lines=lines, nodes=nodes, cluster=cluster)
