@@ -7,6 +7,7 @@ from IPython.core.interactiveshell import InteractiveShell
 import graphlab as gl
 from graphlab import op
 from graphlab.explorer import cells, session
+from graphlab.ir.hooks.folding import LoadCheck, Refusal
 
 FLOOR = 0.0
 LOWER = gl.Rule("lower", lambda x: op.Relu(x), lambda x: op.Max(x, FLOOR))
@@ -70,6 +71,37 @@ def test_a_choice_that_fails_changes_nothing():
             explorer.apply(wrong)
     explorer.program.clear()
     assert len(explorer.trace) == 1 and len(explorer.matches) == 4 and "MatMul" in repr(first)
+
+
+def test_a_click_that_the_loader_refuses_is_taken_back(monkeypatch):
+    class OneGemmAtMost(LoadCheck):
+        def __init__(self, root):
+            self.root = root
+
+        def refusal(self):
+            return Refusal("two", []) if len(self.root.ops("Gemm")) > 1 else None
+
+        def hides_sizes(self, block, op):
+            return False
+
+    explorer = gl.explore(gl.examples.mlp(), "gemm")
+    hooks = type(explorer.state.root.dialect.folding)
+    monkeypatch.setattr(
+        hooks, "load_check", lambda _, root, a, rules: (rules and OneGemmAtMost(root)) or None
+    )
+    clicks = explorer.widget._requests
+    for match in explorer.matches[:2]:
+        clicks.apply(explorer.pages.key(match))
+    assert explorer.widget._frame["ops"] == "8 → 6 ops"
+    while not explorer.widget._frame["settled"]:
+        clicks.settle()
+    assert explorer.widget._frame["ops"] == "8 → 7 ops" and len(explorer.trace) == 1
+    assert "would not load" in explorer.widget._frame["notes"][0]
+
+
+def test_a_rule_that_raises_is_reported_beside_the_program():
+    explorer = gl.explore(gl.examples.mlp(), gl.Rule("bad", lambda x: op.Relu(x), lambda x: 1 / 0))
+    assert "ZeroDivisionError" in explorer.widget._frame["notes"][0]
 
 
 def test_names_that_came_and_went_are_not_used_again():

@@ -33,6 +33,7 @@ class Explorer(Session, Drawable):
 
     def script(self) -> str:
         """Python that repeats the choices on the first program, and leaves them in `trace`."""
+        self.confirm()
         dialect = self.first.root.dialect
         return write_script(self.choices, dialect, self._names, self._program_name)
 

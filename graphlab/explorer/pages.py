@@ -4,20 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import replace
+from weakref import WeakKeyDictionary
 
 from graphlab._support.formatting import counted, visible
 from graphlab.draw.figures import figure_of
-from graphlab.draw.scene import Figure
+from graphlab.draw.scene import Box, Cluster, Figure, Panel
 from graphlab.draw.text import rounded, shorten
 from graphlab.draw.viewer.inspector import text_diff
-from graphlab.draw.viewer.page import Page, by_side, picture_page
+from graphlab.draw.viewer.page import Page, picture_page
 from graphlab.errors import GraphlabError
 from graphlab.explorer.session import Session
 from graphlab.explorer.state import State
 from graphlab.explorer.window import Colors, Window
 from graphlab.ir.adjacency import Node
 from graphlab.rewrite.match.result import Match
-from graphlab.rewrite.miss import NearMiss
 from graphlab.rewrite.trace import Step
 
 _LONGEST_NAME = 200
@@ -30,6 +30,7 @@ class Pages:
         self.session, self.colors = session, Colors()
         self.start = self._depth = 0
         self._window: Window | None = None
+        self._faults: WeakKeyDictionary[State, str] = WeakKeyDictionary()
 
     @property
     def window(self) -> Window:
@@ -59,23 +60,38 @@ class Pages:
             raise GraphlabError("That match is gone.")
         return found
 
-    def frame(self, settled: bool) -> dict[str, object]:
-        """All that is on show. Until it is `settled`, it lacks new matches and the FLOPs."""
-        session, notes = self.session, list(self.session.notes)
-        state, first, flops = session.state, session.first, None
-        if settled:
-            try:
-                _ = state.matches
-                flops = _change(rounded(first.flops), rounded(state.flops), "FLOPs")
-            except GraphlabError as error:
-                notes.append(str(error))
-        window = self.window
-        page = picture_page(window.figure(self.colors), lambda _: state.root)
+    def _due(self) -> list[str]:
+        """The slow things that a click did not wait for."""
+        state = self.session.state
+        due = ["matches", "flops"] if state not in self._faults else []
+        return [name for name in due if name not in vars(state)]
+
+    @property
+    def is_settled(self) -> bool:
+        return not self._due() and self.session.unchecked is None
+
+    def settle(self) -> None:
+        """Do one of the slow things, so that a click can come in between."""
+        state = self.session.state
+        if not (due := self._due()):
+            return self.session.confirm()
+        try:
+            getattr(state, due[0])
+        except GraphlabError as error:  # a rule raised
+            self._faults[state] = str(error)
+
+    def frame(self) -> dict[str, object]:
+        """All that is on show. Until it is settled, it may lack new matches and the FLOPs."""
+        session, window = self.session, self.window
+        state, first = session.state, session.first
+        notes = [*session.notes, *filter(None, [self._faults.get(state)])]
+        flops = _flops(first.flops, state.flops) if "flops" in vars(state) else None
+        page = picture_page(window.figure(self.colors), opener=_op_of)
         return {
-            "settled": settled,
+            "settled": self.is_settled,
             "choices": len(session.choices),
             "redo": session.can_redo,
-            "ops": _change(f"{first.ops:,}", f"{state.ops:,}", "ops"),
+            "ops": f"{first.ops:,} → " * (first.ops != state.ops) + counted(state.ops, "op"),
             "flops": flops,
             "notes": [visible(note) for note in notes],
             "rules": self._rules(state, window),
@@ -114,8 +130,13 @@ class Pages:
         return replace(self.window.figure(self.colors), legend=legend)
 
 
-def _change(before: str, after: str, unit: str) -> str:
-    return f"{before} {unit}" if before == after else f"{before} → {after} {unit}"
+def _flops(before: int, after: int) -> str:
+    change = f" ({'+' if after > before else '−'}{rounded(abs(after - before))})"
+    return f"{rounded(after)} FLOPs{change * (before != after)}"
+
+
+def _op_of(_: Panel, box: Box | Cluster) -> dict[str, str]:
+    return {"op": str(box.nodes[0])} if isinstance(box, Box) and box.kind == "op" else {}
 
 
 def step_page(step: Step, title: str, others: int = 0) -> Page:
@@ -123,9 +144,4 @@ def step_page(step: Step, title: str, others: int = 0) -> Page:
     figure = figure_of(step, count_up_to=20)
     more = f" · and {counted(others, 'more step')}" * bool(others)
     figure = replace(figure, title=title, subtitle=figure.subtitle + more)
-    return picture_page(figure, by_side(*step.views())) | {"text": text_diff(step), "moves": False}
-
-
-def miss_page(miss: NearMiss) -> Page:
-    """The pattern, laid over the place where it does not fit."""
-    return picture_page(figure_of(miss), lambda p: miss.block if p.title == "model" else None)
+    return picture_page(figure) | {"text": text_diff(step), "moves": False}

@@ -49,7 +49,7 @@ class _Script:
         self.needed, self.program = [program], program
 
     def choice(self, choice: Choice) -> Code:
-        what, places = choice
+        what, places, _ = choice
         if id(what) not in self.written:
             self.written[id(what)] = self._reference(what)
         name = self.written[id(what)]

@@ -50,6 +50,7 @@ class Session:
         self._undone: list[Choice] = []
         self.first = State(apply(self.source), self.rules)
         self._states = {0: self.first}
+        self.unchecked: tuple[int, State] | None = None  # from where on the loader was not asked
         self._program: Program | None = None
         self._trace: Trace | None = None
 
@@ -70,6 +71,7 @@ class Session:
     def program(self) -> Program:
         """The program as it is now. Editing it does not change the exploration."""
         with self.lock:
+            self.confirm()
             if self._program is None:
                 self._program = self.state.graph.copy()
             return self._program
@@ -78,6 +80,7 @@ class Session:
     def trace(self) -> Trace:
         """The steps from the first program to the present one, as from `gl.apply`."""
         with self.lock:
+            self.confirm()
             if self._trace is None:
                 self._trace = self._replayed()
             return self._trace
@@ -99,29 +102,41 @@ class Session:
         Raises GraphlabError if that changes nothing.
         """
         with self.lock:
-            self.commit(*self.outcome(chosen))
+            self.commit(*self.outcome(chosen), checked=False)
 
     def outcome(self, chosen: Match | PassLike) -> tuple[Choice, State]:
-        """What `apply` would lead to."""
+        """What `apply` would lead to. The format's loader is asked later, by `confirm`."""
         state = self.state
         if isinstance(chosen, Match):
-            return state.after(chosen.rule, [chosen], strict=True)
+            return state.after(chosen.rule, [chosen], strict=True, checked=False)
         if isinstance(chosen, str):
             chosen = self._by_name().get(chosen, chosen)
         if isinstance(chosen, list | tuple):
             raise GraphlabError("apply takes one match, one rule or one pass at a time")
         (found,) = as_passes(chosen, state.root)
         if isinstance(chosen, Rule | str) and len(found.rules) == 1:
-            return state.after(found.rules[0], state.matches_of(found.rules[0]))
+            return state.after(found.rules[0], state.matches_of(found.rules[0]), checked=False)
         return state.after(found)
 
-    def commit(self, choice: Choice, state: State) -> None:
-        """Go on to an `outcome` of the present state."""
+    def commit(self, choice: Choice, state: State, checked: bool = True) -> None:
+        """Go on to an `outcome` of the present state. `confirm` makes up for a check left out."""
+        if not checked and self.unchecked is None:
+            self.unchecked = len(self.choices), self.state
         self.choices.append(choice)
         at = len(self.choices)
         self._states = {n: kept for n, kept in self._states.items() if n < at} | {at: state}
         self._undone.clear()
         self._changed()
+
+    def confirm(self) -> None:
+        """Ask the format's loader about the choices so far, and take back those that it refuses."""
+        with self.lock:
+            if self.unchecked is None:
+                return
+            (at, state), self.unchecked = self.unchecked, None
+            if not state.still_loads(doubtful := self.choices[at:]):
+                del self.choices[at:], self._undone[:]
+                self.repeat(doubtful, "after which the program would not load")
 
     def undo(self) -> bool:
         """Take back the last choice. Returns whether there was one."""
@@ -135,23 +150,28 @@ class Session:
         with self.lock:
             if not source:
                 return False
+            before = self.state
             target.append(source.pop())
+            if source is self._undone and self.unchecked is None:  # it may never have been checked
+                self.unchecked = len(self.choices) - 1, before
+            elif self.unchecked and self.unchecked[0] >= len(self.choices):
+                self.unchecked = None
             self._changed()
             return True
 
-    def _changed(self) -> None:
+    def _changed(self, *notes: str) -> None:
         at = len(self.choices)
         near = sorted(self._states, key=lambda n: abs(n - at))[:STATES_KEPT]
         self._states = {0: self.first} | {n: self._states[n] for n in near}
         self._program = self._trace = None
-        self.notes = []
+        self.notes = list(notes)
         for listener in self.listeners:
             listener()
 
-    def repeat(self, choices: Iterable[Choice]) -> None:
-        """Make another session's choices where they still apply, with this one's rules by name."""
+    def repeat(self, choices: Iterable[Choice], why: str = "that the rules now refuse") -> None:
+        """Make earlier choices where they still apply, with the present rules of their names."""
         own, lost = self._by_name(), 0
-        for what, places in choices:
+        for what, places, _ in choices:
             lost += len(places) or 1
             twin = own.get(what.name, what)
             with suppress(GraphlabError):
@@ -162,4 +182,4 @@ class Session:
                 )
                 lost -= len(self.choices[-1].places) or 1
         if lost:
-            self.notes = [f"Left out {counted(lost, 'earlier rewrite')} that the rules now refuse."]
+            self._changed(f"Left out {counted(lost, 'earlier rewrite')} {why}.")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from graphlab.rewrite.explain import explain
 from graphlab.rewrite.match.result import Match
 from graphlab.rewrite.miss import NearMiss
 from graphlab.rewrite.places import Place, pass_at
-from graphlab.rewrite.registry import Pass
+from graphlab.rewrite.registry import Pass, built_in_rules
 from graphlab.rewrite.rule import Rule
 from graphlab.rewrite.trace import Trace
 
@@ -27,9 +28,19 @@ class Choice(NamedTuple):
 
     what: Rule | Pass
     places: tuple[Place, ...] = ()
+    needs_check: bool = False  # whether the format's loader may have had a say in the result
 
     def as_pass(self) -> Pass:
-        return pass_at(self.what, self.places) if isinstance(self.what, Rule) else self.what
+        """The pass that makes it again."""
+        if not isinstance(self.what, Rule):
+            return self.what
+        found = pass_at(self.what, self.places)
+        return found if self.needs_check else _unchecked(found)
+
+
+def _unchecked(found: Pass) -> Pass:
+    """A pass of built-in rules asks the format's loader, unless it does not say what it holds."""
+    return replace(found, rules=())
 
 
 class State:
@@ -82,19 +93,41 @@ class State:
         return self._misses[rule]
 
     def after(
-        self, what: Rule | Pass, chosen: Sequence[Match | Place] = (), strict: bool = False
+        self,
+        what: Rule | Pass,
+        chosen: Sequence[Match | Place] = (),
+        strict: bool = False,
+        checked: bool = True,
     ) -> tuple[Choice, State]:
         """The state after a pass, or after a rule at those of the places where it applies.
 
+        Unless `checked`, the format's loader is not asked, which takes most of the time.
         Raises GraphlabError if that changes nothing, or if `strict` and a place is left out.
         """
+        made: list[Place] = []
+        found = pass_at(what, chosen, made, strict) if isinstance(what, Rule) else what
+        trace = self._run(found if checked or found is what else _unchecked(found))
+        if not len(trace):
+            raise GraphlabError("; ".join([f"{what.name!r} changes nothing here", *trace.notes]))
+        return Choice(what, tuple(made), checked and bool(trace.notes)), State(trace, self.rules, self)
 
+    def still_loads(self, choices: Sequence[Choice]) -> bool:
+        """Whether the format's loader lets these choices stand, which were made unchecked."""
+
+        def run(edit: Editor) -> None:
+            for choice in choices:
+                choice.as_pass().run(edit)
+
+        built_in = built_in_rules(self.root.dialect).values()
+        rules = tuple(c.what for c in choices if isinstance(c.what, Rule) and c.what in built_in)
+        try:
+            whole = Pass("", run, each_block=False, rules=rules, trusted=True)
+            return not rules or not self._run(whole).notes  # a loader that objects leaves one
+        except GraphlabError:
+            return False
+
+    def _run(self, found: Pass) -> Trace:
         def reserve(edit: Editor) -> None:
             edit.journal.reserve_names(self.old_names)
 
-        made: list[Place] = []
-        found = pass_at(what, chosen, made, strict) if isinstance(what, Rule) else what
-        trace = apply(self.graph, Pass("", reserve, each_block=False, trusted=True), found)
-        if not len(trace):
-            raise GraphlabError("; ".join([f"{what.name!r} changes nothing here", *trace.notes]))
-        return Choice(what, tuple(made)), State(trace, self.rules, self)
+        return apply(self.graph, Pass("", reserve, each_block=False, trusted=True), found)

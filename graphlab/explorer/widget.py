@@ -14,7 +14,7 @@ from graphlab.draw.figures import figure_of
 from graphlab.draw.viewer import asset, script
 from graphlab.draw.viewer.page import Page, picture_page
 from graphlab.errors import GraphlabError, cause_of
-from graphlab.explorer.pages import Pages, miss_page, step_page
+from graphlab.explorer.pages import Pages, step_page
 from graphlab.explorer.state import Choice, State
 from graphlab.rewrite.cutting import cut_pattern
 
@@ -25,7 +25,7 @@ _SCRIPTS = ("kernel", "matches", "program", "aside", "explorer")
 class Requests:
     """What the browser may ask for. Rules, passes and near misses go by their numbers."""
 
-    def __init__(self, pages: Pages, write_script: Callable[[], str], send: Callable[[bool], None]):
+    def __init__(self, pages: Pages, write_script: Callable[[], str], send: Callable[[], None]):
         self._pages, self._session, self._send_frame = pages, pages.session, send
         self.script, self.undo, self.redo = write_script, pages.session.undo, pages.session.redo
         self._tried: tuple[State, str, tuple[Choice, State]] | None = None
@@ -38,15 +38,16 @@ class Requests:
         return self._tried[2]
 
     def settle(self) -> None:
-        self._send_frame(True)
+        self._pages.settle()
+        self._send_frame()
 
     def go(self, start: int) -> None:
         self._pages.move(start)
-        self._send_frame(False)
+        self._send_frame()
 
     def reveal(self, key: str) -> None:
         self._pages.move(self._pages.start, self._pages.match(key).nodes)
-        self._send_frame(False)
+        self._send_frame()
 
     def preview(self, key: str) -> Page:
         rule = self._pages.match(key).rule
@@ -56,7 +57,7 @@ class Requests:
         return step_page(self._outcome(key)[1].trace[0], f"Preview: {rule.name}")
 
     def apply(self, key: str) -> None:
-        self._session.commit(*self._outcome(key))
+        self._session.commit(*self._outcome(key), checked=False)
 
     def apply_all(self, rule: int) -> None:
         self._session.apply(self._session.rules[rule])
@@ -80,7 +81,7 @@ class Requests:
         found = self._session.state.misses(self._session.rules[rule])
         if number >= len(found):
             raise GraphlabError("That near miss is gone.")
-        return miss_page(found[number])
+        return picture_page(figure_of(found[number]))
 
     def cut(self, ops: list[str]) -> str:
         nodes = {str(node): node for node in self._pages.window.homes}
@@ -110,18 +111,18 @@ class ExplorerView(anywidget.AnyWidget):
         super().__init__()
         self._pages, self._requests = pages, Requests(pages, write_script, self._send_frame)
         self._version = 0  # counts the changes to the program
-        self._is_settled = False
-        self._send_frame(True)
+        while not pages.is_settled:
+            pages.settle()
+        self._send_frame()
         pages.session.listeners.append(self._follow)
         self.on_msg(self._answer)
 
     def _follow(self) -> None:
-        self._version, self._is_settled = self._version + 1, False
-        self._send_frame(False)
+        self._version += 1
+        self._send_frame()
 
-    def _send_frame(self, settle: bool) -> None:
-        self._is_settled |= settle
-        self._frame = self._pages.frame(self._is_settled) | {"version": self._version}
+    def _send_frame(self) -> None:
+        self._frame = self._pages.frame() | {"version": self._version}
 
     def _answer(self, _: object, request: dict[str, Any], buffers: object) -> None:
         try:

@@ -21,7 +21,7 @@ def test_choosing_undoing_and_mending_a_rule(lab):
     notebook.run(0)
     shown = notebook.run(1)
     summary, aside, matches = (shown.locator(name) for name in (".summary", ".aside", ".match"))
-    expect(matches.locator(".name")).to_have_text(
+    expect(matches.locator(".label")).to_have_text(
         ["fc1", "fc2", "y", "relu1", "relu2"], timeout=120_000
     )
     expect(shown.locator(".program .box.highlight")).to_have_count(8)

@@ -63,8 +63,8 @@ class Explorer {
     const before = this.frame;
     const hadFocus = this.element.matches(":focus-within");
     this.frame = frame;
-    this.flops = frame.settled ? frame.flops : this.flops;
-    setChildren(this.summary, html("b", {}, frame.ops), this.flops && html("span", { class: !frame.settled && "stale" }, ` · ${this.flops}`));
+    this.flops = frame.flops ?? this.flops;
+    setChildren(this.summary, html("b", {}, frame.ops), this.flops && html("span", { class: !frame.flops && "stale" }, ` · ${this.flops}`));
     this.undo.disabled = !frame.choices;
     this.redo.disabled = !frame.redo;
     this.list.show(frame);
@@ -72,10 +72,17 @@ class Explorer {
     this.program.showFrame(frame, this.theme, before);
     this.warn(false);
     this.element.dataset.settled = frame.settled;
-    if (before?.version !== frame.version) this.startAfresh();
-    if (!frame.settled) this.kernel.whenFree("settle", SETTLE_DELAY, () => this.ask("settle"));
+    const isNew = before?.version !== frame.version;
+    if (isNew) this.startAfresh();
+    this.settle(isNew ? SETTLE_DELAY : POINT_DELAY);
     // The focused element may have gone with the old frame, and the keys would go with it.
     if (hadFocus && !this.element.matches(":focus-within")) this.element.focus({ preventScroll: true });
+  }
+
+  // Python does what is slow a part at a time, while nothing else is asked of it.
+  settle(delay) {
+    if (this.frame.settled) return this.kernel.cancel("settle");
+    this.kernel.whenFree("settle", delay, () => this.kernel.ask("settle").then(() => this.settle(POINT_DELAY)));
   }
 
   // All that was said of the program before a change is out of date.

@@ -2,6 +2,7 @@
 
 const FEW_RULES = 3; // so few that even those with no match are listed, and all start open
 const FIRST_ROWS = 20; // of more rules, as many start open as have about this many matches
+const LONG_NAME = 24;
 
 class MatchList {
   constructor(actions) {
@@ -63,7 +64,7 @@ class MatchList {
       html("button", { class: "all", title: label, "aria-label": label, onclick: () => this.actions.applyAll(rule.at) }, "All");
     const nearly = [html("span", { class: "name soft" }, "Near misses")];
     const content = () => [
-      rule.matches.map((match) => this.match(match)),
+      withLabels(rule.matches).map((match) => this.match(match)),
       rule.matches.length ? this.group(`misses ${rule.at}`, nearly, () => this.missesOf(rule)) : this.missesOf(rule),
     ];
     return this.group(rule.at, heading, content, all);
@@ -78,7 +79,7 @@ class MatchList {
       onclick: () => this.actions.apply(match),
       ...onPointing(() => this.actions.point(match)),
     };
-    return html("button", attributes, html("span", { class: "name" }, html("bdi", {}, match.name)), html("span", { class: "jump" }, "Apply"));
+    return html("button", attributes, html("span", { class: "label" }, match.label.map((part) => html("span", {}, part))), html("span", { class: "jump" }, "Apply"));
   }
 
   missesOf({ at }) {
@@ -104,6 +105,19 @@ class MatchList {
     for (const row of this.element.querySelectorAll(".match"))
       row.dataset.match === key ? row.setAttribute("aria-current", "true") : row.removeAttribute("aria-current");
   }
+}
+
+// Long names lose the path and the ending that all of them share. What is left comes in two parts,
+// so that it can be cut short in the middle.
+function withLabels(matches) {
+  const names = matches.map(({ name }) => name.split(/(?<=\/)|(?=_)/));
+  const isShared = (at) => names.every((parts) => parts.length > 1 && parts.at(at) === names[0].at(at));
+  if (names.length > 1 && matches.some(({ name }) => name.length > LONG_NAME)) {
+    while (isShared(0) && names[0][0].endsWith("/")) for (const parts of names) parts.shift();
+    while (isShared(-1)) for (const parts of names) parts.pop();
+  }
+  const label = (name) => [name.slice(0, -LONG_NAME / 2), name.slice(-LONG_NAME / 2)];
+  return matches.map((match, at) => ({ ...match, label: label(names[at].join("")) }));
 }
 
 // A row that slides under a resting mouse, or that gets the focus from a click, is not pointed at.

@@ -20,9 +20,16 @@ class ProgramStage extends Stage {
     const isNew = before?.version !== frame.version;
     if (isNew) this.selected.clear();
     if (isNew || !stays) this.pointed = frame.page.focus;
-    this.show(frame.page, theme, stays ? this.place() : null);
+    if (frame.page.svg === this.page?.svg && theme === this.theme) this.mark();
+    else this.show(frame.page, theme, stays ? this.place() : null);
     if (isNew) this.reveal();
-    setChildren(this.legend, html("span", { class: "soft" }, "Click a match to apply it. Shift-click selects ops."));
+    setChildren(this.legend, html("span", { class: "soft" }, "Click applies, Shift-click selects."));
+  }
+
+  // Only ops can be clicked.
+  bind(graphs, panels) {
+    const clickable = ({ op }) => ({ nodes: op ? [op] : [] });
+    super.bind(graphs, panels.map((panel) => ({ ...panel, boxes: panel.boxes.map(clickable) })));
   }
 
   isSelecting(event) {
