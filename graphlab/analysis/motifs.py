@@ -69,7 +69,7 @@ class Motif:
         return self.pattern.draw(path, **options)
 
     def _repr_mimebundle_(self, **_: object) -> object:
-        return Drawable._repr_mimebundle_(self.pattern)
+        return Drawable._repr_mimebundle_(self.pattern)  # its picture, where it would show source
 
     def __repr__(self) -> str:
         return f"<motif × {self.count:,}: {visible(' '.join(self.ops))}>"

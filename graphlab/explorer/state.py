@@ -109,7 +109,9 @@ class State:
         trace = self._run(found if checked or found is what else _unchecked(found))
         if not len(trace):
             raise GraphlabError("; ".join([f"{what.name!r} changes nothing here", *trace.notes]))
-        return Choice(what, tuple(made), checked and bool(trace.notes)), State(trace, self.rules, self)
+        return Choice(what, tuple(made), checked and bool(trace.notes)), State(
+            trace, self.rules, self
+        )
 
     def still_loads(self, choices: Sequence[Choice]) -> bool:
         """Whether the format's loader lets these choices stand, which were made unchecked."""

@@ -25,7 +25,11 @@ class Aside {
   showHint() {
     this.showText(
       "Choose a rewrite",
-      html("p", { class: "soft" }, "Point at a match to see it before and after. Click it to apply it."),
+      html(
+        "p",
+        { class: "soft" },
+        "Point at a match to see it before and after. Click it to apply it.",
+      ),
       html("p", { class: "soft" }, "Shift-click ops in the picture to get a rule for them."),
     );
   }
@@ -34,7 +38,10 @@ class Aside {
     const block = html("pre", { class: "code" }, code);
     const copy = async ({ target }) => {
       getSelection().selectAllChildren(block); // for a browser that keeps its clipboard from us
-      await navigator.clipboard?.writeText(code).then(() => (target.textContent = "Copied"), () => {});
+      await navigator.clipboard?.writeText(code).then(
+        () => (target.textContent = "Copied"),
+        () => {},
+      );
     };
     const tools = [html("button", { class: "all", onclick: copy }, "Copy"), buttons];
     this.showText(title, block, html("div", { class: "buttons" }, tools));

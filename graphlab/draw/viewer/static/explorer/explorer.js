@@ -26,15 +26,33 @@ class Explorer {
           this.kernel.ask("misses", rule).then(then, (error) => then([error.message])),
         ),
     });
-    this.program = new ProgramStage({ ownsWheel, apply, point: (match) => this.point(match), select: (ops) => this.cut(ops) });
+    this.program = new ProgramStage({
+      ownsWheel,
+      apply,
+      point: (match) => this.point(match),
+      select: (ops) => this.cut(ops),
+    });
     this.map = new ProgramMap((start) => this.ask("go", start));
     this.aside = new Aside({ ownsWheel });
     this.element = html(
       "div",
-      { class: "viewer embedded explorer", tabindex: 0, "data-theme": theme, onkeydown: (event) => this.onKey(event) },
-      [this.topBar(), this.list.element, this.program.element, this.map.element, this.aside.element],
+      {
+        class: "viewer embedded explorer",
+        tabindex: 0,
+        "data-theme": theme,
+        onkeydown: (event) => this.onKey(event),
+      },
+      [
+        this.topBar(),
+        this.list.element,
+        this.program.element,
+        this.map.element,
+        this.aside.element,
+      ],
     );
-    host.attachShadow({ mode: "open" }).append(html("style", {}, model.get("_style")), this.element);
+    host
+      .attachShadow({ mode: "open" })
+      .append(html("style", {}, model.get("_style")), this.element);
   }
 
   topBar() {
@@ -64,7 +82,11 @@ class Explorer {
     const hadFocus = this.element.matches(":focus-within");
     this.frame = frame;
     this.flops = frame.flops ?? this.flops;
-    setChildren(this.summary, html("b", {}, frame.ops), this.flops && html("span", { class: !frame.flops && "stale" }, ` · ${this.flops}`));
+    setChildren(
+      this.summary,
+      html("b", {}, frame.ops),
+      this.flops && html("span", { class: !frame.flops && "stale" }, ` · ${this.flops}`),
+    );
     this.undo.disabled = !frame.choices;
     this.redo.disabled = !frame.redo;
     this.list.show(frame);
@@ -76,13 +98,16 @@ class Explorer {
     if (isNew) this.startAfresh();
     this.settle(isNew ? SETTLE_DELAY : POINT_DELAY);
     // The focused element may have gone with the old frame, and the keys would go with it.
-    if (hadFocus && !this.element.matches(":focus-within")) this.element.focus({ preventScroll: true });
+    if (hadFocus && !this.element.matches(":focus-within"))
+      this.element.focus({ preventScroll: true });
   }
 
   // Python does what is slow a part at a time, while nothing else is asked of it.
   settle(delay) {
     if (this.frame.settled) return this.kernel.cancel("settle");
-    this.kernel.whenFree("settle", delay, () => this.kernel.ask("settle").then(() => this.settle(POINT_DELAY)));
+    this.kernel.whenFree("settle", delay, () =>
+      this.kernel.ask("settle").then(() => this.settle(POINT_DELAY)),
+    );
   }
 
   // All that was said of the program before a change is out of date.
@@ -145,8 +170,13 @@ class Explorer {
     const isWanted = this.claimAside("cut");
     if (!ops.length) return this.aside.showHint();
     const code = await this.kernel.ask("cut", ops).catch((error) => `# ${error.message}`);
-    const clear = html("button", { class: "all", onclick: () => this.clearSelection() }, "Clear the selection");
-    if (isWanted()) this.aside.showCode(`A rule for ${counted(ops.length, "selected op")}`, code, clear);
+    const clear = html(
+      "button",
+      { class: "all", onclick: () => this.clearSelection() },
+      "Clear the selection",
+    );
+    if (isWanted())
+      this.aside.showCode(`A rule for ${counted(ops.length, "selected op")}`, code, clear);
   }
 
   clearSelection() {
@@ -165,7 +195,9 @@ class Explorer {
     const { version } = this.frame;
     this.verdict = null;
     fill(this.badge, { class: "badge" }, ["Verifying…"]).hidden = false;
-    const verdict = await this.kernel.ask("verify").catch((error) => ({ ok: null, text: error.message }));
+    const verdict = await this.kernel
+      .ask("verify")
+      .catch((error) => ({ ok: null, text: error.message }));
     if (version !== this.frame.version) return;
     const [tone, sign] = { true: ["good", "✓"], false: ["bad", "✗"], null: ["", "?"] }[verdict.ok];
     fill(this.badge, { class: `badge ${tone}`, title: verdict.text }, [`${sign} ${verdict.text}`]);

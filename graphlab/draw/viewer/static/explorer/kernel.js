@@ -26,7 +26,8 @@ class Kernel {
   // Runs `task` once `delay` has passed and Python is free. A later one on the topic replaces it.
   whenFree(topic, delay, task) {
     this.cancel(topic);
-    const start = () => (this.waiting.size ? this.whenFree(topic, Math.max(20, delay), task) : task());
+    const start = () =>
+      this.waiting.size ? this.whenFree(topic, Math.max(20, delay), task) : task();
     this.wanted.set(topic, setTimeout(start, delay));
   }
 

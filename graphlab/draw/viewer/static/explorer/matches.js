@@ -1,7 +1,7 @@
 // The list of rules, each with its matches and its near misses.
 
 const FEW_RULES = 3; // so few that even those with no match are listed, and all start open
-const FIRST_ROWS = 20; // of more rules, as many start open as have about this many matches
+const FIRST_ROWS = 12; // the matches on show at first: of one rule, and about as many in all
 const LONG_NAME = 24;
 
 class MatchList {
@@ -10,9 +10,17 @@ class MatchList {
     this.element = html("nav", { class: "list", "aria-label": "Matches" });
   }
 
-  show(frame = this.frame) {
-    if (frame.version !== this.frame?.version) this.misses.clear();
+  show(frame) {
+    const isNew = frame.version !== this.frame?.version;
+    // Rows that are replaced between the press and the release of a button lose the click.
+    const differs = isNew || JSON.stringify(frame.rules) !== JSON.stringify(this.frame.rules);
+    if (isNew) this.misses.clear();
     this.frame = frame;
+    if (differs) this.draw();
+  }
+
+  draw() {
+    const { frame } = this;
     const rules = frame.rules.map((rule, at) => ({ ...rule, at }));
     const isListed = (rule) => rule.matches.length || rules.length <= FEW_RULES;
     const [listed, idle] = [rules.filter(isListed), rules.filter((rule) => !isListed(rule))];
@@ -20,8 +28,15 @@ class MatchList {
     const startsOpen = (_, place) => rules.length <= FEW_RULES || rowsBefore(place) < FIRST_ROWS;
     this.opened ??= new Set(listed.filter(startsOpen).map((rule) => rule.at));
     const pass = (name, at) =>
-      html("button", { class: "row", onclick: () => this.actions.runPass(at) }, html("span", { class: "name" }, name), html("span", { class: "jump" }, "Run"));
-    const idleRow = [html("span", { class: "name soft" }, `${counted(idle.length, "rule")} with no match`)];
+      html(
+        "button",
+        { class: "row", onclick: () => this.actions.runPass(at) },
+        html("span", { class: "name" }, name),
+        html("span", { class: "jump" }, "Run"),
+      );
+    const idleRow = [
+      html("span", { class: "name soft" }, `${counted(idle.length, "rule")} with no match`),
+    ];
     this.keepingFocus(() =>
       setChildren(
         this.element,
@@ -45,10 +60,20 @@ class MatchList {
     const isOpen = this.opened.has(key);
     const onclick = () => {
       this.opened[isOpen ? "delete" : "add"](key);
-      this.show();
+      this.draw();
     };
-    const toggle = html("button", { class: "row", "aria-expanded": String(isOpen), onclick }, icon("next"), heading);
-    return html("div", { class: "group" }, html("div", { class: "head" }, toggle, extra), isOpen && html("div", { class: "items" }, content()));
+    const toggle = html(
+      "button",
+      { class: "row", "aria-expanded": String(isOpen), onclick },
+      icon("next"),
+      heading,
+    );
+    return html(
+      "div",
+      { class: "group" },
+      html("div", { class: "head" }, toggle, extra),
+      isOpen && html("div", { class: "items" }, content()),
+    );
   }
 
   rule(rule) {
@@ -61,13 +86,37 @@ class MatchList {
     const all =
       rule.applies &&
       rule.matches.length > 0 &&
-      html("button", { class: "all", title: label, "aria-label": label, onclick: () => this.actions.applyAll(rule.at) }, "All");
+      html(
+        "button",
+        {
+          class: "all",
+          title: label,
+          "aria-label": label,
+          onclick: () => this.actions.applyAll(rule.at),
+        },
+        "All",
+      );
     const nearly = [html("span", { class: "name soft" }, "Near misses")];
     const content = () => [
-      withLabels(rule.matches).map((match) => this.match(match)),
-      rule.matches.length ? this.group(`misses ${rule.at}`, nearly, () => this.missesOf(rule)) : this.missesOf(rule),
+      this.matches(rule),
+      rule.matches.length
+        ? this.group(`misses ${rule.at}`, nearly, () => this.missesOf(rule))
+        : this.missesOf(rule),
     ];
     return this.group(rule.at, heading, content, all);
+  }
+
+  // A long list would push the other rules out of sight, so most of it waits behind one row.
+  matches(rule) {
+    const labelled = withLabels(rule.matches);
+    const rows = (from, to) => labelled.slice(from, to).map((match) => this.match(match));
+    if (labelled.length <= FIRST_ROWS + 2) return rows(0);
+    const more = html(
+      "span",
+      { class: "name soft" },
+      `${number(labelled.length - FIRST_ROWS)} more`,
+    );
+    return [rows(0, FIRST_ROWS), this.group(`rest ${rule.at}`, more, () => rows(FIRST_ROWS))];
   }
 
   match(match) {
@@ -79,7 +128,16 @@ class MatchList {
       onclick: () => this.actions.apply(match),
       ...onPointing(() => this.actions.point(match)),
     };
-    return html("button", attributes, html("span", { class: "label" }, match.label.map((part) => html("span", {}, part))), html("span", { class: "jump" }, "Apply"));
+    return html(
+      "button",
+      attributes,
+      html(
+        "span",
+        { class: "label" },
+        match.label.map((part) => html("span", {}, part)),
+      ),
+      html("span", { class: "jump" }, "Apply"),
+    );
   }
 
   missesOf({ at }) {
@@ -89,7 +147,7 @@ class MatchList {
       this.actions.findMisses(at, (found) => {
         if (version !== this.frame.version) return;
         this.misses.set(at, found);
-        this.show();
+        this.draw();
       });
       return html("p", {}, "Looking…");
     }
@@ -103,7 +161,9 @@ class MatchList {
   select(key) {
     this.current = key;
     for (const row of this.element.querySelectorAll(".match"))
-      row.dataset.match === key ? row.setAttribute("aria-current", "true") : row.removeAttribute("aria-current");
+      row.dataset.match === key
+        ? row.setAttribute("aria-current", "true")
+        : row.removeAttribute("aria-current");
   }
 }
 
@@ -111,7 +171,8 @@ class MatchList {
 // so that it can be cut short in the middle.
 function withLabels(matches) {
   const names = matches.map(({ name }) => name.split(/(?<=\/)|(?=_)/));
-  const isShared = (at) => names.every((parts) => parts.length > 1 && parts.at(at) === names[0].at(at));
+  const isShared = (at) =>
+    names.every((parts) => parts.length > 1 && parts.at(at) === names[0].at(at));
   if (names.length > 1 && matches.some(({ name }) => name.length > LONG_NAME)) {
     while (isShared(0) && names[0][0].endsWith("/")) for (const parts of names) parts.shift();
     while (isShared(-1)) for (const parts of names) parts.pop();

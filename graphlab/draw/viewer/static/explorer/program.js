@@ -23,13 +23,19 @@ class ProgramStage extends Stage {
     if (frame.page.svg === this.page?.svg && theme === this.theme) this.mark();
     else this.show(frame.page, theme, stays ? this.place() : null);
     if (isNew) this.reveal();
-    setChildren(this.legend, html("span", { class: "soft" }, "Click applies, Shift-click selects."));
+    setChildren(
+      this.legend,
+      html("span", { class: "soft" }, "Click applies, Shift-click selects."),
+    );
   }
 
   // Only ops can be clicked.
   bind(graphs, panels) {
     const clickable = ({ op }) => ({ nodes: op ? [op] : [] });
-    super.bind(graphs, panels.map((panel) => ({ ...panel, boxes: panel.boxes.map(clickable) })));
+    super.bind(
+      graphs,
+      panels.map((panel) => ({ ...panel, boxes: panel.boxes.map(clickable) })),
+    );
   }
 
   isSelecting(event) {
@@ -74,7 +80,8 @@ class ProgramStage extends Stage {
   // Brings the ops that are pointed at into view. False if they are not in this part of the program.
   reveal() {
     const found = this.ops().filter((element) => element.matches(".found"));
-    for (const element of [...found.slice(-1), ...found.slice(0, 1)]) this.sides.cameraOf(element).reveal(element);
+    for (const element of [...found.slice(-1), ...found.slice(0, 1)])
+      this.sides.cameraOf(element).reveal(element);
     return found.length > 0;
   }
 }
@@ -82,9 +89,15 @@ class ProgramStage extends Stage {
 // The whole program as a line, with a tick for each match.
 class ProgramMap {
   constructor(go) {
-    const page = (by) => () => go(this.window.start + by * Math.ceil(0.75 * (this.window.end - this.window.start)));
+    const page = (by) => () =>
+      go(this.window.start + by * Math.ceil(0.75 * (this.window.end - this.window.start)));
     this.ticks = html("canvas", { width: 400, height: 1 });
-    this.slider = html("input", { type: "range", min: 0, "aria-label": "Place in the program", onchange: () => go(this.slider.valueAsNumber) });
+    this.slider = html("input", {
+      type: "range",
+      min: 0,
+      "aria-label": "Place in the program",
+      onchange: () => go(this.slider.valueAsNumber),
+    });
     this.element = html(
       "div",
       { class: "transport" },
@@ -103,7 +116,8 @@ class ProgramMap {
     pen.clearRect(0, 0, this.ticks.width, 1);
     for (const { color, matches } of rules) {
       pen.fillStyle = color;
-      for (const { at } of matches) pen.fillRect(Math.floor((at / window.total) * this.ticks.width), 0, 3, 1);
+      for (const { at } of matches)
+        pen.fillRect(Math.floor((at / window.total) * this.ticks.width), 0, 3, 1);
     }
   }
 }
