@@ -17,6 +17,7 @@ from graphlab.dialects.onnx.files.declarations import without_stale_shapes
 from graphlab.dialects.onnx.files.locate import OnnxSniffer
 from graphlab.dialects.onnx.files.read import from_proto
 from graphlab.dialects.onnx.files.store import read_model, write_model
+from graphlab.dialects.onnx.opsets import contrib
 from graphlab.dialects.onnx.schemas import (
     KERNELS,
     RANDOM,
@@ -170,6 +171,11 @@ class OnnxDialect(OnnxSniffer, Dialect):
         version, found = opset(block, domain), schema(block, op_type)
         if found is not None:
             return f"{op_type} is deprecated in opset {version}" if found.deprecated else None
+        if domain == contrib.DOMAIN and domain not in opsets(block):
+            name = split_type(op_type)[1]
+            return (
+                f"onnxruntime has no op {op_type!r}{did_you_mean(name, contrib.runtime_schemas())}"
+            )
         if domain not in opsets(block):
             hint = (
                 did_you_mean(domain, opsets(block)) or "; add it to g.graph['opsets'] to allow it"

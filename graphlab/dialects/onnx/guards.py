@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
@@ -11,9 +12,13 @@ from onnx import defs
 
 from graphlab.dialects.onnx.dtypes import SCHEMA_DTYPES
 from graphlab.dialects.onnx.kernels import FLOAT, INDICES, has_kernels, runs, typing_of
-from graphlab.dialects.onnx.schemas import is_known, opset, schema
+from graphlab.dialects.onnx.opsets.contrib import is_contrib
+from graphlab.dialects.onnx.schemas import is_known, opset, opsets, schema, signature_of
+from graphlab.errors import Decline
 from graphlab.ir.adjacency import Neighbours, Node, Port
 from graphlab.ir.block import Block
+from graphlab.ir.edit.literals import checked_attrs
+from graphlab.ir.edit.primitives import Recorder
 from graphlab.ir.hooks.guards import Guards, LinkedOp
 
 MAX_WITNESSES = 4  # readers that are asked about a value of unknown type
@@ -108,6 +113,23 @@ class OnnxGuards(Guards):
                             return operand
         return None
 
+    def admit(self, edit: Recorder, op: Node) -> None:
+        """Hold a new op of onnxruntime's own to its schema, and import its domain."""
+        data = self.nodes[op]
+        found = schema(edit, data["op"])
+        if found is None or not is_contrib(found.domain, found.name):
+            return
+        signature = replace(signature_of(found), closed=True)
+        checked_attrs(signature, data["attrs"])
+        if fault := signature.fault(edit.inputs(op), data["attrs"]):
+            raise Decline(f"{signature.type} {fault}", "opset")
+        body = edit
+        while body.owner is not None and body.parent is not None:
+            body = body.parent
+        for block in (body, edit.root):
+            if found.domain not in opsets(block):
+                block.set_info(opsets={**opsets(block), found.domain: found.since_version})
+
     def why_mistyped(
         self, op: Node, new: Collection[Node], removed: Sequence[LinkedOp], strict: bool
     ) -> str | None:
@@ -191,7 +213,7 @@ def _typed_like_result(found: defs.OpSchema | None) -> frozenset[Port]:
 def _plain_use(found: defs.OpSchema) -> _Plain:
     inputs, _, allowed = typing_of(found)
     free = [name for name, types in allowed.items() if len(types) > 1 and types != INDICES]
-    if len(free) != 1 or FLOAT not in allowed[free[0]]:
+    if is_contrib(found.domain, found.name) or len(free) != 1 or FLOAT not in allowed[free[0]]:
         return _Plain({}, frozenset())
     dtypes: dict[Port, Collection[str]] = {
         port: {"float32"} if name in free else {SCHEMA_DTYPES.get(t, t) for t in allowed[name]}

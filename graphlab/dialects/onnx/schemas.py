@@ -1,4 +1,4 @@
-"""The op table, from ONNX's own schemas at the opset of a block."""
+"""The op table, from ONNX's schemas at the opset of a block, and onnxruntime's for its own."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from onnx import defs
 from graphlab.dialects.onnx.dtypes import SCHEMA_DTYPES
 from graphlab.dialects.onnx.files.attributes import read_attribute
 from graphlab.dialects.onnx.files.tensors import TensorReader
+from graphlab.dialects.onnx.opsets.contrib import contrib_schema, is_contrib
 from graphlab.ir.block import Block
 from graphlab.ir.schema import Signature, Slot
 
@@ -84,6 +85,8 @@ def is_known(block: Block, op_type: str) -> bool:
 def schema_at(op_type: str, version: int) -> defs.OpSchema | None:
     """The op's schema at one version of its domain."""
     domain, name, overload = split_type(op_type)
+    if is_contrib(domain, name) and not overload:  # each has one version, and is imported if used
+        return contrib_schema(domain, name)
     version = min(version, 1 << 30)
     if overload or version < 1 or not defs.has(name, version, domain):
         return None
@@ -128,4 +131,6 @@ def signature_of(found: defs.OpSchema) -> Signature:
     inputs, outputs = tuple(map(slot, found.inputs)), tuple(map(slot, found.outputs))
     op_type = join_type(found.domain, found.name)
     required = frozenset(name for name, a in found.attributes.items() if a.required)
-    return Signature(op_type, inputs, outputs, defaults, closed=True, required_attrs=required)
+    # Another release of onnxruntime may know more of its own ops, so a model's are not judged.
+    closed = not is_contrib(found.domain, found.name)
+    return Signature(op_type, inputs, outputs, defaults, closed=closed, required_attrs=required)

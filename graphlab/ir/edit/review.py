@@ -81,6 +81,7 @@ class Review:
     def _check_types(self, ops: list[Node], start: int, guarded: bool) -> None:
         new, removed = set(self._new_ops()), _removed_ops(self.block.entries_since(start))
         for op in ops:
+            self.guards.admit(self.block, op)
             if problem := self.guards.why_mistyped(op, new, removed, guarded):
                 raise Decline(problem, "opset")
 

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from graphlab.ir.adjacency import Neighbours, Node, NodeData, Port
 from graphlab.ir.block import Block
+
+if TYPE_CHECKING:
+    from graphlab.ir.edit.primitives import Recorder
 
 
 class LinkedOp(NamedTuple):
@@ -39,6 +42,9 @@ class Guards:
     def surely_takes(self, op_type: str, reads: Mapping[Node, Collection[Port]]) -> bool:
         """A quick test that an op takes the element types of these values. False means: look."""
         return True
+
+    def admit(self, edit: Recorder, op: Node) -> None:
+        """Prepare the program for a new op of which `surely_takes` was not sure. Raises Decline."""
 
     def why_mistyped(
         self, op: Node, new: Collection[Node], removed: Sequence[LinkedOp], strict: bool

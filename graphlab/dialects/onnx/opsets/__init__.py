@@ -1,1 +1,1 @@
-"""Raising a model's opset."""
+"""Opsets other than a model's own: newer ones, and that of onnxruntime."""

@@ -28,6 +28,8 @@ def infer_by_schema(block: Block, op: Node, facts: Mapping[Port, Fact]) -> dict[
     found = schema(block, data["op"])
     if found is None or "blocks" in data or any(map(is_reference, data["attrs"].values())):
         return {}
+    if not block.signature(data["op"]).closed:  # onnxruntime does not hand out its inference
+        return {}
     if opset(block) > defs.onnx_opset_version():  # the op may have changed since this schema
         return {}
     if any(fact.dtype is None and fact.container is None for fact in facts.values()):

@@ -66,7 +66,7 @@ def attention_cache(k: Value, v: Value, past_k: Value, past_v: Value, match: Mat
     """Attention can add the new keys and values to a cache by itself. It then hands out the longer
     cache too."""
     found = match["attention"]
-    require(rank(k) == 4, "the heads have no axis of their own")
+    require({rank(x) for x in (k, v, past_k, past_v)} == {4}, "the heads have no axis of their own")
     shape = forced_by(found)
     length = shape(k)[2]
     require(length == shape(v)[2], "there may be more new keys than new values, or fewer")

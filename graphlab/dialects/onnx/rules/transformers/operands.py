@@ -15,7 +15,7 @@ from graphlab.ir.terms import Term, op
 from graphlab.ir.values import Op, Value
 from graphlab.ops.inference import Analysis
 from graphlab.ops.sizes import Extent, Size, Symbols, symbols_in
-from graphlab.passes.rules.predicates import require, sizes
+from graphlab.passes.rules.predicates import rank, require, sizes
 
 Axis = tuple[Value, int]
 _KEEP_SIZES = ("Cast", "Expand", "Reshape", "Tile", "Transpose", "Unsqueeze")
@@ -147,6 +147,7 @@ def attending(q: Value, k: Value) -> Extents:
 def forced_by(attention: Op, extents: Extents | None = None) -> Extents:
     """The sizes around an Attention op, with what it demands of them."""
     q, k, v = attention.inputs[:3]
+    require({rank(q), rank(k), rank(v)} in ({3}, {4}), "its operands differ in rank")
     extents = extents or attending(q, v)
     if (mask := attention.input(3)) is not None and extents(mask)[-2:-1] not in ((), (1,)):
         extents.equate(extents(q)[-2], extents(mask)[-2])
