@@ -18,6 +18,11 @@ _HOMES = {
     "save": "io",
     "parse": "text.parser",
     "to_text": "text.printer",
+    "set_shapes": "surgery.shapes",
+    "extract": "surgery.cutting",
+    "expose": "surgery.cutting",
+    "rename": "surgery.names",
+    "node": "surgery.names",
     "merge": "passes.merge",
     "block_io": "passes.block_io",
     "add_block_dependencies": "passes.block_io",
@@ -102,6 +107,11 @@ if TYPE_CHECKING:
     from graphlab.rewrite.trace import Step as Step
     from graphlab.rewrite.trace import Trace as Trace
     from graphlab.rule_files import load_rules as load_rules
+    from graphlab.surgery.cutting import expose as expose
+    from graphlab.surgery.cutting import extract as extract
+    from graphlab.surgery.names import node as node
+    from graphlab.surgery.names import rename as rename
+    from graphlab.surgery.shapes import set_shapes as set_shapes
     from graphlab.text.parser import parse as parse
     from graphlab.text.printer import to_text as to_text
 else:  # out of a type checker's sight, which would otherwise accept any name

@@ -11,6 +11,7 @@ import graphlab as gl
 from graphlab._support.progress import show_in_logs
 from graphlab.cli.checking import verify
 from graphlab.cli.discovering import motifs
+from graphlab.cli.editing import edit
 from graphlab.cli.measuring import compare
 from graphlab.cli.options import BAD_INPUT, INTERRUPTED
 from graphlab.cli.reviewing import diff
@@ -27,7 +28,20 @@ app = typer.Typer(
     rich_markup_mode=None,  # plain help starts in half the time
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, optimize, draw, show, stats, motifs, explain, diff, verify, compare, passes):
+for command in (
+    demo,
+    optimize,
+    edit,
+    draw,
+    show,
+    stats,
+    motifs,
+    explain,
+    diff,
+    verify,
+    compare,
+    passes,
+):
     app.command()(command)
 
 

@@ -82,12 +82,12 @@ def extract(block: Block, ops: Iterable[Node], outputs: Sequence[Node]) -> Progr
     info.pop("state", None)
     info["inputs"], info["outputs"] = tuple(inputs), tuple(outputs)
     if info.pop("functions", None) is not None:
-        info["functions"] = _called(block.root, result)
+        info["functions"] = called_functions(block.root, result)
     info["next_id"] = max(info.get("next_id", 0), highest_id(*all_graphs(result)) + 1)
     return result
 
 
-def _called(root: Block, program: Program) -> dict[str, Graph]:
+def called_functions(root: Block, program: Program) -> dict[str, Graph]:
     """Copies of the functions that a program calls, directly or not, in their own order."""
     defined, copies, callers = root.info["functions"], {}, [program]
     for caller in callers:  # grows while it is walked

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable
 from itertools import count
 from typing import Final, Literal, NamedTuple, cast
@@ -24,11 +25,14 @@ _WEIGHTS: Final = ("value", "initial")
 _FACTS = ("kind", "dtype", "shape", "persistable flag")
 
 
-def merge(dst: Graph, srcs: Graph | Iterable[Graph], append: bool = True) -> Program:
+def merge(
+    dst: Graph, srcs: Graph | Iterable[Graph], append: bool = True, *, drop_joined: bool = False
+) -> Program:
     """A new program with the ops of `dst` and then of each source, or the sources first.
 
     An input that an earlier program takes or computes is connected to that value. All outputs
-    stay outputs. Raises GraphlabError if a source has blocks, or if two programs disagree on the
+    stay outputs, unless `drop_joined` is set and a later program takes them. An older ONNX opset
+    is raised. Raises GraphlabError if a source has blocks, or if two programs disagree on the
     kind, dtype, shape or persistable flag of a name, or on the values of a weight.
 
     >>> import graphlab as gl
@@ -50,8 +54,33 @@ def merge(dst: Graph, srcs: Graph | Iterable[Graph], append: bool = True) -> Pro
             if Block(source).owners():
                 raise GraphlabError(f"cannot merge: source {number} has more than one block")
         main, hooks = 0 if append else len(sources), dialect.utilities
-        joined = hooks.merge(programs, main, lambda: _Joiner(programs).join(main))
+        ready = hooks.mergeable(programs)
+        joined = hooks.merge(ready, main, lambda: _Joiner(ready).join(main))
+        if drop_joined:
+            _drop_joined(Block(joined), programs)
         return derived(joined, *programs)
+
+
+def _drop_joined(merged: Block, programs: list[Graph]) -> None:
+    """Take away the outputs that a later program has as inputs, with the ops that fetch them."""
+    waiting: dict[str, int] = {}
+    joined: Counter[str] = Counter()
+    for program in programs:
+        for var in program.graph.get("inputs", ()):
+            name = program.nodes[var]["name"]
+            joined[name] += waiting.pop(name, 0)
+        waiting |= Counter(program.nodes[var]["name"] for var in program.graph.get("outputs", ()))
+    kept, fetch_ops = [], merged.dialect.utilities.fetch_ops
+    for var in merged.info["outputs"]:
+        if not joined[name := merged.nodes[var]["name"]]:
+            kept.append(var)
+            continue
+        joined[name] -= 1
+        for op in [op for op in merged.succ[var] if merged.nodes[op]["op"] in fetch_ops][:1]:
+            merged.graph.remove_nodes_from([op, *merged.results(op)])
+    if not kept:
+        raise GraphlabError("cannot merge: without the joined outputs, none would be left")
+    merged.info["outputs"] = tuple(kept)
 
 
 class Declaration(NamedTuple):

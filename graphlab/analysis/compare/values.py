@@ -26,7 +26,13 @@ _MASKED, _ORDINARY = -9e3, 1e3
 def computed(block: Block) -> list[Node]:
     """The values that ops compute and the runtime can hand out, in program order."""
     can_fetch, inputs = runtime_of(block).can_fetch, set(block.info.get("inputs", ()))
-    results = (var for op in block.ops() for var in block.outputs(op).values())
+    # Kernels may leave out a side result that nothing reads, such as a dropout's mask.
+    results = (
+        var
+        for op in block.ops()
+        for var in block.outputs(op).values()
+        if block.succ[var] or var in block.protected
+    )
     wanted = (var for var in results if var not in inputs and block.weight(var) is None)
     return [var for var in dict.fromkeys(wanted) if can_fetch(block, var)]
 

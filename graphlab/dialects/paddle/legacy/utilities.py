@@ -11,18 +11,29 @@ from graphlab.dialects.paddle.legacy.ops import BLOCK_SLOTS, HOLDERS
 from graphlab.dialects.paddle.legacy.read import read_program
 from graphlab.dialects.paddle.legacy.scopes import Scope, names_read, names_written, read_scopes
 from graphlab.dialects.paddle.legacy.write import encode_program
-from graphlab.ir.graph import Graph, Program, Type
-from graphlab.ir.hooks.utilities import UtilityHooks
+from graphlab.dialects.paddle.surgery import PaddleUtilities
+from graphlab.ir.block import Block
+from graphlab.ir.graph import Graph, Program, Type, all_nodes
 from graphlab.ir.names import FreshNames
 from graphlab.ir.weights import Tensor
 from graphlab.passes.merge import Declaration, check_agreement, shared_weight
 
 
-class LegacyUtilities(UtilityHooks):
+class LegacyUtilities(PaddleUtilities):
     """A program is a `ProgramDesc`."""
 
     def as_message(self, graph: Graph) -> Message:
         return ProgramDesc.FromString(encode_program(graph).program)
+
+    def renamed(self, root: Block, names: Mapping[str, str]) -> None:
+        """A variable's memory goes by its name."""
+        for data in all_nodes(root.graph):
+            if data.get("storage") in names:
+                data["storage"] = names[data["storage"]]
+        for block in root.walk():
+            for _, _, edge in block.graph.edges(data=True):
+                if edge.get("storage") in names:
+                    edge["storage"] = names[edge["storage"]]
 
     def add_block_dependencies(self, graph: Graph) -> Program:
         """Append each block's outside names to the slots of its op, innermost first."""

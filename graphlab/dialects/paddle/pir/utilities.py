@@ -2,21 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from graphlab.dialects.paddle.effects import has_effects
+from graphlab.dialects.paddle.files.proto import dims_of
 from graphlab.dialects.paddle.pir import ops
 from graphlab.dialects.paddle.pir.read import read_program
 from graphlab.dialects.paddle.pir.write import BASE_CODE, encode_program
+from graphlab.dialects.paddle.surgery import PaddleUtilities
 from graphlab.ir.block import Block
 from graphlab.ir.graph import Graph, Program, all_nodes
-from graphlab.ir.hooks.utilities import UtilityHooks
 
 
-class PirUtilities(UtilityHooks):
+class PirUtilities(PaddleUtilities):
     """A `fetch` op names each output."""
 
     named_outputs = False
+
+    def renamed(self, root: Block, names: Mapping[str, str]) -> None:
+        for op in root.ops(ops.DATA, ops.FEED, ops.FETCH):
+            attrs = root.nodes[op]["attrs"]
+            if attrs.get("name") in names:
+                attrs["name"] = names[attrs["name"]]
+
+    def reshaped(self, root: Block) -> None:
+        for op in root.ops(ops.DATA):
+            for var in root.results(op):
+                root.nodes[op]["attrs"]["shape"] = list(dims_of(root.declared_type(var).shape))
+        for data in all_nodes(root.graph):
+            data.get("meta", {}).pop("dims", None)
 
     def merge(self, programs: list[Graph], main: int, join: Callable[[], Program]) -> Program:
         """Join programs. Their outputs get the next columns, and new names where they collide."""

@@ -1,0 +1,94 @@
+"""The command that changes a model's inputs and outputs."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+import graphlab as gl
+from graphlab.cli.options import Model
+from graphlab.cli.terminal import say, table
+from graphlab.errors import GraphlabError
+
+if TYPE_CHECKING:
+    from graphlab.ir.graph import Dim
+
+Texts = list[str] | None
+_SHOWN = 8  # inputs, and outputs
+
+
+def edit(
+    model: Model,
+    output: Annotated[Path, Option("-o", "--output", help="Where to save the result.")],
+    shape: Annotated[
+        Texts, Option(metavar="INPUT=N,3,224,224", help="An input's shape; ? is any size.")
+    ] = None,
+    dim: Annotated[Texts, Option(metavar="NAME=SIZE", help="A named size, in all inputs.")] = None,
+    start: Annotated[
+        Texts, Option("--from", metavar="VALUE", help="Cut here: these are the inputs.")
+    ] = None,
+    end: Annotated[
+        Texts, Option("--to", metavar="VALUE", help="Cut here: these are the outputs.")
+    ] = None,
+    expose: Annotated[Texts, Option(metavar="VALUE", help="One more output.")] = None,
+    rename: Annotated[Texts, Option(metavar="OLD=NEW", help="A value's or an op's name.")] = None,
+) -> None:
+    """Cut a model, add outputs, set its shapes and rename, in this order. Options can repeat."""
+    shapes: dict[str, list[Dim] | Dim] = {
+        name: [_size(size) for size in text.strip("[]()").split(",") if size.strip()]
+        for name, text in pairs("--shape", shape, "x=1,3,224,224").items()
+    }
+    shapes |= {name: _size(text) for name, text in pairs("--dim", dim, "batch=8").items()}
+    names = pairs("--rename", rename, "input.1=image")
+    if not (shapes or start or end or expose or names):
+        raise GraphlabError(
+            "nothing to do: give --shape, --dim, --from, --to, --expose or --rename"
+        )
+    program = gl.load(model)
+    if start or end:
+        program = gl.extract(program, inputs=start or None, outputs=end or None)
+    if expose:
+        program = gl.expose(program, expose)
+    if shapes:
+        program = gl.set_shapes(program, shapes)
+    if names:
+        program = gl.rename(program, names)
+    gl.save(program, output)
+    say(_interface(program))
+    say(f"Wrote {output}")
+
+
+def pairs(option: str, texts: Texts, example: str) -> dict[str, str]:
+    """The values of an option that takes `NAME=TEXT`."""
+    found = {}
+    for text in texts or ():
+        name, _, value = text.rpartition("=")
+        if not name:
+            raise GraphlabError(f"{option} takes a pair such as {example}, not {text!r}")
+        found[name] = value
+    return found
+
+
+def _size(text: str) -> Dim:
+    text = text.strip()
+    if text.removeprefix("-").isdecimal():
+        return int(text)
+    if text[:1].isdecimal():
+        raise GraphlabError(f"{text!r} is no size: give numbers or names, with commas between")
+    return text
+
+
+def _interface(program: gl.Program) -> str:
+    from graphlab.ir.block import Block
+    from graphlab.ir.graph import shape_text
+
+    block, rows = Block(program), list[tuple[str, ...]]()
+    for role, values in (("input", block.info["inputs"]), ("output", block.info["outputs"])):
+        for var in values[:_SHOWN]:
+            dtype, shape = block.declared_type(var)
+            rows.append((role, block.nodes[var]["name"], f"{dtype or ''} {shape_text(shape)}"))
+        if len(values) > _SHOWN:
+            rows.append((role, f"and {len(values) - _SHOWN} more", ""))
+    return table(rows)

@@ -1,0 +1,1 @@
+"""Edits that change what a program takes or gives. Each makes a new, valid program."""

@@ -1,0 +1,284 @@
+"""Rewrites the constants that hold an input's size, once that size is free.
+
+One run at the old size gives every shape in numbers, and inference with the new inputs tells which
+of those now vary. A Reshape follows its operand. An Expand or a fill has nothing to follow, so it
+changes only when its result meets a value that varies.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from graphlab.ir.adjacency import Node
+from graphlab.ir.block import Block
+from graphlab.ir.edit.editor import Editor
+from graphlab.ir.graph import Graph, Program
+from graphlab.ir.hooks.utilities import SizeOf
+from graphlab.ir.values import Op, Value
+from graphlab.ops import traits
+from graphlab.ops.facts import constant_fact
+from graphlab.ops.sizes import Extent, Size
+from graphlab.surgery.regrouping import regroup
+from graphlab.surgery.results import inferred_type
+
+_MAX_ROUNDS = 4
+_MAX_DEPTH = 32  # how far back a fixed size is followed
+
+
+class Factor(NamedTuple):
+    """One of the axes that a reshape joined into one."""
+
+    size: int  # in the run
+    varies: bool
+
+
+class Loosener:
+    """Edits `program`, whose inputs are free already. `seen` has the values of the old one."""
+
+    def __init__(self, old: Block, program: Program, seen: Mapping[Node, np.ndarray]) -> None:
+        self.old, self.edit, self.seen = old, Editor(program), seen
+        self.hooks = old.dialect.utilities
+        self.shapes = {var: array.shape for var, array in seen.items()}
+        self.joined: dict[Extent | None, list[Factor]] = {}
+        self.is_guess = False
+        self.reached_back = False
+        self.varying = set(old.info.get("inputs", ()))
+        for op in old.ops():
+            if not self.varying.isdisjoint(old.inputs(op).values()):
+                self.varying.update(old.outputs(op).values())
+        self._restart()
+
+    def _restart(self) -> None:
+        self.scope = self.edit.dialect.shapes.analysis(trusting=True).scope(self.edit)
+        for var, array in self.seen.items():
+            if var not in self.varying and var in self.edit.nodes:
+                self.scope.known[var] = self.edit.nodes[var], constant_fact(array)
+
+    def run(self) -> Graph:
+        """The edited program."""
+        for _ in range(_MAX_ROUNDS):
+            self.reached_back = False
+            for op in self.edit.find():
+                if op.node in self.old.nodes:
+                    self._visit(op)
+            if not self.reached_back:
+                break
+            self._restart()  # what lies between there and here was worked out from old facts
+        return self.edit.graph
+
+    def guess(self, node: Node, choice: int) -> None:
+        """Have the fills that an op reads follow the inputs, as a recurrent op's start state must.
+
+        `choice` counts among the axes that have the old size.
+        """
+        op, inputs = Op(self.edit, node), self.edit.info["inputs"]
+        sources = [SizeOf(Value(self.edit, v), axis) for v in inputs for axis in self._freed(v)]
+        packers = (x.producer for x in op.inputs if x.node not in self.shapes)
+        for value in (*op.inputs, *(x for packer in packers if packer for x in packer.inputs)):
+            is_weight = (
+                self.edit.stored(value.node) is not None and len(self._shape(value.node)) < 3
+            )
+            for source in () if is_weight or self._freed(value.node) else sources:
+                size = self._shape(source.value.node)[source.axis]
+                axes = [n for n, found in enumerate(self._shape(value.node)) if found == size]
+                for axis in axes[choice : choice + 1]:
+                    self.is_guess |= self._stretch(op, value, axis, source)
+
+    def _shape(self, var: Node) -> tuple[int, ...]:
+        if var not in self.shapes and (weight := self.edit.stored(var)) is not None:
+            return tuple(weight.shape)
+        return self.shapes.get(var, ())
+
+    def _dims(self, var: Node) -> tuple[Extent | None, ...]:
+        dims, rank = self.scope.fact(var).shape, len(self._shape(var))
+        return dims if dims is not None and len(dims) == rank else (None,) * rank
+
+    def _freed(self, var: Node) -> list[int]:
+        """The axes that vary, and did not vary in the same way before."""
+        if var not in self.varying or var not in self.old.nodes:
+            return []
+        dims, text = self._dims(var), self.scope.symbols.text
+        before = inferred_type(self.old, var).shape or (None,) * len(dims)
+        pairs = enumerate(zip(dims, before))
+        return [
+            n for n, (new, old) in pairs if type(new) is not int and (not old or text(new) != old)
+        ]
+
+    def _visit(self, op: Op) -> None:
+        trait = self.edit.dialect.trait(self.edit, op.type)
+        if isinstance(trait, traits.Reshape):
+            self._reshape(op)
+        elif isinstance(trait, traits.Expand):
+            self._expand(op)
+        elif isinstance(trait, traits.Concat):
+            self._line_up(op, self.hooks.listed(op), joins=True)
+        elif isinstance(trait, traits.MatMul):
+            self._line_up(op, op.inputs[:2], own_axes=2)
+        elif isinstance(trait, traits.Elementwise) and not isinstance(trait, traits.Unary):
+            self._line_up(op, op.inputs)
+
+    def _reshape(self, op: Op) -> None:
+        x, result = op.inputs[0], op.out().node
+        old, new, freed = self._shape(x.node), self._shape(result), self._freed(x.node)
+        if not freed or not new or 0 in old:
+            return
+        dims, found = self._dims(x.node), self._dims(result)
+        # An axis that an earlier reshape joined comes apart at the same seams.
+        parts: list[tuple[int, Factor]] = []
+        for axis, dim in enumerate(dims):
+            factors = self.joined.get(dim) or [Factor(old[axis], type(dim) is not int)]
+            parts += [(axis, factor) for factor in factors]
+        sizes = [factor.size for _, factor in parts]
+        varying = [n for n, (_, factor) in enumerate(parts) if factor.varies]
+        flexible = [axis for axis, dim in enumerate(found) if type(dim) is not int]
+        homes, is_guess = regroup(sizes, new, varying, flexible)
+        held = {axis: [n for n in homes if homes[n] == axis] for axis in homes.values()}
+        if any(parts[n][0] in freed and homes[n] not in flexible for n in homes):
+            self.is_guess |= is_guess
+            target: list[int | SizeOf] = list(new)
+            for axis, members in held.items():
+                target[axis] = self._joined_size(x, new[axis], [parts[n][0] for n in members])
+            # One size can be left to the op itself.
+            hard = [n for n in held if target[n] != SizeOf(x, n)]
+            if len(held) == 1 or len(hard) == 1:
+                target[hard[0] if hard else next(iter(held))] = -1
+            self._set(op, target)
+        for axis, members in held.items():
+            start, end = prod(new[:axis]), prod(new[: axis + 1])
+            inside = [
+                factor
+                for n, (_, factor) in enumerate(parts)
+                if n in members or (start <= prod(sizes[:n]) < prod(sizes[: n + 1]) <= end)
+            ]
+            dim = self._dims(result)[axis]
+            if len(inside) > 1 and prod(f.size for f in inside) == new[axis] and type(dim) is Size:
+                self.joined[dim] = inside
+
+    def _joined_size(self, x: Value, size: int, axes: list[int]) -> SizeOf:
+        """A size that grows with these axes, and was `size` in the run."""
+        first, *others = dict.fromkeys(axes)
+        before = prod(self._shape(x.node)[axis] for axis in (first, *others))
+        common = int(np.gcd(size, before))
+        return SizeOf(x, first, tuple(others), size // common, before // common)
+
+    def _expand(self, op: Op) -> None:
+        x, result = op.inputs[0], op.out().node
+        old, new = self._shape(x.node), self._shape(result)
+        shift, found = len(new) - len(old), self._dims(result)
+        fixed = [n for n in self._freed(x.node) if type(found[n + shift]) is int]
+        if changes := {n + shift: SizeOf(x, n) for n in fixed if old[n] == new[n + shift]}:
+            self._set_axes(op, changes)
+
+    def _line_up(self, op: Op, values: list[Value], joins: bool = False, own_axes: int = 0) -> None:
+        """Stretch the operands whose size is still fixed where that of another has become free."""
+        for leader in values:
+            shape = self._shape(leader.node)
+            for axis in self._freed(leader.node):
+                back, size = axis - len(shape), shape[axis]
+                whole = self._shape(op.out().node)
+                if -back <= own_axes or (size == 1 and not joins) or whole[back:][:1] != (size,):
+                    continue
+                for other in values:
+                    dims = self._dims(other.node)
+                    if dims[back:][:1] == (size,) and -back <= len(dims):
+                        self._stretch(op, other, len(dims) + back, self._source(leader, axis))
+
+    def _source(self, value: Value, axis: int) -> SizeOf:
+        """Where to read a size: from an input if one has it, since nothing comes before those."""
+        dim = self._dims(value.node)[axis]
+        for var in self.edit.info["inputs"] if dim is not None else ():
+            if dim in (dims := self._dims(var)):
+                return SizeOf(Value(self.edit, var), dims.index(dim))
+        return SizeOf(value, axis)
+
+    def _stretch(self, reader: Op, value: Value, axis: int, size: SizeOf, depth: int = 0) -> bool:
+        """Give a value this size, if it only repeats itself along the axis."""
+        edit, maker, shape = self.edit, value.producer, self._shape(value.node)
+        if edit.stored(value.node) is not None:
+            return self._is_even(value, axis) and self._repeat(reader, value, axis, size)
+        if maker is None or depth > _MAX_DEPTH:
+            return False
+        sources = list(self._sources(maker, axis, shape))
+        if self.hooks.takes_sizes(maker) and not sources:
+            done = self._set_axes(maker, {axis: size})
+        else:
+            done = sum(self._stretch(maker, x, n, size, depth + 1) for x, n in sources) > 0
+            if done and self.hooks.takes_sizes(maker):
+                self._set_axes(maker, {axis: size})
+        if not done and shape[axis] == 1 and not depth and value.node not in self.varying:
+            return self._repeat(reader, value, axis, size)
+        if done:
+            self.reached_back = True
+            self.varying.add(value.node)
+            self.scope.known.pop(value.node, None)
+        return done
+
+    def _sources(self, op: Op, axis: int, shape: tuple[int, ...]) -> Iterator[tuple[Value, int]]:
+        """The operands, and their axes, from which an axis of the op's result comes."""
+        trait = self.edit.dialect.trait(self.edit, op.type)
+        if isinstance(trait, traits.Permute) and (perm := op.attr(trait.perm)):
+            yield op.inputs[0], perm[axis]
+        elif isinstance(trait, traits.View):
+            old = self._shape(op.inputs[0].node)
+            source = regroup(shape, old, [axis], []).homes.get(axis)
+            if source is not None and old[source] == shape[axis]:
+                yield op.inputs[0], source
+        elif isinstance(trait, traits.Elementwise | traits.Expand):
+            is_one = isinstance(trait, traits.Unary | traits.Expand)
+            for x in op.inputs[:1] if is_one else op.inputs:
+                source = axis + len(self._shape(x.node)) - len(shape)
+                if source >= 0 and self._shape(x.node)[source] > 1:
+                    yield x, source
+
+    def _is_even(self, value: Value, axis: int) -> bool:
+        array = self.edit.constant(value.node)
+        return array is not None and bool(np.all(array == array.take([0], axis)))
+
+    def _repeat(self, reader: Op, value: Value, axis: int, size: SizeOf) -> bool:
+        """Have the op read one slice of the value, repeated to this size."""
+        target: list[int | SizeOf] = list(self._shape(value.node))
+        target[axis] = size
+        first = value.value.take([0], axis) if value.is_constant else value
+        readers = self.edit.succ[value.node]
+        # A list of operands may be packed by an op of its own.
+        direct = [reader.node] if reader.node in readers else self._packers(reader, value)
+        with self.edit.step() as outcome:
+            for node in direct:
+                for port in list(readers[node]):
+                    self.edit.set_input(node, port, self.hooks.expanded(self.edit, first, target))
+        self.reached_back |= bool(outcome)
+        return bool(outcome)
+
+    def _packers(self, reader: Op, value: Value) -> list[Node]:
+        makers = (x.producer for x in reader.inputs)
+        return [op.node for op in makers if op and op.node in self.edit.succ[value.node]]
+
+    def _set_axes(self, op: Op, changes: Mapping[int, SizeOf]) -> bool:
+        """Change some sizes of the op's target. The others stay, if they are numbers."""
+        result = op.out().node
+        target: list[int | SizeOf] = []
+        for axis, dim in enumerate(self._dims(result)):
+            known = changes.get(axis, dim) if axis in changes or type(dim) is int else None
+            if known is None and (known := self._find(op, dim)) is None:
+                return False
+            assert not isinstance(known, Size)
+            target.append(known)
+        return self._set(op, target)
+
+    def _find(self, op: Op, dim: Extent | None) -> SizeOf | None:
+        """An axis of the op's first operand or of an input that has this size."""
+        for var in (*(x.node for x in op.inputs[:1]), *self.edit.info["inputs"]):
+            if dim is not None and dim in (dims := self._dims(var)):
+                return SizeOf(Value(self.edit, var), dims.index(dim))
+        return None
+
+    def _set(self, op: Op, target: list[int | SizeOf]) -> bool:
+        result = op.out().node
+        with self.edit.step() as outcome:
+            self.hooks.set_sizes(self.edit, op, target)
+        self.scope.known.pop(result, None)
+        return bool(outcome)
