@@ -131,3 +131,7 @@ def test_a_diff_opens_place_by_place(visit, tmp_path):
     expect(page.locator(".world .op.added")).to_contain_text(["Sigmoid"])
     page.get_by_text("All places").click()
     expect(page.locator(".world .op.added")).to_have_count(2)
+    page.get_by_label("Search").fill("bias0")
+    expect(page.locator(".list .miss")).to_have_count(1)
+    page.keyboard.press("Enter")
+    expect(page.locator(".world .found.removed")).to_contain_text(["Add"])

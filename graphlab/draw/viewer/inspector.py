@@ -15,10 +15,10 @@ from graphlab.ir.adjacency import Node, NodeData, Port, info_of, tables
 from graphlab.ir.block import Block
 from graphlab.ir.edit.history import History
 from graphlab.ir.graph import Graph, describe, is_outer, shape_text
-from graphlab.ir.weights import MissingWeight, dtype_name, is_array
+from graphlab.ir.weights import dtype_name, is_array
 from graphlab.rewrite.trace import Step, Trace
 from graphlab.text.printer import op_line
-from graphlab.text.spelling import INLINE_ELEMENTS, array_type, elements_text, name_text
+from graphlab.text.spelling import array_type, elements_text, name_text
 
 Row = tuple[str, str]
 Entry = tuple[str, str | None]  # a sentence, and the page that it leads to
@@ -193,8 +193,7 @@ def node_line(block: Block, node: Node) -> str:
         return _text(f"var {name}")
     word = "const" if block.weight(node) is not None else "param"
     # Spelt as in an op's line, so that a constant that only moves reads the same on both sides.
-    is_short = tensor.size <= INLINE_ELEMENTS and not isinstance(tensor, MissingWeight)
-    elements = elements_text(tensor) if is_short else "..."
+    elements = elements_text(tensor) if labels.is_small(tensor) else "..."
     return _text(f"{name} = {word} {array_type(tensor)} {elements}")
 
 

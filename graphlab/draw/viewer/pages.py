@@ -29,7 +29,14 @@ from graphlab.draw.viewer.architecture import ArchitecturePages
 from graphlab.draw.viewer.inspector import Lineage, step_key, text_diff, trace_summary
 from graphlab.draw.viewer.page import Page, by_side, picture_page
 from graphlab.draw.viewer.programs import OVERVIEW, ProgramPages
-from graphlab.draw.viewer.search import joined, names_page, node_words, step_words
+from graphlab.draw.viewer.search import (
+    joined,
+    names_page,
+    node_words,
+    page_names,
+    page_words,
+    step_words,
+)
 from graphlab.errors import GraphlabError
 from graphlab.rewrite.explain import explain as near_misses
 from graphlab.rewrite.miss import NearMiss
@@ -80,10 +87,9 @@ class Book:
     def page(self, key: str) -> Page:
         """Raises GraphlabError if there is no such page, or if it cannot be drawn."""
         if key == "words":
-            return {}
+            return {key: page_words(self.page(key)) for key in self.places}
         if key == "names":
-            roots = list(self.overview.roots.values()) if self.overview else [None]
-            return names_page(roots[-1], self.subject if isinstance(self.subject, Trace) else ())
+            return self._names()
         if key in self.places:
             return self._page_of(self.subject, self.places[key])
         for rule, own_key in self.rules.items():
@@ -112,6 +118,18 @@ class Book:
         if isinstance(subject, Diff) and subject and is_large(subject.a):
             return ArchitecturePages(subject, {})
         return ProgramPages({"": subject}, self.options) if is_program(subject) else None
+
+    def _names(self) -> Page:
+        subject = self.subject
+        if self.overview and not self.places:
+            *_, root = self.overview.roots.values()
+            return names_page(root, subject if isinstance(subject, Trace) else ())
+        # A few pictures hold all that can be found, so no op needs looking for.
+        pages = map(self.page, self.places or [OVERVIEW])
+        return {
+            "names": joined(name for page in pages for name in page_names(page)),
+            "untouched": [],
+        }
 
     def _page_of(self, subject: object, figure: Figure) -> Page:
         if isinstance(subject, Step):

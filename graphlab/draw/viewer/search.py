@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 from graphlab._support.formatting import visible
 from graphlab.draw.text import shorten
@@ -62,3 +63,14 @@ def names_page(root: Block | None, steps: Iterable[Step] = ()) -> dict[str, obje
         if node not in touched and block.nodes[node]["kind"] == "op":
             ops.append(node_words(block, [node]))
     return {"names": joined(names), "untouched": ops}
+
+
+def page_words(page: Mapping[str, Any]) -> str:
+    """The types and names of the nodes in a page's picture."""
+    return "\n".join(node["words"] for node in page["nodes"])
+
+
+def page_names(page: Mapping[str, Any]) -> list[str]:
+    """The names alone. An op's first word is its type, and a value has only its name."""
+    listed = (node["words"].split("\n") for node in page["nodes"])
+    return [name for words in listed for name in words[1:] or words]

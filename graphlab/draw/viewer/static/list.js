@@ -150,12 +150,12 @@ class StepList {
       ),
       wanted && html("p", { role: "status" }, `${number(wanted.size)} found`),
       passes,
-      index.places?.map(([key]) => entry(key)),
+      index.places?.map(([key]) => (!wanted || wanted.has(key)) && entry(key)),
       index.trace &&
         !index.steps &&
         html("p", {}, "No rewrite applied, so the program is unchanged."),
       section("Near misses", missed),
-      section("Not touched by any step", untouched),
+      section("Untouched", untouched),
       index.misses?.length === 0 && html("p", {}, "No near misses."),
       index.notes.length > 0 && [
         html("h3", {}, html("span", { class: "name" }, "Notes")),

@@ -3,6 +3,7 @@
 const UNTOUCHED = "op-"; // such an op has no page, so its key only stands in the list
 
 class Search {
+  // `onResults` gives the number of boxes that it marked in the picture.
   constructor({ source, onResults }) {
     Object.assign(this, { source, onResults, matches: null, results: [], ops: new Map() });
     this.input = html("input", {
@@ -26,6 +27,7 @@ class Search {
 
   async find() {
     const query = this.input.value.trim();
+    if (query && !this.source.has("names")) this.count.textContent = "Waiting for Python";
     const { words, names, untouched } = query ? await (this.pages ??= this.load()) : {};
     if (query !== this.input.value.trim()) return;
     Object.assign(this, { matches: query ? matcher(query, names) : null, current: null });
@@ -33,8 +35,8 @@ class Search {
     this.ops = new Map(ops.map((text, at) => [UNTOUCHED + at, text]));
     const pages = Object.keys(words ?? {}).filter((key) => this.matches(words[key]));
     this.results = [...pages, ...this.ops.keys()];
-    this.count.textContent = query && counted(this.results.length, "result");
-    this.onResults();
+    const marked = this.onResults();
+    this.count.textContent = query && counted(this.results.length || marked, "result");
   }
 
   async load() {

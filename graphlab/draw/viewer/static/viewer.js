@@ -193,6 +193,7 @@ class Viewer {
     const { matches, results, ops } = this.search;
     this.stage.mark(matches);
     this.list.filter(matches && new Set(results), ops);
+    return this.stage.marked.length;
   }
 
   // Goes to the next result or, where pages are not searched, to the next node in this picture.
