@@ -13,7 +13,7 @@ from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 from graphlab.ops.facts import Fact
 from graphlab.ops.inference import Scope
-from graphlab.ops.sizes import Extent, Symbols
+from graphlab.ops.sizes import Extent, Size, Symbols
 
 _PRIMES = (7, 11, 13, 17, 19, 23, 29, 31)
 _BY_AXIS = {3: "BSL", 4: "BCHW", 5: "BCDHW"}
@@ -80,9 +80,15 @@ class Sizes:
         unknown = [size for size, text in zip(shape, sizes) if not text]
         if 2 * len(unknown) > len(sizes):
             return ""
-        for size in unknown:
-            self.open.setdefault(size, len(self.open))
-        return "×".join(text or f"?{self.open[size]}" for size, text in zip(shape, sizes))
+        return "×".join(text or self._open(size) for size, text in zip(shape, sizes))
+
+    def _open(self, size: Extent | None) -> str:
+        """A size that depends on the data, as a multiple of one such size if it is that."""
+        factor = 1
+        if isinstance(size, Size) and len(size.terms) == 1:
+            ((symbols, factor),) = size.terms.items()
+            size = Size({symbols: 1})
+        return f"{factor if factor != 1 else ''}?{self.open.setdefault(size, len(self.open))}"
 
     def _formula(self, size: Extent | None) -> str:
         text = self.scope.symbols.text(size)
