@@ -193,3 +193,9 @@ def test_a_notebook_shows_a_large_program_as_its_architecture():
     for layers, is_large in ((1, False), (6, True)):
         svg = gl.examples.transformer(layers)._repr_mimebundle_()["image/svg+xml"]
         assert ("Feed-forward" in svg_texts(svg)) == is_large
+
+
+def test_sizes_that_only_a_run_tells_have_names():
+    graph = gl.parse("input x: float32[N]\ny = NonZero(x)\nz = Tile(y, [1, 4])\noutput y, z")
+    texts = svg_texts(to_svg(graph, view="architecture"))
+    assert {"1×n1", "1×4n1"} <= set(texts)

@@ -96,13 +96,13 @@ def lay_out_lanes(panel: Panel, flow: Flow, sizes: list[tuple[int, int]]) -> Lay
     def rect(item: _Item) -> Rect:
         return Rect(*turned(item.corner()), *turned((item.width, item.height)))
 
-    routes, labelled = [], set[tuple[_Item, Point]]()
+    routes, labelled = [], list[Point]()
     for arrow, (source, target) in zip(panel.arrows, ends):
         points, spot = _way(source, target, rows, root)
         route = route_through(points, None)
         label = None
-        if arrow.label and spot and (source, spot) not in labelled:
-            labelled.add((source, spot))
+        if arrow.label and spot and not any(_clash(spot, other, flow.down) for other in labelled):
+            labelled.append(spot)
             label = (spot[1] + 5, spot[0] + 11) if flow.down else (spot[0] + 8, spot[1] - 9)
         routes.append(Route(tuple(map(turned, route.points)), turned(route.tip), label))
     clusters = tuple(rect(f) if (f := frames[c.key]).items else None for c in panel.clusters)
@@ -112,6 +112,11 @@ def lay_out_lanes(panel: Panel, flow: Flow, sizes: list[tuple[int, int]]) -> Lay
         tuple(routes),
         clusters,
     )
+
+
+def _clash(spot: Point, other: Point, down: bool) -> bool:
+    """Whether two labels would overlap. Arrows that start together share one."""
+    return abs(spot[0] - other[0]) < 1 and abs(spot[1] - other[1]) < (64 if down else 8)
 
 
 def _hops(source: _Item, target: _Item) -> list[tuple[_Item, _Hop]]:
