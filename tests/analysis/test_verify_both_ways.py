@@ -135,6 +135,19 @@ def test_made_up_results_are_no_evidence_against_a_definition():
     assert verdict.ok is None and verdict.checked == 0
 
 
+def test_a_guess_follows_the_proved_shape_and_not_a_stale_one():
+    text = "input x: float32[3, 2], z: float32[N]\n"
+    text += "h: float32[N, 2] = Gather(x, [7, 7, 7])\ny = Shape(h)"
+    assert gl.verify(gl.apply(gl.parse(text), "fold")).ok is None
+
+
+def test_an_empty_batch_that_a_fused_kernel_lacks_is_a_note():
+    text = "set opset = 23\ninput q: float32[B, 2, 3, 4]\n"
+    text += "y = MatMul(Softmax(MatMul(q, Transpose(q, perm=[0, 1, 3, 2]))), q)"
+    verdict = gl.verify(gl.apply(gl.parse(text), "optimize"))
+    assert verdict and "Attention takes no empty batch" in str(verdict)
+
+
 THIRDS = (lambda x: op.Div(x, 3.0), lambda x: op.Mul(x, 1 / 3))
 
 
@@ -172,6 +185,12 @@ def test_a_mask_is_as_long_as_the_cache_and_the_new_tokens(shapes):
     assert any(past == 0 < new for new, past, _ in sizes)
     completed = valid_inputs(graph, {"past": np.ones((1, 9)), "new": np.ones((1, 2))})
     assert completed["mask"].shape == (1, 11)
+
+
+def test_sizes_of_one_name_differ_if_the_ops_demand_it():
+    graph = gl.parse("input a: float32[N], b: float32[N]\ny = Add(Concat(a, a, axis=0), b)")
+    sample = valid_inputs(graph)
+    assert len(sample["b"]) == 2 * len(sample["a"]) > 2
 
 
 def test_sizes_are_not_all_shrunk_to_one():

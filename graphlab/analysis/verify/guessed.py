@@ -58,9 +58,10 @@ class GuessedValues(Values):
         dtype, declared = block.declared_type(var)
         if like is not None:
             dtype = dtype or dtype_name(like.dtype)
-        is_proved = block.type(var).shape is not None
-        dims = like.shape if declared is None and like is not None else declared
-        sizes = [dim if type(dim) is int else self.sizes.get(dim) for dim in dims or ()]
+        dims = block.type(var).shape
+        if not (is_proved := dims is not None):
+            dims = like.shape if declared is None and like is not None else declared
+        sizes = [dim if type(dim) is int else self.sizes.get(str(dim)) for dim in dims or ()]
         # Rewrites may rely on how a proved size follows from others, so no guess will do for it.
         if dtype is None or dims is None or (is_proved and None in sizes):
             raise GraphlabError("its type is not known")

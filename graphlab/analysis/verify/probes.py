@@ -15,9 +15,10 @@ from numpy.random import Generator
 
 from graphlab.analysis.verify.differential import Finding, Version, combined, judge, refusal
 from graphlab.analysis.verify.inputs import Sample, Sampler, is_token_mask
-from graphlab.analysis.verify.uses import settings_of
+from graphlab.analysis.verify.uses import settings_of, trait_of
 from graphlab.errors import GraphlabError
 from graphlab.ir.block import Block
+from graphlab.ops.traits import Conv, MatMul, Reduction
 
 _MAX_SETTINGS = 48
 _DRAWN = 4099  # elements; a larger tensor repeats them, and a prime lines up with none of its axes
@@ -66,6 +67,8 @@ class _Probes:
         old, new = (
             {n for block in root.walk() for n in settings_of(block, block.ops())} for root in blocks
         )
+        kinds = (trait_of(b, op) for root in blocks for b in root.walk() for op in b.ops())
+        self.sums = any(isinstance(kind, MatMul | Conv | Reduction) for kind in kinds)
         settings = [*sorted(old ^ new), *sorted(old & new)][:_MAX_SETTINGS]
         at = np.unique([0.0, 1.0, *settings])
         near = np.where(at == 0, 1, at)
@@ -110,10 +113,13 @@ class _Probes:
         if like.dtype == bool or is_token_mask(name, like.dtype.name, like.shape):
             values = random.random(count) < 0.5
         elif like.dtype.kind == "f":
-            # Squares must not overflow, or a decomposed op gives finite nonsense.
-            scale = min(scale, max(self.reach, float(np.finfo(like.dtype).max) ** 0.25))
+            # Products must not overflow, or either version may give finite nonsense.
+            largest = float(np.finfo(like.dtype).max)
+            safe = largest**0.25
+            limit = safe if self.sums else largest
+            scale = min(scale, limit, max(self.reach, safe))
             values = self._floats(like.shape, count, kind, scale)
-            values = np.clip(values, np.finfo(like.dtype).min, np.finfo(like.dtype).max)
+            values = np.clip(values, -limit, limit)
         else:
             values = self._integers(name, like.dtype, count)
         return np.resize(values.astype(like.dtype), like.shape)

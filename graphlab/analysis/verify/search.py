@@ -11,7 +11,7 @@ import numpy as np
 
 from graphlab.analysis.verify.differential import Version
 from graphlab.analysis.verify.inputs import RECIPES, Recipe, Sample, Sampler, nothing_can_run
-from graphlab.analysis.verify.sizes import Relation, Sizes
+from graphlab.analysis.verify.sizes import Axes, Relation, Sizes
 from graphlab.errors import GraphlabError
 
 Record = tuple[Sample, list[object]]  # inputs, and the results on them
@@ -29,13 +29,17 @@ class Search:
     """The samples of one program. Each is kept with the program's results on it."""
 
     def __init__(self, sampler: Sampler, version: Version) -> None:
-        self.sampler, self.version, self.axes = sampler, version, sampler.axes
+        self.sampler, self.version = sampler, version
         self.found: list[Record] = []
         self.notes: list[str] = []  # what the samples leave out
         self.errors: list[GraphlabError] = []
         self.relation: Relation = dict
         self.recipe = RECIPES[0]  # as the first sample was filled
         self.tried: set[tuple[int, ...]] = set()
+
+    @property
+    def axes(self) -> Axes:
+        return self.sampler.axes
 
     @cached_property
     def _weights(self) -> list[tuple[int, ...]]:
@@ -57,6 +61,19 @@ class Search:
         """A sample that holds what is given. Raises GraphlabError if the program takes none."""
         self.sampler.make(RECIPES[0], number, given)  # what is wrong here, no guess mends
         self.version.runner  # noqa: B018 - nor if the program does not load
+        self.errors.clear()
+        record = self._guessed(given, number)
+        if record is None and not self.found and (looser := self.axes.without_names()):
+            self.sampler.axes, named = looser, self.axes
+            if (record := self._guessed(given, number)) is None:
+                self.sampler.axes = named
+        if record is not None:
+            return record
+        if given.keys() >= self.sampler.inputs.keys():
+            raise self.errors[0]
+        raise GraphlabError(f"{self.errors[0]} (no inputs were found that it takes: pass inputs=)")
+
+    def _guessed(self, given: Sample, number: int) -> Record | None:
         bound, tried = self.sampler.bound_by(given), set()
         start = self.axes.dealt(RECIPES[0].batch, RECIPES[0].sizes, bound)
         rich, plain, least = _fillings(RECIPES[0])
@@ -64,7 +81,6 @@ class Search:
         relations = list(self.axes.relations(held[:8]))
         guesses = [(relations[0], rich), *((relation, plain) for relation in relations)]
         guesses.insert(2, (relations[0], least))
-        self.errors.clear()
         for relation, recipe in guesses:
             sizes = relation(start) | bound
             if (key := (*sizes.values(), recipe)) in tried or self._is_shrunk(sizes, bound):
@@ -83,8 +99,7 @@ class Search:
                 _MAX_COSTLY_GUESSES if self.is_costly else _MAX_GUESSES
             ):
                 break
-        hint = " (no inputs were found that it takes: pass inputs=)" * (len(tried) > 1)
-        raise GraphlabError(f"{self.errors[0]}{hint}") if hint else self.errors[0]
+        return None
 
     def _is_shrunk(self, sizes: Sizes, bound: Sizes) -> bool:
         """At 1, sizes broadcast whether they fit or not, so such a sample shows next to nothing."""

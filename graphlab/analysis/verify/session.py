@@ -201,6 +201,12 @@ class Session:
         findings = [on_sample(n, *record) for n, record in enumerate(self.recorded, 1)]
         # A refusal goes first, since other faults may yet be put down to rounding.
         finding = combined(sorted(findings, key=lambda found: not found.is_refusal))
+        for gap in (found for found in findings if isinstance(found.error, MissingKernel)):
+            if (
+                finding.ok
+                and (note := f"Some inputs went unchecked: {gap.text}.") not in self.notes
+            ):
+                self.notes.append(note)
         if finding.ok and probes and not self.given and not self.search.is_costly:
             sample = self.recorded[0][0]
             probed = probe(source, version, sample, sample, tolerances, self.sampler.seed)
@@ -321,6 +327,13 @@ class Session:
             return self._inside_whole(step, Finding(None, "it changes several blocks at once"))
         is_rule = step.definition is not None
         finding = replay.check(old, new, touched, _claimed(step))
+        if finding.ok is None and type(finding.error) is GraphlabError and self.recorded:
+            # What comes before it may not run, as in a branch that is meant for other shapes.
+            guessed = GuessedValues(self.sampler, 0, [self.recorded[0][0]])
+            guessed.known.update(replay.tables[0].known)
+            spare = Replay([guessed], self.tolerances, replay.seed, self.flow)
+            if (second := spare.check(old, new, touched, _claimed(step))).ok:
+                return second
         if not (is_rule or step.added or (finding.ok and not finding.difference)):
             finding = replay.check(old, new, touched)
         if finding.ok is False:

@@ -34,6 +34,7 @@ class Axes:
 
     def __init__(self, shapes: Mapping[str, Shape | None]) -> None:
         shapes = {name: None if s is None else tuple(s) for name, s in shapes.items()}
+        self.shapes = shapes
         alike = Counter(shapes.values())
         self.of: dict[str, list[Hashable]] = {}
         for name, shape in shapes.items():
@@ -46,6 +47,20 @@ class Axes:
         leading = (dims[0] for dims in dims_of if dims and type(dims[0]) is not int)
         self.batch = self.tied(next(leading, None))
         self.lengths = [key for key in self.keys if key not in self.batch]
+
+    def without_names(self) -> Axes | None:
+        """The same axes, if a name may stand for several sizes, as exporters let it."""
+        names = [
+            dim for shape in self.shapes.values() for dim in shape or () if isinstance(dim, str)
+        ]
+        if len(set(names)) == len(names):
+            return None
+        return Axes(
+            {
+                name: shape and tuple(None if isinstance(dim, str) else dim for dim in shape)
+                for name, shape in self.shapes.items()
+            }
+        )
 
     def tied(self, key: Hashable) -> list[Hashable]:
         """The sizes that start out equal to this one: nameless ones on one axis do."""

@@ -100,7 +100,10 @@ class Replay:
         finding = Finding(True, "it touches nothing that is used")
         if region.boundary:
             finding = combined(map(change.judge, self.tables))
-            if self.seed is not None and (finding.ok or finding.text == UNTOLD):
+            is_unseen = finding.text == UNTOLD or type(finding.error) is GraphlabError
+            if is_unseen and change.is_merge():
+                finding = Finding(True, "it only drops a copy or a repeat")
+            elif self.seed is not None and (finding.ok or finding.text == UNTOLD):
                 with suppress(GraphlabError):  # the finding then stands as it is
                     finding = self._probed(change, finding, self.seed)
         # What only these ops read may have changed its meaning along with them.
@@ -220,7 +223,7 @@ class _Change:
         shapes = (self.old.declared_type(var).shape or () for var in self.region.boundary)
         if any(map(_has_numbers, expected)) or not sample or all(0 in shape for shape in shapes):
             return Finding(True)
-        return Finding(True) if self.is_merge() else Finding(None, UNTOLD)
+        return Finding(None, UNTOLD)
 
     def _ops(self, block: Block, touched: set[Node], table: Values) -> list[Node]:
         """The touched ops, with those that make what they read and what cannot be fed."""
@@ -235,12 +238,14 @@ class _Change:
         return ops_behind(block, self.ends[block], goes_on)
 
     def is_merge(self) -> bool:
-        """Whether each value only gives way to one that the same op makes of the same operands."""
+        """Whether each value only gives way to its original, or to a repeat of its own op."""
         old, heirs = self.old, self.region.heirs
 
-        def definition(var: Node) -> Hashable:
+        def definition(var: Node, depth: int = 0) -> Hashable:
             if var not in old.nodes or (op := old.producer(var)) is None:
                 return var
+            if old.nodes[op]["op"] == old.dialect.copy_op and len(old.operands(op)) == 1:
+                return definition(old.operands(op)[0], depth + 1) if depth < 8 else var
             operands = {port: _value_key(old, n, n) for port, n in old.inputs(op).items()}
             return _op_key(old, op), frozenset(operands.items()), *old.pred[var][op]
 

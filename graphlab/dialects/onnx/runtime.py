@@ -142,6 +142,8 @@ class OnnxRuntime(Runtime):
 def _refusal(error: Exception) -> GraphlabError:
     """An error of onnxruntime as one of ours. Only its message tells an unknown op apart."""
     message = " ".join(str(error).split())
+    if "while running Attention node" in message and "must be greater than 0" in message:
+        return MissingKernel("onnxruntime's Attention takes no empty batch or sequence")
     kind = MissingKernel if "is not a registered function/op" in message else GraphlabError
     return kind(f"onnxruntime: {message}")
 

@@ -24,7 +24,7 @@ class RuntimeUnavailable(Decline):
 
 
 class MissingKernel(GraphlabError):
-    """The runtime does not know some op, which says nothing against the program."""
+    """The runtime lacks some op, or some case of it, which says nothing against the program."""
 
 
 class Runtime(ABC):
