@@ -1,6 +1,7 @@
 mended = gl.Rule(
     "transposes",
-    lambda p, q: op.Transpose(op.MatMul(op.Transpose(p), op.Transpose(q))),
+    lambda p, q: op.Transpose(
+        op.MatMul(op.Transpose(p, perm=[1, 0]), op.Transpose(q, perm=[1, 0])), perm=[1, 0]
+    ),
     lambda p, q: op.MatMul(q, p),
-    where=lambda p, q: p.rank == 2 and q.rank == 2,
 )

@@ -90,6 +90,8 @@ def _wrong(rule: Rule, failure: Trial, search: Search) -> RuleVerdict:
     case = Case(failure.candidate.program, trace.result, dict(failure.inputs))
     header = failure.candidate.choices.made.get(("header",), 0)
     unusual = search.generate.sampler.describe(search.generate.headers[header]) if header else ""
+    parts = text.split(": ")  # a runtime says where it is in its own code before it says why
+    caption = f"{parts[0]}: {parts[-1]}" if len(parts) > 2 else text
     trace.verdict = verdict = RuleVerdict(
         False,
         f"{text} (with {unusual})" if unusual else text,
@@ -99,7 +101,7 @@ def _wrong(rule: Rule, failure: Trial, search: Search) -> RuleVerdict:
         difference,
         case,
         [case.inputs],
-        {0: Finding(False, text, difference, case)},
+        {0: Finding(False, caption, difference, case)},
         definition=rule,
         tried=len(search.passed),
     )

@@ -67,29 +67,28 @@ def _elements(value: object) -> str:
 
 
 def coverage(trials: Sequence[Trial], variants: int) -> str:
-    """What the programs had, going by the operands of their first ops."""
+    """What the programs had, going by their first operands."""
     dtypes: set[str] = set()
     ranks: set[int] = set()
     attrs: dict[str, set[str]] = {}
-    has: dict[str, bool] = {}
+    sizes: set[object] = set()
     for trial in trials:
         block = Block(trial.candidate.program)
         ops = block.ops()
-        first = [block.operands(op)[:1] for op in ops]
-        for dtype, shape in (block.type(x) for (x,) in filter(None, first) if not block.pred[x]):
+        operands = (var for op in ops for var in block.operands(op))
+        if (first := next((var for var in operands if not block.pred[var]), None)) is not None:
+            dtype, shape = block.type(first)
             dtypes.add(dtype or "?")
             ranks.add(len(shape or ()))
-            has["dynamic sizes"] = has.get("dynamic sizes") or any(
-                type(n) is not int for n in shape or ()
-            )
-            has["empty tensors"] = has.get("empty tensors") or 0 in (shape or ())
+            sizes.update(shape or ())
         for op in ops:
             for name, value in block.nodes[op]["attrs"].items():
                 attrs.setdefault(name, set()).add(repr(value))
     parts = [", ".join(sorted(dtypes))] * bool(dtypes)
     if ranks:
         parts.append(f"rank {min(ranks)}" + f" to {max(ranks)}" * (len(ranks) > 1))
-    parts += [name for name, is_seen in has.items() if is_seen]
+    parts += ["dynamic sizes"] * any(type(size) is not int for size in sizes)
+    parts += ["empty tensors"] * (0 in sizes)
     if varied := [name for name, values in attrs.items() if len(values) > 1]:
         parts.append(f"values of {_listed(varied)}")
     if variants > 1:
