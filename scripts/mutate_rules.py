@@ -59,7 +59,9 @@ class Mutant:
 
     def __init__(self, original, fault=None):
         self.original, self.fault, self.possible = original, fault, {}
-        self.is_focused = self.took_effect = False  # a focused one declines where it is the original
+        self.is_focused = self.took_effect = (
+            False  # a focused one declines where it is the original
+        )
         self.rule = rule = gl.Rule.__new__(gl.Rule)
         vars(rule).update(vars(original))  # with its own `where`, for the names and numbers there
         rule.builder = Callback(self.replace, "replace", rule.params)
@@ -189,7 +191,9 @@ def judged_mutants(rule, dialect):
             by_trace = any(gl.verify(trace).ok is False for trace in unusual)
             by_rule = is_caught(mutant, dialect)
             mutant.is_focused = True
-            harmful = by_trace or by_rule or is_caught(mutant, dialect, 1, programs=80, attempts=500)
+            harmful = (
+                by_trace or by_rule or is_caught(mutant, dialect, 1, programs=80, attempts=500)
+            )
             yield fault, harmful, by_trace, by_rule
 
 

@@ -169,7 +169,12 @@ class Search:
             elif outcome.kind == "fault" and not outcome.is_slight:
                 break
         return max(
-            trials, key=lambda one: (_TELLING.index(one.outcome.kind), not one.outcome.is_slight, one.outcome.difference)
+            trials,
+            key=lambda one: (
+                _TELLING.index(one.outcome.kind),
+                not one.outcome.is_slight,
+                one.outcome.difference,
+            ),
         )
 
     def _rewritten(self, candidate: Candidate) -> Trace | None:
