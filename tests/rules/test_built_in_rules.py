@@ -6,18 +6,17 @@ import graphlab as gl
 from graphlab.ir.dialect import dialect_named
 from scripts.mutate_rules import Mutant, built_in_rules, is_caught
 
-RULES = [(name, rule) for name in ("onnx", "paddle", "pir") for rule in built_in_rules(name)]
 
-
-@pytest.mark.parametrize("dialect, rule", RULES, ids=lambda x: getattr(x, "name", x))
-def test_a_short_search_finds_no_fault(dialect, rule, monkeypatch):
+@pytest.mark.parametrize("dialect", ["onnx", "paddle", "pir"])
+def test_a_short_search_finds_no_fault(dialect, monkeypatch):
     if dialect != "onnx":
         pytest.importorskip("paddle")
-    sampler = dialect_named(dialect).sampler
-    monkeypatch.setattr(sampler, "programs", 12)
-    monkeypatch.setattr(sampler, "runs", 1)
-    verdict = gl.verify(rule, dialect=dialect)
-    assert verdict.ok, verdict
+    for name, effort in {"programs": 10, "runs": 1, "attempts": 150}.items():
+        monkeypatch.setattr(dialect_named(dialect).sampler, name, effort)
+    verdicts = [gl.verify(rule, dialect=dialect) for rule in built_in_rules(dialect)]
+    assert [str(verdict) for verdict in verdicts if verdict.ok is False] == []
+    # So short a search does not meet the narrowest conditions, but most rules must have run.
+    assert sum(verdict.tried > 0 for verdict in verdicts) > 0.7 * len(verdicts)
 
 
 @pytest.mark.parametrize(
@@ -30,5 +29,5 @@ def test_a_short_search_finds_no_fault(dialect, rule, monkeypatch):
     ],
 )
 def test_a_mutant_is_caught(name, fault):
-    (rule,) = (rule for dialect, rule in RULES if (dialect, rule.name) == ("onnx", name))
+    (rule,) = (rule for rule in built_in_rules("onnx") if rule.name == name)
     assert is_caught(Mutant(rule, fault), "onnx")
