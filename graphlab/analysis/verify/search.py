@@ -67,6 +67,14 @@ class Search:
             self.sampler.axes, named = looser, self.axes
             if (record := self._guessed(given, number)) is None:
                 self.sampler.axes = named
+        if record is None and len(self.axes.keys) == 1 and not self.sampler.bound_by(given):
+            # With no other size to be related to, it is a fixed one that was declared as dynamic.
+            ones = dict.fromkeys(self.axes.keys, 1)
+            if record := self._run(RECIPES[0], number, given, ones):
+                self.relation = lambda sizes: ones
+                self.tried.add((1,))
+                self.found.append(record)
+                self.notes.append("The original took no size but 1 for its one dynamic size.")
         if record is not None:
             return record
         if given.keys() >= self.sampler.inputs.keys():
@@ -103,7 +111,7 @@ class Search:
 
     def _is_shrunk(self, sizes: Sizes, bound: Sizes) -> bool:
         """At 1, sizes broadcast whether they fit or not, so such a sample shows next to nothing."""
-        return not bound and len(sizes) > 1 and max(sizes.values()) == 1
+        return not bound and max(sizes.values(), default=0) == 1
 
     def ordinary(self) -> None:
         """Find a sample for each recipe. Raises GraphlabError if there is none at all."""
@@ -113,7 +121,7 @@ class Search:
             self._add([replace(self.recipe, positive=True)], len(RECIPES), self._sizes(RECIPES[0]))
         for number, recipe in enumerate(RECIPES[1:] if self.sampler.inputs else (), 1):
             for sizes in (self._sizes(recipe), self._sizes(RECIPES[0])):
-                if not self._is_shrunk(sizes, {}) and self._add(_fillings(recipe), number, sizes):
+                if self._add(_fillings(recipe), number, sizes):
                     break
 
     def edges(self, windows: Iterable[int]) -> None:
