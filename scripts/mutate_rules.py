@@ -23,6 +23,7 @@ from graphlab.analysis.rules import search
 from graphlab.ir.dialect import dialect_named
 from graphlab.ir.terms import Call, Result
 from graphlab.passes.rules import predicates
+from graphlab.rewrite import registry
 from graphlab.rewrite.rule import Callback
 
 EXAMPLES = Path(__file__).parents[1] / "gallery" / "examples"
@@ -33,10 +34,8 @@ GOAL = 0.95
 
 def built_in_rules(dialect):
     """Every rule of a dialect's passes."""
-    rules = dialect_named(dialect).rules
-    parts = [*rules.simplify, *rules.fuse, *rules.on_request]
-    found = (r for part in parts for r in ([part] if isinstance(part, gl.Rule) else part.rules))
-    return list(dict.fromkeys(found))
+    found = registry.built_in_rules(dialect_named(dialect)).values()
+    return [rule for rule in found if isinstance(rule, gl.Rule)]
 
 
 @contextmanager

@@ -13,7 +13,6 @@ import numpy as np
 from graphlab.analysis.rules.elements import Elements
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node, Port
-from graphlab.ir.edit.literals import constant_data
 from graphlab.ir.graph import Program, index_of
 from graphlab.ir.schema import Signature, shifted
 from graphlab.ir.terms import Call
@@ -114,8 +113,11 @@ class _Construction:
         if self.block.dialect.why_unavailable(self.block, op_type):
             raise Unfit
         signature = self.block.signature(op_type)
-        self.labels[op_type] += 1
-        label = f"{op_type} {self.labels[op_type]}"
+        # Ops of one kind share a label, so a mutant in another alternative keeps their choices.
+        trait = self.block.dialect.trait(self.block, op_type)
+        kind = type(trait).__name__
+        self.labels[kind] += 1
+        label = f"{kind} {self.labels[kind]}"
         inputs = self._operands(op, signature)
         outputs = {signature.output_port(port): var for port, var in op.outputs.items()}
         if op_type in self.sampler.packing_ops and not op.results:
@@ -128,7 +130,7 @@ class _Construction:
         draft = Draft(self.theme, label, signature, inputs, stated, self._result_count(op))
         draft.settled |= attrs.keys() - stated.keys()
         if op_type not in self.sampler.packing_ops:
-            self.sampler.sample(draft, self.block.dialect.trait(self.block, op_type))
+            self.sampler.sample(draft, trait)
         if op.commutative and self.choices.vary((label, "swap"), [False, True]):
             left, right = op.commutative
             inputs[left], inputs[right] = inputs[right], inputs[left]
@@ -274,7 +276,7 @@ class _Construction:
             data["dtype"], data["shape"] = hole.dtype, hole.shape
             self.fed[var] = hole
         else:
-            data.update(constant_data(self.elements.constant(hole)))
+            data.update(self.sampler.constant(hole, self.elements.constant(hole)))
         self.nodes[hole] = self._copy(var, hole.name) if role == "copy" else var
         return self.nodes[hole]
 

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
 SHRINK_ATTEMPTS = 400
 _TELLING = ("void", "note", "same", "fault")
+_REDRAWN = {"inputs": 1.0, "seed": 1.0, "variant": 0.3, "dtype": 0.15}  # in a mutant, how often
 _PLENTY = 20  # of programs that passed
 _DARING = (0.05, 0.15, 0.3, 0.6)
 
@@ -130,8 +131,9 @@ class Search:
             key, index = min(changes, key=self._uses.__getitem__)
             given[key] = index
             self._uses[key, index] += 1
-        for key in (("inputs",), ("seed",)):
-            given.pop(key, None)
+        for name, chance in _REDRAWN.items() if self.passed else ():
+            if (name,) in given and random.random() < chance:
+                given[name,] = random.randrange(parent.counts[name,])
         return Choices(given, random, daring)
 
     def _attempt(self, choices: Choices) -> Trial | None:

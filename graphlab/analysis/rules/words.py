@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from types import CodeType
@@ -15,6 +16,7 @@ from graphlab.ir.block import Block
 from graphlab.ir.builder import Builder
 from graphlab.ir.terms import ANY, OpType
 from graphlab.rewrite.pattern import Scalar
+from graphlab.rewrite.registry import built_in_rules
 from graphlab.rewrite.rule import Rule
 
 MAX_DEPTH = 4  # of calls from `where` and `replace` to other functions
@@ -71,8 +73,11 @@ class Words:
     def dialects(self) -> list[str]:
         """The dialects that have the pattern's ops. First those that know most of its names."""
         fits = {}
-        # Whoever has installed a dialect is likely to write rules for it.
-        for name in sorted(plugin_names("dialects"), key=lambda name: name in BUILT_IN["dialects"]):
+        # In a tie, whoever has installed a dialect or imported its framework is likely to mean it.
+        for name in sorted(
+            plugin_names("dialects"),
+            key=lambda name: (name in BUILT_IN["dialects"], name not in sys.modules),
+        ):
             with suppress(GraphlabError):
                 if fit := self._fit(Block(Builder(name).graph)):
                     fits[name] = fit
@@ -98,8 +103,9 @@ class Words:
 
         def is_op(name: str) -> bool:
             own = dialect.canonical(name)
-            is_later = bool(dialect.why_unavailable(block, own)) and own in dialect.ops
-            return own in types or is_later or dialect.signature(block, own) is not None
+            if own in types or name in types or not name.isidentifier():
+                return own in types or name in types
+            return not dialect.why_unavailable(block, own) and bool(dialect.signature(block, own))
 
         def is_known(op_type: str | None) -> bool:
             return op_type is None or "::" in op_type or any(map(is_op, op_type.split("|")))
@@ -113,7 +119,5 @@ class Words:
         }
         # Such words as `shape` and `all` are ops somewhere, but in a condition they are Python's.
         named = {name for name in ops if name in patterned or not hasattr(np.ndarray, name)}
-        is_own = self.rule.guarded and any(
-            self.rule in group for group in vars(dialect.rules).values()
-        )
+        is_own = self.rule.guarded and self.rule in built_in_rules(dialect).values()
         return 1 + len(named | (parts & self.names)) + 1000 * is_own

@@ -4,9 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 
+import numpy as np
+
+from graphlab.ir.adjacency import NodeData
+from graphlab.ir.edit.literals import constant_data
 from graphlab.ops import traits as t
 from graphlab.ops.sampling import recipes
-from graphlab.ops.sampling.draft import Draft
+from graphlab.ops.sampling.draft import Draft, Hole
 
 _AXIS_NAMES = ("axis", "dim")
 
@@ -35,6 +39,10 @@ class OpSampler:
     def describe(self, *headers: Mapping[str, object]) -> str:
         """Some of the headers in words."""
         return ""
+
+    def constant(self, hole: Hole, array: np.ndarray) -> NodeData:
+        """The node attributes of an operand that is a constant."""
+        return constant_data(array)
 
     def sample(self, draft: Draft, trait: t.Trait | None) -> None:
         """Fill an op's holes. It may raise `Unfit`, or one of `CANNOT_TELL`."""
