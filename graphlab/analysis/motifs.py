@@ -33,6 +33,7 @@ from graphlab.rewrite.pattern_graph import Pattern
 from graphlab.rewrite.rule import Rule
 
 MAX_OPS = 16  # of one motif
+MAX_INPUTS = 32  # of one op in it
 ALIKE = 4  # cones that end in this many equal ops count as alike
 NEAR_COPY = 0.8  # two motifs are near copies if one covers this share of the other's ops
 Cone = tuple[Node, ...]  # its last op first, and then the others as they joined
@@ -106,7 +107,7 @@ class _Dataflow:
         op_type, outputs = data["op"], block.outputs(op)
         if "blocks" in data or op_type in dialect.syntax.feeds_and_fetches:
             return
-        if not inputs or not outputs:
+        if not 0 < len(inputs) <= MAX_INPUTS or not outputs:
             return
         settings = block.signature(op_type).operand_attrs.values()
         pair = dialect.commutative_ports(op_type) or (None,)
@@ -270,7 +271,7 @@ def motifs(graph: Graph, *, limit: int = 20) -> Motifs:
         for first, *rest in _chosen(flow)[: 2 * limit]:
             twins = ((flow.homes[cone[0]], cone) for cone in rest)
             pattern = pattern_of(flow.homes[first[0]], first, twins)
-            matches = matches_in(edit, Rule(pattern.title, pattern))
+            matches = matches_in(edit, Rule(pattern.title, pattern), every_fit=False)
             pattern.graph["remark"] = counted(len(matches), "match", "matches")
             apart = [matches[n] for n in _disjoint((match.nodes for match in matches), set())]
             found += [Motif(pattern, apart)] * (len(apart) > 1)

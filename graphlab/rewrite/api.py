@@ -167,13 +167,17 @@ def find(graph: Graph, rule: PassLike, matcher: str = "anchored") -> list[Match]
         return matches_in(edit, rule)
 
 
-def matches_in(edit: Editor, rule: PassLike) -> list[Match]:
-    """`find`, on a program that is open in an editor."""
+def matches_in(edit: Editor, rule: PassLike, every_fit: bool = True) -> list[Match]:
+    """`find`, on a program that is open in an editor.
+
+    Without `every_fit` it stops at an op's first match, and so spares the orders of its operands.
+    """
     found: dict[tuple[str, frozenset[Node]], Match] = {}
 
-    def listener(match: Match, declined: Decline | None) -> None:
+    def listener(match: Match, declined: Decline | None) -> bool:
         if declined is None:
             found.setdefault((match.rule.name, frozenset(match.nodes)), match)
+        return declined is None and not every_fit
 
     rules = rules_of(rule, edit)
     for block in edit.walk():

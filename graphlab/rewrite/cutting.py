@@ -108,7 +108,7 @@ def pattern_of(
                 var = next(fresh)
                 pattern.add_node(var, name=literal(literals[port]), value=literals[port])
             elif block.producer(var) not in chosen and var not in inputs:
-                inputs[var] = _parameter(block, op, port, var, inputs.values())
+                inputs[var] = _parameter(block, op, port, var, {*inputs.values()})
             pattern.add_edge(var, op, port)
         results = block.results(op)
         used = [var for var in results if _is_used_outside(block, var, chosen)]

@@ -6,6 +6,7 @@ import pytest
 
 import graphlab as gl
 from graphlab import op
+from graphlab.rewrite.match.result import Match
 
 LAYER_NORM = "ReduceMean Sub Pow ReduceMean Add Sqrt Div Mul Add"
 GELU = "Div Erf Add Mul Mul"
@@ -48,6 +49,16 @@ def test_what_differs_is_left_free():
 
 def test_matches_that_overlap_count_once():
     assert listed(chain(f"v{n + 1} = Relu(v{n})" for n in range(9))) == [("Relu Relu", 4)]
+
+
+def test_symmetric_trees_are_not_matched_in_every_order(monkeypatch):
+    def tree(depth):
+        return f"Add({tree(depth - 1)}, {tree(depth - 1)})" if depth else "Mul(v0, v0)"
+
+    made, make = [], Match.__init__
+    monkeypatch.setattr(Match, "__init__", lambda *args: made.append(make(*args)))
+    found = gl.motifs(chain(f"y{n} = {tree(3)}" for n in range(8)))
+    assert (len(found[0].ops), found[0].count) == (15, 8) and len(made) < 100
 
 
 def test_a_value_that_is_an_output_ends_a_motif():
