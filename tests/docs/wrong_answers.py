@@ -5,6 +5,10 @@ FACTOR = "fold_factor = gl.Rule('f', lambda x, w, c: op.Mul(op.{}(x, w), c), lam
 DIVIDE = "reciprocal = gl.Rule('r', lambda x, c: op.Div(x, c), lambda x, c: op.Mul(x, {}))"
 GELU = "gelu = gl.Rule('g', lambda x, c: {}, lambda x: op.Gelu(x))"
 CANCEL = "cancel = gl.Rule('c', lambda p, q: op.Add(op.Add(p, q), op.Neg(q)), {})"
+NORM = (
+    "layer_norm = gl.Rule("
+    "'n', motifs[0].pattern, lambda x, gamma, beta: op.LayerNormalization(x, {}))"
+)
 
 
 def program(*lines, inputs="x: float32[4]"):
@@ -50,5 +54,9 @@ WRONG_ANSWERS = {
         (DIVIDE.format("1 / c.value"), "`where`"),
         (DIVIDE.format("op.Reciprocal(c)"), "`where`"),
         (DIVIDE.format("c"), "differs"),
+    ],
+    "13": [
+        (NORM.format("beta, gamma"), "differs"),
+        (NORM.format("gamma, beta, epsilon=1.001e-5"), "epsilon"),
     ],
 }
