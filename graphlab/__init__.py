@@ -49,6 +49,7 @@ _HOMES = {
     "parts": "passes.partition",
     "diff": "analysis.diff",
     "verify": "analysis.verify",
+    "survey": "zoo.survey",
     "stats": "analysis.stats",
     "motifs": "analysis.motifs",
     "explore": "explorer",
@@ -114,6 +115,7 @@ if TYPE_CHECKING:
     from graphlab.surgery.shapes import set_shapes as set_shapes
     from graphlab.text.parser import parse as parse
     from graphlab.text.printer import to_text as to_text
+    from graphlab.zoo.survey import survey as survey
 else:  # out of a type checker's sight, which would otherwise accept any name
     __all__ = sorted(["Decline", "GraphlabError", "draw", *_MODULES, *_HOMES])
 

@@ -16,6 +16,7 @@ from graphlab.cli.measuring import compare
 from graphlab.cli.options import BAD_INPUT, INTERRUPTED
 from graphlab.cli.reviewing import diff
 from graphlab.cli.rewriting import demo, explain, optimize, passes
+from graphlab.cli.surveying import survey
 from graphlab.cli.terminal import outlet, say
 from graphlab.cli.viewing import draw, show, stats
 from graphlab.errors import GraphlabError
@@ -40,6 +41,7 @@ for command in (
     diff,
     verify,
     compare,
+    survey,
     passes,
 ):
     app.command()(command)

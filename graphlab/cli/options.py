@@ -18,3 +18,13 @@ Inputs = Annotated[
 Picture = Annotated[
     Path | None, Option("-o", "--output", help="A picture: .svg, .png, .pdf, .dot, .md or .html.")
 ]
+Passes = Annotated[
+    list[str] | None,
+    Option(
+        "-p",
+        "--pass",
+        metavar="PASS",
+        help="A pass or rule to run instead of 'optimize'; repeat it for more. Options go as "
+        "in Python: -p \"layout(method='greedy')\".",
+    ),
+]

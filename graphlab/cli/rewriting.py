@@ -14,7 +14,7 @@ import graphlab as gl
 from graphlab._support.files import check_writable, real
 from graphlab._support.progress import working
 from graphlab.cli.checking import EXIT_CODES, Seed, Tolerance
-from graphlab.cli.options import Inputs, Model, Picture, RuleFiles
+from graphlab.cli.options import Inputs, Model, Passes, Picture, RuleFiles
 from graphlab.cli.terminal import first_sentence, say, summary, table
 from graphlab.errors import GraphlabError, nearest_or_all
 
@@ -45,16 +45,7 @@ def demo(folder: Annotated[Path, Option("-o", "--output", help="Where to write."
 def optimize(
     model: Model,
     output: Annotated[Path, Option("-o", "--output", help="Where to save the result.")],
-    passes: Annotated[
-        list[str] | None,
-        Option(
-            "-p",
-            "--pass",
-            metavar="PASS",
-            help="A pass or rule to run instead of 'optimize'; repeat it for more. Options go as "
-            "in Python: -p \"layout(method='greedy')\".",
-        ),
-    ] = None,
+    passes: Passes = None,
     rules: RuleFiles = None,
     opset: Annotated[int | None, Option(help="Raise an ONNX model to this opset first.")] = None,
     skip: Annotated[
@@ -81,7 +72,7 @@ def optimize(
     from graphlab.ir.graph import op_counts
 
     _check_outputs(output, report)
-    pipeline = _pipeline(passes or [], [gl.load_rules(path) for path in rules or []])
+    pipeline = pipeline_of(passes or [], [gl.load_rules(path) for path in rules or []])
     if skip:
         if "optimize" not in pipeline:
             raise GraphlabError(
@@ -130,7 +121,8 @@ def _explain_idle_rules(trace: gl.Trace, pipeline: list[PassLike]) -> None:
                 say(f"note: {rule.name} never applied" + "".join(f": {m}" for m in misses[:1]))
 
 
-def _pipeline(written: list[str], files: list[list[PassLike]]) -> list[PassLike]:
+def pipeline_of(written: list[str], files: list[list[PassLike]]) -> list[PassLike]:
+    """What to run, given each `-p` and the contents of each `--rules` file."""
     own = {getattr(item, "name", ""): item for items in files for item in items}
     chosen = [own.get(text) or _configured(text, own) for text in written]
     named = {text.partition("(")[0].strip() for text in written}

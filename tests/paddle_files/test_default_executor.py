@@ -42,17 +42,17 @@ def test_a_deep_write_is_fenced_once_and_only_in_a_changed_program(tmp_path):
 
 @pytest.fixture(scope="module")
 def run_by_default():
-    worker = runner.Worker("pir")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(runner, "_FLAGS", {})
+        worker = runner.Worker("pir")
 
     def run(graph, **feed):
         program, weights, _, outputs = dialect_of(graph).encode(graph)
         request = {"program": program, "weights": weights, "outputs": outputs, "state": []}
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(runner, "_FLAGS", {})
-            return worker.ask(request | {"feed": feed})[0]
+        return worker.ask(request | {"feed": feed})[0]
 
     yield run
-    worker.stop()
+    worker.child.stop()
 
 
 @pytest.mark.paddle

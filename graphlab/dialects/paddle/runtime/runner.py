@@ -7,19 +7,15 @@ from __future__ import annotations
 
 import atexit
 import os
-import pickle
 import re
-import subprocess
-import sys
-import threading
 from collections.abc import Mapping
-from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from graphlab._support.child import Child
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import tables
 from graphlab.ir.graph import Graph
@@ -53,52 +49,19 @@ Results = tuple[list[Any], dict[str, Any]]  # the outputs, and the written state
 
 
 class Worker:
-    """One child process. It starts on first use and again after a crash."""
+    """The child process that runs the programs of one format."""
 
     def __init__(self, dialect: str) -> None:
-        self.dialect = dialect
-        self.process: subprocess.Popen[bytes] | None = None
-        self.lock = threading.Lock()
-
-    def _start(self) -> subprocess.Popen[bytes]:
-        if find_spec("paddle") is None:
-            raise RuntimeUnavailable(
-                "Paddle is not installed (pip install paddlepaddle setuptools)"
-            )
-        return subprocess.Popen(
-            [sys.executable, "-P", str(Path(__file__).with_name("worker.py"))],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            env=os.environ | _FLAGS | {"FLAGS_enable_pir_api": str(int(self.dialect == "pir"))},
-        )
+        flags = _FLAGS | {"FLAGS_enable_pir_api": str(int(dialect == "pir"))}
+        self.child = Child("Paddle", [str(Path(__file__).with_name("worker.py"))], flags)
 
     def ask(self, request: Mapping[str, object]) -> Results:
         """The child's answer to one request. Raises GraphlabError."""
-        with self.lock:
-            if self.process is None or self.process.poll() is not None:
-                self.stop()
-                self.process = self._start()
-            process = self.process
-            assert process.stdin and process.stdout
-            timer = threading.Timer(TIME_LIMIT, process.kill)
-            timer.daemon = True
-            timer.start()
-            try:
-                pickle.dump(request, process.stdin)
-                process.stdin.flush()
-                status, answer = pickle.load(process.stdout)
-            except (OSError, EOFError, pickle.UnpicklingError) as error:
-                self.stop()
-                if process.returncode == -9:
-                    limits = f"more than {TIME_LIMIT:g} s or more memory than there is"
-                    raise GraphlabError(f"Paddle needed {limits}") from error
-                raise GraphlabError(f"Paddle crashed (exit code {process.returncode})") from error
-            except BaseException:
-                self.stop()  # or the next request would get this one's answer
-                raise
-            finally:
-                timer.cancel()
+        if self.child.process is None and find_spec("paddle") is None:
+            raise RuntimeUnavailable(
+                "Paddle is not installed (pip install paddlepaddle setuptools)"
+            )
+        status, answer = self.child.ask(request, TIME_LIMIT)
         if status == "no_runtime":
             raise RuntimeUnavailable(f"Paddle cannot be imported: {answer}")
         if status == "error":
@@ -107,19 +70,10 @@ class Worker:
         outputs, state = answer
         return outputs, state
 
-    def stop(self) -> None:
-        """End the child, if there is one."""
-        process, self.process = self.process, None
-        if process is not None:
-            with suppress(subprocess.TimeoutExpired, OSError):
-                process.communicate(timeout=1)  # the end of its input tells it to go
-            process.kill()
-            process.wait()
-
 
 WORKERS = {name: Worker(name) for name in ("paddle", "pir")}
 for _worker in WORKERS.values():
-    atexit.register(_worker.stop)
+    atexit.register(_worker.child.stop)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: WORKERS.update({n: Worker(n) for n in WORKERS}))
 

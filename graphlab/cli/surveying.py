@@ -1,0 +1,117 @@
+"""`graphlab survey`: passes over folders of models."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from hashlib import sha256
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+import graphlab as gl
+from graphlab._support.files import reporting, write_file
+from graphlab.cli.options import BAD_INPUT, DIFFERS, Passes, RuleFiles
+from graphlab.cli.rewriting import pipeline_of
+from graphlab.cli.terminal import say, table
+from graphlab.errors import GraphlabError
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+    from graphlab.zoo.rows import Row
+
+_FOLDER = Path("graphlab-survey")
+_MAX_LISTED = 40
+
+
+def survey(
+    paths: Annotated[list[Path], Argument(metavar="FOLDER...", help="Folders, or models.")],
+    passes: Passes = None,
+    rules: RuleFiles = None,
+    verify: Annotated[bool, Option("--verify", help="Check each step in the runtime.")] = False,
+    folder: Annotated[Path, Option("-o", "--output", help="The folder for the rows.")] = _FOLDER,
+    timeout: Annotated[float, Option(min=0, help="Seconds for one model.")] = 600,
+    jobs: Annotated[int | None, Option(min=1, help="Models at once; else one a core.")] = None,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask cluster.")] = None,
+) -> None:
+    """Say on which models passes fire, where they nearly do, and whether they break any.
+
+    No model is changed. A second run goes on where the first stopped.
+    """
+    from graphlab.zoo import output
+    from graphlab.zoo.survey import examined, models_in
+
+    if missing := [path for path in paths if not path.exists()]:
+        raise GraphlabError(f"{missing[0]}: there is no such file or folder")
+    if not (models := list(dict.fromkeys(models_in(paths)))):
+        raise GraphlabError(f"there is no model in {', '.join(map(str, paths))}")
+    imported = set(sys.modules)
+    pipeline = pipeline_of(passes or [], [gl.load_rules(path) for path in rules or []])
+    homes = [path.resolve().parent for path in rules or []]
+    sys.path += map(str, homes)  # the workers import a rule file's neighbours too
+    files = (getattr(sys.modules[name], "__file__", None) for name in set(sys.modules) - imported)
+    neighbours = sorted(Path(file) for file in files if file and Path(file).parent in homes)
+    sources = [path.read_bytes() for path in (*(rules or []), *neighbours)]
+    job = sha256(repr((gl.__version__, passes, verify, sources)).encode()).hexdigest()[:16]
+
+    journal = folder / "rows.jsonl"
+    with reporting("read", journal):
+        known = {row.path: row for row in output.finished_rows(journal, job)}
+    found = {path: known[path] for path in models if path in known}
+    if found:
+        say(f"{len(found):,} of {len(models):,} rows are taken over from {journal}.")
+    write_file(journal, "".join(output.json_line(row, job) for row in found.values()))
+    todo = [path for path in models if path not in found]
+    with _executor(scheduler, jobs) as executor, journal.open("a", encoding="utf-8") as lines:
+        for row in examined(todo, pipeline, verify, executor, timeout):
+            found[row.path] = row
+            print(output.json_line(row, job), end="", file=lines, flush=True)
+    rows = [found[path] for path in models]
+    write_file(folder / "rows.csv", output.csv_text(rows))
+    write_file(folder / "survey.html", output.page(rows))
+    say(_table(rows))
+    say(f"{output.headline(rows)}. See {folder / 'survey.html'}")
+    if any(row.ok is False for row in rows):
+        raise typer.Exit(DIFFERS)
+    if all(row.error for row in rows):  # such as a misspelt pass, which must not pass as a success
+        raise typer.Exit(BAD_INPUT)
+
+
+def _table(rows: Sequence[Row]) -> str:
+    """The models that need a look come first, since a long list is cut."""
+    ranked = sorted(rows, key=lambda row: (row.ok is not False, not row.error, not row.counts))
+    lines = []
+    for row in ranked[:_MAX_LISTED]:
+        steps = ", ".join(f"{rule} × {count}" for rule, count in row.counts.items())
+        detail = row.error or (row.verdict if row.ok is not True else "") or steps
+        if places := sum(miss.places for miss in row.misses):
+            detail = ", ".join(filter(None, [detail, f"{places:,} nearly"]))
+        lines.append((str(row.path), row.status, detail.partition("\n")[0]))
+    more = f"\n  and {len(rows) - _MAX_LISTED:,} more" if len(rows) > _MAX_LISTED else ""
+    return table(lines) + more
+
+
+@contextmanager
+def _executor(scheduler: str | None, jobs: int | None) -> Iterator[Executor | None]:
+    from concurrent.futures import ThreadPoolExecutor
+
+    if scheduler is None and jobs is None:
+        yield None
+    elif scheduler is None:
+        with ThreadPoolExecutor(jobs) as threads:
+            yield threads
+    else:
+        try:
+            from distributed import Client
+
+            client = Client(scheduler)
+        except ImportError as error:
+            raise GraphlabError("--scheduler needs Dask: install the extra `dask`") from error
+        except (OSError, ValueError) as error:
+            raise GraphlabError(f"cannot reach the scheduler {scheduler}: {error}") from error
+        with client:
+            yield client.get_executor(pure=False)

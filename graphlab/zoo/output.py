@@ -1,0 +1,129 @@
+"""Writes a survey's rows: as JSON lines while they come, and then as CSV and as one page."""
+
+from __future__ import annotations
+
+import csv
+import json
+from base64 import b64encode
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import asdict
+from html import escape
+from io import StringIO
+from pathlib import Path
+
+from graphlab._support.formatting import counted, visible
+from graphlab.zoo.rows import Miss, Row, stamps
+
+MAX_REASONS = 20
+_STYLE = """
+:root { color-scheme: light dark; font: 14px/1.45 system-ui, sans-serif }
+body { margin: 2rem auto; max-width: 75rem; padding: 0 1rem }
+table { border-collapse: collapse; width: 100% }
+th, td { border-bottom: 1px solid #8884; padding: .3rem .6rem; text-align: left }
+thead th { position: sticky; top: 0; background: Canvas }
+.number { text-align: right; font-variant-numeric: tabular-nums }
+.wrong, .error { color: light-dark(#b91c1c, #fca5a5); font-weight: 600 }
+.verified { color: light-dark(#15803d, #86efac) }
+img { max-width: 100%; background: white }
+"""
+
+
+def json_line(row: Row, job: str) -> str:
+    """A row, with the digest of the passes that it is about."""
+    return json.dumps({**asdict(row), "path": str(row.path), "job": job}) + "\n"
+
+
+def finished_rows(file: Path, job: str) -> Iterator[Row]:
+    """The rows of an earlier run of these passes that still hold. Errors are tried again."""
+    for line in file.read_bytes().splitlines() if file.exists() else ():
+        with suppress(ValueError, TypeError, KeyError):  # a line that was cut short
+            stored = json.loads(line)
+            is_same_job = stored.pop("job") == job
+            row = Row(**stored)
+            row.path, row.misses = Path(row.path), [Miss(*miss) for miss in row.misses]
+            if is_same_job and row.error is None and row.files and stamps(row.files) == row.files:
+                yield row
+
+
+def rules_of(rows: Iterable[Row]) -> Counter[str]:
+    """The rules that fired or nearly did, with the number of models on which each fired."""
+    fired: Counter[str] = Counter()
+    for row in rows:
+        fired.update({miss.rule: 0 for miss in row.misses} | dict.fromkeys(row.counts, 1))
+    return Counter(dict(fired.most_common()))
+
+
+def headline(rows: Sequence[Row]) -> str:
+    """The survey in one line."""
+    statuses = Counter(row.status for row in rows if row.status)
+    changed = sum(bool(row.counts) for row in rows)
+    parts = [f"{changed:,} changed", *(f"{n:,} {status}" for status, n in statuses.most_common())]
+    return f"{counted(len(rows), 'model')}: {', '.join(parts)}"
+
+
+def csv_text(rows: Sequence[Row]) -> str:
+    """A line for each model, and a column for each rule."""
+
+    def text(cell: object) -> str:  # a spreadsheet would run it as a formula
+        safe = visible(str(cell))
+        return f"'{safe}" if safe.lstrip().startswith(("=", "+", "-", "@")) else safe
+
+    rules, file = rules_of(rows), StringIO()
+    writer = csv.writer(file)
+    writer.writerow(["path", "status", "detail", "near misses", *map(text, rules)])
+    for row in rows:
+        cells = map(text, (row.path, row.status, row.error or row.verdict))
+        places = sum(miss.places for miss in row.misses)
+        writer.writerow([*cells, places, *(row.counts.get(rule, 0) for rule in rules)])
+    return file.getvalue()
+
+
+def page(rows: Sequence[Row]) -> str:
+    """Each wrong step drawn, rules by models, and the commonest reasons for near misses."""
+    parts = [f"<h1>{_text(headline(rows))}</h1>"]
+    for row in rows:
+        if row.ok is False:
+            parts.append(f'<h2 class="wrong">{_text(row.path)}</h2><p>{_text(row.verdict)}</p>')
+        if row.picture:  # as an image, in which no script runs and no id clashes
+            data = b64encode(row.picture.encode()).decode()
+            parts.append(f'<img alt="The wrong step" src="data:image/svg+xml;base64,{data}">')
+    rules = rules_of(rows)
+    counts = ((r.path, r.status, *(r.counts.get(rule, "") for rule in rules)) for r in rows)
+    parts += _table("Steps, by model and rule", ("Model", "Result", *rules), counts)
+    reasons = ("Rule", "Reason", "Models", "Places", "For example")
+    parts += _table("The commonest near misses", reasons, _reasons(rows)[:MAX_REASONS])
+    faults = ((r.path, r.error or r.verdict) for r in rows if r.status in ("error", "not verified"))
+    parts += _table("Not checked", ("Model", "Cause"), faults)
+    policy = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+    return (
+        f'<!DOCTYPE html>\n<html lang="en"><meta charset="utf-8"><title>graphlab survey</title>\n'
+        f'<meta http-equiv="Content-Security-Policy" content="{policy}">\n'
+        f'<meta name="viewport" content="width=device-width"><style>{_STYLE}</style>\n'
+    ) + "\n".join(parts)
+
+
+def _reasons(rows: Iterable[Row]) -> list[tuple[str, str, int, int, str]]:
+    alike: dict[tuple[str, str], list[Miss]] = {}
+    for miss in (miss for row in rows for miss in row.misses):
+        alike.setdefault((miss.rule, miss.reason), []).append(miss)
+    totals = (
+        (*key, len(misses), sum(miss.places for miss in misses), misses[0].example)
+        for key, misses in alike.items()
+    )
+    return sorted(totals, key=lambda total: -total[3])
+
+
+def _table(title: str, header: Sequence[str], lines: Iterable[Sequence[object]]) -> Iterator[str]:
+    def cell(value: object) -> str:
+        marked = value if value in ("wrong", "error", "verified") else ""
+        return f'<td class="{"number" if isinstance(value, int) else marked}">{_text(value)}</td>'
+
+    if body := [f"<tr>{''.join(map(cell, line))}</tr>" for line in lines]:
+        heads = "".join(f"<th>{_text(name)}</th>" for name in header)
+        yield from (f"<h2>{title}</h2><table><thead><tr>{heads}</tr></thead>", *body, "</table>")
+
+
+def _text(value: object) -> str:
+    return escape(visible(" ".join(str(value).splitlines())))
