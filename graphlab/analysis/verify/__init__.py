@@ -18,6 +18,7 @@ from graphlab.analysis.verify.session import Session
 from graphlab.analysis.verify.tolerance import Tolerance, tolerances_from
 from graphlab.analysis.verify.verdict import Verdict
 from graphlab.errors import GraphlabError
+from graphlab.ir.adjacency import collector_slowed
 from graphlab.ir.block import Block
 from graphlab.ir.check import checked
 from graphlab.ir.graph import Graph
@@ -87,7 +88,7 @@ def verify(
         check_one_format(old, new)
         given = [] if inputs is None else read_inputs(inputs, old)
         session = Session(Sampler(old, seed), new, trace, given, tolerances_from(tolerance))
-        with working(lambda: f"verifying: {session.doing}"):
+        with collector_slowed(), working(lambda: f"verifying: {session.doing}"):
             verdict = session.verdict()
     if trace is not None:
         trace.verdict = verdict

@@ -25,7 +25,7 @@ from graphlab.dialects.onnx.ops import ELEMENTWISE, MOVING
 from graphlab.dialects.onnx.schemas import RANDOM, opset
 from graphlab.dialects.onnx.write import to_proto
 from graphlab.errors import GraphlabError
-from graphlab.ir.adjacency import Node, tables
+from graphlab.ir.adjacency import Node, collector_paused, tables
 from graphlab.ir.block import Block
 from graphlab.ir.graph import Graph, all_graphs, copy_block
 from graphlab.ir.hooks.runtime import MissingKernel, Runner, Runtime
@@ -45,6 +45,11 @@ _SIZING = {
     **dict.fromkeys(("AffineGrid", "CenterCropPad", "Col2Im", "DFT", "Expand", "OneHot"), (1,)),
     **dict.fromkeys(("Pad", "Tile", "Upsample"), (1,)),
 }
+_NODE = re.compile(r"Non-zero status code .*? running (\S+) node\. Name:('.*?') Status Message: ")
+# Its status code, and the place in its source with the C++ function and the test that failed.
+_CLUTTER = re.compile(
+    r"\[ONNXRuntimeError\] : \d+ : \w+ : |/onnxruntime_src/.*? was false\. (?=\S)"
+)
 _FED_DTYPES = {"float64", "float32", "float16", "int8", "uint8"}
 # Other kernels may end the process when they get an empty tensor.
 _STURDY = {*ELEMENTWISE, *MOVING, "Constant"} - {"Pad", "Tile", "PRelu"}
@@ -145,7 +150,8 @@ def _refusal(error: Exception) -> GraphlabError:
     if "while running Attention node" in message and "must be greater than 0" in message:
         return MissingKernel("onnxruntime's Attention takes no empty batch or sequence")
     kind = MissingKernel if "is not a registered function/op" in message else GraphlabError
-    return kind(f"onnxruntime: {message}")
+    message = _NODE.sub(lambda at: f"{at[1]}{f' {at[2]}' * (len(at[2]) > 2)}: ", message)
+    return kind(f"onnxruntime: {_CLUTTER.sub('', message)}")
 
 
 def _without_bulk(graph: Graph) -> bytes:
@@ -210,7 +216,8 @@ class _Prepared:
     """A session. Large weights are fed like inputs, so that it holds no copy of them."""
 
     def __init__(self, graph: Graph) -> None:
-        graph, self.weights = _with_weights_fed(graph)
+        with collector_paused():
+            graph, self.weights = _with_weights_fed(graph)
         draft = Draft(graph)
         if draft.absent:
             raise GraphlabError(f"the program cannot run: {draft.absent[0].why}")
@@ -251,11 +258,15 @@ class _Prepared:
         options.log_severity_level = 4
         feeds = {n: np.asarray(x) if isinstance(x, np.generic) else x for n, x in inputs.items()}
         session = self.session or self._open()
-        if self.draws:  # only a new session starts its random numbers from their seeds
+        # Each run must start its random numbers from their seeds: a child leaves them as they are.
+        is_apart = CAN_FORK and (
+            (self.draws and not self.is_brief) or (self.is_frail and _is_degenerate(session, feeds))
+        )
+        if self.draws and not is_apart:
             self.session = None
         run = partial(session.run, None, self.weights | feeds, options)
         try:
-            if self.is_frail and _is_degenerate(session, feeds):
+            if is_apart:
                 results = forked(run, self.limit)
             elif self.is_brief:
                 results = run()
