@@ -1,0 +1,1 @@
+"""Times programs in onnxruntime, and maps its kernels back to their ops."""

@@ -1,0 +1,111 @@
+"""onnxruntime as it is deployed: with the weights in the model, and its optimisations on."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import onnx
+import onnxruntime as ort
+
+from graphlab._support.files import reporting
+from graphlab._support.formatting import counted
+from graphlab.dialects.onnx.files.store import Draft
+from graphlab.dialects.onnx.profiling.kernels import kernel_seconds, regions, shared_out, tagged
+from graphlab.errors import GraphlabError
+from graphlab.ir.adjacency import Node
+from graphlab.ir.block import Block
+from graphlab.ir.graph import Graph
+from graphlab.ir.hooks.timing import Settings, Timer
+
+
+class OnnxTimer(Timer):
+    """A session on the CPU. Its profiler slows a run down, so `by_op` opens others."""
+
+    def __init__(self, graph: Graph, inputs: Mapping[str, object], settings: Settings) -> None:
+        self.graph, self.settings = graph, settings
+        # Feeding an input that has a default would keep the runtime from folding it.
+        data = (graph.nodes[var] for var in graph.graph.get("inputs", ()))
+        self.feeds = {
+            d["name"]: inputs[d["name"]]
+            for d in data
+            if "initial" not in d or not np.array_equal(d["initial"], np.asarray(inputs[d["name"]]))
+        }
+        switch = "on" if settings.optimized else "off"
+        threads = counted(settings.threads, "thread")
+        self.description = f"onnxruntime {ort.__version__}, {threads}, its optimisations {switch}"
+        self.folder = TemporaryDirectory(ignore_cleanup_errors=True)
+        path = _write(graph, Path(self.folder.name))
+        with _refusals():
+            session = _open(path, self._options(settings.optimized))
+        super().__init__(partial(session.run, None, self.feeds))
+
+    def run(self) -> float:
+        with _refusals():
+            return super().run()
+
+    def close(self) -> None:
+        del self.call  # the session may map the files
+        self.folder.cleanup()
+
+    def by_op(self, runs: int) -> Mapping[Node, float]:
+        """A fused kernel's time goes to its ops in the ratio of their times when run apart."""
+        with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            path = _write(tagged(self.graph), Path(folder))
+            apart = self._profile(path, runs, False, {})
+            return self._profile(path, runs, True, apart) if self.settings.optimized else apart
+
+    def _profile(
+        self, path: Path, runs: int, optimized: bool, weights: Mapping[Node, float]
+    ) -> dict[Node, float]:
+        options, as_run = self._options(optimized), path.with_name("as_run.onnx")
+        options.enable_profiling, options.profile_file_prefix = True, str(path.with_name("profile"))
+        options.optimized_model_filepath = str(as_run)
+        key = "session.optimized_model_external_initializers_file_name"
+        options.add_session_config_entry(key, "as_run.weights")
+        with _refusals():
+            session = _open(path, options)
+            for _ in range(runs + 1):
+                session.run(None, self.feeds)
+            events = json.loads(Path(session.end_profiling()).read_bytes(), strict=False)
+        nodes = list(onnx.load(as_run, load_external_data=False).graph.node)
+        return shared_out(kernel_seconds(events, nodes), regions(Block(self.graph), nodes), weights)
+
+    def _options(self, optimized: bool) -> ort.SessionOptions:
+        options = ort.SessionOptions()
+        options.log_severity_level = 4
+        options.intra_op_num_threads = self.settings.threads
+        # An idle pool that spins would take the cores from the session that it is compared with.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        if not optimized:
+            options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+        return options
+
+
+def _open(path: Path, options: ort.SessionOptions) -> ort.InferenceSession:
+    return ort.InferenceSession(path, options, ["CPUExecutionProvider"], enable_fallback=False)
+
+
+def _write(graph: Graph, folder: Path) -> Path:
+    draft = Draft(graph)
+    if draft.absent:
+        raise GraphlabError(f"the program cannot run: {draft.absent[0].why}")
+    draft.embed_up_to(1024)
+    with reporting("write", folder):
+        with open(folder / "weights", "wb") as file:
+            draft.stream(file, "weights")
+        (folder / "model.onnx").write_bytes(draft.serialized())
+    return folder / "model.onnx"
+
+
+@contextmanager
+def _refusals() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # its errors share no narrower base class
+        raise GraphlabError(f"onnxruntime: {' '.join(str(error).split())}") from None
