@@ -23,7 +23,6 @@ body { margin: 2rem auto; max-width: 75rem; padding: 0 1rem }
 table { border-collapse: collapse; width: 100% }
 th, td { border-bottom: 1px solid #8884; padding: .3rem .6rem; text-align: left }
 thead th { position: sticky; top: 0; background: Canvas }
-.number { text-align: right; font-variant-numeric: tabular-nums }
 .wrong, .error { color: light-dark(#b91c1c, #fca5a5); font-weight: 600 }
 .verified { color: light-dark(#15803d, #86efac) }
 img { max-width: 100%; background: white }
@@ -81,14 +80,8 @@ def csv_text(rows: Sequence[Row]) -> str:
 
 
 def page(rows: Sequence[Row]) -> str:
-    """Each wrong step drawn, rules by models, and the commonest reasons for near misses."""
+    """Rules by models, the commonest reasons for near misses, and each wrong step drawn."""
     parts = [f"<h1>{_text(headline(rows))}</h1>"]
-    for row in rows:
-        if row.ok is False:
-            parts.append(f'<h2 class="wrong">{_text(row.path)}</h2><p>{_text(row.verdict)}</p>')
-        if row.picture:  # as an image, in which no script runs and no id clashes
-            data = b64encode(row.picture.encode()).decode()
-            parts.append(f'<img alt="The wrong step" src="data:image/svg+xml;base64,{data}">')
     rules = rules_of(rows)
     counts = ((r.path, r.status, *(r.counts.get(rule, "") for rule in rules)) for r in rows)
     parts += _table("Steps, by model and rule", ("Model", "Result", *rules), counts)
@@ -96,6 +89,12 @@ def page(rows: Sequence[Row]) -> str:
     parts += _table("The commonest near misses", reasons, _reasons(rows)[:MAX_REASONS])
     faults = ((r.path, r.error or r.verdict) for r in rows if r.status in ("error", "not verified"))
     parts += _table("Not checked", ("Model", "Cause"), faults)
+    for row in (row for row in rows if row.ok is False):
+        shown = f"<p>{_text(row.verdict)}</p>"
+        if row.picture:  # as an image, in which no script runs and no id clashes
+            source = f"data:image/svg+xml;base64,{b64encode(row.picture.encode()).decode()}"
+            shown = f'<img alt="{_text(row.verdict)}" src="{source}">'
+        parts.append(f'<h2 class="wrong">{_text(row.path)}</h2>{shown}')
     policy = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
     return (
         f'<!DOCTYPE html>\n<html lang="en"><meta charset="utf-8"><title>graphlab survey</title>\n'
@@ -118,7 +117,7 @@ def _reasons(rows: Iterable[Row]) -> list[tuple[str, str, int, int, str]]:
 def _table(title: str, header: Sequence[str], lines: Iterable[Sequence[object]]) -> Iterator[str]:
     def cell(value: object) -> str:
         marked = value if value in ("wrong", "error", "verified") else ""
-        return f'<td class="{"number" if isinstance(value, int) else marked}">{_text(value)}</td>'
+        return f'<td class="{marked}">{_text(value)}</td>'
 
     if body := [f"<tr>{''.join(map(cell, line))}</tr>" for line in lines]:
         heads = "".join(f"<th>{_text(name)}</th>" for name in header)
