@@ -116,7 +116,7 @@ def lay_out_lanes(panel: Panel, flow: Flow, sizes: list[tuple[int, int]]) -> Lay
 
 def _clash(spot: Point, other: Point, down: bool) -> bool:
     """Whether two labels would overlap. Arrows that start together share one."""
-    return abs(spot[0] - other[0]) < 1 and abs(spot[1] - other[1]) < (64 if down else 8)
+    return abs(spot[0] - other[0]) < 1 and abs(spot[1] - other[1]) < (110 if down else 8)
 
 
 def _hops(source: _Item, target: _Item) -> list[tuple[_Item, _Hop]]:
