@@ -33,11 +33,22 @@ MISSED_BY_PLAIN_INPUTS = {
         *NO_CLIP,
     ),
     "a threshold itself": (
-        "input x: float32[8]\ny = Less(x, 2.5)",
+        "input x: float32[8]\ny = Less(x, 2.3)",
         lambda a, b: op.Less(a, b),
         lambda a, b: op.LessOrEqual(a, b),
     ),
     "a negative integer": ("input x: int32[N]\ny = Abs(x)", *NO_ABS),
+    "an index from the end": (
+        "input i: int64[N], w: float32[9]\ny = Gather(w, i)",
+        lambda w, i: op.Gather(w, i),
+        lambda w, i: op.Gather(w, op.Abs(i)),
+    ),
+    "an integer past a narrow type": (
+        "input x: int64[N]\ny = Cast(Cast(x, to=5), to=7)",
+        lambda x: op.Cast(op.Cast(x, to=5), to=7),
+        lambda x: x,
+    ),
+    "integers called mask": ("input mask: int64[N, 5]\ny = Abs(mask)", *NO_ABS),
     "a rare id": (
         "input x: int64[N, T]\ny = Where(Equal(x, 50256), Neg(x), x)",
         lambda c, a, b: op.Where(c, a, b),

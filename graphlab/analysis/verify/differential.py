@@ -12,6 +12,7 @@ import numpy as np
 
 from graphlab.analysis.verify.inputs import Sample, nothing_can_run
 from graphlab.analysis.verify.tolerance import Gap, gap, jittered
+from graphlab.analysis.verify.uses import trait_of
 from graphlab.errors import GraphlabError, cause_of
 from graphlab.ir.adjacency import Node, NodeData, tables
 from graphlab.ir.block import Block
@@ -19,9 +20,11 @@ from graphlab.ir.edit.primitives import Recorder
 from graphlab.ir.graph import Graph, Program, copy_program
 from graphlab.ir.hooks.runtime import MissingKernel, Runner, runtime_of
 from graphlab.ir.storage import add_hazard_edges
+from graphlab.ops.traits import Movement
 
 _JITTERED_SIZE = 1 << 20  # larger weights stay unread when noise is measured
 
+_EXACT_ROLES = {"copy", "eq", "gt", "ge", "lt", "le", "where", "not", "and", "or", "max", "min"}
 _TIPPING = 8  # roundings
 UNTOLD = "the original gives nothing but NaN or empty tensors on these inputs"
 
@@ -103,6 +106,12 @@ class Version:
         if isinstance(self._prepared, GraphlabError):
             raise self._prepared.with_traceback(None)
         return self._prepared
+
+    @cached_property
+    def rounds(self) -> bool:
+        """False if its ops only move, pick and compare elements."""
+        kinds = (trait_of(b, op) for b in Block(self.program).walk() for op in b.ops())
+        return not all(isinstance(k, Movement) or (k and k.role in _EXACT_ROLES) for k in kinds)
 
     def run(self, sample: Sample) -> list[object]:
         """The results. Raises GraphlabError if the runtime refuses."""
@@ -189,10 +198,12 @@ def judge(
             if any(one.fault for one in repeats):
                 return Finding(None, "the original gives other results each time it runs")
             name, result = worst(expected)
-            if result.fault:
+            noisy: list[list[object]] = []
+            may_round = before.rounds or after.rounds
+            if result.fault and may_round:
                 noisy = [before.run_jittered(sample, n // 2, (-1) ** n) for n in range(4)]
                 name, result = worst(expected, noisy)
-            if result.fault and any(map(_is_discrete, expected)):
+            if result.fault and may_round and any(map(_is_discrete, expected)):
                 # A tipped integer shows only if the noise is as large as what tipped it.
                 for n in range(8):
                     tipped = before.run_jittered(sample, n // 2, (-1) ** n * _TIPPING)

@@ -6,6 +6,7 @@ sample's shapes, and fill them with values at and on both sides of each number t
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from math import prod
@@ -18,13 +19,15 @@ from graphlab.analysis.verify.inputs import Sample, Sampler, is_token_mask
 from graphlab.analysis.verify.uses import settings_of, trait_of
 from graphlab.errors import GraphlabError
 from graphlab.ir.block import Block
-from graphlab.ops.traits import Conv, MatMul, Reduction
+from graphlab.ops.traits import Cast, Conv, MatMul, Reduction
 
 _MAX_SETTINGS = 48
 _DRAWN = 4099  # elements; a larger tensor repeats them, and a prime lines up with none of its axes
 _MIN_PROBES, _MAX_PROBES = 2, 48
 _FAR_PROBES = 96
 _SCALES = 10.0 ** np.arange(-1, 7)  # other ops may shrink a value before it meets a bound
+_PAST_NARROW_TYPES = [200, 300, 70_001]
+_ATTENTION = re.compile("att|pad|input|key|token", re.IGNORECASE)  # in the name of a mask
 _DRAWS_PER_VALUE = 8  # how often each chosen value should turn up in the smallest tensor
 # Probes look for faults of logic. On such odd values, right kernels round far more than usual.
 _SLACK, _MAX_SLACK = 30, 0.05
@@ -67,7 +70,7 @@ class _Probes:
         old, new = (
             {n for block in root.walk() for n in settings_of(block, block.ops())} for root in blocks
         )
-        kinds = (trait_of(b, op) for root in blocks for b in root.walk() for op in b.ops())
+        kinds = [trait_of(b, op) for root in blocks for b in root.walk() for op in b.ops()]
         self.sums = any(isinstance(kind, MatMul | Conv | Reduction) for kind in kinds)
         settings = [*sorted(old ^ new), *sorted(old & new)][:_MAX_SETTINGS]
         at = np.unique([0.0, 1.0, *settings])
@@ -76,6 +79,8 @@ class _Probes:
         sides = np.unique([-at, at - near / 2, at + near / 2, at * 0.99, at * 1.01])
         self.floats = np.concatenate([at, at, sides])
         self.integers = np.rint([at, at, at, at - 1, at + 1, -at, -at - 2]).astype(np.int64).ravel()
+        if any(isinstance(kind, Cast) for kind in kinds):
+            self.integers = np.append(self.integers, _PAST_NARROW_TYPES)
         self.reach = max(10.0, 4 * float(np.abs(at).max()))
         # One number may scale a value down before it meets another.
         self.scaled_reach = min(self.reach / float(np.abs(near).min()), _SCALES[-1])
@@ -110,7 +115,8 @@ class _Probes:
 
     def _varied(self, name: str, like: np.ndarray, kind: int, scale: float) -> np.ndarray:
         random, count = self.random, min(like.size, _DRAWN)
-        if like.dtype == bool or is_token_mask(name, like.dtype.name, like.shape):
+        is_mask = is_token_mask(name, like.dtype.name, like.shape) and _ATTENTION.search(name)
+        if like.dtype == bool or is_mask:
             values = random.random(count) < 0.5
         elif like.dtype.kind == "f":
             # Products must not overflow, or either version may give finite nonsense.
@@ -137,7 +143,9 @@ class _Probes:
         low, high = max(np.iinfo(dtype).min, -(1 << 31)), min(np.iinfo(dtype).max, 1 << 31)
         first = self.samplers[0]
         if name in first.inputs and (limit := first.uses(first.inputs[name]).limit) is not None:
-            low, high = 0, max(0, min(high, limit - 1))
+            # Not every table takes an index from its end, so only some probes have those.
+            low = max(low, -limit) if self.random.random() < 0.5 else 0
+            high = max(0, min(high, limit - 1))
         chosen = self.random.choice(self.integers, count)
         values = np.where(
             self.random.random(count) < 0.7, chosen, self.random.integers(-9, 10, count)
