@@ -83,6 +83,10 @@ def test_a_match_far_into_a_large_program(lab):
     expect(shown.locator(".program .heading h2")).to_contain_text("Part of the program, 7")
 
     notebook.command("docmanager:save")
+    notebook.page.reload()
+    shown.get_by_label("Undo").click(timeout=120_000)
+    expect(shown.locator(".match")).to_have_count(8)
+
     lab.stop_kernels()
     reopened = lab.visit(notebook.path.name)
     expect(reopened.output(0).locator("img")).to_be_visible(timeout=120_000)
