@@ -62,6 +62,7 @@ _HOMES = {
     "Diff": "analysis.diff",
     "Dialect": "ir.dialect",
     "Builder": "ir.builder",
+    "to_torch": "dialects.torch.runtime",
 }
 
 if TYPE_CHECKING:
@@ -74,6 +75,7 @@ if TYPE_CHECKING:
     from graphlab.analysis.stats import stats as stats
     from graphlab.analysis.verify import verify as verify
     from graphlab.analysis.verify.verdict import Verdict as Verdict
+    from graphlab.dialects.torch.runtime import to_torch as to_torch
     from graphlab.draw import charts as charts
     from graphlab.explorer import explore as explore
     from graphlab.io import load as load

@@ -5,6 +5,7 @@ BUILT_IN = {
         "onnx": "graphlab.dialects.onnx.dialect:DIALECT",
         "paddle": "graphlab.dialects.paddle.legacy.dialect:DIALECT",
         "pir": "graphlab.dialects.paddle.pir.dialect:DIALECT",
+        "torch": "graphlab.dialects.torch.dialect:DIALECT",
     },
     "rules": {"identities": "graphlab.passes.rules.identities:identity_rules"},
     "passes": {
@@ -27,4 +28,5 @@ SNIFFERS = {
     ".onnx": "graphlab.dialects.onnx.files.locate:OnnxSniffer",
     ".pdmodel": "graphlab.dialects.paddle.files.locate:LegacySniffer",
     ".json": "graphlab.dialects.paddle.files.locate:PirSniffer",
+    ".pt2": "graphlab.dialects.torch.files.locate:TorchSniffer",
 }

@@ -69,7 +69,7 @@ class Block:
         """The ops of these types, or all ops, in program order."""
         if not types:
             return list(scheduled(self.nodes, self.pred))
-        wanted = set(map(self.dialect.canonical, types))
+        wanted = {name for written in types for name in self.dialect.overloads(written)}
         found = [node for node, data in self.nodes.items() if data.get("op") in wanted]
         return in_program_order(self.nodes, found)
 

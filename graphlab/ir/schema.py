@@ -64,6 +64,11 @@ class Signature:
         return {slot.name: self.input_port(slot.name) for slot in self.inputs if slot.attribute}
 
     @cached_property
+    def free_ports(self) -> frozenset[Port]:
+        """The operands that stand for attributes, and that a pattern need not name."""
+        return frozenset(self.operand_attrs.values())
+
+    @cached_property
     def required_inputs(self) -> frozenset[Port]:
         needed = (slot for slot in self.inputs if not slot.optional)
         return frozenset(self.input_port(slot.name) for slot in needed)

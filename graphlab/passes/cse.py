@@ -105,7 +105,7 @@ def _op_key(edit: Editor, op: Node, contents: Contents) -> Hashable:
     nodes, dialect = edit.nodes, edit.dialect
     op_type, attrs = nodes[op]["op"], nodes[op]["attrs"]
     reads: dict[Hashable, Hashable] = {
-        port: ("constant", contents.key(nodes[var]["value"])) if "value" in nodes[var] else var
+        port: _constant_key(edit, var, contents) if "value" in nodes[var] else var
         for port, var in edit.inputs(op).items()
     }
     pair = dialect.commutative_ports(op_type)
@@ -120,11 +120,16 @@ def _op_key(edit: Editor, op: Node, contents: Contents) -> Hashable:
     return op_type, frozenset(reads.items()), frozenset(stated), frozenset(edit.outputs(op))
 
 
+def _constant_key(edit: Editor, var: Node, contents: Contents) -> Hashable:
+    data = edit.nodes[var]
+    return edit.dialect.constant_kind(data), contents.key(data["value"])
+
+
 def _merge_constants(edit: Editor, contents: Contents) -> None:
     groups: dict[Hashable, list[Node]] = {}
     for var, data in edit.nodes.items():
         if "value" in data and edit.succ[var] and var not in edit.protected:
-            groups.setdefault(contents.key(data["value"]), []).append(var)
+            groups.setdefault(_constant_key(edit, var, contents), []).append(var)
     for first, *others in groups.values():
         if others:
             edit.replace(dict.fromkeys(others, Value(edit, first)))

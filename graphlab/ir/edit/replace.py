@@ -269,10 +269,12 @@ class Replacer:
     ) -> None:
         for port, argument in arguments.items():
             if port not in inputs:
-                dtype = operand_dtype(self.block, signature, port, argument, inputs)
+                data = self.block.dialect.number(argument) or constant_data(
+                    argument, operand_dtype(self.block, signature, port, argument, inputs)
+                )
                 slot = signature.input_slot(port)
                 hint = f"{self.hint}_{slot.name.lower() if slot else 'const'}"
-                inputs[port] = self.block.add_var(hint, **constant_data(argument, dtype))
+                inputs[port] = self.block.add_var(hint, **data)
 
     def _origin_of(self, call: Call) -> Origin | None:
         """The named op that a call repeats, or else the one whose result it takes over."""

@@ -55,6 +55,7 @@ class Review:
         if doubtful:
             self._check_types(doubtful, start, guarded)
         made.clear()
+        guards.review(start, guarded)
 
     def take_after(self, new: NodeData, old: NodeData) -> None:
         """Fill in a new op's provenance, and if it has no name, one made from the old op's."""

@@ -52,6 +52,11 @@ class Guards:
         """The element type that one of the `new` ops lacks, or if `strict` may lack."""
         return None
 
+    def review(self, start: int, guarded: bool) -> None:
+        """Raise Decline if the step from journal entry `start` on changes what only this format
+        can tell, such as strides. It may record changes of its own.
+        """
+
     def is_dequantized(self, var: Node) -> bool:
         """Whether the readers of a value may be fused with the op that makes it."""
         nodes = self.block.nodes

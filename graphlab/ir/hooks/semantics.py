@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from graphlab.errors import Decline
-from graphlab.ir.adjacency import Node, Port
+from graphlab.ir.adjacency import Node, NodeData, Port
 from graphlab.ir.schema import Signature
 from graphlab.ir.terms import Call
 from graphlab.ir.weights import Tensor
@@ -48,6 +48,10 @@ class OpSemantics:
         """The `op` attribute that a name written in a rule stands for."""
         return op_type
 
+    def overloads(self, op_type: str) -> Sequence[str]:
+        """Every `op` attribute that a name stands for in a search."""
+        return (self.canonical(op_type),)
+
     def table_key(self, block: Block) -> Hashable:
         """Blocks with equal keys have equal signatures."""
         return None
@@ -71,6 +75,18 @@ class OpSemantics:
     def lower(self, block: Block, call: Call) -> Call:
         """Spell a call as the format needs it, for example with a list packed by an op."""
         return call
+
+    def pattern_forms(self, block: Block, call: Call) -> Sequence[Call]:
+        """`lower` for a pattern, in which a call may stand for several overloads."""
+        return (self.lower(block, call),)
+
+    def number(self, value: object) -> NodeData | None:
+        """The constant for a bare number, if that is not a tensor of its fellow operands' type."""
+        return None
+
+    def constant_kind(self, data: NodeData) -> Hashable:
+        """What sets a constant apart from others with the same elements."""
+        return None
 
     def operand(self, signature: Signature, name: str, value: object) -> object:
         """The term that feeds a plain value to an operand attribute."""

@@ -71,8 +71,8 @@ class Match:
             return self.get(labels.index(key))
         if key in self.rule.params:
             return self.bound[key]
-        wanted = None if key == ANY else self.block.dialect.canonical(key)
-        return self.get(types.index(wanted)) if wanted in types else None
+        wanted = (None,) if key == ANY else self.block.dialect.overloads(key)
+        return next((self.get(n) for n, op_type in enumerate(types) if op_type in wanted), None)
 
     def __getitem__(self, key: str | int) -> Any:
         found = self.get(key)

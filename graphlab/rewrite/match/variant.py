@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeVar
@@ -71,21 +71,21 @@ class Variant:
 
 
 class _Undecided(Exception):
-    def __init__(self, point: Term, options: int) -> None:
+    def __init__(self, point: Hashable, options: int) -> None:
         self.point, self.options = point, options
 
 
 class _Resolver:
     """Builds one variant. Without a block it keeps the names as they were written."""
 
-    def __init__(self, block: Block | None, decisions: dict[Term, int]) -> None:
+    def __init__(self, block: Block | None, decisions: dict[Hashable, int]) -> None:
         self.block, self.decisions = block, decisions
         self.variant = Variant()
         self.ops: dict[Call, tuple[int, Signature]] = {}
         self.params: dict[str, int] = {}
         self.calls = 0
 
-    def decide(self, point: Term, options: Sequence[T]) -> T:
+    def decide(self, point: Hashable, options: Sequence[T]) -> T:
         if len(options) > 1 and point not in self.decisions:
             raise _Undecided(point, len(options))
         return options[self.decisions.get(point, 0)]
@@ -132,7 +132,7 @@ class _Resolver:
         )
         signature = Signature(call.type)
         if block and call.type != ANY:
-            call = block.dialect.lower(block, call)
+            call = self.decide((written, call.type), block.dialect.pattern_forms(block, call))
             signature = block.signature(call.type)
             if signature.by_slot and not block.dialect.signature(block, signature.type):
                 self.variant.from_table = False
@@ -150,7 +150,7 @@ class _Resolver:
                 raise GraphlabError(
                     f"{name} of {call.type} is an attribute, but is given {value!r}"
                 )
-        op.free_ports = frozenset(signature.operand_attrs.values())
+        op.free_ports = signature.free_ports
         op.results = call.results if isinstance(call.results, int) else 0
         pair = block.dialect.commutative_ports(op.type) if block and op.type else None
         if pair and all(port in op.inputs for port in pair):
@@ -180,7 +180,7 @@ def resolve(
     Only with `bare` may an output be something that no op makes, as in a replacement.
     """
     variants: list[Variant] = []
-    pending: list[dict[Term, int]] = [{}]
+    pending: list[dict[Hashable, int]] = [{}]
     while pending:
         decisions = pending.pop()
         resolver = _Resolver(block, decisions)

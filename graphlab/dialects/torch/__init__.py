@@ -1,0 +1,1 @@
+"""PyTorch: exported programs, fx graph modules and `.pt2` files."""

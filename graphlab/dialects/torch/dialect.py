@@ -1,0 +1,249 @@
+"""The dialect `torch`."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from graphlab.dialects.torch import effects
+from graphlab.dialects.torch.calls import ARGS, number_data
+from graphlab.dialects.torch.files.locate import TorchSniffer
+from graphlab.dialects.torch.schemas import (
+    INPUT,
+    OUTPUT,
+    Schema,
+    overloads,
+    packet,
+    rows,
+    schema_of,
+)
+from graphlab.errors import Decline, GraphlabError, did_you_mean
+from graphlab.ir.adjacency import Graph, Node, NodeData, Port
+from graphlab.ir.block import Block
+from graphlab.ir.dialect import Dialect
+from graphlab.ir.graph import AFTER, Program, is_outer
+from graphlab.ir.hooks.syntax import SyntaxHooks, window_label
+from graphlab.ir.schema import Signature, Slot
+from graphlab.ir.terms import Call
+from graphlab.ir.values import Value
+
+if TYPE_CHECKING:
+    from graphlab.ir.hooks.folding import FoldHooks
+    from graphlab.ir.hooks.guards import Guards
+    from graphlab.ir.hooks.rules import RuleSet
+    from graphlab.ir.hooks.runtime import Runtime
+    from graphlab.ops.inference import ShapeInference
+    from graphlab.ops.traits import Trait
+
+_WINDOW = {"stride": "stride", "padding": "pad", "dilation": "dilation", "kernel_size": "kernel"}
+_ROLES = {"scaled_dot_product": "attention", "addmm": "linear", "adaptive_avg": "global_pool"}
+_ROLES |= {"upsample": "resize", "avg_pool": "pool"}
+_ROLES |= {word: word for word in ("batch_norm", "layer_norm", "group_norm", "max_pool", "softmax")}
+
+
+class TorchSyntax(SyntaxHooks):
+    shape_readers = ("aten.sym_size.int", "aten.sym_numel.default")
+
+    def title(self, op_type: str) -> str:
+        return packet(op_type) or op_type.removeprefix("higher_order.").removesuffix(".default")
+
+    def attribute_label(self, op_type: str, name: str, value: object) -> tuple[str, object] | None:
+        schema = schema_of(op_type)
+        is_default = schema is not None and value == schema.attrs.get(name)
+        if is_default or name in (ARGS, "device", "layout", "pin_memory", "cudnn_enabled"):
+            return None
+        return window_label(_WINDOW[name], value) if name in _WINDOW else (name, value)
+
+    def module_path(self, block: Block, op: Node) -> tuple[str, ...]:
+        stack = block.nodes[op].get("meta", {}).get("source", {}).get("nn_module_stack", "")
+        path = [*stack.rpartition(";")[2].split(","), ""][1]
+        parts: list[str] = []
+        for part in () if path.startswith("_empty") else filter(None, path.split(".")):
+            parts.append(f"{parts.pop()}.{part}" if part.isdigit() and parts else part)
+        return tuple(parts)
+
+    def role(self, block: Block, op: Node) -> str:
+        name = super().role(block, op)
+        return next((role for word, role in _ROLES.items() if word in name), name)
+
+
+class TorchDialect(TorchSniffer, Dialect):
+    by_slot = True
+    main_slots = (INPUT, OUTPUT)
+    has_storage = True
+
+    def load(self, source: Any) -> Program:
+        if isinstance(source, Path):
+            from graphlab.dialects.torch.files.read import read_file
+
+            return read_file(source)
+        from graphlab.dialects.torch.fx import read
+
+        if hasattr(source, "graph_signature"):
+            return read.read_exported(source)
+        if not hasattr(source, "graph"):
+            kind = type(source).__name__
+            raise GraphlabError(f"a {kind} has no graph: load torch.export.export(module, args)")
+        return read.read_module(source)
+
+    def save(self, graph: Graph, path: Path) -> None:
+        from graphlab.dialects.torch.files.write import write_file
+
+        write_file(graph, path)
+
+    @cached_property
+    def ops(self) -> Mapping[str, Trait]:
+        from graphlab.dialects.torch.ops import table
+
+        return table()
+
+    copy_op = "aten.clone.default"
+    # A permute is a view and costs nothing, and moving one changes strides.
+    layout = None
+
+    def overloads(self, op_type: str) -> Sequence[str]:
+        return overloads(op_type)
+
+    def canonical(self, op_type: str) -> str:
+        found = overloads(op_type)
+        usual = (name for name in found if name.endswith((".default", ".Tensor")))
+        return next(usual, found[0])
+
+    def signature(self, block: Block, op_type: str) -> Signature | None:
+        ends = (Slot(INPUT, True, True),), (Slot(OUTPUT, variadic=True),)
+        return schema_of(op_type) or Signature(op_type, *ends, by_slot=True)
+
+    def op_types(self, block: Block) -> Iterable[str]:
+        return {*rows(), *map(packet, rows())} - {""}
+
+    def why_unavailable(self, block: Block, op_type: str) -> str | None:
+        if "." in op_type and (schema_of(op_type) or not op_type.startswith("aten.")):
+            return None
+        return f"torch has no op {op_type!r}{did_you_mean(op_type, self.op_types(block))}"
+
+    def _fitting(self, call: Call, is_pattern: bool) -> list[Schema]:
+        """The overloads that a call may be, the usual one first. Raises GraphlabError for none."""
+        schemas = list(filter(None, map(schema_of, overloads(call.type))))
+        if len(schemas) < 2:
+            return schemas
+        found = [(n, s) for s in schemas if (n := s.misfits(call, is_pattern)) is not None]
+        if not found:
+            forms = (f"{s.type}({', '.join(s.by_name)})" for s in schemas if "out" not in s.by_name)
+            raise GraphlabError(f"{call!r:.100} fits none of {', '.join(forms)}")
+        return [s for _, s in sorted(found, key=lambda item: (item[0], len(item[1].arguments)))]
+
+    def lower(self, block: Block, call: Call) -> Call:
+        if call.type in rows():
+            return call
+        key = call.type, *call.keywords, *map(_kind, (*call.args, *call.keywords.values()))
+        if (chosen := self._chosen.get(key)) is None:
+            found = self._fitting(call, is_pattern=False)
+            chosen = self._chosen[key] = found[0].type if found else self.canonical(call.type)
+        parts = call.args, call.keywords, call.ports, call.results, call.data, call.repeats
+        return Call(chosen, *parts)
+
+    @cached_property
+    def _chosen(self) -> dict[Hashable, str]:
+        return {}
+
+    def pattern_forms(self, block: Block, call: Call) -> Sequence[Call]:
+        forms = [schema.with_defaults(call) for schema in self._fitting(call, is_pattern=True)]
+        keywords = call.keywords if "higher_order" in self.canonical(call.type) else {ARGS: None} | call.keywords
+        return forms or [Call(call.type, call.args, keywords, call.ports, call.results)]
+
+    def number(self, value: object) -> NodeData | None:
+        return number_data(value)
+
+    def constant_kind(self, data: NodeData) -> Hashable:
+        meta = data.get("meta", {})
+        if "weight" in meta:  # the user may give it other elements
+            return meta["weight"]["target"]
+        return "number" in meta, meta.get("trained"), getattr(data["value"], "strides", None)
+
+    def attribute(self, block: Block, node: Node, name: str) -> Any:
+        """An attribute. Where it holds a computed size, that is a `Value`."""
+        data = block.nodes[node]
+        schema = schema_of(data["op"])
+        if schema is None or name not in schema.attrs:
+            return super().attribute(block, node, name)
+        value, inputs = data["attrs"].get(name, schema.attrs[name]), block.inputs(node)
+        if type(value) is list:
+            return [Value(block, inputs[name, n]) if (name, n) in inputs else x for n, x in enumerate(value)]
+        if (name, 0) in inputs:
+            raise Decline(f"{name} of {block.describe(node)} is computed at run time", "attribute", node)
+        return value
+
+    def commutative_ports(self, op_type: str) -> tuple[Port, Port] | None:
+        trait = self.ops.get(op_type)
+        is_pair = trait and trait.commutative and not op_type.endswith(".Scalar")
+        return (("self", 0), ("other", 0)) if is_pair else None
+
+    def commutes(self, block: Block, node: Node) -> bool:
+        return block.nodes[node]["attrs"].get("alpha", 1) == 1 and ("alpha", 0) not in block.inputs(node)
+
+    def is_pure(self, block: Block, node: Node) -> bool:
+        data = block.nodes[node]
+        return not effects.has_effect(data) and not effects.written_ports(data, block.pred[node])
+
+    def is_deterministic(self, block: Block, node: Node) -> bool:
+        return effects.is_repeatable(block.nodes[node])
+
+    def overwrites(self, block: Block, node: Node) -> Mapping[Port, Port]:
+        data = block.nodes[node]
+        if (schema := schema_of(data["op"])) is None or effects.memory_of(schema.type) is None:
+            return {}
+        written = effects.written_ports(data, block.pred[node])
+        return {made: read for made, read in self.views(block, node).items() if read in written}
+
+    def views(self, block: Block, node: Node) -> Mapping[Port, Port]:
+        data, reads = block.nodes[node], block.pred[node]
+        made = (p for keys in block.succ[node].values() for p in keys if p != AFTER and not is_outer(p))
+        return {port: found[0] for port in made if (found := effects.shared_ports(data, reads, port))}
+
+    @cached_property
+    def runtime(self) -> Runtime:
+        from graphlab.dialects.torch.runtime import TorchRuntime
+
+        return TorchRuntime()
+
+    @cached_property
+    def folding(self) -> FoldHooks:
+        from graphlab.dialects.torch.runtime import TorchFolding
+
+        return TorchFolding()
+
+    @cached_property
+    def guards(self) -> type[Guards]:
+        from graphlab.dialects.torch.guards import TorchGuards
+
+        return TorchGuards
+
+    @cached_property
+    def rules(self) -> RuleSet:
+        from graphlab.dialects.torch.rules import RULE_SET
+
+        return RULE_SET
+
+    @cached_property
+    def syntax(self) -> SyntaxHooks:
+        return TorchSyntax()
+
+    @cached_property
+    def shapes(self) -> ShapeInference:
+        from graphlab.dialects.torch.shapes import TorchShapes
+
+        return TorchShapes()
+
+
+def _kind(argument: object) -> Hashable:
+    """All that the choice of an overload looks at."""
+    if type(argument) is Value:
+        return "number" in argument.block.nodes[argument.node].get("meta", ())
+    if isinstance(argument, list | tuple):
+        return frozenset(map(_kind, argument))
+    return argument.type if type(argument) is Call else type(argument)
+
+
+DIALECT = TorchDialect()

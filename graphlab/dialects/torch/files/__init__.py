@@ -1,0 +1,1 @@
+"""The `.pt2` file, read and written without torch."""

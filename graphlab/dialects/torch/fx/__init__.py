@@ -1,0 +1,1 @@
+"""To and from the objects of torch. Only these modules import it."""

@@ -1,0 +1,153 @@
+"""The `meta["val"]` of the nodes that are written: as traced, as stated, or run on fake tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import sympy
+import torch
+from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
+from torch.utils import _pytree as pytree
+from torch.utils._sympy import functions
+from torch.utils._sympy.numbers import int_oo
+from torch.utils._sympy.value_ranges import ValueRanges
+
+from graphlab.dialects.torch import expressions
+from graphlab.dialects.torch.calls import live
+from graphlab.errors import GraphlabError, cause_of
+from graphlab.ir.adjacency import NodeData
+from graphlab.ir.block import Block
+from graphlab.ir.graph import all_nodes
+
+
+def traced(data: NodeData) -> Any:
+    """The fake value that torch had for a value that was loaded from an object."""
+    meta = live(data.get("meta", {}), "fx") or {}
+    return meta.get("val", meta.get("example_value"))
+
+
+class Fakes:
+    """The fake tensors of one program."""
+
+    def __init__(self, root: Block) -> None:
+        self.meta: Mapping[str, Any] = root.info.get("meta", {})
+        modes = (getattr(traced(data), "fake_mode", None) for data in all_nodes(root.graph))
+        found = next(filter(None, modes), None)
+        self.is_live = found is not None
+        self.mode = found or FakeTensorMode(allow_non_fake_inputs=True, shape_env=ShapeEnv())
+        self.ranges: dict[Any, Any] = {}
+        self._sizes: dict[str, Any] = {}
+        self._calls: dict[object, Any] = {}
+        self._bound: set[object] = set()
+        if not self.is_live:
+            self._declare()
+
+    def _declare(self) -> None:
+        env = self.mode.shape_env
+        for text, hint in self.meta.get("hints", {}).items():
+            if type(hint) is int and (size := self.expression(text)).is_Symbol:
+                env.add_backed_var_to_val(size, hint)
+        for text, (low, high) in self.meta.get("ranges", {}).items():
+            low, high = -int_oo if low is None else low, int_oo if high is None else high
+            self.ranges[size := self.expression(text)] = ValueRanges(low, high)
+            if size.is_Symbol:
+                env.constrain_symbol_range(size, compiler_min=low, compiler_max=high)
+        for name in self.meta.get("symbols", ()):
+            env.var_to_range.setdefault(self.expression(name), ValueRanges.unknown_int())
+        # New symbols must not take the names of those that are there.
+        count = sum(name.startswith(("u", "zuf")) for name in self.meta.get("symbols", ()))
+        numbers = [int(name[1:]) for name in self.meta.get("symbols", ()) if name[1:].isdigit() and name[0] == "u"]
+        env.unbacked_symint_counter = max([count, *numbers]) + 1
+
+    def expression(self, text: str) -> Any:
+        def leaf(item: int | float | str) -> Any:
+            if not isinstance(item, str):
+                return sympy.sympify(item, strict=True)
+            usual = {"positive": True, "integer": True}
+            return sympy.Symbol(item, **self.meta.get("symbols", {}).get(item, usual))
+
+        def call(name: str, items: list[Any]) -> Any:
+            if name == "ExprCondPair":
+                return tuple(items)
+            return (getattr(functions, name, None) or getattr(sympy, name))(*items)
+
+        return expressions.fold(expressions.tree_of(text), leaf, call)
+
+    def size(self, size: Any, dtype: str = "int64") -> Any:
+        if not isinstance(size, str):
+            return size
+        if size not in self._sizes:
+            env, expression = self.mode.shape_env, self.expression(size)
+            hint = self.meta.get("hints", {}).get(size)
+            if dtype == "bool":
+                self._sizes[size] = env.create_symboolnode(expression)
+            else:
+                make = env.create_symintnode if dtype == "int64" else env.create_symfloatnode
+                self._sizes[size] = make(expression, hint=hint)
+        return self._sizes[size]
+
+    def stated(self, data: NodeData, is_given: bool = False) -> Any:
+        """A value's fake, or None if its op has to be run to tell."""
+        meta, shape, dtype = data.get("meta", {}), data.get("shape"), data.get("dtype")
+        is_stale = "strides" not in meta and "number" not in meta and dtype is not None
+        if (val := traced(data)) is not None and (is_given or not is_stale):
+            if not is_given or shape is None or _has_shape(val, shape):
+                return val
+        if dtype is None or shape is None or None in shape or (is_stale and not is_given):
+            return None
+        if self.is_live and not is_given:
+            return None
+        if (number := meta.get("number")) is not None:
+            return self.size(number, dtype) if isinstance(number, str) else None
+        sizes = [self.size(size) for size in shape]
+        options = {"dtype": getattr(torch, dtype), "device": meta.get("device", "cpu")}
+        with self.mode:
+            if len(strides := meta.get("strides", [None] * 99)) != len(sizes):
+                return torch.empty(sizes, **options)
+            return torch.empty_strided(sizes, [self.size(step) for step in strides], **options)
+
+    def of_tensor(self, tensor: torch.Tensor) -> Any:
+        return self.mode.from_tensor(tensor, static_shapes=True)
+
+    def run(self, target: Any, args: Any, kwargs: Any, name: str) -> Any:
+        """An op's fake results. Equal calls on equal types are run once."""
+        leaves = pytree.tree_leaves((args, kwargs))
+        shares = any(result.alias_info for result in getattr(getattr(target, "_schema", None), "returns", ()))
+        key = target, tuple(kwargs), *map(_key, leaves)
+        if not shares and isinstance(found := self._calls.get(key), torch.Tensor):
+            return self._like(found)
+        try:
+            with self.mode, self.mode.shape_env.ignore_fresh_unbacked_symbols() if self.mode.shape_env else torch.no_grad(), torch.no_grad():
+                self._calls[key] = target(*args, **kwargs)
+        except Exception as error:
+            raise GraphlabError(f"torch refuses {name}: {cause_of(error)}") from error
+        return self._calls[key]
+
+    def _like(self, fake: Any) -> Any:
+        with self.mode:
+            return torch.empty_strided(fake.shape, fake.stride(), dtype=fake.dtype, device=fake.device)
+
+    def bindings(self, val: Any) -> dict[Any, Any]:
+        """The sizes from data that first appear in these results, with the path to each."""
+        from torch.fx.experimental import symbolic_shapes as shapes
+
+        fresh = {s for s in shapes.free_unbacked_symbols(val) if s not in self._bound}
+        if not fresh:
+            return {}
+        self._bound |= fresh
+        find = shapes._free_unbacked_symbols_with_path
+        return find(val, (), shape_env=self.mode.shape_env, pending=fresh, simplify=True)  # type: ignore[no-any-return]
+
+
+def _has_shape(val: Any, shape: tuple[Any, ...]) -> bool:
+    sizes = getattr(val, "shape", ())
+    pairs = zip(sizes, shape)
+    return len(sizes) == len(shape) and all(a == b if type(a) is int else type(b) is not int for a, b in pairs)
+
+
+def _key(value: Any) -> object:
+    if isinstance(value, torch.Tensor):
+        return value.dtype, value.device, str(value.shape), str(value.stride())
+    return type(value), str(value)

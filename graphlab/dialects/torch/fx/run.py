@@ -1,0 +1,82 @@
+"""Runs a program in eager torch, on copies of its inputs and its state."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import fx
+
+from graphlab.dialects.torch.fx.values import memory_key, to_array, to_tensor
+from graphlab.dialects.torch.fx.write import Writer
+from graphlab.errors import GraphlabError, cause_of
+from graphlab.ir.adjacency import Graph, NodeData
+from graphlab.ir.block import Block
+
+
+class Run(NamedTuple):
+    """What a caller sees of one run."""
+
+    outputs: list[Any]
+    written: dict[str, np.ndarray]  # the inputs and the state afterwards, by name
+    sharing: list[str]  # for each output, the first input, weight or output in its memory
+
+
+def _fed(data: NodeData, value: Any) -> Any:
+    meta = data.get("meta", {})
+    if "number" in meta:
+        return np.asarray(value).item()
+    tensor = value.detach().clone() if isinstance(value, torch.Tensor) else to_tensor(np.asarray(value), copy=True)
+    strides = meta.get("strides", ())
+    if len(strides) == tensor.ndim and all(type(step) is int and step for step in strides):
+        # A lowered `view` counts on the order of axes that the program was traced with.
+        order = sorted(range(tensor.ndim), key=lambda axis: -strides[axis])
+        tensor = tensor.permute(order).contiguous().permute(np.argsort(order).tolist())
+    return tensor.to(meta.get("device", "cpu"))
+
+
+class Runnable:
+    """A program as a flat fx graph, of its inputs and then its weights."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.writer = writer = Writer(Block(graph), None)
+        self.weights = writer.interface.weights()
+        for var in (*writer.interface.inputs, *(each.var for each in self.weights)):
+            writer.env[var] = writer.node("placeholder", None, (), {}, f"in_{var}")
+        writer.body()
+        ends = (*writer.interface.outputs, *(var for _, _, var in writer.interface.updates()))
+        writer.output(tuple(map(writer.calls.argument, ends)))
+        self.module = fx.GraphModule(writer.attributes, writer.graph)
+
+    def __call__(self, inputs: Mapping[str, Any]) -> Run:
+        writer, nodes, interface = self.writer, self.writer.nodes, self.writer.interface
+        if missing := [nodes[v]["name"] for v in interface.inputs if nodes[v]["name"] not in inputs]:
+            raise GraphlabError(f"the input {missing[0]!r} is not given")
+        given = {nodes[v]["name"]: _fed(nodes[v], inputs[nodes[v]["name"]]) for v in interface.inputs}
+        copies: dict[int, Any] = {}
+        held = [writer.weight(each, copies) for each in self.weights]
+        try:
+            with torch.random.fork_rng(devices=[]), torch.no_grad():
+                torch.default_generator.manual_seed(0)
+                results = self.module.forward(*given.values(), *held)
+        except Exception as error:
+            raise GraphlabError(f"torch failed with {cause_of(error)}") from error
+        outputs, updates = results[: len(interface.outputs)], results[len(interface.outputs) :]
+        state = {w.target: t for w, t in zip(self.weights, held) if "initial" in nodes[w.var]}
+        after = given | state | {t: new for (_, t, _), new in zip(interface.updates(), updates) if t}
+        owners: dict[object, str] = {}
+        named = [*given.items(), *state.items(), *(("a weight", tensor) for tensor in held)]
+        for name, value in (*named, *((f"output {n}", value) for n, value in enumerate(outputs))):
+            if isinstance(value, torch.Tensor) and value.numel():
+                owners.setdefault(memory_key(value), name)
+        return Run(
+            [to_array(x) if isinstance(x, torch.Tensor) else _plain(x) for x in outputs],
+            {name: to_array(x) for name, x in after.items() if isinstance(x, torch.Tensor)},
+            [owners.get(memory_key(x), "") if isinstance(x, torch.Tensor) else "" for x in outputs],
+        )
+
+
+def _plain(value: object) -> object:
+    return np.asarray(value) if isinstance(value, bool | int | float) else value

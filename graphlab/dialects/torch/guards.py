@@ -1,0 +1,396 @@
+"""Declines a step that changes what a caller can see besides the numbers.
+
+That is an element type or a shape, the strides of a result or of what a `view` reads, which results
+share memory, and what is written. A built-in rule must be sure to keep strides; a user's rule is
+declined only if it is sure not to.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cache
+from typing import TYPE_CHECKING, cast
+
+from graphlab.dialects.torch import shapes
+from graphlab.dialects.torch.effects import draws, memory_of, names, shared_ports
+from graphlab.dialects.torch.schemas import OUT, packet, schema_of
+from graphlab.errors import Decline
+from graphlab.ir.adjacency import Neighbours, Node, NodeData, Port
+from graphlab.ir.block import Block
+from graphlab.ir.edit.journal import ADD, REMOVE, SET, UNLINK
+from graphlab.ir.graph import AFTER, is_outer
+from graphlab.ir.hooks.guards import Guards
+from graphlab.ops.facts import CANNOT_TELL
+from graphlab.ops.inference import fact_of, site_of
+
+if TYPE_CHECKING:
+    from graphlab.ir.edit.primitives import Recorder
+
+_SEE_STRIDES = names(
+    """view _unsafe_view view_as as_strided as_strided_ as_strided_copy as_strided_scatter
+    view_as_complex sym_stride is_contiguous _reshape_alias resize_ set_"""
+)
+_MAY_COPY = names("reshape reshape_as flatten ravel contiguous to")  # as the strides decide
+_CASTS = names("to type_as")
+_ONE_TYPE = names("mm addmm bmm baddbmm matmul linear conv1d conv2d conv3d convolution")
+MAX_SEARCH = 2000  # values; beyond them, the careful answer holds
+
+
+def in_autocast(block: Block) -> bool:
+    """Whether a block runs under autocast, where each op has its own rule for types."""
+    while block.parent is not None and block.owner is not None:
+        if "autocast" in block.parent.nodes.get(block.owner, {}).get("op", ""):
+            return True
+        block = block.parent
+    return False
+
+
+def sources(block: Block, var: Node) -> list[Node]:
+    """The operands whose memory a value may have."""
+    found: list[Node] = []
+    for op, keys in block.pred[var].items():
+        found += _shared(block.nodes[op], block.pred[op], next(iter(keys)))
+        if packet(block.nodes[op]["op"]) in _CASTS:
+            found = [x for x in found if _may_be_idle(block.nodes[x], block.nodes[var])]
+    return found
+
+
+def _may_be_idle(operand: NodeData, result: NodeData) -> bool:
+    types = {operand.get("dtype"), result.get("dtype")}
+    return None in types or len(types) == 1
+
+
+def _shared(data: NodeData, reads: Neighbours, port: Port) -> list[Node]:
+    ports = shared_ports(data, reads, port)
+    return [var for var, keys in reads.items() if not keys.keys().isdisjoint(ports)] if ports else []
+
+
+def escapes(block: Block, var: Node) -> bool:
+    """Whether a value, or a view of it, is an output or state."""
+    seen = [var]
+    for value in seen:  # grows while it is walked
+        if value in block.protected or len(seen) > MAX_SEARCH:
+            return True
+        for reader in block.succ[value]:
+            for made, keys in block.succ[reader].items():
+                if AFTER not in keys and made not in seen and value in sources(block, made):
+                    seen.append(made)
+    return False
+
+
+class Step:
+    """What a step did to one block, and the block as it was before."""
+
+    def __init__(self, block: Recorder, start: int) -> None:
+        self.block, self.nodes = block, block.nodes
+        self.added: list[Node] = []
+        self.data: dict[Node, NodeData] = {}  # of what was removed or changed
+        self.reads: dict[Node, Neighbours] = {}  # of the removed ops
+        self.makers: dict[Node, tuple[Node, Port]] = {}  # the earlier producers
+        self.moved: list[tuple[Node, Node, Port]] = []  # value, reader, port
+        for entry in block.entries_since(start):
+            kind, node = entry[0], entry[2]
+            if kind == ADD:
+                self.added.append(node)
+            elif kind == SET:
+                self.data.setdefault(node, entry[3])
+            elif kind == REMOVE:
+                self.data.setdefault(node, entry[3])
+                if "op" in entry[3]:
+                    self.reads[node] = entry[4]
+                    for var, keys in entry[5].items():
+                        if AFTER not in keys:
+                            self.makers.setdefault(var, (node, next(iter(keys))))
+                else:
+                    for op, keys in entry[4].items():
+                        self.makers.setdefault(node, (op, next(iter(keys))))
+            elif kind == UNLINK and entry[4] != AFTER:
+                if entry[-1] == node:
+                    self.makers.setdefault(entry[3], (node, entry[4]))
+                else:
+                    self.moved.append((node, entry[3], entry[4]))
+
+    def was(self, node: Node) -> NodeData:
+        return self.data.get(node) or self.nodes[node]
+
+    def pairs(self) -> Iterator[tuple[Node, Node, list[Node] | None]]:
+        """Each old value with the one that now stands for it, and for which readers if not all."""
+        yield from ((var, var, None) for var in self.makers if var in self.nodes)
+        readers: dict[tuple[Node, Node], list[Node]] = {}
+        for old, reader, port in self.moved:
+            if reader in self.nodes and (new := self.block.inputs(reader).get(port)) is not None:
+                readers.setdefault((old, new), []).append(reader)
+        yield from ((old, new, ops) for (old, new), ops in readers.items() if old != new)
+
+    def old_reads(self, op: Node) -> Neighbours:
+        reads = self.reads[op] if op in self.reads else self.block.pred[op]
+        moved = {port: var for var, reader, port in reversed(self.moved) if reader == op}
+        found: Neighbours = {}
+        for port, var in ({p: v for v, keys in reads.items() for p in keys} | moved).items():
+            found.setdefault(var, {})[port] = {}
+        return found
+
+    def old_sources(self, var: Node) -> list[Node]:
+        made = ((op, next(iter(keys))) for op, keys in self.block.pred.get(var, {}).items())
+        if (maker := self.makers.get(var) or next(made, None)) is None:
+            return []
+        found = _shared(self.was(maker[0]), self.old_reads(maker[0]), maker[1])
+        is_cast = packet(self.was(maker[0])["op"]) in _CASTS
+        return [x for x in found if not is_cast or _may_be_idle(self.was(x), self.was(var))]
+
+
+class TorchGuards(Guards):
+    provenance_meta = ("source", "fx", "mode")
+
+    def __init__(self, block: Block) -> None:
+        super().__init__(block)
+        self._in_autocast = in_autocast(block)
+        self._harmless: set[tuple[object, ...]] = set()
+
+    def review(self, start: int, guarded: bool) -> None:
+        block = cast("Recorder", self.block)
+        nodes = block.nodes
+        if (key := self._simple_step(block, start)) in self._harmless:
+            return
+        step, end = Step(block, start), len(block.journal.entries)
+        strides: dict[Node, shapes.Strides | None] = {}
+        for node in step.added:
+            if "op" in (data := nodes.get(node, {})):
+                self._check_op(node, data)
+                strides |= self._new_strides(step, node, strides)
+            elif "value" in data and block.parent and "number" not in data.get("meta", ()):
+                raise Decline("a block of a higher-order op cannot hold a constant", "opset")
+        for old, new, readers in step.pairs():
+            self._check_type(step, old, new)
+            self._check_writes(step, old, new)
+            if escapes(block, new):
+                self._check_sharing(step, old, new, readers)
+            found = strides[new] if new in strides else shapes.stated_strides(block, nodes[new])
+            self._check_strides(step, old, new, readers, found, guarded)
+        for var, found in strides.items():
+            if var in step.added and found is not None:
+                self._state_strides(var, found)
+        if key is not None and len(block.journal.entries) == end:
+            self._harmless.add(key)
+
+    def _simple_step(self, block: Recorder, start: int) -> tuple[object, ...] | None:
+        """All that bears on a step that adds one plain op. Rules make the same one again and again."""
+        entries, nodes, graph = block.journal.entries, block.nodes, block.graph
+        if start == len(entries):
+            return None
+        if entries[start][0] != ADD or "attrs" not in (data := nodes.get(entries[start][2], {})):
+            return None
+        op = entries[start][2]
+        if data["attrs"] or "mode" in data.get("meta", ()) or not shapes.resets_strides(data):
+            return None
+        key: list[object] = [data["op"]]
+        for entry in entries[start + 1 :]:
+            if entry[0] != REMOVE or entry[1] is not graph:
+                return None
+            key.append(entry[3].get("op"))
+        for row in block.pred[op], block.succ[op]:
+            for var, ports in row.items():
+                data = nodes[var]
+                if "storage" in data or AFTER in ports or var in block.protected:
+                    return None
+                key += *ports, data.get("dtype"), data.get("shape")
+                if meta := data.get("meta"):
+                    key += meta.get("strides"), "number" in meta
+        shares = any(type(name) is str and _may_share(name) for name in key[1 : len(entries) - start])
+        return None if shares else tuple(key)
+
+    def _check_op(self, op: Node, data: NodeData) -> None:
+        block, schema = self.block, schema_of(data["op"])
+        if self._in_autocast or data.get("meta", {}).get("mode") == "autocast":
+            raise Decline("under autocast, another op may compute in another type", "opset")
+        if schema is None:
+            return
+        if data["op"] == "aten.view.default":
+            (x,) = block.operands(op)[:1]
+            is_known = shapes.stated_strides(block, block.nodes[x]) is not None
+            if is_known and block.nodes[x].get("shape") and not shapes.is_contiguous(block, x):
+                raise Decline(f"{block.describe(x)} is not contiguous, so a view may fail", "opset")
+        types = set()
+        for port, var in block.inputs(op).items():
+            if not is_outer(port) and schema.by_name[port[0]].type.startswith("Tensor"):  # type: ignore[index]
+                if "number" in block.nodes[var].get("meta", ()) and "numbers" not in schema.tags:
+                    raise Decline(f"{data['op']} takes a tensor, and is given a number", "opset")
+                types.add(block.type(var).dtype)
+        if packet(data["op"]) in _ONE_TYPE and len(found := sorted(filter(None, types))) > 1:
+            raise Decline(f"{data['op']} cannot mix {' and '.join(found)}", "opset")
+
+    def _check_type(self, step: Step, old: Node, new: Node) -> None:
+        block = self.block
+        before = shapes.declared(block.proved.symbols, step.was(old))
+        if before is None:
+            return
+        op = block.producer(new)
+        if op in step.added and OUT in block.pred[new][op]:
+            after = shapes.inferred(site_of(block, op))
+        else:
+            after = fact_of(block, new)
+        name = repr(step.was(old)["name"])
+        if after.dtype not in (None, before.dtype):
+            raise Decline(f"{name} is {before.dtype}, and would become {after.dtype}", "opset")
+        if after.shape is not None and (
+            len(after.dims) != len(before.dims)
+            or any(type(a) is type(b) is int and a != b for a, b in zip(after.dims, before.dims))
+        ):
+            raise Decline(f"{name} would have another shape", "opset")
+        if ("number" in step.was(old).get("meta", ())) != (
+            "number" in block.nodes[new].get("meta", ())
+        ):
+            raise Decline("a number and a tensor promote differently", "opset")
+
+    def _check_writes(self, step: Step, old: Node, new: Node) -> None:
+        """A view or a write may give way to new memory only if nothing else sees the old."""
+        block = self.block
+        if old != new or "storage" not in block.nodes[new]:
+            return
+        before, after = step.old_sources(old), sources(block, new)
+        if after and not all(block.nodes[var].get("storage") for var in after):
+            raise Decline(f"{block.describe(new)} is written, and would be a view", "ordering")
+        if not before or after:
+            return
+        for var in before:  # grows while it is walked
+            readers = [op for op in block.succ.get(var, ()) if op not in step.added]
+            is_given = var in block.nodes and not block.pred[var]
+            if is_given or var in block.protected or set(readers) - self._makers(before):
+                message = f"{block.describe(new)} shares its memory with {step.was(var)['name']!r}"
+                raise Decline(f"{message}, which is written", "ordering")
+            before += [source for source in step.old_sources(var) if source not in before]
+
+    def _makers(self, values: list[Node]) -> set[Node]:
+        return {op for var in values for op in self.block.pred.get(var, ())}
+
+    def _check_sharing(self, step: Step, old: Node, new: Node, readers: list[Node] | None) -> None:
+        block = self.block
+        if readers is not None and not any(
+            new in sources(block, made) and escapes(block, made)
+            for reader in readers
+            for made, keys in block.succ[reader].items()
+            if AFTER not in keys
+        ):
+            return
+        before, after = [old], [new]
+        for var in before:  # both grow while they are walked
+            before += [source for source in step.old_sources(var) if source not in before]
+        for var in after:
+            after += [source for source in sources(block, var) if source not in after]
+        if self._others(before, new, readers, step) != self._others(after, new, readers, step):
+            name = repr(step.was(old)["name"])
+            raise Decline(f"it changes which results share memory with {name}", "output")
+
+    def _others(
+        self, chain: list[Node], new: Node, readers: list[Node] | None, step: Step
+    ) -> set[Node]:
+        """The inputs, weights and outputs in the memory of these values, but for the moved uses."""
+        block = self.block
+        seen = [var for var in chain if var in block.nodes and (readers or var != new)]
+        for var in seen:  # grows while it is walked
+            for reader in block.succ[var].keys() - set(readers or ()):
+                for made, keys in block.succ[reader].items():
+                    if AFTER not in keys and made not in seen and (readers or made != new):
+                        seen += [made] if var in sources(block, made) else []
+        found = {var for var in seen if var in block.protected or not block.pred[var]}
+        gone = {var for var in chain if var not in block.nodes and var not in step.makers}
+        is_constant = chain[0] == new and not block.pred[new] and not readers
+        return found | gone | ({new} if is_constant else set())
+
+    def _new_strides(
+        self, step: Step, op: Node, known: dict[Node, shapes.Strides | None]
+    ) -> dict[Node, shapes.Strides | None]:
+        block, inputs = self.block, self.block.inputs(op)
+        found: dict[Node, shapes.Strides | None] = dict.fromkeys(block.outputs(op).values())
+        if (var := block.outputs(op).get(OUT)) is None:
+            return found
+        given = {
+            port: known[x] if x in known else shapes.stated_strides(block, block.nodes[x])
+            for port, x in inputs.items()
+        }
+        try:
+            found[var] = shapes.inferred_strides(block, op, fact_of(block, var).dims, given)
+        except (*CANNOT_TELL, Decline):
+            return found
+        for made, (twin, _) in step.makers.items() if "conv" in block.nodes[op]["op"] else ():
+            # The result's format follows from those of the input and the weights.
+            if step.was(twin)["op"] == block.nodes[op]["op"]:
+                was = {p: x for x, keys in step.old_reads(twin).items() for p in keys}
+                deciding = ("input", 0), ("weight", 0)
+                if all(given[p] == shapes.stated_strides(block, step.was(was[p])) for p in deciding):
+                    found[var] = shapes.stated_strides(block, step.was(made))
+        return found
+
+    def _check_strides(
+        self,
+        step: Step,
+        old: Node,
+        new: Node,
+        readers: list[Node] | None,
+        after: shapes.Strides | None,
+        guarded: bool,
+    ) -> None:
+        block = self.block
+        before, shape = shapes.stated_strides(block, step.was(old)), fact_of(block, new).shape
+        if before is not None and after is not None:
+            if shapes.same_strides(shape or before, before, after):
+                return
+        is_sure = before is not None and after is not None
+        if not guarded and not is_sure and before is None:
+            return
+        reached, witness = self._reach(new, readers, thorough=guarded or is_sure)
+        if witness is not None and (guarded or is_sure):
+            changes = "changes" if is_sure else "may change"
+            message = f"it {changes} the strides of {step.was(old)['name']!r}"
+            raise Decline(f"{message}, which {block.describe(witness)} depends on", "opset", witness)
+        for var in reached:
+            self._state_strides(var, after if var == new else None)
+
+    def _reach(
+        self, var: Node, readers: list[Node] | None, thorough: bool
+    ) -> tuple[list[Node], Node | None]:
+        """The values whose strides follow from this one's, and a node that can tell."""
+        block, nodes = self.block, self.block.nodes
+        reached, witness = {var: None} if readers is None else {}, None
+        if readers is None and var in block.protected:
+            witness = var
+        waiting = list(block.succ[var] if readers is None else readers)
+        while waiting and not (thorough and witness is not None):
+            op = waiting.pop()
+            data, name = nodes[op], packet(nodes[op]["op"])
+            made = list(block.outputs(op).values())
+            if not name:
+                witness = op
+                continue
+            if name in _SEE_STRIDES or draws(data["op"], data["attrs"]):
+                witness = op
+            elif name in _MAY_COPY and made and self._copy_matters(made[0]):
+                witness = op
+            for result in () if shapes.resets_strides(data) else made:
+                meta = nodes[result].get("meta", {})
+                if result not in reached and "number" not in meta:
+                    if thorough or "strides" in meta:
+                        reached[result] = None
+                        waiting += block.succ[result]
+                    if result in block.protected or len(reached) > MAX_SEARCH:
+                        witness = result
+        return list(reached), witness
+
+    def _copy_matters(self, var: Node) -> bool:
+        return "storage" in self.block.nodes[var] or escapes(self.block, var)
+
+    def _state_strides(self, var: Node, strides: shapes.Strides | None) -> None:
+        block = cast("Recorder", self.block)
+        data = block.nodes[var]
+        meta = {k: v for k, v in data.get("meta", {}).items() if k not in ("strides", "offset")}
+        texts = [block.proved.symbols.text(step) for step in strides or ()]
+        if strides is not None and None not in texts and "value" not in data:
+            meta["strides"] = tuple(step if type(step) is int else str(step) for step in texts)
+            meta.pop("fx", None)
+        if meta != data.get("meta", {}):
+            block.set_data(var, data | {"meta": meta})
+
+
+@cache
+def _may_share(op_type: str) -> bool:
+    return schema_of(op_type) is None or memory_of(op_type) is not None

@@ -1,0 +1,144 @@
+"""A program's placeholders and results in torch's order, for both writers."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable, Sequence
+from keyword import iskeyword
+from typing import Any, NamedTuple
+
+from graphlab.dialects.torch.calls import Assembler, Disassembler, Ref, mapped
+from graphlab.ir.adjacency import Node
+from graphlab.ir.block import Block
+
+KINDS = ("token", "parameter", "buffer", "constant")  # in the order of torch's signature
+
+
+class Placeholder(NamedTuple):
+    """An input or a weight."""
+
+    var: Node
+    kind: str = "input"
+    target: str = ""  # a weight's name in the module
+    persistent: bool = True
+
+
+class Names:
+    """Gives each node of a block a name that is safe in Python code."""
+
+    def __init__(self) -> None:
+        self.taken: set[str] = set()
+        self._counts: dict[str, int] = {}
+
+    def fresh(self, hint: str) -> str:
+        if not (hint.isascii() and hint.isidentifier()) or iskeyword(hint):
+            hint = re.sub(r"\W|^(?=\d|$)", "_", hint, flags=re.ASCII) + "_" * iskeyword(hint)
+        name = hint
+        while name in self.taken:
+            self._counts[hint] = self._counts.get(hint, 0) + 1
+            name = f"{hint}_{self._counts[hint]}"
+        self.taken.add(name)
+        return name
+
+
+def result_template(results: object) -> tuple[Any, list[Node]]:
+    """Nested results as plain data, and the values in them."""
+    outputs: list[Node] = []
+
+    def leaf(item: object) -> object:
+        if type(item) is not Ref:
+            return item
+        outputs.append(item.var)
+        return {"output": len(outputs) - 1}
+
+    return mapped(results, leaf), outputs
+
+
+class Interface:
+    """The ends of one block. After surgery on them, inputs and results are flat tuples."""
+
+    def __init__(self, block: Block) -> None:
+        self.block, self.meta = block, block.info.get("meta", {})
+        self.inputs: Sequence[Node] = block.info.get("inputs", ())
+        self.outputs: Sequence[Node] = block.info.get("outputs", ())
+        names = [block.nodes[var]["name"] for var in self.inputs]
+        self.same_inputs = names == self.meta.get("input_names")
+        self.same_outputs = len(self.outputs) == self.meta.get("output_count")
+
+    def weights(self) -> list[Placeholder]:
+        """The constants and the state. A new constant is trained if the program is."""
+        block, found, targets = self.block, [], Names()
+        held = [
+            (var, data.get("meta", {}))
+            for var, data in block.nodes.items()
+            if ("value" in data or "initial" in data) and "number" not in data.get("meta", ())
+        ]
+        targets.taken |= {meta["weight"]["target"].split(".")[0] for _, meta in held if "weight" in meta}
+        for var, meta in held:
+            data = block.nodes[var]
+            if stated := meta.get("weight"):
+                found.append(Placeholder(var, stated["kind"], stated["target"], stated["persistent"]))
+            elif var not in self.inputs:
+                is_trained = meta.get("trained") if meta else self.meta.get("trained")
+                is_trained = is_trained and "float" in (data.get("dtype") or "")
+                target = targets.fresh(f"w_{data['name']}")
+                found.append(Placeholder(var, "parameter" if is_trained else "buffer", target))
+        return sorted(found, key=lambda each: KINDS.index(each.kind))
+
+    def updates(self) -> list[tuple[str, str, Node]]:
+        """The new values of a lowered program's state: the kind, its target, and the value."""
+        listed = zip(self.meta.get("updates", ()), self.block.info.get("state", ()))
+        return [(kind, target, var) for (kind, target), var in listed]
+
+    def results(self, calls: Disassembler) -> Any:
+        """The results, nested as they came. Ask once all calls are made."""
+        if not self.same_outputs:
+            return tuple(map(calls.argument, self.outputs))
+
+        def leaf(item: object) -> object:
+            is_value = type(item) is dict and "output" in item
+            return calls.argument(self.outputs[item["output"]]) if is_value else item  # type: ignore[index]
+
+        return mapped(self.meta["results"], leaf)
+
+    def user_inputs(self, fixed: Callable[[str, object], Any]) -> list[Any]:
+        """The inputs, among the plain values that export has fixed, as `fixed` gives them."""
+        found: list[Any] = [Placeholder(var) for var in self.inputs]
+        for position, name, value in self.meta.get("fixed", ()) if self.same_inputs else ():
+            found.insert(position, fixed(name, value))
+        return found
+
+    def specs(self) -> tuple[str, str, list[str] | None]:
+        """How inputs and results nest, as torch's JSON, and the names of the arguments."""
+
+        def node(kind: str | None, children: list[object], context: str | None = "null") -> object:
+            return {"type": kind, "context": context, "children_spec": children}
+
+        leaf, meta = node(None, [], None), self.meta
+        flat = node("builtins.tuple", [leaf] * len(self.inputs))
+        ins = json.dumps([1, node("builtins.tuple", [flat, node("builtins.dict", [], "[]")])])
+        count = len(self.outputs)
+        outs = json.dumps([1, leaf if count == 1 else node("builtins.tuple", [leaf] * count)])
+        if "in_spec" not in meta:
+            return ins, outs, None
+        outs = meta["out_spec"] if self.same_outputs else outs
+        return (meta["in_spec"], outs, meta["arg_names"]) if self.same_inputs else (ins, outs, None)
+
+
+def note_trained(assembler: Assembler) -> bool:
+    """Mark what follows from trained weights alone, so that it is still trained once folded."""
+    nodes, pred, succ, ops = assembler.nodes, assembler.build.pred, assembler.build.succ, assembler.ops
+    trained = {
+        var: bool(data.get("meta", {}).get("requires_grad"))
+        for var, data in nodes.items()
+        if "value" in data
+    }
+    for op in ops if any(trained.values()) else ():
+        if pred[op].keys() <= trained.keys():
+            is_trained = any(trained[var] for var in pred[op])
+            for var in succ[op]:
+                if "op" not in nodes[var]:
+                    trained[var] = is_trained and "detach" not in nodes[op]["op"]
+                    nodes[var].setdefault("meta", {})["trained"] = trained[var]
+    return any(trained.values())

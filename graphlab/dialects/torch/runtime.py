@@ -1,0 +1,76 @@
+"""Runs programs for `fold` and `verify`, and hands them back to torch."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from importlib.util import find_spec
+from typing import Any
+
+from graphlab.dialects.torch.guards import escapes, in_autocast
+from graphlab.dialects.torch.schemas import packet
+from graphlab.errors import GraphlabError
+from graphlab.ir.adjacency import Graph, Node, collector_paused
+from graphlab.ir.block import Block
+from graphlab.ir.check import checked
+from graphlab.ir.dialect import dialect_of
+from graphlab.ir.hooks.folding import FoldHooks
+from graphlab.ir.hooks.runtime import Runner, Runtime, RuntimeUnavailable
+
+NOT_INSTALLED = "torch is not installed: pip install 'graphlab[torch]'"
+
+
+def to_torch(graph: Graph) -> Any:
+    """A PyTorch program as an object: a `GraphModule` if it came as one, else an `ExportedProgram`.
+
+    >>> import graphlab as gl
+    >>> gl.to_torch(gl.examples.mlp())
+    Traceback (most recent call last):
+    graphlab.errors.GraphlabError: to_torch takes a torch program, and this one is onnx
+
+    Raises GraphlabError for another format, without torch, or if torch refuses an op.
+    """
+    if (name := dialect_of(graph).name) != "torch":
+        raise GraphlabError(f"to_torch takes a torch program, and this one is {name}")
+    if not find_spec("torch"):
+        raise GraphlabError(NOT_INSTALLED)
+    from graphlab.dialects.torch.fx.write import write
+
+    with collector_paused(), checked(graph):
+        return write(graph)
+
+
+class TorchRuntime(Runtime):
+    def run(self, graph: Graph, inputs: Mapping[str, Any]) -> list[Any]:
+        return self.prepare(graph)(inputs)
+
+    def prepare(self, graph: Graph) -> Runner:
+        if not find_spec("torch"):
+            raise RuntimeUnavailable(NOT_INSTALLED)
+        from graphlab.dialects.torch.fx.run import Runnable
+
+        runnable = Runnable(graph)
+        return lambda inputs: runnable(inputs).outputs
+
+    def index_limit(self, block: Block, op: Node, var: Node) -> int | None:
+        data, ports = block.nodes[op], block.pred[op][var]
+        slot, index = next(iter(ports))  # type: ignore[misc]
+        if slot not in ("index", "indices") or not block.operands(op):
+            return None
+        shape = block.declared_type(block.operands(op)[0]).shape or ()
+        axis = data["attrs"].get("dim", index)
+        size = shape[axis] if type(axis) is int and -len(shape) <= axis < len(shape) else None
+        return size if isinstance(size, int) else None
+
+    def reads_elements(self, block: Block, op: Node) -> bool:
+        return not packet(block.nodes[op]["op"]).startswith("sym_")
+
+
+class TorchFolding(FoldHooks):
+    def may_fold(self, block: Block, op: Node) -> bool:
+        if block.parent is not None or in_autocast(block):  # its graph could hold no weight
+            return False
+        for var in block.results(op):
+            meta = block.nodes[var].get("meta", {})
+            if "number" in meta or "device" in meta or escapes(block, var):
+                return False
+        return True
