@@ -1,4 +1,4 @@
-"""Between torch's calls and ops. Readers and writers of objects and of files both come through here.
+"""Between torch's calls and ops. Objects and files both come through here.
 
 In a call, a value is a `Ref` and a child graph is a `Child`. What else is not plain data is a dict
 of one entry, such as {"dtype": "float32"}. A schema's attributes need no such tag.
@@ -92,7 +92,11 @@ def mapped(tree: Any, convert: Callable[[Any], object]) -> Any:
 @cache
 def _is_plain(op_type: str) -> bool:
     schema = schema_of(op_type)
-    if schema is None or "random" in schema.tags or effects.has_effect({"op": op_type, "attrs": {}}):
+    if (
+        schema is None
+        or "random" in schema.tags
+        or effects.has_effect({"op": op_type, "attrs": {}})
+    ):
         return False
     return effects.memory_of(op_type) is None
 
@@ -101,7 +105,7 @@ class Assembler:
     """Builds one block from calls in torch's order."""
 
     def __init__(self, parent: Assembler | None = None) -> None:
-        self.build: Builder = Builder("torch", parent and parent.build)
+        self.build: Builder = Builder("torch", parent.build if parent else None)
         self.parent, self.nodes = parent, self.build.nodes
         self.ops: list[Node] = []
         self.tied: dict[object, list[Node]] = {}  # the weights in one piece of memory
@@ -217,7 +221,9 @@ class Assembler:
         listed = mapped(list(args), leaf)
         attrs = {} if all(type(item) is Ref for item in args) else {ARGS: listed}
         if kwargs:
-            attrs = {ARGS: listed} | {f"{ARGS}.{k}" if k == ARGS else k: v for k, v in kwargs.items()}
+            attrs = {ARGS: listed} | {
+                f"{ARGS}.{k}" if k == ARGS else k: v for k, v in kwargs.items()
+            }
             attrs |= {name: mapped(v, leaf) for name, v in attrs.items() if name != ARGS}
             if len(inputs) == len(args) and all(type(item) is Ref for item in args):
                 del attrs[ARGS]
@@ -376,7 +382,9 @@ class Disassembler:
 
         attrs = data["attrs"]
         own = [{INPUT: index_of(port)} for port in sorted(reads) if port[0] == INPUT]  # type: ignore[index]
-        kwargs = {k.removeprefix(f"{ARGS}."): mapped(v, leaf) for k, v in attrs.items() if k != ARGS}
+        kwargs = {
+            k.removeprefix(f"{ARGS}."): mapped(v, leaf) for k, v in attrs.items() if k != ARGS
+        }
         named = (port for port in reads if port[0] != INPUT and not is_outer(port))  # type: ignore[index]
         kwargs |= {port[0]: self.argument(reads[port]) for port in named}  # type: ignore[index]
         return mapped(list(attrs.get(ARGS, own)), leaf), kwargs

@@ -150,7 +150,11 @@ class TorchDialect(TorchSniffer, Dialect):
 
     def pattern_forms(self, block: Block, call: Call) -> Sequence[Call]:
         forms = [schema.with_defaults(call) for schema in self._fitting(call, is_pattern=True)]
-        keywords = call.keywords if "higher_order" in self.canonical(call.type) else {ARGS: None} | call.keywords
+        keywords = (
+            call.keywords
+            if "higher_order" in self.canonical(call.type)
+            else {ARGS: None} | call.keywords
+        )
         return forms or [Call(call.type, call.args, keywords, call.ports, call.results)]
 
     def number(self, value: object) -> NodeData | None:
@@ -170,9 +174,14 @@ class TorchDialect(TorchSniffer, Dialect):
             return super().attribute(block, node, name)
         value, inputs = data["attrs"].get(name, schema.attrs[name]), block.inputs(node)
         if type(value) is list:
-            return [Value(block, inputs[name, n]) if (name, n) in inputs else x for n, x in enumerate(value)]
+            return [
+                Value(block, inputs[name, n]) if (name, n) in inputs else x
+                for n, x in enumerate(value)
+            ]
         if (name, 0) in inputs:
-            raise Decline(f"{name} of {block.describe(node)} is computed at run time", "attribute", node)
+            raise Decline(
+                f"{name} of {block.describe(node)} is computed at run time", "attribute", node
+            )
         return value
 
     def commutative_ports(self, op_type: str) -> tuple[Port, Port] | None:
@@ -181,7 +190,9 @@ class TorchDialect(TorchSniffer, Dialect):
         return (("self", 0), ("other", 0)) if is_pair else None
 
     def commutes(self, block: Block, node: Node) -> bool:
-        return block.nodes[node]["attrs"].get("alpha", 1) == 1 and ("alpha", 0) not in block.inputs(node)
+        return block.nodes[node]["attrs"].get("alpha", 1) == 1 and ("alpha", 0) not in block.inputs(
+            node
+        )
 
     def is_pure(self, block: Block, node: Node) -> bool:
         data = block.nodes[node]
@@ -199,8 +210,12 @@ class TorchDialect(TorchSniffer, Dialect):
 
     def views(self, block: Block, node: Node) -> Mapping[Port, Port]:
         data, reads = block.nodes[node], block.pred[node]
-        made = (p for keys in block.succ[node].values() for p in keys if p != AFTER and not is_outer(p))
-        return {port: found[0] for port in made if (found := effects.shared_ports(data, reads, port))}
+        made = (
+            p for keys in block.succ[node].values() for p in keys if p != AFTER and not is_outer(p)
+        )
+        return {
+            port: found[0] for port in made if (found := effects.shared_ports(data, reads, port))
+        }
 
     @cached_property
     def runtime(self) -> Runtime:
@@ -243,7 +258,7 @@ def _kind(argument: object) -> Hashable:
         return "number" in argument.block.nodes[argument.node].get("meta", ())
     if isinstance(argument, list | tuple):
         return frozenset(map(_kind, argument))
-    return argument.type if type(argument) is Call else type(argument)
+    return argument.type if type(argument) is Call else id(type(argument))
 
 
 DIALECT = TorchDialect()

@@ -105,7 +105,9 @@ def tree_of(text: str) -> Tree:
     return parse(text, {})
 
 
-def fold(tree: Tree, leaf: Callable[[int | float | str], T], call: Callable[[str, list[T]], T]) -> T:
+def fold(
+    tree: Tree, leaf: Callable[[int | float | str], T], call: Callable[[str, list[T]], T]
+) -> T:
     """A tree's value, from those of its leaves and functions."""
     if isinstance(tree, tuple):
         return call(tree[0], [fold(item, leaf, call) for item in tree[1]])
@@ -140,11 +142,21 @@ def srepr(text: str, symbols: Mapping[str, Mapping[str, bool]]) -> str:
 
 _GUARD_NODES = (
     *(ast.Expression, ast.BoolOp, ast.BinOp, ast.UnaryOp, ast.Compare, ast.IfExp, ast.Subscript),
-    *(ast.Constant, ast.Call, ast.Tuple, ast.boolop, ast.operator, ast.unaryop, ast.cmpop, ast.Load),
+    *(
+        ast.Constant,
+        ast.Call,
+        ast.Tuple,
+        ast.boolop,
+        ast.operator,
+        ast.unaryop,
+        ast.cmpop,
+        ast.Load,
+    ),
 )
 _GUARD_NAMES = names("L math torch max min abs round int float")
 _GUARD_CALLS = names(
-    """size stride storage_offset trunc floor ceil sqrt sym_float sym_max sym_min sym_int _sym_sqrt"""
+    """size stride storage_offset trunc floor ceil sqrt
+    sym_float sym_max sym_min sym_int _sym_sqrt"""
 )
 
 

@@ -62,7 +62,9 @@ def _may_be_idle(operand: NodeData, result: NodeData) -> bool:
 
 def _shared(data: NodeData, reads: Neighbours, port: Port) -> list[Node]:
     ports = shared_ports(data, reads, port)
-    return [var for var, keys in reads.items() if not keys.keys().isdisjoint(ports)] if ports else []
+    return (
+        [var for var, keys in reads.items() if not keys.keys().isdisjoint(ports)] if ports else []
+    )
 
 
 def escapes(block: Block, var: Node) -> bool:
@@ -174,7 +176,7 @@ class TorchGuards(Guards):
             self._harmless.add(key)
 
     def _simple_step(self, block: Recorder, start: int) -> tuple[object, ...] | None:
-        """All that bears on a step that adds one plain op. Rules make the same one again and again."""
+        """All that bears on a step that adds one plain op, which rules make again and again."""
         entries, nodes, graph = block.journal.entries, block.nodes, block.graph
         if start == len(entries):
             return None
@@ -196,7 +198,9 @@ class TorchGuards(Guards):
                 key += *ports, data.get("dtype"), data.get("shape")
                 if meta := data.get("meta"):
                     key += meta.get("strides"), "number" in meta
-        shares = any(type(name) is str and _may_share(name) for name in key[1 : len(entries) - start])
+        shares = any(
+            type(name) is str and _may_share(name) for name in key[1 : len(entries) - start]
+        )
         return None if shares else tuple(key)
 
     def _check_op(self, op: Node, data: NodeData) -> None:
@@ -317,7 +321,9 @@ class TorchGuards(Guards):
             if step.was(twin)["op"] == block.nodes[op]["op"]:
                 was = {p: x for x, keys in step.old_reads(twin).items() for p in keys}
                 deciding = ("input", 0), ("weight", 0)
-                if all(given[p] == shapes.stated_strides(block, step.was(was[p])) for p in deciding):
+                if all(
+                    given[p] == shapes.stated_strides(block, step.was(was[p])) for p in deciding
+                ):
                     found[var] = shapes.stated_strides(block, step.was(made))
         return found
 
@@ -342,7 +348,9 @@ class TorchGuards(Guards):
         if witness is not None and (guarded or is_sure):
             changes = "changes" if is_sure else "may change"
             message = f"it {changes} the strides of {step.was(old)['name']!r}"
-            raise Decline(f"{message}, which {block.describe(witness)} depends on", "opset", witness)
+            raise Decline(
+                f"{message}, which {block.describe(witness)} depends on", "opset", witness
+            )
         for var in reached:
             self._state_strides(var, after if var == new else None)
 
@@ -362,9 +370,11 @@ class TorchGuards(Guards):
             if not name:
                 witness = op
                 continue
-            if name in _SEE_STRIDES or draws(data["op"], data["attrs"]):
-                witness = op
-            elif name in _MAY_COPY and made and self._copy_matters(made[0]):
+            if (
+                name in _SEE_STRIDES
+                or draws(data["op"], data["attrs"])
+                or (name in _MAY_COPY and made and self._copy_matters(made[0]))
+            ):
                 witness = op
             for result in () if shapes.resets_strides(data) else made:
                 meta = nodes[result].get("meta", {})

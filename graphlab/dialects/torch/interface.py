@@ -74,11 +74,15 @@ class Interface:
             for var, data in block.nodes.items()
             if ("value" in data or "initial" in data) and "number" not in data.get("meta", ())
         ]
-        targets.taken |= {meta["weight"]["target"].split(".")[0] for _, meta in held if "weight" in meta}
+        targets.taken |= {
+            meta["weight"]["target"].split(".")[0] for _, meta in held if "weight" in meta
+        }
         for var, meta in held:
             data = block.nodes[var]
             if stated := meta.get("weight"):
-                found.append(Placeholder(var, stated["kind"], stated["target"], stated["persistent"]))
+                found.append(
+                    Placeholder(var, stated["kind"], stated["target"], stated["persistent"])
+                )
             elif var not in self.inputs:
                 is_trained = meta.get("trained") if meta else self.meta.get("trained")
                 is_trained = is_trained and "float" in (data.get("dtype") or "")
@@ -128,7 +132,12 @@ class Interface:
 
 def note_trained(assembler: Assembler) -> bool:
     """Mark what follows from trained weights alone, so that it is still trained once folded."""
-    nodes, pred, succ, ops = assembler.nodes, assembler.build.pred, assembler.build.succ, assembler.ops
+    nodes, pred, succ, ops = (
+        assembler.nodes,
+        assembler.build.pred,
+        assembler.build.succ,
+        assembler.ops,
+    )
     trained = {
         var: bool(data.get("meta", {}).get("requires_grad"))
         for var, data in nodes.items()

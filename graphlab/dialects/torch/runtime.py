@@ -13,6 +13,7 @@ from graphlab.ir.adjacency import Graph, Node, collector_paused
 from graphlab.ir.block import Block
 from graphlab.ir.check import checked
 from graphlab.ir.dialect import dialect_of
+from graphlab.ir.graph import index_of, slot_of
 from graphlab.ir.hooks.folding import FoldHooks
 from graphlab.ir.hooks.runtime import Runner, Runtime, RuntimeUnavailable
 
@@ -53,7 +54,7 @@ class TorchRuntime(Runtime):
 
     def index_limit(self, block: Block, op: Node, var: Node) -> int | None:
         data, ports = block.nodes[op], block.pred[op][var]
-        slot, index = next(iter(ports))  # type: ignore[misc]
+        slot, index = slot_of(port := next(iter(ports))), index_of(port)
         if slot not in ("index", "indices") or not block.operands(op):
             return None
         shape = block.declared_type(block.operands(op)[0]).shape or ()

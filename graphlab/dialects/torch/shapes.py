@@ -43,7 +43,9 @@ def extent(symbols: Symbols, size: Dim) -> Extent | None:
             return prod([items[0]] * items[1])
         if name == "Max" and len(items) == 2 and items[0] == 1 and items[1] in (0, 1):
             return 1
-        return sum(items) if name == "Add" else prod(items) if name == "Mul" else opaque(name, items)
+        return (
+            sum(items) if name == "Add" else prod(items) if name == "Mul" else opaque(name, items)
+        )
 
     def opaque(name: str, items: list[Extent]) -> Extent:
         return symbols.of(name, *items)
@@ -64,7 +66,7 @@ def declared(symbols: Symbols, data: NodeData) -> Fact | None:
 
 
 def promoted(site: Site) -> str | None:
-    """The element type of arithmetic. Tensors with axes decide, then those without, then numbers."""
+    """The type of arithmetic. Tensors with axes decide, then those without, then numbers."""
     nodes, ranked = site.block.nodes, []
     for port, var in site.block.inputs(site.op.node).items():
         fact = site.facts[port]
@@ -93,7 +95,9 @@ def inferred(site: Site) -> Fact:
             return Fact(stated, fact.shape)
         if isinstance(trait, Elementwise) and not trait.dtype:
             return Fact(promoted(site), fact.shape)
-        return Fact(fact.dtype if "float" in (fact.dtype or "") or not _sums(site) else None, fact.shape)
+        return Fact(
+            fact.dtype if "float" in (fact.dtype or "") or not _sums(site) else None, fact.shape
+        )
     except (*CANNOT_TELL, expressions.GraphlabError):
         return UNKNOWN
 
@@ -178,10 +182,15 @@ def inferred_strides(
 ) -> Strides | None:
     """The strides of a new op's first result, from those of its operands."""
     data = block.nodes[op]
-    if resets_strides(data) or len([size for size in shape if size != 1]) < 2 and _is_pointwise(block, op):
+    if resets_strides(data) or (
+        len([size for size in shape if size != 1]) < 2 and _is_pointwise(block, op)
+    ):
         return contiguous(shape)
     site, name = site_of(block, op), packet(data["op"])
-    ports = [block.signature(data["op"]).input_port(slot.name) for slot in block.signature(data["op"]).inputs]
+    ports = [
+        block.signature(data["op"]).input_port(slot.name)
+        for slot in block.signature(data["op"]).inputs
+    ]
     operands = [(site.facts[p].dims, given[p]) for p in ports if p in given and site.facts[p].dims]
     known = [(dims, strides) for dims, strides in operands if strides is not None]
     if not known or len(known) < len(operands) or data["attrs"].get("memory_format"):
@@ -189,7 +198,9 @@ def inferred_strides(
     dims, strides = known[0]
     if name in TRANSPOSES:
         return tuple(strides[axis] for axis in permutation(Op(block, op), len(dims)))
-    if name in ("view", "reshape", "_unsafe_view") and same_strides(dims, strides, contiguous(dims)):
+    if name in ("view", "reshape", "_unsafe_view") and same_strides(
+        dims, strides, contiguous(dims)
+    ):
         return contiguous(shape)
     if _is_pointwise(block, op):
         if dims == tuple(shape) and _is_dense(dims, strides):

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from typing import cast
 
 from networkx.utils import UnionFind
 
@@ -30,7 +31,7 @@ class Storages:
     def __init__(self, build: Builder, ops: Sequence[Node], tied: Iterable[Sequence[Node]]) -> None:
         self.build, self.ops = build, ops
         self.nodes, self.pred, self.succ = nodes, pred, succ = build.nodes, build.pred, build.succ
-        self.sets = UnionFind()
+        self.sets: UnionFind[Node] = UnionFind()
         self.writes: dict[Node, list[Node]] = {}  # by op, the operands that it writes
         for group in tied:
             self.sets.union(*group)
@@ -96,7 +97,7 @@ class Storages:
             # The writers in between are passed over, or many views would need many edges each.
             now = self._through(writers[version], now, var)
         now = self._latest[var] = self._through(writers[-1], now, var)
-        self.sets.parents[now] = self.sets[var]
+        cast("dict[Node, Node]", self.sets.parents)[now] = self.sets[var]  # its root stays
         self._place(now, len(writers))
         return now
 

@@ -62,7 +62,9 @@ class StoredWeight(Weight):
         super().__init__(dtype, shape)
         self.steps, self.start, self.stored = steps, start, stored
         numbers = (*shape, *steps, start)
-        if len(shape) != len(steps) or not all(type(n) is int and 0 <= n < 1 << 62 for n in numbers):
+        if len(shape) != len(steps) or not all(
+            type(n) is int and 0 <= n < 1 << 62 for n in numbers
+        ):
             raise GraphlabError(f"the weight in {stored.name} has impossible sizes")
         end = start + 1 + sum((size - 1) * step for size, step in zip(shape, steps))
         is_short = self.size and end * self.dtype.itemsize > stored.size
@@ -71,7 +73,9 @@ class StoredWeight(Weight):
 
     def flat_array(self) -> np.ndarray:
         """All elements of the record."""
-        return np.frombuffer(self.stored.read(), self.dtype, self.stored.size // self.dtype.itemsize)
+        return np.frombuffer(
+            self.stored.read(), self.dtype, self.stored.size // self.dtype.itemsize
+        )
 
     def read(self) -> np.ndarray:
         if not self.size:

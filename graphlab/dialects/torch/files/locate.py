@@ -18,4 +18,6 @@ class TorchSniffer(Sniffer):
             is_zip = not source.is_file() or head_of(source, 4) == b"PK\x03\x04"
             return is_zip and super().sniff(source)
         torch = sys.modules.get("torch")
-        return torch is not None and isinstance(source, torch.nn.Module | torch.export.ExportedProgram)
+        return torch is not None and isinstance(
+            source, torch.nn.Module | torch.export.ExportedProgram
+        )

@@ -59,7 +59,9 @@ class Sizes:
         stated = union["as_expr"]
         if (found := self._texts.get(stated["expr_str"])) is None:
             tree = expressions.parse(_a(str, stated["expr_str"]), self.symbols)
-            found = self._texts[stated["expr_str"]] = tree if type(tree) is int else expressions.short(tree)
+            found = self._texts[stated["expr_str"]] = (
+                tree if type(tree) is int else expressions.short(tree)
+            )
             if type(found) is str and stated.get("hint"):
                 tag, hint = _only(stated["hint"])
                 self.hints[found] = float(hint) if tag == "as_float" else _a(_PLAIN[tag], hint)
@@ -70,7 +72,8 @@ class Reader:
     """Reads one graph of the JSON."""
 
     def __init__(self, graph: dict[str, Any], parent: Reader | None = None) -> None:
-        self.graph, self.assembler = graph, Assembler(parent and parent.assembler)
+        self.graph = graph
+        self.assembler: Assembler = Assembler(parent.assembler if parent else None)
         self.sizes: Sizes = parent.sizes if parent else Sizes()
         self.env: dict[str, Node] = {}
         self.inputs: list[Node] = []
@@ -104,7 +107,9 @@ class Reader:
             dtype = {kind: dtype for dtype, kind in pt2.NUMBER_KINDS.items()}[tag[7:]]
             stated = self.graph[f"sym_{tag[7:]}_values"][name]
             is_size = "as_expr" in stated or "as_int" in stated
-            var = make(name, dtype, (), meta={"number": str(self.sizes.text(stated)) if is_size else True})
+            var = make(
+                name, dtype, (), meta={"number": str(self.sizes.text(stated)) if is_size else True}
+            )
         else:
             raise GraphlabError(f"{name!r:.60} is a custom object, which only a pickle can hold")
         self.env[name] = var
@@ -169,7 +174,9 @@ class Reader:
                     meta["switch"] = False
             elif not schema.gives_tuple and len(outputs) != len(schema.returns):
                 raise GraphlabError(f"{name!r:.60} has {len(outputs)} results")
-            elif missing := [a for a in schema.arguments if not a.has_default and a.name not in kwargs]:
+            elif missing := [
+                a for a in schema.arguments if not a.has_default and a.name not in kwargs
+            ]:
                 raise GraphlabError(f"{name!r:.60} lacks its argument {missing[0].name!r}")
             results = [self.define(item, f"{name}_none_{n}") for n, item in enumerate(outputs)]
             self.assembler.call(op_type, args, kwargs, results, name, meta)
@@ -187,7 +194,9 @@ def _stored(archive: pt2.Archive, reader: Reader) -> dict[str, tuple[pt2.StoredW
     found = {}
     for folder, config in pt2.FOLDERS.items():
         if f"data/{folder}/model.pt" in archive.entries:
-            raise GraphlabError("its weights are pickled, which can run code: save it with a newer torch")
+            raise GraphlabError(
+                "its weights are pickled, which can run code: save it with a newer torch"
+            )
         for target, entry in archive.json(config)["config"].items():
             if entry["use_pickle"]:
                 raise GraphlabError(
@@ -196,7 +205,10 @@ def _stored(archive: pt2.Archive, reader: Reader) -> dict[str, tuple[pt2.StoredW
                 )
             dtype, shape, meta = reader.tensor_type(entry["tensor_meta"])
             record = archive.record(f"data/{folder}/{entry['path_name']}")
-            found[target] = pt2.StoredWeight(dtype, shape, meta["strides"], meta.get("offset", 0), record), meta
+            found[target] = (
+                pt2.StoredWeight(dtype, shape, meta["strides"], meta.get("offset", 0), record),
+                meta,
+            )
     return found
 
 
@@ -248,7 +260,9 @@ def _program(archive: pt2.Archive) -> Program:
             if (weight.dtype_name, weight.shape) != (data["dtype"], data["shape"]):
                 raise GraphlabError(f"the weight {target!r:.80} has another type than its input")
             stated = {"kind": _WEIGHTS[kind], "target": target}
-            data["meta"] = data["meta"] | {"weight": stated | {"persistent": spec.get("persistent") is not False}}
+            data["meta"] = data["meta"] | {
+                "weight": stated | {"persistent": spec.get("persistent") is not False}
+            }
             data["initial" if weight.stored.name in written else "value"] = weight
             reader.assembler.tied.setdefault(weight.stored.name, []).append(var)
     results = reader.read()
@@ -273,7 +287,9 @@ def _program(archive: pt2.Archive) -> Program:
         "hints": reader.sizes.hints,
         "trained": note_trained(reader.assembler),
         "header": {key: model[key] for key in ("opset_version", "torch_version") if key in model},
-        "module_header": {k: module[k] for k in ("metadata", "treespec_namedtuple_fields") if k in module},
+        "module_header": {
+            k: module[k] for k in ("metadata", "treespec_namedtuple_fields") if k in module
+        },
     }
     kept = (name for name in archive.entries if name == pt2.SAMPLE or name.startswith("extra/"))
     meta["records"] = Live([archive.record(name) for name in kept])

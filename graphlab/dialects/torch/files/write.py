@@ -69,7 +69,9 @@ class Writer:
             return {"as_int": int(size)}
         hint = self.meta.get("hints", {}).get(size)
         text = expressions.srepr(size, self.meta.get("symbols", {}))
-        return {"as_expr": {"expr_str": text, "hint": None if hint is None else self.argument(hint)}}
+        return {
+            "as_expr": {"expr_str": text, "hint": None if hint is None else self.argument(hint)}
+        }
 
     def tensor_type(self, var: Node) -> Json:
         block, data = self.block, self.block.nodes[var]
@@ -148,10 +150,16 @@ class Writer:
         names = schema.positional if schema else meta.get("names", ())
         if not names and (stated := live(meta, "call")) and hasattr(stated[1], "_schema"):
             names = [argument.name for argument in stated[1]._schema.arguments]
-        given = [(name, value, 1) for name, value in zip([*names, *[""] * len(call.args)], call.args)]
+        given = [
+            (name, value, 1) for name, value in zip([*names, *[""] * len(call.args)], call.args)
+        ]
         given += [(name, value, 2) for name, value in call.kwargs.items()]
         inputs = [
-            {"name": name, "arg": self.argument(value, schema.by_name[name].type if schema else ""), "kind": kind}
+            {
+                "name": name,
+                "arg": self.argument(value, schema.by_name[name].type if schema else ""),
+                "kind": kind,
+            }
             for name, value, kind in given
         ]
         outputs = list(map(self.define, call.results))
@@ -179,7 +187,10 @@ class Writer:
         updates = [self.calls.argument(var) for _, _, var in self.interface.updates()]
         outputs = [*updates, *([results] if is_single else results)]
         is_single = is_single and self.block.parent is not None
-        return self.graph | {"outputs": list(map(self.argument, outputs)), "is_single_tensor_return": is_single}
+        return self.graph | {
+            "outputs": list(map(self.argument, outputs)),
+            "is_single_tensor_return": is_single,
+        }
 
 
 def _layout(array: np.ndarray) -> tuple[np.ndarray, tuple[int, ...]]:
@@ -217,7 +228,9 @@ def _entries(root: Block) -> Iterator[tuple[str, bytes | str]]:
         specs.append({kind: spec})
         if kind == "token":
             continue
-        spec |= {f"{kind}_name": each.target} | ({"persistent": each.persistent} if kind == "buffer" else {})
+        spec |= {f"{kind}_name": each.target} | (
+            {"persistent": each.persistent} if kind == "buffer" else {}
+        )
         folder = "constants" if each.kind == "constant" or not each.persistent else "weights"
         data, stated = root.nodes[each.var], writer.graph["tensor_values"][spec["arg"]["name"]]
         key, read, is_in_place = _content(data)
@@ -237,7 +250,9 @@ def _entries(root: Block) -> Iterator[tuple[str, bytes | str]]:
             specs.append({"user_input": {"arg": argument}})
         else:
             argument = writer.argument(each[1])
-            specs.append({"constant_input": {"name": writer.names.fresh(each[0]), "value": argument}})
+            specs.append(
+                {"constant_input": {"name": writer.names.fresh(each[0]), "value": argument}}
+            )
         writer.graph["inputs"].append(argument)
     graph = writer.finish()
     results = [{"user_output": {"arg": argument}} for argument in graph["outputs"]]
@@ -245,14 +260,16 @@ def _entries(root: Block) -> Iterator[tuple[str, bytes | str]]:
         named = {_UPDATES[kind]: target} if kind in _UPDATES else {}
         results[index] = {kind: {"arg": graph["outputs"][index]["as_tensor"], **named}}
     call = dict(zip(("in_spec", "out_spec", "forward_arg_names"), interface.specs()))
-    modules = [{"fqn": "", "signature": {"inputs": [], "outputs": [], **call}}]
+    modules: list[Json] = [{"fqn": "", "signature": {"inputs": [], "outputs": [], **call}}]
     modules += [{"fqn": name, "signature": None} for name in meta.get("modules", ())]
     ranges = meta.get("ranges", {}).items()
     module = {"graph": graph, "signature": {"input_specs": specs, "output_specs": results}}
     model = {
         "graph_module": module | {"module_call_graph": modules} | meta.get("module_header", {}),
         "opset_version": {"aten": 10},
-        "range_constraints": {size: {"min_val": low, "max_val": high} for size, (low, high) in ranges},
+        "range_constraints": {
+            size: {"min_val": low, "max_val": high} for size, (low, high) in ranges
+        },
         "schema_version": pt2.SCHEMA,
         "verifiers": meta.get("verifiers", ["TRAINING"]),
         "guards_code": meta.get("guards", []) if interface.same_inputs else [],

@@ -58,7 +58,11 @@ class Fakes:
             env.var_to_range.setdefault(self.expression(name), ValueRanges.unknown_int())
         # New symbols must not take the names of those that are there.
         count = sum(name.startswith(("u", "zuf")) for name in self.meta.get("symbols", ()))
-        numbers = [int(name[1:]) for name in self.meta.get("symbols", ()) if name[1:].isdigit() and name[0] == "u"]
+        numbers = [
+            int(name[1:])
+            for name in self.meta.get("symbols", ())
+            if name[1:].isdigit() and name[0] == "u"
+        ]
         env.unbacked_symint_counter = max([count, *numbers]) + 1
 
     def expression(self, text: str) -> Any:
@@ -114,12 +118,20 @@ class Fakes:
     def run(self, target: Any, args: Any, kwargs: Any, name: str) -> Any:
         """An op's fake results. Equal calls on equal types are run once."""
         leaves = pytree.tree_leaves((args, kwargs))
-        shares = any(result.alias_info for result in getattr(getattr(target, "_schema", None), "returns", ()))
+        shares = any(
+            result.alias_info for result in getattr(getattr(target, "_schema", None), "returns", ())
+        )
         key = target, tuple(kwargs), *map(_key, leaves)
         if not shares and isinstance(found := self._calls.get(key), torch.Tensor):
             return self._like(found)
         try:
-            with self.mode, self.mode.shape_env.ignore_fresh_unbacked_symbols() if self.mode.shape_env else torch.no_grad(), torch.no_grad():
+            with (
+                self.mode,
+                self.mode.shape_env.ignore_fresh_unbacked_symbols()
+                if self.mode.shape_env
+                else torch.no_grad(),
+                torch.no_grad(),
+            ):
                 self._calls[key] = target(*args, **kwargs)
         except Exception as error:
             raise GraphlabError(f"torch refuses {name}: {cause_of(error)}") from error
@@ -127,7 +139,9 @@ class Fakes:
 
     def _like(self, fake: Any) -> Any:
         with self.mode:
-            return torch.empty_strided(fake.shape, fake.stride(), dtype=fake.dtype, device=fake.device)
+            return torch.empty_strided(
+                fake.shape, fake.stride(), dtype=fake.dtype, device=fake.device
+            )
 
     def bindings(self, val: Any) -> dict[Any, Any]:
         """The sizes from data that first appear in these results, with the path to each."""
@@ -138,13 +152,15 @@ class Fakes:
             return {}
         self._bound |= fresh
         find = shapes._free_unbacked_symbols_with_path
-        return find(val, (), shape_env=self.mode.shape_env, pending=fresh, simplify=True)  # type: ignore[no-any-return]
+        return find(val, (), shape_env=self.mode.shape_env, pending=fresh, simplify=True)
 
 
 def _has_shape(val: Any, shape: tuple[Any, ...]) -> bool:
     sizes = getattr(val, "shape", ())
     pairs = zip(sizes, shape)
-    return len(sizes) == len(shape) and all(a == b if type(a) is int else type(b) is not int for a, b in pairs)
+    return len(sizes) == len(shape) and all(
+        a == b if type(a) is int else type(b) is not int for a, b in pairs
+    )
 
 
 def _key(value: Any) -> object:

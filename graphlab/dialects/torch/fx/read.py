@@ -57,7 +57,8 @@ class Reader:
     """Reads one fx graph."""
 
     def __init__(self, module: fx.GraphModule, parent: Reader | None = None) -> None:
-        self.module, self.assembler = module, Assembler(parent and parent.assembler)
+        self.module = module
+        self.assembler: Assembler = Assembler(parent.assembler if parent else None)
         self.sizes: Sizes = parent.sizes if parent else Sizes()
         self.env: dict[fx.Node, Any] = {}
         self.inputs: list[Node] = []
@@ -71,7 +72,9 @@ class Reader:
             return make(name, meta=meta) if meta else make(name)
         if dtype := _NUMBERS.get(type(val)):
             is_known = type(val) not in (bool, float) and text(val) is not None
-            return make(name, dtype, (), meta=meta | {"number": str(text(val)) if is_known else True})
+            return make(
+                name, dtype, (), meta=meta | {"number": str(text(val)) if is_known else True}
+            )
         if not isinstance(val, torch.Tensor) or val.is_nested:
             return make(name, meta=meta)
         if val.layout == torch.strided and None not in (strides := tuple(map(text, val.stride()))):
@@ -178,7 +181,9 @@ class Reader:
         count = max([least, *(user.args[1] + 1 for user in picks)])
         if not isinstance(val, list | tuple):
             if len(picks) < len(node.users) and least < 2:
-                raise GraphlabError(f"the number of results of {node.name} is not known: trace it with example inputs")
+                raise GraphlabError(
+                    f"{node.name} has an unknown number of results: trace it with example inputs"
+                )
             val = [None] * count
         first = {user.args[1] % len(val): user for user in reversed(picks)}
         results = [
@@ -230,7 +235,9 @@ def _source(meta: dict[str, Any]) -> dict[str, str]:
     """Where a node came from, as a file spells it."""
     found = {"stack_trace": meta["stack_trace"]} if meta.get("stack_trace") else {}
     if stack := meta.get("nn_module_stack"):
-        kinds = ((key, path, getattr(kind, "__name__", kind)) for key, (path, kind) in stack.items())
+        kinds = (
+            (key, path, getattr(kind, "__name__", kind)) for key, (path, kind) in stack.items()
+        )
         found["nn_module_stack"] = ";".join(",".join(map(str, item)) for item in kinds)
     if function := meta.get("torch_fn"):
         found["torch_fn"] = ";".join(function)
@@ -279,7 +286,9 @@ def read_exported(program: ExportedProgram) -> Program:
         "guards": list(program._guards_code),
         "verifiers": [verifier.dialect for verifier in program.verifiers],
         "ranges": {
-            str(reader.sizes.of(size)): [int(n) if n.is_Integer else None for n in (r.lower, r.upper)]
+            str(reader.sizes.of(size)): [
+                int(n) if n.is_Integer else None for n in (r.lower, r.upper)
+            ]
             for size, r in program.range_constraints.items()
         },
     }

@@ -28,7 +28,11 @@ def _fed(data: NodeData, value: Any) -> Any:
     meta = data.get("meta", {})
     if "number" in meta:
         return np.asarray(value).item()
-    tensor = value.detach().clone() if isinstance(value, torch.Tensor) else to_tensor(np.asarray(value), copy=True)
+    tensor = (
+        value.detach().clone()
+        if isinstance(value, torch.Tensor)
+        else to_tensor(np.asarray(value), copy=True)
+    )
     strides = meta.get("strides", ())
     if len(strides) == tensor.ndim and all(type(step) is int and step for step in strides):
         # A lowered `view` counts on the order of axes that the program was traced with.
@@ -52,9 +56,13 @@ class Runnable:
 
     def __call__(self, inputs: Mapping[str, Any]) -> Run:
         writer, nodes, interface = self.writer, self.writer.nodes, self.writer.interface
-        if missing := [nodes[v]["name"] for v in interface.inputs if nodes[v]["name"] not in inputs]:
+        if missing := [
+            nodes[v]["name"] for v in interface.inputs if nodes[v]["name"] not in inputs
+        ]:
             raise GraphlabError(f"the input {missing[0]!r} is not given")
-        given = {nodes[v]["name"]: _fed(nodes[v], inputs[nodes[v]["name"]]) for v in interface.inputs}
+        given = {
+            nodes[v]["name"]: _fed(nodes[v], inputs[nodes[v]["name"]]) for v in interface.inputs
+        }
         copies: dict[int, Any] = {}
         held = [writer.weight(each, copies) for each in self.weights]
         try:
@@ -65,7 +73,9 @@ class Runnable:
             raise GraphlabError(f"torch failed with {cause_of(error)}") from error
         outputs, updates = results[: len(interface.outputs)], results[len(interface.outputs) :]
         state = {w.target: t for w, t in zip(self.weights, held) if "initial" in nodes[w.var]}
-        after = given | state | {t: new for (_, t, _), new in zip(interface.updates(), updates) if t}
+        after = (
+            given | state | {t: new for (_, t, _), new in zip(interface.updates(), updates) if t}
+        )
         owners: dict[object, str] = {}
         named = [*given.items(), *state.items(), *(("a weight", tensor) for tensor in held)]
         for name, value in (*named, *((f"output {n}", value) for n, value in enumerate(outputs))):

@@ -21,7 +21,9 @@ from graphlab.ir.weights import Tensor, Weight, numpy_dtype
 
 _BITS = {1: torch.uint8, 2: torch.int16}
 _ENUMS = {torch.dtype: "dtype", torch.memory_format: "memory_format", torch.layout: "layout"}
-_WRAPPERS = {f"higher_order.{n}" for n in ("auto_functionalized", "auto_functionalized_v2", "with_effects")}
+_WRAPPERS = {
+    f"higher_order.{n}" for n in ("auto_functionalized", "auto_functionalized_v2", "with_effects")
+}
 
 
 def short_name(value: object) -> str:
@@ -34,7 +36,7 @@ def to_array(tensor: torch.Tensor) -> np.ndarray:
     tensor = tensor.detach().cpu().resolve_conj().resolve_neg()
     if "bfloat" in (name := short_name(tensor.dtype)) or "float8" in name:
         return tensor.view(_BITS[tensor.itemsize]).numpy().view(numpy_dtype(name))
-    return tensor.numpy()  # type: ignore[no-any-return]
+    return tensor.numpy()
 
 
 def to_tensor(value: Tensor, copy: bool = False) -> torch.Tensor:
@@ -138,7 +140,9 @@ def memory_bytes(tensor: torch.Tensor) -> bytes:
     """All the memory that a tensor is a view of."""
     if type(tensor) not in (torch.Tensor, torch.nn.Parameter) or tensor.layout != torch.strided:
         raise GraphlabError(f"a {type(tensor).__name__} could only be saved as a pickle")
-    return to_array(torch.empty(0, dtype=torch.uint8).set_(tensor.untyped_storage().cpu())).tobytes()
+    return to_array(
+        torch.empty(0, dtype=torch.uint8).set_(tensor.untyped_storage().cpu())
+    ).tobytes()
 
 
 def pickled(example_inputs: object) -> bytes:

@@ -84,7 +84,9 @@ class Writer:
                 return memo[key]
             if id(stored) not in memo:
                 memo[id(stored)] = to_tensor(value.flat_array(), copy=True)  # type: ignore[union-attr]
-            tensor = memo[id(stored)].as_strided(data["shape"], meta["strides"], meta.get("offset", 0))
+            tensor = memo[id(stored)].as_strided(
+                data["shape"], meta["strides"], meta.get("offset", 0)
+            )
         tensor = tensor.to(meta.get("device", self.device))
         if each.kind == "parameter":
             tensor = torch.nn.Parameter(tensor, "weight" not in meta or "requires_grad" in meta)
@@ -95,7 +97,7 @@ class Writer:
     @property
     def device(self) -> str:
         inputs = self.interface.inputs
-        return self.nodes[inputs[0]].get("meta", {}).get("device", "cpu") if inputs else "cpu"  # type: ignore[no-any-return]
+        return self.nodes[inputs[0]].get("meta", {}).get("device", "cpu") if inputs else "cpu"
 
     def argument(self, item: object) -> object:
         if type(item) is Ref:
@@ -133,7 +135,9 @@ class Writer:
                 if self.block.succ[var] or var in self.block.protected:
                     pick, name = (node, index), self.nodes[var]["name"]
                     env[var] = self.node("call_function", operator.getitem, pick, {}, name)
-            if fakes and (meta or node.all_input_nodes[:1] and node.all_input_nodes[0].meta or not args):
+            if fakes and (
+                meta or (node.all_input_nodes[:1] and node.all_input_nodes[0].meta) or not args
+            ):
                 self._describe(node, call, meta, fakes)
 
     def _describe(self, node: fx.Node, call: TorchCall, meta: dict[str, Any], fakes: Fakes) -> None:
@@ -152,13 +156,17 @@ class Writer:
         if can_run and (is_doubtful or any(val is None for val in vals)):
             args, kwargs = fx.node.map_arg((node.args, node.kwargs), lambda n: n.meta[key])
             found = fakes.run(node.target, args, kwargs, node.name)
-            for index, (var, new) in enumerate(zip(call.results, found if call.gives_tuple else [found])):
+            for index, (var, new) in enumerate(
+                zip(call.results, found if call.gives_tuple else [found])
+            ):
                 old = fakes.stated(self.nodes[var], is_given=True)
                 if isinstance(new, torch.Tensor) and old is not None:
                     # A size from data keeps its symbol, which assertions and ranges refer to.
                     if _differs(old, new) or (old.dtype != new.dtype and not call.gives_tuple):
                         self._changed.add(self.env.get(var, node))
-                    elif "u" in str(new.shape).removeprefix("torch.Size") and str(old.shape) != str(new.shape):
+                    elif "u" in str(new.shape).removeprefix("torch.Size") and str(old.shape) != str(
+                        new.shape
+                    ):
                         new = old
                 vals[index] = new if vals[index] is None or isinstance(new, torch.Tensor) else old
             for stale in ("tensor_meta", "eager_input_vals"):
@@ -235,11 +243,16 @@ def _call_signature(interface: Interface) -> Any:
     old = live(interface.meta, "program")
     old = old and old.module_call_graph[0].signature
     trees = []
-    for text, own, same in ((ins, old and old.in_spec, interface.same_inputs), (outs, old and old.out_spec, interface.same_outputs)):
+    for text, own, same in (
+        (ins, old and old.in_spec, interface.same_inputs),
+        (outs, old and old.out_spec, interface.same_outputs),
+    ):
         try:
             trees.append(own if old and same else pytree.treespec_loads(text))
         except (NotImplementedError, KeyError, ValueError) as error:
-            raise UnknownClass(f"import the class that nests the inputs or results: {error}") from error
+            raise UnknownClass(
+                f"import the class that nests the inputs or results: {error}"
+            ) from error
     names = old.forward_arg_names if old and interface.same_inputs else names
     return ModuleCallSignature([], [], trees[0], trees[1], names)
 
@@ -258,7 +271,9 @@ def _exported(writer: Writer, fakes: Fakes) -> ExportedProgram:
             continue
         persistent = each.persistent if each.kind == "buffer" else None
         inputs.append(specs.InputSpec(kind, specs.TensorArgument(name), each.target, persistent))
-        (constants if each.kind == "constant" or persistent is False else state)[each.target] = tensor
+        (constants if each.kind == "constant" or persistent is False else state)[each.target] = (
+            tensor
+        )
     for each in interface.user_inputs(specs.ConstantArgument):
         if isinstance(each, Placeholder):
             node = writer.source(each.var, "placeholder")
@@ -274,9 +289,15 @@ def _exported(writer: Writer, fakes: Fakes) -> ExportedProgram:
     updates = interface.updates()
     results = pytree.tree_leaves(interface.results(writer.calls))
     writer.output((*(writer.calls.argument(var) for _, _, var in updates), *results))
-    listed = [(kind.upper(), target) for kind, target, _ in updates] + [("USER_OUTPUT", None)] * len(results)
+    listed = [(kind.upper(), target) for kind, target, _ in updates] + [
+        ("USER_OUTPUT", None)
+    ] * len(results)
     outputs = [
-        specs.OutputSpec(specs.OutputKind[kind], specs.TokenArgument(item.name) if kind == "TOKEN" else _argument_spec(item), target)
+        specs.OutputSpec(
+            specs.OutputKind[kind],
+            specs.TokenArgument(item.name) if kind == "TOKEN" else _argument_spec(item),
+            target,
+        )
         for (kind, target), item in zip(listed, writer.graph.output_node().args[0])
     ]
     old, call = live(meta, "program"), _call_signature(interface)
@@ -296,7 +317,9 @@ def _exported(writer: Writer, fakes: Fakes) -> ExportedProgram:
         [ModuleCallEntry("", call), *map(ModuleCallEntry, meta.get("modules", ()))],
         example,
         constants,
-        verifiers=list(old.verifiers) if old else [load_verifier(n) for n in meta.get("verifiers", ["TRAINING"])],
+        verifiers=list(old.verifiers)
+        if old
+        else [load_verifier(n) for n in meta.get("verifiers", ["TRAINING"])],
     )
     program.graph_module.meta.update(old.graph_module.meta if old else {})
     program._guards_code = list(meta.get("guards", ())) if interface.same_inputs else []

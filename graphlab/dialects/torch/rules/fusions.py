@@ -18,7 +18,9 @@ from graphlab.rewrite.match.result import Match
 from graphlab.rewrite.pattern import any_of, optional, scalar
 
 ADD, MUL, DIV = op["aten.add.Tensor"], op["aten.mul.Tensor"], op["aten.div.Tensor"]
-LAYER = op["conv1d|conv2d|conv3d|conv_transpose1d|conv_transpose2d|conv_transpose3d|convolution|linear"]
+LAYER = op[
+    "conv1d|conv2d|conv3d|conv_transpose1d|conv_transpose2d|conv_transpose3d|convolution|linear"
+]
 
 
 class TorchLayer(layers.Layer):
@@ -88,7 +90,9 @@ class TorchVocabulary(layers.Vocabulary):
 
 
 def _layer(x: Term, w: Term, b: Term) -> Term:
-    return any_of(LAYER(x, w, optional(b)), op["aten.addmm.default"](b, x, w), op["aten.mm.default"](x, w))
+    return any_of(
+        LAYER(x, w, optional(b)), op["aten.addmm.default"](b, x, w), op["aten.mm.default"](x, w)
+    )
 
 
 def _norm(make: Callable[..., Call]) -> formulas.Norm:

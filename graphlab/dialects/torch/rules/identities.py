@@ -33,9 +33,15 @@ class TorchIdentities(shared.Identities):
         return lambda x: op["|".join(op_types)](x)
 
     def cast_types(self, cast: Op) -> tuple[str, str]:
-        devices = (cast.block.nodes[v.node].get("meta", {}).get("device") for v in (cast.inputs[0], cast.out()))
+        devices = (
+            cast.block.nodes[v.node].get("meta", {}).get("device")
+            for v in (cast.inputs[0], cast.out())
+        )
         require(len(set(devices)) == 1, "it moves the tensor to another device")
-        require(cast.attr("layout", "strided") == "strided" and not cast.attr("pin_memory"), "it changes the kind of memory")
+        require(
+            cast.attr("layout", "strided") == "strided" and not cast.attr("pin_memory"),
+            "it changes the kind of memory",
+        )
         return super().cast_types(cast)
 
     def recast(self, cast: Op, x: Value) -> Term:
