@@ -36,6 +36,7 @@ class Weight(NDArrayOperatorsMixin):
     """
 
     __slots__ = ("dtype_name", "shape")
+    is_inline = False  # it lies in the model's own file, whose size is bounded
 
     def __init__(self, dtype: str, shape: tuple[int, ...]) -> None:
         self.dtype_name = dtype
@@ -44,6 +45,10 @@ class Weight(NDArrayOperatorsMixin):
     def read(self) -> np.ndarray:
         """The elements. They are not kept, so a big model never has to fit in memory."""
         raise NotImplementedError
+
+    def head(self, count: int) -> np.ndarray:
+        """The first few elements."""
+        return self.read().flat[:count]
 
     @property
     def dtype(self) -> np.dtype:

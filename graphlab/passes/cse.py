@@ -14,7 +14,7 @@ from graphlab.ir.values import Value
 from graphlab.ir.weights import Tensor, Weight
 from graphlab.rewrite.registry import graph_pass
 
-SMALL = 4096  # bytes; a larger weight that is still in its file is not read to be compared
+SMALL = 4096  # bytes; a larger weight that is in a data file is not read to be compared
 SAMPLE = 64  # elements
 
 
@@ -38,7 +38,7 @@ class Contents:
     def __init__(self) -> None:
         # It holds each tensor, so that no other takes its id.
         self.keys: dict[int, tuple[Tensor, Hashable]] = {}
-        self.first_alike: dict[Hashable, np.ndarray] = {}
+        self.first_alike: dict[Hashable, Tensor] = {}
         self.digests: dict[Hashable, bytes] = {}
 
     def key(self, tensor: Tensor) -> Hashable:
@@ -47,23 +47,24 @@ class Contents:
         return self.keys[id(tensor)][1]
 
     def _new_key(self, tensor: Tensor) -> Hashable:
-        if isinstance(tensor, Weight) and tensor.nbytes > SMALL:
+        if isinstance(tensor, Weight) and tensor.is_inline:
+            head = tensor.head(SAMPLE)
+        elif isinstance(tensor, Weight) and tensor.nbytes > SMALL:
             return id(tensor)
-        try:
-            array = np.asarray(tensor)
-        except Decline:
-            return id(tensor)
-        if array.dtype.kind in "OT":
-            return array.shape, tuple(array.flat)
-        if array.size <= SAMPLE:
-            return array.dtype, array.shape, array.tobytes()
-        look = array.dtype, array.shape, array.flat[:: array.size // SAMPLE].tobytes()
-        first = self.first_alike.setdefault(look, array)
-        if first is array:
+        else:
+            try:
+                tensor = np.asarray(tensor)
+            except Decline:
+                return id(tensor)
+            if tensor.dtype.kind in "OT":
+                return tensor.shape, tuple(tensor.flat)
+            head = tensor.flat[:SAMPLE]
+        look = tensor.dtype, tensor.shape, head.tobytes()
+        if tensor.size <= SAMPLE or (first := self.first_alike.setdefault(look, tensor)) is tensor:
             return look
         if look not in self.digests:
-            self.digests[look] = sha256(first.tobytes()).digest()
-        digest = sha256(array.tobytes()).digest()
+            self.digests[look] = sha256(np.asarray(first).tobytes()).digest()
+        digest = sha256(np.asarray(tensor).tobytes()).digest()
         return look if digest == self.digests[look] else (look, digest)
 
     def attribute(self, value: object) -> Hashable:

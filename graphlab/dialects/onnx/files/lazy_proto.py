@@ -15,6 +15,7 @@ from onnx import GraphProto, ModelProto
 
 LISTS = ("node", "initializer", "value_info")
 _BATCH = 1024
+Piece = TypeVar("Piece", bound=Sized)
 Item = TypeVar("Item", bound=Message)
 
 
@@ -45,7 +46,7 @@ def opened(items: Sequence[Any], message_class: type[Item]) -> Iterable[Item]:
     return map(message_class.FromString, items) if items and type(items[0]) is bytes else items
 
 
-def framed(number: int, pieces: Sequence[bytes | memoryview]) -> list[bytes | memoryview]:
+def framed(number: int, pieces: Sequence[Piece]) -> list[bytes | Piece]:
     """Buffers as one length-delimited field of a message.
 
     >>> b"".join(framed(1, [b"a" * 300]))[:4]

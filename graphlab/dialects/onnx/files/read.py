@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import networkx as nx
@@ -20,7 +20,7 @@ from graphlab.dialects.onnx.dtypes import DTYPE_NAMES, type_of, type_proto
 from graphlab.dialects.onnx.files.attributes import kind_of, read_attribute
 from graphlab.dialects.onnx.files.extras import Meta, extras_of
 from graphlab.dialects.onnx.files.lazy_proto import opened
-from graphlab.dialects.onnx.files.tensors import TensorReader, tensor_extras
+from graphlab.dialects.onnx.files.tensors import Span, TensorReader, tensor_extras
 from graphlab.dialects.onnx.schemas import join_type, split_type
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Attrs, Node, NodeData, Port, collector_paused
@@ -36,14 +36,19 @@ _FUNCTION_FIELDS = {*_NODE_FIELDS, *_GRAPH_FIELDS, "opset_import"} - {"attribute
 _MODEL_FIELDS = {"graph", "functions", "opset_import"}
 
 
-def from_proto(model: ModelProto, file: Path | None = None) -> Program:
-    """The program of a `ModelProto`, whose data files lie beside `file`."""
+def from_proto(
+    model: ModelProto, file: Path | None = None, spans: Mapping[str, Span] = {}
+) -> Program:
+    """The program of a `ModelProto`, whose data files lie beside `file`.
+
+    `spans` has the elements that were left out of the main graph's tensors.
+    """
     if not model.HasField("graph"):
         raise GraphlabError("it holds no graph, so it is truncated or not an ONNX model")
     if not model.opset_import and not 0 < model.ir_version < 3:
         raise GraphlabError("it imports no opset, so it is truncated or not an ONNX model")
     with collector_paused():
-        shared = _Shared(model, file)
+        shared = _Shared(model, TensorReader(file, spans))
         root = _BlockReader(shared, Builder("onnx"))
         functions = {}
         for function in model.functions:
@@ -89,8 +94,8 @@ def _check_calls(functions: dict[str, Program]) -> None:
 class _Shared:
     """What all blocks of a model have in common. Equal types and op names are decoded once."""
 
-    def __init__(self, model: ModelProto, file: Path | None) -> None:
-        self.tensors = TensorReader(file)
+    def __init__(self, model: ModelProto, tensors: TensorReader) -> None:
+        self.tensors = tensors
         self.lists_constants = 0 < model.ir_version < 4
         self.types: dict[bytes, tuple[Type, bool]] = {}
         self.op_types: dict[tuple[str, str, str], tuple[str, bool]] = {}

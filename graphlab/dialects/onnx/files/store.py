@@ -15,6 +15,7 @@ from onnx import GraphProto, ModelProto, TensorProto
 from graphlab._support.files import kind_of, real, refuse_placeholder, replacing, reporting
 from graphlab._support.open_files import Source
 from graphlab._support.shared_files import other_user
+from graphlab.dialects.onnx.files.inline import without_weights
 from graphlab.dialects.onnx.files.lazy_proto import LISTS, Shell, Spool, framed
 from graphlab.dialects.onnx.files.locate import (
     BINARY,
@@ -29,6 +30,8 @@ from graphlab.dialects.onnx.files.read import MAX_DEPTH, from_proto
 from graphlab.dialects.onnx.files.tensors import (
     AbsentWeight,
     ExternalWeight,
+    InlineWeight,
+    Span,
     declare_tensor,
     embed_tensor,
     raw_bytes,
@@ -63,7 +66,10 @@ def read_model(path: Path) -> Program:
         with reporting("open", "its data file"):
             if (form := form_of(path)) != BINARY:
                 return from_proto(parsed(source.read(0, source.size), form), path)
-            return from_proto(Shell.FromString(source.read(0, source.size)), path)
+            data, spans = without_weights(source)
+            shell = Shell.FromString(data)
+            del data  # or a small file's weights would be in memory three times
+            return from_proto(shell, path, spans)
     except GraphlabError as error:
         raise GraphlabError(f"{path}: {error}") from error
     except DecodeError as error:
@@ -91,7 +97,7 @@ class Draft:
             _point_at(tensor, value.place)
         elif isinstance(value, MissingWeight):
             raise GraphlabError(f"the weight {tensor.name!r} has no values: {value.why}")
-        elif isinstance(value, ExternalWeight):
+        elif isinstance(value, ExternalWeight) and not value.is_inline:
             self.has_external = True
             self.bulky.append((tensor, value))
         elif value.nbytes < _SMALL or tensor.data_type == TensorProto.STRING:
@@ -137,22 +143,23 @@ class Draft:
             place = {"location": location, "offset": offset, "length": file.tell() - offset}
             _point_at(tensor, place)
 
-    def pieces(self) -> list[bytes | memoryview]:
+    def pieces(self) -> list[bytes | memoryview | Span]:
         """The model's file with all tensors inside, as buffers. This ends the draft.
 
         Protobuf would copy every weight three times over. A message may have its fields in any
         order, so the main graph's weights are put at the end here, straight from their arrays.
         """
         waiting = {id(tensor): (tensor, value) for tensor, value in self.bulky}
-        weights: list[bytes | memoryview] = []
+        weights: list[bytes | memoryview | Span] = []
         for batch in self.spools.pop("initializer").batches:
             if type(batch) is bytes:
                 weights.append(batch)
                 continue
             for tensor in batch.initializer:
-                fields = [tensor.SerializeToString()]
+                fields: list[bytes | memoryview | Span] = [tensor.SerializeToString()]
                 if id(tensor) in waiting:
-                    elements = raw_bytes(waiting.pop(id(tensor))[1])
+                    value = waiting.pop(id(tensor))[1]
+                    elements = value.span() if isinstance(value, InlineWeight) else raw_bytes(value)
                     fields += framed(TensorProto.RAW_DATA_FIELD_NUMBER, [elements])
                 weights += framed(GraphProto.INITIALIZER_FIELD_NUMBER, fields)
         for tensor, value in waiting.values():
@@ -185,7 +192,7 @@ def _may_be_inferred_from(value: Tensor) -> bool:
         return bool(value.ndim <= 1 and value.size <= _MAX_SCALES)
     # Higher ranks are the indices of a sparse tensor or a OneHot, or else packed weights.
     may_be_indices = value.dtype.name == "int64" or value.nbytes < _ALIGNED_FROM
-    return value.ndim <= 1 or (may_be_indices and not isinstance(value, ExternalWeight))
+    return value.ndim <= 1 or (may_be_indices and type(value) is not ExternalWeight)
 
 
 def _point_at(tensor: TensorProto, place: Mapping[str, object]) -> None:
@@ -219,7 +226,11 @@ def write_model(graph: Graph, path: Path) -> None:
     else:
         pieces = draft.pieces() if draft.bulky else [printed(draft.serialized(), form)]
         with replacing(path) as (model_file,):
-            model_file.writelines(pieces)
+            for piece in pieces:
+                if isinstance(piece, Span):
+                    piece.source.copy_to(model_file, piece.offset, piece.length)
+                else:
+                    model_file.write(piece)
 
 
 def _data_path(model: Path) -> Path:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from math import prod
 from pathlib import Path
 
@@ -56,6 +58,32 @@ class ExternalWeight(Weight):
             return np.ndarray(self.shape, _PLAIN[code], raw)
         return numpy_helper.to_array(TensorProto(dims=self.shape, data_type=code, raw_data=raw))
 
+    def head(self, count: int) -> np.ndarray:
+        shape = (min(count, self.size),)
+        return ExternalWeight(self.dtype_name, shape, self.source, self.offset).read()
+
+
+@dataclass(frozen=True)
+class Span:
+    """Some bytes of a file."""
+
+    source: Source
+    offset: int
+    length: int
+
+    def __len__(self) -> int:
+        return self.length
+
+
+class InlineWeight(ExternalWeight):
+    """A tensor that is still in the model's own file, and is saved inside the model again."""
+
+    __slots__ = ()
+    is_inline = True
+
+    def span(self) -> Span:
+        return Span(self.source, self.offset, stored_size(self.dtype_name, self.shape))
+
 
 class AbsentWeight(MissingWeight):
     """A tensor whose data file is missing. A saved model points at the same place."""
@@ -95,8 +123,9 @@ class SparseWeight(Weight):
 class TensorReader:
     """Reads the tensors of one model. Its data files lie beside `file`."""
 
-    def __init__(self, file: Path | None = None) -> None:
+    def __init__(self, file: Path | None = None, spans: Mapping[str, Span] = {}) -> None:
         self.file = file
+        self.spans = dict(spans)  # of the main graph's tensors, which are read first
         self.sources: dict[str, Source | None] = {}
 
     def read(self, tensor: TensorProto) -> Tensor:
@@ -106,8 +135,13 @@ class TensorReader:
             raise GraphlabError(f"the tensor {tensor.name!r} has the unknown element type {code}")
         if shape and min(shape) < 0:
             raise GraphlabError(f"the tensor {tensor.name!r} has a negative size: {list(shape)}")
+        span = self.spans.pop(tensor.name, None) if self.spans else None
         if tensor.data_location == TensorProto.EXTERNAL:
             return self._external(tensor, DTYPE_NAMES[code], shape)
+        if span and code in _PLAIN and len(span) == stored_size(DTYPE_NAMES[code], shape):
+            return InlineWeight(DTYPE_NAMES[code], shape, span.source, span.offset)
+        if span:
+            tensor.raw_data = span.source.read(span.offset, span.length)
         raw, plain = tensor.raw_data, _PLAIN.get(code)
         try:
             if plain is not None and len(raw) == prod(shape) * plain.itemsize and raw:

@@ -50,7 +50,7 @@ def _scanned_weights(root: Block) -> dict[tuple[int, float], tuple[object, bool]
 def _first_elements(weight: np.ndarray | Weight) -> np.ndarray:
     """A weight's first elements, or NaN if they cannot be had without reading or making all."""
     if isinstance(weight, ExternalWeight):
-        return ExternalWeight(weight.dtype_name, (GLANCE,), weight.source, weight.offset).read()
+        return weight.head(GLANCE)
     return weight.flat[:GLANCE] if isinstance(weight, np.ndarray) else np.array(np.nan)
 
 
