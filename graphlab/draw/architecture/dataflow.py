@@ -26,6 +26,23 @@ _PASSING = ("move", "concat", "quantize", "dequantize", "where", *_ARITHMETIC)
 _RECURRENT = ("lstm", "gru", "rnn")
 _NORMS = {"rms_norm": "RMS norm"}
 _MAX_PATH = 16
+ACTIVATIONS = {
+    name.lower().replace(" ", ""): name
+    for name in (
+        *("ReLU", "ReLU6", "GELU", "SiLU", "Swish", "Sigmoid", "Tanh", "Leaky ReLU", "PReLU"),
+        *(
+            "ELU",
+            "SELU",
+            "CELU",
+            "Mish",
+            "Softplus",
+            "Hardswish",
+            "Hardsigmoid",
+            "Hardtanh",
+            "Clip",
+        ),
+    )
+}
 
 
 class Link(NamedTuple):
@@ -204,12 +221,14 @@ class Dataflow:
             unit.kind, unit.title = "pool", "Downsample" if shrinks else "Upsample"
             unit.step = -1 if shrinks else 1
         elif role == "softmax":
-            unit.title = "Softmax"
+            unit.title = unit.title[:1].upper() + unit.title[1:]
         elif role in _RECURRENT:
             unit.kind, unit.title = "recurrent", role.upper()
         elif "blocks" in block.nodes[op] or block.nodes[op]["op"] in block.functions():
             unit.kind, unit.title = "control", unit.title.rpartition("::")[2]
-        elif isinstance(trait, traits.Elementwise) or role in ("prelu", "gelu"):
+        elif isinstance(trait, traits.Elementwise) or role in _ARITHMETIC:
+            unit.kind = "pointwise"
+        elif role.replace("_", "") in ACTIVATIONS:  # one that works in place may have no trait
             unit.kind = "pointwise"
 
     def _describe_conv(

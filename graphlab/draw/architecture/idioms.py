@@ -5,30 +5,13 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 
-from graphlab.draw.architecture.dataflow import Dataflow
+from graphlab.draw.architecture.dataflow import ACTIVATIONS, Dataflow
 from graphlab.draw.architecture.units import Net, Unit, only, reach
 from graphlab.draw.text import tally
 from graphlab.ir.adjacency import Node
 
 _LAYERS = ("linear", "conv", "embedding", "recurrent", "norm")
 _LOOSE = ("op", "pointwise")
-_ACTIVATIONS = {
-    name.lower().replace(" ", ""): name
-    for name in (
-        *("ReLU", "ReLU6", "GELU", "SiLU", "Swish", "Sigmoid", "Tanh", "Leaky ReLU", "PReLU"),
-        *(
-            "ELU",
-            "SELU",
-            "CELU",
-            "Mish",
-            "Softplus",
-            "Hardswish",
-            "Hardsigmoid",
-            "Hardtanh",
-            "Clip",
-        ),
-    )
-}
 # An activation that is spelt out, by the function that tells it.
 _SPELT = {
     "erf": "GELU",
@@ -90,8 +73,8 @@ def _activations(net: Net) -> None:
             source[unit] = root
     for members in _components(net, source):
         words = [member.role.replace("_", "") for member in members]
-        if len(members) == 1 and words[0] in _ACTIVATIONS:
-            members[0].kind, members[0].title = "activation", _ACTIVATIONS[words[0]]
+        if len(members) == 1 and words[0] in ACTIVATIONS:
+            members[0].kind, members[0].title = "activation", ACTIVATIONS[words[0]]
         elif name := next((name for word, name in _SPELT.items() if word in words), None):
             ends = [m for m in members if not set(net.succ[m]) <= set(members)]
             if (len(ends) == 1 and source[ends[0]] in net.pred[ends[0]]) or "pow" in words:

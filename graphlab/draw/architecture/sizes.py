@@ -39,6 +39,8 @@ class Sizes:
         if not name or not name.isidentifier() or MADE_UP_SIZE.fullmatch(name):
             name = f" {axis}" if axis == 0 else f" {axis} of {rank}"
             wanted = _BY_AXIS.get(rank, "BS")[axis : axis + 1]
+        elif re.fullmatch(r"s\d+", name):  # as PyTorch numbers its sizes
+            wanted = _BY_AXIS.get(rank, "BS")[axis : axis + 1]
         else:
             wanted = "".join(word[:1].upper() for word in name.split("_"))
         if name not in self.letters:
