@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,12 +10,14 @@ from typing import cast
 import numpy as np
 
 from graphlab.analysis.rules.elements import Elements
+from graphlab.analysis.verify.differential import Version
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node, Port
-from graphlab.ir.graph import Program, index_of
+from graphlab.ir.graph import Program, copy_program, index_of
 from graphlab.ir.schema import Signature, shifted
 from graphlab.ir.terms import Call
 from graphlab.ir.values import Value
+from graphlab.ir.weights import dtype_name
 from graphlab.ops import traits
 from graphlab.ops.facts import CANNOT_TELL
 from graphlab.ops.sampling.choices import Choices, Unfit
@@ -83,7 +84,8 @@ class _Construction:
         # A rule may decline to drop an output's op, so its result is usually read by another.
         if self.block.dialect.copy_op and self.choices.pick(("read",), [False, True, True, True]):
             outputs = [self._copy(var, "out") for var in outputs]
-        self._loosen_sizes()
+        if not self.sampler.states_types:
+            self._loosen_sizes()
         self.scope.inputs, self.scope.outputs = list(self.fed), outputs
         program = self.scope.finish()
         fed = {self._name(var): hole for var, hole in self.fed.items()}
@@ -138,10 +140,21 @@ class _Construction:
         values = {name: hole.value for name, hole in draft.attrs.items() if hole.value is not None}
         ports = [*outputs, *map(signature.output_port, range(op.results))]
         is_last = not set(outputs.values()).isdisjoint(self.variant.outputs)
-        name = "result" if is_last else re.split(r"[.:]", op_type)[-1].lower()
+        name = (
+            "result"
+            if is_last
+            else self.block.dialect.syntax.title(op_type).rpartition(":")[2].lower()
+        )
         results = self._emit(op_type, inputs, values, ports, name)
         for port, var in outputs.items():
-            self.holes[var] = self._made(results[port], draft)
+            made = results[port]
+            readers = [self.variant.ops[index] for index in self.variant.readers(var)]
+            unpack = [x for x in readers if x.results and x.type in self.sampler.packing_ops]
+            if self.sampler.states_types or len(readers) > len(unpack):
+                self.holes[var] = self._made(made)
+            else:  # nothing has to fit it, and it may be no tensor
+                self.holes[var] = Hole("", shape=())
+                self.nodes[self.holes[var]] = made
 
     def _any_type(self, arity: int) -> str:
         """An op type for a wildcard."""
@@ -232,28 +245,32 @@ class _Construction:
 
     def _copy(self, var: Node, name: str) -> Node:
         signature = self.block.signature(self.block.dialect.copy_op)
-        return self._emit(signature.type, {signature.input_port(0): var}, {}, [], name)[
-            signature.first_output
-        ]
+        return self._emit(
+            signature.type, {signature.input_port(0): var}, dict(self.sampler.copy_attrs), [], name
+        )[signature.first_output]
 
-    def _made(self, var: Node, draft: Draft) -> Hole:
-        """A result, for the ops that read it. Where inference fails, it is like the operand."""
+    def _made(self, var: Node) -> Hole:
+        """A result, for the ops that read it."""
         dtype, shape = self.block.type(var)
-        if shape is None or not all(type(size) is int for size in shape):
-            dtype, shape = self._guess(var, draft, dtype)
+        if dtype is None or shape is None or not all(type(size) is int for size in shape):
+            dtype, shape = self._observed(var)
+        if self.sampler.states_types:
+            self.block.nodes[var].update({"dtype": dtype, "shape": shape})
         if np.prod(cast(Dims, shape), dtype=float) > 4 * MAX_ELEMENTS:
             raise Unfit
-        hole = Hole("", dtype=dtype or draft.dtype, shape=cast(Dims, shape))
+        hole = Hole("", dtype=dtype, shape=cast(Dims, shape))
         self.nodes[hole] = var
         return hole
 
-    def _guess(self, var: Node, draft: Draft, dtype: str | None) -> tuple[str | None, Dims]:
-        first = next((hole.shape for hole in draft.inputs.values()), None) or ()
-        shape = self.block.type(var).shape
-        if shape is None:
-            return dtype, first
-        like = (*first, *[1] * len(shape))
-        return dtype, tuple(n if type(n) is int else other for n, other in zip(shape, like))
+    def _observed(self, var: Node) -> tuple[str, Dims]:
+        """A type that inference cannot tell, from a run of the ops so far."""
+        program = copy_program(self.scope.build.graph)
+        for node in self.scope.unnamed:
+            program.nodes[node]["name"] = f"v{node}"
+        program.graph.update(inputs=tuple(self.fed), outputs=(var,))
+        inputs = {f"v{node}": self.elements.fed(hole, 0) for node, hole in self.fed.items()}
+        result = np.asarray(Version(program).run(inputs)[0])
+        return dtype_name(result.dtype), result.shape
 
     def _node(self, hole: Hole) -> Node:
         """The value for a hole: an input, a constant, or a constant that an op hides."""

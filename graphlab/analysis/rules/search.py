@@ -19,6 +19,7 @@ from graphlab.analysis.rules.judge import Comparison, Outcome
 from graphlab.analysis.verify.differential import Version
 from graphlab.errors import Decline, GraphlabError
 from graphlab.ir.edit.editor import Editor
+from graphlab.ir.hooks.runtime import RuntimeUnavailable
 from graphlab.ops.sampling.choices import Choices, Key, Unfit
 from graphlab.rewrite.api import editing
 from graphlab.rewrite.match.codegen import matcher_for
@@ -56,7 +57,7 @@ class Trial:
         """What shrinking makes smaller."""
         program, inputs = self.candidate.program, self.inputs
         stored = [data["value"] for data in program.nodes.values() if "value" in data]
-        elements = sum(max(x.size, 1) + x.ndim for x in (*inputs.values(), *stored))
+        elements = sum((x.size or 9) + x.ndim for x in (*inputs.values(), *stored))
         attrs = sum(len(data.get("attrs", ())) for data in program.nodes.values())
         return len(program), elements + attrs, sum(self.candidate.choices.made.values())
 
@@ -142,6 +143,8 @@ class Search:
         except Unfit as why:
             self.obstacles.update(why.args)
             return None
+        except RuntimeUnavailable:
+            raise
         except GraphlabError as error:
             self.obstacles[str(error)] += 1
             return None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
+from types import MappingProxyType
 
 import numpy as np
 
@@ -26,6 +27,8 @@ class OpSampler:
     programs = 320  # how many programs a rule is tried on
     runs = 4  # sets of inputs for each
     attempts = 3600  # how many are built at most, if the pattern is small
+    states_types = False  # True if programs declare the type of every value, as traced ones do
+    copy_attrs: Mapping[str, object] = MappingProxyType({})  # of the op that reads a rule's result
     packing_ops: Collection[str] = ()  # op types that only make a list, or take one apart
 
     def headers(self, words: Collection[str]) -> Sequence[Mapping[str, object]]:
