@@ -192,7 +192,7 @@ class _Construction:
             if slot is None or (slot.variadic and slot.optional and signature.by_slot):
                 counts = [1, 2] if slot else [0, 1]
             elif slot.variadic:
-                counts = [n for n in (0, 1, 2, 2, 3) if n or index_of(port)]
+                counts = [n for n in (0, 1, 2, 2, 3, 4) if n or index_of(port)]
             else:
                 least = max(len(signature.required_inputs) - index_of(port), 0)
                 counts = list(range(least, len(signature.inputs) - index_of(port) + 1)) or [0]
