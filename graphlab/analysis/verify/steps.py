@@ -32,7 +32,7 @@ from graphlab.analysis.verify.replay import (
     share_inputs,
     used_results,
 )
-from graphlab.analysis.verify.uses import DataFlow, trait_of
+from graphlab.analysis.verify.uses import DataFlow, is_fed, trait_of
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
@@ -49,7 +49,8 @@ _SMALL = 64  # elements
 
 def recorded(source: Block, tables: list[Values], values: list[Node]) -> Iterator[list[Values]]:
     """The tables with these values of the source, in batches that are freed one after another."""
-    ops = ops_behind(source, values, lambda var: True)
+    values = [var for var in values if not is_fed(source, var)]
+    ops = ops_behind(source, values, lambda var: not is_fed(source, var))
     free, version = free_values(source, ops, ()), None
     batch: list[Values] = []
     held = 0
@@ -158,7 +159,7 @@ class Replay:
         while waiting and len(found) < _MAX_CONTEXT:
             var, depth = waiting.popleft()
             op = block.producer(var) if var in block.nodes else None
-            if op is None or op in found or not self.flow.is_data(block, var):
+            if op is None or op in found or is_fed(block, var) or not self.flow.is_data(block, var):
                 continue
             is_product = isinstance(trait_of(block, op), traits.MatMul | traits.Conv)
             if depth < _CONTEXT_DEPTH or not is_product:

@@ -31,6 +31,15 @@ def trait_of(block: Block, op: Node) -> traits.Trait | None:
     return block.dialect.trait(block, block.nodes[op]["op"])
 
 
+def is_fed(block: Block, var: Node) -> bool:
+    """Whether a value is an input of the program, though some formats have an op that makes it."""
+    return block.parent is None and var in block.analysis(_inputs)
+
+
+def _inputs(block: Block) -> set[Node]:
+    return set(block.info.get("inputs", ()))
+
+
 def find_uses(root: Block, start: Node) -> Uses:
     """Follow an integer input through the ops that read it."""
     index_limit = runtime_of(root).index_limit
@@ -98,7 +107,7 @@ class DataFlow:
                 stack.pop()
             elif block.weight(var) is not None:
                 known[var] = False
-            elif (op := block.producer(var)) is None:
+            elif (op := block.producer(var)) is None or is_fed(block, var):
                 # A caller or a loop may hand in sizes or a counter.
                 known[var] = block.parent is None or "int" not in str(
                     block.declared_type(var).dtype
