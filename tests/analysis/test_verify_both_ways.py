@@ -226,3 +226,16 @@ def test_a_crash_in_a_child_process_is_an_error():
     assert forked(lambda: [1, 2], 60) == [1, 2]
     with pytest.raises(gl.GraphlabError, match="crashed"):
         forked(os.abort, 60)
+
+
+@pytest.mark.paddle
+def test_values_are_recorded_and_probed_behind_a_feed_op():
+    graph = gl.parse(
+        "graphlab 1 paddle\nx: float32[2, 5] = feed(col=0)\na: float32[2, 5] = relu(X=x)\n"
+        "b: float32[2, 5] = relu(X=a)\nc: float32[2, 5] = tanh(X=b)\nfetch(X=c, col=0)\n"
+        "input x\noutput c"
+    )
+    assert gl.verify(gl.apply(graph, "relu_relu"))
+    wrong = gl.Rule("wrong", lambda x: gl.op.tanh(x), lambda x: gl.op.sigmoid(x))
+    (value,) = gl.verify(gl.apply(graph, wrong)).reproducer.inputs.values()
+    assert value.shape == (2, 5)

@@ -98,15 +98,3 @@ def test_an_op_that_paddle_lacks_is_not_verified(dialect):
     )
     trace = gl.apply(parse(dialect, CHAIN), fuse)
     assert len(trace) == 1 and gl.verify(trace).ok is None, trace.verdict
-
-
-def test_values_are_recorded_and_probed_behind_a_feed_op():
-    graph = gl.parse(
-        "graphlab 1 paddle\nx: float32[2, 5] = feed(col=0)\na: float32[2, 5] = relu(X=x)\n"
-        "b: float32[2, 5] = relu(X=a)\nc: float32[2, 5] = tanh(X=b)\nfetch(X=c, col=0)\n"
-        "input x\noutput c"
-    )
-    assert gl.verify(gl.apply(graph, "relu_relu"))
-    wrong = gl.Rule("wrong", lambda x: gl.op.tanh(x), lambda x: gl.op.sigmoid(x))
-    (value,) = gl.verify(gl.apply(graph, wrong)).reproducer.inputs.values()
-    assert value.shape == (2, 5)

@@ -29,6 +29,7 @@ from graphlab.ir.adjacency import Node, collector_paused, tables
 from graphlab.ir.block import Block
 from graphlab.ir.graph import Graph, all_graphs, copy_block
 from graphlab.ir.hooks.runtime import MissingKernel, Runner, Runtime
+from graphlab.ir.hooks.timing import Settings, Timer
 from graphlab.ir.weights import MissingWeight, dtype_name, is_array
 
 if TYPE_CHECKING:
@@ -79,6 +80,11 @@ class OnnxRuntime(Runtime):
 
     def reads_elements(self, block: Block, op: Node) -> bool:
         return block.nodes[op]["op"] not in ("Shape", "Size")
+
+    def timer(self, graph: Graph, inputs: Mapping[str, object], settings: Settings) -> Timer:
+        from graphlab.dialects.onnx.profiling.timer import OnnxTimer  # loads onnxruntime
+
+        return OnnxTimer(graph, inputs, settings)
 
     def index_limit(self, block: Block, op: Node, var: Node) -> int | None:
         op_type, inputs = block.nodes[op]["op"], block.inputs(op)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from graphlab.errors import Decline, GraphlabError
 from graphlab.ir.adjacency import Graph, Node
+from graphlab.ir.hooks.timing import Settings, Timer
 
 if TYPE_CHECKING:
     from graphlab.ir.block import Block
@@ -54,6 +55,10 @@ class Runtime(ABC):
     def reads_elements(self, block: Block, op: Node) -> bool:
         """False for an op that looks only at the shapes of its operands."""
         return True
+
+    def timer(self, graph: Graph, inputs: Mapping[str, object], settings: Settings) -> Timer:
+        """The program, ready for `profile` to time it. By default, only as a whole."""
+        return Timer(partial(self.prepare(graph), inputs))
 
     def index_limit(self, block: Block, op: Node, var: Node) -> int | None:
         """If the op looks something up by `var`, the size of what it looks in."""

@@ -10,7 +10,8 @@ from collections.abc import Callable, Hashable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from graphlab._support.files import refusing_misfits
-from graphlab.dialects.paddle.runtime.runner import Results, run
+from graphlab.dialects.paddle.runtime.runner import Results, request_for, run
+from graphlab.dialects.paddle.runtime.timer import PaddleTimer
 from graphlab.dialects.paddle.spelling import LEGACY, PIR, kind
 from graphlab.dialects.paddle.table import OpTable
 from graphlab.errors import Decline, GraphlabError
@@ -19,6 +20,7 @@ from graphlab.ir.block import Block
 from graphlab.ir.edit.editor import Editor
 from graphlab.ir.graph import Graph, slot_of
 from graphlab.ir.hooks.runtime import Runtime
+from graphlab.ir.hooks.timing import Settings, Timer
 from graphlab.ir.terms import Term
 from graphlab.ir.values import Op, Value
 from graphlab.rewrite.api import apply
@@ -60,6 +62,10 @@ class PaddleRuntime(Runtime):
     def run_with_state(self, graph: Graph, inputs: Mapping[str, object]) -> Results:
         """The outputs, and the persistable variables that the run writes, by name."""
         return run(self.dialect, graph, self.encode(graph, to_run=True), inputs)
+
+    def timer(self, graph: Graph, inputs: Mapping[str, object], settings: Settings) -> Timer:
+        request = request_for(graph, self.encode(graph, to_run=True), inputs)
+        return PaddleTimer(Block(graph), request)
 
     def index_limit(self, block: Block, op: Node, var: Node) -> int | None:
         found = Op(block, op)

@@ -80,6 +80,12 @@ if hasattr(os, "register_at_fork"):
 
 def run(dialect: str, graph: Graph, encoded: Encoded, inputs: Mapping[str, object]) -> Results:
     """The outputs and the written state of one run, from a fresh scope and a fixed random seed."""
+    outputs, state = WORKERS[dialect].ask(request_for(graph, encoded, inputs))
+    return list(map(_from_paddle, outputs)), {k: _from_paddle(v) for k, v in state.items()}
+
+
+def request_for(graph: Graph, encoded: Encoded, inputs: Mapping[str, object]) -> dict[str, object]:
+    """What the child needs to run a program."""
     nodes = tables(graph)[0]
     feed = {}
     for var, name in zip(graph.graph.get("inputs", ()), encoded.inputs):
@@ -89,16 +95,13 @@ def run(dialect: str, graph: Graph, encoded: Encoded, inputs: Mapping[str, objec
         feed[name] = _for_paddle(np.asarray(inputs[name], dtype and numpy_dtype(dtype)))
     written = {data["name"] for data in nodes.values() if "initial" in data}
     written |= {nodes[var]["name"] for var in graph.graph.get("state", ())}
-    outputs, state = WORKERS[dialect].ask(
-        {
-            "program": encoded.program,
-            "weights": {name: _for_paddle(weight) for name, weight in encoded.weights.items()},
-            "feed": feed,
-            "outputs": encoded.outputs,
-            "state": sorted(written & encoded.weights.keys()),
-        }
-    )
-    return list(map(_from_paddle, outputs)), {k: _from_paddle(v) for k, v in state.items()}
+    return {
+        "program": encoded.program,
+        "weights": {name: _for_paddle(weight) for name, weight in encoded.weights.items()},
+        "feed": feed,
+        "outputs": encoded.outputs,
+        "state": sorted(written & encoded.weights.keys()),
+    }
 
 
 def _for_paddle(value: object) -> np.ndarray:

@@ -9,13 +9,27 @@ import re
 import sys
 import tempfile
 import threading
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import IO, Any
 
 import numpy as np
 
+KEPT: dict[int, Callable[[], object]] = {}  # the programs that are being timed
+
 
 def run(request: dict[str, Any]) -> tuple[list[object], dict[str, np.ndarray]]:
-    """The outputs and the state of one run."""
+    """The outputs and the state of one run, or what a timer asks for."""
+    if "task" in request:
+        return timed(request), {}
+    call, scope = load(request)
+    outputs = call()
+    return outputs, {n: np.array(scope.find_var(n).get_tensor()) for n in request["state"]}
+
+
+def load(request: dict[str, Any]) -> tuple[Callable[[], list[object]], Any]:
+    """A function that runs the program, and the scope that it runs in."""
     import paddle
 
     paddle.enable_static()
@@ -40,9 +54,36 @@ def run(request: dict[str, Any]) -> tuple[list[object], dict[str, np.ndarray]]:
     for name, array in request["weights"].items():
         scope.var(name).get_tensor().set(array, place)
     executor = paddle.static.Executor(place)
-    outputs = executor.run(program, request["feed"], fetches, scope=scope)
-    state = {name: np.array(scope.find_var(name).get_tensor()) for name in request["state"]}
-    return outputs, state
+    return partial(executor.run, program, request["feed"], fetches, scope=scope), scope
+
+
+def timed(request: dict[str, Any]) -> list[object]:
+    """Keep or drop a program, or give the seconds of one run of it, or those of each op."""
+    from paddle import profiler
+
+    task, key = request["task"], request["key"]
+    if task == "keep":
+        KEPT[key] = load(request)[0]
+    elif task == "drop":
+        KEPT.pop(key, None)
+    elif task == "time":
+        start = time.perf_counter()
+        KEPT[key]()
+        return [time.perf_counter() - start]
+    else:
+        targets = [profiler.ProfilerTarget.CPU]
+        with profiler.Profiler(targets=targets, on_trace_ready=lambda _: None) as recording:
+            KEPT[key]()
+        roots = recording.profiler_result.get_data().values()
+        events = sorted((e for root in roots for e in op_events(root)), key=lambda e: e.start_ns)
+        return [(event.name, (event.end_ns - event.start_ns) / 1e9) for event in events]
+    return []
+
+
+def op_events(event: Any) -> Iterator[Any]:
+    """The outermost events under this one that stand for an op."""
+    for child in event.children_node:
+        yield from [child] if child.type.name == "Operator" else op_events(child)
 
 
 def one_line(error: Exception) -> str:
