@@ -43,6 +43,7 @@ ACTIVATIONS = {
         ),
     )
 }
+_POINTWISE = {*_ARITHMETIC, *ACTIVATIONS}  # by name, as an op that works in place has no trait
 
 
 class Link(NamedTuple):
@@ -226,9 +227,7 @@ class Dataflow:
             unit.kind, unit.title = "recurrent", role.upper()
         elif "blocks" in block.nodes[op] or block.nodes[op]["op"] in block.functions():
             unit.kind, unit.title = "control", unit.title.rpartition("::")[2]
-        elif isinstance(trait, traits.Elementwise) or role in _ARITHMETIC:
-            unit.kind = "pointwise"
-        elif role.replace("_", "") in ACTIVATIONS:  # one that works in place may have no trait
+        elif isinstance(trait, traits.Elementwise) or role.replace("_", "") in _POINTWISE:
             unit.kind = "pointwise"
 
     def _describe_conv(
