@@ -62,6 +62,8 @@ _HOMES = {
     "Diff": "analysis.diff",
     "Dialect": "ir.dialect",
     "Builder": "ir.builder",
+    "torch_backend": "dialects.torch.compiling",
+    "inductor_pass": "dialects.torch.compiling",
     "to_torch": "dialects.torch.runtime",
 }
 
@@ -75,6 +77,8 @@ if TYPE_CHECKING:
     from graphlab.analysis.stats import stats as stats
     from graphlab.analysis.verify import verify as verify
     from graphlab.analysis.verify.verdict import Verdict as Verdict
+    from graphlab.dialects.torch.compiling import inductor_pass as inductor_pass
+    from graphlab.dialects.torch.compiling import torch_backend as torch_backend
     from graphlab.dialects.torch.runtime import to_torch as to_torch
     from graphlab.draw import charts as charts
     from graphlab.explorer import explore as explore
