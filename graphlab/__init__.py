@@ -54,6 +54,7 @@ _HOMES = {
     "motifs": "analysis.motifs",
     "explore": "explorer",
     "compare": "analysis.compare",
+    "profile": "analysis.profile",
     "Program": "ir.graph",
     "Value": "ir.values",
     "Op": "ir.values",
@@ -74,6 +75,7 @@ if TYPE_CHECKING:
     from graphlab.analysis.diff import Diff as Diff
     from graphlab.analysis.diff import diff as diff
     from graphlab.analysis.motifs import motifs as motifs
+    from graphlab.analysis.profile import profile as profile
     from graphlab.analysis.stats import stats as stats
     from graphlab.analysis.verify import verify as verify
     from graphlab.analysis.verify.verdict import Verdict as Verdict

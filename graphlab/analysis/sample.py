@@ -1,15 +1,23 @@
-"""One set of inputs for two programs, which may name and type them differently."""
+"""One set of inputs: of chosen sizes, or for two programs that name and type them differently."""
 
 from __future__ import annotations
 
+import re
+from collections.abc import Mapping
+from math import prod
+
 import numpy as np
 
+from graphlab.analysis.stats.meter import chosen_dimensions
 from graphlab.analysis.verify import valid_inputs
 from graphlab.analysis.verify.inputs import Inputs, Sample
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
+from graphlab.ir.graph import Dim, copy_program
 from graphlab.ir.weights import numpy_dtype
+
+Dims = Mapping[str, int] | None
 
 
 def paired_inputs(a: Block, b: Block) -> dict[Node, Node]:
@@ -24,12 +32,33 @@ def paired_inputs(a: Block, b: Block) -> dict[Node, Node]:
     return pairs | dict(zip(left, right))
 
 
-def shared_inputs(a: Block, b: Block, inputs: Inputs | None, seed: int) -> tuple[Sample, Sample]:
+def sized_inputs(block: Block, inputs: Inputs | None, seed: int, dims: Dims = None) -> Sample:
+    """Inputs on which a program runs. `dims` sizes the made-up ones, as for `stats`."""
+    if not dims:
+        return valid_inputs(block.graph, inputs, seed)
+    sizes = {name: size for name, size in chosen_dimensions(block, dims).items() if name in dims}
+
+    def size(name: str, axis: int, dim: Dim) -> Dim:
+        if dim is None:
+            return sizes.get(f"{name}:{axis}" if axis else "batch")
+        return filled(dim, sizes) if isinstance(dim, str) else dim
+
+    program = copy_program(block.graph)
+    for var in block.info["inputs"]:
+        data = program.nodes[var]
+        if shape := data.get("shape"):
+            data["shape"] = tuple(size(data["name"], *item) for item in enumerate(shape))
+    return valid_inputs(program, inputs, seed)
+
+
+def shared_inputs(
+    a: Block, b: Block, inputs: Inputs | None, seed: int, dims: Dims = None
+) -> tuple[Sample, Sample]:
     """The same inputs, as each program takes them. They are made up for the stricter one."""
     pairs = paired_inputs(a, b)
-    if inputs is None and _free_sizes(b) < _free_sizes(a):
+    if inputs is None and not dims and _free_sizes(b) < _free_sizes(a):
         return shared_inputs(b, a, None, seed)[::-1]
-    sample = valid_inputs(a.graph, inputs, seed)
+    sample = sized_inputs(a, inputs, seed, dims)
     defaults = (b.nodes[var] for var in b.info.get("inputs", ()) if "initial" in b.nodes[var])
     other: Sample = {data["name"]: np.asarray(data["initial"]) for data in defaults}
     for var, twin in pairs.items():
@@ -50,3 +79,21 @@ def shared_inputs(a: Block, b: Block, inputs: Inputs | None, seed: int) -> tuple
 def _free_sizes(block: Block) -> int:
     shapes = (block.declared_type(var).shape for var in block.info.get("inputs", ()))
     return sum(type(dim) is not int for shape in shapes for dim in shape or ())
+
+
+def factors(text: str) -> list[str]:
+    """The names in a size such as "2*past + 1"."""
+    return [name for name in re.split(r"\s*[+*]\s*", text) if not name.isdecimal()]
+
+
+def filled(text: str, sizes: Mapping[str, Dim]) -> Dim:
+    """A named size, or a sum such as "past + 1", with the given sizes put in."""
+    if text in sizes or sizes.keys().isdisjoint(factors(text)):
+        return sizes.get(text, text)
+    terms = [[sizes.get(x.strip(), x.strip()) for x in t.split("*")] for t in text.split("+")]
+    if any(None in term for term in terms):
+        return None
+    spelled = [list(map(str, term)) for term in terms]
+    if all(factor.isdecimal() for term in spelled for factor in term):
+        return sum(prod(map(int, term)) for term in spelled)
+    return " + ".join(map("*".join, spelled))

@@ -12,7 +12,7 @@ from graphlab._support.progress import show_in_logs
 from graphlab.cli.checking import verify
 from graphlab.cli.discovering import motifs
 from graphlab.cli.editing import edit
-from graphlab.cli.measuring import compare
+from graphlab.cli.measuring import compare, profile
 from graphlab.cli.options import BAD_INPUT, INTERRUPTED
 from graphlab.cli.reviewing import diff
 from graphlab.cli.rewriting import demo, explain, optimize, passes
@@ -41,6 +41,7 @@ for command in (
     diff,
     verify,
     compare,
+    profile,
     survey,
     passes,
 ):

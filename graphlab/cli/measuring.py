@@ -5,11 +5,13 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 import graphlab as gl
+from graphlab.cli.editing import pairs
 from graphlab.cli.options import Model, Picture
 from graphlab.cli.terminal import say
+from graphlab.errors import GraphlabError
 
 Inputs = Annotated[
     Path | None, Option(metavar="FILE.npz", help="Inputs to run on, instead of seeded ones.")
@@ -28,8 +30,46 @@ def compare(
 ) -> None:
     """Show where a model, such as an int8 one, leaves its original."""
     found = gl.compare(gl.load(a), gl.load(b), inputs=inputs, seed=seed)
-    say(found.text(None) if every else found)
+    say(found.table(None).text() if every else found)
     if output:
         say(f"Wrote {found.draw(output)}")
     if chart:
         say(f"Wrote {gl.charts.errors(found).draw(chart)}")
+
+
+def profile(
+    a: Model,
+    b: Annotated[Path | None, Argument(help="A second model, to run in turns with it.")] = None,
+    inputs: Inputs = None,
+    dim: Annotated[
+        list[str] | None, Option(metavar="NAME=SIZE", help="The size of a dynamic dimension.")
+    ] = None,
+    runs: Annotated[int | None, Option(help="How many runs, instead of a second's worth.")] = None,
+    threads: Annotated[int, Option(help="How many threads an op may use.")] = 1,
+    optimized: Annotated[
+        bool, Option("--optimized/--unoptimized", help="The runtime's own optimisations.")
+    ] = True,
+    output: Picture = None,
+    chart: ChartFile = None,
+) -> None:
+    """Time a model and its ops, or say which of two models is faster."""
+    dims = pairs("--dim", dim, "batch=8")
+    for name, size in dims.items():
+        if not size.isdecimal():
+            raise GraphlabError(f"the size of {name!r} must be a whole number, not {size!r}")
+    if b and output:
+        raise GraphlabError("-o draws one model; for two, give --chart")
+    found = gl.profile(
+        gl.load(a),
+        gl.load(b) if b else None,
+        inputs=inputs,
+        dims={name: int(size) for name, size in dims.items()},
+        runs=runs,
+        threads=threads,
+        optimized=optimized,
+    )
+    say(found)
+    if output:
+        say(f"Wrote {gl.draw(found, output)}")
+    if chart:
+        say(f"Wrote {gl.charts.time(found).draw(chart)}")

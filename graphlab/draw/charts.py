@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from io import BytesIO
 from itertools import accumulate
@@ -17,6 +17,7 @@ import numpy as np
 from graphlab._support.files import write_file
 from graphlab._support.formatting import byte_text, counted, visible
 from graphlab.analysis.compare import Comparison
+from graphlab.analysis.profile import Profile, Speedup, time_text
 from graphlab.analysis.stats import Stats, stats
 from graphlab.draw.export import check_picture_path
 from graphlab.draw.notebook import picture_data
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-__all__ = ["Chart", "errors", "memory", "op_mix", "steps"]
+__all__ = ["Chart", "errors", "memory", "op_mix", "steps", "time"]
 
 _BEFORE, _AFTER = ROLES["removed"].stroke, ROLES["added"].stroke
 _SIDES = ("before", _BEFORE), ("after", _AFTER)
@@ -133,26 +134,51 @@ def op_mix(a: Trace | Graph, b: Graph | None = None, *, top: int = 16) -> Chart:
     """
     programs = [a.source, a.result] if isinstance(a, Trace) else [a] if b is None else [a, b]
     counts = [op_counts(Block(program).graph) for program in programs]
-    names = sorted(counts[0] | counts[-1], key=lambda t: (-max(c[t] for c in counts), t))
-    shown, rest = (names, []) if len(names) <= top + 1 else (names[:top], names[top:])
-    labels = [*map(_label, shown), *[f"{len(rest)} other types"] * bool(rest)]
     totals = [count.total() for count in counts]
     title, subtitle = "Op mix", counted(totals[0], "op")
     if len(counts) > 1:
         title, subtitle = "Op mix, before and after", f"Ops: {_change(totals[0], totals[1])}"
-    with _axes(title, subtitle, 1.3 + len(labels) * (0.2 + 0.07 * len(counts))) as axes:
-        thickness = 0.76 / len(counts)
-        for index, (count, (name, color)) in enumerate(zip(counts, _SIDES[-len(counts) :])):
-            values = [count[t] for t in shown] + [sum(count[t] for t in rest)] * bool(rest)
-            places = np.arange(len(labels)) + (index - (len(counts) - 1) / 2) * thickness
+    return _bars(title, subtitle, counts, top, "{:,}".format)
+
+
+def time(measured: Profile | Speedup, *, top: int = 12) -> Chart:
+    """The time of each op type, from what `profile` gives for one program or for two."""
+    if isinstance(measured, Speedup):
+        sides, title = [measured.before, measured.after], "Time by op type, before and after"
+        subtitle = f"{' → '.join(time_text(side.total) for side in sides)}: {measured.summary()}"
+    elif isinstance(measured, Profile):
+        sides, title, subtitle = [measured], "Time by op type", measured.summary()
+    else:
+        raise GraphlabError(f"expected what profile returns, got {type(measured).__name__}")
+    times = [{name: time for name, time in side.by_type.items() if time} for side in sides]
+    return _bars(title, subtitle, times, top, time_text)
+
+
+def _bars(
+    title: str,
+    subtitle: str,
+    sides: Sequence[Mapping[str, float]],
+    top: int,
+    text: Callable[[float], str],
+) -> Chart:
+    """One bar for each op type and side, the longest first."""
+    names = sorted({*sides[0], *sides[-1]}, key=lambda t: (-max(s.get(t, 0) for s in sides), t))
+    shown, rest = (names, []) if len(names) <= top + 1 else (names[:top], names[top:])
+    labels = [*map(_label, shown), *[f"{len(rest)} other types"] * bool(rest)]
+    with _axes(title, subtitle, 1.3 + len(labels) * (0.2 + 0.07 * len(sides))) as axes:
+        thickness = 0.76 / len(sides)
+        for index, (side, (name, color)) in enumerate(zip(sides, _SIDES[-len(sides) :])):
+            values = [side.get(t, 0) for t in shown]
+            values += [sum(side.get(t, 0) for t in rest)] * bool(rest)
+            places = np.arange(len(labels)) + (index - (len(sides) - 1) / 2) * thickness
             bars = axes.barh(places, values, thickness, color=color, label=name)
-            axes.bar_label(bars, [f"{n:,}" for n in values], padding=3, fontsize=8, color=MUTED)
+            axes.bar_label(bars, list(map(text, values)), padding=3, fontsize=8, color=MUTED)
         axes.set_yticks(range(len(labels)), labels, color=INK)
         axes.set_ylim(max(len(labels), 1) - 0.4, -0.6)
         axes.margins(x=0.08)
         axes.xaxis.set_visible(False)
         axes.spines["bottom"].set_visible(False)
-        if len(counts) > 1 and labels:
+        if len(sides) > 1 and labels:
             axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, borderaxespad=0.2)
     return Chart(axes)
 

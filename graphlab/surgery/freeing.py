@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Mapping
+from contextlib import suppress
 
 import numpy as np
 
@@ -29,7 +30,15 @@ _TOLERANCE = 1e-3  # of the relative error; ten times as much for floats of 16 b
 def freed(root: Block, changes: Changes) -> Program:
     """A copy that takes other sizes in these axes. Raises GraphlabError, naming the op, if not."""
     try:
-        return _Freeing(root, changes).run()
+        freeing = _Freeing(root, changes)
+        try:
+            return freeing.run(with_ranges=False)
+        except GraphlabError:
+            if ranges := root.dialect.utilities.range_ops:
+                with suppress(GraphlabError):
+                    if root.ops(*ranges):
+                        return freeing.run(with_ranges=True)
+            raise
     except GraphlabError as error:
         (var, axis), *_ = changes
         raise GraphlabError(
@@ -53,13 +62,15 @@ class _Freeing:
             old = self.shapes[var][axis]
             self.shapes[var][axis] = new if isinstance(new, str) else f"{old} to {new} at {axis}"
 
-    def run(self) -> Program:
+    def run(self, with_ranges: bool) -> Program:
         root, program = self.root, with_ranks_only(self.root.graph)
         for var, shape in self.shapes.items():
             program.nodes[var]["shape"] = tuple(shape)
         given = {var: self.sample[root.nodes[var]["name"]] for var in root.info["inputs"]}
         seen = self.seen | {var: x for var, x in given.items() if isinstance(x, np.ndarray)}
         loosener = Loosener(root, program, seen)
+        if with_ranges:
+            loosener.stretch_ranges()
         result, is_guess = self._typed(loosener.run()), loosener.is_guess
         # A larger size may pass the end of a table, so a smaller one gets its turn.
         if (fault := self._fault(result, 2)) and not self._fault(result, 0.5):

@@ -46,13 +46,13 @@ class Loosener:
         self.joined: dict[Extent | None, list[Factor]] = {}
         self.is_guess = False
         self.reached_back = False
-        self.varying = set(old.info.get("inputs", ()))
-        for op in old.ops():
-            if not self.varying.isdisjoint(old.inputs(op).values()):
-                self.varying.update(old.outputs(op).values())
         self._restart()
 
     def _restart(self) -> None:
+        self.varying = set(self.edit.info.get("inputs", ()))
+        for op in self.edit.ops():
+            if not self.varying.isdisjoint(self.edit.inputs(op).values()):
+                self.varying.update(self.edit.outputs(op).values())
         self.scope = self.edit.dialect.shapes.analysis(trusting=True).scope(self.edit)
         for var, array in self.seen.items():
             if var not in self.varying and var in self.edit.nodes:
@@ -75,8 +75,7 @@ class Loosener:
 
         `choice` counts among the axes that have the old size.
         """
-        op, inputs = Op(self.edit, node), self.edit.info["inputs"]
-        sources = [SizeOf(Value(self.edit, v), axis) for v in inputs for axis in self._freed(v)]
+        op, sources = Op(self.edit, node), self._free_sizes()
         packers = (x.producer for x in op.inputs if x.node not in self.shapes)
         for value in (*op.inputs, *(x for packer in packers if packer for x in packer.inputs)):
             is_weight = (
@@ -87,6 +86,20 @@ class Loosener:
                 axes = [n for n, found in enumerate(self._shape(value.node)) if found == size]
                 for axis in axes[choice : choice + 1]:
                     self.is_guess |= self._stretch(op, value, axis, source)
+
+    def stretch_ranges(self) -> None:
+        """Have each op that counts up to an old size count to the new one, as positions must."""
+        sizes = {self._shape(x.value.node)[x.axis]: x for x in reversed(self._free_sizes())}
+        for op in self.edit.find(*self.hooks.range_ops) if self.hooks.range_ops else ():
+            found = self.seen.get(result := op.out().node)
+            if found is not None and result not in self.varying and found.size in sizes:
+                if np.array_equal(found, np.arange(found.size)):
+                    self.is_guess |= self._set(op, [sizes[found.size]])
+        self._restart()
+
+    def _free_sizes(self) -> list[SizeOf]:
+        inputs = self.edit.info["inputs"]
+        return [SizeOf(Value(self.edit, var), axis) for var in inputs for axis in self._freed(var)]
 
     def _shape(self, var: Node) -> tuple[int, ...]:
         if var not in self.shapes and (weight := self.edit.stored(var)) is not None:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
-from math import prod
 from numbers import Integral
 
 from graphlab._support.progress import working
+from graphlab.analysis.sample import factors, filled
 from graphlab.errors import GraphlabError, nearest_or_all
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
@@ -55,7 +54,7 @@ def _wanted(root: Block, shapes: Mapping[str, Sequence[Dim] | Dim]) -> dict[Node
     inputs = {root.nodes[var]["name"]: var for var in root.info.get("inputs", ())}
     old = {var: root.declared_type(var).shape for var in inputs.values()}
     texts = (dim for shape in old.values() for dim in shape or () if isinstance(dim, str))
-    names = dict.fromkeys(name for text in texts for name in (text, *_factors(text)))
+    names = dict.fromkeys(name for text in texts for name in (text, *factors(text)))
     wanted: dict[Node, Shape] = {}
     sizes: dict[str, Dim] = {}
     for key, given in shapes.items():
@@ -78,7 +77,7 @@ def _wanted(root: Block, shapes: Mapping[str, Sequence[Dim] | Dim]) -> dict[Node
                 raise GraphlabError(f"the input {key!r} is no tensor")
     for var, before in old.items():
         if before and var not in wanted:
-            shape = tuple(_filled(dim, sizes) if isinstance(dim, str) else dim for dim in before)
+            shape = tuple(filled(dim, sizes) if isinstance(dim, str) else dim for dim in before)
             if shape != tuple(before):
                 wanted[var] = shape
     return wanted
@@ -90,20 +89,3 @@ def _dim(key: str, size: object) -> Dim:
     if size is None or isinstance(size, str):
         return None if size in (None, "", "?") else str(size)
     raise GraphlabError(f"{key!r}: a size is a whole number, a name or None, not {size!r}")
-
-
-def _factors(text: str) -> list[str]:
-    return [name for name in re.split(r"\s*[+*]\s*", text) if not name.isdecimal()]
-
-
-def _filled(text: str, sizes: Mapping[str, Dim]) -> Dim:
-    """A named size, or a sum such as "past + 1", with the given sizes put in."""
-    if text in sizes or sizes.keys().isdisjoint(_factors(text)):
-        return sizes.get(text, text)
-    terms = [[sizes.get(x.strip(), x.strip()) for x in t.split("*")] for t in text.split("+")]
-    if any(None in term for term in terms):
-        return None
-    spelled = [list(map(str, term)) for term in terms]
-    if all(factor.isdecimal() for term in spelled for factor in term):
-        return sum(prod(map(int, term)) for term in spelled)
-    return " + ".join(map("*".join, spelled))

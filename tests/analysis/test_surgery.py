@@ -115,6 +115,8 @@ BATCHED = {
     "repeat": "a = const int64[1] [1]\ns = const int64[4] [{n}, 2, 6, 4]\n"
     "y = Expand(Unsqueeze(x, a), s)",
     "fill": "s = const int64[3] [{n}, 6, 4]\ny = Add(x, Exp(ConstantOfShape(s)))",
+    "range": "z = const int64[] 0\nn = const int64[] {n}\none = const int64[] 1\n"
+    "y = Add(x, Gather(x, Range(z, n, one)))",
     "start state": "w = const float32[1, 5, 4] random\nr = const float32[1, 5, 5] random\n"
     "s = const int64[3] [1, {n}, 5]\nt = Transpose(x, perm=[1, 0, 2])\n"
     "y = RNN(t, w, r, initial_h=ConstantOfShape(s), hidden_size=5)",

@@ -19,7 +19,7 @@ from graphlab.analysis.compare.values import (
     run_for,
 )
 from graphlab.analysis.sample import paired_inputs, shared_inputs
-from graphlab.analysis.tables import table_html, table_text
+from graphlab.analysis.tables import Table, Tabulated
 from graphlab.analysis.verify.inputs import Inputs, Sample
 from graphlab.display import Drawable
 from graphlab.errors import GraphlabError, did_you_mean
@@ -43,7 +43,7 @@ class Row:
     other: str  # its name in the second program
 
 
-class Comparison(Drawable, Sequence[Row]):
+class Comparison(Tabulated, Drawable, Sequence[Row]):
     """The rows in program order. `comparison[name]` is the row of one value."""
 
     def __init__(self, graph: Graph, rows: list[Row], notes: list[str]) -> None:
@@ -83,31 +83,21 @@ class Comparison(Drawable, Sequence[Row]):
             f"most new error ({self.culprit.new_error:.2g}) enters at {place}",
         ]
 
-    def _table(self, limit: int | None) -> tuple[list[tuple[str, ...]], list[str]]:
+    def table(self, limit: int | None = _SHOWN_ROWS) -> Table:
+        """The summary, then the `limit` rows with most new error, in program order."""
         rows, notes = self.rows, self.notes
         if limit is not None and len(rows) > limit:
             ranked = sorted(rows, key=lambda row: (row != self.culprit, -row.new_error))
-            kept = {id(row) for row in ranked[:limit] if row.new_error}
-            rows = [row for row in rows if id(row) in kept]
-            notes = [f"shown: the {counted(len(rows), 'value')} with most new error", *notes]
+            kept = {row for row in ranked[:limit] if row.new_error}
+            rows = [row for row in rows if row in kept]
+            if rows:
+                notes = [f"shown: the {counted(len(rows), 'value')} with most new error", *notes]
         cells = [(f"{row.error:.2g}", f"{row.new_error:.2g}", row.op, row.name) for row in rows]
-        return ([("error", "new", "op", "value"), *cells], notes) if rows else ([], self.notes)
-
-    def text(self, limit: int | None = _SHOWN_ROWS) -> str:
-        """The summary, then the `limit` rows with most new error, in program order."""
-        cells, notes = self._table(limit)
-        return table_text(self.summary(), cells, ">><<", notes)
-
-    def __str__(self) -> str:
-        return self.text()
+        heading = [("error", "new", "op", "value")] * bool(rows)
+        return Table(self.summary(), [*heading, *cells], ">><<", notes)
 
     def __repr__(self) -> str:
         return f"<comparison: {visible('; '.join(self.summary()))}>"
-
-    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
-        cells, notes = self._table(_SHOWN_ROWS)
-        page = table_html(self.summary(), cells, ">><<", notes)
-        return {"text/html": page, "text/plain": str(self)}
 
 
 def compare(a: Graph, b: Graph, *, inputs: Inputs | None = None, seed: int = 0) -> Comparison:

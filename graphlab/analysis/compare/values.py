@@ -95,6 +95,12 @@ def relative_error(expected: np.ndarray, found: np.ndarray) -> float:
             alike |= masked & ((old.real < -1e8) | (not masked.all()))
         if alike.any():
             old, new = old[~alike], new[~alike]
-        distance = np.linalg.norm(old - new)
-        error = distance / (np.linalg.norm(old) or distance or 1)
+        distance = _norm(old - new)
+        error = distance / (_norm(old) or distance or 1)
     return float(error) if np.isfinite(error) else inf
+
+
+def _norm(vector: np.ndarray) -> np.floating:
+    """NumPy's own wakes a pool of threads, which costs more than the sum."""
+    norm: np.floating = np.sqrt(np.einsum("i,i", vector, vector.conj()).real)
+    return norm

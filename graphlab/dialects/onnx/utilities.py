@@ -7,7 +7,8 @@ from functools import reduce
 from itertools import groupby
 
 import numpy as np
-from onnx import ModelProto, TensorAnnotation, TypeProto
+from onnx import ModelProto, TensorAnnotation, TensorProto, TypeProto
+from onnx.helper import np_dtype_to_tensor_dtype
 
 from graphlab._support.plugins import load_plugin
 from graphlab.dialects.onnx.schemas import opset
@@ -25,6 +26,8 @@ from graphlab.rewrite.api import apply
 
 class OnnxUtilities(UtilityHooks):
     """A model is a `ModelProto`."""
+
+    range_ops = frozenset({"Range"})
 
     def as_message(self, graph: Graph) -> ModelProto:
         return to_proto(graph)
@@ -89,6 +92,11 @@ class OnnxUtilities(UtilityHooks):
         return op.type in ("Reshape", "Expand", "ConstantOfShape")
 
     def set_sizes(self, edit: Editor, op: Op, target: Target) -> None:
+        if op.type == "Range":
+            limit = ops.Reshape(_size_list(target), np.array([], np.int64))
+            code = np_dtype_to_tensor_dtype(np.dtype(edit.declared_type(op.out().node).dtype))
+            edit.set_input(op, 1, limit if code == TensorProto.INT64 else ops.Cast(limit, to=code))
+            return
         if op.type == "Reshape":
             target = with_copied_sizes(op, target)
             if op.attr("allowzero"):

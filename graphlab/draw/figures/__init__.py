@@ -9,10 +9,12 @@ from functools import singledispatch
 from typing import Any
 
 from graphlab.analysis.diff import Diff
+from graphlab.analysis.profile import Profile
 from graphlab.draw.figures.architecture import ArchitectureView
 from graphlab.draw.figures.changes import step_figure
 from graphlab.draw.figures.comparison import diff_figure, trace_figure
 from graphlab.draw.figures.fitting import Size, fitted, is_hopeless, size_of
+from graphlab.draw.figures.measured import time_figure
 from graphlab.draw.figures.parts import parts_figure
 from graphlab.draw.figures.patterns import miss_figure, rule_figure
 from graphlab.draw.figures.program import is_program, program_figure
@@ -38,6 +40,7 @@ figure_of.register(Graph, program_figure)
 figure_of.register(Rule, rule_figure)
 figure_of.register(Trace, trace_figure)
 figure_of.register(NearMiss, miss_figure)
+figure_of.register(Profile, time_figure)
 figure_of.register(Diff, diff_figure)
 figure_of.register(Parts, parts_figure)
 

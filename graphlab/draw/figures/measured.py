@@ -7,6 +7,7 @@ from dataclasses import replace
 from math import isfinite
 
 from graphlab.analysis.compare import Comparison
+from graphlab.analysis.profile import Profile
 from graphlab.draw.figures.program import MAX_OPS, program_figure
 from graphlab.draw.panels.selection import NodeRef
 from graphlab.draw.scene import Figure
@@ -47,3 +48,17 @@ def error_figure(
         title = f"Most new error enters at {culprit.op} {shorten(culprit.name, 60)}"
     legend = [("", "relative error:"), *figure.legend] if culprit else []
     return replace(figure, title=title, subtitle=comparison.summary()[0], legend=legend)
+
+
+def time_figure(
+    profile: Profile,
+    *,
+    around: NodeRef | Iterable[NodeRef] | None = None,
+    radius: int = 3,
+    limit: int | None = MAX_OPS,
+) -> Figure:
+    """The program, with each op in the colour of its time."""
+    figure = program_figure(
+        profile.graph, around=around, radius=radius, color_by=profile, limit=limit
+    )
+    return replace(figure, title="Time of each op", subtitle=profile.summary())

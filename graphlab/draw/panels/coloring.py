@@ -8,6 +8,7 @@ from math import isfinite
 from numbers import Real
 from typing import Any
 
+from graphlab.analysis.profile import Profile, profile, time_text
 from graphlab.analysis.stats import measure
 from graphlab.draw.panels.selection import Finder
 from graphlab.draw.style import CATEGORIES, SCALE, blend
@@ -15,7 +16,7 @@ from graphlab.draw.text import rounded, shorten
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node, NodeData
 
-ColorBy = str | Mapping[Any, object] | Callable[[NodeData], object]
+ColorBy = str | Profile | Mapping[Any, object] | Callable[[NodeData], object]
 
 _OTHER = "#d9dde3"
 
@@ -25,6 +26,8 @@ class Coloring:
 
     def __init__(self, finder: Finder, color_by: ColorBy | None) -> None:
         self.name = color_by if isinstance(color_by, str) else ""
+        self.name = "time" if isinstance(color_by, Profile) else self.name
+        self.text = time_text if self.name == "time" else rounded
         values = {} if color_by is None else _values(finder, color_by)
         self.values = {op: value for op, value in values.items() if value is not None}
         kinds = set(map(type, self.values.values()))
@@ -38,6 +41,10 @@ class Coloring:
             self.colors = dict(zip(commonest, CATEGORIES))
         self.low = self.high = 0.0
 
+    def mark(self, op: Node) -> object:
+        """What copies of a block must agree in. Measured times never do, so one copy's stand."""
+        return None if self.name == "time" else self.values.get(op)
+
     def of(self, ops: Iterable[Node]) -> Any:
         """The value of a box of these ops, or None."""
         values = [self.values[op] for op in ops if op in self.values]
@@ -50,7 +57,7 @@ class Coloring:
         value = self.of(ops)
         if not value or self.name == "op":
             return ()
-        return (f"{self.name} {rounded(value)}".strip() if self.is_numeric else shorten(value),)
+        return (f"{self.name} {self.text(value)}".strip() if self.is_numeric else shorten(value),)
 
     def fit(self, boxes: Iterable[Iterable[Node]]) -> None:
         """Stretch the scale over the boxes that are drawn."""
@@ -78,12 +85,16 @@ class Coloring:
             return heading + named + [(_OTHER, "other")] * has_others
         step = (self.high - self.low) / (len(SCALE) - 1)
         scale = SCALE if step else SCALE[:1]
-        return heading + [(color, rounded(self.low + n * step)) for n, color in enumerate(scale)]
+        return heading + [(hue, self.text(self.low + n * step)) for n, hue in enumerate(scale)]
 
 
 def _values(finder: Finder, color_by: ColorBy) -> Mapping[Node, Any]:
     if isinstance(color_by, Mapping):
         return {finder.node(node): value for node, value in color_by.items()}
+    if isinstance(color_by, Profile):
+        return color_by.seconds
+    if color_by == "time":
+        return profile(finder.root.graph).seconds
     if callable(color_by):
         return {op: color_by(data) for op, data in finder.ops.items()}
     if color_by == "op":

@@ -187,7 +187,7 @@ class Overview(PanelBuilder):
             for child in block.children(op).values()
         ]
         highlighted = op if self._is_highlighted(block, op) else None
-        marks = settings.groups.get(op), highlighted, settings.coloring.values.get(op)
+        marks = settings.groups.get(op), highlighted, settings.coloring.mark(op)
         return data["op"], *labels.attribute_phrases(block, op), *shapes, *inner, marks
 
     def _weight_shape(self, block: Block, var: Node) -> Shape | None:

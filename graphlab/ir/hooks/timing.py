@@ -35,7 +35,10 @@ class Timer:
         return perf_counter() - start
 
     def by_op(self, runs: int) -> Mapping[Node, float]:
-        """For the ops of the main block, the median seconds over so many runs; none if unknown."""
+        """For the ops of the main block, the least seconds in so many runs; none if unknown.
+
+        Other work on the machine only adds time, and adds it to a few ops at random.
+        """
         return {}
 
     def close(self) -> None:

@@ -37,6 +37,7 @@ class UtilityHooks:
 
     named_outputs = True  # False if an output's name is a mere label, which `merge` may change
     fetch_ops: frozenset[str] = frozenset()  # they hand out an output, and go when it does
+    range_ops: frozenset[str] = frozenset()  # they count up, as far as `set_sizes` tells them
 
     def mergeable(self, programs: list[Graph]) -> list[Graph]:
         """The programs, or copies of them, in one version of the format."""

@@ -9,7 +9,6 @@ from __future__ import annotations
 import re
 from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping, Sequence
-from statistics import median
 from typing import TypedDict
 
 from onnx import NodeProto
@@ -45,7 +44,7 @@ def tagged(graph: Graph) -> Program:
 
 
 def kernel_seconds(events: Iterable[Event], nodes: Sequence[NodeProto]) -> list[float]:
-    """The median time of each node of the runtime's graph, over all runs but the first."""
+    """The least time of each node of the runtime's graph, over all runs."""
     times: dict[tuple[str, str], list[int]] = defaultdict(list)
     end = 0
     for event in sorted(events, key=lambda event: (event["ts"], -event["dur"])):
@@ -64,7 +63,7 @@ def kernel_seconds(events: Iterable[Event], nodes: Sequence[NodeProto]) -> list[
     for (name, op_type), durations in times.items():
         if name in places or nameless[op_type]:
             place = places[name] if name in places else nameless[op_type].popleft()
-            seconds[place] += median(durations[1:] or durations) / 1e6
+            seconds[place] += min(durations) / 1e6
     return seconds
 
 

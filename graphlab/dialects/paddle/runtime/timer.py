@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
-from statistics import median
 from typing import Any
 
 from graphlab.dialects.paddle.runtime.runner import WORKERS
@@ -41,7 +40,7 @@ class PaddleTimer(Timer):
             for op_type, seconds in self._ask("profile"):
                 if (found := next(waiting.get(_plain(op_type), iter(())), None)) is not None:
                     times[found].append(seconds)
-        return {op: median(seconds) for op, seconds in times.items()}
+        return {op: min(seconds) for op, seconds in times.items()}
 
     def close(self) -> None:
         with suppress(GraphlabError):
