@@ -34,7 +34,7 @@ def fuse(edit: Editor) -> None:
     run_to_fixed_point(edit, _grouped("fuse", edit.dialect.rules.fuse))
 
 
-@graph_pass(each_block=False, trusted=True, keeps_loadable=True)
+@graph_pass(each_block=False, trusted=True)
 def optimize(edit: Editor, *, opset: int | None = None, skip: Collection[str] = ()) -> None:
     """Run dce, fold, simplify, cse, fuse and layout in turn, until none of them changes anything.
     The inputs, outputs and dynamic sizes stay as they are, and so does the opset unless a newer
@@ -58,9 +58,14 @@ def optimize(edit: Editor, *, opset: int | None = None, skip: Collection[str] = 
     listed = [p for p in listed if p.name not in skipped]
     early = [_without(p, skipped) for p in listed if p not in rules.last]
     last = [_without(p, skipped) for p in listed if p in rules.last]
-    run_to_fixed_point(edit, early)
-    if sum(found.run(edit) for found in last):
-        run_to_fixed_point(edit, [*early, *last])
+
+    def rounds(edit: Editor) -> None:
+        run_to_fixed_point(edit, early)
+        if sum(found.run(edit) for found in last):
+            run_to_fixed_point(edit, [*early, *last])
+
+    # A pass of its own, so that a result that does not load is taken back only to the new opset.
+    Pass("optimize", rounds, each_block=False, trusted=True, keeps_loadable=True).run(edit)
     if opset is None and "fuse" not in skipped:
         rules.advise(edit, skipped)
 

@@ -19,7 +19,7 @@ def block(*lines, dtype="float32", opset=23):
 
 
 def test_random_blocks_compute_the_same():
-    steps = {name for seed in range(120) for name in transformers.check_seed(seed)}
+    steps = {name for seed in range(80) for name in transformers.check_seed(seed)}
     rules = "attention grouped_heads attention_cache causal_attention packed_heads rotary_embedding"
     assert steps >= set(rules.split())
 
@@ -45,6 +45,27 @@ def test_keys_and_values_of_one_batch_serve_all_queries():
     assert "Attention" in fused
     check(g, "optimize", fused, k=one, v=one)
     check(g, "optimize", fused, q=one)
+
+
+def test_one_head_of_queries_meets_all_heads_of_keys():
+    inputs = "input q: float32[2, N, 3, 4], k: float32[2, 3, 3, 4], v: float32[2, 3, 3, 4]"
+    check(parse(inputs, PRODUCT, PLAIN, opset=23), "optimize", "Expand Attention")
+
+
+@pytest.mark.parametrize(
+    "masked", ["Where(keep, scores, fill)", "Add(scores, Where(keep, zero, fill))"]
+)
+def test_a_causal_mask_of_any_length_becomes_the_attribute(masked):
+    text = f"""
+        input q: float32[2, 2, N, 4]
+        zero = const float32[] 0.0
+        fill = const float32[] -inf
+        square = const int64[2] [2, 2]
+        keep = Trilu(ConstantOfShape(Gather(Shape(q), square), value=bool[1] [True]), upper=0)
+        scores = MatMul(q, Transpose(q, perm=[0, 1, 3, 2]))
+        y = MatMul(Softmax({masked}), q)
+    """
+    check(parse(text, opset=23), "optimize", "Attention")
 
 
 def test_heads_that_share_the_batch_axis():

@@ -72,6 +72,7 @@ class _Scores:
         self.masks: list[tuple[Term, str, float]] = []  # each with its type and its least number
         self.masked_by: list[Value] = []  # what gives each its shape
         self.shaping: list[Value] = []  # those, and zeros that may still stretch the scores
+        self._length, self._shows_first_key = self.extents(v)[-2], False
         for step, operand in path[1:]:
             self._read(step, operand, step == path[-1][0])
         self.q = self._unscaled(self.q)
@@ -86,6 +87,7 @@ class _Scores:
             if (ends := masks.bounds(others[0])) != (0, 0):
                 self.masks.append((others[0], scores.dtype, ends[0]))
                 self.masked_by.append(others[0])
+                self._shows_first_key = masks.is_causal(others[0], self._length, self.extents)
             self.shaping.append(others[0])
         elif step.type == "Where":
             self._read_choice(step, scores, is_last)
@@ -110,6 +112,8 @@ class _Scores:
         branches = [np.array(n, scores.dtype) for n in ((0, fill) if port == 2 else (fill, 0))]
         self.masks.append((op.Where(condition, *branches), scores.dtype, fill))
         self.masked_by.append(condition)
+        pair = masks.triangle(condition, self._length, self.extents)
+        self._shows_first_key = pair is not None and pair[0] == (port == 2)
         self.shaping.append(condition)
 
     def _unscaled(self, x: Value) -> Value:
@@ -140,6 +144,8 @@ class _Scores:
         if not self.masks:
             return None
         total = reduce(op.Add, (_cast(term, own, dtype) for term, own, _ in self.masks))
+        if len(self.masks) == 1 and self._shows_first_key:
+            return total
         low = sum(low for _, _, low in self.masks)
         return masks.keeping_rows(total, low, dtype, zeroes_nan)
 
@@ -200,9 +206,8 @@ def attention(scores: Value, v: Value, match: Match) -> Term:
     require(1e-30 < scale < 1e30, "the scale does not fit an attribute")
     require(0 not in (*shape(q), *shape(transposed), *shape(v)), "an operand is empty")
     if rank(q) == 4:
-        heads = shape(q)[1]
-        fit = shape(transposed)[1] == shape(v)[1] and shape(v)[1] in (1, heads)
-        require(fit and shape(scores)[1] == heads, "the numbers of heads may differ")
+        fit = shape(transposed)[1] == shape(v)[1] and shape(v)[1] in (1, shape(scores)[1])
+        require(fit, "the numbers of heads may differ")
     needs_opset(q, 23, "Attention")
     _learn_from_readers(match.root.out(), shape)
 
@@ -222,7 +227,11 @@ def attention(scores: Value, v: Value, match: Match) -> Term:
     *lead, width, count = shape(transposed)
     keys = shape.fitted(keys, (*lead, count, width), {first: batch, -2: columns(count)})
     operands = [
-        _cast(shape.fitted(q, shape(q), {first: batch, -2: rows}), q.dtype, dtype),
+        _cast(
+            shape.fitted(q, shape(q), {-3: along(-3, v, *found.shaping), first: batch, -2: rows}),
+            q.dtype,
+            dtype,
+        ),
         _cast(keys, q.dtype, dtype),
         _cast(shape.fitted(v, shape(v), {first: batch}), v.dtype, dtype),
     ]

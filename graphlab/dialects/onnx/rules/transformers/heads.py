@@ -35,9 +35,14 @@ def _unrepeated(x: Value, shape: Extents) -> tuple[Term, object]:
     if not (repeat and view and len(shape(view.inputs[0])) == 4 and len(shape(repeat.out())) == 5):
         raise Decline(f"{x.name!r} is no repeat of fewer heads")
     batch, heads, *rest = shape(view.inputs[0])
-    times = shape(repeat.out())[2]
+    _, groups, times = shape(repeat.out())[:3]  # an Expand may also stretch a single head
     found = [shape(value) for value in (view.out(), repeat.out(), x)]
-    wanted = [(batch, heads, 1, *rest), (batch, heads, times, *rest), (batch, heads * times, *rest)]
+    wanted = [
+        (batch, heads, 1, *rest),
+        (batch, groups, times, *rest),
+        (batch, groups * times, *rest),
+    ]
+    require(repeat.type == "Expand" or groups == heads, f"{x.name!r} repeats all heads in turn")
     require(found == wanted, f"{x.name!r} is no repeat of each head")
     return view.inputs[0], heads
 

@@ -86,12 +86,14 @@ def keeping_rows(mask: Term, low: float, dtype: str, zeroes_nan: bool) -> Term:
 def is_causal(mask: Value, length: Extent, extents: Extents) -> bool:
     """Whether a mask adds 0 up to the diagonal of a square, and hides all that is above it."""
     with np.errstate(all="ignore"):
-        found = _triangle(mask, length, extents, MAX_DEPTH)
+        found = triangle(mask, length, extents)
     hidden = max(HIDES, float(lowest(mask.dtype, 1)))
     return found is not None and found[0] == 0 and float(found[1]) <= hidden
 
 
-def _triangle(x: Value, length: Extent, extents: Extents, depth: int) -> np.ndarray | None:
+def triangle(
+    x: Value, length: Extent, extents: Extents, depth: int = MAX_DEPTH
+) -> np.ndarray | None:
     """The one number up to the diagonal and the one above it, once `x` is stretched to a square."""
     if x.is_constant:
         array = x.value
@@ -115,7 +117,7 @@ def _triangle(x: Value, length: Extent, extents: Extents, depth: int) -> np.ndar
     if source.type == "ConstantOfShape":
         return np.full(2, np.asarray(source.attr("value", 0)).item())
     operands = source.inputs if source.type in _ELEMENTWISE else source.inputs[:1]
-    pairs = [_triangle(operand, length, extents, depth - 1) for operand in operands]
+    pairs = [triangle(operand, length, extents, depth - 1) for operand in operands]
     first = pairs[0]
     if first is None or any(pair is None for pair in pairs):
         return None

@@ -19,6 +19,7 @@ from graphlab.passes.rules.predicates import rank, require, sizes
 
 Axis = tuple[Value, int]
 _KEEP_SIZES = ("Cast", "Expand", "Reshape", "Tile", "Transpose", "Unsqueeze")
+_KEEP_EMPTY = (*_KEEP_SIZES, "Add", "Div", "Mul", "RotaryEmbedding")  # what is empty stays so
 
 
 def made_by(x: Value, *types: str) -> Op | None:
@@ -138,7 +139,7 @@ def attending(q: Value, k: Value) -> Extents:
     """The sizes around an attention of these queries on these keys or values."""
     require(min(len(sizes(q)), len(sizes(k))) >= 3, "an operand has no batch axis")
     nonempty = [*sizes(q), sizes(k)[-2]]
-    while source := made_by(q, *_KEEP_SIZES, "Div", "Mul"):  # none makes something of nothing
+    while source := made_by(q, *_KEEP_EMPTY):
         q = source.inputs[0]
         nonempty += q.block.proved.sizes(q.block, q.node) or ()
     return Extents(q.block, nonempty)
