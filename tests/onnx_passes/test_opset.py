@@ -102,6 +102,12 @@ def test_what_cannot_be_done_is_an_error(version, message):
     assert g.graph["opsets"] == {"": 10}
 
 
+def test_an_opset_at_which_the_runtime_lacks_an_op_is_refused():
+    g = parse("input x: float32[2]\ny = RandomNormalLike(x)", opset=15)
+    with pytest.raises(gl.GraphlabError, match="RandomNormalLike only up to opset 21"):
+        gl.apply(g, gl.passes.opset(23))
+
+
 def test_skip_leaves_a_rule_or_a_pass_out():
     g = parse("input x: float32[2, 2]\ndead = Exp(x)\ny = Add(MatMul(Identity(x), x), x)\noutput y")
     assert ops(gl.apply(g, gl.passes.optimize(skip=["gemm"])).result) == "MatMul Add"

@@ -96,3 +96,17 @@ def _body_runs(schema: defs.OpSchema, binding: Binding) -> bool | None:
 def has_kernels(schema: defs.OpSchema) -> bool:
     """Whether onnxruntime has a kernel for this op, of any type."""
     return bool(_kernels(schema))
+
+
+def newest_opset(op_type: str, current: int, wanted: int) -> int:
+    """The newest opset, up to the wanted one, at which onnxruntime has not dropped an op."""
+    old = schema_at(op_type, current)
+    for version in range(wanted, current, -1) if old and not old.domain else ():
+        new = schema_at(op_type, version)
+        if old is None or new is None or new.deprecated or new.since_version == old.since_version:
+            return version
+        if has_kernels(new) or not has_kernels(old) or new.function_body.node:
+            return version
+        if new.has_context_dependent_function:  # type: ignore[attr-defined]
+            return version
+    return current if old and not old.domain else wanted

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from onnx import defs, helper
 
+from graphlab.dialects.onnx.kernels import newest_opset
 from graphlab.dialects.onnx.loading import OnnxLoadCheck
 from graphlab.dialects.onnx.opsets.convert import SetByCaller, respelled
 from graphlab.dialects.onnx.schemas import opset as version_of
 from graphlab.dialects.onnx.schemas import opsets
 from graphlab.errors import Decline, GraphlabError
 from graphlab.ir.edit.editor import Editor
+from graphlab.ir.graph import op_counts
 from graphlab.ir.values import Value
 from graphlab.passes.inline import inline
 from graphlab.rewrite.registry import Pass, PassFactory, graph_pass
@@ -41,6 +43,10 @@ def opset(edit: Editor, *, version: int) -> None:
     _check_request(edit, version)
     if all(version_of(block) >= version for block in edit.walk()):
         return
+    for op_type in op_counts(edit.graph):
+        if (newest := newest_opset(op_type, version_of(edit), version)) < version:
+            cause = f"onnxruntime has {op_type} only up to opset {newest}"
+            raise GraphlabError(f"cannot raise the opset to {version}: {cause}")
     loading = OnnxLoadCheck(edit)
     try:
         changes = _changes(edit, version, may_inline=True)

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
+from graphlab.dialects.onnx.kernels import newest_opset
 from graphlab.dialects.onnx.schemas import opset
 from graphlab.errors import Decline
 from graphlab.ir.adjacency import Node
 from graphlab.ir.edit.editor import Editor
+from graphlab.ir.graph import op_counts
 from graphlab.ir.hooks.rules import RuleSet
 from graphlab.rewrite.driver import RuleIndex
 from graphlab.rewrite.match.result import Match
@@ -46,5 +48,10 @@ class AdvisingRuleSet(RuleSet):
                 if taken.isdisjoint(ops := [found.node for found in match.ops]):
                     taken.update(ops)
                     counts[name] += 1
-        if gains := ", ".join(f"{name} × {count}" for name, count in counts.items() if count):
-            edit.note(f"--opset {ADVISED_OPSET} would fuse {gains}")
+        if not any(counts.values()):
+            return
+        limits = (newest_opset(name, opset(edit), ADVISED_OPSET) for name in op_counts(edit.graph))
+        advised = min(limits)
+        gains = [f"{name} × {n}" for name, n in counts.items() if n and _NEEDS[name] <= advised]
+        if gains:
+            edit.note(f"--opset {advised} would fuse {', '.join(gains)}")
