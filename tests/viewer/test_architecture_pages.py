@@ -17,3 +17,10 @@ def test_a_click_opens_a_box_in_place_and_a_search_opens_the_way_to_an_op(visit,
     page.get_by_text("results").wait_for()
     page.keyboard.press("Enter")
     page.locator('.box.found:has(.title:text-is("Erf"))').wait_for()
+
+
+def test_a_box_opens_in_a_notebook(lab):
+    notebook = lab.open(["import graphlab as gl\ngl.examples.transformer(3).view()"])
+    output = notebook.run(0)
+    output.locator('.world .box:has-text("Self-attention")').click(timeout=120_000)
+    output.locator('.world .box.revealed:has-text("Weighted sum")').wait_for()
