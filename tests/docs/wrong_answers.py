@@ -4,6 +4,10 @@ SUBTRACT = "subtract = gl.Rule('s', lambda x, y: op.Add(x, op.{}(y)), lambda x, 
 FACTOR = "fold_factor = gl.Rule('f', lambda x, w, c: op.Mul(op.{}(x, w), c), lambda x, w, c: {})"
 DIVIDE = "reciprocal = gl.Rule('r', lambda x, c: op.Div(x, c), lambda x, c: op.Mul(x, {}))"
 GELU = "gelu = gl.Rule('g', lambda x, c: {}, lambda x: op.Gelu(x))"
+MENDED = (
+    "mended = gl.Rule('t', "
+    "lambda p, q: op.Transpose(op.MatMul(op.Transpose(p), op.Transpose(q))), lambda p, q: {})"
+)
 CANCEL = "cancel = gl.Rule('c', lambda p, q: op.Add(op.Add(p, q), op.Neg(q)), {})"
 NORM = (
     "layer_norm = gl.Rule("
@@ -46,6 +50,10 @@ WRONG_ANSWERS = {
     ],
     "08": [("parts = 6", "ends a part")],
     "09": [("right_orders, all_orders = 3, 3", "dashed"), ("right_orders = 1; all_orders = 6", "")],
+    "10": [
+        (MENDED.format("op.MatMul(q, p)"), "not everywhere"),
+        (MENDED.format("op.Transpose(op.Transpose(op.MatMul(q, p)))"), "it leaves"),
+    ],
     "11": [
         (CANCEL.format("lambda q: q, benefit=2"), "differs"),
         (CANCEL.format("lambda p: p, benefit=0"), "still wins"),
