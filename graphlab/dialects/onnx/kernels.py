@@ -98,15 +98,21 @@ def has_kernels(schema: defs.OpSchema) -> bool:
     return bool(_kernels(schema))
 
 
+def _is_implemented(schema: defs.OpSchema) -> bool:
+    """A kernel with no last version serves only the version of the op that it was written for."""
+    if schema.function_body.node or schema.has_context_dependent_function:  # type: ignore[attr-defined]
+        return True
+    spans = (kernel.versions for kernel in _kernels(schema))
+    return any(span.start == schema.since_version or span.stop < 1 << 30 for span in spans)
+
+
 def newest_opset(op_type: str, current: int, wanted: int) -> int:
-    """The newest opset, up to the wanted one, at which onnxruntime has not dropped an op."""
+    """The newest opset, up to the wanted one, at which onnxruntime still has an op."""
     old = schema_at(op_type, current)
-    for version in range(wanted, current, -1) if old and not old.domain else ():
+    if old is None or old.domain or not _is_implemented(old):
+        return wanted
+    for version in range(wanted, current, -1):
         new = schema_at(op_type, version)
-        if old is None or new is None or new.deprecated or new.since_version == old.since_version:
+        if new is None or new.deprecated or _is_implemented(new):  # the converter replaces it
             return version
-        if has_kernels(new) or not has_kernels(old) or new.function_body.node:
-            return version
-        if new.has_context_dependent_function:  # type: ignore[attr-defined]
-            return version
-    return current if old and not old.domain else wanted
+    return current
