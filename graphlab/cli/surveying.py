@@ -84,7 +84,7 @@ def survey(
 def _table(rows: Sequence[Row]) -> str:
     """The models that need a look come first, since a long list is cut."""
     ranked = sorted(rows, key=lambda row: (row.ok is not False, not row.error, not row.counts))
-    lines = []
+    lines: list[tuple[str, ...]] = []
     for row in ranked[:_MAX_LISTED]:
         steps = ", ".join(f"{rule} × {count}" for rule, count in row.counts.items())
         detail = row.error or (row.verdict if row.ok is not True else "") or steps

@@ -108,12 +108,10 @@ def examined(
                 return
             for future in wait(waiting, return_when=FIRST_COMPLETED).done:
                 path, done = waiting.pop(future), done + 1
-                error = future.exception()
-                yield (
-                    Row(path, error=cause_of(error))
-                    if error
-                    else replace(future.result(), path=path)
-                )
+                if failure := future.exception():
+                    yield Row(path, error=cause_of(failure))
+                else:
+                    yield replace(future.result(), path=path)
 
 
 def _submitted(executor: Executor, task: partial[Row], path: Path) -> Future[Row]:
