@@ -5,12 +5,13 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Mapping
 from contextlib import suppress
+from math import prod
 
 import numpy as np
 
 from graphlab.analysis.compare.values import Arrays, computed, relative_error, run_for
 from graphlab.analysis.verify import valid_inputs
-from graphlab.analysis.verify.inputs import Sample
+from graphlab.analysis.verify.inputs import MAX_ELEMENTS, Sample
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
@@ -56,7 +57,7 @@ class _Freeing:
         except GraphlabError as error:
             raise GraphlabError(f"that is checked by a run, and none works: {error}") from error
         self.seen = run_for(root, computed(root), self.sample)
-        self.resized: Arrays = {}  # the outputs of the last run at another size
+        self.resized: tuple[Sample, Arrays] = {}, {}  # the last run at another size
         self.shapes = {var: list(root.declared_type(var).shape or ()) for var, _ in changes}
         for (var, axis), new in changes.items():
             old = self.shapes[var][axis]
@@ -117,6 +118,8 @@ class _Freeing:
             if size < 2 and type(new) is not int:  # a size of 1 broadcasts, and so shows nothing
                 return None
             shape = (*array.shape[:axis], size, *array.shape[axis + 1 :])
+            if prod(shape) > MAX_ELEMENTS:
+                raise GraphlabError(f"that is checked by a run, and {name!r} is too large for one")
             repeated = array.take(np.arange(size) % old, axis) if old else None
             sample[name] = np.zeros(shape, array.dtype) if repeated is None else repeated
         return sample
@@ -126,9 +129,9 @@ class _Freeing:
         block, sample = Block(program), self._resized(factor)
         ops = [op for op in block.ops() if op in self.root.nodes]
         if sample is None:
-            return ops[0], "there is no smaller size"
+            return next(iter(block.nodes)), "there is no smaller size"
         try:
-            self.resized = run_for(block, block.info["outputs"], sample)
+            self.resized = sample, run_for(block, block.info["outputs"], sample)
         except GraphlabError as error:
             values, inputs = set(computed(block)), list(block.info["inputs"])
 
@@ -144,12 +147,21 @@ class _Freeing:
         return None
 
     def _restore_outputs(self, block: Block) -> None:
-        """Where inference lost track, an output keeps the declared sizes that did not move."""
-        for var, array in self.resized.items():
-            old, new = self.root.declared_type(var).shape, block.nodes[var].get("shape")
-            if old and new and len(old) == len(new) == array.ndim:
-                sizes = zip(old, new, array.shape)
-                block.nodes[var]["shape"] = tuple(n or (o if o == s else n) for o, n, s in sizes)
+        """Where inference lost track of an output's size, the two runs may show what it follows."""
+        moves: dict[tuple[int, int], Dim] = {}
+        for (var, axis), new in self.changes.items():
+            name = self.root.nodes[var]["name"]
+            move = self.sample[name].shape[axis], self.resized[0][name].shape[axis]
+            moves[move] = new if moves.get(move, new) == new else None
+        for var, array in self.resized[1].items():
+            old, shape = self.root.declared_type(var).shape, block.nodes[var].get("shape")
+            if old and shape and len(old) == len(shape) == array.ndim:
+                pairs = zip(old, array.shape)
+                seen = (
+                    (n if n == m else moves.get((n, m))) if type(n) is int else None
+                    for n, m in pairs
+                )
+                block.nodes[var]["shape"] = tuple(known or dim for known, dim in zip(shape, seen))
 
     def _check_old_size(self, block: Block) -> None:
         wanted = [var for var in self.seen if var in block.nodes and var in block.protected]
@@ -182,10 +194,20 @@ class _Freeing:
             if _agree(first, second[var]) or _holds(found[var], first, second[var], is_output):
                 continue
             (op,) = root.pred[var]
-            trait = root.dialect.trait(root, root.nodes[op]["op"])
-            if is_guess or isinstance(trait, traits.Movement | traits.Elementwise):
+            if is_guess or not self._mixes_on_purpose(op, len(self.sample[names[0]])):
                 raise GraphlabError(f"{root.describe(op)} would mix up the items of a larger batch")
             return
+
+    def _mixes_on_purpose(self, op: Node, batch: int) -> bool:
+        """Whether an op computes across its operand, and is not told the old size of the batch."""
+        root = self.root
+        trait = root.dialect.trait(root, root.nodes[op]["op"])
+        if isinstance(trait, traits.Reduction | traits.SameShape):
+            return True
+        told = (self.seen.get(var, root.constant(var)) for var in root.operands(op)[1:])
+        lists = (x for x in told if x is not None and x.ndim == 1 and x.dtype.kind == "i")
+        moves = isinstance(trait, traits.Movement | traits.Elementwise)
+        return not moves and not any(batch in x for x in lists)
 
 
 def _agree(expected: np.ndarray, found: np.ndarray) -> bool:

@@ -34,6 +34,7 @@ class Factor(NamedTuple):
 
     size: int  # in the run
     varies: bool
+    source: SizeOf  # where it was an axis of its own
 
 
 class Loosener:
@@ -125,7 +126,7 @@ class Loosener:
         trait = self.edit.dialect.trait(self.edit, op.type)
         if isinstance(trait, traits.Reshape):
             self._reshape(op)
-        elif isinstance(trait, traits.Expand):
+        elif op.inputs and self.hooks.takes_sizes(op):
             self._expand(op)
         elif isinstance(trait, traits.Concat):
             self._line_up(op, self.hooks.listed(op), joins=True)
@@ -143,7 +144,8 @@ class Loosener:
         # An axis that an earlier reshape joined comes apart at the same seams.
         parts: list[tuple[int, Factor]] = []
         for axis, dim in enumerate(dims):
-            factors = self.joined.get(dim) or [Factor(old[axis], type(dim) is not int)]
+            whole = Factor(old[axis], type(dim) is not int, SizeOf(x, axis))
+            factors = self.joined.get(dim) or [whole]
             parts += [(axis, factor) for factor in factors]
         sizes = [factor.size for _, factor in parts]
         varying = [n for n, (_, factor) in enumerate(parts) if factor.varies]
@@ -154,7 +156,12 @@ class Loosener:
             self.is_guess |= is_guess
             target: list[int | SizeOf] = list(new)
             for axis, members in held.items():
-                target[axis] = self._joined_size(x, new[axis], [parts[n][0] for n in members])
+                axes = {parts[n][0] for n in members}
+                is_split = any(parts[n][0] in axes and n not in members for n in varying)
+                sources = [
+                    parts[n][1].source if is_split else SizeOf(x, parts[n][0]) for n in members
+                ]
+                target[axis] = self._joined_size(new[axis], sources)
             # One size can be left to the op itself.
             hard = [n for n in held if target[n] != SizeOf(x, n)]
             if len(held) == 1 or len(hard) == 1:
@@ -171,19 +178,22 @@ class Loosener:
             if len(inside) > 1 and prod(f.size for f in inside) == new[axis] and type(dim) is Size:
                 self.joined[dim] = inside
 
-    def _joined_size(self, x: Value, size: int, axes: list[int]) -> SizeOf:
-        """A size that grows with these axes, and was `size` in the run."""
-        first, *others = dict.fromkeys(axes)
+    def _joined_size(self, size: int, sources: list[SizeOf]) -> SizeOf:
+        """A size that grows with these axes of one value, and was `size` in the run."""
+        x = sources[0].value
+        first, *others = dict.fromkeys(source.axis for source in sources if source.value == x)
         before = prod(self._shape(x.node)[axis] for axis in (first, *others))
         common = int(np.gcd(size, before))
         return SizeOf(x, first, tuple(others), size // common, before // common)
 
     def _expand(self, op: Op) -> None:
+        """An Expand or a resize follows its operand in the axes that it left as they were."""
         x, result = op.inputs[0], op.out().node
         old, new = self._shape(x.node), self._shape(result)
         shift, found = len(new) - len(old), self._dims(result)
-        fixed = [n for n in self._freed(x.node) if type(found[n + shift]) is int]
-        if changes := {n + shift: SizeOf(x, n) for n in fixed if old[n] == new[n + shift]}:
+        fixed = [n for n in self._freed(x.node) if shift >= 0 and type(found[n + shift]) is int]
+        changes = {n + shift: SizeOf(x, n) for n in fixed if old[n] == new[n + shift]}
+        if changes:
             self._set_axes(op, changes)
 
     def _line_up(self, op: Op, values: list[Value], joins: bool = False, own_axes: int = 0) -> None:

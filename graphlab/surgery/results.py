@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 
 from graphlab.analysis.compare.values import run_for
 from graphlab.analysis.verify import valid_inputs
@@ -19,6 +20,11 @@ from graphlab.ir.weights import dtype_name
 
 def finished(result: Program, source: Graph, verb: str) -> Program:
     """The result, once it has passed the checks that its source passes."""
+    root = Block(result)
+    untyped = [var for var in root.info.get("outputs", ()) if None in root.declared_type(var)]
+    with suppress(GraphlabError):  # they are the source's own, and it does not run
+        for var, (dtype, shape) in end_types(root, untyped).items() if untyped else ():
+            result.nodes[var].update({"dtype": dtype, "shape": shape})
     result = derived(result, source)
     runtime = runtime_of(Block(result))
     try:

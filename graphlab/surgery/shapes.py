@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from numbers import Integral
 
+import numpy as np
+
 from graphlab._support.progress import working
 from graphlab.analysis.sample import factors, filled
 from graphlab.errors import GraphlabError, nearest_or_all
@@ -58,6 +60,7 @@ def _wanted(root: Block, shapes: Mapping[str, Sequence[Dim] | Dim]) -> dict[Node
     wanted: dict[Node, Shape] = {}
     sizes: dict[str, Dim] = {}
     for key, given in shapes.items():
+        given = given.tolist() if isinstance(given, np.ndarray) else given
         is_shape = isinstance(given, Sequence) and not isinstance(given, str)
         if key in names and not is_shape:
             sizes[key] = _dim(key, given)

@@ -117,6 +117,7 @@ BATCHED = {
     "fill": "s = const int64[3] [{n}, 6, 4]\ny = Add(x, Exp(ConstantOfShape(s)))",
     "range": "z = const int64[] 0\nn = const int64[] {n}\none = const int64[] 1\n"
     "y = Add(x, Gather(x, Range(z, n, one)))",
+    "resize": "s = const int64[3] [{n}, 12, 8]\ny = Resize(x, sizes=s)",
     "start state": "w = const float32[1, 5, 4] random\nr = const float32[1, 5, 5] random\n"
     "s = const int64[3] [1, {n}, 5]\nt = Transpose(x, perm=[1, 0, 2])\n"
     "y = RNN(t, w, r, initial_h=ConstantOfShape(s), hidden_size=5)",
@@ -219,3 +220,15 @@ def test_the_command(tmp_path):
     bad = [*command, tmp_path / "bad.onnx", "--shape", "x=8x4"]
     done = subprocess.run(bad, capture_output=True, text=True)
     assert done.returncode == 2 and "commas" in done.stderr and not (tmp_path / "bad.onnx").exists()
+
+
+def test_two_freed_sizes_come_apart_again():
+    text = """input x: float32[{n}, {t}, 4]
+rows = const int64[2] [-1, 4]
+back = const int64[4] [{n}, {t}, 2, 2]
+y = Reshape(Softmax(Reshape(x, rows)), back)"""
+    result, x = (
+        gl.set_shapes(gl.parse(text.format(n=2, t=3)), {"x": ("N", "T", 4)}),
+        numbers(5, 7, 4),
+    )
+    np.testing.assert_array_equal(run(result, x=x), run(gl.parse(text.format(n=5, t=7)), x=x))

@@ -43,6 +43,8 @@ def run_for(
     """Those of these values that are tensors of numbers. The readers of a `fed` one get that."""
     edit, sample = Recorder(copy_program(block.graph)), dict(sample)
     inputs, outputs = list(edit.info.get("inputs", ())), tuple(wanted)
+    if not outputs:
+        return {}
     for var, array in fed.items():
         inputs.append(new := edit.add_var("fed", dtype=dtype_name(array.dtype), shape=array.shape))
         sample[edit.nodes[new]["name"]] = array

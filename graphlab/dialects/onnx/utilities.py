@@ -23,6 +23,8 @@ from graphlab.ir.terms import op as ops
 from graphlab.ir.values import Op, Value
 from graphlab.rewrite.api import apply
 
+_SIZE_PORTS = {"ConstantOfShape": 0, "Expand": 1, "Reshape": 1, "Resize": 3}
+
 
 class OnnxUtilities(UtilityHooks):
     """A model is a `ModelProto`."""
@@ -89,7 +91,9 @@ class OnnxUtilities(UtilityHooks):
         _drop_spare_declarations(root)
 
     def takes_sizes(self, op: Op) -> bool:
-        return op.type in ("Reshape", "Expand", "ConstantOfShape")
+        if op.type == "Resize":
+            return _SIZE_PORTS["Resize"] in op.block.inputs(op.node) and "axes" not in op.attrs
+        return op.type in _SIZE_PORTS
 
     def set_sizes(self, edit: Editor, op: Op, target: Target) -> None:
         if op.type == "Range":
@@ -104,7 +108,7 @@ class OnnxUtilities(UtilityHooks):
         if op.type == "Reshape" and "shape" in op.attrs and len(op.inputs) == 1:  # before opset 5
             super().set_sizes(edit, op, target)
         else:
-            edit.set_input(op, int(op.type != "ConstantOfShape"), _size_list(target))
+            edit.set_input(op, _SIZE_PORTS[op.type], _size_list(target))
 
     def expanded(self, edit: Editor, x: Value | np.ndarray, target: Target) -> object:
         return ops.Expand(x, _size_list(target))

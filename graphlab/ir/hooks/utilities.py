@@ -70,7 +70,7 @@ class UtilityHooks:
         return op.inputs
 
     def takes_sizes(self, op: Op) -> bool:
-        """Whether the op is told the shape of its result: a `Reshape`, an `Expand` or a fill."""
+        """Whether the op is told the shape of its result: a reshape, expand, resize or fill."""
         trait = op.block.dialect.trait(op.block, op.type)
         return trait is not None and "target" in vars(trait)
 
