@@ -28,7 +28,7 @@ def draw(
         tuple[str, str] | None, Option(metavar="FROM TO", help="Only between two values.")
     ] = None,
     color_by: Annotated[
-        str | None, Option(metavar="MEASURE", help="flops, parameters or memory.")
+        str | None, Option(metavar="MEASURE", help="flops, parameters, memory or time.")
     ] = None,
     with_vars: Annotated[bool, Option("--vars", help="Draw values as nodes too.")] = False,
     unfold: Annotated[bool, Option("--unfold", help="Draw every repeat of a block.")] = False,
