@@ -17,6 +17,7 @@ from pathlib import Path
 import graphlab as gl
 from graphlab.dialects.paddle.passdesc import rules_from_passdesc
 from tests.paddle_passes.test_passdesc import SEED as PASSDESC
+from tests.torch.archives import PT2, edited, entry_of
 
 SECONDS, SPARE_BYTES = 10, 1 << 30
 EXAMPLES = Path(__file__).parents[1] / "gallery" / "examples"
@@ -40,6 +41,15 @@ def targets(folder):
                 yield weights, gl.load
     (folder / "rules.pb").write_bytes(PASSDESC)
     yield folder / "rules.pb", rules_from_passdesc
+    (folder / "whole.pt2").write_bytes(PT2.read_bytes())
+    yield folder / "whole.pt2", gl.load
+    for entry in ("model.json", "model_weights_config.json"):  # the zip's CRC would shield them
+        (folder / entry).write_bytes(entry_of(entry))
+        yield folder / entry, open_in_archive
+
+
+def open_in_archive(file):
+    gl.check(gl.load(edited(file.with_suffix(".pt2"), file.name, file.read_bytes())))
 
 
 def damaged(data, dice):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from math import inf
 
 import numpy as np
@@ -80,6 +80,8 @@ class Version:
         state = sorted(info.get("state", ()), key=lambda var: nodes[var]["name"])
         self.results: list[Node] = [*info.get("outputs", ()), *state]
         self.names: list[str] = [nodes[var]["name"] for var in self.results]
+        self.observed = self.runtime.observations(program)
+        self.names += self.observed or ()
         self.inputs: list[str] = [nodes[var]["name"] for var in info.get("inputs", ())]
 
     @cached_property
@@ -88,7 +90,8 @@ class Version:
         program.graph["outputs"] = tuple(self.results)
         nodes = tables(program)[0]
         # Memory that ops write to cannot be handed out as it is.
-        if names := {n: "copy" for n, var in enumerate(self.results) if "storage" in nodes[var]}:
+        names = {n: "copy" for n, var in enumerate(self.results) if "storage" in nodes[var]}
+        if names and self.observed is None:
             copy_outputs(program, names)
         return self.runtime.make_runnable(program, self.twins)
 
@@ -96,7 +99,7 @@ class Version:
     def _prepared(self) -> Runner | GraphlabError:
         try:
             with _crashes_caught():
-                return self.runtime.prepare(self.runnable)
+                return self.runtime.observing(self.runnable)
         except GraphlabError as error:
             return error
 
@@ -124,7 +127,7 @@ class Version:
             if data.get("value") is not None and data["value"].size <= _JITTERED_SIZE:
                 data["value"] = jittered(np.asarray(data["value"]), random, roundings)
         inputs = {name: jittered(sample[name], random, roundings) for name in self.inputs}
-        return self._run(partial(self.runtime.run, program), inputs)
+        return self._run(lambda given: self.runtime.observing(program)(given), inputs)
 
     def _run(self, runner: Runner, inputs: Mapping[str, object]) -> list[object]:
         with _crashes_caught():

@@ -271,6 +271,7 @@ class Assembler:
             meta["shares"] = meta.get("shares") or not set(inputs).isdisjoint(outputs)
             meta["effect"] = self.build.last_effect is not None
         state = ends[: len(updates)] + state
+        meta["output_names"] = [nodes[var]["name"] for var in ends[len(updates) :]]
         more = {"state": tuple(state)} if state else {}
         return self.build.finish(inputs, ends[len(updates) :], meta=meta, **more)
 

@@ -25,6 +25,7 @@ from graphlab.ir.block import Block
 from graphlab.ir.dialect import Dialect
 from graphlab.ir.graph import AFTER, Program, is_outer
 from graphlab.ir.hooks.syntax import SyntaxHooks, window_label
+from graphlab.ir.hooks.utilities import UtilityHooks
 from graphlab.ir.schema import Signature, Slot
 from graphlab.ir.terms import Call
 from graphlab.ir.values import Value
@@ -67,6 +68,23 @@ class TorchSyntax(SyntaxHooks):
     def role(self, block: Block, op: Node) -> str:
         name = super().role(block, op)
         return next((role for word, role in _ROLES.items() if word in name), name)
+
+
+class TorchUtilities(UtilityHooks):
+    def is_tensor(self, block: Block, var: Node) -> bool:
+        return "number" not in block.nodes[var].get("meta", ())
+
+    def renamed(self, root: Block, names: Mapping[str, str]) -> None:
+        meta = root.info["meta"] = dict(root.info.get("meta", {}))
+        for key in meta.keys() & {"input_names", "output_names"}:
+            meta[key] = [names.get(name, name) for name in meta[key]]
+        meta["updates"] = [
+            [kind, names.get(target, target) if kind == "user_input_mutation" else target]
+            for kind, target in meta.get("updates", ())
+        ]
+
+    def reshaped(self, root: Block) -> None:
+        raise GraphlabError("torch traced this program for its shapes: export it with the new ones")
 
 
 class TorchDialect(TorchSniffer, Dialect):
@@ -139,7 +157,10 @@ class TorchDialect(TorchSniffer, Dialect):
             return call
         key = call.type, *call.keywords, *map(_kind, (*call.args, *call.keywords.values()))
         if (chosen := self._chosen.get(key)) is None:
-            found = self._fitting(call, is_pattern=False)
+            try:
+                found = self._fitting(call, is_pattern=False)
+            except GraphlabError as error:  # such as a number where this match has no tensor
+                raise Decline(str(error), "opset") from error
             chosen = self._chosen[key] = found[0].type if found else self.canonical(call.type)
         parts = call.args, call.keywords, call.ports, call.results, call.data, call.repeats
         return Call(chosen, *parts)
@@ -240,6 +261,10 @@ class TorchDialect(TorchSniffer, Dialect):
         from graphlab.dialects.torch.rules import RULE_SET
 
         return RULE_SET
+
+    @cached_property
+    def utilities(self) -> UtilityHooks:
+        return TorchUtilities()
 
     @cached_property
     def syntax(self) -> SyntaxHooks:

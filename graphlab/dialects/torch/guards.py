@@ -161,7 +161,7 @@ class TorchGuards(Guards):
                 self._check_op(node, data)
                 strides |= self._new_strides(step, node, strides)
             elif "value" in data and block.parent and "number" not in data.get("meta", ()):
-                raise Decline("a block of a higher-order op cannot hold a constant", "opset")
+                raise Decline("a block of a higher-order op cannot hold a constant")
         for old, new, readers in step.pairs():
             self._check_type(step, old, new)
             self._check_writes(step, old, new)
@@ -206,22 +206,22 @@ class TorchGuards(Guards):
     def _check_op(self, op: Node, data: NodeData) -> None:
         block, schema = self.block, schema_of(data["op"])
         if self._in_autocast or data.get("meta", {}).get("mode") == "autocast":
-            raise Decline("under autocast, another op may compute in another type", "opset")
+            raise Decline("under autocast, another op may compute in another type")
         if schema is None:
             return
         if data["op"] == "aten.view.default":
             (x,) = block.operands(op)[:1]
             is_known = shapes.stated_strides(block, block.nodes[x]) is not None
             if is_known and block.nodes[x].get("shape") and not shapes.is_contiguous(block, x):
-                raise Decline(f"{block.describe(x)} is not contiguous, so a view may fail", "opset")
+                raise Decline(f"{block.describe(x)} is not contiguous, so a view may fail")
         types = set()
         for port, var in block.inputs(op).items():
             if not is_outer(port) and schema.by_name[port[0]].type.startswith("Tensor"):  # type: ignore[index]
                 if "number" in block.nodes[var].get("meta", ()) and "numbers" not in schema.tags:
-                    raise Decline(f"{data['op']} takes a tensor, and is given a number", "opset")
+                    raise Decline(f"{data['op']} takes a tensor, and is given a number")
                 types.add(block.type(var).dtype)
         if packet(data["op"]) in _ONE_TYPE and len(found := sorted(filter(None, types))) > 1:
-            raise Decline(f"{data['op']} cannot mix {' and '.join(found)}", "opset")
+            raise Decline(f"{data['op']} cannot mix {' and '.join(found)}")
 
     def _check_type(self, step: Step, old: Node, new: Node) -> None:
         block = self.block
@@ -235,16 +235,16 @@ class TorchGuards(Guards):
             after = fact_of(block, new)
         name = repr(step.was(old)["name"])
         if after.dtype not in (None, before.dtype):
-            raise Decline(f"{name} is {before.dtype}, and would become {after.dtype}", "opset")
+            raise Decline(f"{name} is {before.dtype}, and would become {after.dtype}")
         if after.shape is not None and (
             len(after.dims) != len(before.dims)
             or any(type(a) is type(b) is int and a != b for a, b in zip(after.dims, before.dims))
         ):
-            raise Decline(f"{name} would have another shape", "opset")
+            raise Decline(f"{name} would have another shape")
         if ("number" in step.was(old).get("meta", ())) != (
             "number" in block.nodes[new].get("meta", ())
         ):
-            raise Decline("a number and a tensor promote differently", "opset")
+            raise Decline("a number and a tensor promote differently")
 
     def _check_writes(self, step: Step, old: Node, new: Node) -> None:
         """A view or a write may give way to new memory only if nothing else sees the old."""
@@ -348,9 +348,7 @@ class TorchGuards(Guards):
         if witness is not None and (guarded or is_sure):
             changes = "changes" if is_sure else "may change"
             message = f"it {changes} the strides of {step.was(old)['name']!r}"
-            raise Decline(
-                f"{message}, which {block.describe(witness)} depends on", "opset", witness
-            )
+            raise Decline(f"{message}, which {block.describe(witness)} depends on")
         for var in reached:
             self._state_strides(var, after if var == new else None)
 

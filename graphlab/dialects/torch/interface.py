@@ -9,8 +9,10 @@ from keyword import iskeyword
 from typing import Any, NamedTuple
 
 from graphlab.dialects.torch.calls import Assembler, Disassembler, Ref, mapped
+from graphlab.dialects.torch.schemas import packet
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
+from graphlab.ir.graph import slot_of
 
 KINDS = ("token", "parameter", "buffer", "constant")  # in the order of torch's signature
 
@@ -22,6 +24,7 @@ class Placeholder(NamedTuple):
     kind: str = "input"
     target: str = ""  # a weight's name in the module
     persistent: bool = True
+    hint: str = ""  # the name of a new weight's node
 
 
 class Names:
@@ -86,9 +89,17 @@ class Interface:
             elif var not in self.inputs:
                 is_trained = meta.get("trained") if meta else self.meta.get("trained")
                 is_trained = is_trained and "float" in (data.get("dtype") or "")
-                target = targets.fresh(f"w_{data['name']}")
-                found.append(Placeholder(var, "parameter" if is_trained else "buffer", target))
+                target = targets.fresh(self._role(var))
+                found.append(
+                    Placeholder(var, "parameter" if is_trained else "buffer", target, hint=target)
+                )
         return sorted(found, key=lambda each: KINDS.index(each.kind))
+
+    def _role(self, var: Node) -> str:
+        """A new weight's name, after its use: its own is that of an op which has gone."""
+        for op, ports in self.block.succ[var].items():
+            return f"w_{packet(self.block.nodes[op]['op'])}_{slot_of(next(iter(ports)))}"
+        return "w"
 
     def updates(self) -> list[tuple[str, str, Node]]:
         """The new values of a lowered program's state: the kind, its target, and the value."""

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from importlib.util import find_spec
-from typing import Any
+from typing import TYPE_CHECKING, Any
+from zlib import crc32
+
+import numpy as np
 
 from graphlab.dialects.torch.guards import escapes, in_autocast
 from graphlab.dialects.torch.schemas import packet
@@ -16,6 +19,10 @@ from graphlab.ir.dialect import dialect_of
 from graphlab.ir.graph import index_of, slot_of
 from graphlab.ir.hooks.folding import FoldHooks
 from graphlab.ir.hooks.runtime import Runner, Runtime, RuntimeUnavailable
+
+if TYPE_CHECKING:
+    from graphlab.dialects.torch.fx.run import Runnable
+    from graphlab.ir.hooks.timing import Settings, Timer
 
 NOT_INSTALLED = "torch is not installed: pip install 'graphlab[torch]'"
 
@@ -40,17 +47,59 @@ def to_torch(graph: Graph) -> Any:
         return write(graph)
 
 
+def _runnable(graph: Graph) -> Runnable:
+    if not find_spec("torch"):
+        raise RuntimeUnavailable(NOT_INSTALLED)
+    from graphlab.dialects.torch.fx.run import Runnable
+
+    return Runnable(graph)
+
+
+def _written(graph: Graph) -> list[str] | None:
+    """The inputs and state that a caller holds. None for a part of a program, which has none."""
+    block = Block(graph)
+    meta, nodes = block.info.get("meta", {}), block.nodes
+    inputs, outputs = ([nodes[v]["name"] for v in graph.graph[e]] for e in ("inputs", "outputs"))
+    loaded = meta.get("output_names")
+    if inputs != meta.get("input_names") or loaded is None or outputs[: len(loaded)] != loaded:
+        return None
+    held = (data.get("meta", {}).get("weight") for data in nodes.values() if "initial" in data)
+    return inputs + sorted({weight["target"] for weight in held if weight} - {""})
+
+
 class TorchRuntime(Runtime):
     def run(self, graph: Graph, inputs: Mapping[str, Any]) -> list[Any]:
         return self.prepare(graph)(inputs)
 
     def prepare(self, graph: Graph) -> Runner:
-        if not find_spec("torch"):
-            raise RuntimeUnavailable(NOT_INSTALLED)
-        from graphlab.dialects.torch.fx.run import Runnable
-
-        runnable = Runnable(graph)
+        runnable = _runnable(graph)
         return lambda inputs: runnable(inputs).outputs
+
+    def observations(self, graph: Graph) -> list[str]:
+        written = _written(graph)
+        if written is None:
+            return []
+        return [*(f"{name} after the run" for name in written), "which results share memory"]
+
+    def observing(self, graph: Graph) -> Runner:
+        runnable, written = _runnable(graph), _written(graph)
+        if written is None:
+            return lambda inputs: runnable(inputs).outputs
+        count = graph.graph["meta"]["output_count"]
+
+        def observe(inputs: Mapping[str, Any]) -> list[Any]:
+            run = runnable(inputs)
+            sharing = np.array([crc32(owner.encode()) for owner in run.sharing[:count]], np.int64)
+            after = (run.written.get(name, np.zeros(())) for name in written)
+            return [*run.outputs, *after, sharing]
+
+        return observe
+
+    def timer(self, graph: Graph, inputs: Mapping[str, Any], settings: Settings) -> Timer:
+        runnable = _runnable(graph)
+        from graphlab.dialects.torch.fx.run import TorchTimer
+
+        return TorchTimer(runnable, inputs, settings)
 
     def index_limit(self, block: Block, op: Node, var: Node) -> int | None:
         data, ports = block.nodes[op], block.pred[op][var]

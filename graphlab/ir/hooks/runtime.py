@@ -48,6 +48,17 @@ class Runtime(ABC):
         """`run` for one program, with what all its runs share done once. It raises as `run`."""
         return partial(self.run, graph)
 
+    def observations(self, graph: Graph) -> list[str] | None:
+        """What else a caller can see of a run, such as which results share memory, by name.
+
+        With a list, `verify` runs the program by `observing`, and copies none of its outputs.
+        """
+        return None
+
+    def observing(self, graph: Graph) -> Runner:
+        """`prepare`, for a runner that gives the outputs and then the `observations`."""
+        return self.prepare(graph)
+
     def sizing_operands(self, block: Block, op: Node) -> list[Node]:
         """The operands whose elements say how large the op's result is, or how long it runs."""
         return []

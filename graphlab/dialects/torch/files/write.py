@@ -93,9 +93,9 @@ class Writer:
             "layout": _CODES["layout"][1]["strided"],
         }
 
-    def define(self, var: Node) -> Json:
+    def define(self, var: Node, hint: str = "") -> Json:
         data = self.block.nodes[var]
-        name, meta = self.names.fresh(data["name"]), data.get("meta", {})
+        name, meta = self.names.fresh(hint or data["name"]), data.get("meta", {})
         if "number" not in meta and (data.get("dtype") or "fx" not in meta):
             self.graph["tensor_values"][name] = self.tensor_type(var)
             self.env[var] = {"as_tensor": {"name": name}}
@@ -222,7 +222,7 @@ def _entries(root: Block) -> Iterator[tuple[str, bytes | str]]:
     configs: dict[str, Json] = {folder: {} for folder in pt2.FOLDERS}
     paths: dict[object, str] = {}
     for each in interface.weights():
-        writer.graph["inputs"].append(argument := writer.define(each.var))
+        writer.graph["inputs"].append(argument := writer.define(each.var, each.hint))
         spec = {"arg": argument["as_tensor"]}
         kind = "tensor_constant" if each.kind == "constant" else each.kind
         specs.append({kind: spec})

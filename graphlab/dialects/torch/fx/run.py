@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from statistics import median
+from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import fx
 
+from graphlab._support.formatting import counted
 from graphlab.dialects.torch.fx.values import memory_key, to_array, to_tensor
 from graphlab.dialects.torch.fx.write import Writer
 from graphlab.errors import GraphlabError, cause_of
-from graphlab.ir.adjacency import Graph, NodeData
+from graphlab.ir.adjacency import Graph, Node, NodeData
 from graphlab.ir.block import Block
+from graphlab.ir.hooks.timing import Settings, Timer
 
 
 class Run(NamedTuple):
@@ -54,7 +58,8 @@ class Runnable:
         writer.output(tuple(map(writer.calls.argument, ends)))
         self.module = fx.GraphModule(writer.attributes, writer.graph)
 
-    def __call__(self, inputs: Mapping[str, Any]) -> Run:
+    def arguments(self, inputs: Mapping[str, Any]) -> tuple[dict[str, Any], list[Any]]:
+        """Copies of the inputs by name, and the weights with copies of the state."""
         writer, nodes, interface = self.writer, self.writer.nodes, self.writer.interface
         if missing := [
             nodes[v]["name"] for v in interface.inputs if nodes[v]["name"] not in inputs
@@ -64,7 +69,11 @@ class Runnable:
             nodes[v]["name"]: _fed(nodes[v], inputs[nodes[v]["name"]]) for v in interface.inputs
         }
         copies: dict[int, Any] = {}
-        held = [writer.weight(each, copies) for each in self.weights]
+        return given, [writer.weight(each, copies) for each in self.weights]
+
+    def __call__(self, inputs: Mapping[str, Any]) -> Run:
+        nodes, interface = self.writer.nodes, self.writer.interface
+        given, held = self.arguments(inputs)
         try:
             with torch.random.fork_rng(devices=[]), torch.no_grad():
                 torch.default_generator.manual_seed(0)
@@ -86,6 +95,45 @@ class Runnable:
             {name: to_array(x) for name, x in after.items() if isinstance(x, torch.Tensor)},
             [owners.get(memory_key(x), "") if isinstance(x, torch.Tensor) else "" for x in outputs],
         )
+
+
+class _Stopwatch(fx.Interpreter):
+    def __init__(self, module: fx.GraphModule) -> None:
+        super().__init__(module)
+        self.seconds: dict[fx.Node, list[float]] = {}
+
+    def run_node(self, node: fx.Node) -> Any:
+        start = perf_counter()
+        result = super().run_node(node)
+        self.seconds.setdefault(node, []).append(perf_counter() - start)
+        return result
+
+
+class TorchTimer(Timer):
+    """Eager torch. The state is copied once, outside the timed runs."""
+
+    def __init__(self, runnable: Runnable, inputs: Mapping[str, Any], settings: Settings) -> None:
+        runnable(inputs)  # so that a refusal is a GraphlabError
+        given, held = runnable.arguments(inputs)
+        self.runnable, self.arguments = runnable, (*given.values(), *held)
+        self.description = f"eager torch, {counted(settings.threads, 'thread')}"
+        self.threads = settings.threads
+        super().__init__(lambda: self._call(runnable.module.forward))
+
+    def _call(self, function: Callable[..., object]) -> None:
+        threads = torch.get_num_threads()
+        torch.set_num_threads(self.threads)
+        try:
+            with torch.no_grad():
+                function(*self.arguments)
+        finally:
+            torch.set_num_threads(threads)
+
+    def by_op(self, runs: int) -> Mapping[Node, float]:
+        watch = _Stopwatch(self.runnable.module)
+        for _ in range(runs):
+            self._call(watch.run)
+        return {op: median(watch.seconds[node]) for node, op in self.runnable.writer.ops.items()}
 
 
 def _plain(value: object) -> object:

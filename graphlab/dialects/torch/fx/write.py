@@ -40,6 +40,7 @@ class Writer:
         self.graph, self.names = fx.Graph(), Names()
         self.names.taken |= {"self", "torch"}
         self.env: dict[Node, fx.Node] = {}
+        self.ops: dict[fx.Node, Node] = {}
         self.attributes: dict[str, Any] = {}
         self._targets: dict[str, Any] = {}
         self._changed: set[fx.Node] = set()  # whose val is not what the next ops were traced with
@@ -53,11 +54,13 @@ class Writer:
             self.names.taken.add(node.name)
         return node
 
-    def source(self, var: Node, kind: str, target: Any = None, tensor: Any = None) -> fx.Node:
+    def source(
+        self, var: Node, kind: str, target: Any = None, tensor: Any = None, hint: str = ""
+    ) -> fx.Node:
         data = self.nodes[var]
         meta = data.get("meta", {})
         target, args, annotation = live(meta, "placeholder") or (target, (), None)
-        node = self.env[var] = self.node(kind, target, args, {}, data["name"])
+        node = self.env[var] = self.node(kind, target, args, {}, hint or data["name"])
         node.type = annotation
         if self.fakes and (meta or data.get("dtype")):
             is_new = tensor is not None and "weight" not in meta
@@ -129,6 +132,8 @@ class Writer:
             is_single = call.results and not call.gives_tuple
             hint = self.nodes[call.results[0]]["name"] if is_single else data.get("name")
             node = self.node(kind, target, args, kwargs, hint or "_assert_tensor_metadata")
+            if call.op is not None:
+                self.ops[node] = call.op
             if is_single:
                 env[call.results[0]] = node
             for index, var in enumerate(call.results if call.gives_tuple else ()):
@@ -198,7 +203,7 @@ class Writer:
             self.source(var, "placeholder")
         for each in self.interface.weights():
             tensor = self.attributes[each.target] = self.weight(each, copies)
-            self.source(each.var, "get_attr", each.target, tensor)
+            self.source(each.var, "get_attr", each.target, tensor, each.hint)
         self.body()
         self.output(self.interface.results(self.calls))
         old = live(self.interface.meta, "module")
@@ -264,7 +269,7 @@ def _exported(writer: Writer, fakes: Fakes) -> ExportedProgram:
     constants: dict[str, Any] = {}
     for each in interface.weights():
         tensor = writer.weight(each, copies)
-        name = writer.source(each.var, "placeholder", None, tensor).name
+        name = writer.source(each.var, "placeholder", None, tensor, each.hint).name
         kind = specs.InputKind[_INPUT_KINDS[each.kind]]
         if each.kind == "token":
             inputs.append(specs.InputSpec(kind, specs.TokenArgument(name), None))

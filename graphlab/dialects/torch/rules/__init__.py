@@ -5,5 +5,6 @@ from graphlab.ir.hooks.rules import RuleSet
 from graphlab.rewrite.registry import rule_pass
 
 RULE_SET = RuleSet(
-    simplify=identities.RULES, fuse=[*fusions.WHOLE, rule_pass("fuse", fusions.PARTS)]
+    simplify=identities.RULES,
+    fuse=[*fusions.WHOLE, rule_pass("fuse", fusions.PARTS), fusions.BARE_RMS_NORM],
 )

@@ -208,7 +208,13 @@ def attention(q: Value, k: Value, v: Value, match: Match) -> Term:
     return _VIEW(mixed, [*match["batch"].attr("size")[:-1], width])
 
 
+def _unscaled(x: Term, epsilon: Term, axes: Term) -> Term:
+    spread = ADD(TORCH.mean(TORCH.square(x), axes).named("spread"), epsilon)
+    return any_of(DIV(x, op.sqrt(spread)), MUL(x, TORCH.rsqrt(spread)))
+
+
 TORCH = TorchVocabulary()
+_RMS_NORM = formulas.rms_norm(TORCH, _norm(op.rms_norm))
 _WHOLE = (
     formulas.gelu(TORCH, op.gelu),
     formulas.gelu_tanh(TORCH, lambda x: op.gelu(x, approximate="tanh")),
@@ -220,7 +226,13 @@ _WHOLE = (
 # They also match inside a layer norm, so they run after it.
 _PARTS = (
     formulas.bare_layer_norm(TORCH, _norm(op.layer_norm)),
-    formulas.rms_norm(TORCH, _norm(op.rms_norm)),
+    _RMS_NORM,
 )
+# A model in 16 bits casts the result back before it scales it.
+BARE_RMS_NORM = _RMS_NORM._replace(
+    pattern=_unscaled,
+    name="bare_rms_norm",
+    description="x / √(mean(x²) + ε) over the last axes is an RMS norm. It has no scale.",
+).rule()
 WHOLE = [attention, *(spec.rule() for spec in _WHOLE), gemm_transpose, gemm, gemm_sum]
 PARTS = [spec.rule() for spec in _PARTS]
