@@ -4,7 +4,9 @@ import pytest
 
 import graphlab as gl
 from graphlab import op
+from graphlab.ir.dialect import dialect_of
 from graphlab.ir.graph import op_counts
+from graphlab.ir.hooks.timing import Settings
 from tests.torch.archives import PT2, small_module
 
 torch = pytest.importorskip("torch")
@@ -104,12 +106,13 @@ def test_calls_outside_aten_are_kept_in_order():
     torch.testing.assert_close(module(x), net(x))
 
 
-def test_profile_times_each_op():
+def test_the_timer_times_each_op():
     graph = gl.load(traced(lambda x: x.sin().cos(), (3,))[0])
-    assert set(gl.profile(graph).seconds) == set(gl.schedule(graph))
+    timer = dialect_of(graph).runtime.timer(graph, {"x_1": torch.ones(3)}, Settings())
+    assert set(timer.by_op(2)) == set(gl.schedule(graph))
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", [*range(40), 141])
 def test_random_programs(seed):
     from scripts.torch_fuzz import check
 

@@ -90,7 +90,8 @@ def mapped(tree: Any, convert: Callable[[Any], object]) -> Any:
 
 
 @cache
-def _is_plain(op_type: str) -> bool:
+def is_plain(op_type: str) -> bool:
+    """Whether an overload only computes new tensors, with any arguments."""
     schema = schema_of(op_type)
     if (
         schema is None
@@ -142,7 +143,7 @@ class Assembler:
             data["meta"] = meta
         if blocks:
             data["blocks"] = blocks
-        if not _is_plain(op_type):
+        if not is_plain(op_type):
             self.may_share = True
             self.may_write |= bool(effects.written_ports(data, self.build.pred[op]))
             if effects.has_effect(data):

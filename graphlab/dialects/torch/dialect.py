@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from graphlab.dialects.torch import effects
-from graphlab.dialects.torch.calls import ARGS, number_data
+from graphlab.dialects.torch.calls import ARGS, is_plain, number_data
 from graphlab.dialects.torch.files.locate import TorchSniffer
 from graphlab.dialects.torch.schemas import (
     INPUT,
@@ -153,17 +153,18 @@ class TorchDialect(TorchSniffer, Dialect):
         return [s for _, s in sorted(found, key=lambda item: (item[0], len(item[1].arguments)))]
 
     def lower(self, block: Block, call: Call) -> Call:
-        if call.type in rows():
-            return call
-        key = call.type, *call.keywords, *map(_kind, (*call.args, *call.keywords.values()))
+        key = (call.type, *map(_kind, call.args))
+        if call.keywords or call.ports:
+            key += *call.keywords, *map(_kind, call.keywords.values()), *(call.ports or ())
         if (chosen := self._chosen.get(key)) is None:
             try:
                 found = self._fitting(call, is_pattern=False)
             except GraphlabError as error:  # such as a number where this match has no tensor
                 raise Decline(str(error), "opset") from error
             chosen = self._chosen[key] = found[0].type if found else self.canonical(call.type)
-        parts = call.args, call.keywords, call.ports, call.results, call.data, call.repeats
-        return Call(chosen, *parts)
+        return Call(
+            chosen, call.args, call.keywords, call.ports, call.results, call.data, call.repeats
+        )
 
     @cached_property
     def _chosen(self) -> dict[Hashable, str]:
@@ -193,16 +194,14 @@ class TorchDialect(TorchSniffer, Dialect):
         schema = schema_of(data["op"])
         if schema is None or name not in schema.attrs:
             return super().attribute(block, node, name)
-        value, inputs = data["attrs"].get(name, schema.attrs[name]), block.inputs(node)
+        value, port = data["attrs"].get(name, schema.attrs[name]), (name, 0)
         if type(value) is list:
-            return [
-                Value(block, inputs[name, n]) if (name, n) in inputs else x
-                for n, x in enumerate(value)
-            ]
-        if (name, 0) in inputs:
-            raise Decline(
-                f"{name} of {block.describe(node)} is computed at run time", "attribute", node
-            )
+            found = map(block.inputs(node).get, ((name, index) for index in range(len(value))))
+            return [item if var is None else Value(block, var) for item, var in zip(value, found)]
+        for keys in block.pred[node].values():
+            if port in keys:
+                message = f"{name} of {block.describe(node)} is computed at run time"
+                raise Decline(message, "attribute", node)
         return value
 
     def commutative_ports(self, op_type: str) -> tuple[Port, Port] | None:
@@ -217,6 +216,8 @@ class TorchDialect(TorchSniffer, Dialect):
 
     def is_pure(self, block: Block, node: Node) -> bool:
         data = block.nodes[node]
+        if is_plain(data["op"]):
+            return True
         return not effects.has_effect(data) and not effects.written_ports(data, block.pred[node])
 
     def is_deterministic(self, block: Block, node: Node) -> bool:
@@ -224,7 +225,7 @@ class TorchDialect(TorchSniffer, Dialect):
 
     def overwrites(self, block: Block, node: Node) -> Mapping[Port, Port]:
         data = block.nodes[node]
-        if (schema := schema_of(data["op"])) is None or effects.memory_of(schema.type) is None:
+        if is_plain(data["op"]) or schema_of(data["op"]) is None:
             return {}
         written = effects.written_ports(data, block.pred[node])
         return {made: read for made, read in self.views(block, node).items() if read in written}

@@ -115,6 +115,14 @@ class Step:
     def was(self, node: Node) -> NodeData:
         return self.data.get(node) or self.nodes[node]
 
+    def content(self, var: Node) -> NodeData:
+        """What describes a value now. An old op may have taken over its name, as for an output."""
+        for op, keys in self.block.pred[var].items():
+            for gone, (maker, port) in self.makers.items():
+                if maker == op and port in keys and gone != var:
+                    return self.was(gone)
+        return self.nodes[var]
+
     def pairs(self) -> Iterator[tuple[Node, Node, list[Node] | None]]:
         """Each old value with the one that now stands for it, and for which readers if not all."""
         yield from ((var, var, None) for var in self.makers if var in self.nodes)
@@ -148,11 +156,13 @@ class TorchGuards(Guards):
         super().__init__(block)
         self._in_autocast = in_autocast(block)
         self._harmless: set[tuple[object, ...]] = set()
+        self._looked_ahead = False  # whether the verdict rested on later ops
 
     def review(self, start: int, guarded: bool) -> None:
-        block = cast("Recorder", self.block)
+        block: Recorder = self.block  # type: ignore[assignment]
         nodes = block.nodes
-        if (key := self._simple_step(block, start)) in self._harmless:
+        key = self._simple_step(block, start)
+        if key is not None and (key := (*key, guarded)) in self._harmless:
             return
         step, end = Step(block, start), len(block.journal.entries)
         strides: dict[Node, shapes.Strides | None] = {}
@@ -162,46 +172,42 @@ class TorchGuards(Guards):
                 strides |= self._new_strides(step, node, strides)
             elif "value" in data and block.parent and "number" not in data.get("meta", ()):
                 raise Decline("a block of a higher-order op cannot hold a constant")
+        self._looked_ahead = False
         for old, new, readers in step.pairs():
             self._check_type(step, old, new)
             self._check_writes(step, old, new)
             if escapes(block, new):
                 self._check_sharing(step, old, new, readers)
-            found = strides[new] if new in strides else shapes.stated_strides(block, nodes[new])
+            found = (
+                strides[new] if new in strides else shapes.stated_strides(block, step.content(new))
+            )
             self._check_strides(step, old, new, readers, found, guarded)
         for var, found in strides.items():
             if var in step.added and found is not None:
                 self._state_strides(var, found)
-        if key is not None and len(block.journal.entries) == end:
+        if key is not None and not self._looked_ahead and len(block.journal.entries) == end:
             self._harmless.add(key)
 
     def _simple_step(self, block: Recorder, start: int) -> tuple[object, ...] | None:
         """All that bears on a step that adds one plain op, which rules make again and again."""
-        entries, nodes, graph = block.journal.entries, block.nodes, block.graph
-        if start == len(entries):
+        nodes, step = block.nodes, block.journal.entries[start:]
+        if not step or step[0][0] != ADD or (data := nodes.get(op := step[0][2])) is None:
             return None
-        if entries[start][0] != ADD or "attrs" not in (data := nodes.get(entries[start][2], {})):
+        if data.get("attrs", True) or not _is_fresh(data["op"]):
             return None
-        op = entries[start][2]
-        if data["attrs"] or "mode" in data.get("meta", ()) or not shapes.resets_strides(data):
-            return None
-        key: list[object] = [data["op"]]
-        for entry in entries[start + 1 :]:
-            if entry[0] != REMOVE or entry[1] is not graph:
+        key: list[object] = [data["op"], "meta" in data and data["meta"].get("mode")]
+        for entry in step[1:]:
+            if entry[0] != REMOVE or ("op" in entry[3] and _may_share(entry[3]["op"])):
                 return None
-            key.append(entry[3].get("op"))
         for row in block.pred[op], block.succ[op]:
             for var, ports in row.items():
                 data = nodes[var]
-                if "storage" in data or AFTER in ports or var in block.protected:
+                if "storage" in data or "op" in data:
                     return None
                 key += *ports, data.get("dtype"), data.get("shape")
-                if meta := data.get("meta"):
-                    key += meta.get("strides"), "number" in meta
-        shares = any(
-            type(name) is str and _may_share(name) for name in key[1 : len(entries) - start]
-        )
-        return None if shares else tuple(key)
+                if "meta" in data:
+                    key += data["meta"].get("strides"), "number" in data["meta"]
+        return tuple(key)
 
     def _check_op(self, op: Node, data: NodeData) -> None:
         block, schema = self.block, schema_of(data["op"])
@@ -219,7 +225,7 @@ class TorchGuards(Guards):
             if not is_outer(port) and schema.by_name[port[0]].type.startswith("Tensor"):  # type: ignore[index]
                 if "number" in block.nodes[var].get("meta", ()) and "numbers" not in schema.tags:
                     raise Decline(f"{data['op']} takes a tensor, and is given a number")
-                types.add(block.type(var).dtype)
+                types.add(block.nodes[var].get("dtype"))
         if packet(data["op"]) in _ONE_TYPE and len(found := sorted(filter(None, types))) > 1:
             raise Decline(f"{data['op']} cannot mix {' and '.join(found)}")
 
@@ -232,7 +238,7 @@ class TorchGuards(Guards):
         if op in step.added and OUT in block.pred[new][op]:
             after = shapes.inferred(site_of(block, op))
         else:
-            after = fact_of(block, new)
+            after = shapes.declared(block.proved.symbols, step.content(new)) or fact_of(block, new)
         name = repr(step.was(old)["name"])
         if after.dtype not in (None, before.dtype):
             raise Decline(f"{name} is {before.dtype}, and would become {after.dtype}")
@@ -344,6 +350,7 @@ class TorchGuards(Guards):
         is_sure = before is not None and after is not None
         if not guarded and not is_sure and before is None:
             return
+        self._looked_ahead = True
         reached, witness = self._reach(new, readers, thorough=guarded or is_sure)
         if witness is not None and (guarded or is_sure):
             changes = "changes" if is_sure else "may change"
@@ -402,3 +409,9 @@ class TorchGuards(Guards):
 @cache
 def _may_share(op_type: str) -> bool:
     return schema_of(op_type) is None or memory_of(op_type) is not None
+
+
+@cache
+def _is_fresh(op_type: str) -> bool:
+    """Whether an op's result is new and contiguous, whatever it reads."""
+    return packet(op_type) in shapes.CONTIGUOUS and not _may_share(op_type)
