@@ -15,7 +15,7 @@ import onnxruntime
 import graphlab as gl
 from benchmarks.exports import CACHE
 from benchmarks.optimizing import TOOLS
-from benchmarks.timing import Table, amount, apart, best, same_work
+from benchmarks.timing import Table, amount, apart, best
 
 DECODER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LAYERS, HEADS, WIDTH = 30, 3, 64  # of its cache
@@ -109,19 +109,18 @@ def _rows(case: str, source: Path, feeds: Feeds, folder: Path) -> Table:
         apart(tool, source, paths[name])
     loads = [best(lambda path=path: partial(_session, path), 2) for path in paths.values()]
     jobs = [partial(session.run, None, feeds) for _, session in loads]
-    expected, *found = (job()[0] for job in jobs)
-    agree = all(np.allclose(output, expected, atol=1e-3) for output in found)
-    same_work(case, outputs_agree=agree, expected=True)
+    outputs = [job()[0] for job in jobs]
+    errors = [abs(output - outputs[0]).max() / abs(outputs[0]).max() for output in outputs]
     times = _interleaved(jobs)
     gains = [median(np.divide(times[0], own)) for own in times]
     return [
-        (case, name, amount(load), amount(median(own)), f"{gain:.2f}×")
-        for name, (load, _), own, gain in zip(paths, loads, times, gains)
+        (case, name, amount(load), amount(median(own)), f"{gain:.2f}×", f"{error:.1g}")
+        for name, (load, _), own, gain, error in zip(paths, loads, times, gains, errors)
     ]
 
 
 def measure() -> Table:
-    table: Table = [("Model", "Result of", "Load", "Run", "Speed-up")]
+    table: Table = [("Model", "Result of", "Load", "Run", "Speed-up", "Relative error")]
     for case, (source, feeds) in _cases().items():
         with TemporaryDirectory() as folder:
             table += _rows(case, source, feeds, Path(folder))

@@ -43,7 +43,9 @@ def summary(trace: Trace, before: Counter[str]) -> str:
     lines = [f"{counted(len(trace), 'step')}: {counted(before.total(), 'op')} → {after.total():,}"]
     if trace:
         first = {step.rule: step for step in reversed(trace)}
-        lines.append(table([(str(n), r, _purpose(first[r])) for r, n in trace.counts().items()]))
+        lines.append(
+            table([(str(n), r, _purpose(first[r], trace)) for r, n in trace.counts().items()])
+        )
     if changed := [op for op in before | after if before[op] != after[op]]:
         changed.sort(key=lambda op: (after[op] - before[op], op))
         lines += ["ops", table([(op, str(before[op]), "→", str(after[op])) for op in changed])]
@@ -55,11 +57,14 @@ def first_sentence(text: str) -> str:
     return re.split(r"(?<=\.)\s", " ".join(text.split()), maxsplit=1)[0]
 
 
-def _purpose(step: Step) -> str:
+def _purpose(step: Step, trace: Trace) -> str:
     from graphlab._support.plugins import BUILT_IN, load_plugin
+    from graphlab.ir.dialect import dialect_of
+    from graphlab.rewrite.registry import built_in_rules
 
     is_pass = step.definition is None and step.pass_name in BUILT_IN["passes"]
     rule = load_plugin("passes", step.pass_name) if is_pass else step.definition
+    rule = rule or built_in_rules(dialect_of(trace.result)).get(step.pass_name)
     return first_sentence(getattr(rule, "description", ""))
 
 
