@@ -103,9 +103,10 @@ class Words:
 
         def is_op(name: str) -> bool:
             own = dialect.canonical(name)
-            if own in types or name in types or not name.isidentifier():
-                return own in types or name in types
-            return not dialect.why_unavailable(block, own) and bool(dialect.signature(block, own))
+            if own in types or name in types:
+                return True
+            signature = dialect.signature(block, own) if name.isidentifier() else None
+            return signature is not None and signature.closed
 
         def is_known(op_type: str | None) -> bool:
             return op_type is None or "::" in op_type or any(map(is_op, op_type.split("|")))
