@@ -182,7 +182,7 @@ class Speedup(Tabulated):
 
 
 @overload
-def profile(
+def profile(  # type: ignore[overload-overlap]  # to a checker, a graph may be any class
     a: Graph,
     *,
     inputs: Inputs | None = ...,
@@ -225,7 +225,8 @@ def profile(
     if isinstance(a, Trace):
         if b is not None:
             raise GraphlabError("give a trace or two programs, not both")
-        a, b = a.source, a.result
+        trace: Trace = a
+        a, b = trace.source, trace.result
     for name, count in (("runs", 1 if runs is None else runs), ("threads", threads)):
         if type(count) is not int or count < 1:
             raise GraphlabError(f"{name} is a whole number from 1 up, not {count!r}")
