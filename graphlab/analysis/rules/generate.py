@@ -107,7 +107,8 @@ class _Construction:
             if hole.shape and hole.value is None:
                 # Sizes with one name are equal, as a model's author would have it.
                 named = [None if way == "unnamed" else f"N{size}" for size in hole.shape]
-                count = len(named) if way == "all" else 1
+                # A runtime may take slow precautions where a dynamic image size is 1.
+                count = len(named) if way == "all" and 1 not in hole.shape[1:] else 1
                 self.block.nodes[var]["shape"] = (*named[:count], *hole.shape[count:])
 
     def _add(self, op: PatternOp) -> None:

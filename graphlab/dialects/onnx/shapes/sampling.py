@@ -26,6 +26,8 @@ from graphlab.ops.sampling.recipes import IMAGES, SOME_AXIS
 from graphlab.ops.sampling.sampler import OpSampler
 
 _OPSETS = (DEFAULT_OPSET, 13, 17, 18, 23)
+# Other kernels may abort on an empty tensor, so the runtime would fork for each run.
+_TAKE_EMPTY = t.Elementwise, t.View, t.Permute, t.Expand, t.Concat
 _OLD_OPSETS = (11, 9)
 _WHOLE_NUMBERS = {"k": [1, 2], "p": [2, 1], "size": [1, 3], "stash_type": [1], "block_size": [0]}
 
@@ -288,6 +290,9 @@ class OnnxSampler(OpSampler):
 
     def sample(self, draft: Draft, trait: t.Trait | None) -> None:
         super().sample(draft, trait)
+        shapes = [hole.shape or () for hole in draft.inputs.values() if hole.value is None]
+        if not isinstance(trait, _TAKE_EMPTY) and any(0 in shape for shape in shapes):
+            raise Unfit
         first, allowed = draft.hole(0), _data_types(draft.type)
         if first and first.dtype and allowed and first.dtype not in allowed:
             raise Unfit  # the runtime would say so too, but later
