@@ -46,6 +46,16 @@ def test_a_name_stands_for_any_overload_that_fits():
         gl.find(graph, gl.Rule("r", lambda x, y: op.add(x, y, alpa=2)))
 
 
+def test_typed_text_has_contiguous_inputs():
+    graph = gl.parse("""
+        graphlab 1 torch
+        input x: float32[2, 3]
+        y = aten.relu.default(x)
+        z = aten.relu.default(y)
+    """)
+    assert op_counts(gl.apply(graph, "simplify").result) == {"aten.relu.default": 1}
+
+
 def test_pickled_weights_are_refused(tmp_path):
     config = entry_of("weights_config.json").replace(b'"use_pickle": false', b'"use_pickle": true')
     with pytest.raises(gl.GraphlabError, match=r"m\.pt2.*pickled"):

@@ -111,11 +111,17 @@ class Sizes:
         found = type_of(value.block, value.node)
         for shape in (found.shape, self.declared.get(value.node, Type()).shape):
             if shape is not None:
-                sizes = [self.dims.get(d, -1) if isinstance(d, str) else d for d in shape]
+                sizes = [self._size(d) if isinstance(d, str) else d for d in shape]
                 known = tuple(size for size in sizes if size is not None and size >= 0)
                 if len(known) == len(shape):
                     return known
         raise Decline(f"the shape of {value.name!r} is not known", "unknown")
+
+    def _size(self, name: str) -> int:
+        """A size that a file names, or spells as a product of names. -1 if it is not known."""
+        parts = [name] if name in self.dims else name.split("*")
+        factors = [int(part) if part.isdecimal() else self.dims.get(part, -1) for part in parts]
+        return -1 if -1 in factors else prod(factors)
 
     def elements(self, value: Value | None) -> int:
         """How many elements a value has. Raises Decline if that is not known."""

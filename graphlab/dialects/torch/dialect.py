@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from graphlab.dialects.torch import effects
@@ -35,10 +36,13 @@ if TYPE_CHECKING:
     from graphlab.ir.hooks.guards import Guards
     from graphlab.ir.hooks.rules import RuleSet
     from graphlab.ir.hooks.runtime import Runtime
+    from graphlab.ops.sampling.sampler import OpSampler
     from graphlab.ops.inference import ShapeInference
     from graphlab.ops.traits import Trait
 
 _WINDOW = {"stride": "stride", "padding": "pad", "dilation": "dilation", "kernel_size": "kernel"}
+_WITH_AXES = """softmax.int _softmax.default log_softmax.int _log_softmax.default gather.default
+    cumsum.default select.int slice.Tensor"""
 _ROLES = {"scaled_dot_product": "attention", "addmm": "linear", "adaptive_avg": "global_pool"}
 _ROLES |= {"upsample": "resize", "avg_pool": "pool"}
 _ROLES |= {word: word for word in ("batch_norm", "layer_norm", "group_norm", "max_pool", "softmax")}
@@ -46,6 +50,13 @@ _ROLES |= {word: word for word in ("batch_norm", "layer_norm", "group_norm", "ma
 
 class TorchSyntax(SyntaxHooks):
     shape_readers = ("aten.sym_size.int", "aten.sym_numel.default")
+
+    def complete(self, graph: Program) -> Program:
+        from graphlab.dialects.torch.shapes import state_strides
+
+        if "meta" not in graph.graph:  # printed text has the strides that torch traced
+            state_strides(Block(graph))
+        return graph
 
     def title(self, op_type: str) -> str:
         return packet(op_type) or op_type.removeprefix("higher_order.").removesuffix(".default")
@@ -91,6 +102,7 @@ class TorchDialect(TorchSniffer, Dialect):
     by_slot = True
     main_slots = (INPUT, OUTPUT)
     has_storage = True
+    axis_attrs = MappingProxyType({f"aten.{name}": ("dim",) for name in _WITH_AXES.split()})
 
     def load(self, source: Any) -> Program:
         if isinstance(source, Path):
@@ -266,6 +278,12 @@ class TorchDialect(TorchSniffer, Dialect):
     @cached_property
     def utilities(self) -> UtilityHooks:
         return TorchUtilities()
+
+    @cached_property
+    def sampler(self) -> OpSampler:
+        from graphlab.dialects.torch.sampling import TorchSampler
+
+        return TorchSampler()
 
     @cached_property
     def syntax(self) -> SyntaxHooks:

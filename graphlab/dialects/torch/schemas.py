@@ -79,7 +79,14 @@ class Schema(Signature):
 
     def output_port(self, key: Port) -> Port:
         names = [name for name, _, _ in self.returns]
-        return (OUTPUT, names.index(key)) if key in names else super().output_port(key)
+        if key in names:
+            return OUTPUT, names.index(key)
+        if isinstance(key, str):
+            # A pattern tries each overload, and one that lacks this result just does not match.
+            fellows = map(_parsed, overloads(self.type.rpartition(".")[0]))
+            if any(key == name for fellow in fellows for name, _, _ in fellow.returns):
+                return key, 0
+        return super().output_port(key)
 
     def named(self, call: Call) -> dict[str, object]:
         """A call's arguments by name. Raises GraphlabError if one has no place."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from math import prod
 
 from graphlab.dialects.torch import expressions
@@ -215,3 +216,22 @@ def _is_pointwise(block: Block, op: Node) -> bool:
     is_view = "dropout" in op_type
     trait = block.dialect.ops.get(op_type)
     return (isinstance(trait, Elementwise) and not is_view) or packet(op_type) == "rms_norm"
+
+
+def state_strides(block: Block) -> None:
+    """Give a typed program's inputs contiguous strides, and its values those that follow."""
+    nodes, text = block.nodes, block.proved.symbols.text
+
+    def state(var: Node, strides: Strides | None) -> None:
+        if strides is not None and None not in (steps := list(map(text, strides))):
+            stated = tuple(step if type(step) is int else str(step) for step in steps)
+            nodes[var].setdefault("meta", {}).setdefault("strides", stated)
+
+    for var in block.info.get("inputs", ()):
+        with suppress(*CANNOT_TELL):
+            state(var, contiguous(fact_of(block, var).dims))
+    for op in block.ops():
+        given = {port: stated_strides(block, nodes[x]) for port, x in block.inputs(op).items()}
+        with suppress(*CANNOT_TELL):
+            var = block.outputs(op)[OUT]
+            state(var, inferred_strides(block, op, fact_of(block, var).dims, given))

@@ -192,6 +192,9 @@ class Reader:
             else self.var(f"{node.name}_unused_{n}", item)
             for n, item in enumerate(val)
         ]
+        for var, item in zip(results, _val(node) or ()):
+            if item is None:  # the op gives None here
+                self.assembler.nodes[var].setdefault("meta", {})["number"] = True
         self.env[node] = [Ref(var) for var in results]
         self.env |= {user: Ref(results[user.args[1]]) for user in picks}
         return results
