@@ -47,12 +47,8 @@ def test_a_name_stands_for_any_overload_that_fits():
 
 
 def test_typed_text_has_contiguous_inputs():
-    graph = gl.parse("""
-        graphlab 1 torch
-        input x: float32[2, 3]
-        y = aten.relu.default(x)
-        z = aten.relu.default(y)
-    """)
+    text = "input x: float32[2, 3]\ny = aten.relu.default(x)\nz = aten.relu.default(y)"
+    graph = gl.parse(text, dialect="torch")
     assert op_counts(gl.apply(graph, "simplify").result) == {"aten.relu.default": 1}
 
 

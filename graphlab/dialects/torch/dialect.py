@@ -36,8 +36,8 @@ if TYPE_CHECKING:
     from graphlab.ir.hooks.guards import Guards
     from graphlab.ir.hooks.rules import RuleSet
     from graphlab.ir.hooks.runtime import Runtime
-    from graphlab.ops.sampling.sampler import OpSampler
     from graphlab.ops.inference import ShapeInference
+    from graphlab.ops.sampling.sampler import OpSampler
     from graphlab.ops.traits import Trait
 
 _WINDOW = {"stride": "stride", "padding": "pad", "dilation": "dilation", "kernel_size": "kernel"}

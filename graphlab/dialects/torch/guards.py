@@ -172,6 +172,8 @@ class TorchGuards(Guards):
                 strides |= self._new_strides(step, node, strides)
             elif "value" in data and block.parent and "number" not in data.get("meta", ()):
                 raise Decline("a block of a higher-order op cannot hold a constant")
+        for op in dict.fromkeys([*step.added, *(reader for _, reader, _ in step.moved)]):
+            self._check_aliases(op)
         self._looked_ahead = False
         for old, new, readers in step.pairs():
             self._check_type(step, old, new)
@@ -228,6 +230,17 @@ class TorchGuards(Guards):
                 types.add(block.nodes[var].get("dtype"))
         if packet(data["op"]) in _ONE_TYPE and len(found := sorted(filter(None, types))) > 1:
             raise Decline(f"{data['op']} cannot mix {' and '.join(found)}")
+
+    def _check_aliases(self, op: Node) -> None:
+        """The editor follows one operand of a view, and an op such as `type_as` may have more."""
+        block = self.block
+        for result in block.results(op) if "op" in block.nodes.get(op, ()) else ():
+            storage = block.nodes[result].get("storage")
+            for var in sources(block, result):
+                data = block.nodes[var]
+                if data.get("storage") != storage and "number" not in data.get("meta", ()):
+                    message = f"{block.describe(op)} would share the memory of {data['name']!r}"
+                    raise Decline(f"{message}, which changes what other ops read", "ordering")
 
     def _check_type(self, step: Step, old: Node, new: Node) -> None:
         block = self.block

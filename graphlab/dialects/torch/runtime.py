@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 from zlib import crc32
 
 import numpy as np
 
+from graphlab.dialects.torch.calls import ARGS
 from graphlab.dialects.torch.guards import escapes, in_autocast
-from graphlab.dialects.torch.schemas import packet
+from graphlab.dialects.torch.schemas import INPUT, packet
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Graph, Node, collector_paused
 from graphlab.ir.block import Block
@@ -110,6 +111,21 @@ class TorchRuntime(Runtime):
         axis = data["attrs"].get("dim", index)
         size = shape[axis] if type(axis) is int and -len(shape) <= axis < len(shape) else None
         return size if isinstance(size, int) else None
+
+    def condition(self, block: Block, op: Node, name: str) -> tuple[Node, bool] | None:
+        data = block.nodes[op]
+        if data["op"] != "higher_order.cond" or data["attrs"][ARGS][0] != {INPUT: 0}:
+            return None
+        return block.operands(op)[0], data["attrs"][ARGS][1] == {"block": name}
+
+    def block_inputs(
+        self, block: Block, op: Node, child: Block, value: Callable[[Node], Any]
+    ) -> list[object]:
+        operands, count = block.operands(op), len(child.info["inputs"])
+        takes_slices = "scan" in block.nodes[op]["op"] or "map" in block.nodes[op]["op"]
+        if takes_slices or len(operands) < count:
+            return []
+        return list(map(value, operands[len(operands) - count :]))
 
     def reads_elements(self, block: Block, op: Node) -> bool:
         return not packet(block.nodes[op]["op"]).startswith("sym_")

@@ -32,6 +32,16 @@ _FREE = frozenset(
 )
 
 
+class _Computed:
+    """In a pattern's list of sizes, the place of a parameter. Its edge does the matching."""
+
+    def __eq__(self, other: object) -> bool:
+        return True
+
+    def __repr__(self) -> str:
+        return "_"
+
+
 class Argument(NamedTuple):
     """One argument of a schema."""
 
@@ -113,6 +123,8 @@ class Schema(Signature):
             for index, item in enumerate(items):
                 if isinstance(item, Value | Call | Result):
                     inputs[name, index], items[index] = item, None
+                elif isinstance(item, Term) and isinstance(given, list | tuple):
+                    inputs[name, index], items[index] = item, _Computed()
                 elif type(item).__module__ == "torch":  # a dtype, a device or the like
                     items[index] = str(item).removeprefix("torch.")
             attrs[name] = items if isinstance(given, list | tuple) else items[0]
