@@ -48,7 +48,7 @@ def test_a_name_stands_for_any_overload_that_fits():
 
 def test_typed_text_has_contiguous_inputs():
     text = "input x: float32[2, 3]\ny = aten.relu.default(x)\nz = aten.relu.default(y)"
-    graph = gl.parse(text, dialect="torch")
+    graph = gl.parse(f"dialect torch\n{text}")
     assert op_counts(gl.apply(graph, "simplify").result) == {"aten.relu.default": 1}
 
 
