@@ -73,12 +73,10 @@ def optimize(
 
     _check_outputs(output, report)
     pipeline = pipeline_of(passes or [], [gl.load_rules(path) for path in rules or []])
-    if skip:
-        if "optimize" not in pipeline:
-            raise GraphlabError(
-                "--skip leaves a rule out of 'optimize', which is not among the passes"
-            )
-        pipeline = [gl.passes.optimize(skip=skip) if p == "optimize" else p for p in pipeline]
+    if skip and "optimize" not in pipeline:
+        raise GraphlabError("--skip leaves a rule out of 'optimize', which is not among the passes")
+    whole = gl.passes.optimize(opset=opset, skip=skip or ())
+    pipeline = [whole if given == "optimize" else given for given in pipeline]
     if opset is not None:
         pipeline.insert(0, gl.passes.opset(opset))  # first, so that the user's rules see it too
     graph = gl.load(model)

@@ -54,10 +54,12 @@ def optimize(edit: Editor, *, opset: int | None = None, skip: Collection[str] = 
     skipped = _known_names(skip, [*stages, *built_in_rules(edit.dialect)])
     if opset is not None:
         load_plugin("passes", "opset")(version=opset).run(edit)
+    is_asked = opset is not None or any(step[1] == "opset" for step in edit.journal.steps)
+    left_out = skipped if is_asked else skipped.union(rules.narrowing)
     listed = [p for name in stages if name not in skipped for p in stages[name]]
     listed = [p for p in listed if p.name not in skipped]
-    early = [_without(p, skipped) for p in listed if p not in rules.last]
-    last = [_without(p, skipped) for p in listed if p in rules.last]
+    early = [_without(p, left_out) for p in listed if p not in rules.last]
+    last = [_without(p, left_out) for p in listed if p in rules.last]
 
     def rounds(edit: Editor) -> None:
         run_to_fixed_point(edit, early)
@@ -66,7 +68,7 @@ def optimize(edit: Editor, *, opset: int | None = None, skip: Collection[str] = 
 
     # A pass of its own, so that a result that does not load is taken back only to the new opset.
     Pass("optimize", rounds, each_block=False, trusted=True, keeps_loadable=True).run(edit)
-    if opset is None and "fuse" not in skipped:
+    if not is_asked and "fuse" not in skipped:
         rules.advise(edit, skipped)
 
 

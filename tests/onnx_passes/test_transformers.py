@@ -12,6 +12,7 @@ PRODUCT = "scores = MatMul(q, Transpose(k, perm=[0, 1, 3, 2]))"
 PLAIN = "y = MatMul(Softmax(scores), v)"
 ZEROED = "p = Softmax(masked)\ny = MatMul(Where(IsNaN(p), zero, p), v)"
 KEEP = np.array([[1, 0, 1], [0, 0, 0], [1, 1, 1]], bool)
+FUSING = gl.passes.optimize(opset=23)
 
 
 def block(*lines, dtype="float32", opset=23):
@@ -32,24 +33,24 @@ def test_a_wholly_masked_row_gives_what_it_gave(dtype, end, fill):
     numbers = f"zero = const {dtype}[] 0.0\nfill = const {dtype}[] {fill}"
     masked = "masked = Add(scores, Where(keep, zero, fill))"
     g = block("input keep: bool[3, 3]", numbers, PRODUCT, masked, end, dtype=dtype)
-    result = gl.apply(g, "optimize").result
+    result = gl.apply(g, FUSING).result
     assert ops(result).endswith("Attention")
     small = np.random.default_rng(0).normal(size=(2, 2, 2, 3, 4)).astype(dtype)
-    check(g, "optimize", ops(result), keep=KEEP, q=small[0], k=small[1])
+    check(g, FUSING, ops(result), keep=KEEP, q=small[0], k=small[1])
 
 
 def test_keys_and_values_of_one_batch_serve_all_queries():
     inputs = "input q: float32[N, 2, 3, 4], k: float32[N, 2, 3, 4], v: float32[N, 2, 3, 4]"
     g, one = parse(inputs, PRODUCT, PLAIN, opset=23), np.ones((1, 2, 3, 4), "float32")
-    fused = ops(gl.apply(g, "optimize").result)
+    fused = ops(gl.apply(g, FUSING).result)
     assert "Attention" in fused
-    check(g, "optimize", fused, k=one, v=one)
-    check(g, "optimize", fused, q=one)
+    check(g, FUSING, fused, k=one, v=one)
+    check(g, FUSING, fused, q=one)
 
 
 def test_one_head_of_queries_meets_all_heads_of_keys():
     inputs = "input q: float32[2, N, 3, 4], k: float32[2, 3, 3, 4], v: float32[2, 3, 3, 4]"
-    check(parse(inputs, PRODUCT, PLAIN, opset=23), "optimize", "Expand Attention")
+    check(parse(inputs, PRODUCT, PLAIN, opset=23), FUSING, "Expand Attention")
 
 
 @pytest.mark.parametrize(
@@ -65,7 +66,7 @@ def test_a_causal_mask_of_any_length_becomes_the_attribute(masked):
         scores = MatMul(q, Transpose(q, perm=[0, 1, 3, 2]))
         y = MatMul(Softmax({masked}), q)
     """
-    check(parse(text, opset=23), "optimize", "Attention")
+    check(parse(text, opset=23), FUSING, "Attention")
 
 
 def test_heads_that_share_the_batch_axis():
@@ -75,12 +76,12 @@ def test_heads_that_share_the_batch_axis():
         "y = MatMul(Softmax(Add(MatMul(q, Transpose(k, perm=[0, 2, 1])), bias)), v)",
         opset=23,
     )
-    check(g, "optimize", "Attention")
+    check(g, FUSING, "Attention")
 
 
 def test_a_softmax_in_float32_keeps_its_precision():
     text = "y = MatMul(Cast(Softmax(Cast(scores, to=1)), to=10), v)"
-    trace = check(block(PRODUCT, text, dtype="float16"), "optimize", "Attention")
+    trace = check(block(PRODUCT, text, dtype="float16"), FUSING, "Attention")
     assert "softmax_precision=1" in gl.to_text(trace.result)
 
 
@@ -137,3 +138,9 @@ def test_a_layer_scale_moves_into_the_weights():
     check(parse(text.format([1, 1, 3])), "fuse", "MatMul Add")
     check(parse(text.format([5, 1])), "fuse", None)
     check(parse(text.format([1, 1, 1, 3])), "fuse", None)
+
+
+def test_attention_is_fused_only_on_request():
+    trace = gl.apply(block(PRODUCT, PLAIN), "optimize")
+    assert "Attention" not in ops(trace.result)
+    assert "--opset 23 would fuse attention × 1" in trace.notes[-1]

@@ -28,7 +28,7 @@ def feeds_for(graph, size):
 
 def check(graph, passes, expected, sizes=(1, 3), **given):
     """Apply passes; expect these ops, or with None the same ones, and the same numbers."""
-    trace = gl.apply(graph, *passes.split())
+    trace = gl.apply(graph, *(passes.split() if isinstance(passes, str) else [passes]))
     gl.check(trace.result)
     assert ops(trace.result) == (ops(graph) if expected is None else expected)
     before, after = session(to_proto(graph)), session(to_proto(trace.result))

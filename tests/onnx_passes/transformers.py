@@ -4,6 +4,7 @@ import random
 
 import numpy as np
 
+import graphlab as gl
 from graphlab.dialects.onnx.dialect import to_proto
 from tests.onnx_passes.running import assert_same, rewritten, session
 from tests.onnx_passes.texts import parse
@@ -142,8 +143,9 @@ class Block:
 def check_seed(seed):
     """Optimise one random block and compare it. Returns the names of the steps made."""
     block = Block(seed)
-    model = to_proto(parse(*block.lines, opset=block.pick(23, 23, 24)))
-    result, trace = rewritten(model, block.pick("optimize", "optimize", "fuse"))
+    model = to_proto(parse(*block.lines, opset=(version := block.pick(23, 23, 24))))
+    whole = gl.passes.optimize(opset=version)
+    result, trace = rewritten(model, block.pick(whole, whole, "fuse"))
     before, after, compared = session(model), session(result), 0
     for stray in (0, 0, 0, *[0.3] * 12):
         feeds = block.feeds(stray)

@@ -45,4 +45,5 @@ RULE_SET = advice.AdvisingRuleSet(
     ],
     fuse=[*vocabulary.WHOLE, *layers.RULES, rule_pass("fuse", vocabulary.PARTS), *_TRANSFORMERS],
     last=_TRANSFORMERS,
+    narrowing=["attention"],  # onnxruntime's kernel refuses an empty batch
 )

@@ -28,12 +28,13 @@ class AdvisingRuleSet(RuleSet):
     def advise(self, edit: Editor, skipped: Collection[str]) -> None:
         """Note how often each fusion held back for want of its op."""
         known = built_in_rules(edit.dialect)
-        wanted = [name for name in _NEEDS if opset(edit) < _NEEDS[name] and name not in skipped]
+        missed = (name for name in _NEEDS if opset(edit) < _NEEDS[name] or name in self.narrowing)
+        wanted = [name for name in missed if name not in skipped]
         rules = [rule for name in wanted if isinstance(rule := known[name], Rule)]
         held_back: dict[str, list[Match]] = {name: [] for name in wanted}
 
         def listener(match: Match, declined: Decline | None) -> None:
-            if declined and declined.reason == "opset" and "needs opset" in str(declined):
+            if not declined or (declined.reason == "opset" and "needs opset" in str(declined)):
                 held_back[match.rule.name].append(match)
 
         for block in edit.walk() if rules else ():
@@ -51,7 +52,7 @@ class AdvisingRuleSet(RuleSet):
         if not any(counts.values()):
             return
         limits = (newest_opset(name, opset(edit), ADVISED_OPSET) for name in op_counts(edit.graph))
-        advised = min(limits)
+        advised = max(opset(edit), min(limits))
         gains = [f"{name} × {n}" for name, n in counts.items() if n and _NEEDS[name] <= advised]
         if gains:
             edit.note(f"--opset {advised} would fuse {', '.join(gains)}")
