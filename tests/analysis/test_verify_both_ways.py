@@ -155,7 +155,7 @@ def test_a_guess_follows_the_proved_shape_and_not_a_stale_one():
 def test_an_empty_batch_that_a_fused_kernel_lacks_is_a_note():
     text = "set opset = 23\ninput q: float32[B, 2, 3, 4]\n"
     text += "y = MatMul(Softmax(MatMul(q, Transpose(q, perm=[0, 1, 3, 2]))), q)"
-    verdict = gl.verify(gl.apply(gl.parse(text), "optimize"))
+    verdict = gl.verify(gl.apply(gl.parse(text), gl.passes.optimize(opset=23)))
     assert verdict and "Attention takes no empty batch" in str(verdict)
 
 
