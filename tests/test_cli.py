@@ -120,6 +120,7 @@ def test_show_stats_draw_and_passes(run):
         (["explain", "mlp.onnx", "rules.py:nera"], "did you mean 'near'"),
         (["draw", "mlp.onnx", "-o", "a.docx"], "a.docx"),
         (["stats", "mlp.onnx", "--dim", "N"], "NAME=SIZE"),
+        (["stats", "mlp.onnx", "--dim", "N=two"], "whole number, not 'two'"),
     ],
 )
 def test_bad_input_gets_one_line_and_writes_nothing(run, arguments, words):
@@ -127,6 +128,12 @@ def test_bad_input_gets_one_line_and_writes_nothing(run, arguments, words):
     code, _, errors = run(*arguments)
     assert code == 2 and errors.count("\n") == 1 and words in errors
     assert sorted(Path().iterdir()) == before
+
+
+@pytest.mark.parametrize("command", ["verify", "compare"])
+def test_a_negative_seed_is_refused(run, command):
+    code, _, errors = run(command, "mlp.onnx", "mlp.onnx", "--seed", "-1")
+    assert code == 2 and "--seed" in errors
 
 
 def test_a_models_text_stays_text_in_a_terminal(run):

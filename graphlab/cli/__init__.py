@@ -10,7 +10,6 @@ from typer import Option
 import graphlab as gl
 from graphlab._support.progress import show_in_logs
 from graphlab.cli.checking import verify
-from graphlab.cli.discovering import motifs
 from graphlab.cli.editing import edit
 from graphlab.cli.measuring import compare, profile
 from graphlab.cli.options import BAD_INPUT, INTERRUPTED
@@ -18,7 +17,7 @@ from graphlab.cli.reviewing import diff
 from graphlab.cli.rewriting import demo, explain, optimize, passes
 from graphlab.cli.surveying import survey
 from graphlab.cli.terminal import outlet, say
-from graphlab.cli.viewing import draw, show, stats
+from graphlab.cli.viewing import draw, motifs, show, stats
 from graphlab.errors import GraphlabError
 
 app = typer.Typer(

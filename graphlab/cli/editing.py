@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 import graphlab as gl
-from graphlab.cli.options import Model
+from graphlab.cli.options import DIM_FORM, Model, Output, pairs
 from graphlab.cli.terminal import say, table
 from graphlab.errors import GraphlabError
 
@@ -21,7 +20,7 @@ _SHOWN = 8  # inputs, and outputs
 
 def edit(
     model: Model,
-    output: Annotated[Path, Option("-o", "--output", help="Where to save the result.")],
+    output: Output,
     shape: Annotated[
         Texts, Option(metavar="INPUT=N,3,224,224", help="An input's shape; ? is any size.")
     ] = None,
@@ -38,14 +37,13 @@ def edit(
     """Cut a model, add outputs, set its shapes and rename, in this order. Options can repeat."""
     shapes: dict[str, list[Dim] | Dim] = {
         name: [_size(size) for size in text.strip("[]()").split(",") if size.strip()]
-        for name, text in pairs("--shape", shape, "x=1,3,224,224").items()
+        for name, text in pairs("--shape", shape, "INPUT=SHAPE, such as x=1,3,224,224").items()
     }
-    shapes |= {name: _size(text) for name, text in pairs("--dim", dim, "batch=8").items()}
-    names = pairs("--rename", rename, "input.1=image")
+    shapes |= {name: _size(text) for name, text in pairs("--dim", dim, DIM_FORM).items()}
+    names = pairs("--rename", rename, "OLD=NEW, such as input.1=image")
     if not (shapes or start or end or expose or names):
-        raise GraphlabError(
-            "nothing to do: give --shape, --dim, --from, --to, --expose or --rename"
-        )
+        choices = "--shape, --dim, --from, --to, --expose or --rename"
+        raise GraphlabError(f"nothing to do: give {choices}")
     program = gl.load(model)
     if start or end:
         program = gl.extract(program, inputs=start or None, outputs=end or None)
@@ -58,17 +56,6 @@ def edit(
     gl.save(program, output)
     say(_interface(program))
     say(f"Wrote {output}")
-
-
-def pairs(option: str, texts: Texts, example: str) -> dict[str, str]:
-    """The values of an option that takes `NAME=TEXT`."""
-    found = {}
-    for text in texts or ():
-        name, _, value = text.rpartition("=")
-        if not name:
-            raise GraphlabError(f"{option} takes a pair such as {example}, not {text!r}")
-        found[name] = value
-    return found
 
 
 def _size(text: str) -> Dim:

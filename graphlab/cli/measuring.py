@@ -8,14 +8,10 @@ from typing import Annotated
 from typer import Argument, Option
 
 import graphlab as gl
-from graphlab.cli.editing import pairs
-from graphlab.cli.options import Model, Picture
+from graphlab.cli.options import Dims, Inputs, Model, Picture, Seed, sizes
 from graphlab.cli.terminal import say
 from graphlab.errors import GraphlabError
 
-Inputs = Annotated[
-    Path | None, Option(metavar="FILE.npz", help="Inputs to run on, instead of seeded ones.")
-]
 ChartFile = Annotated[Path | None, Option(metavar="FILE", help="A chart: .svg, .png or .pdf.")]
 
 
@@ -23,7 +19,7 @@ def compare(
     a: Model,
     b: Model,
     inputs: Inputs = None,
-    seed: Annotated[int, Option(help="The seed of the inputs.")] = 0,
+    seed: Seed = 0,
     every: Annotated[bool, Option("--all", help="List every value.")] = False,
     output: Picture = None,
     chart: ChartFile = None,
@@ -41,9 +37,7 @@ def profile(
     a: Model,
     b: Annotated[Path | None, Argument(help="A second model, to run in turns with it.")] = None,
     inputs: Inputs = None,
-    dim: Annotated[
-        list[str] | None, Option(metavar="NAME=SIZE", help="The size of a dynamic dimension.")
-    ] = None,
+    dim: Dims = None,
     runs: Annotated[int | None, Option(help="How many runs, instead of a second's worth.")] = None,
     threads: Annotated[int, Option(help="How many threads an op may use.")] = 1,
     optimized: Annotated[
@@ -53,20 +47,12 @@ def profile(
     chart: ChartFile = None,
 ) -> None:
     """Time a model and its ops, or say which of two models is faster."""
-    dims = pairs("--dim", dim, "batch=8")
-    for name, size in dims.items():
-        if not size.isdecimal():
-            raise GraphlabError(f"the size of {name!r} must be a whole number, not {size!r}")
+    dims = sizes(dim)
     if b and output:
         raise GraphlabError("-o draws one model; for two, give --chart")
+    first, second = gl.load(a), gl.load(b) if b else None
     found = gl.profile(
-        gl.load(a),
-        gl.load(b) if b else None,
-        inputs=inputs,
-        dims={name: int(size) for name, size in dims.items()},
-        runs=runs,
-        threads=threads,
-        optimized=optimized,
+        first, second, inputs=inputs, dims=dims, runs=runs, threads=threads, optimized=optimized
     )
     say(found)
     if output:

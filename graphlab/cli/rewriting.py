@@ -13,8 +13,17 @@ from typer import Argument, Option
 import graphlab as gl
 from graphlab._support.files import check_writable, real
 from graphlab._support.progress import working
-from graphlab.cli.checking import EXIT_CODES, Seed, Tolerance
-from graphlab.cli.options import Inputs, Model, Passes, Picture, RuleFiles
+from graphlab.cli.options import (
+    EXIT_CODES,
+    Inputs,
+    Model,
+    Output,
+    Passes,
+    Picture,
+    RuleFiles,
+    Seed,
+    Tolerance,
+)
 from graphlab.cli.terminal import first_sentence, say, summary, table
 from graphlab.errors import GraphlabError, nearest_or_all
 
@@ -44,7 +53,7 @@ def demo(folder: Annotated[Path, Option("-o", "--output", help="Where to write."
 
 def optimize(
     model: Model,
-    output: Annotated[Path, Option("-o", "--output", help="Where to save the result.")],
+    output: Output,
     passes: Passes = None,
     rules: RuleFiles = None,
     opset: Annotated[int | None, Option(help="Raise an ONNX model to this opset first.")] = None,

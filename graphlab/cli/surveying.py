@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -66,8 +66,9 @@ def survey(
         say(f"{len(found):,} of {len(models):,} rows are taken over from {journal}.")
     write_file(journal, "".join(output.json_line(row, job) for row in found.values()))
     todo = [path for path in models if path not in found]
-    with _executor(scheduler, jobs) as executor, journal.open("a", encoding="utf-8") as lines:
-        for row in examined(todo, pipeline, verify, executor, timeout):
+    workers = nullcontext() if scheduler is None else _cluster(scheduler)
+    with workers as executor, journal.open("a", encoding="utf-8") as lines:
+        for row in examined(todo, pipeline, verify, executor, timeout, jobs):
             found[row.path] = row
             print(output.json_line(row, job), end="", file=lines, flush=True)
     rows = [found[path] for path in models]
@@ -96,22 +97,14 @@ def _table(rows: Sequence[Row]) -> str:
 
 
 @contextmanager
-def _executor(scheduler: str | None, jobs: int | None) -> Iterator[Executor | None]:
-    from concurrent.futures import ThreadPoolExecutor
+def _cluster(scheduler: str) -> Iterator[Executor]:
+    try:
+        from distributed import Client
 
-    if scheduler is None and jobs is None:
-        yield None
-    elif scheduler is None:
-        with ThreadPoolExecutor(jobs) as threads:
-            yield threads
-    else:
-        try:
-            from distributed import Client
-
-            client = Client(scheduler)
-        except ImportError as error:
-            raise GraphlabError("--scheduler needs Dask: install the extra `dask`") from error
-        except (OSError, ValueError) as error:
-            raise GraphlabError(f"cannot reach the scheduler {scheduler}: {error}") from error
-        with client:
-            yield client.get_executor(pure=False)
+        client = Client(scheduler)
+    except ImportError as error:
+        raise GraphlabError("--scheduler needs Dask: install the extra `dask`") from error
+    except (OSError, ValueError) as error:
+        raise GraphlabError(f"cannot reach the scheduler {scheduler}: {error}") from error
+    with client:
+        yield client.get_executor(pure=False)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 from pathlib import Path
+from textwrap import indent
 from typing import Annotated, Any
 from zlib import crc32
 
@@ -12,9 +13,8 @@ from typer import Option
 
 import graphlab as gl
 from graphlab._support.formatting import visible
-from graphlab.cli.options import Model
+from graphlab.cli.options import Dims, Model, sizes
 from graphlab.cli.terminal import say
-from graphlab.errors import GraphlabError
 
 
 def draw(
@@ -77,14 +77,22 @@ def _checksums(graph: gl.Program) -> Iterator[str]:
 def stats(
     model: Model,
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
-    dim: Annotated[
-        list[str] | None, Option(metavar="NAME=SIZE", help="The size of a dynamic dimension.")
-    ] = None,
+    dim: Dims = None,
 ) -> None:
     """Count a model's ops, parameters, FLOPs and memory."""
-    pairs = [text.rpartition("=") for text in dim or []]
-    for name, _, size in pairs:
-        if not name or not size.isdecimal():
-            raise GraphlabError(f"--dim takes NAME=SIZE, such as batch=8, not {name + size!r}")
-    result = gl.stats(gl.load(model), dims={name: int(size) for name, _, size in pairs})
+    result = gl.stats(gl.load(model), dims=sizes(dim))
     say(json.dumps(result.to_dict(), indent=2) if as_json else result)
+
+
+def motifs(
+    model: Model,
+    limit: Annotated[int, Option(min=1, help="The most motifs to list.")] = 20,
+    source: Annotated[bool, Option("--source", help="Print them as a file of rules.")] = False,
+) -> None:
+    """List the subgraphs that recur, by the ops that fusing them would save."""
+    found = gl.motifs(gl.load(model), limit=limit)
+    if source:
+        listed = indent("".join(f"{motif.source()},\n" for motif in found), "    ")
+        say(f"import graphlab as gl\nfrom graphlab import op\n\nRULES = [\n{listed}]")
+    else:
+        say(repr(found))

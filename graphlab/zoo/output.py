@@ -46,12 +46,12 @@ def finished_rows(file: Path, job: str) -> Iterator[Row]:
                 yield row
 
 
-def rules_of(rows: Iterable[Row]) -> Counter[str]:
-    """The rules that fired or nearly did, with the number of models on which each fired."""
+def rules_of(rows: Iterable[Row]) -> list[str]:
+    """The rules that fired or nearly did, first those that fired on the most models."""
     fired: Counter[str] = Counter()
     for row in rows:
         fired.update({miss.rule: 0 for miss in row.misses} | dict.fromkeys(row.counts, 1))
-    return Counter(dict(fired.most_common()))
+    return [rule for rule, _ in fired.most_common()]
 
 
 def headline(rows: Sequence[Row]) -> str:

@@ -36,9 +36,8 @@ class Row:
         """One or two words for a table."""
         if self.error is not None:
             return "error"
-        return {True: "verified", False: "wrong", None: "not verified" * bool(self.verdict)}[
-            self.ok
-        ]
+        unknown = "not verified" if self.verdict else ""
+        return {True: "verified", False: "wrong", None: unknown}[self.ok]
 
 
 def stamps(files: Iterable[str | Path]) -> dict[str, list[int]]:

@@ -88,8 +88,9 @@ def examined(
     verify: bool,
     executor: Executor | None,
     timeout: float,
+    jobs: int | None = None,
 ) -> Iterator[Row]:
-    """A row for each model, as it comes."""
+    """A row for each model, as it comes. With no executor, `jobs` run at once, or one a core."""
     try:
         pickled = cloudpickle.dumps(list(passes) or ["optimize"])
     except Exception as error:
@@ -99,7 +100,7 @@ def examined(
     waiting: dict[Future[Row], Path] = {}
     with ExitStack() as stack, working(lambda: f"surveying: {done:,} of {len(models):,} models"):
         stack.callback(_stop_idle)
-        executor = executor or stack.enter_context(ThreadPoolExecutor(os.cpu_count()))
+        executor = executor or stack.enter_context(ThreadPoolExecutor(jobs or os.cpu_count()))
         stack.callback(lambda: [future.cancel() for future in waiting])
         while True:
             for path in islice(todo, MAX_WAITING - len(waiting)):

@@ -76,7 +76,7 @@ def test_its_picture(tmp_path):
 
 
 def test_the_command(tmp_path, capsys):
-    from graphlab.cli.discovering import motifs
+    from graphlab.cli.viewing import motifs
 
     gl.save(graph := gl.examples.transformer(), model := tmp_path / "model.onnx")
     motifs(model)
