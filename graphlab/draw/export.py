@@ -9,13 +9,11 @@ from typing import Any
 
 from graphlab._support.files import head_of, real, replacing, reporting, write_file
 from graphlab._support.progress import working
-from graphlab.analysis.compare import Comparison
 from graphlab.draw.backends.dot import figure_dot
 from graphlab.draw.backends.svg import figure_svg
 from graphlab.draw.figures import checked_figure
 from graphlab.draw.figures import figure_of as figure_of
 from graphlab.draw.figures.changes import step_figure
-from graphlab.draw.figures.measured import error_figure
 from graphlab.draw.figures.program import is_program
 from graphlab.draw.panels.fragments import as_program
 from graphlab.draw.scene import Figure
@@ -29,8 +27,6 @@ _FORMATS = (*_FIGURE_FORMATS, "html", "md", "mmd", "gif")
 _PICTURE_STARTS = (b"<!DOCTYPE html", b"<svg", b"<?xml", b"\x89PNG", b"%PDF", b"GIF8", b"digraph")
 _FILES_AT_ONCE = 100  # each save looks through the folder first
 _STEP_FILE = re.compile(r"step-\d{3,}-[\w-]*\.(svg|png|pdf|dot|gv)", re.ASCII)
-
-figure_of.register(Comparison, error_figure)
 
 
 def render(figure: Figure, format: str = "svg", scale: float = 2) -> bytes:

@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import replace
+from itertools import cycle
 from weakref import WeakKeyDictionary
 
 from graphlab._support.formatting import counted, visible
 from graphlab.draw.figures import figure_of
 from graphlab.draw.scene import Box, Cluster, Figure, Panel
+from graphlab.draw.style import CATEGORIES
 from graphlab.draw.text import rounded, shorten
 from graphlab.draw.viewer.inspector import text_diff
 from graphlab.draw.viewer.page import Page, picture_page
 from graphlab.errors import GraphlabError
 from graphlab.explorer.session import Session
 from graphlab.explorer.state import State
-from graphlab.explorer.window import Colors, Window
+from graphlab.explorer.window import Window
 from graphlab.ir.adjacency import Node
 from graphlab.rewrite.match.result import Match
+from graphlab.rewrite.rule import Rule
 from graphlab.rewrite.trace import Step
 
 _LONGEST_NAME = 200
@@ -27,7 +31,9 @@ class Pages:
     """One session as plain data. It keeps which part of the program is on show."""
 
     def __init__(self, session: Session) -> None:
-        self.session, self.colors = session, Colors()
+        self.session = session
+        # Each rule gets its colour when it first has a match, and keeps it.
+        self.colors: dict[Rule, str] = defaultdict(cycle(CATEGORIES).__next__)
         self.start = self._depth = 0
         self._window: Window | None = None
         self._faults: WeakKeyDictionary[State, str] = WeakKeyDictionary()

@@ -86,9 +86,8 @@ class _Script:
             items.append(f"replace={self._function(rule.replace)}")
         if rule.where:
             items.append(f"where={self._function(rule.where)}")
-        items += (
-            f"{k}={v}" for k, usual in _RULE_DEFAULTS.items() if (v := vars(rule)[k]) != usual
-        )
+        settings = {key: getattr(rule, key) for key in _RULE_DEFAULTS}
+        items += (f"{key}={v}" for key, v in settings.items() if v != _RULE_DEFAULTS[key])
         taken = {*self.imports, *self.definitions, *self.needed, *self.names.values(), "trace"}
         name = parameter_name(rule.name, taken - {self.names.get(id(rule))} | set(dir(builtins)))
         self.definitions[name] = layout(Bracket(f"{name} = gl.Rule(", items, ")"))
@@ -116,15 +115,13 @@ class _Script:
 
     def _define(self, name: str, value: object) -> None:
         home = getattr(value, "__module__", None) or ""
+        is_importable = home.partition(".")[0] in ("graphlab", "math")
         if value is op and name == "op":
             self._add(self.imports, name, "from graphlab import op")
         elif isinstance(value, ModuleType):
             alias = f" as {name}" * (name != value.__name__)
             self._add(self.imports, name, f"import {value.__name__}{alias}")
-        elif (
-            home.partition(".")[0] in ("graphlab", "math")
-            and getattr(value, "__name__", "") == name
-        ):
+        elif is_importable and getattr(value, "__name__", "") == name:
             self._add(self.imports, name, f"from {home} import {name}")
         elif type(value) in (bool, int, float, str):
             text = literal(value) if type(value) is not float else f'float("{value!r}")'

@@ -38,9 +38,7 @@ class Session:
     def __init__(self, graph: Graph, *rules: PassLike) -> None:
         built_in = [r for r in built_in_rules(dialect_of(graph)).values() if isinstance(r, Rule)]
         self.source = apply(copy_program(graph)).result
-        offered = dict[int, Rule | Pass]()
-        for item in _offered(rules or built_in, Block(self.source)):
-            offered[id(item)] = item
+        offered = {id(item): item for item in _offered(rules or built_in, Block(self.source))}
         self.rules = [item for item in offered.values() if isinstance(item, Rule)]
         self.passes = [item for item in offered.values() if isinstance(item, Pass)]
         self.choices: list[Choice] = []
@@ -174,12 +172,9 @@ class Session:
         for what, places, _ in choices:
             lost += len(places) or 1
             twin = own.get(what.name, what)
+            is_same_kind = isinstance(twin, Rule) == bool(places)
             with suppress(GraphlabError):
-                self.commit(
-                    *self.state.after(
-                        twin if isinstance(twin, Rule) == bool(places) else what, places
-                    )
-                )
+                self.commit(*self.state.after(twin if is_same_kind else what, places))
                 lost -= len(self.choices[-1].places) or 1
         if lost:
             self._changed(f"Left out {counted(lost, 'earlier rewrite')} {why}.")

@@ -53,12 +53,10 @@ class State:
         entries = (entry for entry in trace.history.entries if entry[0] in (REMOVE, SET))
         self.old_names: set[str] = {entry[3].get("name", "") for entry in entries}
         self.old_names |= earlier.old_names if earlier else set()
-        self.known: list[Match] = self._untouched(earlier.known) if earlier else []
+        touched = {node for step in trace for node in (*step.removed, *step.changed)}
+        matches = earlier.known if earlier else []
+        self.known: list[Match] = [match for match in matches if touched.isdisjoint(match.nodes)]
         self._misses: dict[Rule, list[NearMiss]] = {}
-
-    def _untouched(self, matches: list[Match]) -> list[Match]:
-        touched = {node for step in self.trace for node in (*step.removed, *step.changed)}
-        return [match for match in matches if touched.isdisjoint(match.nodes)]
 
     @cached_property
     def root(self) -> Block:
@@ -109,9 +107,8 @@ class State:
         trace = self._run(found if checked or found is what else _unchecked(found))
         if not len(trace):
             raise GraphlabError("; ".join([f"{what.name!r} changes nothing here", *trace.notes]))
-        return Choice(what, tuple(made), checked and bool(trace.notes)), State(
-            trace, self.rules, self
-        )
+        choice = Choice(what, tuple(made), needs_check=checked and bool(trace.notes))
+        return choice, State(trace, self.rules, self)
 
     def still_loads(self, choices: Sequence[Choice]) -> bool:
         """Whether the format's loader lets these choices stand, which were made unchecked."""

@@ -69,7 +69,7 @@ class Requests:
         trace, choices = self._session.state.trace, self._session.choices
         if not choices:
             return None
-        others = max(0, len(choices[-1].places) - 1) if choices[-1].places else len(trace) - 1
+        others = len(choices[-1].places or trace) - 1
         return step_page(trace[-1], f"Applied: {trace[-1].rule}", others)
 
     def misses(self, rule: int) -> list[str]:
@@ -89,10 +89,8 @@ class Requests:
 
     def verify(self) -> dict[str, object]:
         verdict = verify(trace := self._session.trace)
-        found: dict[str, object] = {
-            "ok": verdict.ok,
-            "text": visible(" ".join(str(verdict).split())),
-        }
+        text = visible(" ".join(str(verdict).split()))
+        found: dict[str, object] = {"ok": verdict.ok, "text": text}
         if verdict.step is not None:
             title = f"Wrong: step {verdict.step + 1:,}, {verdict.rule}"
             found["page"] = step_page(trace[verdict.step], title) | {"wrong": True}

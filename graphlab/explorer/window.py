@@ -2,32 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import cached_property
-from itertools import cycle
 
 from graphlab._support.formatting import counted
 from graphlab.draw.figures import figure_of
 from graphlab.draw.panels.labels import is_end, is_literal
-from graphlab.draw.scene import Figure, Role
-from graphlab.draw.style import CATEGORIES
+from graphlab.draw.scene import Box, Figure
 from graphlab.explorer.state import State
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 from graphlab.rewrite.rule import Rule
 
 WINDOW = 48  # ops; laying out more would make a click slow
-
-
-class Colors(dict[Rule, str]):
-    """Each rule gets its colour when it first has a match, and keeps it."""
-
-    def __init__(self) -> None:
-        self._next = cycle(CATEGORIES)
-
-    def __missing__(self, rule: Rule) -> str:
-        return self.setdefault(rule, next(self._next))
 
 
 class Window:
@@ -55,21 +43,21 @@ class Window:
         shown = [op for op in dict.fromkeys([*ops, *self.focus]) if self.homes[op] is block]
         return figure_of(graph, around=shown, radius=0, names=False, limit=2 * len(shown))
 
-    def figure(self, colors: Colors) -> Figure:
+    def figure(self, colors: Mapping[Rule, str]) -> Figure:
         matches = self.state.known
         fills: dict[Node, str] = {}
         for match in matches:
             for op in match.nodes:
                 fills.setdefault(op, colors[match.rule])
 
+        def colored(box: Box) -> Box:
+            if box.kind != "op":
+                return box
+            fill = fills.get(box.nodes[0])
+            return replace(box, role="highlight" if fill else "plain", fill=fill)
+
         def marked(figure: Figure) -> Figure:
-            panels = [replace(panel, boxes=list(panel.boxes)) for panel in figure.panels]
-            for panel in panels:
-                for at, box in enumerate(panel.boxes):
-                    if box.kind == "op":
-                        fill = fills.get(box.nodes[0])
-                        role: Role = "highlight" if fill else "plain"
-                        panel.boxes[at] = replace(box, role=role, fill=fill)
+            panels = [replace(p, boxes=list(map(colored, p.boxes))) for p in figure.panels]
             return Figure(panels=panels, parts=list(map(marked, figure.parts)))
 
         title = "The program"

@@ -4,11 +4,13 @@ from collections import Counter
 from itertools import combinations
 from xml.etree import ElementTree
 
+import networkx as nx
 import pytest
 
 import graphlab as gl
 from gallery.build import u_net
 from graphlab import op
+from graphlab.draw.architecture.changes import changes_of
 from graphlab.draw.export import figure_of, to_svg
 from graphlab.draw.figures import checked_figure
 from graphlab.draw.layout import lay_out
@@ -133,6 +135,17 @@ def test_a_run_and_a_diff_mark_the_layers_that_changed():
         (box,) = (box for box in figure.panels[0].boxes if box.role == "highlight")
         assert box.title == "Feed-forward" and box.lines[-1].startswith("−6 +6")
     assert figure_of(difference).parts
+
+
+def test_a_new_op_is_counted_at_the_op_that_it_reads_even_if_that_is_node_0():
+    text = "input x: float32[2, 2]\na = MatMul(x, x)\ny = Softmax(a) as last\n"
+    old = gl.parse(text)
+    first, last = gl.node(old, "x"), gl.node(old, "last")
+    assert first == 0
+    old = nx.relabel_nodes(old, {first: last, last: first})
+    old.graph["inputs"] = (last,)
+    changes = changes_of(gl.diff(old, gl.parse(text + "z = Neg(y)\noutput y, z")))
+    assert [node for node, counts in changes.at.items() if counts["+"]] == [0]
 
 
 @pytest.mark.parametrize(("fit", "size"), [("slide", (1920, 1080)), ((900, 700), (900, 700))])

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from graphlab._support.formatting import counted
 from graphlab.analysis.diff import Diff
+from graphlab.draw.panels.selection import ops_at
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 from graphlab.ir.graph import Graph
@@ -43,11 +44,8 @@ def changes_of(subject: Trace | Diff) -> Changes:
         if "op" in block.nodes[node] and node not in kept:
             at[node]["−"] = 1
     for node in kept.intersection(changed):
-        block = homes[node]
-        is_op = "op" in block.nodes[node]
-        for op in [node] if is_op else block.pred[node] or block.succ[node]:
-            if op in kept:
-                at[op]["~"] = 1
+        for op in kept.intersection(ops_at(homes[node], node)):
+            at[op]["~"] = 1
     for block in new.walk():
         for op in _places_of_added(block, back, homes):
             at[op]["+"] += 1
@@ -71,7 +69,7 @@ def _places_of_added(
             place[op] = found
     for op in added:
         writers = (back.get(p, place.get(p)) for p in ops_before(block.pred, op))
-        if op not in place and (found := next((n for n in writers if n is not None), None)):
-            place[op] = found
+        if (found := next((n for n in writers if n is not None), None)) is not None:
+            place.setdefault(op, found)
     anywhere = next((node for node, home in homes.items() if "op" in home.nodes[node]), None)
     return [] if anywhere is None else [place.get(op, anywhere) for op in added]

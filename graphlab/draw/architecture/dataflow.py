@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from math import prod
 from typing import NamedTuple
 
 from graphlab.draw.architecture.sizes import Sizes
@@ -26,23 +25,10 @@ _PASSING = ("move", "concat", "quantize", "dequantize", "where", *_ARITHMETIC)
 _RECURRENT = ("lstm", "gru", "rnn")
 _NORMS = {"rms_norm": "RMS norm"}
 _MAX_PATH = 16
-ACTIVATIONS = {
-    name.lower().replace(" ", ""): name
-    for name in (
-        *("ReLU", "ReLU6", "GELU", "SiLU", "Swish", "Sigmoid", "Tanh", "Leaky ReLU", "PReLU"),
-        *(
-            "ELU",
-            "SELU",
-            "CELU",
-            "Mish",
-            "Softplus",
-            "Hardswish",
-            "Hardsigmoid",
-            "Hardtanh",
-            "Clip",
-        ),
-    )
-}
+_RECTIFIERS = ("ReLU", "ReLU6", "Leaky ReLU", "PReLU", "ELU", "SELU", "CELU", "Softplus")
+_GATED = ("GELU", "SiLU", "Swish", "Mish", "Hardswish")
+_BOUNDED = ("Sigmoid", "Tanh", "Hardsigmoid", "Hardtanh", "Clip")
+ACTIVATIONS = {name.lower().replace(" ", ""): name for name in (*_RECTIFIERS, *_GATED, *_BOUNDED)}
 _POINTWISE = {*_ARITHMETIC, *ACTIVATIONS}  # by name, as an op that works in place has no trait
 
 
@@ -240,11 +226,8 @@ class Dataflow:
         if len(shape) < 3 or None in shape:
             return
         unit.width = (made[1:2] or shape[1:])[0] if conv.transposed else shape[0]
-        if (
-            not conv.transposed
-            and shape[1] == 1 != shape[0]
-            and shape[0] in given[1:2] + given[-1:]
-        ):
+        is_depthwise = shape[1] == 1 != shape[0] and shape[0] in given[1:2] + given[-1:]
+        if is_depthwise and not conv.transposed:
             unit.title = "DW conv"
         unit.title += " k=" * (len(shape) == 3) or " "
         unit.title += "×".join(map(str, shape[2:]))
@@ -257,27 +240,8 @@ class Dataflow:
             return
         unit.lines = (f"{unit.width} ch" + f", stride {stride}" * (stride > 1),)
 
-    def weights(self, ops: list[Node], homes: dict[Node, Block]) -> int:
-        """How many parameters these ops read. Shapes, scalars and statistics do not count."""
-        found: dict[Node, int] = {}
-        for op in ops:
-            block = homes[op]
-            skipped = block.dialect.costs.statistics.get(block.nodes[op]["op"], ())
-            for var, ports in block.pred[op].items():
-                if (
-                    AFTER in ports
-                    or "outer" in block.nodes[var]
-                    or any(p in skipped for p in ports)
-                ):
-                    continue
-                tensor = block.stored(var)
-                if tensor is not None and str(tensor.dtype) not in ("int64", "int32", "bool"):
-                    found[var] = prod(tensor.shape)
-        return sum(size for size in found.values() if size > 1)
-
 
 def _pools(given: list[int | None], made: list[int | None]) -> bool:
     """Whether a mean is over all the places of an image."""
-    return (
-        len(given) == 4 and len(made) > 1 and (len(made) == 2 or made.count(1) - (made[0] == 1) > 1)
-    )
+    is_reduced = len(made) == 2 or made.count(1) - (made[:1] == [1]) > 1
+    return len(given) == 4 and is_reduced

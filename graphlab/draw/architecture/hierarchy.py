@@ -8,6 +8,7 @@ from heapq import heappop, heappush
 from math import ceil, sqrt
 
 from graphlab.draw.architecture.units import Net, Unit, only, shared_path
+from graphlab.draw.panels.repeats import crossings
 from graphlab.draw.text import shorten
 
 _ENDS = ("input", "output", "side")
@@ -61,12 +62,8 @@ def _modules(net: Net, units: list[Unit], level: int, total: int) -> list[Unit]:
         is_wrapper = len(members) > 0.8 * total
         is_conv = any(member.kind == "conv" for member in members)
         stage = _STAGE.fullmatch(name) if has_stages and is_conv else None
-        if (
-            len(members) < (2 if stage else 3)
-            or is_wrapper
-            or (is_flat and attends)
-            or not net.is_convex(inner)
-        ):
+        is_small = len(members) < (2 if stage else 3)
+        if is_small or is_wrapper or (is_flat and attends) or not net.is_convex(inner):
             result += inner
             continue
         inner = _structure(net, inner)
@@ -214,15 +211,12 @@ def _repeat(net: Net, copies: list[list[Unit]]) -> Unit:
     first = copies[0]
     if len(first) == 1:
         members = [copy[0] for copy in copies]
-        title = (
-            re.sub(r"(?<=[^\d×])[._ ]\d+$", "", first[0].title)
-            if first[0].is_group
-            else first[0].title
-        )
+        title = first[0].title
+        if first[0].is_group:
+            title = re.sub(r"(?<=[^\d×])[._ ]\d+$", "", title)
     else:
-        kinds = {unit.kind for unit in first}
-        title = "Transformer layer" if "attention" in kinds else "Block"
-        is_layer = "attention" in kinds
+        is_layer = any(unit.kind == "attention" for unit in first)
+        title = "Transformer layer" if is_layer else "Block"
         members = [net.merge(c if is_layer else _repeats(net, c), "copy", title) for c in copies]
         if not is_layer and len({signature(member, True) for member in members}) > 1:
             return net.merge(members, "module", "Blocks")
@@ -242,11 +236,10 @@ def _stages(net: Net, units: list[Unit], is_top: bool) -> list[Unit]:
     runs: list[list[Unit]] = [[]]
     has_blocks = any(unit.kinds & _BLOCKS for unit in units[:3])
     for before, unit in zip([None, *units], units):
-        stands_alone = [
-            u
+        stands_alone = any(
+            u and (u.kind in ("module", "control") or "attention" in u.kinds)
             for u in (before, unit)
-            if u and (u.kind in ("module", "control") or "attention" in u.kinds)
-        ]
+        )
         in_stem = has_blocks and len(runs) == 1
         starts = unit.kinds & _BLOCKS if in_stem else unit.step or unit.role == "global_pool"
         has_layers = any(member.kinds & {"conv", "embedding"} for member in runs[-1])
@@ -308,14 +301,7 @@ def _is_expansion(run: list[Unit]) -> bool:
 
 def _sections(net: Net, units: list[Unit]) -> list[Unit]:
     """Cuts a long list into a few stretches, at the places that the fewest values cross."""
-    place = {unit: number for number, unit in enumerate(units)}
-    change = [0] * (len(units) + 1)
-    for unit, number in place.items():
-        change[number + 1] += 1
-        change[max([number, *(place.get(after, 0) for after in net.succ[unit])]) + 1] -= 1
-    crossing = [0]
-    for step in change[1:]:
-        crossing.append(crossing[-1] + step)
+    crossing = crossings(units, net.pred)
     length = min(_MAX_CHILDREN, max(4, ceil(sqrt(len(units)))))
     result, start = [], 0
     while start < len(units):

@@ -147,9 +147,8 @@ def _attention(flow: Dataflow) -> None:
             continue
         starts = [p for end in (scores, mix) for p in _nearest(net.pred, end, is_projection)]
         # A table of relative positions is a weight too, but is applied to the queries.
-        starts = [
-            p for p in dict.fromkeys(starts) if net.pred[p].keys().isdisjoint([*starts, unit])
-        ]
+        later = {*starts, unit}
+        starts = [p for p in dict.fromkeys(starts) if later.isdisjoint(net.pred[p])]
         end = only(_nearest(net.succ, mix, is_projection, _LOOSE)) or mix
         members = net.between([*starts, scores], [end])
         readers = {r for m in members if m is not end for r in net.succ[m] if r.kind != "output"}
@@ -200,9 +199,8 @@ def _name_parts(flow: Dataflow, scores: Unit, mix: Unit, starts: list[Unit], end
             op = block.producer(flow.reads[op][0])
             leaf = None if op is None else flow.leaf[op]
         if leaf is not None and leaf in flow.net.pred:
-            for start in (
-                [leaf] if leaf in starts else _nearest(flow.net.pred, leaf, starts.__contains__)
-            ):
+            near = [leaf] if leaf in starts else _nearest(flow.net.pred, leaf, starts.__contains__)
+            for start in near:
                 names[start].append(name)
     for start, words in names.items():
         start.title = ", ".join(words).capitalize()

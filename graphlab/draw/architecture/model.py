@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
+from math import prod
 
 from graphlab.draw.architecture.dataflow import Dataflow
 from graphlab.draw.architecture.hierarchy import build_tree
@@ -13,6 +14,7 @@ from graphlab.draw.architecture.units import Unit
 from graphlab.draw.panels.selection import Finder
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
+from graphlab.ir.graph import AFTER
 
 _MAX_BOXES = 22  # more than an audience takes in
 _FEW = 6  # with more outermost units, opening only some of them looks arbitrary
@@ -39,22 +41,17 @@ class Architecture:
         self.finder, self.flow = Finder(root), Dataflow(root)
         find_idioms(self.flow, idioms)
         self.top = build_tree(self.flow.net)
-        called = [op for body in root.functions().values() for b in body.walk() for op in b.ops()]
-        if called:
-            self._adopt(called)
+        self._adopt_functions(root.functions())
 
-    def _adopt(self, called: list[Node]) -> None:
-        """The body of a function is in the box of its first call."""
-        root, left = self.finder.root, dict.fromkeys(called)
-        bodies, leaves = root.functions(), list(dict.fromkeys(self.flow.leaf.values()))
+    def _adopt_functions(self, bodies: Mapping[str, Block]) -> None:
+        """The body of a function is in the box of its first call, or else in the first box."""
+        left = {name: [op for b in body.walk() for op in b.ops()] for name, body in bodies.items()}
+        leaves = list(dict.fromkeys(self.flow.leaf.values()))
         for leaf in leaves:
             for op in leaf.own:  # it grows, so calls within calls are met too
-                if body := bodies.pop(self.finder.ops[op]["op"], None):
-                    leaf.own += (inner for block in body.walk() for inner in block.ops())
-            for op in leaf.own:
-                left.pop(op, None)
+                leaf.own += left.pop(self.finder.ops[op]["op"], ())
         for leaf in leaves[:1]:
-            leaf.own += left
+            leaf.own += (op for ops in left.values() for op in ops)
 
     @cached_property
     def keys(self) -> dict[Unit, str]:
@@ -63,7 +60,17 @@ class Architecture:
         return {unit: f"u{number}" for number, unit in enumerate(units)}
 
     def parameters(self, ops: list[Node]) -> int:
-        return self.flow.weights(ops, self.finder.homes)
+        """How many parameters these ops read. Shapes, scalars and statistics do not count."""
+        found: dict[Node, int] = {}
+        for op in ops:
+            block = self.finder.homes[op]
+            skipped = {AFTER, *block.dialect.costs.statistics.get(block.nodes[op]["op"], ())}
+            for var, ports in block.pred[op].items():
+                is_own = skipped.isdisjoint(ports) and "outer" not in block.nodes[var]
+                tensor = block.stored(var) if is_own else None
+                if tensor is not None and str(tensor.dtype) not in ("int64", "int32", "bool"):
+                    found[var] = prod(tensor.shape)
+        return sum(size for size in found.values() if size > 1)
 
     def closed(self, opened: Opened) -> Iterator[tuple[Unit, Unit | None, int]]:
         """The units that are boxes, each with its parent and its depth."""

@@ -55,9 +55,8 @@ class Cut:
             return
         title, is_repeat = prefix + unit.title, unit.kind == "repeat"
         if len(unit.children) == 1 and unit.children[0] in self.opened:  # one frame for both
-            self._add(
-                [part for twin in twins for part in twin.children or [twin]], cluster, f"{title} › "
-            )
+            inner = [part for twin in twins for part in twin.children or [twin]]
+            self._add(inner, cluster, f"{title} › ")
             return
         if is_repeat:
             for repeat in twins:
@@ -115,10 +114,8 @@ class Cut:
                 stem = "".join(shared_path(map(tuple, names)))
                 title = f"{stem}*" if len(stem) > 2 else f"{names[0]}, …"
                 lines.append(counted(len(values), kind))
-            shown, tooltip = tuple(filter(None, lines)), "\n".join(names[:12])
-            boxes.append(
-                Box(key, kind, shorten(title, 28), shown, nodes=(*values,), tooltip=tooltip)
-            )
+            box = Box(key, kind, shorten(title, 28), tuple(filter(None, lines)))
+            boxes.append(replace(box, nodes=tuple(values), tooltip="\n".join(names[:12])))
             self.box_of |= {ends[var]: key for var in values}
         return boxes
 

@@ -36,12 +36,10 @@ class Sizes:
         self.scope = self._scope(lambda symbols, letter: symbols.of_input(letter, letter))
 
     def _letter(self, name: str | None, axis: int, rank: int) -> str:
+        wanted = _BY_AXIS.get(rank, "BS")[axis : axis + 1]
         if not name or not name.isidentifier() or MADE_UP_SIZE.fullmatch(name):
             name = f" {axis}" if axis == 0 else f" {axis} of {rank}"
-            wanted = _BY_AXIS.get(rank, "BS")[axis : axis + 1]
-        elif re.fullmatch(r"s\d+", name):  # as PyTorch numbers its sizes
-            wanted = _BY_AXIS.get(rank, "BS")[axis : axis + 1]
-        else:
+        elif not re.fullmatch(r"s\d+", name):  # as PyTorch numbers its sizes
             wanted = "".join(word[:1].upper() for word in name.split("_"))
         if name not in self.letters:
             free = (c for c in wanted + ascii_uppercase[::-1] if c not in self.letters.values())

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import takewhile
 
+from graphlab.draw.panels.repeats import postorder
 from graphlab.ir.adjacency import Node
 
 Path = tuple[str, ...]
@@ -84,9 +85,9 @@ class Net:
         self.succ[source][target] = self.pred[target][source] = None
 
     def units(self, *kinds: str) -> Iterator[Unit]:
-        """Those of these kinds, or all, in order. The caller may merge them as they come."""
+        """Those of these kinds, in order. The caller may merge them as they come."""
         for unit in sorted(self.pred, key=lambda unit: unit.last):
-            if unit in self.pred and (not kinds or unit.kind in kinds):
+            if unit in self.pred and unit.kind in kinds:
                 yield unit
 
     def merge(self, members: Iterable[Unit], kind: str, title: str, *lines: str) -> Unit:
@@ -128,23 +129,18 @@ class Net:
 
     def ordered(self, members: Collection[Unit]) -> list[Unit]:
         """A topological order that keeps each branch together, whatever the file's order is."""
-        inside, order = set(members), list[Unit]()
+        inside = set(members)
         by_end = sorted(members, key=lambda unit: unit.last)
         depth: dict[Unit, int] = {}
         for unit in by_end:
             depth[unit] = 1 + max((depth.get(p, 0) for p in self.pred[unit]), default=0)
         ends = [unit for unit in by_end if inside.isdisjoint(self.succ[unit])]
-        stack = [(unit, False) for unit in reversed([*ends, *by_end])]
-        while stack:
-            unit, is_ready = stack.pop()
-            if is_ready:
-                order.append(unit)
-            elif unit in inside:
-                inside.remove(unit)
-                before = [p for p in self.pred[unit] if p in inside]
-                before.sort(key=lambda p: (depth[p], -p.last))
-                stack += [(unit, True), *((p, False) for p in before)]
-        return order
+
+        def before(unit: Unit) -> list[Unit]:
+            earlier = (p for p in self.pred[unit] if p in inside)
+            return sorted(earlier, key=lambda p: (depth[p], -p.last))[::-1]
+
+        return postorder([*ends, *by_end], before)
 
 
 def only(units: Collection[Unit]) -> Unit | None:

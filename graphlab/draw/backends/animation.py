@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw
 from graphlab._support.files import write_file
 from graphlab._support.progress import working
 from graphlab.draw import style
-from graphlab.draw.backends.paint import paint
+from graphlab.draw.backends.paint import paint, zoom_into
 from graphlab.draw.backends.raster import figure_png
 from graphlab.draw.figures import checked_figure
 from graphlab.draw.figures.comparison import chosen_steps
@@ -58,8 +58,7 @@ def write_gif(
 
 
 def _picture(figure: Figure, scale: float) -> Image.Image:
-    page = paint(figure)
-    fitting = min(1, _LARGEST[0] / page.width, _LARGEST[1] / page.height)
+    fitting = min(1, zoom_into(paint(figure), _LARGEST))
     return Image.open(BytesIO(figure_png(figure, scale * fitting)))
 
 

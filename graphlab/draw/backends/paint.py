@@ -17,7 +17,7 @@ from graphlab.draw.text import shorten, text_width, wrap
 _MARGIN = 20
 _PADDING = 16
 _GAP = 14
-MAX_ZOOM = 1.7  # of a small figure that is given much room
+_MAX_ZOOM = 1.7  # of a small figure that is given much room
 _PAGE_WIDTH = 1500  # the figures inside one fill rows of about this width
 _DASHES = {"after": (6.0, 3.0), "gap": (1.5, 4.0)}
 
@@ -88,11 +88,14 @@ def paint(figure: Figure, natural: bool = False) -> Group:
     page.marks.append(Tile(Rect(0, 0, page.width, page.height), 0, Pen(PAPER, None)))
     page.add(body, _MARGIN, _MARGIN)
     if figure.size and not natural:
-        page = _zoomed(
-            page, min(figure.size[0] / page.width, figure.size[1] / page.height, MAX_ZOOM)
-        )
+        page = _zoomed(page, zoom_into(page, figure.size))
         page.width, page.height = int(page.width + 1e-6), int(page.height + 1e-6)
     return page
+
+
+def zoom_into(page: Group, size: tuple[float, float]) -> float:
+    """The scale at which a page fits into this width and height."""
+    return min(size[0] / page.width, size[1] / page.height, _MAX_ZOOM)
 
 
 def _zoomed(group: Group, zoom: float) -> Group:
@@ -112,8 +115,7 @@ def _zoomed(group: Group, zoom: float) -> Group:
             else:
                 points = tuple((x * zoom, y * zoom) for x, y in mark.points)
                 marks.append(Line(points, pen, mark.curved))
-    place = (number * zoom for number in (group.width, group.height, group.x, group.y))
-    width, height, x, y = place
+    width, height, x, y = (n * zoom for n in (group.width, group.height, group.x, group.y))
     return Group(marks, width, height, x, y, group.tags, group.tooltip)
 
 

@@ -8,13 +8,14 @@ from dataclasses import replace
 from functools import singledispatch
 from typing import Any
 
+from graphlab.analysis.compare import Comparison
 from graphlab.analysis.diff import Diff
 from graphlab.analysis.profile import Profile
 from graphlab.draw.figures.architecture import ArchitectureView
 from graphlab.draw.figures.changes import step_figure
 from graphlab.draw.figures.comparison import diff_figure, trace_figure
 from graphlab.draw.figures.fitting import Size, fitted, is_hopeless, size_of
-from graphlab.draw.figures.measured import time_figure
+from graphlab.draw.figures.measured import error_figure, time_figure
 from graphlab.draw.figures.parts import parts_figure
 from graphlab.draw.figures.patterns import miss_figure, rule_figure
 from graphlab.draw.figures.program import is_program, program_figure
@@ -41,6 +42,7 @@ figure_of.register(Rule, rule_figure)
 figure_of.register(Trace, trace_figure)
 figure_of.register(NearMiss, miss_figure)
 figure_of.register(Profile, time_figure)
+figure_of.register(Comparison, error_figure)
 figure_of.register(Diff, diff_figure)
 figure_of.register(Parts, parts_figure)
 
@@ -91,9 +93,7 @@ def check_options(maker: Callable[..., object], names: Iterable[str], owner: str
     """Raise GraphlabError for a name that `maker` does not take after its subject."""
     _, *parameters = inspect.signature(maker).parameters.values()
     if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
-        known = dict.fromkeys(
-            ["title", "view", "fit", *(parameter.name for parameter in parameters)]
-        )
+        known = dict.fromkeys(["title", "view", "fit", *(each.name for each in parameters)])
         for name in names:
             if name not in known:
                 raise GraphlabError(f"{owner} has no option {name!r}{nearest_or_all(name, known)}")

@@ -14,7 +14,7 @@ from graphlab.draw.architecture.panel import Cut
 from graphlab.draw.figures.program import is_program
 from graphlab.draw.panels.coloring import ColorBy, Coloring
 from graphlab.draw.panels.fragments import as_program
-from graphlab.draw.panels.selection import NodeRef, check_count
+from graphlab.draw.panels.selection import NodeRef, check_count, ops_at
 from graphlab.draw.scene import Box, Figure, Flow
 from graphlab.draw.style import ROLES
 from graphlab.draw.text import rounded
@@ -64,11 +64,8 @@ class ArchitectureView:
             self.model = model = Architecture(Block(graph), found)
         self.levels = model.by_interest() if depth is None else model.to_depth(depth)
         self.coloring = None if color_by is None else Coloring(model.finder, color_by)
-        self.marked = set[Node]()
-        for node in () if highlight is None else model.finder.nodes(highlight):
-            block = model.finder.homes[node]
-            is_op = node in model.finder.ops
-            self.marked.update([node], () if is_op else block.pred[node] or block.succ[node])
+        nodes = () if highlight is None else model.finder.nodes(highlight)
+        self.marked = set(nodes).union(*(ops_at(model.finder.homes[n], n) for n in nodes))
 
     def forms(self) -> Iterator[Figure]:
         """The figure, and then ever coarser ones that say what they closed."""
@@ -93,12 +90,10 @@ class ArchitectureView:
         ops = list(model.finder.ops)
         count = sum(box.kind not in ("input", "output") for box in panel.boxes)
         texts = [arrow.label for arrow in panel.arrows]
-        texts += (
-            box.lines[0] for box in panel.boxes if box.kind in ("input", "output") and box.lines
-        )
+        texts += (b.lines[0] for b in panel.boxes if b.kind in ("input", "output") and b.lines)
         parameters = model.parameters(ops)
         phrases = (
-            f"{counted(len(ops), 'op')} in {count:,} box{'es' * (count != 1)}",
+            f"{counted(len(ops), 'op')} in {counted(count, 'box', 'boxes')}",
             f"{rounded(parameters)} parameters" * bool(parameters),
             model.flow.sizes.key(" ".join(texts)),
             f"{'–'.join(unknown[:1] + unknown[1:][-1:])}: known at run time" * bool(unknown),
@@ -133,23 +128,17 @@ class ArchitectureView:
 
 
 def _colored(box: Box, coloring: Coloring) -> Box:
-    return replace(
-        box,
-        fill=coloring.fill(box.nodes),
-        lines=box.lines + coloring.lines(box.nodes) * (box.kind != "join"),
-    )
+    lines = () if box.kind == "join" else coloring.lines(box.nodes)
+    return replace(box, fill=coloring.fill(box.nodes), lines=box.lines + lines)
 
 
 def _matches(graph: Graph, idioms: Idioms) -> Iterator[tuple[str, Iterable[Node]]]:
-    listed = (
-        idioms if isinstance(idioms, Iterable) and not isinstance(idioms, Rule | str) else [idioms]
-    )
+    listed = idioms if isinstance(idioms, Iterable) and not isinstance(idioms, str) else [idioms]
     named = idioms.items() if isinstance(idioms, Mapping) else ((None, rule) for rule in listed)
     for title, rule in named:
         if not isinstance(rule, Rule):
-            raise GraphlabError(
-                f"idioms takes rules, or a mapping from titles to rules, not {rule!r}"
-            )
+            expected = "rules, or a mapping from titles to rules"
+            raise GraphlabError(f"idioms takes {expected}, not {rule!r}")
         yield from ((str(title or rule.name), match.nodes) for match in find(graph, rule))
 
 
@@ -164,15 +153,10 @@ def _without_outer_frames(figure: Figure) -> Iterator[Figure]:
         if (gone.key not in parents and sizes[gone.key] < 8) or len(lost) == _MAX_LOST_FRAMES:
             return
         lost.append(gone.title.partition(" · ")[0])
-        panel = replace(
-            panel,
-            boxes=[replace(b, cluster=None) if b.cluster == gone.key else b for b in panel.boxes],
-            clusters=[
-                replace(c, parent=None) if c.parent == gone.key else c
-                for c in panel.clusters
-                if c is not gone
-            ],
-        )
+        boxes = [replace(b, cluster=None) if b.cluster == gone.key else b for b in panel.boxes]
+        kept = (cluster for cluster in panel.clusters if cluster is not gone)
+        clusters = [replace(c, parent=None) if c.parent == gone.key else c for c in kept]
+        panel = replace(panel, boxes=boxes, clusters=clusters)
         note = f"left out to fit: the frame around {first_few(lost, 4)}"
         yield replace(figure, panels=[panel], notes=[*figure.notes, note])
 

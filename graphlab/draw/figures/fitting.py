@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from math import inf, isfinite, prod
 
-from graphlab.draw.backends.paint import MAX_ZOOM, paint
+from graphlab.draw.backends.paint import paint, zoom_into
 from graphlab.draw.layout import box_size
 from graphlab.draw.scene import Figure, Flow
 from graphlab.draw.style import ARROW_FONT
@@ -48,7 +48,7 @@ def fitted(forms: Iterable[Figure], size: Size) -> Figure:
     for form in _promising(forms, size):
         legible = []
         for liking, figure in _arrangements(form, size):
-            zoom = _zoom(figure, size)
+            zoom = zoom_into(paint(figure, natural=True), size)
             if zoom >= _LEAST_ZOOM and liking == _AS_IT_IS:
                 return figure
             if zoom >= _LEAST_ZOOM:
@@ -81,11 +81,6 @@ def _promising(forms: Iterable[Figure], size: Size) -> Iterator[Figure]:
         yield skipped
 
 
-def _zoom(figure: Figure, size: Size) -> float:
-    page = paint(figure, natural=True)
-    return min(size[0] / page.width, size[1] / page.height, MAX_ZOOM)
-
-
 def _arrangements(figure: Figure, size: Size) -> Iterator[tuple[float, Figure]]:
     """A figure in each direction and with several lengths of line, and how well each reads."""
     figure = replace(figure, size=size)
@@ -102,8 +97,6 @@ def _arrangements(figure: Figure, size: Size) -> Iterator[tuple[float, Figure]]:
 
 def _flowing(figure: Figure, down: bool, room: float) -> Figure:
     flow = Flow(down, room / (1 if down else len(figure.panels) or 1) - _MARGINS)
-    return replace(
-        figure,
-        panels=[replace(panel, flow=flow) for panel in figure.panels],
-        parts=[_flowing(part, down, room) for part in figure.parts],
-    )
+    panels = [replace(panel, flow=flow) for panel in figure.panels]
+    parts = [_flowing(part, down, room) for part in figure.parts]
+    return replace(figure, panels=panels, parts=parts)

@@ -35,13 +35,9 @@ def error_figure(
     is_whole = op_counts(graph).total() <= _WHOLE if full is None else full
     if around is None and culprit and not is_whole:
         around = culprit.node
+    marked = culprit.node if culprit else None
     figure = program_figure(
-        graph,
-        around=around,
-        radius=radius,
-        color_by=errors,
-        highlight=culprit.node if culprit else None,
-        limit=limit,
+        graph, around=around, radius=radius, color_by=errors, highlight=marked, limit=limit
     )
     title = "No difference"
     if culprit:

@@ -78,12 +78,12 @@ def _snap(width: float) -> int:
 @lru_cache(maxsize=1024)
 def _solve(outline: _Outline) -> Layout:
     if not engine.is_available():
-        raise GraphlabError(engine.MISSING)
+        raise GraphlabError("pictures need Graphviz: install it, and put its `dot` on the PATH")
     source = _source(outline)
     is_small = len(outline.boxes) + len(outline.arrows) <= _MAX_IN_PROCESS
     if is_small and not outline.clusters and engine.is_bundled():
         return _read(json.loads(engine.run_here(source)), outline)
-    answer = engine.run_apart(source, engine.TIME_LIMIT)
+    answer = engine.run_apart(source)
     if answer is None:
         raise GraphlabError(
             f"Graphviz could not lay out {len(outline.boxes):,} boxes within "

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import shutil
-import subprocess
 import sys
 from importlib.util import find_spec
+from subprocess import TimeoutExpired, run
 
 TIME_LIMIT = 120.0
-MISSING = "pictures need Graphviz: install it, and put its `dot` on the PATH"
 
 
 def is_bundled() -> bool:
@@ -32,13 +31,13 @@ def run_here(source: str) -> bytes:
         graph.close()
 
 
-def run_apart(source: str, seconds: float) -> bytes | None:
+def run_apart(source: str) -> bytes | None:
     """`run_here` in a child process. None if that fails or takes too long."""
     # -P keeps this folder's modules from hiding those of the standard library.
     command = [sys.executable, "-P", __file__] if is_bundled() else ["dot", "-Tjson0"]
     try:
-        done = subprocess.run(command, input=source.encode(), capture_output=True, timeout=seconds)
-    except subprocess.TimeoutExpired:
+        done = run(command, input=source.encode(), capture_output=True, timeout=TIME_LIMIT)
+    except TimeoutExpired:
         return None
     return None if done.returncode else done.stdout
 

@@ -39,9 +39,8 @@ class _Item:
     weight: float = 0  # the main line is the heaviest path
     is_round: bool = False
     is_row: bool = False
-    sides: dict[_Item, float] = field(
-        default_factory=dict
-    )  # of a row: how far off the main line each box's arrows arrive
+    # Of a row: how far off the main line each box's arrows arrive.
+    sides: dict[_Item, float] = field(default_factory=dict)
     parent: _Item | None = None
     items: list[_Item] = field(default_factory=list)
     hops: dict[_Hop, list[Point]] = field(default_factory=dict)
@@ -106,12 +105,8 @@ def lay_out_lanes(panel: Panel, flow: Flow, sizes: list[tuple[int, int]]) -> Lay
             label = (spot[1] + 5, spot[0] + 11) if flow.down else (spot[0] + 8, spot[1] - 9)
         routes.append(Route(tuple(map(turned, route.points)), turned(route.tip), label))
     clusters = tuple(rect(f) if (f := frames[c.key]).items else None for c in panel.clusters)
-    return Layout(
-        *turned((root.width, root.height)),
-        tuple(map(rect, boxes.values())),
-        tuple(routes),
-        clusters,
-    )
+    whole = turned((root.width, root.height))
+    return Layout(*whole, tuple(map(rect, boxes.values())), tuple(routes), clusters)
 
 
 def _clash(spot: Point, other: Point, down: bool) -> bool:
@@ -195,15 +190,12 @@ def _wrap(root: _Item, flow: Flow) -> list[_Item]:
         root.width = max(root.width, left + row.width + len(row.exits) * _TURN)
     root.height = rows[-1].y + rows[-1].height
     for row, following in pairwise(rows):
-        leaving = sorted(
-            (b for b in row.exits if b in following.entries), key=lambda b: -row.exits[b]
-        )
+        leaving = [box for box in row.exits if box in following.entries]
+        leaving.sort(key=lambda box: -row.exits[box])
         for lane, box in enumerate(leaving):
             out, into = row.y + row.exits[box], following.y + following.entries[box]
-            right, back = (
-                left + row.width + (lane + 1) * _TURN,
-                left - (len(leaving) - lane) * _TURN,
-            )
+            right = left + row.width + (lane + 1) * _TURN
+            back = left - (len(leaving) - lane) * _TURN
             level = row.y + row.height + (lane + 1.5) * _TURN
             corners = [(right, out), (right, level), (back, level), (back, into)]
             root.hops[box, row, following] = corners
@@ -262,9 +254,8 @@ class _Columns:
     def _span(self, hop: _Hop) -> range:
         """The columns that an arrow passes."""
         _, start, end = hop
-        return range(
-            self.column[start] + 1 if start else 0, self.column[end] if end else self.count
-        )
+        first = self.column[start] + 1 if start else 0
+        return range(first, self.column[end] if end else self.count)
 
     def _port(self, item: _Item, ports: dict[_Item, float], box: _Item) -> float:
         return self.line[item] + ports.get(box, item.axis) - item.axis
@@ -290,9 +281,8 @@ class _Columns:
         for box, size in self.frame.label_sizes.items() if self.down else ():
             if box is item or box in item.exits:
                 below = max(below, item.exits.get(box, item.axis) - item.axis + size)
-        self.line[item] = self._take(
-            range(at, at + 1), [wanted], item.axis + _CLEAR, below + _CLEAR, False
-        )
+        room = item.axis + _CLEAR, below + _CLEAR
+        self.line[item] = self._take(range(at, at + 1), [wanted], *room, up=False)
 
     def _levels(self) -> list[int]:
         """How deep each item of the main line sinks. Skips that nest make a U."""
@@ -300,11 +290,9 @@ class _Columns:
         skips = {(at[a], at[b]) for a, b in self.graph.edges if a in at and b in at}
         skips = {(a, b) for a, b in skips if b - a > 1}
         nested = {s for s in skips for a, b in skips if a < s[0] < s[1] < b or s[0] < a < b < s[1]}
-        if (
-            self.frame.sides
-            or len({a for a, _ in nested}) < len(nested)
-            or any(a < c < b < d for a, b in nested for c, d in nested)
-        ):
+        share_a_start = len({a for a, _ in nested}) < len(nested)
+        overlap = any(a < c < b < d for a, b in nested for c, d in nested)
+        if self.frame.sides or share_a_start or overlap:
             nested = set()
         return [sum(a < number < b for a, b in nested) for number in range(len(self.main))]
 
@@ -400,11 +388,10 @@ class _Columns:
                 swings[span.stop] = max(swings[span.stop], abs(run - last))
             if hop[1] and (hop[2] or not left) and (size := frame.label_sizes.get(hop[0])):
                 labels[span.start] = max(labels[span.start], 10 if self.down else size)
-        x = left + (
-            min(24 if self.down else 44, 20 + swings[0] / 4)
-            if swings[0]
-            else 10 * any(not h[1] for h in heights)
-        )
+        if swings[0]:
+            x = left + min(24 if self.down else 44, 20 + swings[0] / 4)
+        else:
+            x = left + 10 * any(not start for _, start, _ in heights)
         for column, width in enumerate(widths):
             swing, label = swings[column + 1], labels[column + 1]
             self.lefts.append(x)
@@ -417,10 +404,8 @@ class _Columns:
         frame.width = max(x + pad, least_width)
         extents = [y for column in self.taken for part in column for y in part]
         shift = top - min(extents) - _CLEAR
-        frame.height, frame.axis = (
-            max(extents) - _CLEAR + shift + pad,
-            self.line[self.main[0]] + shift,
-        )
+        frame.height = max(extents) - _CLEAR + shift + pad
+        frame.axis = self.line[self.main[0]] + shift
         for item, column in self.column.items():
             item.x = self.lefts[column] + (widths[column] - item.width) / 2
             item.y = self.line[item] - item.axis + shift
@@ -467,11 +452,8 @@ class _Columns:
                     break
                 cost = best[start][0] + 3 + len(crossing[start]) + 2 * (1 - used / length) ** 2
                 cost += (used > length) * 100 * used / length
-                if (
-                    len(layers) > 1
-                    and (end <= min(layers) or start > max(layers))
-                    and end - start < 3
-                ):
+                has_no_layer = end <= min(layers) or start > max(layers)
+                if len(layers) > 1 and has_no_layer and end - start < 3:
                     cost += 150  # inputs and outputs get no row of their own
                 best[end] = min(best[end], (cost, [*best[start][1], start]))
         return best[-1][1]

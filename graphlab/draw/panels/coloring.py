@@ -25,8 +25,8 @@ class Coloring:
     """One value for each op that has one. Numbers add up where a box stands for many ops."""
 
     def __init__(self, finder: Finder, color_by: ColorBy | None) -> None:
-        self.name = color_by if isinstance(color_by, str) else ""
-        self.name = "time" if isinstance(color_by, Profile) else self.name
+        named = color_by if isinstance(color_by, str) else ""
+        self.name = "time" if isinstance(color_by, Profile) else named
         self.text = time_text if self.name == "time" else rounded
         values = {} if color_by is None else _values(finder, color_by)
         self.values = {op: value for op, value in values.items() if value is not None}

@@ -14,12 +14,14 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from dataclasses import dataclass
 from math import ceil
 from os.path import commonprefix
+from typing import TypeVar
 
 import numpy as np
 
 from graphlab.draw.scene import key_of
 from graphlab.ir.adjacency import Node
 
+T = TypeVar("T")
 Sources = Mapping[Node, Sequence[Node]]  # for each op, in a topological order, the ops it reads
 
 _MAX_PERIOD = 1500
@@ -67,21 +69,18 @@ def shown_ops(items: Sequence[Item]) -> list[Node]:
     return [op for item in items for op in (item.copies[0] if isinstance(item, Repeat) else [item])]
 
 
-def _emit(roots: Iterable[Node], before: Callable[[Node], Sequence[Node]]) -> list[Node]:
+def postorder(roots: Iterable[T], before: Callable[[T], Iterable[T]]) -> list[T]:
     """Each root after all that it needs, depth first."""
-    done: dict[Node, None] = {}
-    for root in roots:
-        path = [(root, iter(before(root)))]
-        while path:
-            op, waiting = path[-1]
-            for earlier in waiting:
-                if earlier not in done:
-                    path.append((earlier, iter(before(earlier))))
-                    break
-            else:
-                done[op] = None
-                path.pop()
-    return list(done)
+    order, seen = [], set[T]()
+    stack = [(root, False) for root in roots][::-1]
+    while stack:
+        item, is_ready = stack.pop()
+        if is_ready:
+            order.append(item)
+        elif item not in seen:
+            seen.add(item)
+            stack += [*((earlier, False) for earlier in before(item)), (item, True)][::-1]
+    return order
 
 
 def _structural_order(sources: Sources) -> list[Node]:
@@ -95,20 +94,20 @@ def _structural_order(sources: Sources) -> list[Node]:
     # What many layers share, such as a mask, must not end up inside the first of them.
     roots = [op for op, at in read_at.items() if not at or max(at) - min(at) >= _SHARED_SPREAD]
     roots.sort(key=depth.__getitem__)
-    return _emit(roots, lambda op: sorted(sources[op], key=lambda n: -depth[n]))
+    return postorder(roots, lambda op: sorted(sources[op], key=lambda n: -depth[n]))
 
 
 def _just_in_time(sources: Sources) -> list[Node]:
     """The file's order, but an op that only prepares a weight stands next to its one reader."""
     uses = Counter(other for earlier in sources.values() for other in earlier)
     roots = (op for op, earlier in sources.items() if earlier or uses[op] != 1)
-    return _emit(roots, sources.__getitem__)
+    return postorder(roots, sources.__getitem__)
 
 
-def crossings(row: Sequence[Node], sources: Sources) -> np.ndarray:
+def crossings(row: Sequence[T], sources: Mapping[T, Iterable[T]]) -> np.ndarray:
     """For each gap of the row, from before its first op on, how many ops are read across it."""
     index = {op: at for at, op in enumerate(row)}
-    last_read = {other: at for at, op in enumerate(row) for other in sources[op] if other in index}
+    last_read = {s: at for at, op in enumerate(row) for s in sources[op] if index.get(s, at) < at}
     change = np.zeros(len(row) + 2, int)
     for op, at in last_read.items():
         change[index[op] + 1] += 1

@@ -70,6 +70,11 @@ class Finder:
         return blocks.pop()
 
 
+def ops_at(block: Block, node: Node) -> Iterable[Node]:
+    """The ops that stand for a node: itself, a value's producer, or else its readers."""
+    return [node] if "op" in block.nodes[node] else block.pred[node] or block.succ[node]
+
+
 def ops_around(block: Block, centers: list[Node], radius: int, limit: int) -> dict[Node, None]:
     """The ops up to `radius` steps from these nodes, nearest first, and at most `limit` of them."""
     found = dict.fromkeys(node for node in centers if block.nodes[node]["kind"] == "op")

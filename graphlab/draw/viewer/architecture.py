@@ -23,13 +23,11 @@ class ArchitecturePages(ProgramPages):
     def __init__(self, subject: object, options: Mapping[str, object]) -> None:
         options = {name: value for name, value in options.items() if name != "view"}
         self.title, fit = options.pop("title", None), options.pop("fit", None)
-        self.size = None if fit is None else size_of(fit)
+        size = None if fit is None else size_of(fit)
         self.view = architecture_view(subject, options)
         super().__init__({"": self.view.model.finder.root.graph}, {})
         self.units = {key: unit for unit, key in self.view.model.keys.items()}
-        self.first = self.view.figure(line=_LINE)
-        if self.size:
-            self.first = fitted(self.view.forms(), self.size)
+        self.first = fitted(self.view.forms(), size) if size else self.view.figure(line=_LINE)
 
     def page(self, key: str) -> Page:
         first, *clicks = key.split("/")

@@ -25,18 +25,11 @@ from graphlab.draw.figures.comparison import MAX_GROUPS
 from graphlab.draw.figures.patterns import source_of
 from graphlab.draw.figures.program import is_program
 from graphlab.draw.scene import Figure
+from graphlab.draw.viewer import search
 from graphlab.draw.viewer.architecture import ArchitecturePages
 from graphlab.draw.viewer.inspector import Lineage, step_key, text_diff, trace_summary
 from graphlab.draw.viewer.page import Page, by_side, picture_page
 from graphlab.draw.viewer.programs import OVERVIEW, ProgramPages
-from graphlab.draw.viewer.search import (
-    joined,
-    names_page,
-    node_words,
-    page_names,
-    page_words,
-    step_words,
-)
 from graphlab.errors import GraphlabError
 from graphlab.rewrite.explain import explain as near_misses
 from graphlab.rewrite.miss import NearMiss
@@ -87,7 +80,7 @@ class Book:
     def page(self, key: str) -> Page:
         """Raises GraphlabError if there is no such page, or if it cannot be drawn."""
         if key == "words":
-            return {key: page_words(self.page(key)) for key in self.places}
+            return {key: search.page_words(self.page(key)) for key in self.places}
         if key == "names":
             return self._names()
         if key in self.places:
@@ -123,13 +116,11 @@ class Book:
         subject = self.subject
         if self.overview and not self.places:
             *_, root = self.overview.roots.values()
-            return names_page(root, subject if isinstance(subject, Trace) else ())
+            return search.names_page(root, subject if isinstance(subject, Trace) else ())
         # A few pictures hold all that can be found, so no op needs looking for.
         pages = map(self.page, self.places or [OVERVIEW])
-        return {
-            "names": joined(name for page in pages for name in page_names(page)),
-            "untouched": [],
-        }
+        names = (name for page in pages for name in search.page_names(page))
+        return {"names": search.joined(names), "untouched": []}
 
     def _page_of(self, subject: object, figure: Figure) -> Page:
         if isinstance(subject, Step):
@@ -196,9 +187,8 @@ class TraceBook(Book):
         if (verdict := self.trace.verdict) is not None:
             text = " ".join(map(visible, str(verdict).splitlines()))
             told = {"ok": verdict.ok, "step": verdict.step, "text": text}
-            self.index = self.index | {
-                "verdict": told | {"unchecked": _unchecked(self.trace).start}
-            }
+            told["unchecked"] = _unchecked(self.trace).start
+            self.index = self.index | {"verdict": told}
 
     def _explain(self, rules: Iterable[str | Rule]) -> Iterator[dict[str, object]]:
         """The near misses that are left in the result, rule by rule."""
@@ -220,7 +210,7 @@ class TraceBook(Book):
     def page(self, key: str) -> Page:
         kind, _, number = key.partition("-")
         if key == "words":
-            words = {step_key(step.index): step_words(step) for step in self.trace}
+            words = {step_key(step.index): search.step_words(step) for step in self.trace}
             return words | {page: _miss_words(miss) for page, miss in self.misses.items()}
         if key in self.misses:
             return self._page_of(self.misses[key], figure_of(self.misses[key]))
@@ -300,7 +290,8 @@ def _unchecked_text(step: Step) -> str:
 
 
 def _miss_words(miss: NearMiss) -> str:
-    return f"{joined([miss.rule.name, str(miss)])}\n{node_words(miss.block, miss.matched.values())}"
+    told = search.joined([miss.rule.name, str(miss)])
+    return f"{told}\n{search.node_words(miss.block, miss.matched.values())}"
 
 
 def _step_list(trace: Sequence[Step]) -> dict[str, object]:

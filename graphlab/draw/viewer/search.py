@@ -49,7 +49,7 @@ def step_words(step: Step) -> str:
     return joined([step.rule, step.pass_name, *words])
 
 
-def names_page(root: Block | None, steps: Iterable[Step] = ()) -> dict[str, object]:
+def names_page(root: Block, steps: Iterable[Step]) -> dict[str, object]:
     """Every name, to tell a whole one from a part, and the words of each untouched op."""
     names: list[str | None] = []
     touched: set[Node] = set()
@@ -58,7 +58,7 @@ def names_page(root: Block | None, steps: Iterable[Step] = ()) -> dict[str, obje
             touched.update(nodes)
             names += (name for node in nodes for name in _names(block, node))
     ops = []
-    for node, block in (root.homes() if root else {}).items():
+    for node, block in root.homes().items():
         names.append(block.nodes[node].get("name"))
         if node not in touched and block.nodes[node]["kind"] == "op":
             ops.append(node_words(block, [node]))
