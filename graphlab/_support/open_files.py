@@ -14,7 +14,7 @@ from typing import IO
 
 from graphlab.errors import GraphlabError
 
-_CHUNK = 16 << 20
+_CHUNK = 256 << 10  # a larger one would be fresh memory each time, which is several times slower
 _SMALL_FILE = 256 << 10
 
 _open: set[weakref.ref[Source]] = set()  # unlike a WeakSet, it can be copied while threads add

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any, TypeGuard
 
+from functools import lru_cache
+
 import ml_dtypes  # noqa: F401 - teaches NumPy names such as "bfloat16"
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
@@ -12,6 +14,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from graphlab.errors import Decline
 
 
+@lru_cache(maxsize=256)  # NumPy works out a name anew each time
 def dtype_name(dtype: np.dtype) -> str:
     """The name that var nodes use for a NumPy element type."""
     return "string" if dtype.kind in "OSUT" else dtype.name

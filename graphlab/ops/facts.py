@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from math import prod
 from typing import Any, NamedTuple, cast
 
@@ -62,6 +62,29 @@ def constant_fact(weight: np.ndarray | Weight) -> Fact:
     if dtype in FOLLOWED and is_small(shape):
         return Fact(dtype, shape, np.asarray(weight, np.int64).astype(object), weight)
     return Fact(dtype, shape, None, weight)
+
+
+class FactPool:
+    """Keeps one object for equal facts, so that an id can stand for a fact."""
+
+    def __init__(self) -> None:
+        self._facts: dict[Hashable, Fact] = {}
+
+    def one(self, fact: Fact) -> Fact:
+        """The pool's equal of a fact that is no constant's."""
+        if fact.container is not None:
+            return fact
+        items = None if fact.items is None else tuple(fact.items.flat)
+        return self._facts.setdefault((fact.dtype, fact.shape, items), fact)
+
+    def constant(self, weight: np.ndarray | Weight) -> Fact:
+        """`constant_fact`. Only scalars and short lists repeat."""
+        if type(weight) is not np.ndarray or weight.nbytes > 64 or weight.dtype.kind not in "ifb":
+            return constant_fact(weight)
+        key = weight.dtype, weight.shape, weight.tobytes(), "constant"
+        if (fact := self._facts.get(key)) is None:
+            fact = self._facts[key] = constant_fact(weight)
+        return fact
 
 
 def common(first: Fact, second: Fact) -> Fact:

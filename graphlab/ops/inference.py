@@ -7,19 +7,20 @@ same inference in its trusting form, which believes both.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Self
 
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node, NodeData, Port
 from graphlab.ir.block import Block
-from graphlab.ir.graph import OUTER, Dim, Graph, Type
+from graphlab.ir.graph import AFTER, OUTER, Dim, Graph, Type
 from graphlab.ir.values import Op
-from graphlab.ops.facts import CANNOT_TELL, FOLLOWED, UNKNOWN, Fact, Site, constant_fact
+from graphlab.ops.facts import CANNOT_TELL, FOLLOWED, MAX_ITEMS, UNKNOWN, Fact, FactPool, Site
 from graphlab.ops.sizes import Extent, Symbols
 
 MAX_TRIAL_OPS = 200_000  # calls and loops nest, so following them all could take for ever
 _NOTHING: tuple[NodeData, Fact] = {}, UNKNOWN
+_PLAIN = frozenset({int, float, str})
 _PLACEHOLDERS = {"none", "null", "dynamic", "dyn", "unk", "unknown", "any", "n/a", "*"}
 # The facts that a block starts with: of its inputs in order, or of any of its values.
 Given = Sequence[Fact] | Mapping[Node, Fact]
@@ -28,8 +29,15 @@ Given = Sequence[Fact] | Mapping[Node, Fact]
 class ShapeInference:
     """What a dialect knows of its ops' results. By default, what their traits say."""
 
-    # With no attributes, these make one result whose type follows from the operands' types.
+    # The formulas of these ops read no float constant's elements. None reads a large one's.
     by_types: frozenset[str] = frozenset()
+
+    def is_local(self, block: Block, data: NodeData) -> bool:
+        """Whether an op's facts follow from its type, attributes, ports and operands' facts alone.
+
+        They are then worked out once for all such ops, of which a model has few kinds.
+        """
+        return False
 
     def results(self, site: Site, scope: Scope) -> Mapping[Port, Fact]:
         """The facts of an op's results, by port. It may raise one of `CANNOT_TELL`."""
@@ -68,6 +76,9 @@ class Analysis:
     def __init__(self, inference: ShapeInference, trusting: bool) -> None:
         self.inference, self.trusting = inference, trusting
         self.symbols = Symbols(trusting)
+        self.pool = FactPool()
+        # By op table, then by `Scope._key`: the results, and the operands whose ids are in the key.
+        self.memos: dict[Hashable, dict[Hashable, tuple[Mapping[Port, Fact], object]]] = {}
         self.scopes: dict[Block, Scope] = {}
         self.kept: dict[Block, dict[Node, tuple[NodeData, Fact]]] = {}
         self.calling: set[Block] = set()
@@ -153,7 +164,7 @@ class Scope:
         self.given = given if isinstance(given, Mapping) else dict(zip(inputs, given))
         # An edit gives a value a new dict, which outdates the fact stored with the old one.
         self.known: dict[Node, tuple[NodeData, Fact]] = {}
-        self._by_types: dict[tuple[object, ...] | None, Fact] = {}
+        self._memo = analysis.memos.setdefault(block.dialect.table_key(block), {})
 
     def fact(self, wanted: Node) -> Fact:
         """See `fact_of`."""
@@ -167,19 +178,19 @@ class Scope:
             if (entry := known.get(var)) and entry[0] is data:
                 stack.pop()
             elif "value" in data:
-                known[var] = data, constant_fact(data["value"])
-            elif not pred[var]:
+                known[var] = data, self.analysis.pool.constant(data["value"])
+            elif (op := next(iter(pred[var]), None)) is None:
                 self._store(var, self._source(var))
-            elif not trusting and self._recall(var):
-                stack.pop()
             elif var in entered:
-                self._visit(next(iter(pred[var])))
+                self._visit(op)
             elif trusting and (stated := self._stated(var)):
                 known[var] = data, stated
             else:
                 entered.add(var)
-                op = next(iter(pred[var]))
-                stack += [n for n in pred[op] if "value" not in nodes[n] and "op" not in nodes[n]]
+                for read, ports in pred[op].items():
+                    if not ((entry := known.get(read)) and entry[0] is nodes[read]):
+                        if AFTER not in ports:
+                            stack.append(read)
         return known[wanted][1]
 
     def site(self, op: Node) -> Site:
@@ -227,53 +238,55 @@ class Scope:
             return self.parent.fact(self.parent.block.inputs(block.owner)[OUTER, data["outer"]])
         return self.analysis.inference.source(self, var)
 
-    def _key(self, op: Node) -> tuple[object, ...] | None:
-        """An op's type and those of its operands, if they are at hand and decide its result."""
-        block, known = self.block, self.known
-        nodes, data = block.nodes, block.nodes[op]
-        if data["attrs"] or data["op"] not in self.analysis.inference.by_types:
-            return None
-        key: list[object] = [data["op"]]
-        for var, ports in block.pred[op].items():
-            operand = nodes[var]
-            if (value := operand.get("value")) is not None:
-                key += *ports, value.dtype, value.shape
-            elif (entry := known.get(var)) and entry[0] is operand:
-                key += *ports, entry[1][0], entry[1][1]
-            else:
+    def _key(self, op: Node, facts: Mapping[Port, Fact]) -> Hashable:
+        """All that decides a local op's results. Pooled facts are equal if their ids are."""
+        data = self.block.nodes[op]
+        key: list[Hashable] = [data["op"]]
+        is_by_types = data["op"] in self.analysis.inference.by_types
+        for port, fact in facts.items():
+            weight = fact.weight if fact.items is None else None
+            is_unread = weight is not None and (is_by_types or weight.size > MAX_ITEMS)
+            key += port, fact[:2] if is_unread else id(fact)
+        for name, value in data["attrs"].items():
+            items = tuple(value) if type(value) is list else (value,)
+            if not _PLAIN.issuperset(map(type, items)):
                 return None
+            key += name, items
+        for ports in self.block.succ[op].values():
+            key += None, *ports
         return tuple(key)
 
-    def _recall(self, var: Node) -> bool:
-        """Take a fact over from an op just like this one, which is far quicker than a formula."""
-        for op in self.block.pred[var]:
-            if (fact := self._by_types.get(self._key(op))) is not None:
-                self.known[var] = self.block.nodes[var], fact
-                return True
-        return False
-
     def _visit(self, op: Node) -> None:
-        block, known, inference = self.block, self.known, self.analysis.inference
-        data, outputs = block.nodes[op], block.outputs(op)
+        block, known = self.block, self.known
         facts = {
-            # Only on a cycle is a computed operand not known yet.
-            port: self.fact(var) if "value" in block.nodes[var] else known.get(var, _NOTHING)[1]
-            for port, var in block.inputs(op).items()
+            port: known.get(var, _NOTHING)[1]  # only on a cycle is an operand not known yet
+            for var, ports in block.pred[op].items()
+            for port in ports
+            if port != AFTER
         }
-        found: Mapping[Port, Fact] = {}
+        is_local = self.analysis.inference.is_local(block, block.nodes[op])
+        key = self._key(op, facts) if is_local else None
+        if (entry := self._memo.get(key)) is not None:
+            found = entry[0]
+        else:
+            found = self._results(op, facts)
+            if key and all(fact.weight is None for fact in found.values()):
+                found = {port: self.analysis.pool.one(fact) for port, fact in found.items()}
+                self._memo[key] = found, facts
+        for var, ports in block.succ[op].items():
+            for port in ports:
+                if port != AFTER:
+                    self._store(var, found.get(port, UNKNOWN))
+
+    def _results(self, op: Node, facts: dict[Port, Fact]) -> Mapping[Port, Fact]:
+        block = self.block
         try:
             if (literal := block.dialect.literal(block, op)) is not None:
-                found = {block.signature(data["op"]).first_output: constant_fact(literal)}
-            else:
-                found = inference.results(Site(Op(block, op), facts, self.symbols), self)
+                port = block.signature(block.nodes[op]["op"]).first_output
+                return {port: self.analysis.pool.constant(literal)}
+            return self.analysis.inference.results(Site(Op(block, op), facts, self.symbols), self)
         except (*CANNOT_TELL, GraphlabError):
-            pass
-        for port, var in outputs.items():
-            fact = found.get(port, UNKNOWN)
-            is_plain = fact.dtype and fact.dtype not in FOLLOWED and None not in (fact.shape or ())
-            if is_plain and len(outputs) == 1 and (key := self._key(op)):
-                self._by_types[key] = fact
-            self._store(var, fact)
+            return {}
 
     def _store(self, var: Node, fact: Fact) -> None:
         data, trusting = self.block.nodes[var], self.analysis.trusting

@@ -32,7 +32,10 @@ class Matching:
 
 
 class RuleIndex(dict[str, list[Matcher]]):
-    """The matchers to try at each op type, best rule first. Each is compiled when first met."""
+    """The matchers to try at each op type, best rule first.
+
+    Each is compiled when first met, unless the block lacks one of its op types.
+    """
 
     def __init__(
         self,
@@ -51,11 +54,22 @@ class RuleIndex(dict[str, list[Matcher]]):
         ]
         self.types = {op_type for op_type, _, _ in self.variants}
         self._matchers: dict[Variant, Matcher] = {}
+        self.known_types = len(edit.op_types)
 
     def __missing__(self, op_type: str) -> list[Matcher]:
         fitting = [(rule, v) for anchor, rule, v in self.variants if anchor in (None, op_type)]
-        found = self[op_type] = [self._matcher(rule, variant) for rule, variant in fitting]
+        present = self.edit.op_types
+        found = self[op_type] = [
+            self._matcher(rule, variant)
+            for rule, variant in fitting
+            if all(op.type in present for op in variant.ops if op.type)
+        ]
         return found
+
+    def follow_types(self) -> None:
+        """Reconsider the patterns that were left out, since a rewrite brought a new op type."""
+        self.known_types = len(self.edit.op_types)
+        self.clear()
 
     def _matcher(self, rule: Rule, variant: Variant) -> Matcher:
         if variant not in self._matchers:
@@ -98,7 +112,7 @@ def run_rules(
         require_replacement(rule)
     edit.journal.rules.update(dict.fromkeys(rules))
     steps, nodes, replacer = edit.journal.steps, edit.nodes, edit.replacer
-    first_step = len(steps)
+    first_step, op_types = len(steps), edit.op_types
     index = RuleIndex(edit, rules, guard=_only_present_ops(edit) if once else None)
     patience = len(nodes) + SPARE_REWRITES
     limit = first_step + REWRITES_PER_NODE * len(nodes) + SPARE_REWRITES
@@ -114,6 +128,8 @@ def run_rules(
                     for match in index[nodes[op]["op"]]:
                         if match(op):
                             streak += 1
+                            if len(op_types) != index.known_types:
+                                index.follow_types()
                             if not once:
                                 made += replacer.built.values()
                                 waiting += reversed(replacer.built.values())

@@ -150,7 +150,8 @@ class OnnxDialect(OnnxSniffer, Dialect):
         return op_type.removeprefix("ai.onnx::")
 
     def table_key(self, block: Block) -> Hashable:
-        shadowed = block.root.info.get("functions", {}).keys() & first_versions().keys()
+        functions = block.root.info.get("functions")
+        shadowed = functions.keys() & first_versions().keys() if functions else ()
         return frozenset(opsets(block).items()), frozenset(shadowed)
 
     def signature(self, block: Block, op_type: str) -> Signature | None:

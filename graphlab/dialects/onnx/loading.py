@@ -66,7 +66,7 @@ class OnnxLoadCheck(LoadCheck):
         self.root, self.before = root, _Loading(root)
 
     def refusal(self) -> Refusal | None:
-        before, after = self.before, _Loading(self.root)
+        before, after = self.before, _Loading(self.root, is_current=True)
         for judge in (why_invalid, why_unloadable):
             if judge is why_unloadable and after.checker_suffices():
                 continue
@@ -95,8 +95,9 @@ class OnnxLoadCheck(LoadCheck):
 class _Loading:
     """What the loaders make of a model as it is now. Each is asked when first needed."""
 
-    def __init__(self, root: Block) -> None:
+    def __init__(self, root: Block, is_current: bool = False) -> None:
         self.program: Program = copy_program(root.graph)
+        self._current = root if is_current else None  # which has inferred most shapes already
         self.ops: list[Node] = []
         self.zeros = 0  # the bytes of the largest weight
         self._objections: dict[Judge, str | None] = {}
@@ -177,7 +178,7 @@ class _Loading:
 
         Such a model may load, but onnxruntime plans memory and folds `Shape` ops by that size.
         """
-        blocks = list(Block(self.program).walk())
+        blocks = list((self._current or Block(self.program)).walk())
         suspects = [(block, op) for block in blocks for op in block.ops(*_MISINFERRED)]
         if not suspects:
             return {}

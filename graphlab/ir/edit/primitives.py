@@ -22,9 +22,17 @@ class Recorder(Block):
             super().__init__(graph, parent, owner)
             # NetworkX copies share child graphs, so edits go to copies of our own.
             self._owners = dict.fromkeys(map_children(graph, copy_block))
+        # Every op type that the block has or had, and None: a quick "no" for most searches.
+        self.op_types = {data.get("op") for data in self.nodes.values()}
         is_flat = not self._owners and not self.info.get("functions")
         self.journal: Journal = parent.journal if parent else Journal(graph, is_flat)
         self.record = self.journal.entries.append
+
+    def ops(self, *types: str) -> list[Node]:
+        overloads = self.dialect.overloads
+        if types and all(self.op_types.isdisjoint(overloads(written)) for written in types):
+            return []
+        return super().ops(*types)
 
     def owners(self) -> list[Node]:
         return in_program_order(self.nodes, [op for op in self._owners if op in self.nodes])
@@ -45,6 +53,7 @@ class Recorder(Block):
         pred, succ, node = self.pred, self.succ, self.new_id()
         self.record((ADD, self.graph, node))
         self.nodes[node] = data
+        self.op_types.add(data.get("op"))
         row: Neighbours
         pred[node] = row = {}
         for port, var in inputs.items():
@@ -95,6 +104,7 @@ class Recorder(Block):
         """Give a node a new attribute dict. The old one is never changed."""
         self.record((SET, self.graph, node, self.nodes[node]))
         self.nodes[node] = data
+        self.op_types.add(data.get("op"))
 
     def set_info(self, **changes: Unpack[GraphData]) -> None:
         """Change graph attributes, such as `functions` or `meta`."""

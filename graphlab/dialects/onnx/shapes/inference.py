@@ -78,7 +78,11 @@ _LIKE_INPUT = {"SimplifiedLayerNormalization", *(f"com.microsoft::{n}" for n in 
 class OnnxInference(ShapeInference):
     """The facts of ONNX's ops."""
 
-    by_types = frozenset({*ELEMENTWISE, *SAME_SHAPE, "MatMul", "Gemm"})
+    by_types = frozenset({*ELEMENTWISE, *SAME_SHAPE, "MatMul", "Gemm", "Conv"})
+
+    def is_local(self, block: Block, data: NodeData) -> bool:
+        is_call = data["op"] in block.root.info.get("functions", ())
+        return not is_call and "blocks" not in data and "arity" not in data.get("meta", ())
 
     def results(self, site: Site, scope: Scope) -> Mapping[Port, Fact]:
         block, op_type = site.block, site.op.type
