@@ -136,6 +136,16 @@ def test_a_negative_seed_is_refused(run, command):
     assert code == 2 and "--seed" in errors
 
 
+def test_a_tolerance_must_be_a_number(run):
+    code, _, errors = run("verify", "mlp.onnx", "mlp.onnx", "--tolerance", "nan")
+    assert code == 2 and "--tolerance" in errors
+
+
+def test_help_explains_the_arguments(run):
+    code, out, _ = run("explain", "-h")
+    assert code == 0 and out.count("A built-in rule's name") == 1
+
+
 def test_a_models_text_stays_text_in_a_terminal(run):
     model = onnx.load("mlp.onnx")
     for node in model.graph.node:
@@ -183,4 +193,4 @@ def test_long_work_shows_progress(monkeypatch, capsys):
 def test_starting_imports_nothing_heavy():
     code = "import sys, graphlab.cli; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"networkx", "numpy", "onnx", "matplotlib"} & set(loaded)
+    assert not {"networkx", "numpy", "onnx", "matplotlib", "pydantic"} & set(loaded)

@@ -2,17 +2,15 @@
 
 import sys
 from contextlib import redirect_stderr, redirect_stdout
-from typing import Annotated
 
-import typer
-from typer import Option
+import click
 
 import graphlab as gl
 from graphlab._support.progress import show_in_logs
 from graphlab.cli.checking import verify
 from graphlab.cli.editing import edit
 from graphlab.cli.measuring import compare, profile
-from graphlab.cli.options import BAD_INPUT, INTERRUPTED
+from graphlab.cli.options import BAD_INPUT, INTERRUPTED, Command
 from graphlab.cli.reviewing import diff
 from graphlab.cli.rewriting import demo, explain, optimize, passes
 from graphlab.cli.surveying import survey
@@ -20,14 +18,27 @@ from graphlab.cli.terminal import outlet, say
 from graphlab.cli.viewing import draw, motifs, show, stats
 from graphlab.errors import GraphlabError
 
-app = typer.Typer(
-    help="Load a model, rewrite it, and see every step.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,  # plain help starts in half the time
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
+
+class _Commands(click.Group):
+    command_class = Command
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)  # in the order of use, not of the alphabet
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:  # click would exit with 1, which means a difference
+            sys.exit(INTERRUPTED)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(gl.__version__, message="graphlab %(version)s", help="Print it.")
+def app() -> None:
+    """Load a model, rewrite it, and see every step."""
+    show_in_logs()
+
+
 for command in (
     demo,
     optimize,
@@ -45,19 +56,6 @@ for command in (
     passes,
 ):
     app.command()(command)
-
-
-def _version(wanted: bool) -> None:
-    if wanted:
-        say(f"graphlab {gl.__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[bool, Option("--version", callback=_version, help="Print it.")] = False,
-) -> None:
-    show_in_logs()
 
 
 def main() -> None:

@@ -2,38 +2,43 @@
 
 from __future__ import annotations
 
+import sys
 from pathlib import Path
-from typing import Annotated
-
-import typer
-from typer import Argument, Option
 
 import graphlab as gl
-from graphlab.cli.options import EXIT_CODES, Inputs, Picture, Seed, Tolerance
+from graphlab.cli import options
+from graphlab.cli.options import argument, option
 from graphlab.cli.terminal import say
 
 
+@argument("a", about="A model, or a file of rules.")
+@argument("b", required=False, about="The model to compare it with.")
+@options.inputs
+@options.seed
+@options.tolerance
+@option("--dialect", help="The format to try rules in.")
+@options.picture
 def verify(
-    a: Annotated[Path, Argument(help="A model, or a file of rules.")],
-    b: Annotated[Path | None, Argument(help="The model to compare it with.")] = None,
-    inputs: Inputs = None,
-    seed: Seed = 0,
-    tolerance: Tolerance = None,
-    dialect: Annotated[str | None, Option(help="The format to try rules in.")] = None,
-    output: Picture = None,
+    a: Path,
+    b: Path | None,
+    inputs: Path | None,
+    seed: int,
+    tolerance: float | None,
+    dialect: str | None,
+    output: Path | None,
 ) -> None:
     """Compare two models in the real runtime, or try a file's rules with no model."""
     if b is None:
         if inputs:
             raise gl.GraphlabError("--inputs needs two models; a rule's inputs are made up")
-        raise typer.Exit(EXIT_CODES[_verify_rules(a, dialect, seed, tolerance, output)])
+        sys.exit(options.EXIT_CODES[_verify_rules(a, dialect, seed, tolerance, output)])
     if dialect:
         raise gl.GraphlabError("--dialect is for a file of rules; a model has its own")
     verdict = gl.verify(gl.load(a), gl.load(b), inputs=inputs, seed=seed, tolerance=tolerance)
     say(verdict)
     if output:
         say(f"Wrote {verdict.draw(output)}")
-    raise typer.Exit(EXIT_CODES[verdict.ok])
+    sys.exit(options.EXIT_CODES[verdict.ok])
 
 
 def _verify_rules(

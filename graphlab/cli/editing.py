@@ -2,45 +2,53 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated
-
-from typer import Option
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import graphlab as gl
-from graphlab.cli.options import DIM_FORM, Model, Output, pairs
+from graphlab.cli import options
+from graphlab.cli.options import option
 from graphlab.cli.terminal import say, table
 from graphlab.errors import GraphlabError
 
 if TYPE_CHECKING:
     from graphlab.ir.graph import Dim
 
-Texts = list[str] | None
+Texts = Sequence[str]
+_repeated = partial(option, multiple=True)
 _SHOWN = 8  # inputs, and outputs
 
 
+@options.model("model")
+@options.result
+@_repeated("--shape", metavar="INPUT=N,3,224,224", help="An input's shape; ? is any size.")
+@_repeated("--dim", metavar="NAME=SIZE", help="A named size, in all inputs.")
+@_repeated("--from", "start", metavar="VALUE", help="Cut here: these are the inputs.")
+@_repeated("--to", "end", metavar="VALUE", help="Cut here: these are the outputs.")
+@_repeated("--expose", metavar="VALUE", help="One more output.")
+@_repeated("--rename", metavar="OLD=NEW", help="A value's or an op's name.")
 def edit(
-    model: Model,
-    output: Output,
-    shape: Annotated[
-        Texts, Option(metavar="INPUT=N,3,224,224", help="An input's shape; ? is any size.")
-    ] = None,
-    dim: Annotated[Texts, Option(metavar="NAME=SIZE", help="A named size, in all inputs.")] = None,
-    start: Annotated[
-        Texts, Option("--from", metavar="VALUE", help="Cut here: these are the inputs.")
-    ] = None,
-    end: Annotated[
-        Texts, Option("--to", metavar="VALUE", help="Cut here: these are the outputs.")
-    ] = None,
-    expose: Annotated[Texts, Option(metavar="VALUE", help="One more output.")] = None,
-    rename: Annotated[Texts, Option(metavar="OLD=NEW", help="A value's or an op's name.")] = None,
+    model: Path,
+    output: Path,
+    shape: Texts,
+    dim: Texts,
+    start: Texts,
+    end: Texts,
+    expose: Texts,
+    rename: Texts,
 ) -> None:
     """Cut a model, add outputs, set its shapes and rename, in this order. Options can repeat."""
     shapes: dict[str, list[Dim] | Dim] = {
         name: [_size(size) for size in text.strip("[]()").split(",") if size.strip()]
-        for name, text in pairs("--shape", shape, "INPUT=SHAPE, such as x=1,3,224,224").items()
+        for name, text in options.pairs(
+            "--shape", shape, "INPUT=SHAPE, such as x=1,3,224,224"
+        ).items()
     }
-    shapes |= {name: _size(text) for name, text in pairs("--dim", dim, DIM_FORM).items()}
-    names = pairs("--rename", rename, "OLD=NEW, such as input.1=image")
+    dims = options.pairs("--dim", dim, options.DIM_FORM)
+    shapes |= {name: _size(text) for name, text in dims.items()}
+    names = options.pairs("--rename", rename, "OLD=NEW, such as input.1=image")
     if not (shapes or start or end or expose or names):
         choices = "--shape, --dim, --from, --to, --expose or --rename"
         raise GraphlabError(f"nothing to do: give {choices}")

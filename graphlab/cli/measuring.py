@@ -2,27 +2,33 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
-
-from typer import Argument, Option
 
 import graphlab as gl
-from graphlab.cli.options import Dims, Inputs, Model, Picture, Seed, sizes
+from graphlab.cli import options
+from graphlab.cli.options import argument, option
 from graphlab.cli.terminal import say
 from graphlab.errors import GraphlabError
 
-ChartFile = Annotated[Path | None, Option(metavar="FILE", help="A chart: .svg, .png or .pdf.")]
+_chart = option("--chart", type=Path, metavar="FILE", help="A chart: .svg, .png or .pdf.")
 
 
+@options.model("a")
+@options.model("b")
+@options.inputs
+@options.seed
+@option("--all", "every", is_flag=True, help="List every value.")
+@options.picture
+@_chart
 def compare(
-    a: Model,
-    b: Model,
-    inputs: Inputs = None,
-    seed: Seed = 0,
-    every: Annotated[bool, Option("--all", help="List every value.")] = False,
-    output: Picture = None,
-    chart: ChartFile = None,
+    a: Path,
+    b: Path,
+    inputs: Path | None,
+    seed: int,
+    every: bool,
+    output: Path | None,
+    chart: Path | None,
 ) -> None:
     """Show where a model, such as an int8 one, leaves its original."""
     found = gl.compare(gl.load(a), gl.load(b), inputs=inputs, seed=seed)
@@ -33,21 +39,28 @@ def compare(
         say(f"Wrote {gl.charts.errors(found).draw(chart)}")
 
 
+@options.model("a")
+@argument("b", required=False, about="A second model, to run in turns with it.")
+@options.inputs
+@options.dim
+@option("--runs", type=int, help="How many runs, instead of a second's worth.")
+@option("--threads", default=1, help="How many threads an op may use.")
+@option("--optimized/--unoptimized", default=True, help="The runtime's own optimisations.")
+@options.picture
+@_chart
 def profile(
-    a: Model,
-    b: Annotated[Path | None, Argument(help="A second model, to run in turns with it.")] = None,
-    inputs: Inputs = None,
-    dim: Dims = None,
-    runs: Annotated[int | None, Option(help="How many runs, instead of a second's worth.")] = None,
-    threads: Annotated[int, Option(help="How many threads an op may use.")] = 1,
-    optimized: Annotated[
-        bool, Option("--optimized/--unoptimized", help="The runtime's own optimisations.")
-    ] = True,
-    output: Picture = None,
-    chart: ChartFile = None,
+    a: Path,
+    b: Path | None,
+    inputs: Path | None,
+    dim: Sequence[str],
+    runs: int | None,
+    threads: int,
+    optimized: bool,
+    output: Path | None,
+    chart: Path | None,
 ) -> None:
     """Time a model and its ops, or say which of two models is faster."""
-    dims = sizes(dim)
+    dims = options.sizes(dim)
     if b and output:
         raise GraphlabError("-o draws one model; for two, give --chart")
     first, second = gl.load(a), gl.load(b) if b else None

@@ -2,29 +2,27 @@
 
 from __future__ import annotations
 
+import sys
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
-
-import typer
-from typer import Argument
 
 import graphlab as gl
 from graphlab._support.formatting import counted, visible
-from graphlab.cli.options import DIFFERS, Model, Picture
+from graphlab.cli import options
+from graphlab.cli.options import argument
 from graphlab.cli.terminal import say
 
 _ABSENT = "."  # what git gives as the hash of a side that has no file
 
 
-def diff(
-    a: Model,
-    b: Model,
-    from_git: Annotated[list[str] | None, Argument(hidden=True)] = None,
-    output: Picture = None,
-) -> None:
+@options.model("a")
+@options.model("b")
+@argument("from_git", type=str, nargs=-1, metavar="")
+@options.picture
+def diff(a: Path, b: Path, from_git: Sequence[str], output: Path | None) -> None:
     """Show what differs between two models of one format."""
     # Git gives a path, then a file, a hash and a mode for each side, and two more for a rename.
-    if from_git and len(from_git) in (5, 7):
+    if len(from_git) in (5, 7):
         old_hash, _, new_file, new_hash, _, *renamed = from_git
         say(f"diff {visible(str(a))} {visible(renamed[0] if renamed else str(a))}")
         old = None if old_hash == _ABSENT else b
@@ -35,7 +33,7 @@ def diff(
     say(difference)
     if output:
         say(f"Wrote {difference.draw(output)}")
-    raise typer.Exit(DIFFERS if difference else 0)
+    sys.exit(options.DIFFERS if difference else 0)
 
 
 def _for_git(old: Path | None, new: Path | None) -> str:

@@ -4,36 +4,25 @@ from __future__ import annotations
 
 import ast
 import os
+import sys
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, cast
-
-import typer
-from typer import Argument, Option
+from typing import TYPE_CHECKING, cast
 
 import graphlab as gl
 from graphlab._support.files import check_writable, real
 from graphlab._support.progress import working
-from graphlab.cli.options import (
-    EXIT_CODES,
-    Inputs,
-    Model,
-    Output,
-    Passes,
-    Picture,
-    RuleFiles,
-    Seed,
-    Tolerance,
-)
+from graphlab.cli import options
+from graphlab.cli.options import argument, option
 from graphlab.cli.terminal import first_sentence, say, summary, table
 from graphlab.errors import GraphlabError, nearest_or_all
 
 if TYPE_CHECKING:
     from graphlab.rewrite.registry import PassLike
 
-_DEMO = Path("graphlab-demo")
 
-
-def demo(folder: Annotated[Path, Option("-o", "--output", help="Where to write.")] = _DEMO) -> None:
+@options.output("folder", default="graphlab-demo", help="Where to write.")
+def demo(folder: Path) -> None:
     """Optimise a built-in ResNet, and write a picture of each step."""
     from graphlab.ir.dialect import dialect_of
     from graphlab.ir.graph import op_counts
@@ -48,31 +37,41 @@ def demo(folder: Annotated[Path, Option("-o", "--output", help="Where to write."
     gl.save(trace.result, after := folder / f"resnet.optimized{suffix}")
     say(f"Models, before and after: {before}, {after}")
     _write_views(trace, folder / "steps", folder / "report.html")
-    raise typer.Exit(EXIT_CODES[verdict.ok])
+    sys.exit(options.EXIT_CODES[verdict.ok])
 
 
+@options.model("model")
+@options.result
+@options.passes
+@options.rules
+@option("--opset", type=int, help="Raise an ONNX model to this opset first.")
+@option(
+    "--skip",
+    multiple=True,
+    metavar="RULE",
+    help="A rule or pass for 'optimize' to leave out; repeat it for more.",
+)
+@option(
+    "--verify", is_flag=True, help="Check each step in the real runtime; save only if verified."
+)
+@options.inputs
+@options.seed
+@options.tolerance
+@option("--report", type=Path, metavar="FILE.html", help="Write a page that steps through it.")
+@option("--steps", type=Path, metavar="DIR", help="Write one SVG a step.")
 def optimize(
-    model: Model,
-    output: Output,
-    passes: Passes = None,
-    rules: RuleFiles = None,
-    opset: Annotated[int | None, Option(help="Raise an ONNX model to this opset first.")] = None,
-    skip: Annotated[
-        list[str] | None,
-        Option(
-            metavar="RULE", help="A rule or pass for 'optimize' to leave out; repeat it for more."
-        ),
-    ] = None,
-    verify: Annotated[
-        bool, Option("--verify", help="Check each step in the real runtime; save only if verified.")
-    ] = False,
-    inputs: Inputs = None,
-    seed: Seed = 0,
-    tolerance: Tolerance = None,
-    report: Annotated[
-        Path | None, Option(metavar="FILE.html", help="Write a page that steps through it.")
-    ] = None,
-    steps: Annotated[Path | None, Option(metavar="DIR", help="Write one SVG a step.")] = None,
+    model: Path,
+    output: Path,
+    passes: Sequence[str],
+    rules: Sequence[Path],
+    opset: int | None,
+    skip: Sequence[str],
+    verify: bool,
+    inputs: Path | None,
+    seed: int,
+    tolerance: float | None,
+    report: Path | None,
+    steps: Path | None,
 ) -> None:
     """Run passes on a model and save the result.
 
@@ -81,10 +80,10 @@ def optimize(
     from graphlab.ir.graph import op_counts
 
     _check_outputs(output, report)
-    pipeline = pipeline_of(passes or [], [gl.load_rules(path) for path in rules or []])
+    pipeline = pipeline_of(passes, [gl.load_rules(path) for path in rules])
     if skip and "optimize" not in pipeline:
         raise GraphlabError("--skip leaves a rule out of 'optimize', which is not among the passes")
-    whole = gl.passes.optimize(opset=opset, skip=skip or ())
+    whole = gl.passes.optimize(opset=opset, skip=skip)
     pipeline = [whole if given == "optimize" else given for given in pipeline]
     if opset is not None:
         pipeline.insert(0, gl.passes.opset(opset))  # first, so that the user's rules see it too
@@ -96,13 +95,13 @@ def optimize(
     code = 0
     if verify or inputs or seed or tolerance is not None:
         say(verdict := gl.verify(trace, inputs=inputs, seed=seed, tolerance=tolerance))
-        code = EXIT_CODES[verdict.ok]
+        code = options.EXIT_CODES[verdict.ok]
     if not code:
         gl.save(trace.result, output)  # first, so that a picture that fails does not cost it
     _write_views(trace, steps, report)
     if code:
         say(f"{output} was not written.", error=True)
-        raise typer.Exit(code)
+        sys.exit(code)
     say(f"Saved {output}")
 
 
@@ -128,7 +127,7 @@ def _explain_idle_rules(trace: gl.Trace, pipeline: list[PassLike]) -> None:
                 say(f"note: {rule.name} never applied" + "".join(f": {m}" for m in misses[:1]))
 
 
-def pipeline_of(written: list[str], files: list[list[PassLike]]) -> list[PassLike]:
+def pipeline_of(written: Sequence[str], files: list[list[PassLike]]) -> list[PassLike]:
     """What to run, given each `-p` and the contents of each `--rules` file."""
     own = {getattr(item, "name", ""): item for items in files for item in items}
     chosen = [own.get(text) or _configured(text, own) for text in written]
@@ -165,16 +164,15 @@ def _write_views(trace: gl.Trace, steps: Path | None, report: Path | None) -> No
         say(f"A page that steps through them: {trace.report(report)}")
 
 
-def explain(
-    model: Model,
-    rule: Annotated[str, Argument(help="A built-in rule's name, a file of rules, or FILE:NAME.")],
-    rules: RuleFiles = None,
-    output: Picture = None,
-    miss: Annotated[int, Option(help="Which near miss -o draws.")] = 0,
-) -> None:
+@options.model("model")
+@argument("rule", type=str, about="A built-in rule's name, a file of rules, or FILE:NAME.")
+@options.rules
+@options.picture
+@option("--miss", default=0, help="Which near miss -o draws.")
+def explain(model: Path, rule: str, rules: Sequence[Path], output: Path | None, miss: int) -> None:
     """Say where a rule nearly matched, and why it did not."""
     graph = gl.load(model)
-    explanations = [gl.explain(graph, found) for found in _rules_named(rule, rules or [])]
+    explanations = [gl.explain(graph, found) for found in _rules_named(rule, list(rules))]
     say("\n".join(map(str, explanations)))
     if output:
         misses = [found for explanation in explanations for found in explanation]

@@ -7,14 +7,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from hashlib import sha256
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
-from typer import Argument, Option
+import click
 
 import graphlab as gl
 from graphlab._support.files import reporting, write_file
-from graphlab.cli.options import BAD_INPUT, DIFFERS, Passes, RuleFiles
+from graphlab.cli import options
+from graphlab.cli.options import argument, option
 from graphlab.cli.rewriting import pipeline_of
 from graphlab.cli.terminal import say, table
 from graphlab.errors import GraphlabError
@@ -24,19 +24,26 @@ if TYPE_CHECKING:
 
     from graphlab.zoo.rows import Row
 
-_FOLDER = Path("graphlab-survey")
 _MAX_LISTED = 40
 
 
+@argument("paths", nargs=-1, required=True, metavar="FOLDER...", about="Folders, or models.")
+@options.passes
+@options.rules
+@option("--verify", is_flag=True, help="Check each step in the runtime.")
+@options.output("folder", default="graphlab-survey", help="The folder for the rows.")
+@option("--timeout", type=options.NonNegative(), default=600, help="Seconds for one model.")
+@option("--jobs", type=click.IntRange(1), help="Models at once; else one a core.")
+@option("--scheduler", metavar="ADDRESS", help="A Dask cluster.")
 def survey(
-    paths: Annotated[list[Path], Argument(metavar="FOLDER...", help="Folders, or models.")],
-    passes: Passes = None,
-    rules: RuleFiles = None,
-    verify: Annotated[bool, Option("--verify", help="Check each step in the runtime.")] = False,
-    folder: Annotated[Path, Option("-o", "--output", help="The folder for the rows.")] = _FOLDER,
-    timeout: Annotated[float, Option(min=0, help="Seconds for one model.")] = 600,
-    jobs: Annotated[int | None, Option(min=1, help="Models at once; else one a core.")] = None,
-    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask cluster.")] = None,
+    paths: Sequence[Path],
+    passes: Sequence[str],
+    rules: Sequence[Path],
+    verify: bool,
+    folder: Path,
+    timeout: float,
+    jobs: int | None,
+    scheduler: str | None,
 ) -> None:
     """Say on which models passes fire, where they nearly do, and whether they break any.
 
@@ -50,12 +57,12 @@ def survey(
     if not (models := list(dict.fromkeys(models_in(paths)))):
         raise GraphlabError(f"there is no model in {', '.join(map(str, paths))}")
     imported = set(sys.modules)
-    pipeline = pipeline_of(passes or [], [gl.load_rules(path) for path in rules or []])
-    homes = [path.resolve().parent for path in rules or []]
+    pipeline = pipeline_of(passes, [gl.load_rules(path) for path in rules])
+    homes = [path.resolve().parent for path in rules]
     sys.path += map(str, homes)  # the workers import a rule file's neighbours too
     files = (getattr(sys.modules[name], "__file__", None) for name in set(sys.modules) - imported)
     neighbours = sorted(Path(file) for file in files if file and Path(file).parent in homes)
-    sources = [path.read_bytes() for path in (*(rules or []), *neighbours)]
+    sources = [path.read_bytes() for path in (*rules, *neighbours)]
     job = sha256(repr((gl.__version__, passes, verify, sources)).encode()).hexdigest()[:16]
 
     journal = folder / "rows.jsonl"
@@ -77,9 +84,9 @@ def survey(
     say(_table(rows))
     say(f"{output.headline(rows)}. See {folder / 'survey.html'}")
     if any(row.ok is False for row in rows):
-        raise typer.Exit(DIFFERS)
+        sys.exit(options.DIFFERS)
     if all(row.error for row in rows):  # such as a misspelt pass, which must not pass as a success
-        raise typer.Exit(BAD_INPUT)
+        sys.exit(options.BAD_INPUT)
 
 
 def _table(rows: Sequence[Row]) -> str:

@@ -3,54 +3,43 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from textwrap import indent
-from typing import Annotated, Any
+from typing import Any
 from zlib import crc32
 
-from typer import Option
+import click
 
 import graphlab as gl
 from graphlab._support.formatting import visible
-from graphlab.cli.options import Dims, Model, sizes
+from graphlab.cli import options
+from graphlab.cli.options import option
 from graphlab.cli.terminal import say
 
 
-def draw(
-    model: Model,
-    output: Annotated[Path, Option("-o", "--output", help=".svg, .png, .pdf, .dot, .md or .html.")],
-    around: Annotated[
-        str | None, Option(metavar="NAME", help="Only near this op or value.")
-    ] = None,
-    radius: Annotated[int | None, Option(help="How many ops far --around reaches.")] = None,
-    between: Annotated[
-        tuple[str, str] | None, Option(metavar="FROM TO", help="Only between two values.")
-    ] = None,
-    color_by: Annotated[
-        str | None, Option(metavar="MEASURE", help="flops, parameters, memory or time.")
-    ] = None,
-    with_vars: Annotated[bool, Option("--vars", help="Draw values as nodes too.")] = False,
-    unfold: Annotated[bool, Option("--unfold", help="Draw every repeat of a block.")] = False,
-    view: Annotated[str | None, Option(metavar="KIND", help="ops or architecture.")] = None,
-    depth: Annotated[
-        int | None, Option(help="How many levels of the architecture to show.")
-    ] = None,
-    fit: Annotated[str | None, Option(metavar="SIZE", help="slide, page or WIDTHxHEIGHT.")] = None,
-) -> None:
+@options.model("model")
+@options.output(required=True, help=".svg, .png, .pdf, .dot, .md or .html.")
+@option("--around", metavar="NAME", help="Only near this op or value.")
+@option("--radius", type=int, help="How many ops far --around reaches.")
+@option("--between", nargs=2, metavar="FROM TO", help="Only between two values.")
+@option("--color-by", metavar="MEASURE", help="flops, parameters, memory or time.")
+@option("--vars", "with_vars", is_flag=True, help="Draw values as nodes too.")
+@option("--unfold", is_flag=True, help="Draw every repeat of a block.")
+@option("--view", metavar="KIND", help="ops or architecture.")
+@option("--depth", type=int, help="How many levels of the architecture to show.")
+@option("--fit", metavar="SIZE", help="slide, page or WIDTHxHEIGHT.")
+def draw(model: Path, output: Path, with_vars: bool, unfold: bool, **given: object) -> None:
     """Draw a model."""
-    options = {"around": around, "radius": radius, "between": between, "color_by": color_by}
-    options |= {"vars": with_vars or None, "fold": False if unfold else None}
-    options |= {"view": view, "depth": depth, "fit": fit}
-    chosen: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+    given |= {"vars": with_vars or None, "fold": False if unfold else None}
+    chosen: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     say(f"Wrote {gl.draw(gl.load(model), output, **chosen)}")
 
 
-def show(
-    model: Model,
-    full: Annotated[bool, Option("--full", help="With all weights and metadata.")] = False,
-    checksums: Annotated[bool, Option("--checksums", help="With one for each weight.")] = False,
-) -> None:
+@options.model("model")
+@option("--full", is_flag=True, help="With all weights and metadata.")
+@option("--checksums", is_flag=True, help="With one for each weight.")
+def show(model: Path, full: bool, checksums: bool) -> None:
     """Print a model as text, one op a line."""
     graph = gl.load(model)
     say(gl.to_text(graph, brief=not full).rstrip("\n"))
@@ -74,21 +63,19 @@ def _checksums(graph: gl.Program) -> Iterator[str]:
                 yield f"# {visible(data['name'])}: {crc32(raw):08x}"
 
 
-def stats(
-    model: Model,
-    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
-    dim: Dims = None,
-) -> None:
+@options.model("model")
+@option("--json", "as_json", is_flag=True, help="Print JSON.")
+@options.dim
+def stats(model: Path, as_json: bool, dim: Sequence[str]) -> None:
     """Count a model's ops, parameters, FLOPs and memory."""
-    result = gl.stats(gl.load(model), dims=sizes(dim))
+    result = gl.stats(gl.load(model), dims=options.sizes(dim))
     say(json.dumps(result.to_dict(), indent=2) if as_json else result)
 
 
-def motifs(
-    model: Model,
-    limit: Annotated[int, Option(min=1, help="The most motifs to list.")] = 20,
-    source: Annotated[bool, Option("--source", help="Print them as a file of rules.")] = False,
-) -> None:
+@options.model("model")
+@option("--limit", type=click.IntRange(1), default=20, help="The most motifs to list.")
+@option("--source", is_flag=True, help="Print them as a file of rules.")
+def motifs(model: Path, limit: int, source: bool) -> None:
     """List the subgraphs that recur, by the ops that fusing them would save."""
     found = gl.motifs(gl.load(model), limit=limit)
     if source:

@@ -79,7 +79,7 @@ def test_the_command(tmp_path, capsys):
     from graphlab.cli.viewing import motifs
 
     gl.save(graph := gl.examples.transformer(), model := tmp_path / "model.onnx")
-    motifs(model)
+    motifs(model, limit=20, source=False)
     assert capsys.readouterr().out.splitlines()[1] == f"  0     32      4  {LAYER_NORM}"
     motifs(model, limit=2, source=True)
     (tmp_path / "rules.py").write_text(capsys.readouterr().out)
