@@ -212,10 +212,13 @@ def copy_block(graph: Graph, copy_node: CopyNode = copy_data) -> Program:
     return result
 
 
-def map_children(graph: Graph, convert: Callable[[Graph], Graph]) -> list[Node]:
-    """Swap each child graph for `convert(child)`, in place. Returns the ops that hold blocks."""
+def map_children(
+    graph: Graph, convert: Callable[[Graph], Graph], owners: list[Node] | None = None
+) -> None:
+    """Swap each child graph for `convert(child)`, in place. `owners` are the ops that hold some."""
     nodes = tables(graph)[0]
-    owners = [node for node, data in nodes.items() if data.get("blocks")]
+    if owners is None:
+        owners = [node for node, data in nodes.items() if data.get("blocks")]
 
     def converted(held: dict[str, Graph]) -> dict[str, Graph]:
         if not isinstance(held, dict):  # a hand edit, which `check` reports
@@ -226,7 +229,6 @@ def map_children(graph: Graph, convert: Callable[[Graph], Graph]) -> list[Node]:
         nodes[owner]["blocks"] = converted(nodes[owner]["blocks"])
     if "functions" in graph.graph:
         graph.graph["functions"] = converted(graph.graph["functions"])
-    return owners
 
 
 def copy_program(graph: Graph, copy_node: CopyNode = copy_data, depth: int = 0) -> Program:

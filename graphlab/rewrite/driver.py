@@ -54,11 +54,11 @@ class RuleIndex(dict[str, list[Matcher]]):
         ]
         self.types = {op_type for op_type, _, _ in self.variants}
         self._matchers: dict[Variant, Matcher] = {}
-        self.known_types = len(edit.op_types)
+        self.known_types = len(edit.by_type)
 
     def __missing__(self, op_type: str) -> list[Matcher]:
         fitting = [(rule, v) for anchor, rule, v in self.variants if anchor in (None, op_type)]
-        present = self.edit.op_types
+        present = self.edit.by_type
         found = self[op_type] = [
             self._matcher(rule, variant)
             for rule, variant in fitting
@@ -68,7 +68,7 @@ class RuleIndex(dict[str, list[Matcher]]):
 
     def follow_types(self) -> None:
         """Reconsider the patterns that were left out, since a rewrite brought a new op type."""
-        self.known_types = len(self.edit.op_types)
+        self.known_types = len(self.edit.by_type)
         self.clear()
 
     def _matcher(self, rule: Rule, variant: Variant) -> Matcher:
@@ -112,7 +112,7 @@ def run_rules(
         require_replacement(rule)
     edit.journal.rules.update(dict.fromkeys(rules))
     steps, nodes, replacer = edit.journal.steps, edit.nodes, edit.replacer
-    first_step, op_types = len(steps), edit.op_types
+    first_step, op_types = len(steps), edit.by_type
     index = RuleIndex(edit, rules, guard=_only_present_ops(edit) if once else None)
     patience = len(nodes) + SPARE_REWRITES
     limit = first_step + REWRITES_PER_NODE * len(nodes) + SPARE_REWRITES

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from functools import partial
+from math import inf
 from typing import Self, Unpack, cast
 
 from graphlab.errors import Decline
@@ -20,19 +22,34 @@ class Recorder(Block):
     def __init__(self, graph: Graph, parent: Self | None = None, owner: Node | None = None) -> None:
         with unwatched(graph):
             super().__init__(graph, parent, owner)
+            # The ops of each type that the block has or had. Each walk over all nodes costs a
+            # twentieth of a whole pass, so this is the only one.
+            self.by_type: dict[str, list[Node]] = defaultdict(list)
+            owners = []
+            for node, data in self.nodes.items():
+                if "op" in data:
+                    self.by_type[data["op"]].append(node)
+                    if data.get("blocks"):
+                        owners.append(node)
             # NetworkX copies share child graphs, so edits go to copies of our own.
-            self._owners = dict.fromkeys(map_children(graph, copy_block))
-        # Every op type that the block has or had, and None: a quick "no" for most searches.
-        self.op_types = {data.get("op") for data in self.nodes.values()}
+            map_children(graph, copy_block, owners)
+        self._owners = dict.fromkeys(owners)
         is_flat = not self._owners and not self.info.get("functions")
         self.journal: Journal = parent.journal if parent else Journal(graph, is_flat)
         self.record = self.journal.entries.append
 
     def ops(self, *types: str) -> list[Node]:
-        overloads = self.dialect.overloads
-        if types and all(self.op_types.isdisjoint(overloads(written)) for written in types):
-            return []
-        return super().ops(*types)
+        if not types:
+            return super().ops()
+        nodes = self.nodes
+        wanted = {name: None for written in types for name in self.dialect.overloads(written)}
+        listed = (op for name in wanted for op in self.by_type.get(name, ()))
+        found = {
+            op: (data.get("order", inf), op if type(op) is int else -1)
+            for op in listed
+            if (data := nodes.get(op)) is not None and data["op"] in wanted
+        }
+        return sorted(found, key=found.__getitem__)
 
     def owners(self) -> list[Node]:
         return in_program_order(self.nodes, [op for op in self._owners if op in self.nodes])
@@ -53,7 +70,8 @@ class Recorder(Block):
         pred, succ, node = self.pred, self.succ, self.new_id()
         self.record((ADD, self.graph, node))
         self.nodes[node] = data
-        self.op_types.add(data.get("op"))
+        if "op" in data:
+            self.by_type[data["op"]].append(node)
         row: Neighbours
         pred[node] = row = {}
         for port, var in inputs.items():
@@ -104,7 +122,8 @@ class Recorder(Block):
         """Give a node a new attribute dict. The old one is never changed."""
         self.record((SET, self.graph, node, self.nodes[node]))
         self.nodes[node] = data
-        self.op_types.add(data.get("op"))
+        if "op" in data:
+            self.by_type[data["op"]].append(node)
 
     def set_info(self, **changes: Unpack[GraphData]) -> None:
         """Change graph attributes, such as `functions` or `meta`."""

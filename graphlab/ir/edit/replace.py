@@ -194,7 +194,8 @@ class Replacer:
     def _build(self, written: Call) -> Node:
         block = self.block
         call, signature, arguments, attrs = self._prepare(written)
-        if not signature.closed:  # inference will not see through this op
+        if not signature.closed and block.dialect.trait(block, signature.type) is None:
+            # Inference will not see through this op.
             for old in self.superseded:
                 block.proved.keep(block, old)
         inputs: dict[Port, Node] = {}
