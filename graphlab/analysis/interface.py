@@ -1,11 +1,21 @@
-"""Whether two programs take and give the same things, by their declarations alone."""
+"""What a program takes and gives, and whether two agree in that, by declarations alone."""
 
 from __future__ import annotations
 
+import re
+from collections.abc import Mapping
+from math import prod
+
 from graphlab._support.formatting import first_few
 from graphlab.errors import GraphlabError
+from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
-from graphlab.ir.graph import ENDS, Shape, shape_text
+from graphlab.ir.graph import ENDS, Dim, Shape, shape_text
+
+
+def inputs_by_name(block: Block) -> dict[str, Node]:
+    """A program's inputs, in their order."""
+    return {block.nodes[var]["name"]: var for var in block.info.get("inputs", ())}
 
 
 def check_one_format(old: Block, new: Block) -> None:
@@ -15,11 +25,16 @@ def check_one_format(old: Block, new: Block) -> None:
         raise GraphlabError(f"cannot compare programs of two formats, {formats}")
 
 
+def fixed_sizes(shape: Shape) -> Shape:
+    """A shape without the names of its dynamic sizes."""
+    return tuple(dim if type(dim) is int else None for dim in shape)
+
+
 def shapes_differ(old: Shape | None, new: Shape | None, strictly: bool) -> bool:
     """Tools declare more or less of a shape. Only `strictly` does a size that is freed count."""
     if old is None or new is None:
         return False
-    sizes = [[dim if type(dim) is int else None for dim in shape] for shape in (old, new)]
+    sizes = fixed_sizes(old), fixed_sizes(new)
     unequal = (p != q and (strictly or None not in (p, q)) for p, q in zip(*sizes))
     return len(old) != len(new) or any(unequal)
 
@@ -27,9 +42,7 @@ def shapes_differ(old: Shape | None, new: Shape | None, strictly: bool) -> bool:
 def interface_fault(old: Block, new: Block) -> str | None:
     """The first difference in the names, order or types of the inputs, outputs and state."""
     for role in ENDS:
-        before, after = (
-            [side.nodes[var] for var in side.info.get(role, ())] for side in (old, new)
-        )
+        before, after = ([b.nodes[var] for var in b.info.get(role, ())] for b in (old, new))
         if role == "state":
             before, after = (sorted(side, key=lambda d: d["name"]) for side in (before, after))
         names = [data["name"] for data in before], [data["name"] for data in after]
@@ -58,3 +71,21 @@ def _change(old: list[str], new: list[str]) -> str:
 
 def _listed(names: list[str]) -> str:
     return first_few([repr(name) for name in names], 6)
+
+
+def factors(text: str) -> list[str]:
+    """The names in a size such as "2*past + 1"."""
+    return [name for name in re.split(r"\s*[+*]\s*", text) if not name.isdecimal()]
+
+
+def filled(text: str, sizes: Mapping[str, Dim]) -> Dim:
+    """A named size, or a sum such as "past + 1", with the given sizes put in."""
+    if text in sizes or sizes.keys().isdisjoint(factors(text)):
+        return sizes.get(text, text)
+    terms = [[sizes.get(x.strip(), x.strip()) for x in t.split("*")] for t in text.split("+")]
+    if any(None in term for term in terms):
+        return None
+    spelled = [list(map(str, term)) for term in terms]
+    if all(factor.isdecimal() for term in spelled for factor in term):
+        return sum(prod(map(int, term)) for term in spelled)
+    return " + ".join(map("*".join, spelled))

@@ -11,7 +11,7 @@ matrix product or a convolution, and at a value from which it fans out.
 from __future__ import annotations
 
 import heapq
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from os import PathLike
@@ -171,10 +171,8 @@ def _grown(flow: _Dataflow, cones: list[Cone], lasts: Container[Node]) -> Iterab
         {key: op for key, op in found.items() if op not in lasts and not flow.is_boundary(op)}
         for found in map(flow.extensions, cones)
     ]
-    support: dict[Hashable, int] = defaultdict(int)
-    for key in (key for offer in offers for key in offer):
-        support[key] += 1
-    rank = {key: (-number, age) for age, (key, number) in enumerate(support.items())}
+    support = Counter(key for offer in offers for key in offer)
+    rank = {key: place for place, (key, _) in enumerate(support.most_common())}
     groups: dict[Hashable, list[Cone]] = defaultdict(list)
     for cone, offer in zip(cones, offers):
         if offer:

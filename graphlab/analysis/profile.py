@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
@@ -97,10 +97,9 @@ class Profile(Tabulated, Drawable):
     @property
     def by_type(self) -> dict[str, float]:
         """The seconds of each op type, the slowest first."""
-        totals: dict[str, float] = {}
+        totals: dict[str, float] = defaultdict(float)
         for op, seconds in self.seconds.items():
-            op_type = self.graph.nodes[op]["op"]
-            totals[op_type] = totals.get(op_type, 0.0) + seconds
+            totals[self.graph.nodes[op]["op"]] += seconds
         return dict(sorted(totals.items(), key=lambda item: -item[1]))
 
     def summary(self) -> str:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
-from math import prod
 
 import numpy as np
 
-from graphlab.analysis.stats.meter import chosen_dimensions
+from graphlab.analysis.interface import filled, inputs_by_name
+from graphlab.analysis.stats.meter import chosen_dimensions, dimension_name
 from graphlab.analysis.verify import valid_inputs
 from graphlab.analysis.verify.inputs import Inputs, Sample
 from graphlab.errors import GraphlabError
@@ -22,7 +21,7 @@ Dims = Mapping[str, int] | None
 
 def paired_inputs(a: Block, b: Block) -> dict[Node, Node]:
     """For the inputs of `a`, those of `b`: by name, and the others in their order."""
-    ours, theirs = ({p.nodes[v]["name"]: v for v in p.info.get("inputs", ())} for p in (a, b))
+    ours, theirs = inputs_by_name(a), inputs_by_name(b)
     pairs = {var: theirs[name] for name, var in ours.items() if name in theirs}
     left = [v for name, v in ours.items() if name not in theirs and "initial" not in a.nodes[v]]
     right = [v for name, v in theirs.items() if name not in ours and "initial" not in b.nodes[v]]
@@ -40,7 +39,7 @@ def sized_inputs(block: Block, inputs: Inputs | None, seed: int, dims: Dims = No
 
     def size(name: str, axis: int, dim: Dim) -> Dim:
         if dim is None:
-            return sizes.get(f"{name}:{axis}" if axis else "batch")
+            return sizes.get(dimension_name(name, axis, dim))
         return filled(dim, sizes) if isinstance(dim, str) else dim
 
     program = copy_program(block.graph)
@@ -65,11 +64,8 @@ def shared_inputs(
         name, dtype = a.nodes[var]["name"], b.declared_type(twin).dtype
         value, default = sample[name], a.nodes[var].get("initial")
         # Old exporters list weights as inputs, and each program keeps its own.
-        if (
-            default is None
-            or "initial" not in b.nodes[twin]
-            or np.any(value != np.asarray(default))
-        ):
+        has_defaults = default is not None and "initial" in b.nodes[twin]
+        if not has_defaults or np.any(value != np.asarray(default)):
             if dtype is not None and isinstance(value, np.ndarray):
                 value = value.astype(numpy_dtype(dtype))
             other[b.nodes[twin]["name"]] = value
@@ -79,21 +75,3 @@ def shared_inputs(
 def _free_sizes(block: Block) -> int:
     shapes = (block.declared_type(var).shape for var in block.info.get("inputs", ()))
     return sum(type(dim) is not int for shape in shapes for dim in shape or ())
-
-
-def factors(text: str) -> list[str]:
-    """The names in a size such as "2*past + 1"."""
-    return [name for name in re.split(r"\s*[+*]\s*", text) if not name.isdecimal()]
-
-
-def filled(text: str, sizes: Mapping[str, Dim]) -> Dim:
-    """A named size, or a sum such as "past + 1", with the given sizes put in."""
-    if text in sizes or sizes.keys().isdisjoint(factors(text)):
-        return sizes.get(text, text)
-    terms = [[sizes.get(x.strip(), x.strip()) for x in t.split("*")] for t in text.split("+")]
-    if any(None in term for term in terms):
-        return None
-    spelled = [list(map(str, term)) for term in terms]
-    if all(factor.isdecimal() for term in spelled for factor in term):
-        return sum(prod(map(int, term)) for term in spelled)
-    return " + ".join(map("*".join, spelled))

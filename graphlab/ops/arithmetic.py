@@ -68,9 +68,7 @@ def is_lossless_step(source: str, middle: str, target: str) -> bool:
 def _holds(wide: str, narrow: str) -> bool:
     """Whether each value of one element type is a value of another."""
     floats = ("float16", "bfloat16", "float32", "float64")
-    is_plain = all(
-        t in floats or t == "bool" or t.startswith(("int", "uint")) for t in (wide, narrow)
-    )
+    is_plain = all(t in (*floats, "bool") or t.startswith(("int", "uint")) for t in (wide, narrow))
     if wide == narrow or not is_plain or "bool" in (wide, narrow):
         return wide == narrow or (is_plain and narrow == "bool")
     if narrow in floats:

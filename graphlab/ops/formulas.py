@@ -118,12 +118,8 @@ def reshape(symbols: Symbols, x: Fact, target: Sizes, allowzero: bool = False) -
         others = sizes[:axis] + sizes[axis + 1 :]
         is_known = x.shape is not None and None not in others
         is_filled = is_known and all(map(symbols.is_positive, (*x.dims, *others)))
-        if (
-            is_known
-            and allowzero
-            and not is_filled
-            and (varying := Counter(n for n in others if type(n) is Size))
-        ):
+        varying = Counter(n for n in others if type(n) is Size) if allowzero else None
+        if is_known and varying and not is_filled:
             # Beside a 0, onnxruntime works out a -1 from the sizes that are not 0.
             is_known = varying == Counter(n for n in x.dims if type(n) is Size)
         sizes[axis] = quotient(product(x.dims), product(known(others))) if is_known else None
@@ -142,9 +138,7 @@ def _copying_axes(
     symbols: Symbols, shape: Sizes | None, target: Sizes, doubtful: Iterable[int]
 ) -> set[int]:
     """The axes at which a computed 0 may copy another size, in a reshape that succeeds."""
-    if shape is None or not all(size == -1 or is_natural(size) for size in target):
-        return set(doubtful)
-    if not all(map(is_natural, shape)):
+    if shape is None or not all(map(is_natural, [*shape, *(n for n in target if n != -1)])):
         return set(doubtful)
     copying: set[int] = set()
     try:
@@ -292,9 +286,8 @@ def with_rank(shape: Sizes, rank: int) -> tuple[Item, ...]:
 def tile(x: Fact, repeats: Sizes) -> Fact:
     """A value repeated along each axis. Shape and repeats are aligned at their last axes."""
     pairs = zip(known(with_rank(x.dims, len(repeats))), with_rank(repeats, len(x.dims)))
-    return Fact(
-        x.dtype, tuple(size * n if n is not None and is_natural(n) else None for size, n in pairs)
-    )
+    sizes = (size * n if n is not None and is_natural(n) else None for size, n in pairs)
+    return Fact(x.dtype, tuple(sizes))
 
 
 def pad(x: Fact, axes: Iterable[int], before: Sizes, after: Sizes) -> Fact:

@@ -15,7 +15,7 @@ from graphlab.ir.graph import Graph, Program, copy_program
 from graphlab.ir.storage import add_hazard_edges
 from graphlab.ir.subgraph import called_functions
 from graphlab.surgery.names import Names, values_named
-from graphlab.surgery.results import end_types, finished
+from graphlab.surgery.results import declare_ends, finished
 
 
 def expose(graph: Graph, names: Names) -> Program:
@@ -31,8 +31,7 @@ def expose(graph: Graph, names: Names) -> Program:
         outputs = root.info.get("outputs", ())
         known = set(outputs)
         added = [var for var in values_named(root, names, outputs) if var not in known]
-        for var, (dtype, shape) in end_types(root, added).items():
-            result.nodes[var].update({"dtype": dtype, "shape": shape})
+        declare_ends(result, root, added)
         result.graph["outputs"] = (*outputs, *added)
         return finished(result, graph, "expose")
 
@@ -54,23 +53,17 @@ def extract(graph: Graph, inputs: Names | None = None, outputs: Names | None = N
         ends = old_outputs if outputs is None else values_named(root, outputs, old_outputs)
         if not ends and outputs is not None:
             raise GraphlabError("cannot extract: a program needs an output")
-        cuts, fetches = set(starts) - set(old_inputs), _fetches(root, ends)
+        cuts, fetch_ops = set(starts) - set(old_inputs), root.dialect.utilities.fetch_ops
+        fetches = [op for var in ends for op in root.succ[var] if root.nodes[op]["op"] in fetch_ops]
         effects = [] if outputs is not None else _effects(root, cuts)
         kept = upstream(root, [*ends, *fetches, *effects, *starts], cuts)
         unlisted = [var for var in old_inputs if var in kept and var not in starts]
         if missing := [root.describe(var) for var in unlisted if "initial" not in root.nodes[var]]:
             needs = f"the outputs also need {first_few(missing, 6)}"
             raise GraphlabError(f"cannot extract: {needs}; add that to the inputs")
-        types = end_types(root, cuts | (set(ends) - set(old_outputs) - set(old_inputs)))
         result = part_of(graph, kept, [*starts, *unlisted], ends)
-        for var, (dtype, shape) in types.items():
-            result.nodes[var].update({"dtype": dtype, "shape": shape})
+        declare_ends(result, root, cuts | (set(ends) - set(old_outputs) - set(old_inputs)))
         return finished(result, graph, "extract")
-
-
-def _fetches(root: Block, outputs: Iterable[Node]) -> list[Node]:
-    types = root.dialect.utilities.fetch_ops
-    return [op for var in outputs for op in root.succ[var] if root.nodes[op]["op"] in types]
 
 
 def _effects(root: Block, cuts: Collection[Node]) -> list[Node]:
@@ -114,8 +107,7 @@ def part_of(graph: Graph, kept: set[Node], inputs: list[Node], outputs: Iterable
                 edit.link(op, spare, port)
         edit.set_data(var, _as_input(edit, var))
     state = tuple(var for var in edit.info.get("state", ()) if var in kept and var not in cuts)
-    edit.info.update({"inputs": tuple(inputs), "outputs": tuple(outputs)})
-    edit.info["next_id"] = edit.journal.next_id
+    result.graph.update(inputs=tuple(inputs), outputs=tuple(outputs), next_id=edit.journal.next_id)
     if "state" in edit.info:
         edit.info["state"] = state
     if "functions" in edit.info:

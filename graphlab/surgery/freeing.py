@@ -10,18 +10,21 @@ from math import prod
 import numpy as np
 
 from graphlab.analysis.compare.values import Arrays, computed, relative_error, run_for
+from graphlab.analysis.interface import fixed_sizes
 from graphlab.analysis.verify import valid_inputs
 from graphlab.analysis.verify.inputs import MAX_ELEMENTS, Sample
+from graphlab.analysis.verify.uses import random_ops, trait_of
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
-from graphlab.ir.graph import Dim, Graph, Program
+from graphlab.ir.graph import Dim, Program
 from graphlab.ops import traits
 from graphlab.surgery.cutting import part_of, upstream
 from graphlab.surgery.loosening import Loosener
-from graphlab.surgery.results import with_input_shapes, with_ranks_only
+from graphlab.surgery.results import with_ranks_only
 
 Changes = Mapping[tuple[Node, int], Dim]  # the new size of each axis of an input
+Fault = tuple[Node, str]  # an op that fails, and the runtime's words
 
 _MAX_GUESSES = 16
 _QUOTED = 110  # characters
@@ -35,16 +38,14 @@ def freed(root: Block, changes: Changes) -> Program:
         try:
             return freeing.run(with_ranges=False)
         except GraphlabError:
-            if ranges := root.dialect.utilities.range_ops:
+            if (ranges := root.dialect.utilities.range_ops) and root.ops(*ranges):
                 with suppress(GraphlabError):
-                    if root.ops(*ranges):
-                        return freeing.run(with_ranges=True)
+                    return freeing.run(with_ranges=True)
             raise
     except GraphlabError as error:
         (var, axis), *_ = changes
-        raise GraphlabError(
-            f"cannot change axis {axis} of {root.describe(var)}: {error}"
-        ) from error
+        place = f"axis {axis} of {root.describe(var)}"
+        raise GraphlabError(f"cannot change {place}: {error}") from error
 
 
 class _Freeing:
@@ -72,7 +73,7 @@ class _Freeing:
         loosener = Loosener(root, program, seen)
         if with_ranges:
             loosener.stretch_ranges()
-        result, is_guess = self._typed(loosener.run()), loosener.is_guess
+        result, is_guess = loosener.run(), loosener.is_guess
         # A larger size may pass the end of a table, so a smaller one gets its turn.
         if (fault := self._fault(result, 2)) and not self._fault(result, 0.5):
             fault = None
@@ -81,30 +82,24 @@ class _Freeing:
                 break
             (result, fault), is_guess = better, True
         if fault:
-            # A runtime's message ends with the cause, after its own source lines.
-            words = (
-                fault[1]
-                if len(fault[1]) <= _QUOTED
-                else f"… {fault[1][-_QUOTED:].partition(' ')[2]}"
-            )
-            raise GraphlabError(f"{root.describe(fault[0])} works only at the old size ({words})")
+            op, words = fault
+            if len(words) > _QUOTED:  # a runtime names the cause last, after its own source lines
+                words = f"… {words[-_QUOTED:].partition(' ')[2]}"
+            raise GraphlabError(f"{root.describe(op)} works only at the old size ({words})")
         self._check_old_size(Block(result))
         self._check_batch(Block(result), is_guess)
         self._restore_outputs(Block(result))
         return result
 
-    def _typed(self, program: Graph) -> Program:
-        return with_input_shapes(program, {}, narrows=False)
-
     def _past(
         self, program: Program, op: Node, seen: Arrays
-    ) -> tuple[Program, tuple[Node, str] | None] | None:
+    ) -> tuple[Program, Fault | None] | None:
         """A version that gets past an op which fails, with its next fault."""
         for choice in range(3):
             loosener = Loosener(self.root, with_ranks_only(program), seen)
             loosener.guess(op, choice)
             if loosener.is_guess:
-                result = self._typed(loosener.run())
+                result = loosener.run()
                 if (fault := self._fault(result, 2)) is None or fault[0] != op:
                     return result, fault
         return None
@@ -124,8 +119,8 @@ class _Freeing:
             sample[name] = np.zeros(shape, array.dtype) if repeated is None else repeated
         return sample
 
-    def _fault(self, program: Program, factor: float) -> tuple[Node, str] | None:
-        """The first op that fails at another size, and the runtime's words."""
+    def _fault(self, program: Program, factor: float) -> Fault | None:
+        """The first op that fails at another size."""
         block, sample = Block(program), self._resized(factor)
         ops = [op for op in block.ops() if op in self.root.nodes]
         if sample is None:
@@ -139,16 +134,17 @@ class _Freeing:
                 made = [v for op in ops[: last + 1] for v in block.results(op) if v in values]
                 part = part_of(program, upstream(block, [*made, *inputs], ()), inputs, made)
                 try:
-                    return bool(made) and run_for(Block(part), made, sample) is None
+                    run_for(Block(part), made, sample)
                 except GraphlabError:
                     return True
+                return False
 
             return ops[bisect_left(range(len(ops) - 1), True, key=fails)], str(error)
         return None
 
     def _restore_outputs(self, block: Block) -> None:
         """Where inference lost track of an output's size, the two runs may show what it follows."""
-        moves: dict[tuple[int, int], Dim] = {}
+        moves: dict[tuple[Dim, int], Dim] = {}
         for (var, axis), new in self.changes.items():
             name = self.root.nodes[var]["name"]
             move = self.sample[name].shape[axis], self.resized[0][name].shape[axis]
@@ -156,16 +152,13 @@ class _Freeing:
         for var, array in self.resized[1].items():
             old, shape = self.root.declared_type(var).shape, block.nodes[var].get("shape")
             if old and shape and len(old) == len(shape) == array.ndim:
-                pairs = zip(old, array.shape)
-                seen = (
-                    (n if n == m else moves.get((n, m))) if type(n) is int else None
-                    for n, m in pairs
-                )
+                pairs = zip(fixed_sizes(old), array.shape)
+                seen = (n if n == m else moves.get((n, m)) for n, m in pairs)
                 block.nodes[var]["shape"] = tuple(known or dim for known, dim in zip(shape, seen))
 
     def _check_old_size(self, block: Block) -> None:
         wanted = [var for var in self.seen if var in block.nodes and var in block.protected]
-        for var, found in run_for(block, wanted, self.sample).items() if wanted else ():
+        for var, found in run_for(block, wanted, self.sample).items():
             if not _agree(self.seen[var], found):
                 raise GraphlabError(f"{block.describe(var)} would change at the old size")
 
@@ -176,11 +169,10 @@ class _Freeing:
         """
         root = self.root
         names = [root.nodes[var]["name"] for var, axis in self.changes if axis == 0]
-        if not names or any(root.is_pure(op) > root.is_deterministic(op) for op in root.ops()):
+        if not names or random_ops(root):
             return
-        other = valid_inputs(
-            root.graph, {n: x for n, x in self.sample.items() if n not in names}, 1
-        )
+        kept = {name: x for name, x in self.sample.items() if name not in names}
+        other = valid_inputs(root.graph, kept, seed=1)
         both = self.sample | {n: np.concatenate([self.sample[n], other[n]]) for n in names}
         wanted = [var for var in self.seen if var in block.nodes]
         try:
@@ -200,8 +192,7 @@ class _Freeing:
 
     def _mixes_on_purpose(self, op: Node, batch: int) -> bool:
         """Whether an op computes across its operand, and is not told the old size of the batch."""
-        root = self.root
-        trait = root.dialect.trait(root, root.nodes[op]["op"])
+        root, trait = self.root, trait_of(self.root, op)
         if isinstance(trait, traits.Reduction | traits.SameShape):
             return True
         told = (self.seen.get(var, root.constant(var)) for var in root.operands(op)[1:])

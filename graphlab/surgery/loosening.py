@@ -7,7 +7,7 @@ changes only when its result meets a value that varies.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from math import prod
 from typing import NamedTuple
 
@@ -16,14 +16,14 @@ import numpy as np
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 from graphlab.ir.edit.editor import Editor
-from graphlab.ir.graph import Graph, Program
+from graphlab.ir.graph import Program
 from graphlab.ir.hooks.utilities import SizeOf
 from graphlab.ir.values import Op, Value
 from graphlab.ops import traits
 from graphlab.ops.facts import constant_fact
 from graphlab.ops.sizes import Extent, Size
 from graphlab.surgery.regrouping import regroup
-from graphlab.surgery.results import inferred_type
+from graphlab.surgery.results import inferred_type, with_input_shapes
 
 _MAX_ROUNDS = 4
 _MAX_DEPTH = 32  # how far back a fixed size is followed
@@ -59,8 +59,8 @@ class Loosener:
             if var not in self.varying and var in self.edit.nodes:
                 self.scope.known[var] = self.edit.nodes[var], constant_fact(array)
 
-    def run(self) -> Graph:
-        """The edited program."""
+    def run(self) -> Program:
+        """The edited program, with its declarations brought in line."""
         for _ in range(_MAX_ROUNDS):
             self.reached_back = False
             for op in self.edit.find():
@@ -69,7 +69,7 @@ class Loosener:
             if not self.reached_back:
                 break
             self._restart()  # what lies between there and here was worked out from old facts
-        return self.edit.graph
+        return with_input_shapes(self.edit.graph, {}, narrows=False)
 
     def guess(self, node: Node, choice: int) -> None:
         """Have the fills that an op reads follow the inputs, as a recurrent op's start state must.
@@ -79,12 +79,11 @@ class Loosener:
         op, sources = Op(self.edit, node), self._free_sizes()
         packers = (x.producer for x in op.inputs if x.node not in self.shapes)
         for value in (*op.inputs, *(x for packer in packers if packer for x in packer.inputs)):
-            is_weight = (
-                self.edit.stored(value.node) is not None and len(self._shape(value.node)) < 3
-            )
-            for source in () if is_weight or self._freed(value.node) else sources:
+            var = value.node
+            is_weight = self.edit.stored(var) is not None and len(self._shape(var)) < 3
+            for source in () if is_weight or self._freed(var) else sources:
                 size = self._shape(source.value.node)[source.axis]
-                axes = [n for n, found in enumerate(self._shape(value.node)) if found == size]
+                axes = [n for n, found in enumerate(self._shape(var)) if found == size]
                 for axis in axes[choice : choice + 1]:
                     self.is_guess |= self._stretch(op, value, axis, source)
 
@@ -145,8 +144,7 @@ class Loosener:
         parts: list[tuple[int, Factor]] = []
         for axis, dim in enumerate(dims):
             whole = Factor(old[axis], type(dim) is not int, SizeOf(x, axis))
-            factors = self.joined.get(dim) or [whole]
-            parts += [(axis, factor) for factor in factors]
+            parts += [(axis, factor) for factor in self.joined.get(dim) or [whole]]
         sizes = [factor.size for _, factor in parts]
         varying = [n for n, (_, factor) in enumerate(parts) if factor.varies]
         flexible = [axis for axis, dim in enumerate(found) if type(dim) is not int]
@@ -158,9 +156,8 @@ class Loosener:
             for axis, members in held.items():
                 axes = {parts[n][0] for n in members}
                 is_split = any(parts[n][0] in axes and n not in members for n in varying)
-                sources = [
-                    parts[n][1].source if is_split else SizeOf(x, parts[n][0]) for n in members
-                ]
+                chosen = (parts[n] for n in members)
+                sources = [factor.source if is_split else SizeOf(x, at) for at, factor in chosen]
                 target[axis] = self._joined_size(new[axis], sources)
             # One size can be left to the op itself.
             hard = [n for n in held if target[n] != SizeOf(x, n)]
@@ -208,15 +205,9 @@ class Loosener:
                 for other in values:
                     dims = self._dims(other.node)
                     if dims[back:][:1] == (size,) and -back <= len(dims):
-                        self._stretch(op, other, len(dims) + back, self._source(leader, axis))
-
-    def _source(self, value: Value, axis: int) -> SizeOf:
-        """Where to read a size: from an input if one has it, since nothing comes before those."""
-        dim = self._dims(value.node)[axis]
-        for var in self.edit.info["inputs"] if dim is not None else ():
-            if dim in (dims := self._dims(var)):
-                return SizeOf(Value(self.edit, var), dims.index(dim))
-        return SizeOf(value, axis)
+                        # It is read from an input if one has it, since nothing comes before those.
+                        source = self._find(self._dims(leader.node)[axis]) or SizeOf(leader, axis)
+                        self._stretch(op, other, len(dims) + back, source)
 
     def _stretch(self, reader: Op, value: Value, axis: int, size: SizeOf, depth: int = 0) -> bool:
         """Give a value this size, if it only repeats itself along the axis."""
@@ -268,7 +259,8 @@ class Loosener:
         first = value.value.take([0], axis) if value.is_constant else value
         readers = self.edit.succ[value.node]
         # A list of operands may be packed by an op of its own.
-        direct = [reader.node] if reader.node in readers else self._packers(reader, value)
+        packers = [op.node for x in reader.inputs if (op := x.producer) and op.node in readers]
+        direct = [reader.node] if reader.node in readers else packers
         with self.edit.step() as outcome:
             for node in direct:
                 for port in list(readers[node]):
@@ -276,25 +268,19 @@ class Loosener:
         self.reached_back |= bool(outcome)
         return bool(outcome)
 
-    def _packers(self, reader: Op, value: Value) -> list[Node]:
-        makers = (x.producer for x in reader.inputs)
-        return [op.node for op in makers if op and op.node in self.edit.succ[value.node]]
-
     def _set_axes(self, op: Op, changes: Mapping[int, SizeOf]) -> bool:
         """Change some sizes of the op's target. The others stay, if they are numbers."""
-        result = op.out().node
         target: list[int | SizeOf] = []
-        for axis, dim in enumerate(self._dims(result)):
-            known = changes.get(axis, dim) if axis in changes or type(dim) is int else None
-            if known is None and (known := self._find(op, dim)) is None:
+        for axis, dim in enumerate(self._dims(op.out().node)):
+            own = dim if type(dim) is int else self._find(dim, op.inputs[:1])
+            if (size := changes.get(axis, own)) is None:
                 return False
-            assert not isinstance(known, Size)
-            target.append(known)
+            target.append(size)
         return self._set(op, target)
 
-    def _find(self, op: Op, dim: Extent | None) -> SizeOf | None:
-        """An axis of the op's first operand or of an input that has this size."""
-        for var in (*(x.node for x in op.inputs[:1]), *self.edit.info["inputs"]):
+    def _find(self, dim: Extent | None, first: Sequence[Value] = ()) -> SizeOf | None:
+        """An axis that has this size, of the `first` values or else of an input."""
+        for var in (*(x.node for x in first), *self.edit.info["inputs"]):
             if dim is not None and dim in (dims := self._dims(var)):
                 return SizeOf(Value(self.edit, var), dims.index(dim))
         return None

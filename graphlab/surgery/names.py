@@ -88,9 +88,9 @@ def rename(graph: Graph, names: Mapping[str, str]) -> Program:
     with checked(graph):
         root = Block(result := copy_program(graph))
         taken: dict[str, set[str]] = defaultdict(set)
-        for block in _scopes(root):
-            for data in block.nodes.values():
-                taken[data["kind"]].add(data.get("name", ""))
+        nodes = [data for block in _scopes(root) for data in block.nodes.values()]
+        for data in nodes:
+            taken[data["kind"]].add(data.get("name", ""))
         changes: dict[str, dict[str, str]] = {"var": {}, "op": {}}
         for old, new in names.items():
             if not isinstance(new, str) or not new:
@@ -103,10 +103,9 @@ def rename(graph: Graph, names: Mapping[str, str]) -> Program:
             for old, new in changed.items():
                 if uses[new] > 1:
                     raise GraphlabError(f"cannot rename {old!r}: the name {new!r} is taken")
-        for block in _scopes(root):
-            for data in block.nodes.values():
-                if data.get("name") in changes[data["kind"]]:
-                    data["name"] = changes[data["kind"]][data["name"]]
+        for data in nodes:
+            if data.get("name") in changes[data["kind"]]:
+                data["name"] = changes[data["kind"]][data["name"]]
         root.dialect.utilities.renamed(root, changes["var"])
         return finished(result, graph, "rename")
 

@@ -23,8 +23,8 @@ def finished(result: Program, source: Graph, verb: str) -> Program:
     root = Block(result)
     untyped = [var for var in root.info.get("outputs", ()) if None in root.declared_type(var)]
     with suppress(GraphlabError):  # they are the source's own, and it does not run
-        for var, (dtype, shape) in end_types(root, untyped).items() if untyped else ():
-            result.nodes[var].update({"dtype": dtype, "shape": shape})
+        if untyped:
+            declare_ends(result, root, untyped)
     result = derived(result, source)
     runtime = runtime_of(Block(result))
     try:
@@ -57,8 +57,8 @@ def derived_values(block: Block) -> list[Node]:
     return [var for var in values if var not in given and (block.parent or block.pred[var])]
 
 
-def end_types(root: Block, values: Collection[Node]) -> dict[Node, Type]:
-    """The types under which these values can be inputs or outputs.
+def declare_ends(result: Program, root: Block, values: Collection[Node]) -> None:
+    """Give these values of `root` the types under which they can be inputs or outputs of `result`.
 
     Declared sizes are often left over from an export, so inference goes first. Where neither
     knows the element type or the rank, a run shows it.
@@ -83,7 +83,8 @@ def end_types(root: Block, values: Collection[Node]) -> dict[Node, Type]:
                 raise GraphlabError(f"{root.describe(var)} is no tensor, and has no declared type")
             shape = types[var].shape
             types[var] = Type(dtype_name(seen[var].dtype), shape or (None,) * seen[var].ndim)
-    return types
+    for var, (dtype, shape) in types.items():
+        result.nodes[var].update({"dtype": dtype, "shape": shape})
 
 
 def with_input_shapes(graph: Graph, shapes: Mapping[Node, Shape], narrows: bool) -> Program:

@@ -8,7 +8,7 @@ from numbers import Integral
 import numpy as np
 
 from graphlab._support.progress import working
-from graphlab.analysis.sample import factors, filled
+from graphlab.analysis.interface import factors, filled, inputs_by_name
 from graphlab.errors import GraphlabError, nearest_or_all
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
@@ -53,7 +53,7 @@ def set_shapes(graph: Graph, shapes: Mapping[str, Sequence[Dim] | Dim]) -> Progr
 
 def _wanted(root: Block, shapes: Mapping[str, Sequence[Dim] | Dim]) -> dict[Node, Shape]:
     """The new shape of each input that gets one."""
-    inputs = {root.nodes[var]["name"]: var for var in root.info.get("inputs", ())}
+    inputs = inputs_by_name(root)
     old = {var: root.declared_type(var).shape for var in inputs.values()}
     texts = (dim for shape in old.values() for dim in shape or () if isinstance(dim, str))
     names = dict.fromkeys(name for text in texts for name in (text, *factors(text)))
@@ -66,9 +66,8 @@ def _wanted(root: Block, shapes: Mapping[str, Sequence[Dim] | Dim]) -> dict[Node
             sizes[key] = _dim(key, given)
         elif key not in inputs:
             hint = nearest_or_all(str(key), [*inputs] if is_shape else [*inputs, *names])
-            raise GraphlabError(
-                f"the program has no input{' or size' * (not is_shape)} {key!r}{hint}"
-            )
+            what = "input" if is_shape else "input or size"
+            raise GraphlabError(f"the program has no {what} {key!r}{hint}")
         elif not isinstance(given, Sequence) or isinstance(given, str):
             raise GraphlabError(f"the shape of {key!r} is a list of sizes, not {given!r}")
         else:

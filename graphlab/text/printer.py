@@ -284,9 +284,7 @@ class _BlockPrinter:
         result = self._typed if self.types else self.label
         if not block.dialect.by_slot:
             if self.name_counts is None and len(inputs) > _BRIEF_OPERANDS:
-                first = {
-                    port: var for port, var in inputs.items() if index_of(port) < _BRIEF_OPERANDS
-                }
+                first = {p: var for p, var in inputs.items() if index_of(p) < _BRIEF_OPERANDS}
                 arguments = [*_in_a_row(first, self.label), "..."]
             else:
                 arguments = _in_a_row(inputs, self.label)

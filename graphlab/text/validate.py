@@ -31,7 +31,7 @@ def validated(graph: Program, typed: bool, places: dict[Node, int], tokens: Toke
                 except GraphlabError as error:
                     raise tokens.error(str(error), place) from error
         if typed:
-            _infer_types(Block(graph))
+            infer_types(Block(graph))
             graph = syntax.complete(graph)
         check(graph)
     except ParseError:
@@ -85,7 +85,8 @@ def _holds_terms(value: object) -> bool:
     return any(map(_holds_terms, value)) if type(value) is list else isinstance(value, Term)
 
 
-def _infer_types(root: Block) -> None:
+def infer_types(root: Block) -> None:
+    """Declare the type of each result, in place."""
     for block in root.walk():
         for var, data in block.nodes.items():
             if data["kind"] == "var" and block.pred[var]:

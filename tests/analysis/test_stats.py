@@ -169,3 +169,9 @@ def test_a_legacy_gradient_op_is_costed_under_its_forward_op_s_shared_name():
         y: float32[2, 3] = hard_swish_grad(X=x)
     """)
     assert gl.stats(g).other_flops == 4 * 6
+
+
+def test_a_declared_size_may_be_a_sum():
+    graph = gl.parse("input x: float32[N]\ny: float32[`2*N + 1`] = custom::Grow(x)")
+    measured = gl.stats(graph, dims={"N": 4})
+    assert (measured.unsized, measured.peak_memory) == (0, 4 * (4 + 9))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import overload
 
@@ -46,9 +46,9 @@ class Row:
 class Comparison(Tabulated, Drawable, Sequence[Row]):
     """The rows in program order. `comparison[name]` is the row of one value."""
 
-    def __init__(self, graph: Graph, rows: list[Row], notes: list[str]) -> None:
+    def __init__(self, graph: Graph, rows: list[Row], notes: list[str], culprit: Row | None):
         self.graph, self.rows, self.notes = graph, rows, notes
-        self.culprit: Row | None = None  # where most new error enters; None if nothing differs
+        self.culprit = culprit  # where most new error enters; None if nothing differs
         names = {graph.nodes[var]["name"] for var in graph.graph.get("outputs", ())}
         self.outputs = [row for row in rows if row.name in names]
 
@@ -63,9 +63,6 @@ class Comparison(Tabulated, Drawable, Sequence[Row]):
         if key not in by_name:
             raise GraphlabError(f"the programs share no value {key!r}{did_you_mean(key, by_name)}")
         return by_name[key]
-
-    def __iter__(self) -> Iterator[Row]:
-        return iter(self.rows)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -142,15 +139,11 @@ def compare(a: Graph, b: Graph, *, inputs: Inputs | None = None, seed: int = 0) 
     for var, twin in pairs.items():
         (op,), names = first.pred[var], (first.nodes[var]["name"], second.nodes[twin]["name"])
         rows[twin] = Row(names[0], errors[twin], own[twin], first.nodes[op]["op"], op, names[1])
-    result = Comparison(a, list(rows.values()), notes)
     # A whole number that tips over is far off, however small the cause.
     suspects = (twin for twin in rows if own[twin])
-    culprit = max(suspects, key=lambda twin: (is_real(expected[twin]), own[twin]), default=None)
-    if culprit is None:
-        result.culprit = next((row for row in result if row.error), None)
-    else:
-        result.culprit = rows[culprit]
-    return result
+    worst = max(suspects, key=lambda twin: (is_real(expected[twin]), own[twin]), default=None)
+    first_off = next((row for row in rows.values() if row.error), None)
+    return Comparison(a, list(rows.values()), notes, first_off if worst is None else rows[worst])
 
 
 def _all_values(block: Block, sample: Sample, which: str) -> Arrays:

@@ -10,11 +10,13 @@ import numpy as np
 
 from graphlab.analysis.verify.differential import Version
 from graphlab.analysis.verify.inputs import Sample
+from graphlab.analysis.verify.replay import used_results
+from graphlab.analysis.verify.tolerance import differing
+from graphlab.analysis.verify.uses import is_fed, random_ops
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 from graphlab.ir.edit.primitives import Recorder
 from graphlab.ir.graph import AFTER, copy_program, is_outer
-from graphlab.ir.hooks.runtime import runtime_of
 from graphlab.ir.weights import dtype_name
 
 Arrays = dict[Node, np.ndarray]
@@ -25,16 +27,8 @@ _MASKED, _ORDINARY = -9e3, 1e3
 
 def computed(block: Block) -> list[Node]:
     """The values that ops compute and the runtime can hand out, in program order."""
-    can_fetch, inputs = runtime_of(block).can_fetch, set(block.info.get("inputs", ()))
     # Kernels may leave out a side result that nothing reads, such as a dropout's mask.
-    results = (
-        var
-        for op in block.ops()
-        for var in block.outputs(op).values()
-        if block.succ[var] or var in block.protected
-    )
-    wanted = (var for var in results if var not in inputs and block.weight(var) is None)
-    return [var for var in dict.fromkeys(wanted) if can_fetch(block, var)]
+    return [var for var in used_results(block, block.ops()) if not is_fed(block, var)]
 
 
 def run_for(
@@ -52,12 +46,10 @@ def run_for(
             for port in ports:
                 edit.unlink(var, op, port)
                 edit.link(new, op, port)
-    edit.info.update({"inputs": tuple(inputs), "outputs": outputs})
-    edit.info["next_id"] = edit.journal.next_id
+    edit.graph.graph.update(inputs=tuple(inputs), outputs=outputs, next_id=edit.journal.next_id)
     # Random ops draw alike in both programs if they come in the same order.
-    drawing = (op for op in block.ops() if block.is_pure(op) and not block.is_deterministic(op))
-    results = Version(edit.graph, {op: n for n, op in enumerate(drawing)}).run(sample)
-    found = zip(outputs, results)
+    twins: dict[Node, int] = {op: number for number, op in enumerate(random_ops(block))}
+    found = zip(outputs, Version(edit.graph, twins).run(sample))
     return {var: x for var, x in found if isinstance(x, np.ndarray) and x.dtype.kind not in "OSU"}
 
 
@@ -91,7 +83,7 @@ def relative_error(expected: np.ndarray, found: np.ndarray) -> float:
     wide = complex if "c" in (expected.dtype.kind, found.dtype.kind) else float
     old, new = expected.astype(wide).ravel(), found.astype(wide).ravel()
     with np.errstate(all="ignore"):
-        alike = ~np.isfinite(old) & ((old == new) | (np.isnan(old) & np.isnan(new)))
+        alike = ~np.isfinite(old) & ~differing(old, new)
         masked = (old.real < _MASKED) & (new.real < _MASKED)
         if masked.any() and np.all(np.abs(old[~masked & ~alike]) < _ORDINARY):
             alike |= masked & ((old.real < -1e8) | (not masked.all()))

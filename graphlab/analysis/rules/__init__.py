@@ -14,6 +14,7 @@ from graphlab.analysis.rules.search import Search, Trial
 from graphlab.analysis.rules.verdict import RuleVerdict, coverage, program_text
 from graphlab.analysis.rules.words import Words
 from graphlab.analysis.verify.differential import Case, Finding
+from graphlab.analysis.verify.inputs import check_seed
 from graphlab.analysis.verify.tolerance import Tolerance, tolerances_from
 from graphlab.errors import GraphlabError
 from graphlab.ir.block import Block
@@ -34,23 +35,21 @@ def verify_rule(
     """
     if rule.replace is None:
         raise GraphlabError(f"rule {rule.name!r} has no `replace`, so there is nothing to verify")
-    if not isinstance(seed, int) or seed < 0:
-        raise GraphlabError(f"the seed must be a whole number from 0 up, not {seed!r}")
+    check_seed(seed)
     tolerances = None if tolerance is None else tolerances_from(tolerance)
     words = Words(rule)
     names = words.dialects() if dialect is None else [dialect]
+    if not names:
+        return _unknown(rule, f"no dialect has the ops of its pattern{words.misspelling()}")
     verdicts = []
     for name in names:
         verdicts.append(_verify_in(name, words, seed, tolerances))
         if verdicts[-1].ok is not None:
             break
-    if not verdicts:
-        return _unknown(rule, f"no dialect has the ops of its pattern{words.misspelling()}")
     verdict = verdicts[0] if verdicts[-1].ok is None else verdicts[-1]
     if verdict.ok and (others := names[len(verdicts) :]):
-        verdict.notes.append(
-            f"its ops also exist in {' and '.join(others)}, which `dialect` selects"
-        )
+        also = " and ".join(others)
+        verdict.notes.append(f"its ops also exist in {also}, which `dialect` selects")
     return verdict
 
 
@@ -59,12 +58,10 @@ def _verify_in(
 ) -> RuleVerdict:
     rule, sampler = words.rule, dialect_named(dialect).sampler or OpSampler()
     searches: list[Search] = []
-    for headers in filter(
-        None, (sampler.headers(words.names), sampler.fallback_headers(words.names))
-    ):
-        search = Search(
-            Generator(rule, dialect, sampler, headers, words.numbers), words.files, seed, tolerances
-        )
+    usual, fallback = sampler.headers(words.names), sampler.fallback_headers(words.names)
+    for headers in filter(None, (usual, fallback)):
+        generate = Generator(rule, dialect, sampler, headers, words.numbers)
+        search = Search(generate, words.files, seed, tolerances)
         searches.append(search)
         try:
             with working(lambda: f"verifying {rule.name}: {len(searches[-1].passed)} programs"):
@@ -88,7 +85,7 @@ def _unknown(rule: Rule, reason: str) -> RuleVerdict:
 def _wrong(rule: Rule, failure: Trial, search: Search) -> RuleVerdict:
     trace, (_, text, difference, *_) = failure.trace, failure.outcome
     case = Case(failure.candidate.program, trace.result, dict(failure.inputs))
-    header = failure.candidate.choices.made.get(("header",), 0)
+    header = failure.chose("header")
     unusual = search.generate.sampler.describe(search.generate.headers[header]) if header else ""
     parts = text.split(": ")  # a runtime says where it is in its own code before it says why
     caption = f"{parts[0]}: {parts[-1]}" if len(parts) > 2 else text
@@ -112,11 +109,10 @@ def _verified(rule: Rule, dialect: str, search: Search) -> RuleVerdict:
     passed, generate = search.passed, search.generate
     example = min(passed, key=lambda trial: trial.size)
     before = example.candidate.program
-    used = {trial.candidate.choices.made.get(("header",), 0) for trial in passed}
+    used = {trial.chose("header") for trial in passed}
     headers = generate.sampler.describe(*(generate.headers[index] for index in used))
-    covered = "; ".join(
-        filter(None, [coverage(passed, len(rule.variants(Block(before)))), headers])
-    )
+    variants = len(rule.variants(Block(before)))
+    covered = "; ".join(filter(None, [coverage(passed, variants), headers]))
     count = counted(len(passed), f"{dialect} program")
     return RuleVerdict(
         True,
@@ -137,9 +133,8 @@ def _notes(search: Search) -> list[str]:
     if search.errors:
         candidate, error = min(search.errors, key=lambda pair: len(pair[0].program))
         program = program_text(candidate.program).replace("\n", "; ")
-        notes.append(
-            f"it raised on {counted(len(search.errors), 'program')}: {error} (in {program})"
-        )
+        count = counted(len(search.errors), "program")
+        notes.append(f"it raised on {count}: {error} (in {program})")
     return notes
 
 

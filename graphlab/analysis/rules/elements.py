@@ -49,16 +49,12 @@ class Elements:
             return np.asarray(hole.value)
         first = self.choices.pick(("inputs",), range(len(_INPUTS)))
         usual = _INPUTS[(first + 3 * run) % len(_INPUTS)]
-        return self._drawn(
-            hole, self.choices.vary((hole.name, "inputs"), [usual, usual, "real", "positive"]), run
-        )
+        kind = self.choices.vary((hole.name, "inputs"), [usual, usual, "real", "positive"])
+        return self._drawn(hole, kind, run)
 
     def _drawn(self, hole: Hole, kind: str, run: int = 0) -> np.ndarray:
-        seed = self.choices.pick(("seed",), range(8))
-        random, shape = (
-            np.random.default_rng([seed, run, crc32(hole.name.encode())]),
-            hole.shape or (),
-        )
+        seed, shape = self.choices.pick(("seed",), range(8)), hole.shape or ()
+        random = np.random.default_rng([seed, run, crc32(hole.name.encode())])
         if hole.dtype == "bool":
             return np.array(random.random(shape) < 0.5)
         is_float = "float" in hole.dtype
@@ -66,28 +62,23 @@ class Elements:
         if kind == "whole":
             numbers = random.choice([-3, -2, -1, 1, 2, 3], shape)
         elif kind == "edge":
-            numbers = random.choice(sorted(self.edges), shape) + random.choice(
-                [0, 0, 0.5, -0.5, 1, -1], shape
-            )
+            edges = random.choice(sorted(self.edges), shape)
+            numbers = edges + random.choice([0, 0, 0.5, -0.5, 1, -1], shape)
         elif kind in ("positive", "negative"):
-            numbers = (np.abs(numbers) + (0.1 if is_float else 1)) * (
-                1 if kind == "positive" else -1
-            )
+            sizes = np.abs(numbers) + (0.1 if is_float else 1)
+            numbers = sizes if kind == "positive" else -sizes
         elif kind == "small":
             numbers = numbers * (0.01 if is_float else 0.2)
         elif kind == "large":
             numbers = numbers * random.choice([3, 10, 60], shape)
-        elif kind == "not finite" and is_float:
-            numbers = random.choice(_ODD, shape)
         elif kind == "not finite":  # for integers: more digits than a float32 has
-            numbers = np.rint(numbers * 2**22) * 2 + 1
+            numbers = random.choice(_ODD, shape) if is_float else np.rint(numbers * 2**22) * 2 + 1
         return _typed(np.asarray(numbers), hole.dtype)
 
 
 def _typed(numbers: np.ndarray, dtype: str) -> np.ndarray:
     if "int" in dtype:
         limits = np.iinfo(dtype)
-        numbers = np.clip(
-            np.rint(numbers if limits.min else np.abs(numbers)), limits.min, limits.max
-        )
+        whole = np.rint(numbers if limits.min else np.abs(numbers))
+        numbers = np.clip(whole, limits.min, limits.max)
     return np.array(numbers, dtype)

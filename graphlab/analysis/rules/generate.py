@@ -68,6 +68,7 @@ class _Construction:
 
     def __init__(self, scope: Scope, sampler: OpSampler, variant: Variant, theme: Theme) -> None:
         self.scope, self.block, self.sampler = scope, scope.block, sampler
+        self.dialect = scope.block.dialect
         self.variant, self.theme, self.choices = variant, theme, theme.choices
         self.elements = Elements(theme)
         self.params: dict[str, Hole] = {}
@@ -82,23 +83,18 @@ class _Construction:
             self._add(op)
         outputs = [self._node(self.holes[var]) for var in self.variant.outputs]
         # A rule may decline to drop an output's op, so its result is usually read by another.
-        if self.block.dialect.copy_op and self.choices.pick(("read",), [False, True, True, True]):
+        if self.dialect.copy_op and self.choices.pick(("read",), [False, True, True, True]):
             outputs = [self._copy(var, "out") for var in outputs]
         if not self.sampler.states_types:
             self._loosen_sizes()
         self.scope.inputs, self.scope.outputs = list(self.fed), outputs
         program = self.scope.finish()
-        fed = {self._name(var): hole for var, hole in self.fed.items()}
+        fed = {self.block.nodes[var]["name"]: hole for var, hole in self.fed.items()}
         samples = (
             {name: self.elements.fed(hole, run) for name, hole in fed.items()}
             for run in range(self.sampler.runs if fed else 1)
         )
-        return Candidate(
-            self.block.dialect.syntax.complete(program), samples, self.variant, self.choices
-        )
-
-    def _name(self, var: Node) -> str:
-        return self.block.nodes[var]["name"]
+        return Candidate(self.dialect.syntax.complete(program), samples, self.variant, self.choices)
 
     def _loosen_sizes(self) -> None:
         """Declare some of the inputs' sizes as known only at run time."""
@@ -113,11 +109,11 @@ class _Construction:
 
     def _add(self, op: PatternOp) -> None:
         op_type = op.type or self._any_type(len(op.inputs))
-        if self.block.dialect.why_unavailable(self.block, op_type):
+        if self.dialect.why_unavailable(self.block, op_type):
             raise Unfit
         signature = self.block.signature(op_type)
         # Ops of one kind share a label, so a mutant in another alternative keeps their choices.
-        trait = self.block.dialect.trait(self.block, op_type)
+        trait = self.dialect.trait(self.block, op_type)
         kind = type(trait).__name__
         self.labels[kind] += 1
         label = f"{kind} {self.labels[kind]}"
@@ -141,15 +137,10 @@ class _Construction:
         values = {name: hole.value for name, hole in draft.attrs.items() if hole.value is not None}
         ports = [*outputs, *map(signature.output_port, range(op.results))]
         is_last = not set(outputs.values()).isdisjoint(self.variant.outputs)
-        name = (
-            "result"
-            if is_last
-            else self.block.dialect.syntax.title(op_type).rpartition(":")[2].lower()
-        )
-        results = self._emit(op_type, inputs, values, ports, name)
+        title = self.dialect.syntax.title(op_type).rpartition(":")[2].lower()
+        results = self._emit(op_type, inputs, values, ports, "result" if is_last else title)
         for port, var in outputs.items():
-            made = results[port]
-            readers = [self.variant.ops[index] for index in self.variant.readers(var)]
+            made, readers = results[port], self._readers(var)
             unpack = [x for x in readers if x.results and x.type in self.sampler.packing_ops]
             if self.sampler.states_types or len(readers) > len(unpack):
                 self.holes[var] = self._made(made)
@@ -162,16 +153,17 @@ class _Construction:
         kinds = traits.Elementwise, traits.AlongAxis, traits.SameShape, traits.Reduction
         fitting = [
             name
-            for name, trait in self.block.dialect.ops.items()
+            for name, trait in self.dialect.ops.items()
             if isinstance(trait, (*kinds, traits.Permute, traits.MatMul))
             and len(self.block.signature(name).required_inputs) == arity
         ]
         return self.choices.pick(("any", sum(self.labels.values())), fitting)
 
+    def _readers(self, var: int) -> list[PatternOp]:
+        return [self.variant.ops[index] for index in self.variant.readers(var)]
+
     def _result_count(self, op: PatternOp) -> int:
-        readers = [
-            self.variant.ops[n] for var in op.outputs.values() for n in self.variant.readers(var)
-        ]
+        readers = [reader for var in op.outputs.values() for reader in self._readers(var)]
         unpacked = [reader.results for reader in readers if reader.type in self.sampler.packing_ops]
         return max(op.results, *unpacked, *(index_of(port) + 1 for port in op.outputs))
 
@@ -180,9 +172,8 @@ class _Construction:
         for key, index in op.inputs.items():
             var, port = self.variant.vars[index], signature.input_port(key)
             if var.param:
-                is_needed = port in signature.required_inputs
                 if port not in op.free_ports or not var.param.is_optional:
-                    if hole := self._parameter(var.param, is_needed, port, signature):
+                    if hole := self._parameter(var.param, port, signature):
                         inputs[port] = hole
             elif var.producer is None:
                 inputs[port] = Hole("c", _plain(var.literal), is_literal=True)
@@ -202,13 +193,10 @@ class _Construction:
                 inputs[shifted(port, offset)] = self.params.setdefault(item, Hole(item))
         return dict(sorted(inputs.items(), key=lambda item: _position(signature, item[0])))
 
-    def _parameter(
-        self, param: Param, is_needed: bool, port: Port, signature: Signature
-    ) -> Hole | None:
-        if param.is_optional and not is_needed:
-            has_room = (
-                signature.by_slot or not signature.closed or index_of(port) < signature.most_inputs
-            )
+    def _parameter(self, param: Param, port: Port, signature: Signature) -> Hole | None:
+        if param.is_optional and port not in signature.required_inputs:
+            is_open = signature.by_slot or not signature.closed
+            has_room = is_open or index_of(port) < signature.most_inputs
             if not has_room or not self.choices.pick((param.name, "given"), [False, True, True]):
                 return None
         return self.params.setdefault(param.name, Hole(param.name))
@@ -233,22 +221,20 @@ class _Construction:
             for port, x in inputs.items()
         }
         signature, operands, attrs = scope.arrange(Call(op_type, (), attrs, read), name)
-        outputs = {
-            port: scope.spare(name) for port in dict.fromkeys(ports or [signature.first_output])
-        }
+        wanted = dict.fromkeys(ports or [signature.first_output])
+        outputs = {port: scope.spare(name) for port in wanted}
         scope.add_spare_results(signature, outputs, name)
         op = scope.build.op(signature.type, attrs, operands.items(), outputs.items())
         try:
-            self.block.dialect.syntax.normalize(self.block, op)
+            self.dialect.syntax.normalize(self.block, op)
         except GraphlabError as error:
             raise Unfit(str(error)) from error
         return outputs
 
     def _copy(self, var: Node, name: str) -> Node:
-        signature = self.block.signature(self.block.dialect.copy_op)
-        return self._emit(
-            signature.type, {signature.input_port(0): var}, dict(self.sampler.copy_attrs), [], name
-        )[signature.first_output]
+        signature = self.block.signature(self.dialect.copy_op)
+        inputs, attrs = {signature.input_port(0): var}, dict(self.sampler.copy_attrs)
+        return self._emit(signature.type, inputs, attrs, [], name)[signature.first_output]
 
     def _made(self, var: Node) -> Hole:
         """A result, for the ops that read it."""
@@ -278,15 +264,14 @@ class _Construction:
         if hole in self.nodes:
             return self.nodes[hole]
         if hole in self.packers:
-            (var,) = self._emit(
-                self.packers[hole], dict(enumerate(hole.items)), {}, [], "list"
-            ).values()
+            items: dict[Port, Hole] = dict(enumerate(hole.items))
+            (var,) = self._emit(self.packers[hole], items, {}, [], "list").values()
             return self.nodes.setdefault(hole, var)
         if hole.shape is None:
             raise Unfit
         roles = ["constant", "input"] if hole.is_weight else ["input", "constant"]
         if hole.value is not None:
-            roles = ["constant", "constant", "input", *["copy"] * bool(self.block.dialect.copy_op)]
+            roles = ["constant", "constant", "input", *["copy"] * bool(self.dialect.copy_op)]
         role = "constant" if hole.is_literal else self.choices.vary((hole.name, "role"), roles)
         var = self.scope.spare(hole.name)
         data = self.block.nodes[var]

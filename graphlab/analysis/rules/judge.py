@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
 
+from graphlab.analysis.interface import inputs_by_name
 from graphlab.analysis.verify.differential import Version
-from graphlab.analysis.verify.tolerance import gap
+from graphlab.analysis.verify.tolerance import differing, gap
+from graphlab.analysis.verify.uses import random_ops, trait_of, traits_in
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node, tables
 from graphlab.ir.block import Block
@@ -67,10 +69,8 @@ class Comparison:
         except MissingKernel as error:
             return Outcome("void", str(error))
         except GraphlabError as error:
-            return self._excused(
-                Outcome("fault", f"the original runs, but the result does not: {error}", np.inf),
-                is_refusal=True,
-            )
+            text = f"the original runs, but the result does not: {error}"
+            return self._excused(Outcome("fault", text, np.inf), is_refusal=True)
         with np.errstate(all="ignore"):
             outcomes = [
                 self._compare(index, f"{name!r}", old, new)
@@ -80,23 +80,18 @@ class Comparison:
             worst = max(outcomes, key=lambda one: (order.index(one.kind), one.difference))
             if worst.kind != "fault":
                 return worst
-            return self._excused(
-                worst, all(gap(x, y, {}).is_numeric for x, y in zip(expected, found))
-            )
+            is_numeric = all(gap(x, y, {}).is_numeric for x, y in zip(expected, found))
+            return self._excused(worst, is_numeric)
 
     def _compare(self, index: int, name: str, old: object, new: object) -> Outcome:
         exact = gap(old, new, {})
         if not exact.fault:
             is_telling = exact.is_telling and (not isinstance(old, np.ndarray) or old.size)
             return Outcome("same") if is_telling else Outcome("void", "it gives no numbers")
-        if (
-            not exact.is_numeric
-            or not isinstance(old, np.ndarray)
-            or not isinstance(new, np.ndarray)
-        ):
+        if not (exact.is_numeric and isinstance(old, np.ndarray) and isinstance(new, np.ndarray)):
             return Outcome("fault", f"{name} {exact.fault}", exact.difference)
         distance = np.abs(old.astype(float) - new.astype(float))
-        is_odd = ~np.isfinite(distance) & (old != new) & ((old == old) | (new == new))
+        is_odd = ~np.isfinite(distance) & differing(old, new)
         is_close = ~np.isfinite(distance)
         if "float" in old.dtype.name:
             is_close |= distance <= self._floor
@@ -127,10 +122,10 @@ class Comparison:
             runtime_of(self.block).check(self.before)
         except GraphlabError as error:
             return Outcome("void", str(error))
-        if all(map(_is_random, (self.before, self.after))):
+        if random_ops(self.block) and random_ops(Block(self.after)):
             return Outcome("void", "both sides draw random numbers")
-        if is_refusal and any(x.size == 0 for _, x in self._values()):  # kernels have such gaps
-            return Outcome("note", fault.text, where="on empty tensors")
+        if is_refusal and any(x.size == 0 for x in self._values.values()):
+            return Outcome("note", fault.text, where="on empty tensors")  # kernels have such gaps
         if is_numeric and not self._stays_in_range:
             return Outcome("note", fault.text, where=_NOT_FINITE)
         if is_numeric and self._agrees_in_wider_integers():
@@ -138,14 +133,15 @@ class Comparison:
         return fault
 
     @cached_property
-    def _arrays(self) -> list[np.ndarray]:
-        nodes = tables(self.before)[0].values()
-        stored = [np.asarray(data["value"]) for data in nodes if data.get("value") is not None]
-        return [*self.inputs.values(), *stored]
+    def _given(self) -> dict[Node, np.ndarray]:
+        """The inputs and the constants of the original."""
+        stored = ((var, data.get("value")) for var, data in self.block.nodes.items())
+        fed = {var: self.inputs[name] for name, var in inputs_by_name(self.block).items()}
+        return fed | {var: np.asarray(value) for var, value in stored if value is not None}
 
     @cached_property
     def _largest(self) -> float:
-        floats = [x for x in self._arrays if "float" in x.dtype.name]
+        floats = [x for x in self._given.values() if "float" in x.dtype.name]
         sizes = [float(np.nan_to_num(np.abs(x), nan=np.inf).max(initial=0)) for x in floats]
         return max(sizes, default=0.0)
 
@@ -158,9 +154,7 @@ class Comparison:
     def _only_moves(self) -> bool:
         """Whether both sides do no arithmetic, and so have no rounding to be forgiven."""
         kinds = traits.Movement, traits.Cast, traits.Copy
-        blocks = self.block, Block(self.after)
-        found = (b.dialect.trait(b, b.nodes[op]["op"]) for b in blocks for op in b.ops())
-        return all(isinstance(trait, kinds) for trait in found)
+        return all(isinstance(trait, kinds) for trait in traits_in(self.before, self.after))
 
     @cached_property
     def _tolerance(self) -> float:
@@ -197,9 +191,8 @@ class Comparison:
                     if isinstance(other, np.ndarray) and other.shape == result.shape:
                         noise = np.fmax(noise, np.abs(other.astype(float) - result.astype(float)))
         # Round numbers are computed exactly, so a jump at one is the rule's doing: a tie, say.
-        is_round = all(
-            np.array_equal(x * 4, np.rint(x * 4)) for x in self._arrays if x.dtype.kind == "f"
-        )
+        quarters = (x * 4 for x in self._given.values() if x.dtype.kind == "f")
+        is_round = all(np.array_equal(x, np.rint(x)) for x in quarters)
         return np.where(is_round & (noise > 0.1), 0, noise)
 
     def _run_changed(self, program: Graph, change: Change) -> list[object]:
@@ -215,12 +208,11 @@ class Comparison:
         return Version(program).run(inputs)
 
     def _agrees_in_wider_integers(self) -> bool:
-        narrow = {x.dtype.name for x in self._arrays if x.dtype.kind in "iu"} - {"int64"}
+        narrow = {x.dtype.name for x in self._given.values() if x.dtype.kind in "iu"} - {"int64"}
         if self._only_moves:
             return False
-        if any(
-            np.abs(x).max(initial=0) > 2**20 for x in self.inputs.values() if x.dtype.kind in "iu"
-        ):
+        integers = (x for x in self.inputs.values() if x.dtype.kind in "iu")
+        if any(np.abs(x).max(initial=0) > 2**20 for x in integers):
             return True  # these are there for casts; products of them overflow any type
         for wide in ("int64", "int32") if narrow else ():
 
@@ -235,39 +227,27 @@ class Comparison:
     @cached_property
     def _stays_in_range(self) -> bool:
         """Whether every value of the original is finite, and fits the type that it is cast to."""
-        block, values = self.block, dict(self._values())
+        block, values = self.block, self._values
         floats = (x for x in values.values() if x.dtype.kind == "f")
         # Kernels put the largest number for an infinity, as in the maximum of nothing.
         if not all((np.abs(x) < np.finfo(x.dtype).max).all() for x in floats):
             return False
         for op in block.ops():
-            if isinstance(block.dialect.trait(block, block.nodes[op]["op"]), traits.Cast):
+            if isinstance(trait_of(block, op), traits.Cast):
                 old, new = (values.get(side(op)[0]) for side in (block.operands, block.results))
-                if (
-                    old is not None
-                    and new is not None
-                    and old.dtype.kind == "f"
-                    and new.dtype.kind in "iu"
-                ):
-                    if (np.trunc(old) != new).any():
+                if old is not None and new is not None and old.dtype.kind == "f":
+                    if new.dtype.kind in "iu" and (np.trunc(old) != new).any():
                         return False
         return True
 
-    def _values(self) -> Iterator[tuple[Node, np.ndarray]]:
-        block, program = self.block, copy_program(self.before)
-        for var, data in block.nodes.items():
-            if data.get("value") is not None:
-                yield var, np.asarray(data["value"])
-        for var in block.info["inputs"]:
-            yield var, self.inputs[block.nodes[var]["name"]]
+    @cached_property
+    def _values(self) -> dict[Node, np.ndarray]:
+        """Those, and what its ops make of them."""
+        block, program, values = self.block, copy_program(self.before), dict(self._given)
         made = [var for op in block.ops() for var in block.results(op)[:1]]
         made = [var for var in made if runtime_of(block).can_fetch(block, var)]
         program.graph["outputs"] = tuple(made)
         with suppress(GraphlabError):
             results = Version(program).run(self.inputs)
-            yield from ((var, x) for var, x in zip(made, results) if isinstance(x, np.ndarray))
-
-
-def _is_random(program: Graph) -> bool:
-    block = Block(program)
-    return any(block.is_pure(op) and not block.is_deterministic(op) for op in block.ops())
+            values |= {var: x for var, x in zip(made, results) if isinstance(x, np.ndarray)}
+        return values

@@ -47,6 +47,19 @@ class Trial:
     inputs: Mapping[str, np.ndarray]
     outcome: Outcome
 
+    def chose(self, name: str) -> int:
+        """Which option it took for a choice of the whole program."""
+        return self.candidate.choices.made.get((name,), 0)
+
+    @property
+    def severity(self) -> tuple[int, bool, float]:
+        """Highest for the one that tells most."""
+        return (
+            _TELLING.index(self.outcome.kind),
+            not self.outcome.is_slight,
+            self.outcome.difference,
+        )
+
     def is_as_bad_as(self, failure: Trial) -> bool:
         own, other = self.outcome, failure.outcome
         is_plain = not own.is_slight or (other.is_slight and own.difference >= other.difference)
@@ -126,9 +139,8 @@ class Search:
         weights = [parent.counts[key] for key in keys] if random.random() < 0.5 else None
         for _ in range(random.choice((1, 1, 2, 2, 3, 4)) if keys else 0):
             # Of a few changes, the one that has been seen least.
-            changes = [
-                (k, random.randrange(parent.counts[k])) for k in random.choices(keys, weights, k=3)
-            ]
+            drawn = random.choices(keys, weights, k=3)
+            changes = [(key, random.randrange(parent.counts[key])) for key in drawn]
             key, index = min(changes, key=self._uses.__getitem__)
             given[key] = index
             self._uses[key, index] += 1
@@ -173,14 +185,7 @@ class Search:
                 self.noted.setdefault(outcome.where, outcome)
             elif outcome.kind == "fault" and not outcome.is_slight:
                 break
-        return max(
-            trials,
-            key=lambda one: (
-                _TELLING.index(one.outcome.kind),
-                not one.outcome.is_slight,
-                one.outcome.difference,
-            ),
-        )
+        return max(trials, key=lambda trial: trial.severity)
 
     def _rewritten(self, candidate: Candidate) -> Trace | None:
         """The trace of one rewrite by the engine itself, or None if it declines."""

@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from os import PathLike
-from pathlib import Path
 from textwrap import indent
-from typing import Unpack
 
 import numpy as np
 
-from graphlab._support.formatting import counted, visible
+from graphlab._support.formatting import counted, first_few, visible
 from graphlab.analysis.rules.search import Trial
 from graphlab.analysis.verify.verdict import Verdict
-from graphlab.display import DrawOptions
+from graphlab.display import Drawable
 from graphlab.ir.block import Block
 from graphlab.ir.graph import Graph, copy_program
 from graphlab.rewrite.rule import Rule
 from graphlab.text.printer import to_text
+from graphlab.text.validate import infer_types
 
 MAX_SHOWN = 24  # elements of one input
 MAX_LISTED = 8
@@ -36,9 +34,9 @@ class RuleVerdict(Verdict):
         """The rule's name."""
         return self.definition.name
 
-    def draw(self, path: str | PathLike[str], **options: Unpack[DrawOptions]) -> Path:
-        """Draw the rewrite of the counterexample, or if there is none, the rule."""
-        return (self.definition if self.trace is None else self.trace[0]).draw(path, **options)
+    def _pictured(self) -> Drawable:
+        """The rewrite of the counterexample, or if there is none, the rule."""
+        return self.definition if self.trace is None else self.trace[0]
 
     def __str__(self) -> str:
         word = {True: "verified", False: "wrong", None: "not verified"}[self.ok]
@@ -54,10 +52,7 @@ class RuleVerdict(Verdict):
 def program_text(program: Graph) -> str:
     """A program in brief, with the type of each result."""
     program = copy_program(program)
-    block = Block(program)
-    for op in block.ops():
-        for var in block.results(op):
-            block.nodes[var]["dtype"], block.nodes[var]["shape"] = block.declared_type(var)
+    infer_types(Block(program))
     return to_text(program, brief=True).rstrip()
 
 
@@ -90,13 +85,8 @@ def coverage(trials: Sequence[Trial], variants: int) -> str:
     parts += ["dynamic sizes"] * any(type(size) is not int for size in sizes)
     parts += ["empty tensors"] * (0 in sizes)
     if varied := [name for name, values in attrs.items() if len(values) > 1]:
-        parts.append(f"values of {_listed(varied)}")
+        parts.append(f"values of {first_few(sorted(varied), MAX_LISTED)}")
     if variants > 1:
-        reached = {trial.candidate.choices.made.get(("variant",), 0) for trial in trials}
+        reached = {trial.chose("variant") for trial in trials}
         parts.append(f"{len(reached)} of {counted(variants, 'alternative')}")
     return "; ".join(parts)
-
-
-def _listed(names: Iterable[str]) -> str:
-    ordered = sorted(names)
-    return ", ".join(ordered[:MAX_LISTED]) + " and more" * (len(ordered) > MAX_LISTED)

@@ -74,10 +74,8 @@ class Words:
         """The dialects that have the pattern's ops. First those that know most of its names."""
         fits = {}
         # In a tie, whoever has installed a dialect or imported its framework is likely to mean it.
-        for name in sorted(
-            plugin_names("dialects"),
-            key=lambda name: (name in BUILT_IN["dialects"], name not in sys.modules),
-        ):
+        names, built_in = plugin_names("dialects"), BUILT_IN["dialects"]
+        for name in sorted(names, key=lambda name: (name in built_in, name not in sys.modules)):
             with suppress(GraphlabError):
                 if fit := self._fit(Block(Builder(name).graph)):
                     fits[name] = fit
@@ -115,9 +113,8 @@ class Words:
             return 0
         ops = {name for name in self.names if is_op(name)}
         parts = {p for s in map(block.signature, ops) for p in (*s.attrs, *s.input_index)}
-        patterned = {
-            n for s in self.rule.sketches for op in s.ops for n in (op.type or "").split("|")
-        }
+        written = (op.type or "" for sketch in self.rule.sketches for op in sketch.ops)
+        patterned = {name for op_type in written for name in op_type.split("|")}
         # Such words as `shape` and `all` are ops somewhere, but in a condition they are Python's.
         named = {name for name in ops if name in patterned or not hasattr(np.ndarray, name)}
         is_own = self.rule.guarded and self.rule in built_in_rules(dialect).values()

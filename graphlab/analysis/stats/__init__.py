@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping
-from html import escape
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ import numpy as np
 from graphlab._support.formatting import byte_text, counted, visible
 from graphlab._support.progress import working
 from graphlab.analysis.stats.meter import Meter, Sizes, chosen_dimensions, stored_in
+from graphlab.analysis.tables import Table, Tabulated
 from graphlab.errors import GraphlabError, nearest_or_all
 from graphlab.ir.adjacency import Node, collector_paused
 from graphlab.ir.block import Block
@@ -23,7 +23,7 @@ from graphlab.ir.weights import dtype_name
 _QUANTIZED = ("int8", "uint8", "int4", "uint4")
 
 
-class Stats:
+class Stats(Tabulated):
     """What a program holds and costs.
 
     `flops` counts matrix products and convolutions, two for each multiply-add, as PyTorch's
@@ -43,7 +43,7 @@ class Stats:
         (self.flops, self.other_flops), self.schedule, self.memory = meter.block(sizes.block, sizes)
         self.peak_memory = max(self.memory, default=0)
         self.peak_op = self.schedule[self.memory.index(self.peak_memory)] if self.memory else None
-        self._peak_name = "" if self.peak_op is None else root.describe(self.peak_op)
+        self._peak_place = "" if self.peak_op is None else f"at {root.describe(self.peak_op)}"
         self.uncounted = Counter(op_type for op_type, _ in meter.uncounted.values())
         self.unsized = len(meter.unsized)
         self._gaps, self._loops = Counter(meter.uncounted.values()), meter.loops
@@ -133,50 +133,25 @@ class Stats:
         weights = f"{byte_text(self.weight_bytes)} of weights"
         if self.statistics:
             weights += f"; {self.statistics:,} are running statistics"
-        peak = "" if self.peak_op is None else f"at {visible(self._peak_name)}"
-        chosen = ", ".join(f"{visible(name)}={size}" for name, size in self.dims.items())
+        chosen = ", ".join(f"{name}={size}" for name, size in self.dims.items())
         return [
             ("ops", f"{self.ops:,}", f"of {counted(len(self.op_counts), 'type')}"),
             ("parameters", f"{self.parameters:,}", weights),
             ("FLOPs", f"{self.flops:,}", f"products and convolutions{chosen and f', at {chosen}'}"),
             ("other FLOPs", f"{self.other_flops:,}", "elementwise, norms, pooling"),
             ("critical path", f"{len(self.critical_path):,}", "ops, one after another"),
-            ("peak memory", byte_text(self.peak_memory), peak),
+            ("peak memory", byte_text(self.peak_memory), self._peak_place),
         ]
 
-    def _rows(self) -> list[tuple[str, ...]]:
+    def table(self) -> Table:
+        """The totals, then a row for each op type."""
         columns = self.op_counts, *self._by_type.values()
-        rows = [
-            (visible(op), *(f"{column[op]:,}" if column[op] else "" for column in columns))
-            for op in self.op_counts
-        ]
-        return [("op", "count", "FLOPs", "parameters"), *rows]
-
-    def __str__(self) -> str:
-        figures, rows = self._figures(), self._rows()
-        width = max(len(number) for _, number, _ in figures)
-        lines = [f"{name:<14}{number:>{width}}  {remark}" for name, number, remark in figures]
-        first, *others = (max(map(len, column)) for column in zip(*rows))
-        lines.append("")
-        lines += ("  ".join([r[0].ljust(first), *map(str.rjust, r[1:], others)]) for r in rows)
-        lines += [""] * bool(self.notes) + [f"note: {note}" for note in self.notes]
-        return "\n".join(line.rstrip() for line in lines)
+        rows = [(op, *(f"{n[op]:,}" if n[op] else "" for n in columns)) for op in self.op_counts]
+        heading = "op", "count", "FLOPs", "parameters"
+        return Table([], [heading, *rows], "<>>>", self.notes, self._figures())
 
     def __repr__(self) -> str:
         return f"<stats: {self.ops:,} ops, {self.parameters:,} parameters, {self.flops:,} FLOPs>"
-
-    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
-        def row(cells: tuple[str, ...], aligns: str, tag: str = "td") -> str:
-            sides = ({"<": "left", ">": "right"}[align] for align in aligns)
-            styled = (f'style="text-align:{s}">{escape(cell)}' for s, cell in zip(sides, cells))
-            return f"<tr>{''.join(f'<{tag} {cell}</{tag}>' for cell in styled)}</tr>"
-
-        head, *body = self._rows()
-        figures = "".join(row(cells, "<><") for cells in self._figures())
-        ops = row(head, "<>>>", "th") + "".join(row(cells, "<>>>") for cells in body)
-        notes = "".join(f"<p>Note: {escape(note)}</p>" for note in self.notes)
-        page = f"<table>{figures}</table><table>{ops}</table>{notes}"
-        return {"text/html": f'<div class="tex2jax_ignore">{page}</div>', "text/plain": str(self)}
 
 
 def stats(graph: Graph, *, dims: Mapping[str, int] | None = None) -> Stats:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from graphlab.analysis.interface import filled
 from graphlab.errors import Decline, GraphlabError, nearest_or_all
 from graphlab.ir.adjacency import Node, tables
 from graphlab.ir.block import Block
@@ -41,17 +42,15 @@ def stored_in(block: Block, var: Node) -> np.ndarray | Weight | None:
     return None
 
 
-def _dimension_name(input_name: str, axis: int, dim: str | None) -> str:
+def dimension_name(input_name: str, axis: int, dim: str | None) -> str:
+    """What `dims` calls a dynamic size. Nameless ones are "batch", or "input:axis"."""
     return dim or ("batch" if axis == 0 else f"{input_name}:{axis}")
 
 
 def chosen_dimensions(block: Block, dims: Mapping[str, int]) -> dict[str, int]:
-    """A size for each dynamic dimension of the inputs: the given one, or 1. Raises GraphlabError.
-
-    Nameless ones are "batch", or "input:axis".
-    """
+    """The given size of each dynamic dimension of the inputs, or 1. Raises GraphlabError."""
     known = {
-        _dimension_name(block.nodes[var]["name"], axis, dim): 1
+        dimension_name(block.nodes[var]["name"], axis, dim): 1
         for var in block.info.get("inputs", ())
         for axis, dim in enumerate(type_of(block, var).shape or ())
         if not isinstance(dim, int)
@@ -91,7 +90,7 @@ class Sizes:
             nodes[var].update({"dtype": dtype, "shape": shape})
         for data in (nodes[var] for var in inputs if not given and nodes[var].get("shape")):
             data["shape"] = tuple(
-                dim if isinstance(dim, int) else self.dims[_dimension_name(data["name"], axis, dim)]
+                dim if isinstance(dim, int) else self.dims[dimension_name(data["name"], axis, dim)]
                 for axis, dim in enumerate(data["shape"] or ())
             )
         # What the file says of other dynamic shapes would keep them from being inferred.
@@ -111,17 +110,11 @@ class Sizes:
         found = type_of(value.block, value.node)
         for shape in (found.shape, self.declared.get(value.node, Type()).shape):
             if shape is not None:
-                sizes = [self._size(d) if isinstance(d, str) else d for d in shape]
-                known = tuple(size for size in sizes if size is not None and size >= 0)
+                sizes = [filled(d, self.dims) if isinstance(d, str) else d for d in shape]
+                known = tuple(size for size in sizes if isinstance(size, int) and size >= 0)
                 if len(known) == len(shape):
                     return known
         raise Decline(f"the shape of {value.name!r} is not known", "unknown")
-
-    def _size(self, name: str) -> int:
-        """A size that a file names, or spells as a product of names. -1 if it is not known."""
-        parts = [name] if name in self.dims else name.split("*")
-        factors = [int(part) if part.isdecimal() else self.dims.get(part, -1) for part in parts]
-        return -1 if -1 in factors else prod(factors)
 
     def elements(self, value: Value | None) -> int:
         """How many elements a value has. Raises Decline if that is not known."""
@@ -199,8 +192,7 @@ class Meter:
         is_real, end = runtime_of(block).can_fetch, len(order) - 1
         inputs = set(block.info.get("inputs", ())) if block.parent is None else set()
         spans: dict[Hashable, tuple[int, int, int]] = {}
-        weights = {data.get("storage") for data in block.nodes.values() if "initial" in data}
-        weights |= {data.get("storage") for data in block.nodes.values() if "outer" in data}
+        weights = {d.get("storage") for d in block.nodes.values() if "initial" in d or "outer" in d}
         for var, data in block.nodes.items():
             if data["kind"] != "var" or not (block.pred[var] or var in inputs) or "initial" in data:
                 continue

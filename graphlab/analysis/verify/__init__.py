@@ -6,13 +6,7 @@ from typing import TYPE_CHECKING, overload
 
 from graphlab._support.progress import working
 from graphlab.analysis.interface import check_one_format
-from graphlab.analysis.verify.differential import Version
-from graphlab.analysis.verify.inputs import (
-    Inputs,
-    Sample,
-    Sampler,
-    read_inputs,
-)
+from graphlab.analysis.verify.inputs import Inputs, Sample, Sampler, check_seed, read_inputs
 from graphlab.analysis.verify.search import Search
 from graphlab.analysis.verify.session import Session
 from graphlab.analysis.verify.tolerance import Tolerance, tolerances_from
@@ -66,8 +60,6 @@ def verify(
 
     Raises GraphlabError for arguments that make no sense. What cannot be run gives `ok` None.
     """
-    if not isinstance(seed, int) or seed < 0:
-        raise GraphlabError(f"the seed must be a whole number from 0 up, not {seed!r}")
     if isinstance(a, Rule):
         from graphlab.analysis.rules import verify_rule
 
@@ -76,6 +68,7 @@ def verify(
         return verify_rule(a, dialect=dialect, seed=seed, tolerance=tolerance)
     if dialect is not None:
         raise GraphlabError("only a rule takes a dialect; a program has its own")
+    check_seed(seed)
     programs: tuple[Graph, Graph]
     if isinstance(a, Trace) and b is None:
         trace, programs = a, (a.source, a.result)
@@ -102,4 +95,4 @@ def valid_inputs(program: Graph, inputs: Inputs | None = None, seed: int = 0) ->
     """
     block = Block(program)
     given = [] if inputs is None else read_inputs(inputs, block)
-    return Search(Sampler(block, seed), Version(program)).first(given[0] if given else {})[0]
+    return Search(Sampler(block, seed)).first(given[0] if given else {})[0]

@@ -12,7 +12,7 @@ import numpy as np
 
 from graphlab.analysis.verify.inputs import Sample, nothing_can_run
 from graphlab.analysis.verify.tolerance import Gap, gap, jittered
-from graphlab.analysis.verify.uses import trait_of
+from graphlab.analysis.verify.uses import traits_in
 from graphlab.errors import GraphlabError, cause_of
 from graphlab.ir.adjacency import Node, NodeData, tables
 from graphlab.ir.block import Block
@@ -26,7 +26,6 @@ _JITTERED_SIZE = 1 << 20  # larger weights stay unread when noise is measured
 
 _EXACT_ROLES = {"copy", "eq", "gt", "ge", "lt", "le", "where", "not", "and", "or", "max", "min"}
 _TIPPING = 8  # roundings
-UNTOLD = "the original gives nothing but NaN or empty tensors on these inputs"
 
 
 class RuntimeCrash(GraphlabError):
@@ -53,6 +52,9 @@ class Finding:
     is_refusal: bool = False  # the runtime ran the original only
     error: GraphlabError | None = None  # what kept the comparison from being made
     is_probed: bool = False  # on values that were chosen for the ops
+
+
+UNTOLD = Finding(None, "the original gives nothing but NaN or empty tensors on these inputs")
 
 
 def combined(findings: Iterable[Finding]) -> Finding:
@@ -113,7 +115,7 @@ class Version:
     @cached_property
     def rounds(self) -> bool:
         """False if its ops only move, pick and compare elements."""
-        kinds = (trait_of(b, op) for b in Block(self.program).walk() for op in b.ops())
+        kinds = traits_in(self.program)
         return not all(isinstance(k, Movement) or (k and k.role in _EXACT_ROLES) for k in kinds)
 
     def run(self, sample: Sample) -> list[object]:
@@ -215,7 +217,7 @@ def judge(
         except GraphlabError:
             pass  # then there is no measure of noise to excuse the difference
     if not result.is_telling:
-        return Finding(None, UNTOLD)
+        return UNTOLD
     if not result.fault:
         return Finding(True, difference=result.difference)
     if result.is_numeric and (drawn := _new_random_op(before, after)):

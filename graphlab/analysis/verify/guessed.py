@@ -10,10 +10,11 @@ import numpy as np
 
 from graphlab.analysis.verify.differential import Version
 from graphlab.analysis.verify.inputs import MAX_ELEMENTS, RECIPES, Sample, Sampler
-from graphlab.analysis.verify.replay import Values, cut, free_values, input_name, used_results
+from graphlab.analysis.verify.replay import Values, as_sample, cut, free_values, used_results
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
+from graphlab.ir.values import Value
 from graphlab.ir.weights import dtype_name, numpy_dtype
 
 
@@ -47,8 +48,8 @@ class GuessedValues(Values):
                 if block.pred[var] and var not in self.known:
                     raise GraphlabError("an operand is not known")
                 fed[var] = self.one(block, var)
-            sample = {input_name(block, var): value for var, value in fed.items()}
-            self.known.update(zip(results, Version(cut(block, [op], results, fed)).run(sample)))
+            version = Version(cut(block, [op], results, fed))
+            self.known.update(zip(results, version.run(as_sample(block, fed))))
         except GraphlabError:
             like = next((x for x in fed.values() if isinstance(x, np.ndarray)), None)
             self.known.update({var: self._guess(block, var, like) for var in results})
@@ -68,7 +69,7 @@ class GuessedValues(Values):
         shape = tuple(self.recipe.sizes[0] if size is None else size for size in sizes)
         if np.prod(shape, dtype=float) > MAX_ELEMENTS or ("int" in dtype and is_proved):
             raise GraphlabError("it cannot be made up")
-        values = self.sampler.elements(var, dtype, shape, self.recipe, self.random, block)
+        values = self.sampler.elements(Value(block, var), dtype, shape, self.recipe, self.random)
         return np.asarray(values).astype(numpy_dtype(dtype))
 
 

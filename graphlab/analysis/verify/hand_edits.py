@@ -9,9 +9,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from functools import cache
 
-from graphlab.analysis.verify.differential import Version
-from graphlab.analysis.verify.inputs import Sampler, nothing_can_run
-from graphlab.analysis.verify.search import Search
+from graphlab.analysis.verify import valid_inputs
+from graphlab.analysis.verify.inputs import nothing_can_run
 from graphlab.errors import GraphlabError
 from graphlab.ir.block import Block
 from graphlab.ir.check import blaming_edits, check
@@ -77,4 +76,4 @@ def _reopen_text(graph: Graph) -> None:
 
 def _run(graph: Graph) -> None:
     """Run the program on made-up inputs, until some are found that it takes."""
-    Search(Sampler(Block(graph), 0), Version(graph)).first({})
+    valid_inputs(graph)

@@ -16,13 +16,14 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike
 
 from graphlab._support.files import reporting
-from graphlab.analysis.interface import shapes_differ
+from graphlab.analysis.interface import inputs_by_name, shapes_differ
 from graphlab.analysis.verify.sizes import Axes, Sizes
 from graphlab.analysis.verify.uses import find_uses, sizing_values
 from graphlab.errors import Decline, GraphlabError, did_you_mean
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 from graphlab.ir.graph import shape_text
+from graphlab.ir.values import Value
 from graphlab.ir.weights import dtype_name, numpy_dtype
 
 Sample = dict[str, Any]  # by input name
@@ -71,8 +72,7 @@ class Sampler:
     """Makes up the inputs of one program that the user did not give."""
 
     def __init__(self, block: Block, seed: int) -> None:
-        self.block, self.seed = block, seed
-        self.inputs = {block.nodes[var]["name"]: var for var in block.info.get("inputs", ())}
+        self.block, self.seed, self.inputs = block, seed, inputs_by_name(block)
         self.axes = Axes({name: block.declared_type(v).shape for name, v in self.inputs.items()})
         self.uses = cache(partial(find_uses, block))
 
@@ -118,21 +118,16 @@ class Sampler:
                 if prod(shape) == 1 and (dtype == "bool" or "int" in dtype):
                     own = _apart(recipe, number, singles[dtype == "bool"])
                     singles[dtype == "bool"] += 1
-                values = self.elements(var, dtype, shape, own, random, block)
+                values = self.elements(Value(block, var), dtype, shape, own, random)
                 sample[name] = np.asarray(values).astype(numpy_dtype(dtype))
         return sample
 
     def elements(
-        self,
-        var: Node,
-        dtype: str,
-        shape: tuple[int, ...],
-        recipe: Recipe,
-        random: Generator,
-        block: Block,
+        self, value: Value, dtype: str, shape: tuple[int, ...], recipe: Recipe, random: Generator
     ) -> ArrayLike:
-        """What to put into one value of a block."""
-        is_single, name = prod(shape) == 1, block.nodes[var]["name"]
+        """What to put into one value."""
+        block, var = value.block, value.node
+        is_single, name = prod(shape) == 1, value.name
         if dtype == "string":
             return random.choice(["a", "graph", "of", "words"], shape)
         if dtype == "bool" and is_single:
@@ -179,6 +174,12 @@ def nothing_can_run(error: GraphlabError) -> bool:
     return isinstance(error, Decline) and error.reason in ("no_runtime", "no_weights")
 
 
+def check_seed(seed: object) -> None:
+    """Raise GraphlabError unless NumPy takes it."""
+    if not isinstance(seed, int) or seed < 0:
+        raise GraphlabError(f"the seed must be a whole number from 0 up, not {seed!r}")
+
+
 def read_inputs(inputs: Inputs, block: Block) -> list[Sample]:
     """The user's samples, checked against the program's inputs. Raises GraphlabError."""
     if isinstance(inputs, list | tuple):
@@ -201,8 +202,7 @@ def _read_archive(path: str | os.PathLike[str]) -> Sample:
 
 
 def _checked(given: Mapping[str, object], block: Block, place: str) -> Sample:
-    inputs = {block.nodes[var]["name"]: var for var in block.info.get("inputs", ())}
-    sample = {}
+    inputs, sample = inputs_by_name(block), {}
     for key, value in given.items():
         name = key if key in inputs else str(key).removeprefix("in:")
         if name not in inputs:

@@ -16,7 +16,7 @@ from numpy.random import Generator
 
 from graphlab.analysis.verify.differential import Finding, Version, combined, judge, refusal
 from graphlab.analysis.verify.inputs import Sample, Sampler, is_token_mask
-from graphlab.analysis.verify.uses import settings_of, trait_of
+from graphlab.analysis.verify.uses import settings_of, traits_in
 from graphlab.errors import GraphlabError
 from graphlab.ir.block import Block
 from graphlab.ops.traits import Cast, Conv, MatMul, Reduction
@@ -70,7 +70,7 @@ class _Probes:
         old, new = (
             {n for block in root.walk() for n in settings_of(block, block.ops())} for root in blocks
         )
-        kinds = [trait_of(b, op) for root in blocks for b in root.walk() for op in b.ops()]
+        kinds = list(traits_in(before.program, after.program))
         self.sums = any(isinstance(kind, MatMul | Conv | Reduction) for kind in kinds)
         settings = [*sorted(old ^ new), *sorted(old & new)][:_MAX_SETTINGS]
         at = np.unique([0.0, 1.0, *settings])
@@ -107,9 +107,8 @@ class _Probes:
             if (var := sampler.inputs.get(name)) is not None:
                 if var in sampler.sizing and value.dtype != bool:
                     return False
-                if value.dtype.kind in "iu" and (
-                    sampler.uses(var).divides or sampler.uses(var).steers
-                ):
+                uses = sampler.uses(var) if value.dtype.kind in "iu" else None
+                if uses and (uses.divides or uses.steers):
                     return False
         return True
 
@@ -124,8 +123,7 @@ class _Probes:
             safe = largest**0.25
             limit = safe if self.sums else largest
             scale = min(scale, limit, max(self.reach, safe))
-            values = self._floats(like.shape, count, kind, scale)
-            values = np.clip(values, -limit, limit)
+            values = np.clip(self._floats(like.shape, count, kind, scale), -limit, limit)
         else:
             values = self._integers(name, like.dtype, count)
         return np.resize(values.astype(like.dtype), like.shape)
@@ -141,15 +139,13 @@ class _Probes:
 
     def _integers(self, name: str, dtype: np.dtype, count: int) -> np.ndarray:
         low, high = max(np.iinfo(dtype).min, -(1 << 31)), min(np.iinfo(dtype).max, 1 << 31)
-        first = self.samplers[0]
+        first, random = self.samplers[0], self.random
         if name in first.inputs and (limit := first.uses(first.inputs[name]).limit) is not None:
             # Not every table takes an index from its end, so only some probes have those.
-            low = max(low, -limit) if self.random.random() < 0.5 else 0
+            low = max(low, -limit) if random.random() < 0.5 else 0
             high = max(0, min(high, limit - 1))
-        chosen = self.random.choice(self.integers, count)
-        values = np.where(
-            self.random.random(count) < 0.7, chosen, self.random.integers(-9, 10, count)
-        )
+        chosen = random.choice(self.integers, count)
+        values = np.where(random.random(count) < 0.7, chosen, random.integers(-9, 10, count))
         return np.clip(values, low, high)
 
 
@@ -157,7 +153,6 @@ def _spikes(shape: tuple[int, ...], random: Generator) -> np.ndarray:
     """Rows with one element that stands out, which is as far as a normalised value can get."""
     length = max(1, shape[-1]) if shape else 1
     rows = np.zeros((prod(shape) // length, length))
-    rows[np.arange(len(rows)), random.integers(0, length, len(rows))] = random.choice(
-        [-1, 1], len(rows)
-    )
+    signs = random.choice([-1, 1], len(rows))
+    rows[np.arange(len(rows)), random.integers(0, length, len(rows))] = signs
     return rows

@@ -7,16 +7,14 @@ by one run of the source, serves every step, and a step costs a run of its own f
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
-from graphlab.analysis.verify.differential import (
-    Version,
-    add_copy,
-)
+from graphlab.analysis.interface import inputs_by_name
+from graphlab.analysis.verify.differential import Version, add_copy
 from graphlab.analysis.verify.inputs import Sample
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node, Port, tables
@@ -76,13 +74,10 @@ def region_of(
                     else:  # its readers have to speak for it
                         waiting += new.succ[var].keys() - ops
                         ops.update(new.succ[var])
-    boundary = [
-        var
-        for var in values
-        if var in new.protected or any(op not in ops and _matters(new, op) for op in new.succ[var])
-    ]
+    read = {v for v in values if any(op not in ops and _matters(new, op) for op in new.succ[v])}
+    handed = read | (values & new.protected)
     old_ops, new_ops = ({op for op in ops if op in side.nodes} for side in (old, new))
-    boundary = sorted([*boundary, *heirs], key=lambda var: old.nodes[var]["name"])
+    boundary = sorted([*handed, *heirs], key=lambda var: old.nodes[var]["name"])
     return Region(old_ops, new_ops, boundary, heirs)
 
 
@@ -179,6 +174,11 @@ def input_name(block: Block, var: Node) -> str:
     return f"{data['name']}.{var}" if "storage" in data else str(data["name"])
 
 
+def as_sample(block: Block, fed: Mapping[Node, object]) -> Sample:
+    """These values as the inputs of a cut program."""
+    return {input_name(block, var): value for var, value in fed.items()}
+
+
 def cut(
     block: Block, ops: Sequence[Node], outputs: Sequence[Node], fed: dict[Node, object]
 ) -> Program:
@@ -210,7 +210,7 @@ def share_inputs(first: Program, second: Program) -> None:
     declared = {g.nodes[v]["name"]: g.nodes[v] for g in (first, second) for v in g.graph["inputs"]}
     for program in (first, second):
         edit = Recorder(program)
-        own = {program.nodes[var]["name"]: var for var in program.graph["inputs"]}
+        own = inputs_by_name(edit)
         taken = {data.get("name") for data in edit.nodes.values() if data["kind"] == "var"}
         for name in [name for name in declared if name not in taken]:
             own[name] = edit.add_node(declared[name].copy())
@@ -227,18 +227,16 @@ class Values:
     is_guessed = False  # whether some values are made up, and so no record of what their ops give
 
     def __init__(self, source: Block, sample: Sample) -> None:
-        inputs = source.info.get("inputs", ())
         self.versions: dict[Hashable, Version] = {}  # the tables of a trace share these for a step
-        self.known: dict[Node, object] = {var: sample[source.nodes[var]["name"]] for var in inputs}
+        self.known: dict[Node, object] = {v: sample[n] for n, v in inputs_by_name(source).items()}
 
     def of(self, block: Block, values: Iterable[Node]) -> dict[Node, object]:
         """The elements of these values. Raises GraphlabError if they cannot be worked out."""
         wanted, known = list(values), self.known
         missing = [var for var in wanted if var not in known and block.weight(var) is None]
         if computed := [var for var in missing if block.pred[var]]:
-            self.compute(
-                block, ops_behind(block, computed, lambda v: not self.can_feed(v)), computed
-            )
+            ops = ops_behind(block, computed, lambda var: not self.can_feed(var))
+            self.compute(block, ops, computed)
         for var in missing:
             if var not in known:
                 known[var] = self._handed_in(block, var)
@@ -249,10 +247,9 @@ class Values:
         """Run these ops, and keep the `wanted` results and all others that are used."""
         fed = self.of(block, free_values(block, ops, ()))
         outputs = list(dict.fromkeys([*wanted, *used_results(block, ops)]))
-        sample = {input_name(block, var): value for var, value in fed.items()}
         if (key := (block, *ops, None, *outputs)) not in self.versions:
             self.versions[key] = Version(cut(block, ops, outputs, fed))
-        self.known.update(zip(outputs, self.versions[key].run(sample)))
+        self.known.update(zip(outputs, self.versions[key].run(as_sample(block, fed))))
 
     def can_feed(self, var: Node) -> bool:
         return isinstance(self.known.get(var), np.ndarray)

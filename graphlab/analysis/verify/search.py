@@ -28,8 +28,8 @@ _MAX_EDGES = 16
 class Search:
     """The samples of one program. Each is kept with the program's results on it."""
 
-    def __init__(self, sampler: Sampler, version: Version) -> None:
-        self.sampler, self.version = sampler, version
+    def __init__(self, sampler: Sampler) -> None:
+        self.sampler, self.version = sampler, Version(sampler.block.graph)
         self.found: list[Record] = []
         self.notes: list[str] = []  # what the samples leave out
         self.errors: list[GraphlabError] = []
@@ -91,7 +91,9 @@ class Search:
         guesses.insert(2, (relations[0], least))
         for relation, recipe in guesses:
             sizes = relation(start) | bound
-            if (key := (*sizes.values(), recipe)) in tried or self._is_shrunk(sizes, bound):
+            # At 1, sizes broadcast whether they fit or not, so such a sample shows next to nothing.
+            is_shrunk = not bound and max(sizes.values(), default=0) == 1
+            if (key := (*sizes.values(), recipe)) in tried or is_shrunk:
                 continue
             tried.add(key)
             if record := self._run(recipe, number, given, sizes):
@@ -102,21 +104,15 @@ class Search:
                 self.tried.add(tuple(sizes.values()))
                 self.found.append(record)
                 return record
-            is_complete = given.keys() >= self.sampler.inputs.keys()
-            if is_complete or len(tried) >= (
-                _MAX_COSTLY_GUESSES if self.is_costly else _MAX_GUESSES
-            ):
+            most = _MAX_COSTLY_GUESSES if self.is_costly else _MAX_GUESSES
+            if given.keys() >= self.sampler.inputs.keys() or len(tried) >= most:
                 break
         return None
-
-    def _is_shrunk(self, sizes: Sizes, bound: Sizes) -> bool:
-        """At 1, sizes broadcast whether they fit or not, so such a sample shows next to nothing."""
-        return not bound and max(sizes.values(), default=0) == 1
 
     def ordinary(self) -> None:
         """Find a sample for each recipe. Raises GraphlabError if there is none at all."""
         _, results = self.first({})
-        if any(map(_has_nan, results)):
+        if any(isinstance(x, np.ndarray) and np.any(x != x) for x in results):
             # It may take logarithms or roots, and NaN would hide every error after it.
             self._add([replace(self.recipe, positive=True)], len(RECIPES), self._sizes(RECIPES[0]))
         for number, recipe in enumerate(RECIPES[1:] if self.sampler.inputs else (), 1):
@@ -194,7 +190,3 @@ def _fillings(recipe: Recipe) -> Iterator[Recipe]:
     yield recipe
     yield (plain := replace(recipe, count=recipe.count or 1, overrides=False, ceiling=2))
     yield replace(plain, count=1, ceiling=1)
-
-
-def _has_nan(value: object) -> bool:
-    return isinstance(value, np.ndarray) and bool(np.any(value != value))

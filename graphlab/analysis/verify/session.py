@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from math import inf
@@ -16,17 +16,12 @@ from graphlab.analysis.diff.matching import Pairing
 from graphlab.analysis.interface import interface_fault
 from graphlab.analysis.verify.differential import UNTOLD, Finding, Version, combined, judge, refusal
 from graphlab.analysis.verify.guessed import GuessedValues
-from graphlab.analysis.verify.inputs import (
-    RECIPES,
-    Sample,
-    Sampler,
-    explorations,
-)
+from graphlab.analysis.verify.inputs import RECIPES, Sample, Sampler, explorations
 from graphlab.analysis.verify.probes import probe
 from graphlab.analysis.verify.replay import Values, calls_of, free_values, region_of, used_results
 from graphlab.analysis.verify.search import Search
 from graphlab.analysis.verify.steps import Replay, recorded
-from graphlab.analysis.verify.uses import DataFlow, windows_of
+from graphlab.analysis.verify.uses import DataFlow, random_ops, windows_of
 from graphlab.analysis.verify.verdict import Verdict, step_text
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node
@@ -54,9 +49,8 @@ class Session:
     ) -> None:
         self.sampler, self.given, self.tolerances = sampler, given, tolerances
         self.old, self.new, self.trace = sampler.block, new, trace
-        self.source = Version(self.old.graph)
-        self.search = Search(sampler, self.source)
-        self.recorded, self.notes = self.search.found, self.search.notes
+        self.search = search = Search(sampler)
+        self.source, self.recorded, self.notes = search.version, search.found, search.notes
         self.findings: dict[int, Finding] = {}
         self.ends = {*self.old.info.get("inputs", ()), *self.old.protected}
         self.whole_runs, self.flow = 0, DataFlow()
@@ -81,10 +75,8 @@ class Session:
             if finding.ok and unknowns:
                 first = step_text(self.trace, unknowns[0])
                 others = f" and {counted(len(unknowns) - 1, 'other')}" * (len(unknowns) > 1)
-                lead, cause = (
-                    "the outputs agree, but " * bool(agree),
-                    self.findings[unknowns[0]].text,
-                )
+                lead = "the outputs agree, but " if agree else ""
+                cause = self.findings[unknowns[0]].text
                 finding = Finding(None, f"{lead}{first}{others} could not be checked: {cause}")
         return Verdict(
             finding.ok,
@@ -108,7 +100,7 @@ class Session:
             self._find_samples()
             # A trace needs no search, since each of its steps is run in its own block.
             is_blind = self.trace is None
-            unrun = self._seek_branches(self.sampler) if is_blind and not self.given else []
+            unrun = self._seek_branches() if is_blind and not self.given else []
             whole = self._whole(self.new.graph, probes=is_blind)
             if whole.ok and unrun:
                 cause = f"no input was found that runs {min(unrun)}, which differs: pass inputs="
@@ -118,10 +110,8 @@ class Session:
             tables: list[Values] = []
             if not isinstance(error, RuntimeUnavailable):
                 with suppress(GraphlabError):
-                    tables += [
-                        GuessedValues(self.sampler, n, self.given)
-                        for n in range(len(self.given or RECIPES))
-                    ]
+                    numbers = range(len(self.given or RECIPES))
+                    tables = [GuessedValues(self.sampler, n, self.given) for n in numbers]
             self.recorded.clear()
             fault = interface_fault(self.old, self.new)
             unknown = Finding(None, f"the original cannot be run: {error}")
@@ -149,15 +139,13 @@ class Session:
             # A rule's changed ops only read a new value, and may have any number of others.
             changed = frozenset() if _claimed(step) else step.changed
             old, new = (
-                windows_of(
-                    side, [n for n in nodes | changed if "op" in side.nodes.get(n, ())], self.flow
-                )
+                windows_of(side, _ops_among(side, nodes | changed), self.flow)
                 for side, nodes in zip(step.views(), (step.removed, step.added))
             )
             found |= old ^ new if is_costly else old | new
         return found
 
-    def _seek_branches(self, sampler: Sampler) -> list[str]:
+    def _seek_branches(self) -> list[str]:
         """Add samples until each changed branch runs. Returns the branches that still do not."""
         changed = _changed_branches(self.old.graph, self.new)
         unrun = set(changed)
@@ -165,10 +153,10 @@ class Session:
             return []
         for sample, _ in self.recorded:
             unrun -= _branches_taken(self.new, sample)
-        for number, recipe in enumerate(explorations(sampler.seed), len(RECIPES) + 1):
+        for number, recipe in enumerate(explorations(self.sampler.seed), len(RECIPES) + 1):
             if not unrun:
                 break
-            sample = sampler.make(recipe, number, {})
+            sample = self.sampler.make(recipe, number, {})
             if reached := unrun & _branches_taken(self.new, sample):
                 with suppress(GraphlabError):
                     self.recorded.append((sample, self.source.run(sample)))
@@ -179,10 +167,8 @@ class Session:
         """Whether a whole program does what the source does, or else `base`."""
         if fault := interface_fault(self.old, Block(program)):
             return Finding(False, fault, inf)
-        version, source = (
-            Version(program, self._twins),
-            self.source if base is None else Version(base),
-        )
+        source = self.source if base is None else Version(base)
+        version = Version(program, self._twins)
         tolerances = {dtype: _DRIFT * share for dtype, share in self.tolerances.items()}
         # Noise takes many runs to measure, and a trace's steps tell better what is rounding.
         measures_noise = self.trace is None or not self.search.is_costly
@@ -202,10 +188,8 @@ class Session:
         # A refusal goes first, since other faults may yet be put down to rounding.
         finding = combined(sorted(findings, key=lambda found: not found.is_refusal))
         for gap in (found for found in findings if isinstance(found.error, MissingKernel)):
-            if (
-                finding.ok
-                and (note := f"Some inputs went unchecked: {gap.text}.") not in self.notes
-            ):
+            note = f"Some inputs went unchecked: {gap.text}."
+            if finding.ok and note not in self.notes:
                 self.notes.append(note)
         if finding.ok and probes and not self.given and not self.search.is_costly:
             sample = self.recorded[0][0]
@@ -216,9 +200,7 @@ class Session:
     @cached_property
     def _twins(self) -> dict[Node, Hashable]:
         """For two unrelated programs, which op of the first each op of the second stands for."""
-        ops = ((block, op) for block in self.new.walk() for op in block.ops())
-        is_random = (block.is_pure(op) and not block.is_deterministic(op) for block, op in ops)
-        if self.trace is not None or not any(is_random):
+        if self.trace is not None or not any(map(random_ops, self.new.walk())):
             return {}
         pairing = Pairing(self.old, self.new)
         return {op: pairing.back.get(op, (op,)) for op in pairing.b.ops}
@@ -247,9 +229,7 @@ class Session:
         A later call or iteration may show a fault, or the schedule. None if the outputs change
         only at steps that round otherwise, which the rest of the program then amplifies.
         """
-        rounding = {
-            index for index, found in self.findings.items() if found.ok and found.difference
-        }
+        rounding = {n for n, found in self.findings.items() if found.ok and found.difference}
         is_plain = not self.old.dialect.has_storage and all(
             self.findings.get(step.index, whole).ok and step.views()[0].parent is None
             for step in trace
@@ -309,8 +289,9 @@ class Session:
                 old = old.parent
             for op in [old.owner] if old.owner is not None else [op for _, op in calls_of(old)[:1]]:
                 near.update(source.inputs(op).values() if op in source.nodes else ())
-        makers = [op for op in source.nodes if "op" in source.nodes[op]]
-        return [var for var in used_results(source, makers) if var in near]
+        return [
+            var for var in used_results(source, _ops_among(source, source.nodes)) if var in near
+        ]
 
     def _check(self, step: Step, replay: Replay) -> Finding:
         old, new = step.views()
@@ -325,7 +306,6 @@ class Session:
         if graphs - {id(step.record.graph)} or _redefines(old, new, entries):
             replay.check(old, new, touched)
             return self._inside_whole(step, Finding(None, "it changes several blocks at once"))
-        is_rule = step.definition is not None
         finding = replay.check(old, new, touched, _claimed(step))
         if finding.ok is None and type(finding.error) is GraphlabError and self.recorded:
             # What comes before it may not run, as in a branch that is meant for other shapes.
@@ -334,20 +314,20 @@ class Session:
             spare = Replay([guessed], self.tolerances, replay.seed, self.flow)
             if (second := spare.check(old, new, touched, _claimed(step))).ok:
                 return second
-        if not (is_rule or step.added or (finding.ok and not finding.difference)):
+        is_merge = step.definition is None and not step.added
+        if is_merge and (not finding.ok or finding.difference):
             finding = replay.check(old, new, touched)
         if finding.ok is False:
             # The runtime may object to the cut only, so the whole program has the last word.
-            whole = (
-                self._whole(step.after) if finding.is_refusal and not finding.is_probed else finding
-            )
+            may_be_the_cut = finding.is_refusal and not finding.is_probed
+            whole = self._whole(step.after) if may_be_the_cut else finding
             if whole.ok is False:
                 return finding
             return whole if old.parent is None else Finding(None, finding.text)
         if old.parent is None:
             return finding if finding.ok else self._inside_whole(step, finding)
         for outer in self._from_outside(step, old, new, replay, is_needed=not finding.ok):
-            vouches = old.owner is None and finding.text != UNTOLD
+            vouches = old.owner is None and finding is not UNTOLD
             if outer.ok is False or (outer.ok and not finding.ok and vouches):
                 return outer
         return finding
@@ -356,12 +336,12 @@ class Session:
         """Whether the step rewrites an op of the source that runs only through the same pass."""
         defining_passes = runtime_of(old).defining_passes
         born = step.trace.history.index.born
-        ops = (n for n in step.removed if n not in born and "op" in old.nodes.get(n, ()))
+        ops = (op for op in _ops_among(old, step.removed) if op not in born)
         return any(step.pass_name in defining_passes(old, op) for op in ops)
 
     def _inside_whole(self, step: Step, unknown: Finding) -> Finding:
         self.whole_runs += 1
-        is_hopeless = isinstance(unknown.error, MissingKernel) or unknown.text == UNTOLD
+        is_hopeless = isinstance(unknown.error, MissingKernel) or unknown is UNTOLD
         if self.whole_runs > _WHOLE_RUNS or is_hopeless or not self.recorded:
             return unknown
         return self._whole(step.after, probes=True)
@@ -388,6 +368,10 @@ class Session:
 
 def _touched(step: Step) -> frozenset[Node]:
     return step.added | step.removed | step.changed
+
+
+def _ops_among(block: Block, nodes: Iterable[Node]) -> list[Node]:
+    return [node for node in nodes if "op" in block.nodes.get(node, ())]
 
 
 def _entries(step: Step) -> list[Entry]:

@@ -12,6 +12,7 @@ from functools import partial
 from itertools import combinations, cycle, permutations
 from typing import NamedTuple
 
+from graphlab.analysis.interface import fixed_sizes
 from graphlab.ir.graph import Shape
 
 Sizes = dict[Hashable, int]  # by the name of a size, or by its `Nameless`
@@ -50,17 +51,11 @@ class Axes:
 
     def without_names(self) -> Axes | None:
         """The same axes, if a name may stand for several sizes, as exporters let it."""
-        names = [
-            dim for shape in self.shapes.values() for dim in shape or () if isinstance(dim, str)
-        ]
+        shapes = self.shapes.items()
+        names = [dim for _, shape in shapes for dim in shape or () if isinstance(dim, str)]
         if len(set(names)) == len(names):
             return None
-        return Axes(
-            {
-                name: shape and tuple(None if isinstance(dim, str) else dim for dim in shape)
-                for name, shape in self.shapes.items()
-            }
-        )
+        return Axes({name: shape and fixed_sizes(shape) for name, shape in shapes})
 
     def tied(self, key: Hashable) -> list[Hashable]:
         """The sizes that start out equal to this one: nameless ones on one axis do."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -24,6 +24,7 @@ from graphlab.analysis.verify.probes import probe
 from graphlab.analysis.verify.replay import (
     Region,
     Values,
+    as_sample,
     cut,
     free_values,
     input_name,
@@ -60,8 +61,7 @@ def recorded(source: Block, tables: list[Values], values: list[Node]) -> Iterato
             if values and not table.is_guessed:
                 fed = table.of(source, free)
                 version = version or Version(cut(source, ops, values, fed))
-                sample = {input_name(source, var): value for var, value in fed.items()}
-                table.known.update(zip(values, version.run(sample)))
+                table.known.update(zip(values, version.run(as_sample(source, fed))))
                 size = sum(getattr(table.known[var], "nbytes", 0) for var in values)
         batch.append(table)
         held += size
@@ -72,22 +72,15 @@ def recorded(source: Block, tables: list[Values], values: list[Node]) -> Iterato
             batch, held = [], 0
 
 
+@dataclass
 class Replay:
-    """Judges the changes of one trace, which must be given in order.
+    """Judges the changes of one trace, which must be given in order."""
 
-    With no `seed` there are no probes.
-    """
-
-    def __init__(
-        self,
-        tables: Sequence[Values],
-        tolerances: Mapping[str, float],
-        seed: int | None,
-        flow: DataFlow,
-    ) -> None:
-        self.tables, self.tolerances, self.seed = tables, tolerances, seed
-        self.flow = flow
-        self.probed: set[Hashable] = set()  # the changes that have passed their probes
+    tables: Sequence[Values]
+    tolerances: Mapping[str, float]
+    seed: int | None  # with none, there are no probes
+    flow: DataFlow
+    probed: set[Hashable] = field(default_factory=set)  # the changes that passed their probes
 
     def check(
         self, old: Block, new: Block, touched: Iterable[Node], entries: Sequence[Entry] = ()
@@ -101,10 +94,10 @@ class Replay:
         finding = Finding(True, "it touches nothing that is used")
         if region.boundary:
             finding = combined(map(change.judge, self.tables))
-            is_unseen = finding.text == UNTOLD or type(finding.error) is GraphlabError
+            is_unseen = finding is UNTOLD or type(finding.error) is GraphlabError
             if is_unseen and change.is_merge():
                 finding = Finding(True, "it only drops a copy or a repeat")
-            elif self.seed is not None and (finding.ok or finding.text == UNTOLD):
+            elif self.seed is not None and (finding.ok or finding is UNTOLD):
                 with suppress(GraphlabError):  # the finding then stands as it is
                     finding = self._probed(change, finding, self.seed)
         # What only these ops read may have changed its meaning along with them.
@@ -126,9 +119,8 @@ class Replay:
         sample, free = change.samples[table], self._data_inputs(change)
         if not finding.ok and free == sample.keys():
             sample = {name: _filled(value) for name, value in sample.items()}
-        key = change.key(sample, free)
         found = Finding(True)
-        if key not in self.probed:
+        if (key := change.key(sample, free)) not in self.probed:
             found = probe(*change.versions, sample, free, self.tolerances, seed)
         if found.ok:
             self.probed.add(key)
@@ -200,7 +192,7 @@ class _Change:
                 self.ops[block] = self._ops(block, touched, table)
                 self.free[block] = free_values(block, self.ops[block], self.ends[block])
             fed = table.of(block, self.free[block])
-            sample |= {input_name(block, var): value for var, value in fed.items()}
+            sample |= as_sample(block, fed)
             self.examples |= fed
         self.samples[table] = sample
         return sample
@@ -224,7 +216,7 @@ class _Change:
         shapes = (self.old.declared_type(var).shape or () for var in self.region.boundary)
         if any(map(_has_numbers, expected)) or not sample or all(0 in shape for shape in shapes):
             return Finding(True)
-        return Finding(None, UNTOLD)
+        return UNTOLD
 
     def _ops(self, block: Block, touched: set[Node], table: Values) -> list[Node]:
         """The touched ops, with those that make what they read and what cannot be fed."""

@@ -71,7 +71,7 @@ def gap(
     if expected.shape != found.shape:
         shapes = shape_text(expected.shape), shape_text(found.shape)
         return Gap(inf, "had the shape {} and now has {}".format(*shapes), False)
-    unequal = np.asarray((expected != found) & ((expected == expected) | (found == found)))
+    unequal = differing(expected, found)
     if not unequal.any():
         return Gap(0.0, is_telling=bool(np.any(expected == expected)))
     if dtype == "string":
@@ -88,7 +88,7 @@ def gap(
         allowed = tolerance * sizes
         for other in noisy:
             if isinstance(other, np.ndarray) and other.shape == old.shape:
-                moved = (other != expected) & ((other == other) | (expected == expected))
+                moved = differing(other, expected)
                 noise = _NOISE_FACTOR * np.where(moved, _distance(old, other.astype(wide)), 0)
                 share = min(np.nan_to_num(noise / sizes).max(), _NOISE_SPREAD * tolerance)
                 allowed = np.maximum(allowed, np.maximum(noise, share * sizes))
@@ -100,6 +100,11 @@ def gap(
     amount = f" by {distance[worst]:.3g}" if np.isfinite(distance[worst]) else ""
     change = f"{_number(expected[worst])} became {_number(found[worst])}"
     return Gap(float(distance[worst]), f"differs{amount}{place}: {change}")
+
+
+def differing(old: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """Where two tensors differ, if NaN equals NaN."""
+    return np.asarray((old != new) & ((old == old) | (new == new)))
 
 
 def _number(element: np.generic) -> str:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphlab.ir.adjacency import Node
+from graphlab.ir.adjacency import Graph, Node
 from graphlab.ir.block import Block
 from graphlab.ir.hooks.runtime import runtime_of
 from graphlab.ir.weights import MissingWeight
@@ -29,6 +29,16 @@ class Uses(NamedTuple):
 def trait_of(block: Block, op: Node) -> traits.Trait | None:
     """An op's row in its dialect's table."""
     return block.dialect.trait(block, block.nodes[op]["op"])
+
+
+def traits_in(*programs: Graph) -> Iterator[traits.Trait | None]:
+    """The trait of each op of these programs, in all their blocks."""
+    return (trait_of(b, op) for graph in programs for b in Block(graph).walk() for op in b.ops())
+
+
+def random_ops(block: Block) -> list[Node]:
+    """The ops of a block that draw random numbers, themselves or in their blocks."""
+    return [op for op in block.ops() if block.is_pure(op) and not block.is_deterministic(op)]
 
 
 def is_fed(block: Block, var: Node) -> bool:
@@ -109,9 +119,8 @@ class DataFlow:
                 known[var] = False
             elif (op := block.producer(var)) is None or is_fed(block, var):
                 # A caller or a loop may hand in sizes or a counter.
-                known[var] = block.parent is None or "int" not in str(
-                    block.declared_type(var).dtype
-                )
+                dtype = block.declared_type(var).dtype
+                known[var] = block.parent is None or "int" not in str(dtype)
             else:
                 operands = block.inputs(op).values() if reads_elements(block, op) else ()
                 sources = [block.source(operand) for operand in operands]

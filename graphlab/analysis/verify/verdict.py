@@ -62,7 +62,8 @@ class Verdict:
         if finding is None:
             return None
         if finding.ok:
-            return f"verified, {visible(finding.text) or _closeness(finding.difference)}"
+            closeness = finding.difference and f"largest difference {finding.difference:.2g}"
+            return f"verified, {visible(finding.text) or closeness or 'no difference'}"
         return f"{'not verified' if finding.ok is None else 'wrong'}: {visible(finding.text)}"
 
     def save_reproducer(self, folder: str | PathLike[str]) -> Path:
@@ -106,19 +107,18 @@ class Verdict:
         return shown
 
     def __str__(self) -> str:
+        steps = "" if self.trace is None else counted(len(self.trace), "step")
         if self.ok is None:
-            count = ""
-            if self.trace:
-                count = f"\n{self.checked} of {counted(len(self.trace), 'step')} checked."
+            count = f"\n{self.checked} of {steps} checked." if self.trace else ""
             return f"not verified: {self.reason}{count}"
         if self.ok:
-            steps = "" if self.trace is None else f"{counted(len(self.trace), 'step')} and "
             tried = counted(len(self.samples), "set") + " of inputs"
             at_step = max((finding.difference for finding in self.findings.values()), default=0)
             figures = {"at a step": at_step, "in the outputs": self.difference}
             seen = " and ".join(f"{n:.2g} {place}" for place, n in figures.items() if n)
             closeness = f"largest difference {seen}" if seen else "no difference"
-            lines = [f"verified: {steps}the outputs on {tried}, {closeness}", *self.notes]
+            subject = f"{steps} and the outputs" if steps else "the outputs"
+            lines = [f"verified: {subject} on {tried}, {closeness}", *self.notes]
             return "\n".join(map(visible, lines))
         if self.step is None:
             return f"wrong: {self.reason}"
@@ -133,7 +133,3 @@ class Verdict:
 def step_text(trace: Trace, index: int) -> str:
     """A step as pictures number it, from 1, and as Python does."""
     return f"step {index + 1} of {len(trace)} (trace[{index}], {visible(trace[index].rule)})"
-
-
-def _closeness(difference: float) -> str:
-    return f"largest difference {difference:.2g}" if difference else "no difference"

@@ -49,6 +49,7 @@ class Theme:
     shapes: list[Dims] = field(default_factory=list)  # of the first operands so far
 
 
+@dataclass(eq=False)
 class Draft:
     """A recipe asks it for operands and settings, and gets back what holds.
 
@@ -56,20 +57,17 @@ class Draft:
     may fix the attribute. Names that the op does not have are ignored.
     """
 
-    def __init__(
-        self,
-        theme: Theme,
-        label: str,
-        signature: Signature,
-        inputs: dict[Port, Hole],
-        attrs: dict[str, Hole],
-        results: int,
-    ) -> None:
-        self.theme, self.signature, self.type = theme, signature, signature.type
-        self.inputs, self.attrs, self.results = inputs, attrs, results
-        self.settled: set[str] = set()
+    theme: Theme
+    label: str
+    signature: Signature
+    inputs: dict[Port, Hole]
+    attrs: dict[str, Hole]
+    results: int
+
+    def __post_init__(self) -> None:
+        self.type, self.settled = self.signature.type, set[str]()
         # Many rules need two ops to agree, as on their axes. So ops often share their choices.
-        self.label = theme.choices.pick((label, "apart"), ["", label])
+        self.label = self.theme.choices.pick((self.label, "apart"), ["", self.label])
 
     def pick(self, name: str, options: Sequence[T]) -> T:
         """Any of the options, which come simplest first."""
@@ -186,10 +184,9 @@ class Draft:
         if hole is None:
             return None
         if hole.shape is None:
-            array = np.asarray(
-                value, None if np.size(value) or hasattr(value, "dtype") else "int64"
-            )
-            is_data = array.dtype.kind == "f" and not hasattr(value, "dtype")
+            is_typed = isinstance(value, np.ndarray | np.generic)
+            array = np.asarray(value, None if np.size(value) or is_typed else "int64")
+            is_data = array.dtype.kind == "f" and not is_typed
             dtype = self.dtype if is_data else dtype_name(array.dtype)
             if hole.value is None:
                 hole.value = np.rint(array) if is_data and "float" not in dtype else array

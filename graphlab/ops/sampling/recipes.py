@@ -69,9 +69,8 @@ def reduction(draft: Draft, trait: traits.Reduction) -> None:
         along_axis(draft, trait.axes)
         return
     axes = draft.axes(len(draft.first()))
-    draft.set(
-        trait.axes, draft.vary("no axes", [axes] * 5 + [[]]), draft.vary("all", [False, True])
-    )
+    axes = draft.vary("no axes", [axes] * 5 + [[]])
+    draft.set(trait.axes, axes, draft.vary("all", [False, True]))
 
 
 def permute(draft: Draft, trait: traits.Permute, optional: bool = False) -> None:
@@ -162,9 +161,7 @@ def flatten(draft: Draft, trait: traits.Flatten) -> None:
 
 def expand(draft: Draft, trait: traits.Expand, is_two_way: bool = False) -> None:
     shape = draft.first()
-    target = [
-        draft.pick(f"wide {n}", [2, 1, 3]) if size == 1 else size for n, size in enumerate(shape)
-    ]
+    target = [draft.pick(f"wide {at}", [2, 1, 3]) if n == 1 else n for at, n in enumerate(shape)]
     target = [*draft.vary("lead", [[], [2], [1]]), *target]
     if is_two_way:
         target = draft.vary("partial", [target, target[1:], [1] * len(target)])
@@ -181,10 +178,9 @@ def concat(draft: Draft, trait: traits.Concat) -> None:
     made = [part.shape for part in parts if part.shape is not None]
     shape = made[0] if made else draft.make(parts[0], draft.fresh_shape(SOME_AXIS), is_weight=False)
     axis = draft.axis(trait.axis, len(shape), optional=False)
+    sizes = [shape[axis], 1, 2, *[0] * draft.theme.has_empty_tensors]
     for index, part in enumerate(parts):
-        size = draft.pick(
-            f"part {index}", [shape[axis], 1, 2, *[0] * draft.theme.has_empty_tensors]
-        )
+        size = draft.pick(f"part {index}", sizes)
         draft.make(part, (*shape[:axis], size, *shape[axis + 1 :]), is_weight=False)
 
 
@@ -200,9 +196,8 @@ def matmul(draft: Draft, trait: traits.MatMul) -> None:
     left = _flipped(draft.first(ranks), flips[0])
     right: Dims = (left[-1], draft.pick("columns", [1, 2, 3, 4, left[-1]]))
     if trait.bias is None:
-        right = draft.vary(
-            "batch", [right, (*left[:-2], *right), right[:1], (1, *right), (2, *right)]
-        )
+        batched = [right, (*left[:-2], *right), right[:1], (1, *right), (2, *right)]
+        right = draft.vary("batch", batched)
     right = _flipped(draft.tensor(1, _flipped(right, flips[1])), flips[1])
     if trait.bias is not None:
         shapes = [right[-1:], (), (1,), (1, right[-1]), (left[0], 1), (left[0], right[-1])]
@@ -305,10 +300,7 @@ def paddings(draft: Draft, axes: Sequence[int], options: Sequence[int]) -> list[
     spared = draft.pick("spared", [(0, 1), (0, 1), (), (0, len(axes) - 1), axes])
     spared = () if len(axes) < 3 and spared is not axes else spared
     return [
-        [
-            0 if axis in spared else draft.pick(_own(draft, f"{side} {axis}"), options)
-            for axis in axes
-        ]
+        [0 if n in spared else draft.pick(_own(draft, f"{side} {n}"), options) for n in axes]
         for side in ("before", "after")
     ]
 

@@ -113,6 +113,5 @@ class OpSampler:
         number = draft.pick(name, [1e-3, 1e-5, 0.1]) if is_small else float(draft.number(name))
         is_bound = name in draft.attrs  # then the rule looks at it
         has_default = draft.signature.attrs[name] is not None
-        draft.set(
-            name, number, has_default and (not is_bound or draft.vary("usual", [False, True]))
-        )
+        is_optional = has_default and (not is_bound or draft.vary("usual", [False, True]))
+        draft.set(name, number, is_optional)
