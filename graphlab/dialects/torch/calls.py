@@ -14,13 +14,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from graphlab.dialects.torch import effects
-from graphlab.dialects.torch.schemas import INPUT, NUMBERS, OUTPUT, Schema, schema_of
+from graphlab.dialects.torch.schemas import INPUT, NUMBERS, OUTPUT, Schema, holds_number, schema_of
 from graphlab.dialects.torch.storage import Storages, is_tensor
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Attrs, Graph, Node, NodeData, Port
 from graphlab.ir.block import Block
 from graphlab.ir.builder import Builder
-from graphlab.ir.graph import AFTER, Program, index_of, is_outer
+from graphlab.ir.graph import OUTER, Program, index_of, is_outer, slot_of
 from graphlab.ir.weights import frozen
 
 TAGS = {"ScalarType": "dtype", "MemoryFormat": "memory_format", "Layout": "layout"}
@@ -93,13 +93,9 @@ def mapped(tree: Any, convert: Callable[[Any], object]) -> Any:
 def is_plain(op_type: str) -> bool:
     """Whether an overload only computes new tensors, with any arguments."""
     schema = schema_of(op_type)
-    if (
-        schema is None
-        or "random" in schema.tags
-        or effects.has_effect({"op": op_type, "attrs": {}})
-    ):
+    if schema is None or "random" in schema.tags:
         return False
-    return effects.memory_of(op_type) is None
+    return not effects.has_effect({"op": op_type, "attrs": {}}) and not effects.memory_of(op_type)
 
 
 class Assembler:
@@ -219,15 +215,10 @@ class Assembler:
 
         if all(type(item) is Ref or type(item) in NUMBERS for item in args):
             args = [Ref(self._operand(item, f"{hint}.{n}")) for n, item in enumerate(args)]
-        listed = mapped(list(args), leaf)
-        attrs = {} if all(type(item) is Ref for item in args) else {ARGS: listed}
-        if kwargs:
-            attrs = {ARGS: listed} | {
-                f"{ARGS}.{k}" if k == ARGS else k: v for k, v in kwargs.items()
-            }
-            attrs |= {name: mapped(v, leaf) for name, v in attrs.items() if name != ARGS}
-            if len(inputs) == len(args) and all(type(item) is Ref for item in args):
-                del attrs[ARGS]
+        attrs = {ARGS: mapped(list(args), leaf)}
+        attrs |= {f"{ARGS}.{k}" if k == ARGS else k: mapped(v, leaf) for k, v in kwargs.items()}
+        if len(inputs) == len(args) and all(type(item) is Ref for item in args):
+            del attrs[ARGS]
         return attrs
 
     def _classify(
@@ -248,15 +239,39 @@ class Assembler:
             if not any(is_tensor(self.nodes[var]) for var in reads) or "autocast" in op_type:
                 meta.setdefault("switch", True)
 
+    def note_trained(self) -> bool:
+        """Mark what follows from trained weights alone, so that it is still trained once folded."""
+        nodes, pred = self.nodes, self.build.pred
+        weights = ((var, data) for var, data in nodes.items() if "value" in data)
+        trained = {var: bool(data.get("meta", {}).get("requires_grad")) for var, data in weights}
+        for op in self.ops if any(trained.values()) else ():
+            if pred[op].keys() <= trained.keys():
+                is_trained = any(trained[var] for var in pred[op])
+                for var in self.build.succ[op]:
+                    if "op" not in nodes[var]:
+                        trained[var] = is_trained and "detach" not in nodes[op]["op"]
+                        nodes[var].setdefault("meta", {})["trained"] = trained[var]
+        return any(trained.values())
+
     def finish(
         self,
         inputs: Sequence[Node],
-        outputs: Sequence[Node],
+        results: object,
         meta: dict[str, Any],
         updates: Sequence[Node] = (),
     ) -> Program:
         """The block. `updates` are what a lowered program gives as the new values of its state."""
+        outputs: list[Node] = []
         state: list[Node] = []
+
+        def leaf(item: object) -> object:
+            if type(item) is not Ref:
+                return item
+            outputs.append(item.var)
+            return {"output": len(outputs) - 1}
+
+        meta["results"], meta["output_count"] = mapped(results, leaf), len(outputs)
+        meta["input_names"] = [self.nodes[var]["name"] for var in inputs]
         nodes, ends = self.nodes, [*updates, *outputs]
         is_child = self.parent is not None
         if self.may_write or (is_child and self.may_share):
@@ -298,7 +313,7 @@ class Disassembler:
     def argument(self, var: Node) -> object:
         """A value as an argument: a `Ref`, or a plain number."""
         data = self.nodes[var]
-        if "value" in data and "number" in data.get("meta", ()):
+        if "value" in data and holds_number(data):
             return data["value"].item()
         return Ref(self._first.get(var, var))
 
@@ -309,8 +324,7 @@ class Disassembler:
                 yield from self._assertions(var)
         for op in block.ops():
             data = nodes[op]
-            reads = {p: v for v, keys in block.pred[op].items() for p in keys if p != AFTER}
-            made = {p: v for v, keys in block.succ[op].items() for p in keys if p != AFTER}
+            reads, made = block.inputs(op), block.outputs(op)
             results = []
             for port in sorted(made):
                 if is_outer(port):
@@ -347,7 +361,7 @@ class Disassembler:
         for name, kind, is_keyword, _, _, has_default, default, is_operand in schema.arguments:
             is_stated = True
             if is_operand and "[]" in kind:
-                count = max((index_of(p) + 1 for p in reads if p[0] == name), default=0)  # type: ignore[index]
+                count = max((index_of(p) + 1 for p in reads if slot_of(p) == name), default=0)
                 found = [reads.get((name, index)) for index in range(count)]
                 value = [None if var is None else self.argument(var) for var in found]
             elif type(value := attrs.get(name, default)) in (list, tuple):
@@ -383,10 +397,10 @@ class Disassembler:
             return item
 
         attrs = data["attrs"]
-        own = [{INPUT: index_of(port)} for port in sorted(reads) if port[0] == INPUT]  # type: ignore[index]
+        own = [{INPUT: index_of(port)} for port in sorted(reads) if slot_of(port) == INPUT]
         kwargs = {
             k.removeprefix(f"{ARGS}."): mapped(v, leaf) for k, v in attrs.items() if k != ARGS
         }
-        named = (port for port in reads if port[0] != INPUT and not is_outer(port))  # type: ignore[index]
-        kwargs |= {port[0]: self.argument(reads[port]) for port in named}  # type: ignore[index]
+        named = {slot: var for port, var in reads.items() if (slot := slot_of(port))}
+        kwargs |= {k: self.argument(var) for k, var in named.items() if k not in (INPUT, OUTER)}
         return mapped(list(attrs.get(ARGS, own)), leaf), kwargs

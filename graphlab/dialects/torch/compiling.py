@@ -126,10 +126,9 @@ def _decompose(node: fx.Node) -> None:
 
     with V.fake_mode:
         spelt = fwd_only(call, [operand.meta["val"] for operand in operands]).graph
+    given = dict(zip(spelt.find_nodes(op="placeholder"), operands))
     with node.graph.inserting_before(node):
-        result = node.graph.graph_copy(
-            spelt, dict(zip(spelt.find_nodes(op="placeholder"), operands))
-        )
+        result = node.graph.graph_copy(spelt, given)
     if isinstance(result, list | tuple):
         for pick in list(node.users):
             pick.replace_all_uses_with(result[pick.args[1]])

@@ -15,6 +15,7 @@ from graphlab.dialects.torch.schemas import (
     INPUT,
     OUTPUT,
     Schema,
+    holds_number,
     overloads,
     packet,
     rows,
@@ -24,7 +25,7 @@ from graphlab.errors import Decline, GraphlabError, did_you_mean
 from graphlab.ir.adjacency import Graph, Node, NodeData, Port
 from graphlab.ir.block import Block
 from graphlab.ir.dialect import Dialect
-from graphlab.ir.graph import AFTER, Program, is_outer
+from graphlab.ir.graph import Program, is_outer
 from graphlab.ir.hooks.syntax import SyntaxHooks, window_label
 from graphlab.ir.hooks.utilities import UtilityHooks
 from graphlab.ir.schema import Signature, Slot
@@ -83,7 +84,7 @@ class TorchSyntax(SyntaxHooks):
 
 class TorchUtilities(UtilityHooks):
     def is_tensor(self, block: Block, var: Node) -> bool:
-        return "number" not in block.nodes[var].get("meta", ())
+        return not holds_number(block.nodes[var])
 
     def renamed(self, root: Block, names: Mapping[str, str]) -> None:
         meta = root.info["meta"] = dict(root.info.get("meta", {}))
@@ -102,7 +103,14 @@ class TorchDialect(TorchSniffer, Dialect):
     by_slot = True
     main_slots = (INPUT, OUTPUT)
     has_storage = True
+    copy_op = "aten.clone.default"
+    layout = None  # a permute is a view and costs nothing, and moving one changes strides
+    syntax = TorchSyntax()
+    utilities = TorchUtilities()
     axis_attrs = MappingProxyType({f"aten.{name}": ("dim",) for name in _WITH_AXES.split()})
+
+    def __init__(self) -> None:
+        self._chosen: dict[Hashable, str] = {}  # the overload for each kind of call
 
     def load(self, source: Any) -> Program:
         if isinstance(source, Path):
@@ -128,10 +136,6 @@ class TorchDialect(TorchSniffer, Dialect):
         from graphlab.dialects.torch.ops import table
 
         return table()
-
-    copy_op = "aten.clone.default"
-    # A permute is a view and costs nothing, and moving one changes strides.
-    layout = None
 
     def overloads(self, op_type: str) -> Sequence[str]:
         return overloads(op_type)
@@ -178,17 +182,10 @@ class TorchDialect(TorchSniffer, Dialect):
             chosen, call.args, call.keywords, call.ports, call.results, call.data, call.repeats
         )
 
-    @cached_property
-    def _chosen(self) -> dict[Hashable, str]:
-        return {}
-
     def pattern_forms(self, block: Block, call: Call) -> Sequence[Call]:
         forms = [schema.with_defaults(call) for schema in self._fitting(call, is_pattern=True)]
-        keywords = (
-            call.keywords
-            if "higher_order" in self.canonical(call.type)
-            else {ARGS: None} | call.keywords
-        )
+        is_higher = "higher_order" in self.canonical(call.type)
+        keywords = call.keywords if is_higher else {ARGS: None} | call.keywords
         return forms or [Call(call.type, call.args, keywords, call.ports, call.results)]
 
     def number(self, value: object) -> NodeData | None:
@@ -210,10 +207,9 @@ class TorchDialect(TorchSniffer, Dialect):
         if type(value) is list:
             found = map(block.inputs(node).get, ((name, index) for index in range(len(value))))
             return [item if var is None else Value(block, var) for item, var in zip(value, found)]
-        for keys in block.pred[node].values():
-            if port in keys:
-                message = f"{name} of {block.describe(node)} is computed at run time"
-                raise Decline(message, "attribute", node)
+        if any(port in keys for keys in block.pred[node].values()):
+            message = f"{name} of {block.describe(node)} is computed at run time"
+            raise Decline(message, "attribute", node)
         return value
 
     def commutative_ports(self, op_type: str) -> tuple[Port, Port] | None:
@@ -222,9 +218,8 @@ class TorchDialect(TorchSniffer, Dialect):
         return (("self", 0), ("other", 0)) if is_pair else None
 
     def commutes(self, block: Block, node: Node) -> bool:
-        return block.nodes[node]["attrs"].get("alpha", 1) == 1 and ("alpha", 0) not in block.inputs(
-            node
-        )
+        alpha = block.nodes[node]["attrs"].get("alpha", 1)
+        return alpha == 1 and ("alpha", 0) not in block.inputs(node)
 
     def is_pure(self, block: Block, node: Node) -> bool:
         data = block.nodes[node]
@@ -244,12 +239,8 @@ class TorchDialect(TorchSniffer, Dialect):
 
     def views(self, block: Block, node: Node) -> Mapping[Port, Port]:
         data, reads = block.nodes[node], block.pred[node]
-        made = (
-            p for keys in block.succ[node].values() for p in keys if p != AFTER and not is_outer(p)
-        )
-        return {
-            port: found[0] for port in made if (found := effects.shared_ports(data, reads, port))
-        }
+        made = (port for port in block.outputs(node) if not is_outer(port))
+        return {p: found[0] for p in made if (found := effects.shared_ports(data, reads, p))}
 
     @cached_property
     def runtime(self) -> Runtime:
@@ -276,18 +267,10 @@ class TorchDialect(TorchSniffer, Dialect):
         return RULE_SET
 
     @cached_property
-    def utilities(self) -> UtilityHooks:
-        return TorchUtilities()
-
-    @cached_property
     def sampler(self) -> OpSampler:
         from graphlab.dialects.torch.sampling import TorchSampler
 
         return TorchSampler()
-
-    @cached_property
-    def syntax(self) -> SyntaxHooks:
-        return TorchSyntax()
 
     @cached_property
     def shapes(self) -> ShapeInference:
@@ -299,7 +282,7 @@ class TorchDialect(TorchSniffer, Dialect):
 def _kind(argument: object) -> Hashable:
     """All that the choice of an overload looks at."""
     if type(argument) is Value:
-        return "number" in argument.block.nodes[argument.node].get("meta", ())
+        return holds_number(argument.block.nodes[argument.node])
     if isinstance(argument, list | tuple):
         return frozenset(map(_kind, argument))
     return argument.type if type(argument) is Call else id(type(argument))

@@ -11,9 +11,9 @@ from graphlab.ir.adjacency import Neighbours, NodeData, Port
 from graphlab.ir.graph import index_of, slot_of
 
 
-def names(text: str) -> frozenset[str]:
-    """The words of a text."""
-    return frozenset(text.split())
+def names(text: str, prefix: str = "") -> frozenset[str]:
+    """The words of a text, each after the prefix."""
+    return frozenset(prefix + word for word in text.split())
 
 
 DROPOUTS = names("dropout feature_dropout alpha_dropout feature_alpha_dropout")
@@ -26,17 +26,11 @@ _UNMARKED_VIEWS = DROPOUTS | names(
     _saturate_weight_to_fp16 to_sparse _to_cpu align_tensors"""
 )
 # In training these write their running statistics. The attribute tells whether they train.
-_STATISTICS = {
-    **dict.fromkeys(
-        names(
-            """batch_norm native_batch_norm _batch_norm_impl_index cudnn_batch_norm
-            miopen_batch_norm batch_norm_update_stats batch_norm_gather_stats
-            batch_norm_gather_stats_with_counts"""
-        ),
-        "training",
-    ),
-    "instance_norm": "use_input_stats",
-}
+_BATCH_NORMS = names(
+    """batch_norm native_batch_norm _batch_norm_impl_index cudnn_batch_norm miopen_batch_norm
+    batch_norm_update_stats batch_norm_gather_stats batch_norm_gather_stats_with_counts"""
+)
+_STATISTICS = dict.fromkeys(_BATCH_NORMS, "training") | {"instance_norm": "use_input_stats"}
 # Their results depend on more than their operands' elements.
 _UNREPEATABLE = names(
     """empty empty_like empty_strided empty_permuted new_empty new_empty_strided is_set_to
@@ -44,26 +38,16 @@ _UNREPEATABLE = names(
 )
 FILE_OPS = names("from_file save")
 # Higher-order ops that do nothing but run their blocks.
-CONTROL_FLOW = frozenset(
-    f"higher_order.{name}"
-    for name in names(
-        """cond while_loop scan associative_scan map_impl wrap_with_set_grad_enabled
-        wrap_with_autocast"""
-    )
+CONTROL_FLOW = names(
+    "cond while_loop scan associative_scan map_impl wrap_with_set_grad_enabled wrap_with_autocast",
+    prefix="higher_order.",
 )
 # What torch uses for arithmetic on sizes.
-SIZE_OPS = frozenset(
-    [
-        *(
-            f"operator.{name}"
-            for name in names(
-                """eq ne le ge lt gt neg pos mul add sub floordiv mod pow truediv and_ or_
-                lshift rshift"""
-            )
-        ),
-        *(f"torch.sym_{name}" for name in names("not int float ite max min sum")),
-        *("torch._sym_sqrt", "math.trunc", "math.floor", "math.ceil"),
-    ]
+_OPERATORS = "eq ne le ge lt gt neg pos mul add sub floordiv mod pow truediv and_ or_ lshift rshift"
+SIZE_OPS = (
+    names(_OPERATORS, prefix="operator.")
+    | names("not int float ite max min sum", prefix="torch.sym_")
+    | names("torch._sym_sqrt math.trunc math.floor math.ceil")
 )
 
 
@@ -99,7 +83,7 @@ def written_ports(data: NodeData, reads: Neighbours) -> list[Port]:
     op_type = data["op"]
     if schema_of(op_type) is None:
         writes = data.get("meta", {}).get("writes", not is_arithmetic(data))
-        return [port for port in _operands(reads) if port[0] == INPUT] if writes else []  # type: ignore[index]
+        return [port for port in _operands(reads) if slot_of(port) == INPUT] if writes else []
     if (memory := memory_of(op_type)) is None:
         return []
     written = memory.written
@@ -113,14 +97,12 @@ def shared_ports(data: NodeData, reads: Neighbours, result: Port) -> list[Port]:
     op_type = data["op"]
     if slot_of(result) != OUTPUT:  # a later version of the value that is read at this port
         return [result]
-    if schema_of(op_type) is None:
+    if (schema := schema_of(op_type)) is None:
         shares = data.get("meta", {}).get("shares", False)
         return [port for port in _operands(reads) if slot_of(port) == INPUT] if shares else []
     if (memory := memory_of(op_type)) is None:
         return []
     if memory.mixes:
-        schema = schema_of(op_type)
-        assert schema is not None
         is_fresh = packet(op_type) == "einsum" and len(_operands(reads)) > 1
         return [] if is_fresh else [p for p in _operands(reads) if slot_of(p) in schema.input_index]
     source = memory.sources[min(index_of(result), len(memory.sources) - 1)]

@@ -9,7 +9,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Callable, Mapping
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import TypeAlias, TypeVar
 
 from graphlab.dialects.torch.effects import names
@@ -29,6 +29,7 @@ FUNCTIONS = names(
     FloatTrueDiv IntTrueDiv IsNonOverlappingAndDenseIndicator TruncToFloat TruncToInt RoundToInt
     RoundDecimal ToFloat Identity OpaqueUnaryFn_sqrt BitwiseFn_bitwise_and BitwiseFn_bitwise_or"""
 )
+USUAL_ASSUMPTIONS = {"positive": True, "integer": True}
 _POWERS = names("Pow PowByNatural FloatPow LShift RShift")
 _SYMBOL = re.compile(r"[a-z]{1,3}\d{1,9}")
 _ASSUMPTIONS = names("integer positive nonnegative real nonzero finite negative")
@@ -86,6 +87,19 @@ def parse(text: str, symbols: Symbols) -> Tree:
     return found
 
 
+class Sizes:
+    """Reads the size expressions of one program, and collects its `symbols` and `hints`."""
+
+    def __init__(self) -> None:
+        self.symbols: Symbols = {}
+        self.hints: dict[str, object] = {}
+        self.read = cache(self._read)
+
+    def _read(self, text: str) -> int | str:
+        tree = parse(text, self.symbols)
+        return tree if type(tree) is int else short(tree)
+
+
 def _degree(tree: Tree) -> float:
     """How often powers multiply the digits of a number. SymPy would work out `9**9**9`."""
     if not isinstance(tree, tuple):
@@ -130,7 +144,7 @@ def srepr(text: str, symbols: Mapping[str, Mapping[str, bool]]) -> str:
 
     def leaf(item: int | float | str) -> str:
         if isinstance(item, str):
-            assumed = symbols.get(item, {"positive": True, "integer": True})
+            assumed = symbols.get(item, USUAL_ASSUMPTIONS)
             stated = "".join(f", {k}={v is True}" for k, v in assumed.items() if k in _ASSUMPTIONS)
             return f"Symbol({item!r}{stated})"
         if isinstance(item, bool):
@@ -140,19 +154,9 @@ def srepr(text: str, symbols: Mapping[str, Mapping[str, bool]]) -> str:
     return fold(tree_of(text), leaf, lambda name, items: f"{name}({', '.join(items)})")
 
 
-_GUARD_NODES = (
-    *(ast.Expression, ast.BoolOp, ast.BinOp, ast.UnaryOp, ast.Compare, ast.IfExp, ast.Subscript),
-    *(
-        ast.Constant,
-        ast.Call,
-        ast.Tuple,
-        ast.boolop,
-        ast.operator,
-        ast.unaryop,
-        ast.cmpop,
-        ast.Load,
-    ),
-)
+_GUARD_OPERATORS = (ast.boolop, ast.operator, ast.unaryop, ast.cmpop)
+_GUARD_OPERATIONS = (ast.BoolOp, ast.BinOp, ast.UnaryOp, ast.Compare, ast.IfExp)
+_GUARD_PARTS = (ast.Expression, ast.Subscript, ast.Constant, ast.Tuple, ast.Load)
 _GUARD_NAMES = names("L math torch max min abs round int float")
 _GUARD_CALLS = names(
     """size stride storage_offset trunc floor ceil sqrt
@@ -180,7 +184,7 @@ def check_guard(code: str) -> None:
                 return name in _GUARD_CALLS or (is_input(value) and not name.startswith("_"))
             case ast.Constant(str(text)):
                 return is_plain_text(text)
-        return isinstance(node, _GUARD_NODES)
+        return isinstance(node, (*_GUARD_OPERATORS, *_GUARD_OPERATIONS, *_GUARD_PARTS))
 
     try:
         is_short = len(code) < MAX_LENGTH and code.isprintable() and "#" not in code

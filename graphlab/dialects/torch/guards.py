@@ -7,18 +7,19 @@ declined only if it is sure not to.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, partial
 from typing import TYPE_CHECKING, cast
 
 from graphlab.dialects.torch import shapes
 from graphlab.dialects.torch.effects import draws, memory_of, names, shared_ports
-from graphlab.dialects.torch.schemas import OUT, packet, schema_of
+from graphlab.dialects.torch.schemas import OUT, holds_number, packet, schema_of
+from graphlab.dialects.torch.shapes import stated_strides
 from graphlab.errors import Decline
 from graphlab.ir.adjacency import Neighbours, Node, NodeData, Port
 from graphlab.ir.block import Block
 from graphlab.ir.edit.journal import ADD, REMOVE, SET, UNLINK
-from graphlab.ir.graph import AFTER, is_outer
+from graphlab.ir.graph import AFTER, is_outer, slot_of
 from graphlab.ir.hooks.guards import Guards
 from graphlab.ops.facts import CANNOT_TELL
 from graphlab.ops.inference import fact_of, site_of
@@ -47,37 +48,42 @@ def in_autocast(block: Block) -> bool:
 
 def sources(block: Block, var: Node) -> list[Node]:
     """The operands whose memory a value may have."""
-    found: list[Node] = []
     for op, keys in block.pred[var].items():
-        found += _shared(block.nodes[op], block.pred[op], next(iter(keys)))
-        if packet(block.nodes[op]["op"]) in _CASTS:
-            found = [x for x in found if _may_be_idle(block.nodes[x], block.nodes[var])]
+        return _shared(block.nodes.__getitem__, op, block.pred[op], next(iter(keys)), var)
+    return []
+
+
+def _shared(
+    data_of: Callable[[Node], NodeData], op: Node, reads: Neighbours, port: Port, result: Node
+) -> list[Node]:
+    if not (ports := shared_ports(data_of(op), reads, port)):
+        return []
+    found = [var for var, keys in reads.items() if not keys.keys().isdisjoint(ports)]
+    if packet(data_of(op)["op"]) in _CASTS and (dtype := data_of(result).get("dtype")):
+        return [var for var in found if data_of(var).get("dtype") in (None, dtype)]
     return found
 
 
-def _may_be_idle(operand: NodeData, result: NodeData) -> bool:
-    types = {operand.get("dtype"), result.get("dtype")}
-    return None in types or len(types) == 1
+def _reachable(start: list[Node], following: Callable[[Node], Iterable[Node]]) -> Iterator[Node]:
+    """These values, then all that `following` leads to, each once."""
+    found, seen = list(start), set(start)
+    for var in found:  # grows while it is walked
+        yield var
+        fresh = [new for new in dict.fromkeys(following(var)) if new not in seen]
+        found += fresh
+        seen.update(fresh)
 
 
-def _shared(data: NodeData, reads: Neighbours, port: Port) -> list[Node]:
-    ports = shared_ports(data, reads, port)
-    return (
-        [var for var, keys in reads.items() if not keys.keys().isdisjoint(ports)] if ports else []
-    )
+def _views(block: Block, var: Node, readers: Iterable[Node]) -> Iterator[Node]:
+    """The results of these readers of a value that may have its memory."""
+    made = (result for op in readers for result in block.outputs(op).values())
+    return (result for result in made if var in sources(block, result))
 
 
 def escapes(block: Block, var: Node) -> bool:
     """Whether a value, or a view of it, is an output or state."""
-    seen = [var]
-    for value in seen:  # grows while it is walked
-        if value in block.protected or len(seen) > MAX_SEARCH:
-            return True
-        for reader in block.succ[value]:
-            for made, keys in block.succ[reader].items():
-                if AFTER not in keys and made not in seen and value in sources(block, made):
-                    seen.append(made)
-    return False
+    aliases = _reachable([var], lambda value: _views(block, value, block.succ[value]))
+    return any(x in block.protected or count > MAX_SEARCH for count, x in enumerate(aliases, 1))
 
 
 class Step:
@@ -144,9 +150,8 @@ class Step:
         made = ((op, next(iter(keys))) for op, keys in self.block.pred.get(var, {}).items())
         if (maker := self.makers.get(var) or next(made, None)) is None:
             return []
-        found = _shared(self.was(maker[0]), self.old_reads(maker[0]), maker[1])
-        is_cast = packet(self.was(maker[0])["op"]) in _CASTS
-        return [x for x in found if not is_cast or _may_be_idle(self.was(x), self.was(var))]
+        op, port = maker
+        return _shared(self.was, op, self.old_reads(op), port, var)
 
 
 class TorchGuards(Guards):
@@ -170,7 +175,7 @@ class TorchGuards(Guards):
             if "op" in (data := nodes.get(node, {})):
                 self._check_op(node, data)
                 strides |= self._new_strides(step, node, strides)
-            elif "value" in data and block.parent and "number" not in data.get("meta", ()):
+            elif "value" in data and block.parent and not holds_number(data):
                 raise Decline("a block of a higher-order op cannot hold a constant")
         for op in dict.fromkeys([*step.added, *(reader for _, reader, _ in step.moved)]):
             self._check_aliases(op)
@@ -180,9 +185,7 @@ class TorchGuards(Guards):
             self._check_writes(step, old, new)
             if escapes(block, new):
                 self._check_sharing(step, old, new, readers)
-            found = (
-                strides[new] if new in strides else shapes.stated_strides(block, step.content(new))
-            )
+            found = strides[new] if new in strides else stated_strides(block, step.content(new))
             self._check_strides(step, old, new, readers, found, guarded)
         for var, found in strides.items():
             if var in step.added and found is not None:
@@ -219,13 +222,13 @@ class TorchGuards(Guards):
             return
         if data["op"] == "aten.view.default":
             (x,) = block.operands(op)[:1]
-            is_known = shapes.stated_strides(block, block.nodes[x]) is not None
+            is_known = stated_strides(block, block.nodes[x]) is not None
             if is_known and block.nodes[x].get("shape") and not shapes.is_contiguous(block, x):
                 raise Decline(f"{block.describe(x)} is not contiguous, so a view may fail")
         types = set()
         for port, var in block.inputs(op).items():
-            if not is_outer(port) and schema.by_name[port[0]].type.startswith("Tensor"):  # type: ignore[index]
-                if "number" in block.nodes[var].get("meta", ()) and "numbers" not in schema.tags:
+            if not is_outer(port) and schema.by_name[str(slot_of(port))].type.startswith("Tensor"):
+                if holds_number(block.nodes[var]) and "numbers" not in schema.tags:
                     raise Decline(f"{data['op']} takes a tensor, and is given a number")
                 types.add(block.nodes[var].get("dtype"))
         if packet(data["op"]) in _ONE_TYPE and len(found := sorted(filter(None, types))) > 1:
@@ -238,7 +241,7 @@ class TorchGuards(Guards):
             storage = block.nodes[result].get("storage")
             for var in sources(block, result):
                 data = block.nodes[var]
-                if data.get("storage") != storage and "number" not in data.get("meta", ()):
+                if data.get("storage") != storage and not holds_number(data):
                     message = f"{block.describe(op)} would share the memory of {data['name']!r}"
                     raise Decline(f"{message}, which changes what other ops read", "ordering")
 
@@ -260,9 +263,7 @@ class TorchGuards(Guards):
             or any(type(a) is type(b) is int and a != b for a, b in zip(after.dims, before.dims))
         ):
             raise Decline(f"{name} would have another shape")
-        if ("number" in step.was(old).get("meta", ())) != (
-            "number" in block.nodes[new].get("meta", ())
-        ):
+        if holds_number(step.was(old)) != holds_number(block.nodes[new]):
             raise Decline("a number and a tensor promote differently")
 
     def _check_writes(self, step: Step, old: Node, new: Node) -> None:
@@ -288,18 +289,10 @@ class TorchGuards(Guards):
 
     def _check_sharing(self, step: Step, old: Node, new: Node, readers: list[Node] | None) -> None:
         block = self.block
-        if readers is not None and not any(
-            new in sources(block, made) and escapes(block, made)
-            for reader in readers
-            for made, keys in block.succ[reader].items()
-            if AFTER not in keys
-        ):
+        if readers is not None and not any(escapes(block, x) for x in _views(block, new, readers)):
             return
-        before, after = [old], [new]
-        for var in before:  # both grow while they are walked
-            before += [source for source in step.old_sources(var) if source not in before]
-        for var in after:
-            after += [source for source in sources(block, var) if source not in after]
+        before = list(_reachable([old], step.old_sources))
+        after = list(_reachable([new], partial(sources, block)))
         if self._others(before, new, readers, step) != self._others(after, new, readers, step):
             name = repr(step.was(old)["name"])
             raise Decline(f"it changes which results share memory with {name}", "output")
@@ -309,12 +302,12 @@ class TorchGuards(Guards):
     ) -> set[Node]:
         """The inputs, weights and outputs in the memory of these values, but for the moved uses."""
         block = self.block
-        seen = [var for var in chain if var in block.nodes and (readers or var != new)]
-        for var in seen:  # grows while it is walked
-            for reader in block.succ[var].keys() - set(readers or ()):
-                for made, keys in block.succ[reader].items():
-                    if AFTER not in keys and made not in seen and (readers or made != new):
-                        seen += [made] if var in sources(block, made) else []
+
+        def views(var: Node) -> Iterator[Node]:
+            others = block.succ[var].keys() - set(readers or ())
+            return (made for made in _views(block, var, others) if readers or made != new)
+
+        seen = _reachable([x for x in chain if x in block.nodes and (readers or x != new)], views)
         found = {var for var in seen if var in block.protected or not block.pred[var]}
         gone = {var for var in chain if var not in block.nodes and var not in step.makers}
         is_constant = chain[0] == new and not block.pred[new] and not readers
@@ -328,7 +321,7 @@ class TorchGuards(Guards):
         if (var := block.outputs(op).get(OUT)) is None:
             return found
         given = {
-            port: known[x] if x in known else shapes.stated_strides(block, block.nodes[x])
+            port: known[x] if x in known else stated_strides(block, block.nodes[x])
             for port, x in inputs.items()
         }
         try:
@@ -340,10 +333,8 @@ class TorchGuards(Guards):
             if step.was(twin)["op"] == block.nodes[op]["op"]:
                 was = {p: x for x, keys in step.old_reads(twin).items() for p in keys}
                 deciding = ("input", 0), ("weight", 0)
-                if all(
-                    given[p] == shapes.stated_strides(block, step.was(was[p])) for p in deciding
-                ):
-                    found[var] = shapes.stated_strides(block, step.was(made))
+                if all(given[p] == stated_strides(block, step.was(was[p])) for p in deciding):
+                    found[var] = stated_strides(block, step.was(made))
         return found
 
     def _check_strides(
@@ -356,12 +347,12 @@ class TorchGuards(Guards):
         guarded: bool,
     ) -> None:
         block = self.block
-        before, shape = shapes.stated_strides(block, step.was(old)), fact_of(block, new).shape
+        before, shape = stated_strides(block, step.was(old)), fact_of(block, new).shape
+        is_sure = before is not None and after is not None
         if before is not None and after is not None:
             if shapes.same_strides(shape or before, before, after):
                 return
-        is_sure = before is not None and after is not None
-        if not guarded and not is_sure and before is None:
+        if not guarded and before is None:
             return
         self._looked_ahead = True
         reached, witness = self._reach(new, readers, thorough=guarded or is_sure)
@@ -411,9 +402,8 @@ class TorchGuards(Guards):
         block = cast("Recorder", self.block)
         data = block.nodes[var]
         meta = {k: v for k, v in data.get("meta", {}).items() if k not in ("strides", "offset")}
-        texts = [block.proved.symbols.text(step) for step in strides or ()]
-        if strides is not None and None not in texts and "value" not in data:
-            meta["strides"] = tuple(step if type(step) is int else str(step) for step in texts)
+        if (stated := shapes.spelled(block, strides)) is not None and "value" not in data:
+            meta["strides"] = stated
             meta.pop("fx", None)
         if meta != data.get("meta", {}):
             block.set_data(var, data | {"meta": meta})

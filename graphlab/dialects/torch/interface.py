@@ -8,11 +8,12 @@ from collections.abc import Callable, Sequence
 from keyword import iskeyword
 from typing import Any, NamedTuple
 
-from graphlab.dialects.torch.calls import Assembler, Disassembler, Ref, mapped
-from graphlab.dialects.torch.schemas import packet
+from graphlab.dialects.torch.calls import Disassembler, mapped
+from graphlab.dialects.torch.schemas import holds_number, packet
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 from graphlab.ir.graph import slot_of
+from graphlab.ir.names import FreshNames
 
 KINDS = ("token", "parameter", "buffer", "constant")  # in the order of torch's signature
 
@@ -27,35 +28,13 @@ class Placeholder(NamedTuple):
     hint: str = ""  # the name of a new weight's node
 
 
-class Names:
+class Names(FreshNames):
     """Gives each node of a block a name that is safe in Python code."""
-
-    def __init__(self) -> None:
-        self.taken: set[str] = set()
-        self._counts: dict[str, int] = {}
 
     def fresh(self, hint: str) -> str:
         if not (hint.isascii() and hint.isidentifier()) or iskeyword(hint):
             hint = re.sub(r"\W|^(?=\d|$)", "_", hint, flags=re.ASCII) + "_" * iskeyword(hint)
-        name = hint
-        while name in self.taken:
-            self._counts[hint] = self._counts.get(hint, 0) + 1
-            name = f"{hint}_{self._counts[hint]}"
-        self.taken.add(name)
-        return name
-
-
-def result_template(results: object) -> tuple[Any, list[Node]]:
-    """Nested results as plain data, and the values in them."""
-    outputs: list[Node] = []
-
-    def leaf(item: object) -> object:
-        if type(item) is not Ref:
-            return item
-        outputs.append(item.var)
-        return {"output": len(outputs) - 1}
-
-    return mapped(results, leaf), outputs
+        return super().fresh(hint)
 
 
 class Interface:
@@ -71,28 +50,21 @@ class Interface:
 
     def weights(self) -> list[Placeholder]:
         """The constants and the state. A new constant is trained if the program is."""
-        block, found, targets = self.block, [], Names()
-        held = [
-            (var, data.get("meta", {}))
-            for var, data in block.nodes.items()
-            if ("value" in data or "initial" in data) and "number" not in data.get("meta", ())
-        ]
-        targets.taken |= {
-            meta["weight"]["target"].split(".")[0] for _, meta in held if "weight" in meta
+        nodes, found = self.block.nodes, []
+        held = {
+            var: data.get("meta", {})
+            for var, data in nodes.items()
+            if ("value" in data or "initial" in data) and not holds_number(data)
         }
-        for var, meta in held:
-            data = block.nodes[var]
-            if stated := meta.get("weight"):
-                found.append(
-                    Placeholder(var, stated["kind"], stated["target"], stated["persistent"])
-                )
+        targets = Names(m["weight"]["target"].split(".")[0] for m in held.values() if "weight" in m)
+        for var, meta in held.items():
+            if "weight" in meta:
+                found.append(Placeholder(var, **meta["weight"]))
             elif var not in self.inputs:
-                is_trained = meta.get("trained") if meta else self.meta.get("trained")
-                is_trained = is_trained and "float" in (data.get("dtype") or "")
+                is_float = "float" in (nodes[var].get("dtype") or "")
+                kind = "parameter" if is_float and (meta or self.meta).get("trained") else "buffer"
                 target = targets.fresh(self._role(var))
-                found.append(
-                    Placeholder(var, "parameter" if is_trained else "buffer", target, hint=target)
-                )
+                found.append(Placeholder(var, kind, target, hint=target))
         return sorted(found, key=lambda each: KINDS.index(each.kind))
 
     def _role(self, var: Node) -> str:
@@ -139,26 +111,3 @@ class Interface:
             return ins, outs, None
         outs = meta["out_spec"] if self.same_outputs else outs
         return (meta["in_spec"], outs, meta["arg_names"]) if self.same_inputs else (ins, outs, None)
-
-
-def note_trained(assembler: Assembler) -> bool:
-    """Mark what follows from trained weights alone, so that it is still trained once folded."""
-    nodes, pred, succ, ops = (
-        assembler.nodes,
-        assembler.build.pred,
-        assembler.build.succ,
-        assembler.ops,
-    )
-    trained = {
-        var: bool(data.get("meta", {}).get("requires_grad"))
-        for var, data in nodes.items()
-        if "value" in data
-    }
-    for op in ops if any(trained.values()) else ():
-        if pred[op].keys() <= trained.keys():
-            is_trained = any(trained[var] for var in pred[op])
-            for var in succ[op]:
-                if "op" not in nodes[var]:
-                    trained[var] = is_trained and "detach" not in nodes[op]["op"]
-                    nodes[var].setdefault("meta", {})["trained"] = trained[var]
-    return any(trained.values())

@@ -66,12 +66,13 @@ def _reshaped(site: Site) -> Fact:
 
 _CONV = t.Conv(bias=2, strides="stride", dilations="dilation", pads="padding")
 TRANSPOSES = names("permute transpose t")
+RESHAPES = names("reshape view _unsafe_view")
 COMPARISONS = names("eq ne lt le gt ge logical_and logical_or logical_not logical_xor isnan isinf")
 _BY_NAME: dict[str, t.Trait] = {
     "clone": t.Copy(),
     "permute": t.Permute(perm="dims", shape=_transposed),
     **each("transpose t", t.Movement("transpose", shape=_transposed)),
-    **each("reshape view _unsafe_view", t.View("view", shape=_reshaped)),
+    **dict.fromkeys(RESHAPES, t.View("view", shape=_reshaped)),
     **each("flatten unflatten squeeze unsqueeze view_as reshape_as", t.View("view")),
     **each("contiguous alias detach lift_fresh_copy", t.SameShape(cost=0)),
     **each(

@@ -83,10 +83,9 @@ class TorchRuntime(Runtime):
         return [*(f"{name} after the run" for name in written), "which results share memory"]
 
     def observing(self, graph: Graph) -> Runner:
-        runnable, written = _runnable(graph), _written(graph)
-        if written is None:
-            return lambda inputs: runnable(inputs).outputs
-        count = graph.graph["meta"]["output_count"]
+        if (written := _written(graph)) is None:
+            return self.prepare(graph)
+        runnable, count = _runnable(graph), graph.graph["meta"]["output_count"]
 
         def observe(inputs: Mapping[str, Any]) -> list[Any]:
             run = runnable(inputs)

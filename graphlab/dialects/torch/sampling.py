@@ -8,6 +8,7 @@ from types import MappingProxyType
 import numpy as np
 
 from graphlab.dialects.torch.calls import number_data
+from graphlab.dialects.torch.ops import RESHAPES
 from graphlab.dialects.torch.schemas import packet, schema_of
 from graphlab.ir.adjacency import NodeData
 from graphlab.ops import traits as t
@@ -97,7 +98,7 @@ _RECIPES: dict[str, Callable[[Draft], object]] = {
     "expand": lambda draft: recipes.expand(draft, t.Expand(target="size")),
     "repeat": lambda draft: recipes.tile(draft, t.Tile()),
     **dict.fromkeys(("transpose", "t"), _transpose),
-    **dict.fromkeys(("view", "reshape", "_unsafe_view"), _view),
+    **dict.fromkeys(RESHAPES, _view),
     **dict.fromkeys(("mm", "bmm", "addmm", "baddbmm"), _matrices),
     **dict.fromkeys(("slice", "select", "index_select"), _slice),
     **dict.fromkeys(("pad", "constant_pad_nd"), _pad),

@@ -15,7 +15,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from graphlab.errors import GraphlabError, did_you_mean
-from graphlab.ir.adjacency import Attrs, Port
+from graphlab.ir.adjacency import Attrs, NodeData, Port
+from graphlab.ir.graph import slot_of
 from graphlab.ir.schema import Signature, Slot, holds_terms
 from graphlab.ir.terms import Call, Result, Term
 from graphlab.ir.values import Value
@@ -72,6 +73,10 @@ class Schema(Signature):
         return [argument.name for argument in self.arguments if not argument.is_keyword]
 
     @cached_property
+    def without_default(self) -> list[str]:
+        return [argument.name for argument in self.arguments if not argument.has_default]
+
+    @cached_property
     def gives_tuple(self) -> bool:
         return len(self.returns) > 1 or any(kind == "Tensor[]" for _, kind, _ in self.returns)
 
@@ -118,7 +123,7 @@ class Schema(Signature):
                 inputs |= {(name, n): item for n, item in enumerate(items) if item is not None}
                 continue
             if call.ports is not None and given is not None and not _has_gap(given):
-                inputs = {port: x for port, x in inputs.items() if port[0] != name}  # type: ignore[index]
+                inputs = {port: x for port, x in inputs.items() if slot_of(port) != name}
             items = list(given) if isinstance(given, list | tuple) else [given]
             for index, item in enumerate(items):
                 if isinstance(item, Value | Call | Result):
@@ -149,9 +154,7 @@ class Schema(Signature):
                     return None
                 distance += fit
             elif not argument.has_default and (argument.name, 0) not in (call.ports or ()):
-                if argument.is_operand and not argument.type.endswith("?"):
-                    return None
-                if not is_pattern and not argument.type.endswith("?"):
+                if (argument.is_operand or not is_pattern) and not argument.type.endswith("?"):
                     return None
                 distance += argument.name not in given
         return distance
@@ -170,10 +173,15 @@ def _has_gap(value: object) -> bool:
     return isinstance(value, list | tuple) and any(item is None for item in value)
 
 
+def holds_number(data: NodeData) -> bool:
+    """Whether a value is a Python number in torch, and no tensor."""
+    return "number" in data.get("meta", ())
+
+
 def is_number(term: object) -> bool:
     """Whether a term in a rule is sure to be a Python number in torch, and no tensor."""
     if isinstance(term, Value):
-        return "number" in term.block.nodes[term.node].get("meta", ())
+        return holds_number(term.block.nodes[term.node])
     if isinstance(term, Call):
         return term.type.startswith(("operator.", "sym_", "aten.sym_", "item", "aten.item"))
     return isinstance(term, NUMBERS) or hasattr(term, "tolerance")

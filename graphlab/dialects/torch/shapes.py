@@ -8,11 +8,12 @@ from math import prod
 
 from graphlab.dialects.torch import expressions
 from graphlab.dialects.torch.effects import names
-from graphlab.dialects.torch.ops import TRANSPOSES, permutation
-from graphlab.dialects.torch.schemas import OUT, packet
+from graphlab.dialects.torch.ops import RESHAPES, TRANSPOSES, permutation
+from graphlab.dialects.torch.schemas import OUT, holds_number, packet
+from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Dim, Node, NodeData, Port
 from graphlab.ir.block import Block
-from graphlab.ir.graph import is_outer
+from graphlab.ir.graph import is_outer, slot_of
 from graphlab.ir.values import Op
 from graphlab.ops.facts import CANNOT_TELL, UNKNOWN, Fact, Site, objects
 from graphlab.ops.inference import Scope, ShapeInference, fact_of, site_of
@@ -44,16 +45,13 @@ def extent(symbols: Symbols, size: Dim) -> Extent | None:
             return prod([items[0]] * items[1])
         if name == "Max" and len(items) == 2 and items[0] == 1 and items[1] in (0, 1):
             return 1
-        return (
-            sum(items) if name == "Add" else prod(items) if name == "Mul" else opaque(name, items)
-        )
-
-    def opaque(name: str, items: list[Extent]) -> Extent:
+        if name in ("Add", "Mul"):
+            return sum(items) if name == "Add" else prod(items)
         return symbols.of(name, *items)
 
     try:
         return expressions.fold(expressions.tree_of(size), leaf, call)
-    except (expressions.GraphlabError, OverflowError):
+    except (GraphlabError, OverflowError):
         return symbols.of_input(size, size)  # a name that was typed in text
 
 
@@ -71,11 +69,11 @@ def promoted(site: Site) -> str | None:
     nodes, ranked = site.block.nodes, []
     for port, var in site.block.inputs(site.op.node).items():
         fact = site.facts[port]
-        if is_outer(port) or port[0] == "condition":  # type: ignore[index]
+        if is_outer(port) or slot_of(port) == "condition":
             continue
         if fact.dtype is None or fact.shape is None or "complex" in fact.dtype:
             return None
-        is_number = "number" in nodes[var].get("meta", ())
+        is_number = holds_number(nodes[var])
         kind = 2 if "float" in fact.dtype else int(fact.dtype != "bool")
         dtype = "float32" if is_number and kind == 2 else fact.dtype
         ranked.append((kind, 0 if is_number else 2 if fact.shape else 1, dtype))
@@ -96,15 +94,10 @@ def inferred(site: Site) -> Fact:
             return Fact(stated, fact.shape)
         if isinstance(trait, Elementwise) and not trait.dtype:
             return Fact(promoted(site), fact.shape)
-        return Fact(
-            fact.dtype if "float" in (fact.dtype or "") or not _sums(site) else None, fact.shape
-        )
-    except (*CANNOT_TELL, expressions.GraphlabError):
+        widens = packet(site.op.type) == "sum" and "float" not in (fact.dtype or "")  # to int64
+        return Fact(None if widens else fact.dtype, fact.shape)
+    except (*CANNOT_TELL, GraphlabError):
         return UNKNOWN
-
-
-def _sums(site: Site) -> bool:
-    return packet(site.op.type) == "sum"  # of small integers, in int64
 
 
 class TorchShapes(ShapeInference):
@@ -142,6 +135,13 @@ def stated_strides(block: Block, data: NodeData) -> Strides | None:
         return None
     symbols = block.proved.symbols
     return tuple(extent(symbols, step) or 0 for step in strides)
+
+
+def spelled(block: Block, strides: Strides | None) -> tuple[int | str, ...] | None:
+    """Strides as a value's node gives them, if each can be spelled."""
+    if strides is None or None in (steps := list(map(block.proved.symbols.text, strides))):
+        return None
+    return tuple(step if type(step) is int else str(step) for step in steps)
 
 
 def is_contiguous(block: Block, var: Node) -> bool:
@@ -183,15 +183,12 @@ def inferred_strides(
 ) -> Strides | None:
     """The strides of a new op's first result, from those of its operands."""
     data = block.nodes[op]
-    if resets_strides(data) or (
-        len([size for size in shape if size != 1]) < 2 and _is_pointwise(block, op)
-    ):
+    is_flat = sum(size != 1 for size in shape) < 2
+    if resets_strides(data) or (is_flat and _is_pointwise(block, op)):
         return contiguous(shape)
     site, name = site_of(block, op), packet(data["op"])
-    ports = [
-        block.signature(data["op"]).input_port(slot.name)
-        for slot in block.signature(data["op"]).inputs
-    ]
+    signature = block.signature(data["op"])
+    ports = [signature.input_port(slot.name) for slot in signature.inputs]
     operands = [(site.facts[p].dims, given[p]) for p in ports if p in given and site.facts[p].dims]
     known = [(dims, strides) for dims, strides in operands if strides is not None]
     if not known or len(known) < len(operands) or data["attrs"].get("memory_format"):
@@ -199,9 +196,7 @@ def inferred_strides(
     dims, strides = known[0]
     if name in TRANSPOSES:
         return tuple(strides[axis] for axis in permutation(Op(block, op), len(dims)))
-    if name in ("view", "reshape", "_unsafe_view") and same_strides(
-        dims, strides, contiguous(dims)
-    ):
+    if name in RESHAPES and same_strides(dims, strides, contiguous(dims)):
         return contiguous(shape)
     if _is_pointwise(block, op):
         if dims == tuple(shape) and _is_dense(dims, strides):
@@ -220,11 +215,10 @@ def _is_pointwise(block: Block, op: Node) -> bool:
 
 def state_strides(block: Block) -> None:
     """Give a typed program's inputs contiguous strides, and its values those that follow."""
-    nodes, text = block.nodes, block.proved.symbols.text
+    nodes = block.nodes
 
     def state(var: Node, strides: Strides | None) -> None:
-        if strides is not None and None not in (steps := list(map(text, strides))):
-            stated = tuple(step if type(step) is int else str(step) for step in steps)
+        if (stated := spelled(block, strides)) is not None:
             nodes[var].setdefault("meta", {}).setdefault("strides", stated)
 
     for var in block.info.get("inputs", ()):

@@ -13,6 +13,7 @@ from typing import cast
 from networkx.utils import UnionFind
 
 from graphlab.dialects.torch.effects import shared_ports, written_ports
+from graphlab.dialects.torch.schemas import holds_number
 from graphlab.ir.adjacency import Node, NodeData
 from graphlab.ir.builder import Builder
 from graphlab.ir.edit.journal import set_edge
@@ -22,7 +23,7 @@ from graphlab.ir.storage import add_hazard_edges
 
 def is_tensor(data: NodeData) -> bool:
     """Whether a value may be a tensor, and is no plain number."""
-    return data["kind"] == "var" and "number" not in data.get("meta", ())
+    return data["kind"] == "var" and not holds_number(data)
 
 
 class Storages:

@@ -33,6 +33,8 @@ ENUMS = {
     "layout": ("as_layout", dict(enumerate(_LAYOUTS.split(), 1))),
 }
 NUMBER_KINDS = {"int64": "int", "bool": "bool", "float64": "float"}
+# For each kind of result that updates state, the field that names its target.
+UPDATES = {f"{kind}_mutation": f"{kind}_name" for kind in ("buffer", "parameter", "user_input")}
 MAX_INFLATION = 200  # torch compresses nothing, but a tool may have packed its archive anew
 MAX_EXPANSION = 1 << 28  # elements, of a weight that repeats those in its record
 _ALIGNMENT = 64
@@ -61,10 +63,8 @@ class StoredWeight(Weight):
     ) -> None:
         super().__init__(dtype, shape)
         self.steps, self.start, self.stored = steps, start, stored
-        numbers = (*shape, *steps, start)
-        if len(shape) != len(steps) or not all(
-            type(n) is int and 0 <= n < 1 << 62 for n in numbers
-        ):
+        are_sizes = all(type(n) is int and 0 <= n < 1 << 62 for n in (*shape, *steps, start))
+        if len(shape) != len(steps) or not are_sizes:
             raise GraphlabError(f"the weight in {stored.name} has impossible sizes")
         end = start + 1 + sum((size - 1) * step for size, step in zip(shape, steps))
         is_short = self.size and end * self.dtype.itemsize > stored.size
@@ -73,9 +73,8 @@ class StoredWeight(Weight):
 
     def flat_array(self) -> np.ndarray:
         """All elements of the record."""
-        return np.frombuffer(
-            self.stored.read(), self.dtype, self.stored.size // self.dtype.itemsize
-        )
+        count = self.stored.size // self.dtype.itemsize
+        return np.frombuffer(self.stored.read(), self.dtype, count)
 
     def read(self) -> np.ndarray:
         if not self.size:

@@ -17,7 +17,6 @@ class TorchSniffer(Sniffer):
         if isinstance(source, Path):
             is_zip = not source.is_file() or head_of(source, 4) == b"PK\x03\x04"
             return is_zip and super().sniff(source)
-        torch = sys.modules.get("torch")
-        return torch is not None and isinstance(
-            source, torch.nn.Module | torch.export.ExportedProgram
-        )
+        if (torch := sys.modules.get("torch")) is None:
+            return False
+        return isinstance(source, torch.nn.Module | torch.export.ExportedProgram)

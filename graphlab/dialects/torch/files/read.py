@@ -11,7 +11,6 @@ import numpy as np
 from graphlab.dialects.torch import expressions
 from graphlab.dialects.torch.calls import Assembler, Child, Live, Ref
 from graphlab.dialects.torch.files import archive as pt2
-from graphlab.dialects.torch.interface import note_trained, result_template
 from graphlab.dialects.torch.schemas import schema_of
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node
@@ -20,8 +19,7 @@ from graphlab.ir.weights import frozen
 
 _ENUMS = {tag: (name, codes) for name, (tag, codes) in pt2.ENUMS.items()}
 _PLAIN = {"as_int": int, "as_bool": bool, "as_string": str}
-_UPDATES = {"buffer_mutation": "buffer_name", "parameter_mutation": "parameter_name"}
-_UPDATES |= {"user_input_mutation": "user_input_name", "token": ""}
+_NUMBER_DTYPES = {f"as_sym_{kind}": dtype for dtype, kind in pt2.NUMBER_KINDS.items()}
 _WEIGHTS = {"parameter": "parameter", "buffer": "buffer", "tensor_constant": "constant"}
 
 
@@ -45,46 +43,31 @@ def _op_type(target: str) -> str:
     return _a(str, target).removeprefix("torch.ops.").removeprefix("_")
 
 
-class Sizes:
-    """The size expressions of one file."""
-
-    def __init__(self) -> None:
-        self.symbols: expressions.Symbols = {}
-        self.hints: dict[str, object] = {}
-        self._texts: dict[str, Any] = {}
-
-    def text(self, union: dict[str, Any]) -> Any:
-        if "as_expr" not in union:
-            return _a(int, union["as_int"])
-        stated = union["as_expr"]
-        if (found := self._texts.get(stated["expr_str"])) is None:
-            tree = expressions.parse(_a(str, stated["expr_str"]), self.symbols)
-            found = self._texts[stated["expr_str"]] = (
-                tree if type(tree) is int else expressions.short(tree)
-            )
-            if type(found) is str and stated.get("hint"):
-                tag, hint = _only(stated["hint"])
-                self.hints[found] = float(hint) if tag == "as_float" else _a(_PLAIN[tag], hint)
-        return found
-
-
 class Reader:
     """Reads one graph of the JSON."""
 
     def __init__(self, graph: dict[str, Any], parent: Reader | None = None) -> None:
         self.graph = graph
         self.assembler: Assembler = Assembler(parent.assembler if parent else None)
-        self.sizes: Sizes = parent.sizes if parent else Sizes()
+        self.sizes: expressions.Sizes = parent.sizes if parent else expressions.Sizes()
         self.env: dict[str, Node] = {}
-        self.inputs: list[Node] = []
+
+    def size(self, union: dict[str, Any]) -> Any:
+        if "as_expr" not in union:
+            return _a(int, union["as_int"])
+        stated, hints = union["as_expr"], self.sizes.hints
+        found = self.sizes.read(_a(str, stated["expr_str"]))
+        if type(found) is str and found not in hints and stated.get("hint"):
+            tag, hint = _only(stated["hint"])
+            hints[found] = float(hint) if tag == "as_float" else _a(_PLAIN[tag], hint)
+        return found
 
     def tensor_type(self, stated: dict[str, Any]) -> tuple[str, tuple[Any, ...], dict[str, Any]]:
-        text = self.sizes.text
-        shape, meta = tuple(map(text, stated["sizes"])), dict[str, Any]()
+        shape, meta = tuple(map(self.size, stated["sizes"])), dict[str, Any]()
         if len(stated["strides"]) != len(shape) or any(type(n) is int and n < 0 for n in shape):
             raise GraphlabError("a tensor has impossible sizes")
-        meta["strides"] = tuple(map(text, stated["strides"]))
-        if offset := text(stated["storage_offset"]):
+        meta["strides"] = tuple(map(self.size, stated["strides"]))
+        if offset := self.size(stated["storage_offset"]):
             meta["offset"] = offset
         if stated["device"]["type"] != "cpu":
             meta["device"] = _device(stated["device"])
@@ -104,11 +87,11 @@ class Reader:
         elif tag == "as_none":
             var = make(name, meta={"number": True})
         elif tag.startswith("as_sym_"):
-            dtype = {kind: dtype for dtype, kind in pt2.NUMBER_KINDS.items()}[tag[7:]]
+            dtype = _NUMBER_DTYPES[tag]
             stated = self.graph[f"sym_{tag[7:]}_values"][name]
             is_size = "as_expr" in stated or "as_int" in stated
             var = make(
-                name, dtype, (), meta={"number": str(self.sizes.text(stated)) if is_size else True}
+                name, dtype, (), meta={"number": str(self.size(stated)) if is_size else True}
             )
         else:
             raise GraphlabError(f"{name!r:.60} is a custom object, which only a pickle can hold")
@@ -142,8 +125,9 @@ class Reader:
                 return {"dict": [[key, self.argument(*_only(item))] for key, item in value.items()]}
             case "as_graph":
                 child = Reader(value["graph"], self)
-                child.inputs = list(map(child.define, child.graph["inputs"]))
-                return Child(_a(str, value["name"]), child.finish(child.read(), {}))
+                inputs = list(map(child.define, child.graph["inputs"]))
+                graph = child.assembler.finish(inputs, child.read(), {})
+                return Child(_a(str, value["name"]), graph)
         inner = "as_tensors" if tag == "as_nested_tensors" else tag.replace("_lists", "ss")[:-1]
         if not tag.endswith("s"):
             raise GraphlabError(f"arguments of the kind {tag!r:.60} are not supported")
@@ -174,20 +158,12 @@ class Reader:
                     meta["switch"] = False
             elif not schema.gives_tuple and len(outputs) != len(schema.returns):
                 raise GraphlabError(f"{name!r:.60} has {len(outputs)} results")
-            elif missing := [
-                a for a in schema.arguments if not a.has_default and a.name not in kwargs
-            ]:
-                raise GraphlabError(f"{name!r:.60} lacks its argument {missing[0].name!r}")
+            elif missing := [a for a in schema.without_default if a not in kwargs]:
+                raise GraphlabError(f"{name!r:.60} lacks its argument {missing[0]!r}")
             results = [self.define(item, f"{name}_none_{n}") for n, item in enumerate(outputs)]
             self.assembler.call(op_type, args, kwargs, results, name, meta)
         found = tuple(self.argument(*_only(item)) for item in self.graph["outputs"])
         return found[0] if self.graph.get("is_single_tensor_return") else found
-
-    def finish(self, results: Any, meta: dict[str, Any], updates: tuple[Ref, ...] = ()) -> Program:
-        meta["results"], outputs = result_template(results)
-        meta["output_count"] = len(outputs)
-        meta["input_names"] = [self.assembler.nodes[var]["name"] for var in self.inputs]
-        return self.assembler.finish(self.inputs, outputs, meta, [ref.var for ref in updates])
 
 
 def _stored(archive: pt2.Archive, reader: Reader) -> dict[str, tuple[pt2.StoredWeight, Any]]:
@@ -205,10 +181,8 @@ def _stored(archive: pt2.Archive, reader: Reader) -> dict[str, tuple[pt2.StoredW
                 )
             dtype, shape, meta = reader.tensor_type(entry["tensor_meta"])
             record = archive.record(f"data/{folder}/{entry['path_name']}")
-            found[target] = (
-                pt2.StoredWeight(dtype, shape, meta["strides"], meta.get("offset", 0), record),
-                meta,
-            )
+            weight = pt2.StoredWeight(dtype, shape, meta["strides"], meta.get("offset", 0), record)
+            found[target] = weight, meta
     return found
 
 
@@ -238,20 +212,21 @@ def _program(archive: pt2.Archive) -> Program:
     reader, signature = Reader(module["graph"]), module["signature"]
     stored, nodes = _stored(archive, reader), reader.assembler.nodes
     changes = [_only(spec) for spec in signature["output_specs"] if "user_output" not in spec]
-    if odd := [kind for kind, _ in changes if kind not in _UPDATES]:
+    if odd := [kind for kind, _ in changes if kind not in (*pt2.UPDATES, "token")]:
         raise GraphlabError(f"a joint graph, with its {odd[0]!r:.40}, is not supported")
-    updates = [[kind, spec.get(_UPDATES[kind])] for kind, spec in changes]
+    updates = [[kind, spec.get(pt2.UPDATES.get(kind))] for kind, spec in changes]
     written = {stored[target][0].stored.name for _, target in updates if target in stored}
+    inputs: list[Node] = []
     fixed: list[list[Any]] = []
     for given, spec in zip(module["graph"]["inputs"], signature["input_specs"], strict=True):
         kind, spec = _only(spec)
         if kind == "constant_input":
             value = reader.argument(*_only(spec["value"]))
-            fixed.append([len(fixed) + len(reader.inputs), _a(str, spec["name"]), value])
+            fixed.append([len(fixed) + len(inputs), _a(str, spec["name"]), value])
             continue
         data = nodes[var := reader.define(given)]
         if kind == "user_input":
-            reader.inputs.append(var)
+            inputs.append(var)
         elif kind == "token":
             data["initial"] = frozen(np.empty(0, np.float32))
             data["meta"]["weight"] = {"kind": kind, "target": "", "persistent": False}
@@ -259,10 +234,9 @@ def _program(archive: pt2.Archive) -> Program:
             weight, data["meta"] = stored[target := spec[f"{kind}_name"]]
             if (weight.dtype_name, weight.shape) != (data["dtype"], data["shape"]):
                 raise GraphlabError(f"the weight {target!r:.80} has another type than its input")
-            stated = {"kind": _WEIGHTS[kind], "target": target}
-            data["meta"] = data["meta"] | {
-                "weight": stated | {"persistent": spec.get("persistent") is not False}
-            }
+            persistent = spec.get("persistent") is not False
+            stated = {"kind": _WEIGHTS[kind], "target": target, "persistent": persistent}
+            data["meta"] = data["meta"] | {"weight": stated}
             data["initial" if weight.stored.name in written else "value"] = weight
             reader.assembler.tied.setdefault(weight.stored.name, []).append(var)
     results = reader.read()
@@ -285,7 +259,7 @@ def _program(archive: pt2.Archive) -> Program:
         "ranges": ranges,
         "symbols": reader.sizes.symbols,
         "hints": reader.sizes.hints,
-        "trained": note_trained(reader.assembler),
+        "trained": reader.assembler.note_trained(),
         "header": {key: model[key] for key in ("opset_version", "torch_version") if key in model},
         "module_header": {
             k: module[k] for k in ("metadata", "treespec_namedtuple_fields") if k in module
@@ -294,7 +268,8 @@ def _program(archive: pt2.Archive) -> Program:
     kept = (name for name in archive.entries if name == pt2.SAMPLE or name.startswith("extra/"))
     meta["records"] = Live([archive.record(name) for name in kept])
     _check_pasted(meta, list(stored))
-    return reader.finish(results[len(updates) :], meta, results[: len(updates)])
+    new_state = [ref.var for ref in results[: len(updates)]]
+    return reader.assembler.finish(inputs, results[len(updates) :], meta, new_state)
 
 
 def read_file(path: Path) -> Program:

@@ -7,6 +7,7 @@ import math
 import zipfile
 from collections.abc import Callable, Iterator
 from importlib.util import find_spec
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
@@ -30,8 +31,6 @@ from graphlab.ops.inference import fact_of
 Json = dict[str, Any]
 _CODES = {name: (tag, {v: k for k, v in codes.items()}) for name, (tag, codes) in pt2.ENUMS.items()}
 _PLAIN = {bool: "bool", int: "int", float: "float", str: "string"}
-_UPDATES = {"buffer_mutation": "buffer_name", "parameter_mutation": "parameter_name"}
-_UPDATES |= {"user_input_mutation": "user_input_name"}
 
 
 def _device(text: str) -> Json:
@@ -69,9 +68,8 @@ class Writer:
             return {"as_int": int(size)}
         hint = self.meta.get("hints", {}).get(size)
         text = expressions.srepr(size, self.meta.get("symbols", {}))
-        return {
-            "as_expr": {"expr_str": text, "hint": None if hint is None else self.argument(hint)}
-        }
+        example = None if hint is None else self.argument(hint)
+        return {"as_expr": {"expr_str": text, "hint": example}}
 
     def tensor_type(self, var: Node) -> Json:
         block, data = self.block, self.block.nodes[var]
@@ -150,18 +148,12 @@ class Writer:
         names = schema.positional if schema else meta.get("names", ())
         if not names and (stated := live(meta, "call")) and hasattr(stated[1], "_schema"):
             names = [argument.name for argument in stated[1]._schema.arguments]
-        given = [
-            (name, value, 1) for name, value in zip([*names, *[""] * len(call.args)], call.args)
-        ]
+        given = [(name, value, 1) for name, value in zip(chain(names, repeat("")), call.args)]
         given += [(name, value, 2) for name, value in call.kwargs.items()]
-        inputs = [
-            {
-                "name": name,
-                "arg": self.argument(value, schema.by_name[name].type if schema else ""),
-                "kind": kind,
-            }
-            for name, value, kind in given
-        ]
+        inputs = []
+        for name, value, kind in given:
+            argument = self.argument(value, schema.by_name[name].type if schema else "")
+            inputs.append({"name": name, "arg": argument, "kind": kind})
         outputs = list(map(self.define, call.results))
         is_higher = call.type.startswith("higher_order.")
         if call.gives_tuple or not outputs or "as_none" in outputs[0]:
@@ -228,9 +220,9 @@ def _entries(root: Block) -> Iterator[tuple[str, bytes | str]]:
         specs.append({kind: spec})
         if kind == "token":
             continue
-        spec |= {f"{kind}_name": each.target} | (
-            {"persistent": each.persistent} if kind == "buffer" else {}
-        )
+        spec[f"{kind}_name"] = each.target
+        if kind == "buffer":
+            spec["persistent"] = each.persistent
         folder = "constants" if each.kind == "constant" or not each.persistent else "weights"
         data, stated = root.nodes[each.var], writer.graph["tensor_values"][spec["arg"]["name"]]
         key, read, is_in_place = _content(data)
@@ -250,14 +242,13 @@ def _entries(root: Block) -> Iterator[tuple[str, bytes | str]]:
             specs.append({"user_input": {"arg": argument}})
         else:
             argument = writer.argument(each[1])
-            specs.append(
-                {"constant_input": {"name": writer.names.fresh(each[0]), "value": argument}}
-            )
+            name = writer.names.fresh(each[0])
+            specs.append({"constant_input": {"name": name, "value": argument}})
         writer.graph["inputs"].append(argument)
     graph = writer.finish()
     results = [{"user_output": {"arg": argument}} for argument in graph["outputs"]]
     for index, (kind, target, _) in enumerate(interface.updates()):
-        named = {_UPDATES[kind]: target} if kind in _UPDATES else {}
+        named = {pt2.UPDATES[kind]: target} if kind in pt2.UPDATES else {}
         results[index] = {kind: {"arg": graph["outputs"][index]["as_tensor"], **named}}
     call = dict(zip(("in_spec", "out_spec", "forward_arg_names"), interface.specs()))
     modules: list[Json] = [{"fqn": "", "signature": {"inputs": [], "outputs": [], **call}}]

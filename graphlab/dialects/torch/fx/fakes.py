@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from typing import Any
 
 import sympy
@@ -16,6 +17,7 @@ from torch.utils._sympy.value_ranges import ValueRanges
 
 from graphlab.dialects.torch import expressions
 from graphlab.dialects.torch.calls import live
+from graphlab.dialects.torch.fx.values import fake_in
 from graphlab.errors import GraphlabError, cause_of
 from graphlab.ir.adjacency import NodeData
 from graphlab.ir.block import Block
@@ -24,8 +26,7 @@ from graphlab.ir.graph import all_nodes
 
 def traced(data: NodeData) -> Any:
     """The fake value that torch had for a value that was loaded from an object."""
-    meta = live(data.get("meta", {}), "fx") or {}
-    return meta.get("val", meta.get("example_value"))
+    return fake_in(live(data.get("meta", {}), "fx") or {})
 
 
 class Fakes:
@@ -54,23 +55,20 @@ class Fakes:
             self.ranges[size := self.expression(text)] = ValueRanges(low, high)
             if size.is_Symbol:
                 env.constrain_symbol_range(size, compiler_min=low, compiler_max=high)
-        for name in self.meta.get("symbols", ()):
+        symbols = self.meta.get("symbols", ())
+        for name in symbols:
             env.var_to_range.setdefault(self.expression(name), ValueRanges.unknown_int())
         # New symbols must not take the names of those that are there.
-        count = sum(name.startswith(("u", "zuf")) for name in self.meta.get("symbols", ()))
-        numbers = [
-            int(name[1:])
-            for name in self.meta.get("symbols", ())
-            if name[1:].isdigit() and name[0] == "u"
-        ]
+        count = sum(name.startswith(("u", "zuf")) for name in symbols)
+        numbers = [int(name[1:]) for name in symbols if name[1:].isdigit() and name[0] == "u"]
         env.unbacked_symint_counter = max([count, *numbers]) + 1
 
     def expression(self, text: str) -> Any:
         def leaf(item: int | float | str) -> Any:
             if not isinstance(item, str):
                 return sympy.sympify(item, strict=True)
-            usual = {"positive": True, "integer": True}
-            return sympy.Symbol(item, **self.meta.get("symbols", {}).get(item, usual))
+            assumed = self.meta.get("symbols", {}).get(item, expressions.USUAL_ASSUMPTIONS)
+            return sympy.Symbol(item, **assumed)
 
         def call(name: str, items: list[Any]) -> Any:
             if name == "ExprCondPair":
@@ -108,40 +106,29 @@ class Fakes:
         sizes = [self.size(size) for size in shape]
         options = {"dtype": getattr(torch, dtype), "device": meta.get("device", "cpu")}
         with self.mode:
-            if len(strides := meta.get("strides", [None] * 99)) != len(sizes):
+            if (strides := meta.get("strides")) is None or len(strides) != len(sizes):
                 return torch.empty(sizes, **options)
             return torch.empty_strided(sizes, [self.size(step) for step in strides], **options)
 
     def of_tensor(self, tensor: torch.Tensor) -> Any:
         return self.mode.from_tensor(tensor, static_shapes=True)
 
-    def run(self, target: Any, args: Any, kwargs: Any, name: str) -> Any:
+    def run(self, target: torch._ops.OpOverload, args: Any, kwargs: Any, name: str) -> Any:
         """An op's fake results. Equal calls on equal types are run once."""
         leaves = pytree.tree_leaves((args, kwargs))
-        shares = any(
-            result.alias_info for result in getattr(getattr(target, "_schema", None), "returns", ())
-        )
+        shares = any(result.alias_info for result in target._schema.returns)
         key = target, tuple(kwargs), *map(_key, leaves)
         if not shares and isinstance(found := self._calls.get(key), torch.Tensor):
-            return self._like(found)
+            with self.mode:
+                return found.new_empty_strided(found.shape, found.stride())
+        env = self.mode.shape_env
+        unchecked = env.ignore_fresh_unbacked_symbols() if env else nullcontext()
         try:
-            with (
-                self.mode,
-                self.mode.shape_env.ignore_fresh_unbacked_symbols()
-                if self.mode.shape_env
-                else torch.no_grad(),
-                torch.no_grad(),
-            ):
+            with self.mode, unchecked, torch.no_grad():
                 self._calls[key] = target(*args, **kwargs)
         except Exception as error:
             raise GraphlabError(f"torch refuses {name}: {cause_of(error)}") from error
         return self._calls[key]
-
-    def _like(self, fake: Any) -> Any:
-        with self.mode:
-            return torch.empty_strided(
-                fake.shape, fake.stride(), dtype=fake.dtype, device=fake.device
-            )
 
     def bindings(self, val: Any) -> dict[Any, Any]:
         """The sizes from data that first appear in these results, with the path to each."""
@@ -157,10 +144,8 @@ class Fakes:
 
 def _has_shape(val: Any, shape: tuple[Any, ...]) -> bool:
     sizes = getattr(val, "shape", ())
-    pairs = zip(sizes, shape)
-    return len(sizes) == len(shape) and all(
-        a == b if type(a) is int else type(b) is not int for a, b in pairs
-    )
+    fits = (a == b if type(a) is int else type(b) is not int for a, b in zip(sizes, shape))
+    return len(sizes) == len(shape) and all(fits)
 
 
 def _key(value: Any) -> object:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from functools import reduce
+from functools import cache, reduce
 from typing import Any
 
 import sympy
@@ -15,8 +15,14 @@ from torch.utils import _pytree as pytree
 
 from graphlab.dialects.torch import expressions
 from graphlab.dialects.torch.calls import Assembler, Child, Live, Ref
-from graphlab.dialects.torch.fx.values import LiveWeight, memory_key, plain, short_name, target_name
-from graphlab.dialects.torch.interface import note_trained, result_template
+from graphlab.dialects.torch.fx.values import (
+    LiveWeight,
+    fake_in,
+    memory_key,
+    plain,
+    short_name,
+    target_name,
+)
 from graphlab.dialects.torch.schemas import schema_of
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Dim, Node
@@ -27,13 +33,12 @@ _NUMBERS = {torch.SymInt: "int64", torch.SymBool: "bool", torch.SymFloat: "float
 _NUMBERS |= {int: "int64", bool: "bool", float: "float64"}
 
 
-class Sizes:
-    """Spells the symbolic sizes of one program."""
+class Sizes(expressions.Sizes):
+    """Spells torch's symbolic sizes."""
 
     def __init__(self) -> None:
-        self.symbols: expressions.Symbols = {}
-        self.hints: dict[str, object] = {}
-        self._texts: dict[object, Dim] = {}
+        super().__init__()
+        self.of = cache(self._of)
 
     def text(self, size: Any) -> Any:
         if type(size) in (int, bool, float):
@@ -43,14 +48,11 @@ class Sizes:
             self.hints[found] = hint if type(hint) in (int, bool, float) else None
         return found
 
-    def of(self, expression: Any) -> Dim:
-        if expression not in self._texts:
-            try:
-                tree = expressions.parse(sympy.srepr(expression), self.symbols)
-                self._texts[expression] = tree if type(tree) is int else expressions.short(tree)
-            except GraphlabError:
-                self._texts[expression] = None
-        return self._texts[expression]
+    def _of(self, expression: sympy.Basic) -> Dim:
+        try:
+            return self.read(sympy.srepr(expression))
+        except GraphlabError:
+            return None
 
 
 class Reader:
@@ -72,9 +74,8 @@ class Reader:
             return make(name, meta=meta) if meta else make(name)
         if dtype := _NUMBERS.get(type(val)):
             is_known = type(val) not in (bool, float) and text(val) is not None
-            return make(
-                name, dtype, (), meta=meta | {"number": str(text(val)) if is_known else True}
-            )
+            meta["number"] = str(text(val)) if is_known else True
+            return make(name, dtype, (), meta=meta)
         if not isinstance(val, torch.Tensor) or val.is_nested:
             return make(name, meta=meta)
         if val.layout == torch.strided and None not in (strides := tuple(map(text, val.stride()))):
@@ -117,7 +118,7 @@ class Reader:
             if node in env:
                 continue
             if node.op == "placeholder":
-                env[node] = Ref(var := self.var(node.name, _val(node), node.meta))
+                env[node] = Ref(var := self.var(node.name, fake_in(node.meta), node.meta))
                 self.inputs.append(var)
                 if node.args or node.type or node.target != node.name:
                     stated = Live((node.target, node.args, node.type))
@@ -156,7 +157,7 @@ class Reader:
                 op_type = self._types[id(target)] = target_name(target)
         else:
             op_type = f"{node.op.removeprefix('call_')}.{target}"
-        schema, val = schema_of(op_type), _val(node) if meta else None
+        schema, val = schema_of(op_type), fake_in(node.meta) if meta else None
         if schema is None:
             held = self.module.get_submodule(target) if node.op == "call_module" else None
             meta |= {"call": Live((node.op, target, held))} | _known_of(node)
@@ -192,7 +193,7 @@ class Reader:
             else self.var(f"{node.name}_unused_{n}", item)
             for n, item in enumerate(val)
         ]
-        for var, item in zip(results, _val(node) or ()):
+        for var, item in zip(results, fake_in(node.meta) or ()):
             if item is None:  # the op gives None here
                 self.assembler.nodes[var].setdefault("meta", {})["number"] = True
         self.env[node] = [Ref(var) for var in results]
@@ -200,18 +201,11 @@ class Reader:
         return results
 
     def finish(self, meta: dict[str, Any], updates: Sequence[Node] = ()) -> Program:
-        meta["results"], outputs = result_template(self.results)
-        meta["output_count"], meta["output"] = len(outputs), Live(self.output_meta)
-        meta["input_names"] = [self.assembler.nodes[var]["name"] for var in self.inputs]
-        meta["module"] = Live(self.module)
+        meta["output"], meta["module"] = Live(self.output_meta), Live(self.module)
         if self.assembler.parent is None:
             meta |= {"symbols": self.sizes.symbols, "hints": self.sizes.hints}
-            meta["trained"] = bool(self.assembler.tied) and note_trained(self.assembler)
-        return self.assembler.finish(self.inputs, outputs, meta, updates)
-
-
-def _val(node: fx.Node) -> Any:
-    return node.meta.get("val", node.meta.get("example_value"))
+            meta["trained"] = bool(self.assembler.tied) and self.assembler.note_trained()
+        return self.assembler.finish(self.inputs, self.results, meta, updates)
 
 
 def _is_pick(user: fx.Node, node: fx.Node) -> bool:
@@ -238,10 +232,8 @@ def _source(meta: dict[str, Any]) -> dict[str, str]:
     """Where a node came from, as a file spells it."""
     found = {"stack_trace": meta["stack_trace"]} if meta.get("stack_trace") else {}
     if stack := meta.get("nn_module_stack"):
-        kinds = (
-            (key, path, getattr(kind, "__name__", kind)) for key, (path, kind) in stack.items()
-        )
-        found["nn_module_stack"] = ";".join(",".join(map(str, item)) for item in kinds)
+        items = (f"{k},{path},{getattr(cls, '__name__', cls)}" for k, (path, cls) in stack.items())
+        found["nn_module_stack"] = ";".join(items)
     if function := meta.get("torch_fn"):
         found["torch_fn"] = ";".join(function)
     return found

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from statistics import median
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -32,11 +31,8 @@ def _fed(data: NodeData, value: Any) -> Any:
     meta = data.get("meta", {})
     if "number" in meta:
         return np.asarray(value).item()
-    tensor = (
-        value.detach().clone()
-        if isinstance(value, torch.Tensor)
-        else to_tensor(np.asarray(value), copy=True)
-    )
+    is_tensor = isinstance(value, torch.Tensor)
+    tensor = value.detach().clone() if is_tensor else to_tensor(np.asarray(value), copy=True)
     strides = meta.get("strides", ())
     if len(strides) == tensor.ndim and all(type(step) is int and step for step in strides):
         # A lowered `view` counts on the order of axes that the program was traced with.
@@ -60,14 +56,11 @@ class Runnable:
 
     def arguments(self, inputs: Mapping[str, Any]) -> tuple[dict[str, Any], list[Any]]:
         """Copies of the inputs by name, and the weights with copies of the state."""
-        writer, nodes, interface = self.writer, self.writer.nodes, self.writer.interface
-        if missing := [
-            nodes[v]["name"] for v in interface.inputs if nodes[v]["name"] not in inputs
-        ]:
+        writer = self.writer
+        wanted = {writer.nodes[var]["name"]: writer.nodes[var] for var in writer.interface.inputs}
+        if missing := [name for name in wanted if name not in inputs]:
             raise GraphlabError(f"the input {missing[0]!r} is not given")
-        given = {
-            nodes[v]["name"]: _fed(nodes[v], inputs[nodes[v]["name"]]) for v in interface.inputs
-        }
+        given = {name: _fed(data, inputs[name]) for name, data in wanted.items()}
         copies: dict[int, Any] = {}
         return given, [writer.weight(each, copies) for each in self.weights]
 
@@ -82,16 +75,15 @@ class Runnable:
             raise GraphlabError(f"torch failed with {cause_of(error)}") from error
         outputs, updates = results[: len(interface.outputs)], results[len(interface.outputs) :]
         state = {w.target: t for w, t in zip(self.weights, held) if "initial" in nodes[w.var]}
-        after = (
-            given | state | {t: new for (_, t, _), new in zip(interface.updates(), updates) if t}
-        )
+        updated = {name: new for (_, name, _), new in zip(interface.updates(), updates) if name}
+        after = given | state | updated
         owners: dict[object, str] = {}
         named = [*given.items(), *state.items(), *(("a weight", tensor) for tensor in held)]
         for name, value in (*named, *((f"output {n}", value) for n, value in enumerate(outputs))):
             if isinstance(value, torch.Tensor) and value.numel():
                 owners.setdefault(memory_key(value), name)
         return Run(
-            [to_array(x) if isinstance(x, torch.Tensor) else _plain(x) for x in outputs],
+            list(map(_plain, outputs)),
             {name: to_array(x) for name, x in after.items() if isinstance(x, torch.Tensor)},
             [owners.get(memory_key(x), "") if isinstance(x, torch.Tensor) else "" for x in outputs],
         )
@@ -133,8 +125,10 @@ class TorchTimer(Timer):
         watch = _Stopwatch(self.runnable.module)
         for _ in range(runs):
             self._call(watch.run)
-        return {op: median(watch.seconds[node]) for node, op in self.runnable.writer.ops.items()}
+        return {op: min(watch.seconds[node]) for node, op in self.runnable.writer.ops.items()}
 
 
 def _plain(value: object) -> object:
+    if isinstance(value, torch.Tensor):
+        return to_array(value)
     return np.asarray(value) if isinstance(value, bool | int | float) else value

@@ -6,6 +6,7 @@ import io
 import math
 import operator
 import warnings
+from collections.abc import Mapping
 from functools import reduce
 from typing import Any
 
@@ -13,7 +14,7 @@ import numpy as np
 import torch
 
 from graphlab.dialects.torch.calls import TAGS, Live
-from graphlab.dialects.torch.effects import CONTROL_FLOW, FILE_OPS, SIZE_OPS
+from graphlab.dialects.torch.effects import CONTROL_FLOW, FILE_OPS, SIZE_OPS, names
 from graphlab.dialects.torch.schemas import packet
 from graphlab.errors import Decline, GraphlabError
 from graphlab.ir.hooks.runtime import MissingKernel
@@ -21,9 +22,7 @@ from graphlab.ir.weights import Tensor, Weight, numpy_dtype
 
 _BITS = {1: torch.uint8, 2: torch.int16}
 _ENUMS = {torch.dtype: "dtype", torch.memory_format: "memory_format", torch.layout: "layout"}
-_WRAPPERS = {
-    f"higher_order.{n}" for n in ("auto_functionalized", "auto_functionalized_v2", "with_effects")
-}
+_WRAPPERS = names("auto_functionalized auto_functionalized_v2 with_effects", prefix="higher_order.")
 
 
 def short_name(value: object) -> str:
@@ -68,6 +67,11 @@ class LiveWeight(Weight):
             return to_array(self.tensor)
         except (RuntimeError, TypeError, NotImplementedError) as error:
             raise Decline(f"a weight has no plain elements ({error})", "no_weights") from error
+
+
+def fake_in(meta: Mapping[str, Any]) -> Any:
+    """The fake value in the meta of an fx node, as export or dynamo keeps it."""
+    return meta.get("val", meta.get("example_value"))
 
 
 def memory_key(tensor: torch.Tensor) -> object:
@@ -140,9 +144,8 @@ def memory_bytes(tensor: torch.Tensor) -> bytes:
     """All the memory that a tensor is a view of."""
     if type(tensor) not in (torch.Tensor, torch.nn.Parameter) or tensor.layout != torch.strided:
         raise GraphlabError(f"a {type(tensor).__name__} could only be saved as a pickle")
-    return to_array(
-        torch.empty(0, dtype=torch.uint8).set_(tensor.untyped_storage().cpu())
-    ).tobytes()
+    memory = torch.empty(0, dtype=torch.uint8).set_(tensor.untyped_storage().cpu())
+    return to_array(memory).tobytes()
 
 
 def pickled(example_inputs: object) -> bytes:

@@ -37,8 +37,7 @@ class Writer:
     def __init__(self, block: Block, fakes: Fakes | None, doubts: bool = False) -> None:
         self.block, self.nodes, self.fakes, self.doubts = block, block.nodes, fakes, doubts
         self.interface, self.calls = Interface(block), Disassembler(block)
-        self.graph, self.names = fx.Graph(), Names()
-        self.names.taken |= {"self", "torch"}
+        self.graph, self.names = fx.Graph(), Names({"self", "torch"})
         self.env: dict[Node, fx.Node] = {}
         self.ops: dict[fx.Node, Node] = {}
         self.attributes: dict[str, Any] = {}
@@ -87,9 +86,8 @@ class Writer:
                 return memo[key]
             if id(stored) not in memo:
                 memo[id(stored)] = to_tensor(value.flat_array(), copy=True)  # type: ignore[union-attr]
-            tensor = memo[id(stored)].as_strided(
-                data["shape"], meta["strides"], meta.get("offset", 0)
-            )
+            memory = memo[id(stored)]
+            tensor = memory.as_strided(data["shape"], meta["strides"], meta.get("offset", 0))
         tensor = tensor.to(meta.get("device", self.device))
         if each.kind == "parameter":
             tensor = torch.nn.Parameter(tensor, "weight" not in meta or "requires_grad" in meta)
@@ -140,9 +138,7 @@ class Writer:
                 if self.block.succ[var] or var in self.block.protected:
                     pick, name = (node, index), self.nodes[var]["name"]
                     env[var] = self.node("call_function", operator.getitem, pick, {}, name)
-            if fakes and (
-                meta or (node.all_input_nodes[:1] and node.all_input_nodes[0].meta) or not args
-            ):
+            if fakes and (meta or not args or any(x.meta for x in node.all_input_nodes[:1])):
                 self._describe(node, call, meta, fakes)
 
     def _describe(self, node: fx.Node, call: TorchCall, meta: dict[str, Any], fakes: Fakes) -> None:
@@ -161,17 +157,14 @@ class Writer:
         if can_run and (is_doubtful or any(val is None for val in vals)):
             args, kwargs = fx.node.map_arg((node.args, node.kwargs), lambda n: n.meta[key])
             found = fakes.run(node.target, args, kwargs, node.name)
-            for index, (var, new) in enumerate(
-                zip(call.results, found if call.gives_tuple else [found])
-            ):
+            results = found if call.gives_tuple else [found]
+            for index, (var, new) in enumerate(zip(call.results, results)):
                 old = fakes.stated(self.nodes[var], is_given=True)
                 if isinstance(new, torch.Tensor) and old is not None:
                     # A size from data keeps its symbol, which assertions and ranges refer to.
                     if _differs(old, new) or (old.dtype != new.dtype and not call.gives_tuple):
                         self._changed.add(self.env.get(var, node))
-                    elif "u" in str(new.shape).removeprefix("torch.Size") and str(old.shape) != str(
-                        new.shape
-                    ):
+                    elif "u" in str(new.shape) and str(old.shape) != str(new.shape):
                         new = old
                 vals[index] = new if vals[index] is None or isinstance(new, torch.Tensor) else old
             for stale in ("tensor_meta", "eager_input_vals"):
@@ -247,19 +240,13 @@ def _call_signature(interface: Interface) -> Any:
     ins, outs, names = interface.specs()
     old = live(interface.meta, "program")
     old = old and old.module_call_graph[0].signature
-    trees = []
-    for text, own, same in (
-        (ins, old and old.in_spec, interface.same_inputs),
-        (outs, old and old.out_spec, interface.same_outputs),
-    ):
-        try:
-            trees.append(own if old and same else pytree.treespec_loads(text))
-        except (NotImplementedError, KeyError, ValueError) as error:
-            raise UnknownClass(
-                f"import the class that nests the inputs or results: {error}"
-            ) from error
+    try:
+        ins = old.in_spec if old and interface.same_inputs else pytree.treespec_loads(ins)
+        outs = old.out_spec if old and interface.same_outputs else pytree.treespec_loads(outs)
+    except (NotImplementedError, KeyError, ValueError) as error:
+        raise UnknownClass(f"import the class that nests the inputs or results: {error}") from error
     names = old.forward_arg_names if old and interface.same_inputs else names
-    return ModuleCallSignature([], [], trees[0], trees[1], names)
+    return ModuleCallSignature([], [], ins, outs, names)
 
 
 def _exported(writer: Writer, fakes: Fakes) -> ExportedProgram:
@@ -276,9 +263,8 @@ def _exported(writer: Writer, fakes: Fakes) -> ExportedProgram:
             continue
         persistent = each.persistent if each.kind == "buffer" else None
         inputs.append(specs.InputSpec(kind, specs.TensorArgument(name), each.target, persistent))
-        (constants if each.kind == "constant" or persistent is False else state)[each.target] = (
-            tensor
-        )
+        holder = constants if each.kind == "constant" or persistent is False else state
+        holder[each.target] = tensor
     for each in interface.user_inputs(specs.ConstantArgument):
         if isinstance(each, Placeholder):
             node = writer.source(each.var, "placeholder")
@@ -294,17 +280,12 @@ def _exported(writer: Writer, fakes: Fakes) -> ExportedProgram:
     updates = interface.updates()
     results = pytree.tree_leaves(interface.results(writer.calls))
     writer.output((*(writer.calls.argument(var) for _, _, var in updates), *results))
-    listed = [(kind.upper(), target) for kind, target, _ in updates] + [
-        ("USER_OUTPUT", None)
-    ] * len(results)
-    outputs = [
-        specs.OutputSpec(
-            specs.OutputKind[kind],
-            specs.TokenArgument(item.name) if kind == "TOKEN" else _argument_spec(item),
-            target,
-        )
-        for (kind, target), item in zip(listed, writer.graph.output_node().args[0])
-    ]
+    listed = [(kind.upper(), target) for kind, target, _ in updates]
+    listed += [("USER_OUTPUT", None)] * len(results)
+    outputs = []
+    for (kind, target), item in zip(listed, writer.graph.output_node().args[0]):
+        argument = specs.TokenArgument(item.name) if kind == "TOKEN" else _argument_spec(item)
+        outputs.append(specs.OutputSpec(specs.OutputKind[kind], argument, target))
     old, call = live(meta, "program"), _call_signature(interface)
     if old is not None and interface.same_inputs:
         example = old.example_inputs
@@ -313,6 +294,7 @@ def _exported(writer: Writer, fakes: Fakes) -> ExportedProgram:
     root = torch.nn.Module()
     for name, child in writer.attributes.items():
         setattr(root, name, child)
+    verifiers = old.verifiers if old else map(load_verifier, meta.get("verifiers", ["TRAINING"]))
     program = ExportedProgram(
         root,
         writer.graph,
@@ -322,9 +304,7 @@ def _exported(writer: Writer, fakes: Fakes) -> ExportedProgram:
         [ModuleCallEntry("", call), *map(ModuleCallEntry, meta.get("modules", ()))],
         example,
         constants,
-        verifiers=list(old.verifiers)
-        if old
-        else [load_verifier(n) for n in meta.get("verifiers", ["TRAINING"])],
+        verifiers=list(verifiers),
     )
     program.graph_module.meta.update(old.graph_module.meta if old else {})
     program._guards_code = list(meta.get("guards", ())) if interface.same_inputs else []
