@@ -4,6 +4,7 @@ import pytest
 
 import graphlab as gl
 from graphlab import op
+from graphlab.ir.block import Block
 from graphlab.ir.dialect import dialect_of
 from graphlab.ir.graph import op_counts
 from graphlab.ir.hooks.timing import Settings
@@ -117,3 +118,16 @@ def test_random_programs(seed):
     from scripts.torch_fuzz import check
 
     check(seed)
+
+
+def test_an_op_is_timed_by_its_least_run(monkeypatch):
+    from graphlab.dialects.torch.fx import run
+
+    module, (x,) = traced(lambda x: x.relu(), (2,))
+    block = Block(gl.load(module))
+    name = block.nodes[block.info["inputs"][0]]["name"]
+    timer = block.dialect.runtime.timer(block.graph, {name: x.numpy()}, Settings())
+    nodes = len(timer.runnable.module.graph.nodes)
+    clock = iter([tick for seconds in (5, 1, 9) for tick in (0, seconds) * nodes])
+    monkeypatch.setattr(run, "perf_counter", clock.__next__)
+    assert list(timer.by_op(3).values()) == [1]
