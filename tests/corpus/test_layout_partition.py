@@ -35,7 +35,9 @@ def assert_recorded_outputs(graph, path):
             after = {key[6:]: arrays[key] for key in arrays if key.startswith("after:")}
             state = {n: a for n, a in after.items() if not np.array_equal(a, arrays[f"state:{n}"])}
         found, written = (
-            dialect.run_with_state(graph, feeds) if state else (dialect.run(graph, feeds), {})
+            dialect.runtime.run_with_state(graph, feeds)
+            if state
+            else (dialect.run(graph, feeds), {})
         )
         pairs = [*zip(found, wanted, strict=True), *((written[n], state[n]) for n in state)]
         for actual, expected in pairs:

@@ -35,7 +35,7 @@ def test_recorded_results_hold_in_any_schedule(path, tmp_path):
     inputs = {key.removeprefix("in:"): value for key, value in recorded.items()}
     for _ in range(3):
         again = gl.load(saved_again(graph, tmp_path))
-        outputs, state = dialect_of(again).run_with_state(again, inputs)
+        outputs, state = dialect_of(again).runtime.run_with_state(again, inputs)
         got = {f"out:{index}": value for index, value in enumerate(outputs)}
         got |= {f"after:{name}": value for name, value in state.items()}
         for key in (key for key in recorded if key.startswith(("out:", "after:"))):

@@ -146,7 +146,7 @@ def test_any_schedule_and_any_passes_compute_the_same(make, seed, tmp_path):
         feed = {"x": X, "flag": np.array([flag])}
         outputs, state = file.run(feed)
         for variant in (graph, graph, optimised, optimised):
-            got, written = dialect_of(variant).run_with_state(shuffle(variant, rng), feed)
+            got, written = dialect_of(variant).runtime.run_with_state(shuffle(variant, rng), feed)
             np.testing.assert_allclose(got, outputs, atol=1e-6)
             for name, value in state.items():
                 np.testing.assert_allclose(written.get(name, file.weights[name]), value, atol=1e-6)

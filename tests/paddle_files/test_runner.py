@@ -26,7 +26,7 @@ def counting(folder):
 def test_each_run_starts_from_the_saved_state(tmp_path):
     graph = counting(tmp_path)
     for _ in range(2):
-        outputs, state = dialect_of(graph).run_with_state(graph, {"x": X})
+        outputs, state = dialect_of(graph).runtime.run_with_state(graph, {"x": X})
         np.testing.assert_array_equal([outputs[0], state["total"]], [W + X] * 2)
 
 

@@ -96,7 +96,7 @@ def assert_same_results(before, after, feed=None):
     """
     feed = inputs_for(before) if feed is None else feed
     (wanted, wanted_state), (found, found_state) = (
-        dialect_of(graph).run_with_state(graph, feed) for graph in (before, after)
+        dialect_of(graph).runtime.run_with_state(graph, feed) for graph in (before, after)
     )
     assert wanted_state.keys() == found_state.keys()
     pairs = [

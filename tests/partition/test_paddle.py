@@ -172,7 +172,7 @@ output y
 state w"""
     )
     cut_up = reopened(partitioned(graph, ["sgd", "elementwise_mul"]), tmp_path)
-    feeds, run = {"x": np.ones((2, 3), "float32")}, Block(graph).dialect.run_with_state
+    feeds, run = {"x": np.ones((2, 3), "float32")}, Block(graph).dialect.runtime.run_with_state
     (_, wanted), (_, found) = run(graph, feeds), run(gl.apply(cut_up, "inline").result, feeds)
     np.testing.assert_array_equal(found["w"], wanted["w"])
 

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 
-from onnx import AttributeProto, version_converter
+from onnx import AttributeProto
 
 from graphlab.dialects.onnx.files.attributes import is_reference, read_attribute
 from graphlab.dialects.onnx.files.read import from_proto
 from graphlab.dialects.onnx.files.tensors import TensorReader
+from graphlab.dialects.onnx.opsets.convert import at_opset
 from graphlab.dialects.onnx.schemas import join_type, opsets, schema_at, split_type
 from graphlab.dialects.onnx.write import to_proto
-from graphlab.errors import Decline
+from graphlab.errors import Decline, GraphlabError
 from graphlab.ir.adjacency import Node, NodeData, tables
 from graphlab.ir.block import Block
 from graphlab.ir.edit.editor import Editor
@@ -133,10 +134,9 @@ def _at_model_opsets(edit: Editor, graph: Program, actual: list[Node]) -> Progra
         graph.nodes[inner]["dtype"], graph.nodes[inner]["shape"] = edit.declared_type(outer)
     graph.graph.update(opsets=own, meta={})
     try:
-        return from_proto(version_converter.convert_version(to_proto(graph), model[""]))
-    except Exception as error:  # its errors share no narrower base class
-        cause = " ".join(str(error).split()).rpartition("failed: ")[2]
-        message = f"opset {own['']} cannot be converted to {model['']}: {cause}"
+        return from_proto(at_opset(to_proto(graph), model[""]))
+    except GraphlabError as error:
+        message = f"opset {own['']} cannot be converted to {model['']}: {error}"
         raise Decline(message, "opset") from error
 
 

@@ -173,14 +173,11 @@ class OnnxDialect(OnnxSniffer, Dialect):
         if found is not None:
             return f"{op_type} is deprecated in opset {version}" if found.deprecated else None
         if domain == contrib.DOMAIN and domain not in opsets(block):
-            name = split_type(op_type)[1]
-            return (
-                f"onnxruntime has no op {op_type!r}{did_you_mean(name, contrib.runtime_schemas())}"
-            )
+            hint = did_you_mean(split_type(op_type)[1], contrib.runtime_schemas())
+            return f"onnxruntime has no op {op_type!r}{hint}"
         if domain not in opsets(block):
-            hint = (
-                did_you_mean(domain, opsets(block)) or "; add it to g.graph['opsets'] to allow it"
-            )
+            hint = did_you_mean(domain, opsets(block))
+            hint = hint or "; add it to g.graph['opsets'] to allow it"
             return f"the model does not import the domain {domain!r} of {op_type}{hint}"
         if op_type in first_versions():
             return f"{op_type} needs opset {first_versions()[op_type]}, and the model has {version}"
@@ -248,16 +245,14 @@ class OnnxDialect(OnnxSniffer, Dialect):
         return OnnxUtilities()
 
 
-class _Bodies:
+def _answers(root: Block) -> dict[tuple[object, str], bool]:
     """What is known of all ops of each function, by question."""
-
-    def __init__(self, root: Block) -> None:
-        self.answers: dict[tuple[object, str], bool] = {}
+    return {}
 
 
 def _body_holds(block: Block, op_type: str, question: Callable[[Block, Node], bool]) -> bool:
     """Whether every op of a function is pure, or deterministic, whatever its caller sets."""
-    answers, key = block.root.analysis(_Bodies).answers, (question, op_type)
+    answers, key = block.root.analysis(_answers), (question, op_type)
     if key not in answers:
         answers[key] = False  # for a function that calls itself
         body = block.function(op_type)

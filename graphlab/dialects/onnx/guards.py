@@ -92,11 +92,8 @@ class OnnxGuards(Guards):
                 dtype = self.block.type(var).dtype
                 break
             var = source
-        if dtype is not None:
-            for var in path:
-                known[var] = dtype
-        else:
-            known.update(dict.fromkeys(path, _UNKNOWN))
+        for var in path:
+            known[var] = dtype or _UNKNOWN
         return None if dtype == _UNKNOWN else dtype
 
     def _of_same_type(self, var: Node) -> Node | None:
@@ -142,10 +139,8 @@ class OnnxGuards(Guards):
         for var, name in _variables(found, self.pred[op], block.succ[op]):
             if spelled := _SPELLED.get(self._dtype(var) or ""):
                 if spelled not in allowed[name]:
-                    version = opset(block, found.domain)
-                    return (
-                        f"{op_type} takes no {SCHEMA_DTYPES[spelled]} as {name} in opset {version}"
-                    )
+                    dtype, version = SCHEMA_DTYPES[spelled], opset(block, found.domain)
+                    return f"{op_type} takes no {dtype} as {name} in opset {version}"
                 binding.setdefault(name, spelled)
             else:
                 unknown.setdefault(name, []).append(var)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from shutil import rmtree
@@ -17,17 +18,16 @@ from zlib import crc32
 import numpy as np
 import onnx
 
-from graphlab._support.files import reporting
 from graphlab._support.forking import CAN_FORK, forked
 from graphlab.dialects.onnx.dtypes import SCHEMA_DTYPES
-from graphlab.dialects.onnx.files.store import Draft
+from graphlab.dialects.onnx.files.store import draft_to_run
 from graphlab.dialects.onnx.ops import ELEMENTWISE, MOVING
 from graphlab.dialects.onnx.schemas import RANDOM, opset
 from graphlab.dialects.onnx.write import to_proto
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node, collector_paused, tables
 from graphlab.ir.block import Block
-from graphlab.ir.graph import Graph, all_graphs, copy_block
+from graphlab.ir.graph import Graph, all_graphs, all_nodes, copy_block
 from graphlab.ir.hooks.runtime import MissingKernel, Runner, Runtime
 from graphlab.ir.hooks.timing import Settings, Timer
 from graphlab.ir.weights import MissingWeight, dtype_name, is_array
@@ -144,10 +144,17 @@ class OnnxRuntime(Runtime):
 
     def open_in_runtime(self, graph: Graph) -> None:
         model = _without_bulk(graph)
-        try:
+        with refusals():
             _session(model, optimizes=True)
-        except Exception as error:
-            raise _refusal(error) from error
+
+
+@contextmanager
+def refusals() -> Iterator[None]:
+    """Turn whatever onnxruntime raises into a GraphlabError."""
+    try:
+        yield
+    except Exception as error:  # its errors share no narrower base class
+        raise _refusal(error) from None
 
 
 def _refusal(error: Exception) -> GraphlabError:
@@ -190,14 +197,14 @@ def why_unloadable(path: Path, fused: Path | None = None) -> str | None:
     To `fused` it writes the model as it runs it once it has fused ops.
     """
     try:
-        _session(str(path), prepacks=False, fused=fused)
+        _session(path, prepacks=False, fused=fused)
     except Exception as error:  # its errors share no narrower base class
         return " ".join(str(error).replace(str(path), "memory").split())
     return None
 
 
 def _session(
-    model: bytes | str, prepacks: bool = True, optimizes: bool = False, fused: Path | None = None
+    model: bytes | Path, prepacks: bool = True, optimizes: bool = False, fused: Path | None = None
 ) -> ort.InferenceSession:
     import onnxruntime as ort
 
@@ -213,9 +220,7 @@ def _session(
         options.optimized_model_filepath = str(fused)
     if not prepacks:
         options.add_session_config_entry("session.disable_prepacking", "1")
-    return ort.InferenceSession(
-        model, options, providers=["CPUExecutionProvider"], enable_fallback=False
-    )
+    return ort.InferenceSession(model, options, ["CPUExecutionProvider"], enable_fallback=False)
 
 
 class _Prepared:
@@ -224,38 +229,26 @@ class _Prepared:
     def __init__(self, graph: Graph) -> None:
         with collector_paused():
             graph, self.weights = _with_weights_fed(graph)
-        draft = Draft(graph)
-        if draft.absent:
-            raise GraphlabError(f"the program cannot run: {draft.absent[0].why}")
+        draft = draft_to_run(graph)
         bulk = draft.bulk + sum(weight.nbytes for weight in self.weights.values())
         self.limit = SMALL_TIME_LIMIT if bulk <= _IN_MEMORY else TIME_LIMIT
-        ops = [data.get("op") for g in all_graphs(graph) for data in tables(g)[0].values()]
+        ops = [data.get("op") for data in all_nodes(graph)]
         self.is_brief = len(ops) <= _FEW_NODES and "Loop" not in ops
         self.is_frail = not _STURDY.issuperset(filter(None, ops))
         self.draws = any(op in RANDOM or op == "Dropout" for op in ops)
-        self.model: bytes | str
+        self.model: bytes | Path
         if draft.bulk <= _IN_MEMORY:
             draft.embed_up_to(float("inf"))
             self.model = draft.serialized()
         else:
-            self.model = self._written(draft)
+            folder = Path(mkdtemp())
+            finalize(self, rmtree, folder, ignore_errors=True)  # the session maps the file
+            self.model = draft.write_into(folder)
         self.session: ort.InferenceSession | None = self._open()
 
-    def _written(self, draft: Draft) -> str:
-        draft.embed_up_to(1024)
-        folder = mkdtemp()
-        finalize(self, rmtree, folder, ignore_errors=True)  # the session maps the file
-        with reporting("write", folder):
-            with open(Path(folder, "weights"), "wb") as file:
-                draft.stream(file, "weights")
-            Path(folder, "model.onnx").write_bytes(draft.serialized())
-        return str(Path(folder, "model.onnx"))
-
     def _open(self) -> ort.InferenceSession:
-        try:
+        with refusals():
             return _session(self.model)
-        except Exception as error:  # its errors share no narrower base class
-            raise _refusal(error) from None
 
     def __call__(self, inputs: Mapping[str, object]) -> list[Any]:
         import onnxruntime as ort

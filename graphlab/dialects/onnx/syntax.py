@@ -16,6 +16,7 @@ from graphlab.dialects.onnx.write import node_proto
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
+from graphlab.ir.graph import op_counts
 from graphlab.ir.hooks.syntax import SyntaxHooks, window_label
 from graphlab.ir.weights import frozen
 from graphlab.text.literals import array_from
@@ -65,10 +66,7 @@ class OnnxSyntax(SyntaxHooks):
     def prepare(self, root: Block) -> None:
         """Import every domain that the program uses."""
         imports = dict(opsets(root))
-        used = [
-            data["op"] for block in root.walk() for data in block.nodes.values() if "op" in data
-        ]
-        for op_type in dict.fromkeys([*used, *root.functions()]):
+        for op_type in [*op_counts(root.graph), *root.functions()]:
             imports.setdefault(split_type(op_type)[0], first_versions().get(op_type, 1))
         root.info["opsets"] = imports
         for function in root.functions().values():

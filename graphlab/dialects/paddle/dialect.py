@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, cached_property
 from pathlib import Path
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -87,12 +87,6 @@ class PaddleDialect(Dialect):
 
         return PaddleRuntime(self.name, self.table, self.encode)
 
-    def run_with_state(
-        self, graph: Graph, inputs: Mapping[str, Any]
-    ) -> tuple[list[Any], dict[str, Any]]:
-        """The outputs, and the persistable variables that the run writes, by name."""
-        return self.runtime.run_with_state(graph, inputs)
-
     @cached_property
     def rules(self) -> RuleSet:
         from graphlab.dialects.paddle.rules import rule_set
@@ -148,7 +142,7 @@ class PaddleDialect(Dialect):
 
     def is_pure(self, block: Block, node: Node) -> bool:
         data = block.nodes[node]
-        return not effects.is_end(data["op"]) and not effects.has_effects(data["op"], data["attrs"])
+        return data["op"] not in effects.ENDS and not effects.has_effects(data["op"], data["attrs"])
 
     def is_deterministic(self, block: Block, node: Node) -> bool:
         return effects.is_repeatable(block.nodes[node]["op"])

@@ -52,6 +52,7 @@ FIXED_DTYPES = {
     for name in names.split()
 }
 
+# The ops that take in an input or hand out an output.
 ENDS = frozenset({"feed", "fetch", "fetch_v2", "pd_op.feed", "pd_op.data", "pd_op.fetch"})
 _STRUCTURAL = frozenset(
     {"builtin.combine", "builtin.split", "builtin.slice", "pd_op.if", "pd_op.while"}
@@ -78,6 +79,11 @@ _EFFECTS = re.compile(
     |select_output""",
     re.VERBOSE,
 )
+_ONE_TYPE = re.compile(
+    r"""elementwise_.*|matmul(_v2)?|mul|fc|(depthwise_)?conv.d(_transpose)?|add|subtract|multiply
+    |divide|maximum|minimum|(not_)?equal|(less|greater)_(than|equal)|prelu|fused_gemm_epilogue""",
+    re.VERBOSE,
+)
 _UNINITIALISED = frozenset({"empty", "empty_like", "create_array", "create_array_like"})
 
 
@@ -94,9 +100,7 @@ def bare(op_type: str) -> str:
 def _kind(op_type: str) -> str:
     name = bare(op_type)
     entry = (PIR_OPS if "." in op_type else LEGACY_OPS)[op_type]
-    if op_type in ENDS:
-        return "end"
-    if op_type in _STRUCTURAL:
+    if op_type in ENDS or op_type in _STRUCTURAL:
         return "pure"
     if name.endswith("_grad") and entry is UNKNOWN and "." not in op_type:
         # Legacy gradient ops are in no table. They are as harmless as their forward op.
@@ -107,11 +111,6 @@ def _kind(op_type: str) -> str:
     if entry is UNKNOWN or entry.effects or _EFFECTS.fullmatch(name) or _RANDOM.fullmatch(name):
         return "effect"
     return "pure"
-
-
-def is_end(op_type: str) -> bool:
-    """Whether the op takes in an input or hands out an output."""
-    return op_type in ENDS
 
 
 def has_effects(op_type: str, attrs: Mapping[str, object]) -> bool:
@@ -137,10 +136,3 @@ def keeps_statistics(attrs: Mapping[str, object]) -> bool:
 def shares_element_type(op_type: str) -> bool:
     """Whether all tensor operands have one element type, which a literal operand then takes."""
     return bool(_ONE_TYPE.fullmatch(bare(op_type)))
-
-
-_ONE_TYPE = re.compile(
-    r"""elementwise_.*|matmul(_v2)?|mul|fc|(depthwise_)?conv.d(_transpose)?|add|subtract|multiply
-    |divide|maximum|minimum|(not_)?equal|(less|greater)_(than|equal)|prelu|fused_gemm_epilogue""",
-    re.VERBOSE,
-)

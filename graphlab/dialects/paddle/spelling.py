@@ -134,9 +134,7 @@ def is_legacy(op: Op | Value) -> bool:
 
 def kind(op: Op) -> str:
     """The op's name in the shared vocabulary. An in-place op has that of its plain twin."""
-    if is_legacy(op):
-        return LEGACY_KINDS.get(op.type, op.type)
-    return bare(op.type)
+    return LEGACY_KINDS.get(op.type, op.type) if is_legacy(op) else bare(op.type)
 
 
 def own_name(op: Op, name: str) -> str:

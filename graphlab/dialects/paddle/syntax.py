@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from difflib import get_close_matches
 
 from graphlab._support.files import refusing_misfits
-from graphlab.dialects.paddle.effects import ENDS, is_end
+from graphlab.dialects.paddle.effects import ENDS
 from graphlab.dialects.paddle.files.feed_fetch import Encoded
 from graphlab.dialects.paddle.files.schema import DTYPES
 from graphlab.dialects.paddle.files.store import decode
@@ -165,7 +165,7 @@ def _as_typed(read: Block, typed: Block, originals: dict[str, NodeData]) -> None
     said = {data.get("op") for data in typed.nodes.values()}
     for op in typed.ops():
         data = typed.nodes[op]
-        if is_end(data["op"]):
+        if data["op"] in ENDS:
             continue
         twin = next((n for n in remaining if read.nodes[n]["op"] == data["op"]), None)
         if twin is None:
@@ -190,6 +190,6 @@ def _as_typed(read: Block, typed: Block, originals: dict[str, NodeData]) -> None
             held["storage"] = originals[held["storage"]]["name"]
     for child, original_child in children:
         _as_typed(child, original_child, originals)
-    added = [op for op in read.ops() if is_end(read.nodes[op]["op"])]
+    added = [op for op in read.ops() if read.nodes[op]["op"] in ENDS]
     read.graph.remove_nodes_from(op for op in added if read.nodes[op]["op"] not in said)
     mark_valid(read.graph)

@@ -143,6 +143,15 @@ class Draft:
             place = {"location": location, "offset": offset, "length": file.tell() - offset}
             _point_at(tensor, place)
 
+    def write_into(self, folder: Path) -> Path:
+        """Write the model and a data file for a runtime to open. This ends the draft."""
+        self.embed_up_to(_SMALL)
+        with reporting("write", folder):
+            with open(folder / "weights", "wb") as file:
+                self.stream(file, "weights")
+            (folder / "model.onnx").write_bytes(self.serialized())
+        return folder / "model.onnx"
+
     def pieces(self) -> list[bytes | memoryview | Span]:
         """The model's file with all tensors inside, as buffers. This ends the draft.
 
@@ -184,6 +193,14 @@ class Draft:
         except (EncodeError, DecodeError):
             pass
         raise GraphlabError("the model is over ONNX's limit of 2 GB even without its weights")
+
+
+def draft_to_run(graph: Graph) -> Draft:
+    """The draft of a program that must have all its weights."""
+    draft = Draft(graph)
+    if draft.absent:
+        raise GraphlabError(f"the program cannot run: {draft.absent[0].why}")
+    return draft
 
 
 def _may_be_inferred_from(value: Tensor) -> bool:

@@ -104,12 +104,17 @@ def _alone(found: Op) -> ModelProto:
     return model
 
 
-@lru_cache(maxsize=256)
-def _convert(model: bytes, version: int) -> _Converted:
+def at_opset(model: ModelProto, version: int) -> ModelProto:
+    """What ONNX's converter makes of a model. Raises Decline with the cause if it fails."""
     try:
-        graph = version_converter.convert_version(ModelProto.FromString(model), version).graph
+        return version_converter.convert_version(model, version)
     except Exception as error:  # its errors share no narrower base class
         raise Decline(" ".join(str(error).split()).rpartition("failed: ")[2]) from error
+
+
+@lru_cache(maxsize=256)
+def _convert(model: bytes, version: int) -> _Converted:
+    graph = at_opset(ModelProto.FromString(model), version).graph
     tensors = {tensor.name: tensor for tensor in graph.initializer}
     tensors |= {n.output[0]: n.attribute[0].t for n in graph.node if n.op_type == "Constant"}
     nodes = tuple(node for node in graph.node if node.op_type != "Constant")

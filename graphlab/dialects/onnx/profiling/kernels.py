@@ -51,9 +51,8 @@ def kernel_seconds(events: Iterable[Event], nodes: Sequence[NodeProto]) -> list[
         # What starts before the last kernel has ended runs in one of that kernel's blocks.
         if event["name"].endswith(_SUFFIX) and event["ts"] >= end - 1:
             end = event["ts"] + event["dur"]
-            times[event["name"].removesuffix(_SUFFIX), event["args"]["op_name"]].append(
-                event["dur"]
-            )
+            name = event["name"].removesuffix(_SUFFIX)
+            times[name, event["args"]["op_name"]].append(event["dur"])
     places = {node.name: place for place, node in enumerate(nodes)}
     nameless: dict[str, deque[int]] = defaultdict(deque)
     for place, node in enumerate(nodes):

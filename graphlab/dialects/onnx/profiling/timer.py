@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,11 +12,10 @@ import numpy as np
 import onnx
 import onnxruntime as ort
 
-from graphlab._support.files import reporting
 from graphlab._support.formatting import counted
-from graphlab.dialects.onnx.files.store import Draft
+from graphlab.dialects.onnx.files.store import draft_to_run
 from graphlab.dialects.onnx.profiling.kernels import kernel_seconds, regions, shared_out, tagged
-from graphlab.errors import GraphlabError
+from graphlab.dialects.onnx.runtime import refusals
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 from graphlab.ir.graph import Graph
@@ -40,13 +38,13 @@ class OnnxTimer(Timer):
         threads = counted(settings.threads, "thread")
         self.description = f"onnxruntime {ort.__version__}, {threads}, its optimisations {switch}"
         self.folder = TemporaryDirectory(ignore_cleanup_errors=True)
-        path = _write(graph, Path(self.folder.name))
-        with _refusals():
+        path = draft_to_run(graph).write_into(Path(self.folder.name))
+        with refusals():
             session = _open(path, self._options(settings.optimized))
         super().__init__(partial(session.run, None, self.feeds))
 
     def run(self) -> float:
-        with _refusals():
+        with refusals():
             return super().run()
 
     def close(self) -> None:
@@ -56,7 +54,7 @@ class OnnxTimer(Timer):
     def by_op(self, runs: int) -> Mapping[Node, float]:
         """A fused kernel's time goes to its ops in the ratio of their times when run apart."""
         with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-            path = _write(tagged(self.graph), Path(folder))
+            path = draft_to_run(tagged(self.graph)).write_into(Path(folder))
             apart = self._profile(path, runs, False, {})
             return self._profile(path, runs, True, apart) if self.settings.optimized else apart
 
@@ -68,7 +66,7 @@ class OnnxTimer(Timer):
         options.optimized_model_filepath = str(as_run)
         key = "session.optimized_model_external_initializers_file_name"
         options.add_session_config_entry(key, "as_run.weights")
-        with _refusals():
+        with refusals():
             session = _open(path, options)
             for _ in range(runs + 1):
                 session.run(None, self.feeds)
@@ -89,23 +87,3 @@ class OnnxTimer(Timer):
 
 def _open(path: Path, options: ort.SessionOptions) -> ort.InferenceSession:
     return ort.InferenceSession(path, options, ["CPUExecutionProvider"], enable_fallback=False)
-
-
-def _write(graph: Graph, folder: Path) -> Path:
-    draft = Draft(graph)
-    if draft.absent:
-        raise GraphlabError(f"the program cannot run: {draft.absent[0].why}")
-    draft.embed_up_to(1024)
-    with reporting("write", folder):
-        with open(folder / "weights", "wb") as file:
-            draft.stream(file, "weights")
-        (folder / "model.onnx").write_bytes(draft.serialized())
-    return folder / "model.onnx"
-
-
-@contextmanager
-def _refusals() -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # its errors share no narrower base class
-        raise GraphlabError(f"onnxruntime: {' '.join(str(error).split())}") from None

@@ -312,9 +312,8 @@ class OnnxSampler(OpSampler):
                 recipes.image(draft, IMAGES, "kernel_shape")
                 recipes.conv(draft, trait, "group")
                 weights = draft.hole(trait.kernel)
-                draft.set(
-                    "kernel_shape", weights and list((weights.shape or ())[2:]), optional=True
-                )
+                kernel = weights and list((weights.shape or ())[2:])
+                draft.set("kernel_shape", kernel, optional=True)
             case _:
                 super().recipe(draft, trait)
 

@@ -61,11 +61,8 @@ def infer_by_schema(block: Block, op: Node, facts: Mapping[Port, Fact]) -> dict[
     except (*_FAILURES, *_FAILURES_IN_C):
         return {}
     sizes = {name: size for size, name in names.items()}
-    return {
-        port: _fact_of(results[name], sizes)
-        for port, name in enumerate(node.output)
-        if name in results
-    }
+    made = ((port, results[name]) for port, name in enumerate(node.output) if name in results)
+    return {port: _fact_of(proto, sizes) for port, proto in made}
 
 
 def _elements(fact: Fact) -> np.ndarray | None:

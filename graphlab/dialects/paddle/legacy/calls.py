@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from hashlib import sha256
 
 from graphlab._support.strings import bytes_of
-from graphlab.dialects.paddle.effects import is_end
+from graphlab.dialects.paddle.effects import ENDS
 from graphlab.dialects.paddle.files.proto import PlainOp, decode_op, encode_op, parse
 from graphlab.dialects.paddle.files.schema import BlockDesc, Message, ProgramDesc
 from graphlab.dialects.paddle.legacy.output_scales import is_output_scale
@@ -75,7 +75,7 @@ class LegacyCalls(CallHooks):
         data = block.nodes[op]
         if is_output_scale(block, op):
             return False
-        return "blocks" not in data and not is_end(data["op"]) and data["op"] != self.engine_op
+        return "blocks" not in data and data["op"] not in (*ENDS, self.engine_op)
 
     def keeps_all_results(self, root: Block) -> bool:
         """So it is in training: with gradient ops, or no outputs that say what is wanted."""

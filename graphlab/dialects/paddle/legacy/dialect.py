@@ -37,14 +37,7 @@ _OVERRIDES = {
     "str_value": ("ValueTensor",),
     "values": ("ValueTensor",),
 }
-_VALUE_LISTS = (
-    "values",
-    "fp32_values",
-    "fp64_values",
-    "int32_values",
-    "int64_values",
-    "bool_values",
-)
+_VALUE_LISTS = ("values", *(f"{t}_values" for t in ("fp32", "fp64", "int32", "int64", "bool")))
 
 
 @cache

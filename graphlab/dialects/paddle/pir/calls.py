@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from graphlab.dialects.paddle.effects import is_end
+from graphlab.dialects.paddle.effects import ENDS
 from graphlab.dialects.paddle.layout import list_user
 from graphlab.dialects.paddle.pir.ops import COMBINE, WHILE
 from graphlab.errors import Decline
@@ -41,7 +41,7 @@ class PirCalls(CallHooks):
     def can_hold(self, block: Block, op: Node) -> bool:
         """A group only yields new values, so an op that overwrites or shares memory stays out."""
         data, dialect = block.nodes[op], block.dialect
-        if is_end(data["op"]) or data["op"] == self.engine_op:
+        if data["op"] in (*ENDS, self.engine_op):
             return False
         if data["op"] == WHILE or dialect.overwrites(block, op):
             return False  # a loop runs in the memory of its start values

@@ -89,8 +89,7 @@ def attr_tag(op_type: str, name: str, value: object) -> str:
 
     `[tag]` is an array, and each item of a `[scalar]` has its own tag.
     """
-    stated = PIR_OPS[op_type].attrs.get(name)
-    if stated:
+    if stated := PIR_OPS[op_type].attrs.get(name):
         return str(stated[0])
     return "[scalar]" if isinstance(value, list | tuple | np.ndarray) else "scalar"
 

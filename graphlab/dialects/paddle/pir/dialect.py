@@ -98,9 +98,7 @@ class PirDialect(PirSniffer, PaddleDialect):
             if slot.name in entry.operands and not holds_terms(argument):
                 holder[key], keywords[slot.name] = None, argument
             elif slot.name in entry.operands:  # sizes, of which some are computed
-                items = [
-                    item if isinstance(item, Term) else _full(item, "int64") for item in argument
-                ]
+                items = [n if isinstance(n, Term) else _full(n, "int64") for n in argument]
                 holder[key] = Call(ops.COMBINE, items, {})
             elif slot.is_list and isinstance(argument, list | tuple):
                 holder[key] = Call(ops.COMBINE, argument, {})

@@ -146,10 +146,9 @@ class BlockWriter:
             attrs = {"shape": array.shape, "dtype": dtype_name(array.dtype), "values": array}
             (self.ids[var],) = self.emit("pd_op.assign_value", attrs, [], [self.types.of(var)])
             return
-        if weight is not None:
-            if self.file.weights.setdefault(name, weight) is not weight:  # as in another block
-                name = FreshNames(self.file.weights, one_count=True).fresh(f"{name}_{var}")
-                self.file.weights[name] = weight
+        if weight is not None and self.file.weights.setdefault(name, weight) is not weight:
+            name = FreshNames(self.file.weights, one_count=True).fresh(f"{name}_{var}")
+            self.file.weights[name] = weight  # another block has a weight of that name
         number = self.ids[var] = next(self.file.results)
         self.file.types[number] = self.types.of(var)
         result = {"%": number, "TT": self.types.of(var)}

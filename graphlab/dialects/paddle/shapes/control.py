@@ -28,25 +28,25 @@ def after_writes(block: Block, var: Node, fact: Fact) -> Fact:
     """What is left of a fact once the value's memory may have been overwritten."""
     if (storage := block.nodes[var].get("storage")) is None:
         return fact
-    return Fact(fact.dtype, None if storage in block.root.analysis(_Resized) else fact.shape)
+    return Fact(fact.dtype, None if storage in block.root.analysis(_resized) else fact.shape)
 
 
-class _Resized(set[str | None]):
+def _resized(root: Block) -> set[str | None]:
     """The memory of a program that some op may give another shape."""
-
-    def __init__(self, root: Block) -> None:
-        for block, node in ((each, op) for each in root.walk() for op in each.ops()):
-            op, nodes = Op(block, node), block.nodes
-            is_write = block.dialect.by_slot or op.type.endswith("_")
-            if "blocks" in nodes[node] or op.type == "feed":
-                continue
-            if is_write or block.dialect.overwrites(block, node):
-                written = {nodes[var].get("storage") for var in block.outputs(node).values()}
-                slots = {slot.name for slot in block.signature(op.type).outputs}
-                if kind(op) in _UPDATES or slots & {"ParamOut", "param_out"}:
-                    operands = block.operands(node)[: 1 if len(slots) == 1 else None]
-                    written -= {nodes[var].get("storage") for var in operands}
-                self.update(written)
+    found: set[str | None] = set()
+    for block, node in ((each, op) for each in root.walk() for op in each.ops()):
+        op, nodes = Op(block, node), block.nodes
+        is_write = block.dialect.by_slot or op.type.endswith("_")
+        if "blocks" in nodes[node] or op.type == "feed":
+            continue
+        if is_write or block.dialect.overwrites(block, node):
+            written = {nodes[var].get("storage") for var in block.outputs(node).values()}
+            slots = {slot.name for slot in block.signature(op.type).outputs}
+            if kind(op) in _UPDATES or slots & {"ParamOut", "param_out"}:
+                operands = block.operands(node)[: 1 if len(slots) == 1 else None]
+                written -= {nodes[var].get("storage") for var in operands}
+            found |= written
+    return found
 
 
 def _overwritten(block: Block) -> dict[Node, Port]:

@@ -240,9 +240,8 @@ class PaddleSampler(OpSampler):
         elif isinstance(trait, t.Conv):
             _conv(draft, trait)
         elif isinstance(trait, t.Cast):
-            recipes.cast(
-                draft, trait if is_legacy else replace(trait, codes={}), [*self.dtypes, "bool"]
-            )
+            spelled = trait if is_legacy else replace(trait, codes={})
+            recipes.cast(draft, spelled, [*self.dtypes, "bool"])
             draft.set("in_dtype", DTYPE_CODES[draft.listed()[0].dtype])
         elif is_legacy and draft.type.startswith("elementwise_"):
             self._aligned(draft)

@@ -280,7 +280,7 @@ def _exported(writer: Writer, fakes: Fakes) -> ExportedProgram:
     updates = interface.updates()
     results = pytree.tree_leaves(interface.results(writer.calls))
     writer.output((*(writer.calls.argument(var) for _, _, var in updates), *results))
-    listed = [(kind.upper(), target) for kind, target, _ in updates]
+    listed: list[tuple[str, str | None]] = [(kind.upper(), target) for kind, target, _ in updates]
     listed += [("USER_OUTPUT", None)] * len(results)
     outputs = []
     for (kind, target), item in zip(listed, writer.graph.output_node().args[0]):
