@@ -1,5 +1,7 @@
 """The command line. Exit codes: 0 on success, 1 if a check finds a difference, 2 on bad input."""
 
+import atexit
+import gc
 import sys
 from contextlib import redirect_stderr, redirect_stdout
 
@@ -60,6 +62,9 @@ for command in (
 
 def main() -> None:
     """Run the command line, with one line and no traceback for what a user can cause."""
+    # A command makes many objects that last and few cycles, and need not search them as it ends.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     with redirect_stdout(outlet(sys.stdout)), redirect_stderr(outlet(sys.stderr)):
         try:
             try:
