@@ -7,7 +7,11 @@ BUILT_IN = {
         "pir": "graphlab.dialects.paddle.pir.dialect:DIALECT",
         "torch": "graphlab.dialects.torch.dialect:DIALECT",
     },
-    "rules": {"identities": "graphlab.passes.rules.identities:identity_rules"},
+    # What a dialect gets for the members that it leaves out.
+    "defaults": {
+        "rules": "graphlab.passes.rules.identities:identity_rules",
+        "shapes": "graphlab.ops.inference:ShapeInference",
+    },
     "passes": {
         "optimize": "graphlab.passes.pipeline:optimize",
         "dce": "graphlab.passes.dce:dce",

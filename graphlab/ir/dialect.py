@@ -96,7 +96,7 @@ class Dialect(Sniffer, OpSemantics, ABC):
     @cached_property
     def rules(self) -> RuleSet:
         """What `simplify` and `fuse` run. By default, the identities that follow from `ops`."""
-        rules: RuleSet = load_plugin("rules", "identities")(self.ops)
+        rules: RuleSet = load_plugin("defaults", "rules")(self.ops)
         return rules
 
     @cached_property
@@ -107,9 +107,8 @@ class Dialect(Sniffer, OpSemantics, ABC):
     @cached_property
     def shapes(self) -> ShapeInference:
         """The formulas for the types of the ops' results."""
-        from graphlab.ops.inference import ShapeInference
-
-        return ShapeInference()
+        shapes: ShapeInference = load_plugin("defaults", "shapes")()
+        return shapes
 
     @cached_property
     def sampler(self) -> OpSampler | None:
