@@ -83,7 +83,7 @@ def optimize(
     pipeline = pipeline_of(passes, [gl.load_rules(path) for path in rules])
     if skip and "optimize" not in pipeline:
         raise GraphlabError("--skip leaves a rule out of 'optimize', which is not among the passes")
-    whole = gl.passes.optimize(opset=opset, skip=skip)
+    whole = gl.passes.optimize(skip=skip)
     pipeline = [whole if given == "optimize" else given for given in pipeline]
     if opset is not None:
         pipeline.insert(0, gl.passes.opset(opset))  # first, so that the user's rules see it too

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from itertools import cycle, groupby, islice
 
 from graphlab._support.plugins import load_plugin
@@ -16,6 +17,14 @@ from graphlab.rewrite.registry import Pass, built_in_rules, graph_pass, rule_pas
 from graphlab.rewrite.rule import Rule
 
 MAX_ROUNDS = 32
+
+
+@dataclass
+class Requests:
+    """What the user has asked for so far in one run. The outermost block keeps it."""
+
+    edit: Editor
+    opset: bool = False
 
 
 @graph_pass(each_block=False, trusted=True, keeps_loadable=True)
@@ -54,7 +63,7 @@ def optimize(edit: Editor, *, opset: int | None = None, skip: Collection[str] = 
     skipped = _known_names(skip, [*stages, *built_in_rules(edit.dialect)])
     if opset is not None:
         load_plugin("passes", "opset")(version=opset).run(edit)
-    is_asked = opset is not None or any(step[1] == "opset" for step in edit.journal.steps)
+    is_asked = edit.root.analysis(Requests).opset
     left_out = skipped if is_asked else skipped.union(rules.narrowing)
     listed = [p for name in stages if name not in skipped for p in stages[name]]
     listed = [p for p in listed if p.name not in skipped]

@@ -144,3 +144,28 @@ def test_attention_is_fused_only_on_request():
     trace = gl.apply(block(PRODUCT, PLAIN), "optimize")
     assert "Attention" not in ops(trace.result)
     assert "--opset 23 would fuse attention × 1" in trace.notes[-1]
+
+
+def test_an_opset_that_the_model_has_already_counts_as_a_request():
+    trace = gl.apply(block(PRODUCT, PLAIN), gl.passes.opset(23), "optimize")
+    assert ops(trace.result) == "Attention"
+
+
+@pytest.mark.parametrize(
+    ("dtype", "skip", "gains"),
+    [
+        ("float32", [], ["layer_norm × 1"]),
+        ("float32", ["layer_norm"], ["bare_layer_norm × 1"]),
+        ("float64", [], []),
+    ],
+)
+def test_the_advice_counts_only_what_would_be_fused(dtype, skip, gains):
+    text = f"""
+        input x: {dtype}[2, 4], scale: {dtype}[4], bias: {dtype}[4]
+        epsilon = const {dtype}[] 0.001
+        centred = Sub(x, ReduceMean(x, axes=[-1]))
+        spread = Sqrt(Add(ReduceMean(Mul(centred, centred), axes=[-1]), epsilon))
+        y = Add(Mul(Div(centred, spread), scale), bias)
+    """
+    notes = gl.apply(parse(text, opset=13), gl.passes.optimize(skip=skip)).notes
+    assert [note.partition("would fuse ")[2] for note in notes if "would fuse" in note] == gains

@@ -14,6 +14,7 @@ from graphlab.ir.edit.editor import Editor
 from graphlab.ir.graph import op_counts
 from graphlab.ir.values import Value
 from graphlab.passes.inline import inline
+from graphlab.passes.pipeline import Requests
 from graphlab.rewrite.registry import Pass, PassFactory, graph_pass
 
 Changes = list[tuple[Editor, dict[Value, object]]]
@@ -41,6 +42,7 @@ def opset(edit: Editor, *, version: int) -> None:
     Raises GraphlabError if the opset is older than the model's, or an op cannot be converted.
     """
     _check_request(edit, version)
+    edit.root.analysis(Requests).opset = True
     if all(version_of(block) >= version for block in edit.walk()):
         return
     for op_type in op_counts(edit.graph):

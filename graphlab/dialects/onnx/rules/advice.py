@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection
 
 from graphlab.dialects.onnx.kernels import newest_opset
-from graphlab.dialects.onnx.schemas import opset
+from graphlab.dialects.onnx.rules.predicates import needs_opset
+from graphlab.dialects.onnx.schemas import first_versions, opset
 from graphlab.errors import Decline
 from graphlab.ir.adjacency import Node
+from graphlab.ir.block import Block
 from graphlab.ir.edit.editor import Editor
 from graphlab.ir.graph import op_counts
 from graphlab.ir.hooks.rules import RuleSet
@@ -17,9 +20,18 @@ from graphlab.rewrite.registry import built_in_rules
 from graphlab.rewrite.rule import Rule
 
 ADVISED_OPSET = 23
-# The opset from which each rule has its op. One that matches inside another comes after it.
-_NEEDS = {"attention": 23, "rotary_embedding": 23, "layer_norm": 17, "bare_layer_norm": 17}
-_NEEDS |= {"rms_norm": 23, "gelu": 20, "gelu_tanh": 20, "hard_swish": 14}
+
+
+def _held_back(root: Block) -> dict[Match, int]:
+    """The fusions that this run has left out, each with the opset that it needs."""
+    return {}
+
+
+def needs_op(match: Match, op_type: str) -> bool:
+    """True if the model's opset has the fused op. Otherwise `advise` will tell of the match."""
+    if opset(match.block) < (version := first_versions()[op_type]):
+        match.block.root.analysis(_held_back)[match] = version
+    return needs_opset(match.outputs[0], version, op_type)
 
 
 class AdvisingRuleSet(RuleSet):
@@ -27,32 +39,35 @@ class AdvisingRuleSet(RuleSet):
 
     def advise(self, edit: Editor, skipped: Collection[str]) -> None:
         """Note how often each fusion held back for want of its op."""
+        self._try_narrowing(edit, skipped)
+        if not (held_back := edit.root.analysis(_held_back)):
+            return
+        limits = (newest_opset(name, opset(edit), ADVISED_OPSET) for name in op_counts(edit.graph))
+        advised = max(opset(edit), min(limits, default=0))
+        taken: set[Node] = set()
+        counts: Counter[str] = Counter()
+        present = edit.homes()
+        # One formula may match inside another, which is the one that would be fused.
+        for match in sorted(held_back, key=lambda match: -len(match.nodes)):
+            is_free = all(op in present and op not in taken for op in match.nodes)
+            if is_free and held_back[match] <= advised and match.rule.name not in skipped:
+                taken.update(match.nodes)
+                counts[match.rule.name] += 1
+        if gains := [f"{name} × {count}" for name, count in sorted(counts.items())]:
+            edit.note(f"--opset {advised} would fuse {', '.join(gains)}")
+
+    def _try_narrowing(self, edit: Editor, skipped: Collection[str]) -> None:
+        """Match the rules that the run did not try, since no opset was asked for."""
         known = built_in_rules(edit.dialect)
-        missed = (name for name in _NEEDS if opset(edit) < _NEEDS[name] or name in self.narrowing)
-        wanted = [name for name in missed if name not in skipped]
-        rules = [rule for name in wanted if isinstance(rule := known[name], Rule)]
-        held_back: dict[str, list[Match]] = {name: [] for name in wanted}
+        wanted = (known[name] for name in self.narrowing if name not in skipped)
+        rules = [rule for rule in wanted if isinstance(rule, Rule)]
 
         def listener(match: Match, declined: Decline | None) -> None:
-            if not declined or (declined.reason == "opset" and "needs opset" in str(declined)):
-                held_back[match.rule.name].append(match)
+            if not declined:
+                edit.root.analysis(_held_back)[match] = opset(edit)
 
-        for block in edit.walk() if rules else ():
+        for block in edit.walk():
             index = RuleIndex(block, rules, listener)
             for anchor in index.anchors():
                 for attempt in index[block.nodes[anchor]["op"]]:
                     attempt(anchor)
-        taken: set[Node] = set()
-        counts = dict.fromkeys(wanted, 0)
-        for name, matches in held_back.items():
-            for match in matches:
-                if taken.isdisjoint(ops := [found.node for found in match.ops]):
-                    taken.update(ops)
-                    counts[name] += 1
-        if not any(counts.values()):
-            return
-        limits = (newest_opset(name, opset(edit), ADVISED_OPSET) for name in op_counts(edit.graph))
-        advised = max(opset(edit), min(limits))
-        gains = [f"{name} × {n}" for name, n in counts.items() if n and _NEEDS[name] <= advised]
-        if gains:
-            edit.note(f"--opset {advised} would fuse {', '.join(gains)}")

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
+from graphlab.dialects.onnx.rules.advice import needs_op
 from graphlab.dialects.onnx.rules.predicates import FLOATS, needs_opset
 from graphlab.dialects.onnx.schemas import opset
 from graphlab.ir.terms import Call, Term, op
 from graphlab.ir.values import Op, Value
 from graphlab.passes.rules import formulas, layers
+from graphlab.passes.rules.define import RuleSpec
 from graphlab.passes.rules.predicates import Sizes, constant, has_type, rank, require
 from graphlab.rewrite.match.result import Match
 from graphlab.rewrite.pattern import any_of, optional, scalar
@@ -98,17 +100,20 @@ def _norm(op_type: str) -> formulas.Norm:
     return fused
 
 
-def _has_layer_norm(x: Value) -> bool:
-    return needs_opset(x, 17, "LayerNormalization")
+def _making(op_type: str, formula: RuleSpec) -> RuleSpec:
+    """A formula whose op older opsets lack."""
+    return formula.when(lambda x, match: ONNX.can_fuse(x, match) and needs_op(match, op_type))
 
 
 ONNX = OnnxVocabulary()
 _WHOLE = (
-    formulas.gelu(ONNX, op.Gelu),
-    formulas.gelu_tanh(ONNX, lambda x: op.Gelu(x, approximate="tanh")),
-    formulas.hard_swish(ONNX, op.HardSwish).when(lambda x: has_type(x, "float32")),
+    _making("Gelu", formulas.gelu(ONNX, op.Gelu)),
+    _making("Gelu", formulas.gelu_tanh(ONNX, lambda x: op.Gelu(x, approximate="tanh"))),
+    _making("HardSwish", formulas.hard_swish(ONNX, op.HardSwish)).when(
+        lambda x: has_type(x, "float32")
+    ),
     formulas.silu(ONNX, op.Swish).named("swish"),
-    formulas.layer_norm(ONNX, _norm("LayerNormalization")).when(_has_layer_norm),
+    _making("LayerNormalization", formulas.layer_norm(ONNX, _norm("LayerNormalization"))),
     layers.fold_batch_norm(ONNX, _linear),
     layers.fold_bias(ONNX, _linear),
     layers.fold_scale(ONNX, lambda x, w, b: (LAYER | op.MatMul)(x, w, optional(b))).when(
@@ -117,9 +122,7 @@ _WHOLE = (
 )
 # They also match inside a layer norm, so they run after it.
 _PARTS = (
-    formulas.bare_layer_norm(ONNX, _norm("LayerNormalization")).when(_has_layer_norm),
-    formulas.rms_norm(ONNX, _norm("RMSNormalization")).when(
-        lambda x: needs_opset(x, 23, "RMSNormalization")
-    ),
+    _making("LayerNormalization", formulas.bare_layer_norm(ONNX, _norm("LayerNormalization"))),
+    _making("RMSNormalization", formulas.rms_norm(ONNX, _norm("RMSNormalization"))),
 )
 WHOLE, PARTS = ([spec.rule() for spec in specs] for specs in (_WHOLE, _PARTS))

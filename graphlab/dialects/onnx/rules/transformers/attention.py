@@ -12,7 +12,7 @@ from math import inf
 
 import numpy as np
 
-from graphlab.dialects.onnx.rules.predicates import needs_opset
+from graphlab.dialects.onnx.rules.advice import needs_op
 from graphlab.dialects.onnx.rules.transformers import masks
 from graphlab.dialects.onnx.rules.transformers.operands import (
     Axis,
@@ -208,7 +208,7 @@ def attention(scores: Value, v: Value, match: Match) -> Term:
     if rank(q) == 4:
         fit = shape(transposed)[1] == shape(v)[1] and shape(v)[1] in (1, shape(scores)[1])
         require(fit, "the numbers of heads may differ")
-    needs_opset(q, 23, "Attention")
+    needs_op(match, "Attention")
     _learn_from_readers(match.root.out(), shape)
 
     def along(axis: int, *values: Value) -> list[Axis]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from graphlab.dialects.onnx.rules.predicates import needs_opset
+from graphlab.dialects.onnx.rules.advice import needs_op
 from graphlab.dialects.onnx.rules.transformers.operands import Extents, forced_by, made_by, number
 from graphlab.dialects.onnx.shapes.formulas import slice_bounds
 from graphlab.ir.terms import Term, op
@@ -112,6 +112,6 @@ def rotary_embedding(
         if reader.type == "Attention":
             forced_by(reader, shape)
     tables = [_half_table(a, x, b, shape, half) for a, b in ((cos, sin), (sin, cos))]
-    needs_opset(x, 23, "RotaryEmbedding")
+    needs_op(match, "RotaryEmbedding")
     wanted = {axis: [(t, axis) for t in (cos, sin) if rank(t) >= -axis] for axis in (-4, -2)}
     return op.RotaryEmbedding(shape.fitted(x, shape(x), wanted), *tables)
