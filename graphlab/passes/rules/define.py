@@ -41,6 +41,10 @@ class RuleSpec(NamedTuple):
         """The same rule under the name that a format has for it."""
         return self._replace(name=name)
 
+    def sharing(self) -> RuleSpec:
+        """The same rule, where other ops may read the values inside a match."""
+        return self._replace(shared=True)
+
     def when(self, condition: Condition) -> RuleSpec:
         """The same rule with one more condition, which is asked first."""
         if self.where is None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from math import pi, prod, sqrt
 
@@ -24,7 +23,7 @@ Activation = Callable[[Value], Term]
 Norm = Callable[..., Term]
 
 
-class Arithmetic(ABC):
+class Arithmetic:
     """How a format spells arithmetic in a pattern."""
 
     formula_types: tuple[str, ...] = ("float32",)  # those in which it has the fused ops
@@ -41,12 +40,14 @@ class Arithmetic(ABC):
     hard_sigmoid: Callable[[Term], Term]  # relu6(x + 3) / 6
     power: Callable[[Term, float], Term]  # to exactly this exponent: any other of -1 is NaN
     mean: Callable[[Term, Term], Call]  # over some axes, which it keeps
+    mean_axes = "axes"  # the attribute that names them
     affine: Maker | None = None  # x * factor + offset with both as attributes, if it has that op
     constant = staticmethod(constant)
 
-    @abstractmethod
     def reduced_axes(self, mean: Op, rank: int) -> list[int]:
         """The axes of a mean, ascending from 0."""
+        require(axes := mean.attr(self.mean_axes), "the mean names no axes")
+        return sorted(axis + rank if axis < 0 else axis for axis in axes)
 
     def times(self, x: Term, factor: float) -> Term:
         """`x * factor`, in each way that an exporter spells it."""
@@ -214,3 +215,10 @@ def rms_norm(v: Arithmetic, fused: Norm) -> RuleSpec:
             _over_root_mean_square(v, x, axes, epsilon), scale
         ),
     )
+
+
+@rule_spec
+def bare_rms_norm(v: Arithmetic, fused: Norm) -> RuleSpec:
+    """x / √(mean(x²) + ε) over the last axes is an RMS norm.
+    It has no scale."""
+    return _norm(v, fused, lambda x, epsilon, axes: _over_root_mean_square(v, x, axes, epsilon))

@@ -16,14 +16,15 @@ from graphlab.ir.terms import Call, Term
 from graphlab.ir.values import Op, Value
 from graphlab.ops.arithmetic import batch_norm_as_affine, narrowed, scaled_channels
 from graphlab.passes.rules.define import RuleSpec, rule_spec
-from graphlab.passes.rules.formulas import Arithmetic
-from graphlab.passes.rules.predicates import Sizes, has_type, require, sizes
+from graphlab.passes.rules.formulas import Arithmetic, Maker
+from graphlab.passes.rules.predicates import Sizes, has_type, rank, require, sizes
 from graphlab.rewrite.match.result import Match
 from graphlab.rewrite.pattern import any_of
 
 MAX_DEVIATIONS = 8  # a mean further from 0 cancels most of the digits that float16 has
 
 LayerPattern = Callable[[Term, Term, Term], Term]  # of the input, the weights and the bias
+Dense = Callable[[Value, Value, Value, Match], Term]  # makes one op of the same three
 
 
 class Layer(ABC):
@@ -53,7 +54,7 @@ class Layer(ABC):
         """The layer with new weights and a new bias. None keeps the old."""
 
 
-class Vocabulary(Arithmetic):
+class Vocabulary(Arithmetic, ABC):
     """What a format says of its layers and batch norms, besides its arithmetic."""
 
     weight_types: tuple[str, ...] = ("float32", "float64")  # those that may be rescaled
@@ -186,13 +187,13 @@ def fold_scale(v: Vocabulary, linear: LayerPattern) -> RuleSpec:
     return RuleSpec(pattern, replace)
 
 
-def joint_padding(added: np.ndarray, own: np.ndarray, channel_axis: int) -> np.ndarray:
-    """The padding of a convolution or a pool that also adds the zeros of the op before it.
+@rule_spec
+def gemm(v: Vocabulary, product: Maker, dense: Dense) -> RuleSpec:
+    """A product with a matrix, plus a bias, is a fully connected layer.
+    One op computes both, if the bias is no larger than the product."""
 
-    A row is [before, after]. `added` has one for every axis, the others for each spatial one.
-    """
-    require(len(added) == len(own) + 2, "the two paddings are of different ranks")
-    require(not added[[0, channel_axis]].any(), "it pads the batch or the channels")
-    require((added >= 0).all(), "it crops")
-    total: np.ndarray = own + np.delete(added, [0, channel_axis], axis=0)
-    return total
+    def replace(x: Value, w: Value, b: Value, match: Match) -> Term:
+        require(rank(w) == 2, f"the right operand has rank {rank(w)}, so it is not one matrix")
+        return dense(x, w, b, match)
+
+    return RuleSpec(lambda x, w, b: v.add(product(x, w), b), replace)

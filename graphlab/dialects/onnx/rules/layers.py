@@ -11,7 +11,8 @@ from graphlab.ir.values import Op, Value
 from graphlab.ops.arithmetic import narrowed, scaled_channels
 from graphlab.ops.inference import fact_of
 from graphlab.passes.rules.define import replaces
-from graphlab.passes.rules.layers import joint_padding
+from graphlab.passes.rules.layers import gemm
+from graphlab.passes.rules.padding import Padding, fold_pad
 from graphlab.passes.rules.predicates import constant, has_type, rank, require, sizes
 from graphlab.rewrite.match.result import Match
 from graphlab.rewrite.pattern import any_of
@@ -63,13 +64,6 @@ def _is_gemm(x: Value, w: Value, b: Value, match: Match) -> bool:
     return has_type(x, *FLOATS) and keeps_shape(match[0].out(), b)
 
 
-@replaces(lambda x, w, b: op.Add(op.MatMul(x, w), b), where=_is_gemm)
-def gemm(x: Value, w: Value, b: Value) -> Term:
-    """A product of two matrices plus a bias is one Gemm. Both operands must have rank 2 and a
-    floating type, and the bias must not be larger than the product."""
-    return op.Gemm(x, w, b)
-
-
 @replaces(
     lambda a, b, c: op.Add(op.Gemm(a, b), c), where=lambda c, match: keeps_shape(match[0].out(), c)
 )
@@ -112,37 +106,42 @@ def batched_gemm(x: Value, w: Value, b: Value | None, match: Match) -> Term:
     return op.MatMul(x, w) if b is None else op.Add(op.MatMul(x, w), b)
 
 
-def _joint_pads(pad: Op, window: Op, number_of_axes: int) -> list[int]:
-    """The padding of a windowed op once it does the work of the Pad before it too."""
-    fill = pad.input(2)
-    is_zero = is_all(fill, 0) if fill is not None else not pad.attr("value")
-    require(pad.attr("mode") == "constant" and is_zero, "it pads with something else than zeros")
-    image = fact_of(pad.block, pad.inputs[0].node).shape or ()
-    require(0 not in image[1:], f"onnxruntime's {window.type} takes no empty image")
-    padding = window.attr("auto_pad")
-    require(padding in ("NOTSET", "VALID"), f"the {window.type} works out its own padding")
-    every_axis = range(number_of_axes)
-    axes, amounts = pad.attr("axes", every_axis), pad.attr("pads", ())
-    is_named = all(-len(every_axis) <= axis < len(every_axis) for axis in axes)
-    require(is_named and len(amounts) == 2 * len(axes), "the amounts do not fit the axes")
-    added = np.zeros((number_of_axes, 2), np.int64)
-    added[list(axes)] = np.reshape(amounts, (2, len(axes))).T
-    own = window.attr("pads") if padding == "NOTSET" else [0, 0] * (number_of_axes - 2)
-    require(len(own) % 2 == 0, f"the padding of the {window.type} does not fit its rank")
-    return list(map(int, joint_padding(added, np.reshape(own, (2, len(own) // 2)).T, 1).T.flat))
+class OnnxPadding(Padding):
+    """A list of amounts has all those before, and then all those after."""
+
+    def added(self, match: Match, rank: int) -> np.ndarray:
+        pad = match["Pad"]
+        fill = pad.input(2)
+        is_zero = is_all(fill, 0) if fill is not None else not pad.attr("value")
+        is_constant = pad.attr("mode") == "constant"
+        require(is_constant and is_zero, "it pads with something else than zeros")
+        image = fact_of(pad.block, pad.inputs[0].node).shape or ()
+        require(0 not in image[1:], f"onnxruntime's {match.root.type} takes no empty image")
+        axes, amounts = pad.attr("axes", range(rank)), pad.attr("pads", ())
+        is_named = all(-rank <= axis < rank for axis in axes)
+        require(is_named and len(amounts) == 2 * len(axes), "the amounts do not fit the axes")
+        added = np.zeros((rank, 2), np.int64)
+        added[list(axes)] = np.reshape(amounts, (2, len(axes))).T
+        return added
+
+    def own(self, window: Op, rank: int) -> np.ndarray:
+        padding = window.attr("auto_pad")
+        require(padding in ("NOTSET", "VALID"), f"the {window.type} works out its own padding")
+        own = window.attr("pads") if padding == "NOTSET" else [0, 0] * (rank - 2)
+        require(len(own) % 2 == 0, f"the padding of the {window.type} does not fit its rank")
+        return np.reshape(own, (2, len(own) // 2)).T
+
+    def padded(self, window: Op, x: Value, sides: np.ndarray) -> Term:
+        return window.like({0: x}, pads=list(map(int, sides.T.flat)), auto_pad=None)
 
 
-@replaces(
+PADDING = OnnxPadding()
+_fold_pad = fold_pad(
+    PADDING,
     lambda x, w, amounts=None, fill=None, axes=None, b=None: op.Conv(
         op.Pad(x, amounts, fill, axes), w, b
     ),
-    shared=True,
 )
-def fold_pad(x: Value, w: Value, match: Match) -> Term:
-    """A Conv pads with zeros by itself. A Pad before it joins its own padding if that adds only
-    zeros, and only along the spatial axes."""
-    pads = _joint_pads(match["Pad"], match.root, rank(w))
-    return match.root.like({0: x}, pads=pads, auto_pad=None)
 
 
 def _may_overhang(x: Value, pool: Op, pads: list[int]) -> bool:
@@ -168,7 +167,7 @@ def pad_average_pool(x: Value, match: Match) -> Term:
     MaxPool does not pad with zeros, so its Pad stays."""
     needs_opset(x, 7, "an AveragePool that counts its padding")
     pool, kernel = match.root, match.root.attr("kernel_shape", ())
-    pads = _joint_pads(match["Pad"], pool, len(kernel) + 2)
+    pads = list(map(int, PADDING.joint(match, len(kernel) + 2).T.flat))
     counts_all = pool.attr("count_include_pad") or not any(pool.attr("pads", ()))
     require(counts_all, "the average leaves out its own padding, but not that of the Pad")
     is_short = _may_overhang(x, pool, pads)
@@ -180,10 +179,10 @@ def pad_average_pool(x: Value, match: Match) -> Term:
 RULES = [
     batch_norm_scale,
     layer_scale,
-    gemm,
+    gemm(ONNX, op.MatMul, lambda x, w, b, match: op.Gemm(x, w, b)).when(_is_gemm).rule(),
     gemm_sum,
     gemm_transpose,
     batched_gemm,
-    fold_pad,
+    _fold_pad.sharing().rule(),
     pad_average_pool,
 ]

@@ -16,48 +16,40 @@ from graphlab.ops.inference import fact_of
 from graphlab.ops.sizes import is_positive
 from graphlab.passes.rules.define import replaces
 from graphlab.passes.rules.predicates import Sizes, rank, require, sizes
+from graphlab.passes.rules.reshapes import Target, fixed_reshape, reshape_chain, stated_target
 from graphlab.rewrite.match.result import Match
 from graphlab.rewrite.pattern import any_of
 
 VIEW = op.Reshape | op.Flatten | op.Squeeze | op.Unsqueeze  # they keep the elements in order
 
 
-def constant_target(old: Sizes | None, new: Sequence[object]) -> np.ndarray:
-    """The fixed target with which a Reshape turns one shape into the other, even an empty one.
-
-    A -1 in `new` stays, and None stands for a size that is not known.
-    """
-    target, open_axes = [], []
-    for axis, size in enumerate(new):
-        if type(size) is int and size != 0:
-            target.append(size)
-        elif size is not None and old is not None and axis < len(old) and old[axis] == size:
-            target.append(0)
-        else:
-            target.append(-1)
-            open_axes.append(axis)
-    if open_axes:
-        require(target.count(-1) == 1, "more than one size is known only at run time")
-        require(0 not in target, "a -1 would be ambiguous when another size is 0")
-    return np.array(target, np.int64)
+def _target(old: Sizes | None, new: Sequence[object]) -> Target:
+    """The target with which a Reshape turns one shape into the other, even an empty one."""
+    pairs = enumerate(zip(old or (), new))
+    copied = {axis for axis, (before, after) in pairs if after is not None and before == after}
+    return [
+        size if type(size) is int and size else 0 if axis in copied else None
+        for axis, size in enumerate(new)
+    ]
 
 
-@replaces(lambda x, shape: op.Reshape(x, shape))
-def fixed_reshape(x: Value, shape: Value, match: Match) -> Term:
-    """A computed target becomes a constant, with 0 for each size that the input has on the same
-    axis and −1 for one other. The Shape, Gather and Concat ops behind it then go."""
+def _reshape(x: Value, target: list[int]) -> Term:
+    return op.Reshape(x, np.array(target, np.int64))
+
+
+def _computed_target(reshape: Op, x: Value) -> Target:
+    shape, allows_zero = reshape.inputs[1], reshape.attr("allowzero")
     require(not shape.is_constant, "its target is a constant already")
-    old, result = fact_of(x.block, x.node).shape, sizes(match.root.out())
-    wanted = items(shape)
-    require(0 not in wanted or not match.root.attr("allowzero"), "its target holds a literal 0")
+    result, wanted = sizes(reshape.out()), items(shape)
+    require(0 not in wanted or not allows_zero, "its target holds a literal 0")
     new = [
         found if size == 0 or (type(found) is int and found > 0) else size
         for size, found in zip(wanted, result)
     ]
-    target = constant_target(old, new)
-    is_ambiguous = match.root.attr("allowzero") and -1 in target and 0 in target
+    target = _target(fact_of(x.block, x.node).shape, new)
+    is_ambiguous = allows_zero and -1 in target and 0 in target
     require(not is_ambiguous, "a -1 would be ambiguous when another size is 0")
-    return op.Reshape(x, target)
+    return target
 
 
 def _added_axes(short: Sizes, long: Sizes) -> list[int] | None:
@@ -84,11 +76,11 @@ def viewed(x: Value, shape: Sizes) -> Term:
         if axes := _added_axes(shape, old):
             return op.Squeeze(x, axes=axes)
     needs_opset(x, 5, "a Reshape with an input for its shape")
-    return op.Reshape(x, constant_target(old, shape))
+    return _reshape(x, stated_target(_target(old, shape)))
 
 
-def _one_view(x: Value, match: Match) -> Term:
-    last = match.root
+def _one_view(last: Op, x: Value) -> Term:
+    """What gives `x` the shape that an op gives. A 0 in its target is worked out first."""
     try:
         return viewed(x, sizes(last.out()))
     except Decline:
@@ -111,13 +103,6 @@ def _is_no_landmark(match: Match) -> bool:
     inverted = any(r.type == "Sub" and is_all(r.inputs[0], 1) for r in readers)
     is_mask = inverted and len(last.out().type.shape or ()) == 4
     return require(not is_mask, "onnxruntime's transformer optimiser looks for these two ops")
-
-
-@replaces(lambda x, first=None, second=None: VIEW(VIEW(x, first), second), where=_is_no_landmark)
-def reshape_chain(x: Value, match: Match) -> Term:
-    """Reshape, Flatten, Squeeze and Unsqueeze keep the elements in order, so two in a row are one
-    op or none. A 0 in the second one's target is worked out first."""
-    return _one_view(x, match)
 
 
 @replaces(
@@ -157,7 +142,7 @@ def _keeps_order(transpose: Op) -> bool:
 def unit_transpose(x: Value, match: Match) -> Term:
     """A Transpose that moves only axes of size 1 keeps the elements in order. Next to a reshape it
     is part of that reshape."""
-    return _one_view(x, match)
+    return _one_view(match.root, x)
 
 
 @replaces(
@@ -175,9 +160,10 @@ def reduce_keepdims(x: Value, match: Match) -> Term:
     return match[0].like(keepdims=1)
 
 
+_CHAIN = reshape_chain(lambda x, first=None, second=None: VIEW(VIEW(x, first), second), _one_view)
 RULES = [
-    fixed_reshape,
-    reshape_chain,
+    fixed_reshape(lambda x, shape: op.Reshape(x, shape), _computed_target, _reshape).rule(),
+    _CHAIN.when(_is_no_landmark).rule(),
     unit_transpose,
     batched_transpose,
     reduce_keepdims,

@@ -57,10 +57,6 @@ class OnnxVocabulary(layers.Vocabulary):
         self.power = lambda x, exponent: op.Pow(x, scalar(exponent, tolerance=0))
         self.mean = lambda x, axes: op.ReduceMean(x, axes, keepdims=1)
 
-    def reduced_axes(self, mean: Op, rank: int) -> list[int]:
-        require(mean.attr("axes"), "the mean names no axes")
-        return sorted(axis + rank if axis < 0 else axis for axis in mean.attr("axes"))
-
     def layer(self, match: Match) -> OnnxLayer:
         return OnnxLayer(match[0])
 

@@ -21,6 +21,7 @@ from graphlab.ir.terms import Call, Term
 from graphlab.ir.values import Op, Value
 from graphlab.passes.rules import formulas, layers
 from graphlab.passes.rules.define import RuleSpec, rule_spec
+from graphlab.passes.rules.padding import Padding, fold_pad
 from graphlab.passes.rules.predicates import require
 from graphlab.rewrite.match.result import Match
 from graphlab.rewrite.pattern import any_of, optional
@@ -28,48 +29,47 @@ from graphlab.rewrite.pattern import any_of, optional
 MAX_EPSILON = 0.001  # Paddle's layer_norm refuses more
 
 
-def _zeros_added(match: Match) -> list[int]:
-    """The [before, after] of each axis that the matched padding adds."""
-    pad = match["padding"]
-    if attr(pad, "pad_value") != 0 or pad.attr("mode", "constant") != "constant":
-        raise Decline("the padding is not zeros", node=pad.node)
-    sides: list[int] = attr(pad, "paddings")
-    if kind(pad) == "pad":
-        return sides
-    pairs = [[0, 0], sides[4:6], sides[2:4], sides[0:2]]
-    pairs.insert(channel_axis(pad, 5), [0, 0])
-    if squeeze := match.get("squeezed"):
-        added = changed_axes(match["unsqueezed"])
-        if len(added) != 1 or changed_axes(squeeze) != added or any(pairs.pop(added[0])):
-            raise Decline("the squeeze does not undo the unsqueeze", node=squeeze.node)
-    return [side for pair in pairs for side in pair]
+def _rows(sides: list[int]) -> np.ndarray:
+    require(len(sides) % 2 == 0, "an axis has padding on only one side")
+    return np.reshape(sides, (-1, 2))
 
 
-@rule_spec
-def pad_conv(op: Spelling) -> RuleSpec:
-    """A convolution can put zeros around its input by itself.
-    A padding of the spatial axes with zeros is added to its own."""
+class PaddlePadding(Padding):
+    def added(self, match: Match, rank: int) -> np.ndarray:
+        pad = match["padding"]
+        if attr(pad, "pad_value") != 0 or pad.attr("mode", "constant") != "constant":
+            raise Decline("the padding is not zeros", node=pad.node)
+        sides: list[int] = attr(pad, "paddings")
+        if kind(pad) == "pad":
+            return _rows(sides)
+        pairs = [[0, 0], sides[4:6], sides[2:4], sides[0:2]]
+        pairs.insert(channel_axis(pad, 5), [0, 0])
+        if squeeze := match.get("squeezed"):
+            added = changed_axes(match["unsqueezed"])
+            if len(added) != 1 or changed_axes(squeeze) != added or any(pairs.pop(added[0])):
+                raise Decline("the squeeze does not undo the unsqueeze", node=squeeze.node)
+        return _rows([side for pair in pairs for side in pair])
 
-    def pattern(x: Term, w: Term) -> Term:
-        # Padding an image is exported as padding a volume of depth 1.
-        volume = op.pad3d(op.unsqueeze(x).named("unsqueezed")).named("padding")
-        padded = any_of(
-            op.either("pad", "pad3d")(x).named("padding"), op.squeeze(volume).named("squeezed")
-        )
-        return op.either(*CONVOLUTIONS)(padded, w)
-
-    def replace(x: Value, w: Value, match: Match) -> Call:
-        conv, added = match.root, _zeros_added(match)
-        own, axis = window_paddings(conv, w.rank - 2), channel_axis(conv, w.rank)
-        if own is None:
+    def own(self, window: Op, rank: int) -> np.ndarray:
+        if (sides := window_paddings(window, rank - 2)) is None:
             raise Decline('the convolution pads as "SAME", by the size of its input')
-        require(len(added) % 2 == len(own) % 2 == 0, "an axis has padding on only one side")
-        sides = np.reshape(added, (-1, 2)), np.reshape(own, (-1, 2))
-        total = layers.joint_padding(*sides, axis).ravel().tolist()
-        paddings = total[::2] if total[::2] == total[1::2] else total
-        return conv.like({0: x}, paddings=paddings, padding_algorithm="EXPLICIT")
+        return _rows(sides)
 
-    return RuleSpec(pattern, replace)
+    def padded(self, window: Op, x: Value, sides: np.ndarray) -> Term:
+        paddings = sides[:, 0] if (sides[:, 0] == sides[:, 1]).all() else sides.ravel()
+        return window.like({0: x}, paddings=paddings.tolist(), padding_algorithm="EXPLICIT")
+
+    def channel_axis(self, window: Op, rank: int) -> int:
+        return channel_axis(window, rank)
+
+
+def _padded_convolution(op: Spelling, x: Term, w: Term) -> Term:
+    # Padding an image is exported as padding a volume of depth 1.
+    volume = op.pad3d(op.unsqueeze(x).named("unsqueezed")).named("padding")
+    padded = any_of(
+        op.either("pad", "pad3d")(x).named("padding"), op.squeeze(volume).named("squeezed")
+    )
+    return op.either(*CONVOLUTIONS)(padded, w)
 
 
 def _leading_axes(product: Op, x: Value) -> int:
@@ -92,28 +92,15 @@ def _upright(product: Op, w: Value) -> Value | np.ndarray:
     return np.ascontiguousarray(constant(w).T)
 
 
-@rule_spec
-def matmul_add(op: Spelling, v: PaddleVocabulary) -> RuleSpec:
-    """A product with a matrix, plus one number for each column, is a fully connected layer.
-    The `fc` op computes both in one kernel."""
-
-    def replace(x: Value, w: Value, b: Value, match: Match) -> Call:
-        product = match["product"]
-        if w.dtype != x.dtype:
-            raise Decline(f"{w.name!r} is quantised, and fc would lose its scale", node=w.node)
-        leading = _leading_axes(product, x)
-        columns = int(w.shape[0 if attr(product, "transpose_y") else 1])
-        v.is_per_channel(match.root, b, leading + 1, leading, columns)
-        bias = b if b.shape == (columns,) else np.resize(constant(b), columns)
-        return op.fc(x, _upright(product, w), bias, in_num_col_dims=leading)
-
-    return RuleSpec(
-        lambda x, w, b: op.add(
-            op.either("matmul", "matmul_with_flatten")(x, w).named("product"), b
-        ),
-        replace,
-        where=lambda x, w, match: x.rank >= 2 and w.rank == 2 and v.can_fuse(x, match),
-    )
+def _fc(v: PaddleVocabulary, x: Value, w: Value, b: Value, match: Match) -> Call:
+    product = match[0]
+    if w.dtype != x.dtype:
+        raise Decline(f"{w.name!r} is quantised, and fc would lose its scale", node=w.node)
+    leading = _leading_axes(product, x)
+    columns = int(w.shape[0 if attr(product, "transpose_y") else 1])
+    v.is_per_channel(match.root, b, leading + 1, leading, columns)
+    bias = b if b.shape == (columns,) else np.resize(constant(b), columns)
+    return v.op.fc(x, _upright(product, w), bias, in_num_col_dims=leading)
 
 
 @rule_spec
@@ -175,12 +162,13 @@ def _clips_at_six(match: Match) -> bool:
 def fusions(op: Spelling) -> list[RuleSpec]:
     """What `fuse` runs, in one format's spelling."""
     v = PaddleVocabulary(op)
+    dense = layers.gemm(v, op.either("matmul", "matmul_with_flatten"), partial(_fc, v))
     return [
         layers.fold_batch_norm(v, v.squeezed_convolution).named("conv_batch_norm"),
         layers.fold_scale(v, v.convolution).named("conv_scale"),
         layers.fold_bias(v, v.biased_convolution).named("conv_bias"),
-        pad_conv(op),
-        matmul_add(op, v),
+        fold_pad(PaddlePadding(), lambda x, w: _padded_convolution(op, x, w)).named("pad_conv"),
+        dense.named("matmul_add").when(lambda x, match: x.rank >= 2 and v.can_fuse(x, match)),
         layers.fold_batch_norm(v, v.fully_connected).named("fc_batch_norm"),
         fc_relu(op),
         formulas.gelu(v, partial(op.gelu, approximate=False)),

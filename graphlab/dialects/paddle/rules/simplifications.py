@@ -17,6 +17,7 @@ from graphlab.ops.traits import Expand, Flatten, Reshape, Trait
 from graphlab.passes.rules import identities as shared
 from graphlab.passes.rules.define import RuleSpec, rule_spec
 from graphlab.passes.rules.predicates import require
+from graphlab.passes.rules.reshapes import Target, fixed_reshape, reshape_chain
 from graphlab.rewrite.match.result import Match
 from graphlab.rewrite.pattern import Param, any_of, scalar
 
@@ -81,21 +82,9 @@ def _own_sizes(outer: Op) -> list[int]:
     return stated
 
 
-@rule_spec
-def reshape_reshape(op: Spelling) -> RuleSpec:
-    """Reshapes, squeezes and flattens keep the order of the elements.
-    So of two in a row, only the shape after the second counts."""
-
-    def where(match: Match) -> bool:
-        # A gradient op reads the input's shape from a second result.
-        return not any(side.readers or side.is_output for side in match.root.outputs[1:])
-
-    return RuleSpec(
-        lambda x: op.either(*RESHAPES)(op.either(*RESHAPES)(x)),
-        lambda x, match: op.reshape(x, shape=_own_sizes(match.root)),
-        where,
-        shared=True,
-    )
+def _has_one_result(match: Match) -> bool:
+    """A gradient op reads the input's shape from a reshape's second result."""
+    return not any(side.readers or side.is_output for side in match.root.outputs[1:])
 
 
 @rule_spec
@@ -120,31 +109,21 @@ def _copies_size(entry: Value, x: Value, axis: int) -> bool:
     return entries(picker, "starts") == [axis] and entries(picker, "ends") == [axis + 1]
 
 
-@rule_spec
-def static_reshape(op: Spelling) -> RuleSpec:
-    """A reshape need not be told a size that it can copy from its input, or work out as the only
-    open one. The ops that computed its shape at run time then go."""
+def _computed_reshape(op: Spelling, x: Term, sizes: Param) -> Term:
+    if op.is_legacy:
+        return any_of(op.reshape(x, ShapeTensor=[*sizes]), op.reshape(x, Shape=[*sizes]))
+    return op.reshape(x, sizes)
 
-    def pattern(x: Term, sizes: Param) -> Term:
-        if op.is_legacy:
-            return any_of(op.reshape(x, ShapeTensor=[*sizes]), op.reshape(x, Shape=[*sizes]))
-        return op.reshape(x, sizes)
 
-    def where(sizes: Value | list[Value]) -> bool:
-        return not sizes.is_constant if isinstance(sizes, Value) else bool(sizes)
+def _is_computed(sizes: Value | list[Value]) -> bool:
+    return not sizes.is_constant if isinstance(sizes, Value) else bool(sizes)
 
-    def replace(x: Value, match: Match) -> Call:
-        told = entries(match.root, "shape")
-        sizes = [
-            size if isinstance(size, int) else 0 if _copies_size(size, x, axis) else None
-            for axis, size in enumerate(told)
-        ]
-        # A copied size may be 0, and then no other can be worked out.
-        if None in sizes and (sizes.count(None) > 1 or -1 in sizes or 0 in sizes):
-            raise Decline("more than one size is known only at run time", "unknown")
-        return op.reshape(x, shape=[-1 if size is None else size for size in sizes])
 
-    return RuleSpec(pattern, replace, where)
+def _computed_target(reshape: Op, x: Value) -> Target:
+    return [
+        size if isinstance(size, int) else 0 if _copies_size(size, x, axis) else None
+        for axis, size in enumerate(entries(reshape, "shape"))
+    ]
 
 
 @rule_spec
@@ -175,7 +154,15 @@ def _has_sure_rank(x: Value) -> bool:
 
 def simplifications(op: Spelling, ops: Mapping[str, Trait]) -> list[RuleSpec]:
     """The rules that `simplify` runs, in one format's spelling."""
-    v = PaddleIdentities(op, ops)
+    v, view = PaddleIdentities(op, ops), op.either(*RESHAPES)
+    chain = reshape_chain(
+        lambda x: view(view(x)), lambda last, x: op.reshape(x, shape=_own_sizes(last))
+    )
+    fixed = fixed_reshape(
+        lambda x, sizes: _computed_reshape(op, x, sizes),
+        _computed_target,
+        lambda x, target: op.reshape(x, shape=target),
+    )
     return [
         no_op_scale(op),
         shared.identity(v.copies).named("no_op_assign"),
@@ -188,6 +175,6 @@ def simplifications(op: Spelling, ops: Mapping[str, Trait]) -> list[RuleSpec]:
         shared.idle_reshape(v).named("no_op_reshape").when(_has_sure_rank),
         reshape_constant(op),
         expand_full(op),
-        reshape_reshape(op),
-        static_reshape(op),
+        chain.named("reshape_reshape").when(_has_one_result).sharing(),
+        fixed.named("static_reshape").when(_is_computed),
     ]

@@ -60,6 +60,8 @@ def _laid_out(array: np.ndarray, like: np.ndarray) -> np.ndarray:
 
 
 class TorchVocabulary(layers.Vocabulary):
+    mean_axes = "dim"
+
     def __init__(self) -> None:
         self.add, self.subtract, self.multiply, self.divide = ADD, op["aten.sub.Tensor"], MUL, DIV
         self.erf, self.tanh, self.sigmoid, self.sqrt = op.erf, op.tanh, op.sigmoid, op.sqrt
@@ -68,10 +70,6 @@ class TorchVocabulary(layers.Vocabulary):
         self.hard_sigmoid = op.hardsigmoid
         self.power = lambda x, n: op["aten.pow.Tensor_Scalar"](x, scalar(n, tolerance=0))
         self.mean = lambda x, axes: op["aten.mean.dim"](x, axes, keepdim=True)
-
-    def reduced_axes(self, mean: Op, rank: int) -> list[int]:
-        require(mean.attr("dim") and rank, "the mean names no axes")
-        return sorted(axis % rank for axis in mean.attr("dim"))
 
     def layer(self, match: Match) -> TorchLayer:
         return TorchLayer(match[0])
@@ -111,11 +109,8 @@ def _is_bias(b: Value, match: Match) -> bool:
     return has_type(y, "float32", "float64") and has_type(b, y.dtype)
 
 
-@replaces(lambda x, w, b: ADD(op["aten.mm.default|matmul"](x, w), b), _is_bias)
-def gemm(x: Value, w: Value, b: Value) -> Term:
-    """A product of two matrices, plus a bias, is an `addmm`.
-    With more axes on the left and weights on the right, it is a `linear`."""
-    require(rank(w) == 2, f"{w.name!r} is not one matrix")
+def _dense(x: Value, w: Value, b: Value, match: Match) -> Term:
+    """An `addmm`, or with more axes on the left a `linear`."""
     if rank(x) == 2:
         return op.addmm(b, x, w)
     require(sizes(b) == sizes(w)[1:], f"{b.name!r} is not one number for each column")
@@ -208,13 +203,8 @@ def attention(q: Value, k: Value, v: Value, match: Match) -> Term:
     return _VIEW(mixed, [*match["batch"].attr("size")[:-1], width])
 
 
-def _unscaled(x: Term, epsilon: Term, axes: Term) -> Term:
-    spread = ADD(TORCH.mean(TORCH.square(x), axes).named("spread"), epsilon)
-    return any_of(DIV(x, op.sqrt(spread)), MUL(x, TORCH.rsqrt(spread)))
-
-
 TORCH = TorchVocabulary()
-_RMS_NORM = formulas.rms_norm(TORCH, _norm(op.rms_norm))
+_GEMM = layers.gemm(TORCH, op["aten.mm.default|matmul"], _dense).when(_is_bias).rule()
 _WHOLE = (
     formulas.gelu(TORCH, op.gelu),
     formulas.gelu_tanh(TORCH, lambda x: op.gelu(x, approximate="tanh")),
@@ -223,16 +213,11 @@ _WHOLE = (
     formulas.layer_norm(TORCH, _norm(op.layer_norm)),
     layers.fold_batch_norm(TORCH, _layer),
 )
+WHOLE = [attention, *(spec.rule() for spec in _WHOLE), gemm_transpose, _GEMM, gemm_sum]
 # They also match inside a layer norm, so they run after it.
-_PARTS = (
-    formulas.bare_layer_norm(TORCH, _norm(op.layer_norm)),
-    _RMS_NORM,
-)
+PARTS = [
+    formulas.bare_layer_norm(TORCH, _norm(op.layer_norm)).rule(),
+    formulas.rms_norm(TORCH, _norm(op.rms_norm)).rule(),
+]
 # A model in 16 bits casts the result back before it scales it.
-BARE_RMS_NORM = _RMS_NORM._replace(
-    pattern=_unscaled,
-    name="bare_rms_norm",
-    description="x / √(mean(x²) + ε) over the last axes is an RMS norm. It has no scale.",
-).rule()
-WHOLE = [attention, *(spec.rule() for spec in _WHOLE), gemm_transpose, gemm, gemm_sum]
-PARTS = [spec.rule() for spec in _PARTS]
+BARE_RMS_NORM = formulas.bare_rms_norm(TORCH, _norm(op.rms_norm)).rule()

@@ -11,6 +11,7 @@ from graphlab.ir.values import Op, Value
 from graphlab.passes.rules import identities as shared
 from graphlab.passes.rules.define import replaces
 from graphlab.passes.rules.predicates import rank, require, sizes
+from graphlab.passes.rules.reshapes import reshape_chain
 from graphlab.rewrite.match.result import Match
 
 TRANSPOSE = op.permute | op["aten.transpose.int"] | op.t
@@ -65,12 +66,10 @@ def idle_transpose(x: Value, match: Match) -> Term:
     return x
 
 
-@replaces(lambda x: op[_RESHAPES](op[_RESHAPES](x)), shared=True)
-def reshape_chain(x: Value, match: Match) -> Term:
-    """Of two reshapes in a row, only the second decides the shape.
-    Both stay unless the input is contiguous, since the first may be a copy that a view needs."""
+def _one_view(last: Op, x: Value) -> Term:
+    # The first of two reshapes may be a copy that a view needs.
     require(is_contiguous(x.block, x.node), f"{x.name!r} may not be contiguous")
-    return x if sizes(x) == sizes(match.root.out()) else match.root.like({0: x})
+    return x if sizes(x) == sizes(last.out()) else last.like({0: x})
 
 
 V = TorchIdentities()
@@ -85,4 +84,5 @@ _SPECS = (
     shared.cast_chain(V)._replace(pattern=lambda x, first, second: _cast(_cast(x, first), second)),
     shared.idle_reshape(V),
 )
-RULES = [*(spec.rule() for spec in _SPECS), idle_transpose, transpose_chain, reshape_chain]
+_CHAIN = reshape_chain(lambda x: op[_RESHAPES](op[_RESHAPES](x)), _one_view).sharing()
+RULES = [*(spec.rule() for spec in _SPECS), idle_transpose, transpose_chain, _CHAIN.rule()]
