@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from functools import partial, wraps
+from functools import wraps
 from typing import NamedTuple, ParamSpec
 
 from graphlab.rewrite.match.result import Match
@@ -12,8 +12,6 @@ from graphlab.rewrite.rule import Rule
 
 P = ParamSpec("P")
 Condition = Callable[..., object]  # like a rule's `where`, it names the parameters that it wants
-
-guarded_rule = partial(Rule, guarded=True)  # its steps must pass the dialect's guards
 
 
 def replaces(
@@ -58,7 +56,8 @@ class RuleSpec(NamedTuple):
         return self._replace(where=both)
 
     def rule(self) -> Rule:
-        return guarded_rule(**self._asdict())
+        """The rule. Its steps must pass the dialect's guards."""
+        return Rule(**self._asdict(), guarded=True)
 
 
 def rule_spec(write: Callable[P, RuleSpec]) -> Callable[P, RuleSpec]:

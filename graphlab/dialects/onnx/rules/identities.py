@@ -26,8 +26,7 @@ from graphlab.rewrite.pattern import any_of
 class OnnxIdentities(shared.Identities):
     """ONNX's answers to the identity rules that all formats share."""
 
-    def is_all(self, c: Value, number: float) -> bool:
-        return is_all(c, number)
+    is_all = staticmethod(is_all)
 
     def sign_of_zero_matters(self, y: Value) -> bool:
         return sign_of_zero_matters(y.block, y.node)

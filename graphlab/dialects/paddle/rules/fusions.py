@@ -121,37 +121,34 @@ def _layer_norm(op: Spelling, x: Value, axis: int, epsilon: float) -> Call:
     return op.layer_norm(x, epsilon=epsilon, begin_norm_axis=x.rank + axis)
 
 
-def _one_for_each(user: Op, operand: Value, x: Value, norm: Op) -> Value | np.ndarray:
-    """An operand with one number for each normalised element, flat as the op takes it."""
+def _into_norm(port: int, x: Value, operand: Value, match: Match) -> Call:
+    """The matched layer norm, with one more input: a number for each normalised element, flat."""
+    norm: Op = match["layer_norm"]
     start = norm.attr("begin_norm_axis")
     wanted = (1,) * start + tuple(int(size) for size in x.shape[start:])
-    if aligned(user, tuple(operand.shape), x.rank) != wanted or operand.dtype != x.dtype:
+    if aligned(match.root, tuple(operand.shape), x.rank) != wanted or operand.dtype != x.dtype:
         raise Decline(f"{operand.name!r} does not span the normalised axes", node=operand.node)
-    return operand if operand.rank == 1 else constant(operand).reshape(-1)
+    return norm.like({port: operand if operand.rank == 1 else constant(operand).reshape(-1)})
 
 
 @rule_spec
 def layer_norm_scale(op: Spelling) -> RuleSpec:
     """A layer norm can multiply its result by a gain, one number for each normalised element.
     A product after a bare one becomes that input."""
-
-    def replace(x: Value, gain: Value, match: Match) -> Call:
-        norm: Op = match["layer_norm"]
-        return norm.like({1: _one_for_each(match.root, gain, x, norm)})
-
-    return RuleSpec(lambda x, gain: op.multiply(op.layer_norm(x), gain), replace)
+    return RuleSpec(
+        lambda x, gain: op.multiply(op.layer_norm(x), gain),
+        lambda x, gain, match: _into_norm(1, x, gain, match),
+    )
 
 
 @rule_spec
 def layer_norm_bias(op: Spelling) -> RuleSpec:
     """A layer norm can add a bias, one number for each normalised element.
     A sum after one that has none becomes that input."""
-
-    def replace(x: Value, shift: Value, match: Match) -> Call:
-        norm: Op = match["layer_norm"]
-        return norm.like({2: _one_for_each(match.root, shift, x, norm)})
-
-    return RuleSpec(lambda x, gain, shift: op.add(op.layer_norm(x, optional(gain)), shift), replace)
+    return RuleSpec(
+        lambda x, gain, shift: op.add(op.layer_norm(x, optional(gain)), shift),
+        lambda x, shift, match: _into_norm(2, x, shift, match),
+    )
 
 
 def _clips_at_six(match: Match) -> bool:

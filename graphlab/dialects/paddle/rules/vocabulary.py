@@ -26,7 +26,6 @@ from graphlab.rewrite.match.comparisons import SCALAR_TOLERANCE
 from graphlab.rewrite.match.result import Match
 from graphlab.rewrite.pattern import any_of, optional, scalar
 
-CPU_FLOATS = ("float32", "float64")  # the types for which the CPU has every fused kernel
 RESHAPES = ("reshape", "squeeze", "unsqueeze", "flatten")
 # With one of these set, a legacy op does more than its type says.
 _FUSED_IN = frozenset(
@@ -123,7 +122,7 @@ class FullyConnected(Layer):
 
 
 class PaddleVocabulary(Vocabulary):
-    formula_types = weight_types = CPU_FLOATS
+    formula_types = weight_types = ("float32", "float64")  # the CPU has every fused kernel in them
     constant = staticmethod(constant)
 
     def __init__(self, op: Spelling) -> None:
