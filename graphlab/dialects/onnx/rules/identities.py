@@ -26,7 +26,8 @@ from graphlab.rewrite.pattern import any_of
 class OnnxIdentities(shared.Identities):
     """ONNX's answers to the identity rules that all formats share."""
 
-    is_all = staticmethod(is_all)
+    def is_all(self, c: Value, number: float) -> bool:
+        return is_all(c, number)
 
     def sign_of_zero_matters(self, y: Value) -> bool:
         return sign_of_zero_matters(y.block, y.node)
