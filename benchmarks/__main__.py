@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 import argparse
+import compileall
 import os
 import platform
 from importlib import import_module
 from importlib.metadata import version
+from pathlib import Path
 
+import graphlab as gl
 from benchmarks.page import compared, draw_chart, markdown, write_section
 
 SECTIONS = (
-    *("rewriting", "files", "optimizing", "paddle_rule", "partitioning"),
+    *("commands", "rewriting", "files", "optimizing", "paddle_rule", "partitioning"),
     *("scaling", "limits", "interfaces"),
 )
-PACKAGES = ("networkx", "onnx", "onnxscript", "onnx-ir", "onnxslim", "torch", "paddlepaddle")
+PACKAGES = (
+    *("networkx", "onnx", "onnxruntime", "onnxscript", "onnx-ir", "onnxsim", "onnxslim"),
+    *("torch", "paddlepaddle"),
+)
 
 
 def main() -> None:
@@ -23,6 +29,7 @@ def main() -> None:
     chosen = parser.parse_args().sections or SECTIONS
     if unknown := set(chosen) - set(SECTIONS):
         parser.error(f"there is no section {', '.join(sorted(unknown))}")
+    compileall.compile_dir(Path(gl.__file__).parent, quiet=1)  # as pip does for the peers
     for name in chosen:
         result = import_module(f"benchmarks.{name}").measure()
         rows = [] if isinstance(result, list) else list(result)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import gc
-import resource
+import os
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -49,19 +50,27 @@ def apart(function: Callable[..., Any], *arguments: Any) -> Any:
         return pool.submit(function, *arguments).result()
 
 
+# A child starts with its parent's peak of memory, so a small process goes between.
+_PROBE = """
+import os, subprocess, sys
+child = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+_, status, usage = os.wait4(child.pid, 0)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6)
+sys.exit(bool(status))
+"""
+
+
+def command_cost(*command: Any, repeat: int = 5) -> tuple[float, float]:
+    """The least CPU time of a whole command, and that run's peak memory in megabytes."""
+    # Idle threads of the linear algebra library would spin, and count as time.
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+    probe = [sys.executable, "-c", _PROBE, *map(str, command)]
+    runs = (subprocess.check_output(probe, env=environment).split() for _ in range(repeat))
+    return min((float(seconds), float(peak)) for seconds, peak in runs)
+
+
 def command_seconds(*command: Any, repeat: int = 5) -> float:
-    """The least CPU time of a whole command."""
-
-    def used() -> float:
-        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return usage.ru_utime + usage.ru_stime
-
-    def once() -> float:
-        start = used()
-        subprocess.run(list(map(str, command)), check=True, capture_output=True)
-        return used() - start
-
-    return min(once() for _ in range(repeat))
+    return command_cost(*command, repeat=repeat)[0]
 
 
 def peak_megabytes() -> float:

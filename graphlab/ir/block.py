@@ -246,6 +246,8 @@ class Block:
 
 
 def _in_slot_order(edges: dict[Port, Node], slots: tuple[Slot, ...]) -> list[Node]:
+    if tuple not in map(type, edges):
+        return [edges[port] for port in sorted(edges)]
     index = {slot.name: number for number, slot in enumerate(slots)}
 
     def key(port: Port) -> Port | tuple[int, Port]:

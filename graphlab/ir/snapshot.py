@@ -45,7 +45,7 @@ class Snapshot:
 
     def __init__(self, graph: Graph, may_wait: bool = False) -> None:
         self._waiting: tuple[bytes, Nodes] | None = None
-        if may_wait and isinstance(graph, Program) and (info := _info_if_flat(graph)):
+        if may_wait and isinstance(graph, Program) and (info := _info_if_unseen(graph)):
             self._waiting, graphs = (info, peek_nodes(graph)), list[Graph]([graph])
             graph.watch(self.take)
         else:
@@ -194,15 +194,13 @@ def mark_unedited(graph: Program) -> Program:
     graph.baseline = None
     if isinstance(graph, Program):  # a plugin may load a plain NetworkX graph
         graph.watch(graph.unseen or nothing)
-    mark_rewritten(graph)
+    mark_rewritten(graph, is_flat=not child_graphs(graph))
     return graph
 
 
-def _info_if_flat(graph: Program) -> bytes | None:
-    """`_plain_info` of a program whose nodes cannot change unnoticed: unseen, and no blocks."""
-    if graph.unseen is None or not is_marked_valid(graph) or child_graphs(graph):
-        return None
-    return _plain_info(graph)
+def _info_if_unseen(graph: Program) -> bytes | None:
+    """`_plain_info` of a program whose own nodes cannot change unnoticed."""
+    return None if graph.unseen is None or not is_marked_valid(graph) else _plain_info(graph)
 
 
 def _plain_info(graph: Graph) -> bytes | None:
@@ -236,11 +234,11 @@ def rewriting(graph: Graph) -> Iterator[None]:
         raise
 
 
-def mark_rewritten(graph: Graph) -> Snapshot | None:
+def mark_rewritten(graph: Graph, is_flat: bool) -> Snapshot | None:
     """Note that passes, not hands, made all changes since `is_edited` last looked."""
     known = baseline_of(graph)
     if known is None or known.edited is None:
-        now = snapshot(graph, may_wait=True)
+        now = snapshot(graph, may_wait=is_flat)  # a look into a block would go unnoticed
         _set_baseline(graph, Baseline(now, now))
     else:
         now = snapshot(graph)

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, TypeGuard
-
 from functools import lru_cache
+from typing import Any, TypeGuard
 
 import ml_dtypes  # noqa: F401 - teaches NumPy names such as "bfloat16"
 import numpy as np

@@ -80,9 +80,12 @@ class Contents:
 def _merge_ops(edit: Editor, contents: Contents) -> bool:
     """One sweep. Returns whether a survivor took an output's place, which outdates the keys."""
     seen: dict[Hashable, list[Node]] = {}
-    again, is_quantized = False, edit.replacer.review.guards.is_quantized
+    again, guards = False, edit.replacer.review.guards
+    may_quantize = not edit.by_type.keys().isdisjoint([*guards.quantizers, *guards.dequantizers])
     for op in edit.ops():
-        if op not in edit.nodes or "blocks" in edit.nodes[op] or is_quantized(op):
+        if op not in edit.nodes or "blocks" in edit.nodes[op]:
+            continue
+        if may_quantize and guards.is_quantized(op):
             continue
         earlier = seen.setdefault(_op_key(edit, op, contents), [])
         if earlier and earlier[-1] in edit.nodes and edit.is_deterministic(op):

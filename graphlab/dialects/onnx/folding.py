@@ -108,7 +108,7 @@ class OnnxFolding(FoldHooks):
         run_rules(edit, [scalar_range, *ort_workarounds.RULES])
         self.refresh(edit)
 
-    def load_check(self, root: Block, asked: bool, rules: Sequence[object]) -> LoadCheck | None:
+    def load_check(self, root: Editor, asked: bool, rules: Sequence[object]) -> LoadCheck | None:
         return OnnxLoadCheck(root) if needs_check(root, asked, rules) else None
 
 

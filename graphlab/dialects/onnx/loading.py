@@ -24,6 +24,8 @@ from graphlab.dialects.onnx.write import to_proto
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
+from graphlab.ir.edit.history import rewound
+from graphlab.ir.edit.primitives import Recorder
 from graphlab.ir.graph import Program, Shape, child_graphs, copy_program
 from graphlab.ir.hooks.folding import LoadCheck, Refusal
 from graphlab.ir.weights import MissingWeight, Tensor, dtype_name
@@ -62,21 +64,25 @@ def needs_check(root: Block, asked: bool, rules: Sequence[object]) -> bool:
 class OnnxLoadCheck(LoadCheck):
     """Asks each loader about the model, and about the one before only if it objects."""
 
-    def __init__(self, root: Block) -> None:
-        self.root, self.before = root, _Loading(root)
+    def __init__(self, root: Recorder) -> None:
+        self.root, self.mark = root, len(root.journal.entries)
+
+    @cached_property
+    def before(self) -> _Loading:
+        return _Loading(rewound(self.root.graph, self.root.journal.entries[self.mark :]))
 
     def refusal(self) -> Refusal | None:
-        before, after = self.before, _Loading(self.root, is_current=True)
+        after = _Loading(copy_program(self.root.graph), self.root)
         for judge in (why_invalid, why_unloadable):
             if judge is why_unloadable and after.checker_suffices():
                 continue
-            if (why := after.objection(judge)) and not before.objection(judge):
+            if (why := after.objection(judge)) and not self.before.objection(judge):
                 plain = re.sub(r"(, node name: )?<op \d+>", "", why)[:300]
                 return Refusal(f"the result would not load: {plain}", after.named_in(why))
-        if new := [var for var in after.misinferred if var not in before.misinferred]:
+        if new := [var for var in after.misinferred if var not in self.before.misinferred]:
             why = f"ONNX may misjudge the size of {after.misinferred[new[0]]}"
             return Refusal(f"the result would not load: {why}", new)
-        if after.kernels and before.kernels:
+        if after.kernels and (before := self.before).kernels:
             (integers, floats), (old_integers, old_floats) = after.kernels, before.kernels
             # An integer kernel may go as dead or repeated, but not turn into a float one.
             if integers < old_integers and len(floats) > len(old_floats):
@@ -93,11 +99,11 @@ class OnnxLoadCheck(LoadCheck):
 
 
 class _Loading:
-    """What the loaders make of a model as it is now. Each is asked when first needed."""
+    """What the loaders make of a model as it was at one time. Each is asked when first needed."""
 
-    def __init__(self, root: Block, is_current: bool = False) -> None:
-        self.program: Program = copy_program(root.graph)
-        self._current = root if is_current else None  # which has inferred most shapes already
+    def __init__(self, program: Program, view: Block | None = None) -> None:
+        self.program = program
+        self._view = view  # of an equal program, with shapes that are inferred already
         self.ops: list[Node] = []
         self.zeros = 0  # the bytes of the largest weight
         self._objections: dict[Judge, str | None] = {}
@@ -178,7 +184,7 @@ class _Loading:
 
         Such a model may load, but onnxruntime plans memory and folds `Shape` ops by that size.
         """
-        blocks = list((self._current or Block(self.program)).walk())
+        blocks = list((self._view or Block(self.program)).walk())
         suspects = [(block, op) for block in blocks for op in block.ops(*_MISINFERRED)]
         if not suspects:
             return {}

@@ -28,7 +28,15 @@ from graphlab.ir.block import Block
 from graphlab.ir.dialect import dialect_of
 from graphlab.ir.edit.journal import ADD, INFO, LINK, REMOVE, SET, UNLINK, Entry, own_data, undo
 from graphlab.ir.edit.primitives import Recorder
-from graphlab.ir.graph import Graph, Program, Type, copy_block, copy_data, map_children
+from graphlab.ir.graph import (
+    Graph,
+    Program,
+    Type,
+    child_graphs,
+    copy_block,
+    copy_data,
+    map_children,
+)
 from graphlab.ir.hooks.shapes import Facts
 from graphlab.ir.snapshot import baseline_of, mark_rewritten
 
@@ -46,6 +54,28 @@ def release(graph: Graph) -> None:
         history.detach()
 
 
+def rewound(root: Graph, entries: list[Entry], final: Mapping[Graph, Graph] = {}) -> Program:
+    """A copy of a program without its last changes. `final` has stand-ins for its graphs."""
+    copies: dict[Graph, Program] = {}
+
+    def copy_of(graph: Graph) -> Program:
+        if graph not in copies:
+            copies[graph] = copy_block(final.get(graph, graph))
+        return copies[graph]
+
+    def assembled(graph: Graph) -> Program:
+        result = copy_of(graph)
+        restore_node_order(result)
+        if entries:  # what came back from the journal is still the journal's
+            nodes = tables(result)[0]
+            nodes.update({node: copy_data(data) for node, data in nodes.items()})
+        map_children(result, assembled)
+        return result
+
+    undo(entries, copy_of)
+    return assembled(root)
+
+
 class History:
     """A finished journal. The past is worked out backwards from the program that it left."""
 
@@ -60,7 +90,7 @@ class History:
         self._analyses: dict[object, object] = {}
         self._note_places(editor)
         self._tokens = [(graph, new_version_token(graph)) for graph in self.final]
-        self._left = mark_rewritten(self.root)
+        self._left = mark_rewritten(self.root, is_flat=len(blocks) == 1)
         self._baseline = baseline_of(self.root)
         _READING[self.root] = ref(self)
 
@@ -109,27 +139,10 @@ class History:
     def program(self, time: int) -> Program:
         """A new, whole program as it was when the journal had `time` entries."""
         self._require_intact(thorough=True)
-        copies: dict[Graph, Program] = {}
-
-        def copy_of(graph: Graph) -> Program:
-            if graph not in copies:
-                copies[graph] = copy_block(self.last_state(graph))
-            return copies[graph]
-
-        def assembled(graph: Graph) -> Program:
-            result = copy_of(graph)
-            restore_node_order(result)
-            if time < len(self.entries):  # what came back from the journal is still the journal's
-                nodes = tables(result)[0]
-                nodes.update({node: copy_data(data) for node, data in nodes.items()})
-            map_children(result, assembled)
-            return result
-
         with collector_paused():
-            undo(self.entries[time:], copy_of)
-            program = assembled(self.root)
+            program = rewound(self.root, self.entries[time:], self.final)
             program.baseline = self._baseline
-            mark_rewritten(program)
+            mark_rewritten(program, is_flat=not child_graphs(program))
             return program
 
     def block(self, graph: Graph, time: int) -> PastBlock:

@@ -87,8 +87,9 @@ class Journal:
 
     def rollback(self, mark: int) -> None:
         """Undo and forget everything since the record had `mark` entries."""
-        undo(self.entries[mark:])
-        del self.entries[mark:]
+        if len(self.entries) > mark:
+            undo(self.entries[mark:])
+            del self.entries[mark:]
         while self.on_rollback and self.on_rollback[-1][0] > mark:
             self.on_rollback.pop()[1]()
 

@@ -34,13 +34,17 @@ class Recorder(Block):
             # NetworkX copies share child graphs, so edits go to copies of our own.
             map_children(graph, copy_block, owners)
         self._owners = dict.fromkeys(owners)
+        self._schedule: tuple[Entry | None, list[Node]] | None = None  # as of that entry
         is_flat = not self._owners and not self.info.get("functions")
         self.journal: Journal = parent.journal if parent else Journal(graph, is_flat)
         self.record = self.journal.entries.append
 
     def ops(self, *types: str) -> list[Node]:
         if not types:
-            return super().ops()
+            latest = self.journal.entries[-1] if self.journal.entries else None
+            if self._schedule is None or self._schedule[0] is not latest:
+                self._schedule = latest, super().ops()
+            return self._schedule[1].copy()
         nodes = self.nodes
         wanted = {name: None for written in types for name in self.dialect.overloads(written)}
         listed = (op for name in wanted for op in self.by_type.get(name, ()))

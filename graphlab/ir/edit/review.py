@@ -92,7 +92,7 @@ class Review:
         edited = [e[2] for e in entries if e[0] in (SET, UNLINK) and "op" in nodes.get(e[2], ())]
         self.require_known(nodes[op]["op"] for op in (*new, *edited))
         self.require_known(op.data["op"] for op in removed)
-        if not raw and self.guards.dequantizers:
+        if not raw and not self.block.by_type.keys().isdisjoint(self.guards.dequantizers):
             self._keep_integer_kernels(new, edited, removed)
             self._keep_dequantized_values(entries)
         if (weight := copied_weight(self.block, entries, new)) is not None:

@@ -61,6 +61,6 @@ class FoldHooks:
     def after_folding(self, edit: Editor) -> None:
         """Make the edits that new constants call for."""
 
-    def load_check(self, root: Block, asked: bool, rules: Sequence[object]) -> LoadCheck | None:
+    def load_check(self, root: Editor, asked: bool, rules: Sequence[object]) -> LoadCheck | None:
         """A check for a pass of these rules, or None. `asked` is its `keeps_loadable`."""
         return None
