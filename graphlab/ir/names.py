@@ -13,8 +13,16 @@ class FreshNames:
     ('x_1', 'y_1', 'z')
     """
 
-    def __init__(self, taken: Iterable[str] = (), *, first: int = 1, one_count: bool = False):
+    def __init__(
+        self,
+        taken: Iterable[str] = (),
+        *,
+        first: int = 1,
+        one_count: bool = False,
+        separator: str = "_",
+    ):
         self.taken, self.first, self.one_count = set(taken), first, one_count
+        self.separator = separator
         self.next_numbers: dict[str, int] = {}
 
     def fresh(self, hint: str) -> str:
@@ -27,7 +35,7 @@ class FreshNames:
         """`hint` with the next number that makes a name outside `taken`."""
         key = "" if self.one_count else hint
         number = self.next_numbers.get(key, self.first)
-        while (name := f"{hint}_{number}") in taken:
+        while (name := f"{hint}{self.separator}{number}") in taken:
             number += 1
         self.next_numbers[key] = number + 1
         return name

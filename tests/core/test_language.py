@@ -302,3 +302,10 @@ def test_a_number_as_the_replacement_fills_the_old_values_shape():
 def test_a_replacement_may_take_the_parameters_as_they_come():
     rule = gl.Rule("gemm", lambda x, w, b: op.Add(op.MatMul(x, w), b), lambda *all: op.Gemm(*all))
     assert rewritten(program("t = MatMul(x, x); y = Add(t, x)"), rule) == ["y = Gemm(x, x, x)"]
+
+
+def test_a_rule_fires_on_an_op_type_that_only_another_rule_brings():
+    later = gl.Rule("later", lambda x: op.Relu(op.Abs(x)), lambda x: op.Abs(x))
+    first = gl.Rule("first", lambda x: op.Mul(x, op.Sign(x)), lambda x: op.Abs(x))
+    graph = program("r = Relu(x); s = Sign(r); m = Mul(r, s); y = Relu(m)")
+    assert [step.rule for step in gl.apply(graph, [later, first])] == ["first", "later"]

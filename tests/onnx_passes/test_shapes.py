@@ -118,3 +118,30 @@ def test_sizes_compute_like_numbers(a, b, values):
     assert first >= 0 or not is_natural(a)
     if (exact := quotient(a, b)) is not None:
         assert evaluated(exact, values) * second == first
+
+
+def test_ops_that_look_alike_keep_their_own_shapes():
+    """Inference reuses a result for ops of one kind, so each pair differs in one detail."""
+    pairs = {
+        "Flatten(x, axis=1)": ("N", "8*S"),
+        "Flatten(x, axis=2)": ("N*S", 8),
+        "Transpose(x, perm=[1, 0, 2])": ("S", "N", 8),
+        "Transpose(x, perm=[0, 2, 1])": ("N", 8, "S"),
+        "Unsqueeze(x, first)": (1, "N", "S", 8),
+        "Unsqueeze(x, rest)": ("N", "S", 8, 1),
+        "MatMul(w, Transpose(w))": (8, 8),
+        "MatMul(Transpose(w), w)": (5, 5),
+        "Resize(kernel, scales=doubled)": (4, 3, 6, 6),
+        "Resize(kernel, scales=tripled)": (4, 3, 9, 9),
+    }
+    lines = [f"y{number} = {text}" for number, text in enumerate(pairs)]
+    block = Block(parse(PRELUDE, "tripled = const float32[4] [1.0, 1.0, 3.0, 3.0]", *lines))
+    values = {data.get("name"): var for var, data in block.nodes.items()}
+    assert [block.type(values[f"y{n}"]).shape for n in range(len(pairs))] == list(pairs.values())
+
+
+def test_equal_ops_on_data_do_not_prove_their_sizes_equal():
+    block = Block(parse(PRELUDE, "a = NonZero(Relu(x))", "b = NonZero(Abs(x))"))
+    values = {data.get("name"): var for var, data in block.nodes.items()}
+    first, second = (block.proved.sizes(block, values[name]) for name in "ab")
+    assert first[0] == second[0] == 3 and first[1] != second[1]

@@ -10,13 +10,13 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cache
-from itertools import count
 
 import networkx as nx
 
 from graphlab.ir.adjacency import Node, is_as_read, tables
 from graphlab.ir.block import Block
 from graphlab.ir.graph import Graph, Shape, all_graphs, copy_program
+from graphlab.ir.names import FreshNames
 from graphlab.ops.inference import fact_of
 from graphlab.ops.sizes import Size
 
@@ -104,9 +104,9 @@ class _SizeNames:
 
     def __init__(self, root: Block) -> None:
         shapes = (data.get("shape") or () for block in root.walk() for data in block.nodes.values())
-        taken = {size for shape in shapes for size in shape}
-        fresh = (name for number in count() if (name := f"size{number}") not in taken)
-        self.names: dict[Size, str] = defaultdict(fresh.__next__)
+        taken = {size for shape in shapes for size in shape if isinstance(size, str)}
+        fresh = FreshNames(first=0, separator="")
+        self.names: dict[Size, str] = defaultdict(lambda: fresh.numbered("size", taken))
         self.has_blocks = any(block.owners() for block in root.walk())
 
     def shape(self, block: Block, var: Node) -> Shape | None:
