@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ from graphlab.cli import app
 Job = Callable[[], object]
 
 
-def _onnx(lines: list[str], inputs: str = "", functions: list[str] = []) -> Any:
+def _onnx(lines: list[str], inputs: str = "", functions: Sequence[str] = ()) -> Any:
     """A model from `x0` to `x{len(lines)}`, of which `x1` is the first inner value."""
     head = '<ir_version: 8, opset_import: ["": 17, "local": 1]>'
     ends = f"(float[2,4] x0{inputs}) => (float[2,?] x{len(lines)})"
@@ -74,7 +74,9 @@ def torch_fan_in(size: int) -> Any:
 
 def torch_blocks(size: int) -> Any:
     arguments = '[{"input": 0}, {block: "then"}, {block: "other"}, [{"input": 1}]]'
-    body = "    input x: float32[2, 4]\n    y: float32[2, 4] = aten.neg.default(self=x)\n    output y"
+    body = (
+        "    input x: float32[2, 4]\n    y: float32[2, 4] = aten.neg.default(self=x)\n    output y"
+    )
     return _torch(
         [
             f"x{i + 1}: float32[2, 4] = higher_order.cond(input=[c, x{i}], args={arguments})\n"
@@ -86,7 +88,9 @@ def torch_blocks(size: int) -> Any:
 
 def _torch(lines: list[str]) -> Any:
     output = f"output {lines[-1].partition(':')[0]}"
-    return gl.parse("\n".join(["dialect torch", "input x0: float32[2, 4], c: bool[]", *lines, output]))
+    return gl.parse(
+        "\n".join(["dialect torch", "input x0: float32[2, 4], c: bool[]", *lines, output])
+    )
 
 
 def _command(*arguments: object) -> None:
