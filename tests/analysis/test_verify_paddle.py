@@ -16,14 +16,10 @@ bias = const float32[32] random
 mean = const float32[32] random
 variance = const float32[32] random(0.5, 1.5)
 conv = conv2d(x, w, data_format="NHWC")
-norm = {}, is_test=true, epsilon=0.0009)
+norm = batch_norm(conv, scale, bias, mean, variance, data_layout="NHWC", is_test=true, epsilon=0.0009)
 y = relu(norm)
 output y
 """
-NORMS = {
-    "paddle": 'batch_norm(conv, scale, bias, mean, variance, data_layout="NHWC"',
-    "pir": 'batch_norm_(conv, mean, variance, scale, bias, data_format="NHWC"',
-}
 CHAIN = "input x: float32[?, 4]\na = relu(x)\nb = relu(a)\nc = tanh(b)\ny = sign(c)\noutput y"
 NEVER = {
     "paddle": """never = fill_constant(shape=[1], value=0.0, dtype=0)
@@ -69,13 +65,16 @@ def test_a_step_in_a_branch_that_never_runs_is_judged(dialect):
 
 
 def test_resnet_unit_runs_through_its_own_definition(dialect):
+    if dialect == "pir":
+        pytest.skip("no pass makes one in PIR")
+
     @gl.graph_pass
     def lose_epsilon(edit):
         """Forget the epsilon of each unit."""
         for unit in edit.find("resnet_unit"):
             edit.set_attrs(unit, epsilon=1e-5)
 
-    graph = parse(dialect, UNIT.format(NORMS[dialect]))
+    graph = parse(dialect, UNIT)
     fused = gl.apply(graph, "fuse_resnet_unit")
     assert len(fused) == 1 and gl.verify(fused)
     assert gl.verify(gl.apply(graph, "fuse_resnet_unit", lose_epsilon)).step == 1

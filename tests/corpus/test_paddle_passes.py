@@ -132,9 +132,7 @@ UNITS = {
     "legacy/resnet_nhwc_trainmode.pdmodel": (4, 2),
     "legacy/resnet_nhwc_trainmode_stride2.pdmodel": (1, 1),
     "passdesc/fuse_resnet_unit.pdmodel": (1, 1),
-    "pir/resnet_nhwc_trainmode.json": (4, 2),
     "legacy/resnet_nhwc.pdmodel": (3, 2),
-    "pir/resnet_nhwc.json": (3, 2),
 }
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 import graphlab as gl
-from tests.paddle_passes.texts import both_formats, kinds, ops_of, program
+from tests.paddle_passes.texts import kinds, ops_of, program
 
 
 def branch(name, source, filters="32, 8, 1, 1", conv="", norm="", layout="NHWC"):
@@ -37,7 +37,6 @@ def fused(graph):
 
 
 @pytest.mark.paddle
-@both_formats
 @pytest.mark.parametrize(
     ("settings", "wanted"),
     [
@@ -50,8 +49,8 @@ def fused(graph):
         ({"norm": ", momentum=0.5"}, {"momentum": 0.5}),
     ],
 )
-def test_one_branch(dialect, settings, wanted):
-    trace = fused(single(dialect, **settings))
+def test_one_branch(settings, wanted):
+    trace = fused(single("paddle", **settings))
     gl.check(trace.result)
     (unit,) = ops_of(trace.result, "resnet_unit")
     assert kinds(trace.result) == ["resnet_unit"]
@@ -60,9 +59,8 @@ def test_one_branch(dialect, settings, wanted):
 
 
 @pytest.mark.paddle
-@both_formats
-def test_the_shortcut_keeps_its_own_input_and_stride(dialect):
-    trace = fused(double(dialect))
+def test_the_shortcut_keeps_its_own_input_and_stride():
+    trace = fused(double("paddle"))
     (unit,) = ops_of(trace.result, "resnet_unit")
     assert [unit.input(port).name for port in (0, 1, 6, 7)] == ["x", "w_a", "z", "w_b"]
     assert (unit.attr("stride"), unit.attr("stride_z"), unit.attr("has_shortcut")) == (1, 2, True)
@@ -77,7 +75,6 @@ def test_the_unit_writes_the_statistics_under_their_own_names():
     assert {unit.out(slot).node for slot in slots} == set(result.graph["state"])
 
 
-@both_formats
 @pytest.mark.parametrize(
     ("build", "settings", "why"),
     [
@@ -93,11 +90,35 @@ def test_the_unit_writes_the_statistics_under_their_own_names():
         (double, {"z": "2, 1, 1, 8"}, "does not broadcast"),
     ],
 )
-def test_what_the_op_cannot_express_stays(dialect, build, settings, why):
-    graph = build(dialect, **settings)
+def test_what_the_op_cannot_express_stays(build, settings, why):
+    graph = build("paddle", **settings)
     assert len(fused(graph)) == 0
     rule = "resnet_unit" if build is single else "resnet_unit_shortcut"
     assert why in str(gl.explain(graph, rule)[0])
+
+
+@pytest.mark.parametrize("mode", ["", ", is_test=true"])
+def test_pir_stays_since_its_unit_is_not_in_place(mode):
+    trace = fused(single("pir", norm=mode))
+    assert len(trace) == 0 and "running statistics" in trace.notes[0]
+
+
+INFERENCE = """
+input x: float32[1, 2, 2, 8]
+w = const float32[32, 8, 1, 1] random
+ones = const float32[32] 1
+mu = const float32[32] random
+conv = conv2d(x, w, data_format="NHWC")
+paddle: (Y=n, MeanOut=other) = batch_norm(conv, ones, ones, mu, ones, data_layout="NHWC", is_test=true)
+y = relu(n)
+output y"""  # noqa: E501
+
+
+def test_at_inference_too_the_saved_unit_finds_its_statistics_in_its_results(tmp_path):
+    gl.save(fused(program("paddle", INFERENCE)).result, tmp_path / "m.pdmodel")
+    (unit,) = ops_of(gl.load(tmp_path / "m.pdmodel"), "resnet_unit")
+    assert [unit.out(slot).name for slot in ("RunningMeanX", "RunningVarX")] == ["mu", "ones"]
+    assert len(fused(program("paddle", f"{INFERENCE}, other"))) == 0
 
 
 def test_an_onnx_model_gets_a_note():
@@ -107,11 +128,10 @@ def test_an_onnx_model_gets_a_note():
 
 
 @pytest.mark.paddle
-@both_formats
-def test_a_shortcut_after_a_unit_with_dynamic_sizes(dialect):
+def test_a_shortcut_after_a_unit_with_dynamic_sizes():
     later = {"filters": "32, 32, 1, 1", "conv": ", strides=[2, 2]"}
     text = f"input x: float32[N, H, W, 8]{branch('a', 'x')}h = relu(a)"
     text += f"{branch('b', 'h', **later)}{branch('c', 'h', **later)}y = relu(add(b, c))\noutput y"
-    trace = fused(program(dialect, text))
+    trace = fused(program("paddle", text))
     assert kinds(trace.result) == ["resnet_unit"] * 2
     assert gl.verify(trace).ok is True

@@ -472,5 +472,4 @@ def repeats_an_input(block: Block, var: Node) -> bool:
         return False
     repeats = unwritten_outputs(block.nodes[op]["op"], block.nodes[op]["attrs"])
     slots = [slot for slot in map(slot_of, block.pred[var][op]) if slot and slot in repeats]
-    must_follow = block.nodes[var].get("phantom") or "MeanOut" in repeats
-    return bool(slots and must_follow and (repeats[slots[0]], 0) in block.inputs(op))
+    return bool(slots and (repeats[slots[0]], 0) in block.inputs(op))

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from graphlab.dialects.paddle.rules import resnet_unit
 from graphlab.dialects.paddle.rules.branches import constant_branch
 from graphlab.dialects.paddle.rules.fusions import fusions
-from graphlab.dialects.paddle.rules.resnet_unit import unit_rules
 from graphlab.dialects.paddle.rules.simplifications import simplifications
 from graphlab.dialects.paddle.rules.vocabulary import has_plain_ops
 from graphlab.dialects.paddle.spelling import LEGACY, PIR
@@ -17,4 +17,4 @@ def rule_set(dialect: OpSemantics) -> RuleSet:
     op = LEGACY if dialect.by_slot else PIR
     simplify = [spec.when(has_plain_ops).rule() for spec in simplifications(op, dialect.ops)]
     fuse = [spec.when(has_plain_ops).rule() for spec in fusions(op)]
-    return RuleSet([constant_branch(), *simplify], fuse, unit_rules(op))
+    return RuleSet([constant_branch(), *simplify], fuse, resnet_unit.RULES if op.is_legacy else [])

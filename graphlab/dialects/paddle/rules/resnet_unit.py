@@ -3,27 +3,27 @@
     relu(norm(conv(x)))                 ->  resnet_unit(x)
     relu(norm(conv(x)) + norm(conv(z))) ->  resnet_unit(x, z, has_shortcut=True)
 
-The unit takes over the writes to the running statistics, so those are outputs of the patterns too.
+Paddle's kernel ignores its inputs for the running statistics. It reads and updates them through its
+results, in every mode, so these must be the same variables. Only the legacy format can say that.
 """
 
 from __future__ import annotations
 
-from functools import cache
-
+from graphlab.dialects.paddle.effects import keeps_statistics
 from graphlab.dialects.paddle.rules.vocabulary import has_plain_ops
-from graphlab.dialects.paddle.spelling import LEGACY, PIR, Spelling, attr, given, window_paddings
+from graphlab.dialects.paddle.spelling import LEGACY, Spelling, attr, given, window_paddings
 from graphlab.errors import Decline
 from graphlab.ir.edit.editor import Editor
 from graphlab.ir.graph import shape_text
 from graphlab.ir.terms import Call, Term
 from graphlab.ir.values import Op
 from graphlab.passes.rules.define import RuleSpec, rule_spec
+from graphlab.passes.rules.predicates import require
 from graphlab.rewrite.driver import run_rules
 from graphlab.rewrite.match.result import Match
 from graphlab.rewrite.registry import graph_pass
-from graphlab.rewrite.rule import Rule
 
-# Positions among the results of batch_norm and of resnet_unit, the same in both formats.
+# Positions among the results of batch_norm and of resnet_unit. The unit takes over these writes.
 NORM_STATISTICS = (1, 2)
 UNIT_STATISTICS = (5, 6, 10, 11)
 
@@ -50,6 +50,11 @@ def _settings(match: Match, side: str) -> dict[str, object]:
         raise Decline(f"{found}, not (a multiple of 32)×(a multiple of 8)×1×1", node=weight.node)
     if attr(norm, "data_format") != "NHWC":
         raise Decline("the batch norm is not NHWC like its convolution", node=norm.node)
+    for index, slot in zip(NORM_STATISTICS, ("Mean", "Variance")):
+        old, new = given(norm, slot), norm.out(index)
+        # The writer gives such a result its operand's name.
+        is_idle = keeps_statistics(norm.attrs) and not new.readers and not new.is_output
+        require(is_idle or new.name == old.name, f"{old.name!r} is not updated in place")
     return {
         "stride": _square(conv, "stride", conv.attr("strides")),
         # "SAME" pads nothing around a 1×1 filter.
@@ -115,19 +120,18 @@ def resnet_unit_shortcut(op: Spelling) -> RuleSpec:
     return RuleSpec(pattern, replace)
 
 
-@cache
-def unit_rules(op: Spelling) -> list[Rule]:
-    """Both rules in one format's spelling."""
-    return [spec(op).when(has_plain_ops).rule() for spec in (resnet_unit, resnet_unit_shortcut)]
+RULES = [spec(LEGACY).when(has_plain_ops).rule() for spec in (resnet_unit, resnet_unit_shortcut)]
 
 
 @graph_pass(guarded=True, trusted=True)
 def fuse_resnet_unit(edit: Editor) -> None:
     """Fuse the 1×1 convolutions of an NHWC ResNet with their batch norms, sum and relu.
     Paddle runs the resulting `resnet_unit` op only on a GPU, so `optimize` leaves this out."""
-    spelling = {"paddle": LEGACY, "pir": PIR}.get(edit.dialect.name)
-    if spelling is None:
+    if edit.dialect.name == "pir":
+        edit.note("skipped, because in PIR a resnet_unit cannot reach its running statistics")
+        return
+    if edit.dialect.name != "paddle":
         edit.note(f"skipped, because {edit.dialect.name} has no resnet_unit op: it is Paddle's")
         return
-    for rule in unit_rules(spelling):
+    for rule in RULES:
         run_rules(edit, [rule])
