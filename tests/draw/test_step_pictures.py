@@ -290,3 +290,12 @@ def test_no_edge_runs_through_a_label():
 def test_a_bad_limit_is_refused():
     with pytest.raises(gl.GraphlabError, match="limit is a whole number"):
         figure_of(gl.apply(mlp(1), GEMM)[0], limit=0)
+
+
+@pytest.mark.parametrize("stated", ["", ": float32[3, 2]"])
+def test_a_step_that_changes_a_shape_shows_the_new_one(stated):
+    text = f"input x: float32[2, 3]\na = Relu(x)\nb{stated} = Transpose(a)\nc = Neg(b)\ny = Abs(c)"
+    squash = gl.Rule("squash", lambda x: op.Transpose(x), lambda x: op.Sigmoid(x))
+    before, after = figure_of(gl.apply(gl.parse(text), squash)[0]).panels
+    assert "3×2" in {arrow.label for arrow in before.arrows}
+    assert {arrow.label for arrow in after.arrows} - {""} == {"2×3"}

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from graphlab._built_in import BUILT_IN
 from graphlab._support.formatting import counted, first_few
 from graphlab.draw.panels import labels
 from graphlab.draw.panels.neighborhood import COUNT_UP_TO, Neighborhood, in_order, is_op, ring
@@ -65,6 +66,10 @@ def step_figure(step: Step, *, limit: int = MAX_MARKS, count_up_to: int = COUNT_
     check_count("limit", limit)
     check_count("count_up_to", count_up_to)
     old, new = step.views()
+    # What is built in keeps every value's type, so all its steps share one inference.
+    if step.pass_name not in BUILT_IN["passes"] or not all(r.guarded for r in step.trace.rules):
+        labels.follow_shapes(old)
+        labels.follow_shapes(new)
     before = Side(old, "removed", step.removed, step.changed)
     after = Side(new, "added", step.added, step.changed)
     panels = change_panels(before, after, limit=limit, count_up_to=count_up_to)

@@ -33,6 +33,8 @@ def known_type(block: Block, var: Node) -> Type:
     data = block.nodes[var]
     declared = Type(data.get("dtype"), data.get("shape"))
     size = len(block.root.graph)
+    if _reshapes in block.analyses and (proved := block.type(var)).shape is not None:
+        return proved
     if None not in declared or size > _MAX_NODES_TO_INFER:
         return declared
     if isinstance(block, PastBlock):
@@ -45,6 +47,23 @@ def known_type(block: Block, var: Node) -> Type:
         return block.declared_type(var)
     except GraphlabError:
         return declared
+
+
+def follow_shapes(view: Block) -> None:
+    """Have a view infer types for its own time, if the run changes the type of a value."""
+    if isinstance(view, PastBlock) and len(view.root.graph) <= _MAX_NODES_TO_INFER:
+        if view.history.analysis(_reshapes):
+            view.analyses[_reshapes] = True
+
+
+def _reshapes(history: History) -> bool:
+    first, last = (history.block(history.root, t).homes() for t in (0, len(history.entries)))
+    for var in first.keys() & last.keys():
+        if first[var].nodes[var]["kind"] == "var":
+            old, new = (end[var].proved.declaration(end[var], var) for end in (first, last))
+            if any(None not in pair and pair[0] != pair[1] for pair in zip(old, new)):
+                return True
+    return False
 
 
 class _EndViews(dict[Graph, list[PastBlock]]):
