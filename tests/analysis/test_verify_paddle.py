@@ -16,7 +16,7 @@ bias = const float32[32] random
 mean = const float32[32] random
 variance = const float32[32] random(0.5, 1.5)
 conv = conv2d(x, w, data_format="NHWC")
-norm = batch_norm(conv, scale, bias, mean, variance, data_layout="NHWC", is_test=true, epsilon=0.0009)
+norm = batch_norm(conv, scale, bias, mean, variance, data_layout="NHWC", is_test=true, epsilon=9e-4)
 y = relu(norm)
 output y
 """
