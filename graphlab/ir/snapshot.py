@@ -35,6 +35,9 @@ from graphlab.ir.adjacency import (
 from graphlab.ir.graph import Graph, Program, all_graphs, child_graphs
 from graphlab.ir.weights import Tensor
 
+# A pickle, then the objects that it shares. Their ids come first, so that only identity compares.
+_Info = tuple[bytes, list[int], list[object]]
+
 
 class Snapshot:
     """All that a program holds: plain data as pickles, and the rest, such as weights, shared.
@@ -44,7 +47,7 @@ class Snapshot:
     """
 
     def __init__(self, graph: Graph, may_wait: bool = False) -> None:
-        self._waiting: tuple[bytes, Nodes] | None = None
+        self._waiting: tuple[_Info, Nodes] | None = None
         if may_wait and isinstance(graph, Program) and (info := _info_if_unseen(graph)):
             self._waiting, graphs = (info, peek_nodes(graph)), list[Graph]([graph])
             graph.watch(self.take)
@@ -66,7 +69,8 @@ class Snapshot:
     def take(self) -> None:
         """Pickle the nodes, if that was put off."""
         if (waiting := self._waiting) is not None:
-            self._pickle(without_edges(pickle.loads(waiting[0]), waiting[1]))
+            (pickled, _, shared), nodes = waiting
+            self._pickle(without_edges(_Reader(pickled, {"id": shared.__getitem__}).load(), nodes))
             self._waiting = None
 
     def edges(self) -> bytes:
@@ -79,7 +83,7 @@ class Snapshot:
     def matches(self, graph: Graph) -> bool:
         """Whether the program has equal plain data and the very same other objects."""
         if self._waiting and isinstance(graph, Program) and graph.unseen == self.take:
-            if is_marked_valid(graph) and self._waiting[0] == _plain_info(graph):
+            if is_marked_valid(graph) and self._waiting[0] == _pickled_info(graph):
                 return True
         self.take()
         writer = _Writer()
@@ -198,18 +202,18 @@ def mark_unedited(graph: Program) -> Program:
     return graph
 
 
-def _info_if_unseen(graph: Program) -> bytes | None:
-    """`_plain_info` of a program whose own nodes cannot change unnoticed."""
-    return None if graph.unseen is None or not is_marked_valid(graph) else _plain_info(graph)
+def _info_if_unseen(graph: Program) -> _Info | None:
+    """`_pickled_info` of a program whose own nodes cannot change unnoticed."""
+    return None if graph.unseen is None or not is_marked_valid(graph) else _pickled_info(graph)
 
 
-def _plain_info(graph: Graph) -> bytes | None:
-    """The graph's own attributes as a pickle, if they are all plain data."""
+def _pickled_info(graph: Graph) -> _Info | None:
+    """The graph's own attributes, unless they hold graphs."""
     writer = _Writer()
     with suppress(RecursionError, ValueError):
         pickled = writer.pickled(graph.graph)
-        if not writer.shared and not writer.graphs:
-            return pickled
+        if not writer.graphs:
+            return pickled, list(map(id, writer.shared)), writer.shared
     return None
 
 

@@ -36,7 +36,7 @@ class Live(str):
     held: Any
 
     def __new__(cls, held: object) -> Self:
-        made = super().__new__(cls)
+        made = str.__new__(cls)
         made.held = held
         return made
 

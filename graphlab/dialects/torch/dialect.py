@@ -169,15 +169,20 @@ class TorchDialect(TorchSniffer, Dialect):
         return [s for _, s in sorted(found, key=lambda item: (item[0], len(item[1].arguments)))]
 
     def lower(self, block: Block, call: Call) -> Call:
-        key = (call.type, *map(_kind, call.args))
+        key: list[Hashable] = [call.type]
+        for item in call.args:
+            if type(item) is Value:  # as `_kind` does, and in half the time
+                key.append("number" in item.block.nodes[item.node].get("meta", ()))
+            else:
+                key.append(_kind(item))
         if call.keywords or call.ports:
             key += *call.keywords, *map(_kind, call.keywords.values()), *(call.ports or ())
-        if (chosen := self._chosen.get(key)) is None:
+        if (chosen := self._chosen.get(kind := tuple(key))) is None:
             try:
                 found = self._fitting(call, is_pattern=False)
             except GraphlabError as error:  # such as a number where this match has no tensor
                 raise Decline(str(error), "opset") from error
-            chosen = self._chosen[key] = found[0].type if found else self.canonical(call.type)
+            chosen = self._chosen[kind] = found[0].type if found else self.canonical(call.type)
         return Call(
             chosen, call.args, call.keywords, call.ports, call.results, call.data, call.repeats
         )
@@ -207,9 +212,10 @@ class TorchDialect(TorchSniffer, Dialect):
         if type(value) is list:
             found = map(block.inputs(node).get, ((name, index) for index in range(len(value))))
             return [item if var is None else Value(block, var) for item, var in zip(value, found)]
-        if any(port in keys for keys in block.pred[node].values()):
-            message = f"{name} of {block.describe(node)} is computed at run time"
-            raise Decline(message, "attribute", node)
+        for keys in block.pred[node].values():
+            if port in keys:
+                message = f"{name} of {block.describe(node)} is computed at run time"
+                raise Decline(message, "attribute", node)
         return value
 
     def commutative_ports(self, op_type: str) -> tuple[Port, Port] | None:

@@ -165,11 +165,9 @@ class TorchGuards(Guards):
 
     def review(self, start: int, guarded: bool) -> None:
         block: Recorder = self.block  # type: ignore[assignment]
-        nodes = block.nodes
-        key = self._simple_step(block, start)
-        if key is not None and (key := (*key, guarded)) in self._harmless:
+        if (key := self._simple_step(block, start, guarded)) in self._harmless:
             return
-        step, end = Step(block, start), len(block.journal.entries)
+        nodes, step, end = block.nodes, Step(block, start), len(block.journal.entries)
         strides: dict[Node, shapes.Strides | None] = {}
         for node in step.added:
             if "op" in (data := nodes.get(node, {})):
@@ -193,23 +191,23 @@ class TorchGuards(Guards):
         if key is not None and not self._looked_ahead and len(block.journal.entries) == end:
             self._harmless.add(key)
 
-    def _simple_step(self, block: Recorder, start: int) -> tuple[object, ...] | None:
+    def _simple_step(self, block: Recorder, start: int, guarded: bool) -> tuple[object, ...] | None:
         """All that bears on a step that adds one plain op, which rules make again and again."""
         nodes, step = block.nodes, block.journal.entries[start:]
-        if not step or step[0][0] != ADD or (data := nodes.get(op := step[0][2])) is None:
+        if not step or step[0][0] != ADD or (op := step.pop(0)[2]) not in nodes:
             return None
-        if data.get("attrs", True) or not _is_fresh(data["op"]):
+        if (data := nodes[op]).get("attrs", True) or not _is_fresh(data["op"]):
             return None
-        key: list[object] = [data["op"], "meta" in data and data["meta"].get("mode")]
-        for entry in step[1:]:
+        key: list[object] = [data["op"], guarded, "meta" in data and data["meta"].get("mode")]
+        for entry in step:
             if entry[0] != REMOVE or ("op" in entry[3] and _may_share(entry[3]["op"])):
                 return None
         for row in block.pred[op], block.succ[op]:
-            for var, ports in row.items():
-                data = nodes[var]
-                if "storage" in data or "op" in data:
+            for var in row:
+                if "storage" in (data := nodes[var]) or "shape" not in data:
                     return None
-                key += *ports, data.get("dtype"), data.get("shape")
+                key += row[var]
+                key += data.get("dtype"), data["shape"]
                 if "meta" in data:
                     key += data["meta"].get("strides"), "number" in data["meta"]
         return tuple(key)

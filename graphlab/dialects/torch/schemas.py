@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from math import inf
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -227,6 +227,7 @@ def overloads(written: str) -> list[str]:
     return [f"higher_order.{written}" if written in ("cond", "while_loop", "scan") else written]
 
 
+@lru_cache(maxsize=4096)  # a file may name any number of ops
 def schema_of(op_type: str) -> Schema | None:
     """An overload's schema; None for any other call."""
     return _parsed(op_type) if op_type in rows() else None

@@ -66,7 +66,8 @@ class Review:
         guards = self.guards
         if "meta" in old and (kept := _kept(guards.provenance_meta, old["meta"], new.get("meta"))):
             new["meta"] = kept
-        if kept := _kept(guards.provenance_attrs, old.get("attrs", {}), new.get("attrs")):
+        attrs = old.get("attrs")
+        if attrs and (kept := _kept(guards.provenance_attrs, attrs, new.get("attrs"))):
             new["attrs"] = kept
 
     def require_known(self, op_types: Iterable[str]) -> None:
@@ -132,8 +133,11 @@ class Review:
 
 def _kept(keys: Iterable[str], given: Attrs, own: Attrs | None) -> Attrs | None:
     """`own` with those of the keys that only `given` has; None if there are none."""
-    more = {key: given[key] for key in keys if given.get(key) and key not in (own or ())}
-    return (own or {}) | more if more else None
+    more = {}
+    for key in keys:
+        if key in given and given[key] and not (own and key in own):
+            more[key] = given[key]
+    return own | more if own and more else more or None
 
 
 def _removed_ops(entries: list[Entry]) -> list[LinkedOp]:

@@ -23,6 +23,8 @@ def same_attribute(wanted: Any, found: Any) -> bool:
     >>> same_attribute((1, 1e-5), [1, 9.999999747378752e-06])
     True
     """
+    if type(wanted) is type(found) is int:
+        return wanted == found
     if isinstance(wanted, Scalar):
         is_number = isinstance(found, int | float)
         return is_number and abs(found - wanted.number) <= wanted.tolerance * abs(wanted.number)

@@ -34,7 +34,8 @@ class Fakes:
 
     def __init__(self, root: Block) -> None:
         self.meta: Mapping[str, Any] = root.info.get("meta", {})
-        modes = (getattr(traced(data), "fake_mode", None) for data in all_nodes(root.graph))
+        described = (data for data in all_nodes(root.graph) if "meta" in data)
+        modes = (getattr(traced(data), "fake_mode", None) for data in described)
         found = next(filter(None, modes), None)
         self.is_live = found is not None
         self.mode = found or FakeTensorMode(allow_non_fake_inputs=True, shape_env=ShapeEnv())
@@ -144,6 +145,8 @@ class Fakes:
 
 def _has_shape(val: Any, shape: tuple[Any, ...]) -> bool:
     sizes = getattr(val, "shape", ())
+    if not getattr(val, "_has_symbolic_sizes_strides", True):
+        return bool(sizes == tuple(shape))
     fits = (a == b if type(a) is int else type(b) is not int for a, b in zip(sizes, shape))
     return len(sizes) == len(shape) and all(fits)
 

@@ -31,6 +31,7 @@ from graphlab.ir.graph import Program
 _KINDS = {"PARAMETER": "parameter", "BUFFER": "buffer", "CONSTANT_TENSOR": "constant"}
 _NUMBERS = {torch.SymInt: "int64", torch.SymBool: "bool", torch.SymFloat: "float64"}
 _NUMBERS |= {int: "int64", bool: "bool", float: "float64"}
+_CPU = torch.device("cpu")
 
 
 class Sizes(expressions.Sizes):
@@ -39,6 +40,10 @@ class Sizes(expressions.Sizes):
     def __init__(self) -> None:
         super().__init__()
         self.of = cache(self._of)
+        self.shared = cache(tuple)  # one object for equal shapes
+
+    def texts(self, sizes: Sequence[Any]) -> tuple[Any, ...]:
+        return self.shared(tuple(map(self.text, sizes)))
 
     def text(self, size: Any) -> Any:
         if type(size) in (int, bool, float):
@@ -78,15 +83,16 @@ class Reader:
             return make(name, dtype, (), meta=meta)
         if not isinstance(val, torch.Tensor) or val.is_nested:
             return make(name, meta=meta)
-        if val.layout == torch.strided and None not in (strides := tuple(map(text, val.stride()))):
+        texts = self.sizes.texts if val._has_symbolic_sizes_strides else self.sizes.shared
+        if val.layout is torch.strided and None not in (strides := texts(val.stride())):
             meta["strides"] = strides
             if offset := text(val.storage_offset()):
                 meta["offset"] = offset
-        if val.device.type != "cpu":
-            meta["device"] = str(val.device)
+        if (device := val.device) != _CPU:
+            meta["device"] = str(device)
         if val.requires_grad:
             meta["requires_grad"] = True
-        return make(name, short_name(val.dtype), tuple(map(text, val.shape)), meta=meta)
+        return make(name, short_name(val.dtype), texts(val.shape), meta=meta)
 
     def weight(self, node: fx.Node, tensor: torch.Tensor, is_state: bool, **stated: object) -> None:
         var = self.var(node.name, tensor, node.meta)

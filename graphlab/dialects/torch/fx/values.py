@@ -7,7 +7,7 @@ import math
 import operator
 import warnings
 from collections.abc import Mapping
-from functools import reduce
+from functools import cache, reduce
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ _ENUMS = {torch.dtype: "dtype", torch.memory_format: "memory_format", torch.layo
 _WRAPPERS = names("auto_functionalized auto_functionalized_v2 with_effects", prefix="higher_order.")
 
 
+@cache
 def short_name(value: object) -> str:
     """`float32` for `torch.float32`."""
     return str(value).removeprefix("torch.")
@@ -71,7 +72,7 @@ class LiveWeight(Weight):
 
 def fake_in(meta: Mapping[str, Any]) -> Any:
     """The fake value in the meta of an fx node, as export or dynamo keeps it."""
-    return meta.get("val", meta.get("example_value"))
+    return meta["val"] if "val" in meta else meta.get("example_value")
 
 
 def memory_key(tensor: torch.Tensor) -> object:

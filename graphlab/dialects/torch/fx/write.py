@@ -19,7 +19,7 @@ from graphlab.dialects.torch.fx.fakes import Fakes
 from graphlab.dialects.torch.fx.values import LiveWeight, restored, target_of, to_tensor
 from graphlab.dialects.torch.interface import Interface, Names, Placeholder
 from graphlab.errors import GraphlabError
-from graphlab.ir.adjacency import Graph, Node
+from graphlab.ir.adjacency import Graph, Node, unwatched
 from graphlab.ir.block import Block
 from graphlab.ir.snapshot import is_edited
 
@@ -46,7 +46,9 @@ class Writer:
 
     def node(self, kind: str, target: Any, args: Any, kwargs: Any, hint: str) -> fx.Node:
         name = self.names.fresh(hint)
-        node = self.graph.create_node(kind, name if target is None else target, args, kwargs, name)
+        node = self.graph.create_node(kind, name if target is None else target, name=name)
+        if args or kwargs:  # `create_node` would take as long again to look for symbolic sizes
+            node._update_args_kwargs(args, kwargs)
         if node.name != name:
             if kind == "placeholder":  # fx renames `input`, which the signature has to name
                 node.name = name
@@ -60,7 +62,8 @@ class Writer:
         meta = data.get("meta", {})
         target, args, annotation = live(meta, "placeholder") or (target, (), None)
         node = self.env[var] = self.node(kind, target, args, {}, hint or data["name"])
-        node.type = annotation
+        if annotation is not None:
+            node.type = annotation
         if self.fakes and (meta or data.get("dtype")):
             is_new = tensor is not None and "weight" not in meta
             node.meta.update({} if is_new else live(meta, "fx") or {})
@@ -149,12 +152,11 @@ class Writer:
         key = "example_value" if "example_value" in node.meta else "val"
         if not call.results:
             return
-        vals = [fakes.stated(self.nodes[var]) for var in call.results]
-        is_doubtful = self.doubts or not self._changed.isdisjoint(node.all_input_nodes)
-        operands = [n.meta.get(key) for n in node.all_input_nodes]
-        can_run = isinstance(node.target, torch._ops.OpOverload)
-        can_run = can_run and all(val is not None for val in operands)
-        if can_run and (is_doubtful or any(val is None for val in vals)):
+        vals, operands = [fakes.stated(self.nodes[v]) for v in call.results], node.all_input_nodes
+        is_doubtful = self.doubts or not self._changed.isdisjoint(operands)
+        must_run = is_doubtful or any(val is None for val in vals)
+        can_run = must_run and isinstance(node.target, torch._ops.OpOverload)
+        if can_run and all(n.meta.get(key) is not None for n in operands):
             args, kwargs = fx.node.map_arg((node.args, node.kwargs), lambda n: n.meta[key])
             found = fakes.run(node.target, args, kwargs, node.name)
             results = found if call.gives_tuple else [found]
@@ -169,7 +171,7 @@ class Writer:
                 vals[index] = new if vals[index] is None or isinstance(new, torch.Tensor) else old
             for stale in ("tensor_meta", "eager_input_vals"):
                 node.meta.pop(stale, None)
-        elif not can_run:
+        elif must_run:
             given = (fakes.stated(self.nodes[var], is_given=True) for var in call.results)
             vals = [new if old is None else old for old, new in zip(vals, given)]
         if not call.gives_tuple and vals[0] is None and key not in node.meta:
@@ -324,9 +326,11 @@ def _example(val: Any) -> Any:
 
 def write(graph: Graph, as_exported: bool = False) -> Any:
     """The `GraphModule` or the `ExportedProgram`."""
-    root = Block(graph)
-    fakes = Fakes(root)
-    writer = Writer(root, fakes, doubts=is_edited(graph))
+    doubts = is_edited(graph)
+    with unwatched(graph):
+        root = Block(graph)
+        fakes = Fakes(root)
+    writer = Writer(root, fakes, doubts)
     if writer.interface.meta.get("is_module") and not as_exported:
         return writer.module(None)
     return _exported(writer, fakes)
