@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -89,6 +89,12 @@ def mapped(tree: Any, convert: Callable[[Any], object]) -> Any:
     return convert(tree)
 
 
+@lru_cache(maxsize=1024)
+def _port(slot: str, index: int) -> Port:
+    """One object for equal ports, which spares the matcher a cache miss at each edge."""
+    return slot, index
+
+
 @cache
 def is_plain(op_type: str) -> bool:
     """Whether an overload only computes new tensors, with any arguments."""
@@ -132,7 +138,7 @@ class Assembler:
             # As an op it would be one more reader of the value, and stand in the way of matches.
             asserted = self.nodes[inputs[0][1]].setdefault("meta", {})
             return asserted.setdefault("asserts", []).append(attrs)
-        outputs = [((OUTPUT, index), var) for index, var in enumerate(results)]
+        outputs = [(_port(OUTPUT, index), var) for index, var in enumerate(results)]
         op = self.build.op(op_type, attrs, inputs, outputs, name=name)
         data = self.nodes[op]
         if meta:
@@ -182,7 +188,7 @@ class Assembler:
         for name, given in (*zip(schema.positional, args), *kwargs.items()):
             is_list = type(given) is list or type(given) is tuple
             if type(given) is Ref:
-                inputs.append(((name, 0), given.var))
+                inputs.append((_port(name, 0), given.var))
             elif by_name[name].is_operand:
                 for index, item in enumerate(given if is_list else [given]):
                     if item is not None:
