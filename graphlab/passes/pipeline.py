@@ -8,6 +8,7 @@ from itertools import cycle, groupby, islice
 
 from graphlab._support.plugins import load_plugin
 from graphlab.errors import GraphlabError, did_you_mean
+from graphlab.ir.block import Block
 from graphlab.ir.edit.editor import Editor
 from graphlab.passes.cse import cse
 from graphlab.passes.dce import dce
@@ -23,7 +24,7 @@ MAX_ROUNDS = 32
 class Requests:
     """What the user has asked for so far in one run. The outermost block keeps it."""
 
-    edit: Editor
+    root: Block
     opset: bool = False
 
 
@@ -63,12 +64,10 @@ def optimize(edit: Editor, *, opset: int | None = None, skip: Collection[str] = 
     skipped = _known_names(skip, [*stages, *built_in_rules(edit.dialect)])
     if opset is not None:
         load_plugin("passes", "opset")(version=opset).run(edit)
-    is_asked = edit.root.analysis(Requests).opset
-    left_out = skipped if is_asked else skipped.union(rules.narrowing)
     listed = [p for name in stages if name not in skipped for p in stages[name]]
     listed = [p for p in listed if p.name not in skipped]
-    early = [_without(p, left_out) for p in listed if p not in rules.last]
-    last = [_without(p, left_out) for p in listed if p in rules.last]
+    early = [_without(p, skipped) for p in listed if p not in rules.last]
+    last = [_without(p, skipped) for p in listed if p in rules.last]
 
     def rounds(edit: Editor) -> None:
         run_to_fixed_point(edit, early)
@@ -77,7 +76,7 @@ def optimize(edit: Editor, *, opset: int | None = None, skip: Collection[str] = 
 
     # A pass of its own, so that a result that does not load is taken back only to the new opset.
     Pass("optimize", rounds, each_block=False, trusted=True, keeps_loadable=True).run(edit)
-    if not is_asked and "fuse" not in skipped:
+    if not edit.root.analysis(Requests).opset and "fuse" not in skipped:
         rules.advise(edit, skipped)
 
 

@@ -20,7 +20,7 @@ def block(*lines, dtype="float32", opset=23):
 
 
 def test_random_blocks_compute_the_same():
-    steps = {name for seed in range(80) for name in transformers.check_seed(seed)}
+    steps = {name for seed in range(75, 155) for name in transformers.check_seed(seed)}
     rules = "attention grouped_heads attention_cache causal_attention packed_heads rotary_embedding"
     assert steps >= set(rules.split())
 
@@ -140,15 +140,79 @@ def test_a_layer_scale_moves_into_the_weights():
     check(parse(text.format([1, 1, 1, 3])), "fuse", None)
 
 
-def test_attention_is_fused_only_on_request():
-    trace = gl.apply(block(PRODUCT, PLAIN), "optimize")
+LOSSES = {
+    "an empty batch": [HEADS.replace("[2,", "[N,").format("float32"), PRODUCT, PLAIN],
+    "caches of different lengths": [
+        "input q: float32[1, 2, 1, 4], past_k: float32[1, 2, P, 4], past_v: float32[1, 2, P, 4]",
+        "k = Concat(past_k, q, axis=2)\nv = Concat(past_v, q, axis=2)",
+        PRODUCT,
+        PLAIN,
+    ],
+    "a NaN or an infinity": [
+        HEADS.format("float32"),
+        "zero = const float32[] 0.0",
+        PRODUCT.replace("scores", "masked"),
+        ZEROED,
+    ],
+    "a NaN": [
+        HEADS.format("float32"),
+        "input keep: bool[3, 3]\nfill = const float32[] -inf",
+        PRODUCT,
+        "y = MatMul(Softmax(Where(keep, scores, fill)), v)",
+    ],
+}
+
+
+@pytest.mark.parametrize("name", ["optimize", "fuse", "attention"])
+@pytest.mark.parametrize("loss", LOSSES)
+def test_attention_that_would_lose_an_input_waits_for_a_request(loss, name):
+    g = parse(*LOSSES[loss], opset=24)
+    trace = gl.apply(g, name)
     assert "Attention" not in ops(trace.result)
-    assert "--opset 23 would fuse attention × 1" in trace.notes[-1]
+    assert any(loss in note and "ask with --opset 24" in note for note in trace.notes)
+    assert "Attention" in ops(gl.apply(g, gl.passes.opset(24), name).result)
 
 
-def test_an_opset_that_the_model_has_already_counts_as_a_request():
-    trace = gl.apply(block(PRODUCT, PLAIN), gl.passes.opset(23), "optimize")
-    assert ops(trace.result) == "Attention"
+@pytest.mark.parametrize("name", ["optimize", "fuse"])
+def test_attention_that_takes_every_input_needs_no_request(name):
+    check(block(PRODUCT, PLAIN), name, "Attention")
+
+
+def test_heads_whose_number_follows_another_input():
+    text = """
+        input x: float32[2, N, 16], mask: float32[M]
+        bias = const float32[1, 4, 1, 1] random
+        two = const int64[1] [2]
+        rest = const int64[2] [-1, 4]
+        heads = Reshape(x, Concat(two, Shape(mask), rest, axis=0), allowzero=1)
+        q = Transpose(heads, perm=[0, 2, 1, 3])
+        y = MatMul(Softmax(Add(MatMul(q, Transpose(heads, perm=[0, 2, 3, 1])), bias)), q)
+    """
+    g, x = parse(text, opset=23), np.random.default_rng(0).normal(size=(2, 3, 16)).astype("f")
+    fused = ops(gl.apply(g, FUSING).result)
+    assert "Softmax" not in fused
+    for length in (3, 12):  # four heads, and one
+        check(g, FUSING, fused, x=x, mask=np.zeros(length, "f"))
+
+
+@pytest.mark.parametrize(("new", "cached"), [(1, 5), (3, 0), (2, 4)])
+def test_stacked_queries(new, cached):
+    text = """
+        input q: float32[2, S, 24], k: float32[2, S, 8], v: float32[2, S, 6]
+        input mask: float32[2, {}, S, L], past_k: float32[2, 2, P, 4], past_v: float32[2, 2, P, 3]
+        y, keys, values = Attention(q, k, v, mask, past_k, past_v, q_num_heads=6, kv_num_heads=2)
+        output y, keys, values
+    """
+    shapes = {"q": (2, new, 24), "k": (2, new, 8), "v": (2, new, 6)}
+    shapes |= {"past_k": (2, 2, cached, 4), "past_v": (2, 2, cached, 3)}
+    shapes["mask"] = 2, 1, new, new + cached
+    random = np.random.default_rng(0)
+    feeds = {name: random.normal(size=shape).astype("f") for name, shape in shapes.items()}
+    g = parse(text.format(1), opset=23)
+    result = gl.apply(g, "stacked_queries").result
+    assert "q_num_heads=2" in gl.to_text(result)
+    check(g, "stacked_queries", ops(result), **feeds)
+    check_declined(parse(text.format(6), opset=23), "stacked_queries", "from head to head")
 
 
 @pytest.mark.parametrize(

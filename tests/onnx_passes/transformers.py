@@ -120,10 +120,15 @@ class Block:
         zeroed = f"Where(IsNaN({weights}), {self.const(0.0)}, {weights})"
         return f"MatMul({self.pick(weights, zeroed)}, {v})"
 
-    def feeds(self, stray):
-        """Any size may be 1. A cache may be empty, and then of any batch size."""
-        sizes = {name: self.pick(1, 2, 3) for name in "BST"} | {"P": self.pick(0, 2)} | self.fixed
+    def feeds(self, stray, is_odd):
+        """Any size may be 1. A cache may be empty, and then of any batch size.
+
+        Odd inputs may also be empty in any axis, and hold numbers that are not finite.
+        """
+        sizes = {name: self.pick(1 - is_odd, 1, 2, 3) for name in "BST"}
+        sizes |= {"P": self.pick(0, 2)} | self.fixed
         sizes["L"] = sizes["P"] + sizes["S"]
+        stray *= sizes["B"] > 0  # onnxruntime's Concat would leave a part of its result unwritten
         feeds = {}
         for name, (dtype, shape) in self.inputs.items():
             strays = (
@@ -137,6 +142,8 @@ class Block:
             elif name == "mask":
                 hidden = self.numbers.random(shape) < self.pick(0.5, 1)
                 array[hidden] = self.pick(-np.inf, np.finfo(dtype).min)
+            if is_odd and array.size and self.pick(0, 0, 1):
+                array.flat[self.random.randrange(array.size)] = self.pick(np.nan, np.inf, -np.inf)
         return feeds
 
 
@@ -145,10 +152,11 @@ def check_seed(seed):
     block = Block(seed)
     model = to_proto(parse(*block.lines, opset=(version := block.pick(23, 23, 24))))
     whole = gl.passes.optimize(opset=version)
-    result, trace = rewritten(model, block.pick(whole, whole, "fuse"))
+    chosen = block.pick(whole, whole, whole, "fuse", "optimize")
+    result, trace = rewritten(model, chosen)
     before, after, compared = session(model), session(result), 0
-    for stray in (0, 0, 0, *[0.3] * 12):
-        feeds = block.feeds(stray)
+    for turn, stray in enumerate((0, 0, 0, 0, *[0.3] * 12)):
+        feeds = block.feeds(stray, is_odd=chosen is not whole and turn % 2)
         try:
             expected = before.run(None, feeds)
         except Exception:

@@ -18,15 +18,13 @@ class RuleSet:
 
     Rules that stand next to each other run together. `optimize` runs both lists, and leaves out
     the rules in `on_request`. Those of `fuse` that are also in `last` wait until nothing else
-    applies. After the rules named in `narrowing` a runtime takes fewer inputs, so `optimize` runs
-    them only if an opset was asked for.
+    applies.
     """
 
     simplify: Sequence[Rule | Pass] = ()
     fuse: Sequence[Rule | Pass] = ()
     on_request: Sequence[Rule] = ()
     last: Sequence[Pass] = ()
-    narrowing: Collection[str] = ()
 
     def advise(self, edit: Editor, skipped: Collection[str]) -> None:
         """Note what a newer opset would gain, after `optimize` without the rules of these names."""

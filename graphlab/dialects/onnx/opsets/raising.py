@@ -47,7 +47,7 @@ def opset(edit: Editor, *, version: int) -> None:
         return
     for op_type in op_counts(edit.graph):
         if (newest := newest_opset(op_type, version_of(edit), version)) < version:
-            cause = f"onnxruntime has {op_type} only up to opset {newest}"
+            cause = f"onnxruntime has {op_type} only up to opset {newest}, so ask for that"
             raise GraphlabError(f"cannot raise the opset to {version}: {cause}")
     loading = OnnxLoadCheck(edit)
     try:

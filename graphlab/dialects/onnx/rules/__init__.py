@@ -22,6 +22,7 @@ from graphlab.dialects.onnx.rules.shape_chains import shared_sizes, stale_shapes
 from graphlab.dialects.onnx.rules.transformers import attention, heads, rotary
 from graphlab.rewrite.registry import rule_pass
 
+_PARTS = [rule_pass("fuse", rules) for rules in vocabulary.PARTS]
 # An Attention tells which sizes are equal, so the rotation before it comes second.
 _TRANSFORMERS = [
     rule_pass("fuse", [attention.attention, *heads.RULES]),
@@ -43,7 +44,7 @@ RULE_SET = advice.AdvisingRuleSet(
         *ort_workarounds.RULES,
         shared_sizes(),
     ],
-    fuse=[*vocabulary.WHOLE, *layers.RULES, rule_pass("fuse", vocabulary.PARTS), *_TRANSFORMERS],
+    fuse=[*vocabulary.WHOLE, *layers.RULES, *_PARTS, *_TRANSFORMERS],
     last=_TRANSFORMERS,
-    narrowing=["attention"],  # onnxruntime's kernel refuses an empty batch
+    on_request=[heads.stacked_queries],
 )

@@ -14,10 +14,8 @@ from graphlab.ir.block import Block
 from graphlab.ir.edit.editor import Editor
 from graphlab.ir.graph import op_counts
 from graphlab.ir.hooks.rules import RuleSet
-from graphlab.rewrite.driver import RuleIndex
+from graphlab.passes.pipeline import Requests
 from graphlab.rewrite.match.result import Match
-from graphlab.rewrite.registry import built_in_rules
-from graphlab.rewrite.rule import Rule
 
 ADVISED_OPSET = 23
 
@@ -34,12 +32,19 @@ def needs_op(match: Match, op_type: str) -> bool:
     return needs_opset(match.outputs[0], version, op_type)
 
 
+def needs_request(match: Match, loss: str) -> None:
+    """Hold back a fusion whose op does not take all inputs, unless an opset was asked for."""
+    if not match.block.root.analysis(Requests).opset:
+        version = match.block.root.analysis(_held_back)[match] = opset(match.block)
+        advice = f"ask with --opset {version}, or opset={version}, if the model never gets that"
+        raise Decline(f"the fused op cannot take {loss}; {advice}", "opset")
+
+
 class AdvisingRuleSet(RuleSet):
     """Rules that know which of them a newer opset would let apply."""
 
     def advise(self, edit: Editor, skipped: Collection[str]) -> None:
         """Note how often each fusion held back for want of its op."""
-        self._try_narrowing(edit, skipped)
         if not (held_back := edit.root.analysis(_held_back)):
             return
         limits = (newest_opset(name, opset(edit), ADVISED_OPSET) for name in op_counts(edit.graph))
@@ -55,19 +60,3 @@ class AdvisingRuleSet(RuleSet):
                 counts[match.rule.name] += 1
         if gains := [f"{name} × {count}" for name, count in sorted(counts.items())]:
             edit.note(f"--opset {advised} would fuse {', '.join(gains)}")
-
-    def _try_narrowing(self, edit: Editor, skipped: Collection[str]) -> None:
-        """Match the rules that the run did not try, since no opset was asked for."""
-        known = built_in_rules(edit.dialect)
-        wanted = (known[name] for name in self.narrowing if name not in skipped)
-        rules = [rule for rule in wanted if isinstance(rule, Rule)]
-
-        def listener(match: Match, declined: Decline | None) -> None:
-            if not declined:
-                edit.root.analysis(_held_back)[match] = opset(edit)
-
-        for block in edit.walk():
-            index = RuleIndex(block, rules, listener)
-            for anchor in index.anchors():
-                for attempt in index[block.nodes[anchor]["op"]]:
-                    attempt(anchor)

@@ -121,4 +121,6 @@ _PARTS = (
     _making("LayerNormalization", formulas.bare_layer_norm(ONNX, _norm("LayerNormalization"))),
     _making("RMSNormalization", formulas.rms_norm(ONNX, _norm("RMSNormalization"))),
 )
-WHOLE, PARTS = ([spec.rule() for spec in specs] for specs in (_WHOLE, _PARTS))
+# All other norms hold this one. A float16 model has it between two Casts, before the scale.
+_CORE = (_making("RMSNormalization", formulas.bare_rms_norm(ONNX, _norm("RMSNormalization"))),)
+WHOLE, *PARTS = ([spec.rule() for spec in specs] for specs in (_WHOLE, _PARTS, _CORE))

@@ -12,7 +12,7 @@ from math import inf
 
 import numpy as np
 
-from graphlab.dialects.onnx.rules.advice import needs_op
+from graphlab.dialects.onnx.rules.advice import needs_op, needs_request
 from graphlab.dialects.onnx.rules.transformers import masks
 from graphlab.dialects.onnx.rules.transformers.operands import (
     Axis,
@@ -25,9 +25,9 @@ from graphlab.dialects.onnx.rules.transformers.operands import (
 from graphlab.errors import Decline
 from graphlab.ir.terms import Term, op
 from graphlab.ir.values import Op, Value
-from graphlab.ops.sizes import Extent, Size, product
+from graphlab.ops.sizes import Extent, Size, is_positive, product
 from graphlab.passes.rules.define import replaces
-from graphlab.passes.rules.predicates import has_type, rank, require
+from graphlab.passes.rules.predicates import has_type, rank, require, sizes
 from graphlab.rewrite.match.result import Match
 from graphlab.rewrite.pattern import any_of, optional, scalar
 
@@ -72,6 +72,7 @@ class _Scores:
         self.masks: list[tuple[Term, str, float]] = []  # each with its type and its least number
         self.masked_by: list[Value] = []  # what gives each its shape
         self.shaping: list[Value] = []  # those, and zeros that may still stretch the scores
+        self.is_chosen = False  # whether a Where hides scores, which it does even to a NaN
         self._length, self._shows_first_key = self.extents(v)[-2], False
         for step, operand in path[1:]:
             self._read(step, operand, step == path[-1][0])
@@ -112,6 +113,7 @@ class _Scores:
         branches = [np.array(n, scores.dtype) for n in ((0, fill) if port == 2 else (fill, 0))]
         self.masks.append((op.Where(condition, *branches), scores.dtype, fill))
         self.masked_by.append(condition)
+        self.is_chosen = True
         pair = masks.triangle(condition, self._length, self.extents)
         self._shows_first_key = pair is not None and pair[0] == (port == 2)
         self.shaping.append(condition)
@@ -178,13 +180,24 @@ def _learn_from_readers(y: Value, extents: Extents) -> None:
         extents.equate(joined[1], rows)
 
 
-def _are_caches(first: Extent, second: Extent, extents: Extents) -> bool:
+def _are_caches(first: Extent | None, second: Extent | None, extents: Extents) -> bool:
     """Whether two lengths are those of two caches, to each of which the same tokens are added."""
     if not (isinstance(first, Size) and isinstance(second, Size)):
         return False
     only = [first.terms.items() - second.terms.items(), second.terms.items() - first.terms.items()]
     inputs = all(len(terms) == 1 and extents.symbols.is_chosen(Size(dict(terms))) for terms in only)
     return inputs and len(first.terms) > 1
+
+
+def _loss(found: _Scores, v: Value, zeroes_nan: bool) -> str | None:
+    """What the block takes, and onnxruntime's Attention does not."""
+    operands = (found.q, found.transposed, v, *found.shaping)
+    if not all(is_positive(size) for x in operands for size in sizes(x)):
+        return "an empty batch or sequence"
+    lengths = (sizes(x)[-1] for x in (found.transposed, *found.masked_by) if rank(x))
+    if any(_are_caches(length, sizes(v)[-2], Extents(v.block)) for length in lengths):
+        return "caches of different lengths"
+    return "a NaN or an infinity among the scores" if zeroes_nan or found.is_chosen else None
 
 
 def _weights(scores: Term) -> Term:
@@ -205,10 +218,9 @@ def attention(scores: Value, v: Value, match: Match) -> Term:
         has_type(x, *TYPES)
     require(1e-30 < scale < 1e30, "the scale does not fit an attribute")
     require(0 not in (*shape(q), *shape(transposed), *shape(v)), "an operand is empty")
-    if rank(q) == 4:
-        fit = shape(transposed)[1] == shape(v)[1] and shape(v)[1] in (1, shape(scores)[1])
-        require(fit, "the numbers of heads may differ")
     needs_op(match, "Attention")
+    if loss := _loss(found, v, bool(match.get("zeroed"))):
+        needs_request(match, loss)
     _learn_from_readers(match.root.out(), shape)
 
     def along(axis: int, *values: Value) -> list[Axis]:
@@ -225,15 +237,14 @@ def attention(scores: Value, v: Value, match: Match) -> Term:
         "float32" if "float32" in (q.dtype, v.dtype, *(m[1] for m in found.masks)) else "float16"
     )
     *lead, width, count = shape(transposed)
-    keys = shape.fitted(keys, (*lead, count, width), {first: batch, -2: columns(count)})
+    # Keys and values need the same heads, of which one may serve all those of the queries.
+    shared = {-3: along(-3, transposed, v), first: batch}
+    keys = shape.fitted(keys, (*lead, count, width), shared | {-2: columns(count)})
+    heads = along(-3, transposed, v, *found.shaping)
     operands = [
-        _cast(
-            shape.fitted(q, shape(q), {-3: along(-3, v, *found.shaping), first: batch, -2: rows}),
-            q.dtype,
-            dtype,
-        ),
+        _cast(shape.fitted(q, shape(q), {-3: heads, first: batch, -2: rows}), q.dtype, dtype),
         _cast(keys, q.dtype, dtype),
-        _cast(shape.fitted(v, shape(v), {first: batch}), v.dtype, dtype),
+        _cast(shape.fitted(v, shape(v), shared), v.dtype, dtype),
     ]
     if (mask := found.mask(dtype, bool(match.get("zeroed")))) is not None:
         own = found.mask_shape()

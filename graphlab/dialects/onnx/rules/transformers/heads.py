@@ -98,6 +98,30 @@ def causal_attention(q: Value, k: Value, mask: Value, match: Match) -> Term:
     return match.root.like({3: None}, is_causal=1)
 
 
+@replaces(
+    lambda q, k, v, mask, past_k, past_v: op.Attention(
+        q, k, v, mask, past_k, past_v, is_causal=0
+    ).outs(3)
+)
+def stacked_queries(q: Value, mask: Value, match: Match) -> object:
+    """Query heads that share their keys are one head with more rows. onnxruntime then reads the
+    cache once for the group, but has fewer heads to spread over its threads."""
+    found = match["Attention"]
+    shape = forced_by(found)
+    require(rank(q) == 3, "the heads are not packed")
+    shared, heads = found.attr("kv_num_heads"), found.attr("q_num_heads")
+    require(heads > shared, "no heads share their keys")
+    require(shape(mask)[-3:-2] in ((), (1,)), "the mask differs from head to head")
+    widths = [n // heads for x in (q, found.out()) if isinstance(n := shape(x)[-1], int)]
+    require(len(widths) == 2, "the heads are not fixed")
+    group, (width, value_width) = heads // shared, widths
+    apart = op.Transpose(op.Reshape(q, [0, 0, shared, group, width]), perm=[0, 3, 1, 2, 4])
+    rows = {0: op.Reshape(apart, [0, -1, shared * width]), 3: op.Concat(*[mask] * group, axis=-2)}
+    y, *caches = found.like(rows, q_num_heads=shared).outs(3)
+    back = op.Transpose(op.Reshape(y, [0, group, -1, shared, value_width]), perm=[0, 2, 3, 1, 4])
+    return op.Reshape(back, [0, 0, heads * value_width]), *caches
+
+
 def _packed(x: Value, shape: Extents) -> Term:
     """The value of shape [batch, length, heads × width] whose heads `x` holds apart."""
     batch, heads, length, width = shape(x)

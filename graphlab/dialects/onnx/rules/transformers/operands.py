@@ -103,7 +103,8 @@ class Extents:
         while True:
             target: dict[int, object] = {}
             for axis, others in wanted.items():
-                for other, place in others:
+                # After a fixed size no other one can stretch it.
+                for other, place in sorted(others, key=lambda a: type(self(a[0])[a[1]]) is Size):
                     size = self(other)[place]
                     if axis not in target and self.joint(shape[axis], size) != shape[axis]:
                         shape[axis] = self.joint(shape[axis], size)
