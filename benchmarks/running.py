@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -25,8 +25,9 @@ ROUNDS = 30
 Feeds = dict[str, np.ndarray]
 
 
-def _with_opset_23(source: Path, target: Path) -> None:
-    gl.save(gl.apply(gl.load(source), gl.passes.optimize(opset=23), inplace=True).result, target)
+def _with_opset_23(source: Path, target: Path, then: Sequence[str] = ()) -> None:
+    passes = gl.passes.optimize(opset=23), *then
+    gl.save(gl.apply(gl.load(source), *passes, inplace=True).result, target)
 
 
 def _decoder_feeds(new: int, cached: int, batch: int = 1) -> Feeds:
@@ -70,18 +71,24 @@ def _export_decoder(path: Path) -> None:
         torch.onnx.export(Step().eval(), example, path, opset_version=17, dynamo=False, **names)
 
 
+def decoder() -> Path:
+    """SmolLM2-135M with a key-value cache. It is exported once."""
+    CACHE.mkdir(exist_ok=True)
+    if not (path := CACHE / "smollm2.onnx").exists():
+        apart(_export_decoder, path.with_suffix(".part"))
+        path.with_suffix(".part").rename(path)
+    return path
+
+
 def _cases() -> dict[str, tuple[Path, Feeds]]:
     from huggingface_hub import hf_hub_download
 
-    CACHE.mkdir(exist_ok=True)
     encoder = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx", local_dir=CACHE)
-    if not (decoder := CACHE / "smollm2.onnx").exists():
-        apart(_export_decoder, decoder)
     ids = np.random.default_rng(0).integers(1000, size=(1, 128))
     text = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
     return {
         "all-MiniLM-L6-v2, 128 tokens": (Path(encoder), text),
-        "SmolLM2-135M, a token after 2,000": (decoder, _decoder_feeds(1, 2000)),
+        "SmolLM2-135M, a token after 2,000": (decoder(), _decoder_feeds(1, 2000)),
     }
 
 
@@ -89,6 +96,10 @@ def _session(path: Path) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 3
     return onnxruntime.InferenceSession(path, options)
+
+
+def _load_seconds(path: Path) -> float:
+    return best(lambda: partial(_session, path), 1)[0]
 
 
 def _interleaved(jobs: list[Callable[[], object]]) -> list[list[float]]:
@@ -104,18 +115,24 @@ def _interleaved(jobs: list[Callable[[], object]]) -> list[list[float]]:
 
 def _rows(case: str, source: Path, feeds: Feeds, folder: Path) -> Table:
     paths = {"the export": source}
-    for name, tool in {"graphlab --opset 23": _with_opset_23, **TOOLS}.items():
+    tools = {"graphlab --opset 23": _with_opset_23}
+    if any(name.startswith("past") for name in feeds):
+        tools["the same, then `stacked_queries`"] = partial(
+            _with_opset_23, then=["stacked_queries"]
+        )
+    for name, tool in (tools | TOOLS).items():
         paths[name] = folder / f"{len(paths)}.onnx"
         apart(tool, source, paths[name])
-    loads = [best(lambda path=path: partial(_session, path), 2) for path in paths.values()]
-    jobs = [partial(session.run, None, feeds) for _, session in loads]
+    # Each load has a new process, since memory that earlier ones left behind changes its time.
+    loads = np.min([[apart(_load_seconds, path) for path in paths.values()] for _ in range(3)], 0)
+    jobs = [partial(_session(path).run, None, feeds) for path in paths.values()]
     outputs = [job()[0] for job in jobs]
     errors = [abs(output - outputs[0]).max() / abs(outputs[0]).max() for output in outputs]
     times = _interleaved(jobs)
     gains = [median(np.divide(times[0], own)) for own in times]
     return [
         (case, name, amount(load), amount(median(own)), f"{gain:.2f}×", f"{error:.1g}")
-        for name, (load, _), own, gain, error in zip(paths, loads, times, gains, errors)
+        for name, load, own, gain, error in zip(paths, loads, times, gains, errors)
     ]
 
 
