@@ -30,6 +30,9 @@ STEPS = [
     *(lambda a, b, c: a.add_(1), lambda a, b, c: a.relu_(), lambda a, b, c: a.mul_(b.cos())),
     *(lambda a, b, c: (a[1].add_(2), a)[1], lambda a, b, c: a.copy_(b.sin())),
     *(lambda a, b, c: (a.chunk(2)[1].neg_(), b)[1], lambda a, b, c: a.type_as(b)),
+    *(lambda a, b, c: a.t().sin().t(), lambda a, b, c: (b[0] * a.t() + c.t()).t()),
+    *(lambda a, b, c: a.t().softmax(0).t(), lambda a, b, c: (a.t() - a.t().mean(1, True)).t()),
+    *(lambda a, b, c: torch.cat([a.t(), b.t()]).t()[:, 2:6],),
 ]
 RULES = [
     gl.Rule("addmm", lambda x, w, b: op.add(op.mm(x, w), b), lambda x, w, b: op.addmm(b, x, w)),
@@ -40,7 +43,7 @@ RULES = [
     gl.Rule("in_place", lambda x: op.sin(x), lambda x: op.sin_(x)),
     gl.Rule("view", lambda x, size: op.reshape(x, size), lambda x, size: op.view(x, size)),
 ]
-PASSES = ["optimize", "optimize", "cse", "dce", "fold", "simplify", "fuse", *RULES]
+PASSES = ["optimize", "optimize", "cse", "dce", "fold", "simplify", "fuse", "layout", *RULES]
 
 
 def arguments():

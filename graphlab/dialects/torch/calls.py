@@ -112,7 +112,7 @@ class Assembler:
         self.parent, self.nodes = parent, self.build.nodes
         self.ops: list[Node] = []
         self.tied: dict[object, list[Node]] = {}  # the weights in one piece of memory
-        self.may_write = self.may_share = False
+        self.may_write = self.may_share = self._asserts = False
         self._switch: Node | None = None
         self._switched = 0  # the number of ops up to the last switch
         self._mode = ""
@@ -134,8 +134,10 @@ class Assembler:
         else:
             attrs = self._template(args, kwargs, inputs, blocks, name)
             self._classify(op_type, meta, [var for _, var in inputs], results, blocks)
-        if op_type == ASSERTION and len(inputs) == 1:
+        is_about_type = op_type == ASSERTION and attrs.get("size") is attrs.get("stride") is None
+        if is_about_type and len(inputs) == 1:
             # As an op it would be one more reader of the value, and stand in the way of matches.
+            self._asserts = True
             asserted = self.nodes[inputs[0][1]].setdefault("meta", {})
             return asserted.setdefault("asserts", []).append(attrs)
         outputs = [(_port(OUTPUT, index), var) for index, var in enumerate(results)]
@@ -278,6 +280,8 @@ class Assembler:
 
         meta["results"], meta["output_count"] = mapped(results, leaf), len(outputs)
         meta["input_names"] = [self.nodes[var]["name"] for var in inputs]
+        if self._asserts:
+            meta["asserts"] = True
         nodes, ends = self.nodes, [*updates, *outputs]
         is_child = self.parent is not None
         if self.may_write or (is_child and self.may_share):

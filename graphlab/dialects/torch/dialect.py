@@ -35,6 +35,7 @@ from graphlab.ir.values import Value
 if TYPE_CHECKING:
     from graphlab.ir.hooks.folding import FoldHooks
     from graphlab.ir.hooks.guards import Guards
+    from graphlab.ir.hooks.layout import LayoutHooks
     from graphlab.ir.hooks.rules import RuleSet
     from graphlab.ir.hooks.runtime import Runtime
     from graphlab.ops.inference import ShapeInference
@@ -104,7 +105,6 @@ class TorchDialect(TorchSniffer, Dialect):
     main_slots = (INPUT, OUTPUT)
     has_storage = True
     copy_op = "aten.clone.default"
-    layout = None  # a permute is a view and costs nothing, and moving one changes strides
     syntax = TorchSyntax()
     utilities = TorchUtilities()
     axis_attrs = MappingProxyType({f"aten.{name}": ("dim",) for name in _WITH_AXES.split()})
@@ -259,6 +259,12 @@ class TorchDialect(TorchSniffer, Dialect):
         from graphlab.dialects.torch.runtime import TorchFolding
 
         return TorchFolding()
+
+    @cached_property
+    def layout(self) -> LayoutHooks:
+        from graphlab.dialects.torch.layout import TorchLayout
+
+        return TorchLayout()
 
     @cached_property
     def guards(self) -> type[Guards]:

@@ -8,7 +8,8 @@ declined only if it is sure not to.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache, partial
+from functools import cache, cached_property, partial
+from graphlib import TopologicalSorter
 from typing import TYPE_CHECKING, cast
 
 from graphlab.dialects.torch import shapes
@@ -18,7 +19,7 @@ from graphlab.dialects.torch.shapes import stated_strides
 from graphlab.errors import Decline
 from graphlab.ir.adjacency import Neighbours, Node, NodeData, Port
 from graphlab.ir.block import Block
-from graphlab.ir.edit.journal import ADD, REMOVE, SET, UNLINK
+from graphlab.ir.edit.journal import ADD, LINK, REMOVE, SET, UNLINK
 from graphlab.ir.graph import AFTER, is_outer, slot_of
 from graphlab.ir.hooks.guards import Guards
 from graphlab.ops.facts import CANNOT_TELL
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 
 _SEE_STRIDES = names(
     """view _unsafe_view view_as as_strided as_strided_ as_strided_copy as_strided_scatter
-    view_as_complex sym_stride is_contiguous _reshape_alias resize_ set_"""
+    view_as_complex sym_stride is_contiguous _reshape_alias resize_ set_ _assert_tensor_metadata"""
 )
 _MAY_COPY = names("reshape reshape_as flatten ravel contiguous to")  # as the strides decide
 _CASTS = names("to type_as")
@@ -91,15 +92,17 @@ class Step:
 
     def __init__(self, block: Recorder, start: int) -> None:
         self.block, self.nodes = block, block.nodes
-        self.added: list[Node] = []
+        self.added: dict[Node, None] = {}
         self.data: dict[Node, NodeData] = {}  # of what was removed or changed
         self.reads: dict[Node, Neighbours] = {}  # of the removed ops
         self.makers: dict[Node, tuple[Node, Port]] = {}  # the earlier producers
-        self.moved: list[tuple[Node, Node, Port]] = []  # value, reader, port
+        self.moved: dict[Node, dict[Port, Node]] = {}  # by reader, what it read before
+        self.linked: dict[tuple[Node, Port], Node] = {}  # by reader and port
+        unlinked: dict[Node, None] = {}  # ops that lost a result
         for entry in block.entries_since(start):
             kind, node = entry[0], entry[2]
             if kind == ADD:
-                self.added.append(node)
+                self.added[node] = None
             elif kind == SET:
                 self.data.setdefault(node, entry[3])
             elif kind == REMOVE:
@@ -112,11 +115,25 @@ class Step:
                 else:
                     for op, keys in entry[4].items():
                         self.makers.setdefault(node, (op, next(iter(keys))))
+            elif kind == LINK:
+                self.linked[entry[3], entry[4]] = node
             elif kind == UNLINK and entry[4] != AFTER:
                 if entry[-1] == node:
                     self.makers.setdefault(entry[3], (node, entry[4]))
+                    unlinked[node] = None
                 else:
-                    self.moved.append((node, entry[3], entry[4]))
+                    self.moved.setdefault(entry[3], {}).setdefault(entry[4], node)
+        # An op whose one result is another value now, as after `layout`, is as good as new.
+        self.redone = {op: None for op in unlinked if len(block.succ.get(op, ())) == 1}
+        self.added |= self.redone
+
+    def new_nodes(self) -> Iterable[Node]:
+        """The added nodes that are still there, each after those that it depends on."""
+        found, pred = [node for node in self.added if node in self.nodes], self.block.pred
+        if not self.redone:
+            return found
+        makers = {n: [op for x in pred[n] for op in pred[x] if op in self.added] for n in found}
+        return TopologicalSorter(makers).static_order()
 
     def was(self, node: Node) -> NodeData:
         return self.data.get(node) or self.nodes[node]
@@ -124,27 +141,37 @@ class Step:
     def content(self, var: Node) -> NodeData:
         """What describes a value now. An old op may have taken over its name, as for an output."""
         for op, keys in self.block.pred[var].items():
-            for gone, (maker, port) in self.makers.items():
-                if maker == op and port in keys and gone != var:
-                    return self.was(gone)
+            if (gone := self._made.get((op, next(iter(keys))), var)) != var:
+                return self.was(gone)
         return self.nodes[var]
+
+    @cached_property
+    def _made(self) -> dict[tuple[Node, Port], Node]:
+        return {maker: var for var, maker in reversed(self.makers.items())}
 
     def pairs(self) -> Iterator[tuple[Node, Node, list[Node] | None]]:
         """Each old value with the one that now stands for it, and for which readers if not all."""
         yield from ((var, var, None) for var in self.makers if var in self.nodes)
         readers: dict[tuple[Node, Node], list[Node]] = {}
-        for old, reader, port in self.moved:
-            if reader in self.nodes and (new := self.block.inputs(reader).get(port)) is not None:
-                readers.setdefault((old, new), []).append(reader)
+        for reader, olds in self.moved.items():
+            if reader in self.nodes and reader not in self.redone:
+                for port, old in olds.items():
+                    if (new := self.linked.get((reader, port))) in self.nodes:
+                        readers.setdefault((old, new), []).append(reader)
         yield from ((old, new, ops) for (old, new), ops in readers.items() if old != new)
 
     def old_reads(self, op: Node) -> Neighbours:
         reads = self.reads[op] if op in self.reads else self.block.pred[op]
-        moved = {port: var for var, reader, port in reversed(self.moved) if reader == op}
+        moved = self.moved.get(op, {})
         found: Neighbours = {}
         for port, var in ({p: v for v, keys in reads.items() for p in keys} | moved).items():
             found.setdefault(var, {})[port] = {}
         return found
+
+    def lost_operands(self, var: Node) -> Iterable[Node]:
+        """What a value was made from, if it has gone."""
+        is_lost = var in self.makers and var not in self.nodes
+        return self.old_reads(self.makers[var][0]) if is_lost else ()
 
     def old_sources(self, var: Node) -> list[Node]:
         made = ((op, next(iter(keys))) for op, keys in self.block.pred.get(var, {}).items())
@@ -160,6 +187,7 @@ class TorchGuards(Guards):
     def __init__(self, block: Block) -> None:
         super().__init__(block)
         self._in_autocast = in_autocast(block)
+        self._asserts = "asserts" in block.info.get("meta", ())
         self._harmless: set[tuple[object, ...]] = set()
         self._looked_ahead = False  # whether the verdict rested on later ops
 
@@ -169,13 +197,13 @@ class TorchGuards(Guards):
             return
         nodes, step, end = block.nodes, Step(block, start), len(block.journal.entries)
         strides: dict[Node, shapes.Strides | None] = {}
-        for node in step.added:
-            if "op" in (data := nodes.get(node, {})):
+        for node in step.new_nodes():
+            if "op" in (data := nodes[node]):
                 self._check_op(node, data)
                 strides |= self._new_strides(step, node, strides)
             elif "value" in data and block.parent and not holds_number(data):
                 raise Decline("a block of a higher-order op cannot hold a constant")
-        for op in dict.fromkeys([*step.added, *(reader for _, reader, _ in step.moved)]):
+        for op in step.added | step.moved:
             self._check_aliases(op)
         self._looked_ahead = False
         for old, new, readers in step.pairs():
@@ -188,6 +216,8 @@ class TorchGuards(Guards):
         for var, found in strides.items():
             if var in step.added and found is not None:
                 self._state_strides(var, found)
+        if self._asserts:
+            self._keep_assertions(step)
         if key is not None and not self._looked_ahead and len(block.journal.entries) == end:
             self._harmless.add(key)
 
@@ -202,6 +232,8 @@ class TorchGuards(Guards):
         for entry in step:
             if entry[0] != REMOVE or ("op" in entry[3] and _may_share(entry[3]["op"])):
                 return None
+            if self._asserts and "asserts" in entry[3].get("meta", ()):
+                return None
         for row in block.pred[op], block.succ[op]:
             for var in row:
                 if "storage" in (data := nodes[var]) or "shape" not in data:
@@ -211,6 +243,22 @@ class TorchGuards(Guards):
                 if "meta" in data:
                     key += data["meta"].get("strides"), "number" in data["meta"]
         return tuple(key)
+
+    def _keep_assertions(self, step: Step) -> None:
+        """The check of a value that went passes to its stand-in, or to what gave it its type."""
+        block, nodes = cast("Recorder", self.block), self.block.nodes
+        heirs = {old: new for old, new, _ in step.pairs()}
+        for var, data in step.data.items():
+            if var in nodes or not (checks := data.get("meta", {}).get("asserts")):
+                continue
+            found = [heirs[var]] if var in heirs else _reachable([var], step.lost_operands)
+            for heir in found:
+                now = nodes.get(heir, {})
+                meta = now.get("meta", {})
+                own = meta.get("asserts", [])
+                more = [check for check in checks if check not in own]
+                if more and "value" not in now and _tensor_kind(now) == _tensor_kind(data):
+                    block.set_data(heir, now | {"meta": meta | {"asserts": own + more}})
 
     def _check_op(self, op: Node, data: NodeData) -> None:
         block, schema = self.block, schema_of(data["op"])
@@ -405,6 +453,10 @@ class TorchGuards(Guards):
             meta.pop("fx", None)
         if meta != data.get("meta", {}):
             block.set_data(var, data | {"meta": meta})
+
+
+def _tensor_kind(data: NodeData) -> tuple[object, ...]:
+    return data.get("dtype"), data.get("meta", {}).get("device"), holds_number(data)
 
 
 @cache

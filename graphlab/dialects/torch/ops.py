@@ -65,6 +65,7 @@ def _reshaped(site: Site) -> Fact:
 
 
 _CONV = t.Conv(bias=2, strides="stride", dilations="dilation", pads="padding")
+_SOFTMAX = t.AlongAxis(cost=4, axis="dim")
 TRANSPOSES = names("permute transpose t")
 RESHAPES = names("reshape view _unsafe_view")
 COMPARISONS = names("eq ne lt le gt ge logical_and logical_or logical_not logical_xor isnan isinf")
@@ -73,13 +74,15 @@ _BY_NAME: dict[str, t.Trait] = {
     "permute": t.Permute(perm="dims", shape=_transposed),
     **each("transpose t", t.Movement("transpose", shape=_transposed)),
     **dict.fromkeys(RESHAPES, t.View("view", shape=_reshaped)),
-    **each("flatten unflatten squeeze unsqueeze view_as reshape_as", t.View("view")),
+    **each("flatten unflatten squeeze view_as reshape_as", t.View("view")),
+    "unsqueeze": t.View("view", shape=lambda site: formulas.unsqueeze(site[0], [site.attr("dim")])),
     **each("contiguous alias detach lift_fresh_copy", t.SameShape(cost=0)),
+    **each("zeros_like ones_like full_like", t.SameShape(cost=0)),
     **each(
         """expand expand_as slice select narrow split split_with_sizes chunk unbind stack index
         index_select gather embedding repeat pad constant_pad_nd flip roll to _to_copy type_as copy
-        slice_scatter select_scatter sym_size sym_numel zeros ones full empty arange zeros_like
-        ones_like full_like new_zeros new_ones scalar_tensor as_strided""",
+        slice_scatter select_scatter sym_size sym_numel zeros ones full empty arange
+        new_zeros new_ones scalar_tensor as_strided""",
         t.Movement(),
     ),
     "cat": t.Concat(axis="dim"),
@@ -93,10 +96,10 @@ _BY_NAME: dict[str, t.Trait] = {
     **each("neg bitwise_not", t.Elementwise(involution=True)),
     **dict.fromkeys(COMPARISONS, t.Elementwise(dtype="bool")),
     **each("gelu silu hardswish hardsigmoid hardtanh relu6 leaky_relu elu", t.Elementwise()),
-    **each("softmax _softmax log_softmax _log_softmax _safe_softmax", t.SameShape(cost=4)),
+    **each("softmax _softmax log_softmax _log_softmax _safe_softmax", _SOFTMAX),
     **each("layer_norm native_layer_norm rms_norm group_norm", t.SameShape(cost=6)),
     **each("batch_norm _native_batch_norm_legit_no_training", t.SameShape(cost=2)),
-    **each("sum mean amax amin", t.Reduction(axes="dim", keepdims="keepdim", layout=unknown)),
+    **each("sum mean amax amin", t.Reduction(axes="dim", keepdims="keepdim")),
     **each("mm bmm matmul", t.MatMul()),
     "linear": t.MatMul("linear", bias=2, shape=_linear),
     **each("addmm baddbmm", t.MatMul(shape=_added_product, cost=_added_product_cost)),

@@ -24,7 +24,7 @@ Strides = tuple[Extent, ...]
 # Their result is contiguous, whatever the strides of their operands.
 CONTIGUOUS = names(
     """mm addmm bmm baddbmm matmul linear layer_norm native_layer_norm softmax _softmax log_softmax
-    _log_softmax embedding"""
+    _log_softmax embedding masked_fill"""
 )
 # They give integers for integers. Other elementwise ops may not.
 _CLOSED = names("add sub rsub mul neg abs relu maximum minimum where clone")
@@ -69,7 +69,7 @@ def promoted(site: Site) -> str | None:
     nodes, ranked = site.block.nodes, []
     for port, var in site.block.inputs(site.op.node).items():
         fact = site.facts[port]
-        if is_outer(port) or slot_of(port) == "condition":
+        if is_outer(port) or slot_of(port) in ("condition", "mask"):
             continue
         if fact.dtype is None or fact.shape is None or "complex" in fact.dtype:
             return None
@@ -196,9 +196,15 @@ def inferred_strides(
     dims, strides = known[0]
     if name in TRANSPOSES:
         return tuple(strides[axis] for axis in permutation(Op(block, op), len(dims)))
+    if name == "unsqueeze":
+        axis = data["attrs"]["dim"] % len(shape)
+        return (*strides[:axis], 1, *strides[axis:])
     if name in RESHAPES and same_strides(dims, strides, contiguous(dims)):
         return contiguous(shape)
     if _is_pointwise(block, op):
+        # An operand with one long axis has no say in the order, unless an axis of size 1 gets one.
+        deciding = (x for x in known if sum(n != 1 or 1 in shape for n in x[0]) > 1)
+        dims, strides = next(deciding, known[0])
         if dims == tuple(shape) and _is_dense(dims, strides):
             return strides
         if all(_is_in_order(*operand) for operand in known):

@@ -11,6 +11,7 @@ from torch import fx
 from torch._export.verifier import load_verifier
 from torch.export import ExportedProgram, ModuleCallEntry, ModuleCallSignature
 from torch.export import graph_signature as specs
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from torch.utils import _pytree as pytree
 
 from graphlab.dialects.torch import expressions
@@ -166,7 +167,7 @@ class Writer:
                     # A size from data keeps its symbol, which assertions and ranges refer to.
                     if _differs(old, new) or (old.dtype != new.dtype and not call.gives_tuple):
                         self._changed.add(self.env.get(var, node))
-                    elif "u" in str(new.shape) and str(old.shape) != str(new.shape):
+                    elif free_unbacked_symbols(new.shape) and str(old.shape) != str(new.shape):
                         new = old
                 vals[index] = new if vals[index] is None or isinstance(new, torch.Tensor) else old
             for stale in ("tensor_meta", "eager_input_vals"):

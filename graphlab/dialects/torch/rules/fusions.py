@@ -7,6 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from graphlab.dialects.torch.ops import permutation
+from graphlab.dialects.torch.rules.attention import attention
 from graphlab.dialects.torch.rules.identities import TRANSPOSE
 from graphlab.dialects.torch.schemas import is_number, packet
 from graphlab.ir.terms import Call, Term, op
@@ -131,76 +132,6 @@ def gemm_transpose(x: Value, w: Value, match: Match) -> Term:
     The transpose goes."""
     require(rank(w) == 2 and permutation(match[0], 2) == [1, 0], "it is no transposed matrix")
     return op.linear(x, w)
-
-
-def _weights(scores: Term, factor: Term, mask: Term) -> Term:
-    scaled = any_of(MUL(scores, factor), DIV(scores, factor).named("inverse"), scores)
-    filled = op["aten.masked_fill.Scalar"](scaled, mask, -np.inf).named("filled")
-    masked = any_of(ADD(scaled, mask), filled, scaled)
-    return any_of(
-        op["aten.softmax.int"](masked, dtype=None).named("softmax"),
-        op["aten.softmax.int"](masked, dtype="float32").named("softmax"),
-        op["aten._softmax.default"](masked).named("softmax"),
-    )
-
-
-def _attend(q: Term, k: Term, v: Term, scores: Value, match: Match) -> Term:
-    """The attention of a match, whose keys `k` are transposed."""
-    softmax, factor, mask = match["softmax"], match["factor"], match["mask"]
-    require(softmax.attr("dim") in (-1, rank(scores) - 1), "the softmax is not over the keys")
-    require(sizes(softmax.out()) == sizes(scores), "the mask makes the scores larger")
-    has_type(scores, "float32", "float64")
-    has_type(softmax.out(), scores.dtype)
-    scale = 1.0
-    if factor is not None:
-        require(constant(factor).size == 1, f"{factor.name!r} is not one number")
-        scale = float(constant(factor).item())
-        require(0 < scale < np.inf, "the scale is not positive")
-        scale = 1 / scale if match.get("inverse") else scale
-    if mask is not None:
-        require(rank(mask) >= 2, f"{mask.name!r} is no matrix")
-        if match.get("filled"):
-            require(not constant(mask).all(-1).any(), "a query has no key left, which gives NaN")
-            mask = op.logical_not(mask)
-        else:
-            has_type(mask, scores.dtype)
-            is_blind = mask.is_constant and np.isneginf(constant(mask)).all(-1).any()
-            require(not is_blind, "a query has no key left, which gives NaN")
-    masks = [] if mask is None else [mask]
-    mixed = op.scaled_dot_product_attention(q, op.transpose(k, -2, -1), v, *masks, scale=scale)
-    # Its strides depend on the kernel. The copy goes again if nothing can tell.
-    return op.clone(mixed, memory_format="contiguous_format")
-
-
-_PRODUCT, _VIEW = op["aten.matmul.default|aten.bmm.default"], op["aten.view.default"]
-
-
-def _attention_pattern(q: Term, k: Term, v: Term, factor: Term, mask: Term) -> Term:
-    batched = _VIEW(op["aten.bmm.default"](q, k)).named("heads")
-    return any_of(
-        _PRODUCT(_weights(_PRODUCT(q, k), factor, mask), v),
-        op["aten.bmm.default"](_VIEW(_weights(batched, factor, mask)).named("batch"), v),
-    )
-
-
-@replaces(_attention_pattern)
-def attention(q: Value, k: Value, v: Value, match: Match) -> Term:
-    """softmax(q kᵀ × scale + mask) v is the definition of attention.
-    `scaled_dot_product_attention` computes it without holding the scores."""
-    is_alike = rank(q) >= 2 and sizes(q)[:-2] == sizes(k)[:-2] == sizes(v)[:-2]
-    require(is_alike and rank(q) == rank(k) == rank(v), "q, k and v have other batch sizes")
-    if (heads := match.get("heads")) is None:
-        return _attend(q, k, v, match[0].out(), match)
-    # A lowered product has its heads among the batch, and the mask does not.
-    flat = sizes(match[0].out())
-    require(sizes(heads.out())[-2:] == flat[-2:], "the view mixes queries and keys")
-    require(sizes(match["batch"].out()) == flat, "the view mixes queries and keys")
-    *lead, queries, keys = heads.attr("size")
-    depth, width = int(q.shape[-1]), int(v.shape[-1])
-    shapes = [queries, depth], [depth, keys], [keys, width]
-    q4, k4, v4 = (op.reshape(x, [*lead, *last]) for x, last in zip((q, k, v), shapes))
-    mixed = _attend(q4, k4, v4, heads.out(), match)
-    return _VIEW(mixed, [*match["batch"].attr("size")[:-1], width])
 
 
 TORCH = TorchVocabulary()
