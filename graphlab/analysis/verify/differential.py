@@ -73,10 +73,15 @@ def combined(findings: Iterable[Finding]) -> Finding:
 
 
 class Version:
-    """A program, ready to run. Its results are its outputs, then the state that it writes."""
+    """A program, ready to run. Its results are its outputs, then the state that it writes.
 
-    def __init__(self, program: Graph, twins: Mapping[Node, Hashable] | None = None) -> None:
-        self.program, self.twins = program, twins or {}
+    With `as_saved`, the shapes that it declares are put to the test too.
+    """
+
+    def __init__(
+        self, program: Graph, twins: Mapping[Node, Hashable] | None = None, as_saved: bool = False
+    ) -> None:
+        self.program, self.twins, self.as_saved = program, twins or {}, as_saved
         self.runtime = runtime_of(Block(program))
         nodes, info = tables(program)[0], program.graph
         state = sorted(info.get("state", ()), key=lambda var: nodes[var]["name"])
@@ -95,6 +100,8 @@ class Version:
         names = {n: "copy" for n, var in enumerate(self.results) if "storage" in nodes[var]}
         if names and self.observed is None:
             copy_outputs(program, names)
+        if not self.as_saved:
+            self.runtime.drop_declared_shapes(program)
         return self.runtime.make_runnable(program, self.twins)
 
     @cached_property
@@ -117,6 +124,16 @@ class Version:
         """False if its ops only move, pick and compare elements."""
         kinds = traits_in(self.program)
         return not all(isinstance(k, Movement) or (k and k.role in _EXACT_ROLES) for k in kinds)
+
+    @cached_property
+    def draws(self) -> dict[Hashable, str]:
+        """Its random ops, each by what it is seeded with."""
+        return {
+            self.twins.get(op, op): block.describe(op)
+            for block in Block(self.program).walk()
+            for op in block.ops()
+            if block.is_pure(op) and not block.dialect.is_deterministic(block, op)
+        }
 
     def run(self, sample: Sample) -> list[object]:
         """The results. Raises GraphlabError if the runtime refuses."""
@@ -249,14 +266,5 @@ def refusal(before: Version, after: Version, sample: Sample, error: GraphlabErro
 
 def _new_random_op(before: Version, after: Version) -> str | None:
     """A random op that stands in for another one, and so cannot be made to draw alike."""
-
-    def random_ops(version: Version) -> dict[Hashable, str]:
-        return {
-            version.twins.get(op, op): block.describe(op)
-            for block in Block(version.program).walk()
-            for op in block.ops()
-            if block.is_pure(op) and not block.dialect.is_deterministic(block, op)
-        }
-
-    old, new = random_ops(before), random_ops(after)
+    old, new = before.draws, after.draws
     return next((new[op] for op in new if op not in old), None) if old.keys() - new.keys() else None

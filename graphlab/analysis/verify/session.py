@@ -168,7 +168,7 @@ class Session:
         if fault := interface_fault(self.old, Block(program)):
             return Finding(False, fault, inf)
         source = self.source if base is None else Version(base)
-        version = Version(program, self._twins)
+        version = Version(program, self._twins, as_saved=True)
         tolerances = {dtype: _DRIFT * share for dtype, share in self.tolerances.items()}
         # Noise takes many runs to measure, and a trace's steps tell better what is rounding.
         measures_noise = self.trace is None or not self.search.is_costly

@@ -45,7 +45,7 @@ from graphlab.ops import traits
 _CONTEXT_DEPTH, _MAX_CONTEXT = 4, 200  # ops before a step
 _FILLED = 3  # the size that a probe gives to an axis that was empty
 _MAX_RECORDED = 256 << 20  # bytes
-_SMALL = 64  # elements
+_SMALL = 4096  # elements
 
 
 def recorded(source: Block, tables: list[Values], values: list[Node]) -> Iterator[list[Values]]:
@@ -116,14 +116,11 @@ class Replay:
             return finding
         if not any(self.flow.is_data(old, var) for var in change.region.boundary):
             return finding
-        sample, free = change.samples[table], self._data_inputs(change)
-        if not finding.ok and free == sample.keys():
+        sample = change.samples[table]
+        if not finding.ok and self._data_inputs(change) == sample.keys():
             sample = {name: _filled(value) for name, value in sample.items()}
-        found = Finding(True)
-        if (key := change.key(sample, free)) not in self.probed:
-            found = probe(*change.versions, sample, free, self.tolerances, seed)
+        found = self._probe(change, sample, seed)
         if found.ok:
-            self.probed.add(key)
             return finding if finding.ok else found
         if found.ok is None:
             return finding
@@ -134,11 +131,18 @@ class Replay:
         kept = {op for op in context if op in change.new.nodes}
         region = region._replace(old_ops=region.old_ops | context, new_ops=region.new_ops | kept)
         wide = _Change(old, change.new, region, self.tolerances)
-        sample = wide.gather(table)
-        far = probe(*wide.versions, sample, self._data_inputs(wide), self.tolerances, seed, True)
+        far = self._probe(wide, wide.gather(table), seed, is_far=True)
         if far.ok is False:
             return far
         return replace(finding, text="for the values that reach it") if finding.ok else finding
+
+    def _probe(self, change: _Change, sample: Sample, seed: int, is_far: bool = False) -> Finding:
+        free = self._data_inputs(change)
+        if (key := (change.key(sample, free), is_far)) in self.probed:
+            return Finding(True)
+        if (found := probe(*change.versions, sample, free, self.tolerances, seed, is_far)).ok:
+            self.probed.add(key)
+        return found
 
     def _data_inputs(self, change: _Change) -> set[str]:
         free = ((block, var) for block, values in change.free.items() for var in values)

@@ -27,6 +27,7 @@ _ROUNDED = {dtype for dtype in TOLERANCES if "float" in dtype}
 _NOISE_FACTOR = 4  # how far a difference may exceed what rounding the inputs alone causes
 _NOISE_SPREAD = 30  # at most this many tolerances of one element's noise excuse another element
 _NEIGHBOURLY = 16  # how many times its own largest size a row or column may borrow
+_MEDIAN_OF = 1 << 14  # elements, evenly spaced
 T = TypeVar("T")
 Tolerance = float | Mapping[Any, float]  # for all float types, or by anything that names a dtype
 
@@ -132,6 +133,7 @@ def _borrowed(sizes: np.ndarray) -> np.ndarray | float:
 def _typical(sizes: np.ndarray) -> float:
     """The median size, leaving out zeros and the huge numbers with which masks are filled."""
     sizes = sizes[sizes > 0]
+    sizes = sizes[:: sizes.size // _MEDIAN_OF | 1]
     ordinary = sizes[sizes < 1e4]
     return float(np.median(ordinary if ordinary.size else sizes)) if sizes.size else 0.0
 

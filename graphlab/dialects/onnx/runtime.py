@@ -12,7 +12,7 @@ from pathlib import Path
 from shutil import rmtree
 from tempfile import mkdtemp
 from typing import TYPE_CHECKING, Any, Literal
-from weakref import finalize
+from weakref import WeakValueDictionary, finalize
 from zlib import crc32
 
 import numpy as np
@@ -30,7 +30,7 @@ from graphlab.ir.block import Block
 from graphlab.ir.graph import Graph, all_graphs, all_nodes, copy_block
 from graphlab.ir.hooks.runtime import MissingKernel, Runner, Runtime
 from graphlab.ir.hooks.timing import Settings, Timer
-from graphlab.ir.weights import MissingWeight, dtype_name, is_array
+from graphlab.ir.weights import MissingWeight, Tensor, dtype_name, is_array
 
 if TYPE_CHECKING:
     import onnxruntime as ort
@@ -138,6 +138,13 @@ class OnnxRuntime(Runtime):
                     data["attrs"].setdefault("seed", seed if op_type == "Dropout" else float(seed))
         return program
 
+    def drop_declared_shapes(self, program: Graph) -> None:
+        nodes, pred, _ = tables(program)
+        for var, data in nodes.items():
+            if data.get("dtype") and pred[var] and "declared" not in data.get("meta", ()):
+                # Or the writer would prove each shape, and infer one for each output.
+                data["shape"], data["meta"] = None, {"declared": b""}
+
     def check(self, graph: Graph) -> None:
         if why := why_invalid(_without_bulk(graph)):
             raise GraphlabError(f"the ONNX checker: {why}")
@@ -223,12 +230,25 @@ def _session(
     return ort.InferenceSession(model, options, ["CPUExecutionProvider"], enable_fallback=False)
 
 
+class _Loaded:
+    """A weight's elements, read once for all the sessions that are open."""
+
+    def __init__(self, weight: Tensor) -> None:
+        self.weight = weight  # so that its id stays its own
+        self.array = np.asarray(weight, order="C")
+        _loaded[id(weight)] = self
+
+
+_loaded: WeakValueDictionary[int, _Loaded] = WeakValueDictionary()
+
+
 class _Prepared:
     """A session. Large weights are fed like inputs, so that it holds no copy of them."""
 
     def __init__(self, graph: Graph) -> None:
         with collector_paused():
-            graph, self.weights = _with_weights_fed(graph)
+            graph, self.loaded = _with_weights_fed(graph)
+        self.weights = {name: weight.array for name, weight in self.loaded.items()}
         draft = draft_to_run(graph)
         bulk = draft.bulk + sum(weight.nbytes for weight in self.weights.values())
         self.limit = SMALL_TIME_LIMIT if bulk <= _IN_MEMORY else TIME_LIMIT
@@ -295,7 +315,7 @@ def _is_degenerate(session: ort.InferenceSession, feeds: Mapping[str, object]) -
     return False
 
 
-def _with_weights_fed(graph: Graph) -> tuple[Graph, dict[str, np.ndarray]]:
+def _with_weights_fed(graph: Graph) -> tuple[Graph, dict[str, _Loaded]]:
     """The program with its large constants as inputs, and their elements by name."""
     nodes, _, succ = tables(graph)
     large = [
@@ -313,7 +333,8 @@ def _with_weights_fed(graph: Graph) -> tuple[Graph, dict[str, np.ndarray]]:
     names = Counter(d["name"] for d in nodes.values() if d["kind"] == "var")
     for var in (large := [var for var in large if names[nodes[var]["name"]] == 1]):
         data = light.nodes[var]
-        value = weights[data["name"]] = np.asarray(data.pop("value"), order="C")
+        value = data.pop("value")
+        weights[data["name"]] = _loaded.get(id(value)) or _Loaded(value)
         data["dtype"], data["shape"] = value.dtype.name, value.shape
         data.pop("meta", None)
     light.graph["inputs"] = (*light.graph.get("inputs", ()), *large)

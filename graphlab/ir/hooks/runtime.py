@@ -96,6 +96,10 @@ class Runtime(ABC):
         """
         return program
 
+    def drop_declared_shapes(self, program: Graph) -> None:
+        """Edit out the shapes of computed values, if the runtime starts sooner without them."""
+        return None
+
     def defining_passes(self, block: Block, op: Node) -> set[str]:
         """The passes that `make_runnable` relies on for this op, and that it cannot judge."""
         return set()
