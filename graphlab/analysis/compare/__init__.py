@@ -2,25 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from typing import overload
 
 from graphlab._support.formatting import counted, visible
 from graphlab._support.progress import working
-from graphlab.analysis.compare.matching import Matcher
-from graphlab.analysis.compare.values import (
-    Arrays,
-    can_feed,
-    computed,
-    converted,
-    is_real,
-    relative_error,
-    run_for,
-)
-from graphlab.analysis.sample import paired_inputs, shared_inputs
+from graphlab.analysis.compare.local import Run, on_equal_operands, paired
+from graphlab.analysis.compare.values import is_real, relative_error
+from graphlab.analysis.sample import shared_inputs
 from graphlab.analysis.tables import Table, Tabulated
-from graphlab.analysis.verify.inputs import Inputs, Sample
+from graphlab.analysis.verify.inputs import Inputs
 from graphlab.display import Drawable
 from graphlab.errors import GraphlabError, did_you_mean
 from graphlab.ir.adjacency import Node
@@ -112,28 +104,25 @@ def compare(a: Graph, b: Graph, *, inputs: Inputs | None = None, seed: int = 0) 
     with checked(a, b), working("comparing"):
         first, second = Block(a), Block(b)
         samples = shared_inputs(first, second, inputs, seed)
-        old = _all_values(first, samples[0], "first")
-        new = _all_values(second, samples[1], "second")
-        pairs = Matcher(first, second, old, new, paired_inputs(first, second)).match()
-        if not pairs:
+        old, new = Run(first, samples[0], "first"), Run(second, samples[1], "second")
+        if not (pairs := paired(old, new)):
             raise GraphlabError("the two programs compute no value of the same name or place")
         notes = []
-        if unpaired := len(old) - len(pairs):
+        if unpaired := len(old.values) - len(pairs):
             notes.append(f"no counterpart was found for {counted(unpaired, 'value')}")
         if first.owners() or first.functions():
             notes.append("values inside blocks and functions count towards the op that holds them")
-        expected = {twin: old[var] for var, twin in pairs.items()}
-        errors = {twin: relative_error(x, new[twin]) for twin, x in expected.items()}
-        fed = {
-            twin: converted(expected[twin], new[twin].dtype)
-            for twin, error in errors.items()
-            if error and can_feed(second, twin)
-        }
-        del old, new
+        expected = {twin: old.values[var] for var, twin in pairs.items()}
+        errors = {twin: relative_error(x, new.values[twin]) for twin, x in expected.items()}
         try:
-            own = _own_errors(second, samples[1], expected, errors, fed)
+            found, fed = on_equal_operands(old, new, pairs)
+            alone = dict.fromkeys(errors, 0.0)
+            for twin, x in found.items():
+                fits = x.shape == expected[twin].shape
+                alone[twin] = relative_error(expected[twin], x) if fits else errors[twin]
+            own = _own_errors(second, alone, fed)
         except GraphlabError:
-            own = _own_errors(second, samples[1], expected, errors, {})
+            own = _own_errors(second, errors, ())
             notes.append("new error is estimated, as a value's error less that of its operands")
     rows = {}
     for var, twin in pairs.items():
@@ -146,27 +135,10 @@ def compare(a: Graph, b: Graph, *, inputs: Inputs | None = None, seed: int = 0) 
     return Comparison(a, list(rows.values()), notes, first_off if worst is None else rows[worst])
 
 
-def _all_values(block: Block, sample: Sample, which: str) -> Arrays:
-    try:
-        return run_for(block, computed(block), sample)
-    except GraphlabError as error:
-        raise GraphlabError(f"the {which} program does not run: {error}") from error
-
-
 def _own_errors(
-    block: Block, sample: Sample, expected: Arrays, errors: Mapping[Node, float], fed: Arrays
+    block: Block, errors: Mapping[Node, float], fed: Container[Node]
 ) -> dict[Node, float]:
-    """The error that arises between each paired value and the paired ones before it.
-
-    Ops amplify what they are given, a Softmax many times over, so a rise in the error does not
-    show where it comes from. Hence one more run, in which ops are `fed` operands without error.
-    """
-    if fed:
-        found = run_for(block, expected, sample, fed)
-        errors = {
-            var: relative_error(x, found[var]) if found[var].shape == x.shape else error
-            for (var, x), error in zip(expected.items(), errors.values())
-        }
+    """Each value's error less that of the paired ones before it. The `fed` ones had none."""
     own: dict[Node, float] = {}
     carried: dict[Node, float] = {}
     for op in block.ops():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -26,6 +26,8 @@ _JITTERED_SIZE = 1 << 20  # larger weights stay unread when noise is measured
 
 _EXACT_ROLES = {"copy", "eq", "gt", "ge", "lt", "le", "where", "not", "and", "or", "max", "min"}
 _TIPPING = 8  # roundings
+# Whether rounding explains two lists of results on a sample, given the tolerances.
+Excuse = Callable[[Sample, Sequence[object], Sequence[object], Mapping[str, float]], bool]
 
 
 class RuntimeCrash(GraphlabError):
@@ -52,6 +54,7 @@ class Finding:
     is_refusal: bool = False  # the runtime ran the original only
     error: GraphlabError | None = None  # what kept the comparison from being made
     is_probed: bool = False  # on values that were chosen for the ops
+    is_amplified: bool = False  # the results differ as `text` says, but no op does
 
 
 UNTOLD = Finding(None, "the original gives nothing but NaN or empty tensors on these inputs")
@@ -131,8 +134,8 @@ class Version:
         return {
             self.twins.get(op, op): block.describe(op)
             for block in Block(self.program).walk()
-            for op in block.ops()
-            if block.is_pure(op) and not block.dialect.is_deterministic(block, op)
+            for op, data in block.nodes.items()
+            if "op" in data and block.is_pure(op) and not block.dialect.is_deterministic(block, op)
         }
 
     def run(self, sample: Sample) -> list[object]:
@@ -193,6 +196,7 @@ def judge(
     tolerances: Mapping[str, float],
     finite_only: bool = False,
     measures_noise: bool = True,
+    excuse: Excuse | None = None,
 ) -> Finding:
     """Whether `found` is what `before` gives. `expected` may be a record from another run.
 
@@ -212,6 +216,13 @@ def judge(
         return max(ranked, key=lambda x: (bool(x[1].fault), x[1].is_telling, x[1].difference))
 
     name, result = worst(expected)
+    if (
+        result.fault
+        and result.is_numeric
+        and excuse
+        and excuse(sample, expected, found, tolerances)
+    ):
+        return Finding(True, f"{name!r} {result.fault}", result.difference, is_amplified=True)
     can_feed = all(isinstance(value, np.ndarray | list | dict) for value in sample.values())
     if result.fault and result.is_numeric and can_feed and measures_noise:
         try:

@@ -14,7 +14,7 @@ from math import prod
 import numpy as np
 from numpy.random import Generator
 
-from graphlab.analysis.verify.differential import Finding, Version, combined, judge, refusal
+from graphlab.analysis.verify.differential import Excuse, Finding, Version, combined, judge, refusal
 from graphlab.analysis.verify.inputs import Sample, Sampler, is_token_mask
 from graphlab.analysis.verify.uses import settings_of, traits_in
 from graphlab.errors import GraphlabError
@@ -41,6 +41,7 @@ def probe(
     tolerances: Mapping[str, float],
     seed: int,
     is_far: bool = False,
+    excuse: Excuse | None = None,
 ) -> Finding:
     """Compare on other values of the `free` inputs. `is_far`: other ops precede those in doubt."""
     slack = {name: max(t, min(t * _SLACK, _MAX_SLACK)) for name, t in tolerances.items()}
@@ -54,7 +55,7 @@ def probe(
             found = after.run(varied)
         except GraphlabError as error:
             return refusal(before, after, varied, error)
-        return judge(before, after, varied, expected, found, slack, finite_only=True)
+        return judge(before, after, varied, expected, found, slack, finite_only=True, excuse=excuse)
 
     samples = _Probes(before, after, seed).samples(sample, free, is_far)
     return replace(combined(map(on_sample, samples)), is_probed=True)

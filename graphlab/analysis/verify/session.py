@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from math import inf
 
 import numpy as np
@@ -33,7 +33,7 @@ from graphlab.rewrite.trace import Step, Trace
 
 _DRIFT = 4  # rounding adds up through a whole program, so its outputs get this many tolerances
 _WHOLE_RUNS = 50  # how many steps that cannot be cut out are run inside the whole program
-_AMPLIFIED = "The program amplifies the rounding of steps whose own ops agree: {}."
+_AMPLIFIED = "The program amplifies the rounding of {} agree: {}."
 
 
 class Session:
@@ -69,7 +69,7 @@ class Session:
                 step = self._blamed_step(self.trace, whole)
                 if step is None:
                     finding = Finding(True, difference=whole.difference)
-                    self.notes.append(_AMPLIFIED.format(whole.text))
+                    self.notes.append(_AMPLIFIED.format("steps whose own ops", whole.text))
             finding = finding if step is None else self.findings[step]
             unknowns = [index for index, found in self.findings.items() if found.ok is None]
             if finding.ok and unknowns:
@@ -173,6 +173,8 @@ class Session:
         # Noise takes many runs to measure, and a trace's steps tell better what is rounding.
         measures_noise = self.trace is None or not self.search.is_costly
 
+        excuse = partial(_only_rounds, source, version) if self.trace is None else None
+
         def on_sample(number: int, sample: Sample, expected: list[object]) -> Finding:
             self.stage = f"running the result, input set {number} of {len(self.recorded)}"
             try:
@@ -180,8 +182,9 @@ class Session:
             except GraphlabError as error:
                 return refusal(source, version, sample, error)
             expected = expected if base is None else source.run(sample)
+            results = expected, found
             return judge(
-                source, version, sample, expected, found, tolerances, measures_noise=measures_noise
+                source, version, sample, *results, tolerances, False, measures_noise, excuse
             )
 
         findings = [on_sample(n, *record) for n, record in enumerate(self.recorded, 1)]
@@ -191,9 +194,12 @@ class Session:
             note = f"Some inputs went unchecked: {gap.text}."
             if finding.ok and note not in self.notes:
                 self.notes.append(note)
+        if finding.ok and (amplified := [found for found in findings if found.is_amplified]):
+            self.notes.append(_AMPLIFIED.format("ops that", combined(amplified).text))
         if finding.ok and probes and not self.given and not self.search.is_costly:
             sample = self.recorded[0][0]
-            probed = probe(source, version, sample, sample, tolerances, self.sampler.seed)
+            seed = self.sampler.seed
+            probed = probe(source, version, sample, sample, tolerances, seed, excuse=excuse)
             return probed if probed.ok is False else finding
         return finding
 
@@ -364,6 +370,20 @@ class Session:
             if is_needed or old.info.get("inputs") or old.info.get("state"):
                 yield replay.check(old.parent, new.parent, [old.owner])
             old, new = old.parent, new.parent
+
+
+def _only_rounds(
+    before: Version,
+    after: Version,
+    sample: Sample,
+    expected: Sequence[object],
+    found: Sequence[object],
+    tolerances: Mapping[str, float],
+) -> bool:
+    from graphlab.analysis.compare.local import only_rounds  # which imports this package
+
+    at_a_step = {dtype: share / _DRIFT for dtype, share in tolerances.items()}
+    return only_rounds(before, after, sample, (expected, found), at_a_step)
 
 
 def _touched(step: Step) -> frozenset[Node]:

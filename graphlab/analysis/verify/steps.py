@@ -125,15 +125,14 @@ class Replay:
         if found.ok is None:
             return finding
         # The step may rely on what the ops before it give, as Abs may go after a Relu.
-        context, region = self._context(change), change.region
-        if not context:
+        # Short of all weights these are alike in each layer, and so are probed once.
+        contexts = (frozenset(self._context(change, depth)) for depth in (0, _CONTEXT_DEPTH))
+        for context in filter(None, dict.fromkeys(contexts)):
+            wide = change.after(context)
+            if (found := self._probe(wide, wide.gather(table), seed, is_far=True)).ok:
+                break
+        if found.ok is False:
             return found
-        kept = {op for op in context if op in change.new.nodes}
-        region = region._replace(old_ops=region.old_ops | context, new_ops=region.new_ops | kept)
-        wide = _Change(old, change.new, region, self.tolerances)
-        far = self._probe(wide, wide.gather(table), seed, is_far=True)
-        if far.ok is False:
-            return far
         return replace(finding, text="for the values that reach it") if finding.ok else finding
 
     def _probe(self, change: _Change, sample: Sample, seed: int, is_far: bool = False) -> Finding:
@@ -148,8 +147,8 @@ class Replay:
         free = ((block, var) for block, values in change.free.items() for var in values)
         return {input_name(block, var) for block, var in free if self.flow.is_data(block, var)}
 
-    def _context(self, change: _Change) -> set[Node]:
-        """The ops before a change, back to products with weights, which can give any value."""
+    def _context(self, change: _Change, least: int) -> set[Node]:
+        """The ops before a change, back to products at `least` this far: those give any value."""
         block, found = change.old, set[Node]()
         waiting = deque((var, 0) for values in change.free.values() for var in values)
         while waiting and len(found) < _MAX_CONTEXT:
@@ -158,7 +157,7 @@ class Replay:
             if op is None or op in found or is_fed(block, var) or not self.flow.is_data(block, var):
                 continue
             is_product = isinstance(trait_of(block, op), traits.MatMul | traits.Conv)
-            if depth < _CONTEXT_DEPTH or not is_product:
+            if depth < least or not is_product:
                 found.add(op)
                 waiting += [(operand, depth + 1) for operand in block.inputs(op).values()]
         return found
@@ -178,6 +177,12 @@ class _Change:
         self.examples: dict[Node, object] = {}
         self.samples: dict[Values, Sample] = {}
         self.telling: Values | None = None  # the first that gave something to compare
+
+    def after(self, ops: frozenset[Node]) -> _Change:
+        """The same change, with these earlier ops in both versions."""
+        region, kept = self.region, {op for op in ops if op in self.new.nodes}
+        region = region._replace(old_ops=region.old_ops | ops, new_ops=region.new_ops | kept)
+        return _Change(self.old, self.new, region, self.tolerances)
 
     def judge(self, table: Values) -> Finding:
         try:
@@ -244,7 +249,7 @@ class _Change:
             if old.nodes[op]["op"] == old.dialect.copy_op and len(old.operands(op)) == 1:
                 return definition(old.operands(op)[0], depth + 1) if depth < 8 else var
             operands = {port: _value_key(old, n, n) for port, n in old.inputs(op).items()}
-            return _op_key(old, op), frozenset(operands.items()), *old.pred[var][op]
+            return op_key(old, op), frozenset(operands.items()), *old.pred[var][op]
 
         only_heirs = len(heirs) == len(self.region.boundary)
         return only_heirs and all(definition(a) == definition(b) for a, b in heirs.items())
@@ -261,7 +266,7 @@ class _Change:
             parts.append(tuple(value(block, var) for var in self.ends[block]))
             for op in ops:
                 edges = [*block.inputs(op).items(), *block.outputs(op).items()]
-                parts.append((_op_key(block, op), *((port, value(block, n)) for port, n in edges)))
+                parts.append((op_key(block, op), *((port, value(block, n)) for port, n in edges)))
         for name, x in sample.items():
             is_free = name in free and isinstance(x, np.ndarray)
             parts.append((x.dtype, x.shape) if is_free else _data_key(x))
@@ -299,7 +304,8 @@ def _data_key(value: object) -> Hashable:
     return object()
 
 
-def _op_key(block: Block, op: Node) -> Hashable:
+def op_key(block: Block, op: Node) -> Hashable:
+    """Equal only for ops of one type and equal attributes, and with no blocks."""
     data = block.nodes[op]
     if "blocks" in data:
         return object()

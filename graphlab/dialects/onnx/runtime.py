@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
+from hashlib import sha256
 from pathlib import Path
 from shutil import rmtree
 from tempfile import mkdtemp
@@ -30,7 +31,7 @@ from graphlab.ir.block import Block
 from graphlab.ir.graph import Graph, all_graphs, all_nodes, copy_block
 from graphlab.ir.hooks.runtime import MissingKernel, Runner, Runtime
 from graphlab.ir.hooks.timing import Settings, Timer
-from graphlab.ir.weights import MissingWeight, Tensor, dtype_name, is_array
+from graphlab.ir.weights import MissingWeight, Tensor, Weight, dtype_name, is_array
 
 if TYPE_CHECKING:
     import onnxruntime as ort
@@ -58,6 +59,8 @@ _FEW_NODES = 100
 _NOT_IN_NUMPY = re.compile(r"bfloat16|float[48].*|u?int[24]")
 _STORED: tuple[Literal["value", "initial"], ...] = ("value", "initial")
 _BULKY = 1 << 14  # elements
+_SETTING = 8  # at most so many floats may decide a size, as the scales of a Resize do
+_survived: set[bytes] = set()  # see `_risk`
 _IN_MEMORY = 256 << 20  # more weights than this go through a temporary data file
 # Seconds for one run, above and below that size. A wrong rewrite can make a loop endless.
 TIME_LIMIT, SMALL_TIME_LIMIT = 600.0, 60.0
@@ -254,6 +257,7 @@ class _Prepared:
         self.limit = SMALL_TIME_LIMIT if bulk <= _IN_MEMORY else TIME_LIMIT
         ops = [data.get("op") for data in all_nodes(graph)]
         self.is_brief = len(ops) <= _FEW_NODES and "Loop" not in ops
+        self.graph = graph if self.is_brief and len(ops) == len(graph) else None  # if it is flat
         self.is_frail = not _STURDY.issuperset(filter(None, ops))
         self.draws = any(op in RANDOM or op == "Dropout" for op in ops)
         self.model: bytes | Path
@@ -278,15 +282,19 @@ class _Prepared:
         feeds = {n: np.asarray(x) if isinstance(x, np.generic) else x for n, x in inputs.items()}
         session = self.session or self._open()
         # Each run must start its random numbers from their seeds: a child leaves them as they are.
+        is_risky = self.is_frail and _is_degenerate(session, feeds)
+        feeds = self.weights | feeds
+        risk = _risk(self.graph, feeds) if is_risky and self.graph is not None else None
         is_apart = CAN_FORK and (
-            (self.draws and not self.is_brief) or (self.is_frail and _is_degenerate(session, feeds))
+            (self.draws and not self.is_brief) or (is_risky and risk not in _survived)
         )
         if self.draws and not is_apart:
             self.session = None
-        run = partial(session.run, None, self.weights | feeds, options)
+        run = partial(session.run, None, feeds, options)
         try:
             if is_apart:
                 results = forked(run, self.limit)
+                _survived.update([risk] if risk else ())
             elif self.is_brief:
                 results = run()
             else:  # in a thread, so that the time limit and Ctrl-C can end it
@@ -313,6 +321,28 @@ def _is_degenerate(session: ort.InferenceSession, feeds: Mapping[str, object]) -
         if 0 in sizes or (True, 1) in list(zip(is_free, sizes))[1:]:
             return True
     return False
+
+
+def _risk(graph: Graph, feeds: Mapping[str, object]) -> bytes | None:
+    """Equal for runs in which the same kernels meet the same sizes; None if an input is empty.
+
+    A fork costs as much as the process is large, and a model's layers would each need one.
+    """
+    nodes, pred, _ = tables(graph)
+    numbers = {node: number for number, node in enumerate(nodes)}
+    parts: list[object] = [graph.graph.get("opsets")]
+    for node, data in nodes.items():
+        value = data.get("value", feeds.get(data.get("name") or ""))
+        if value is not None and not (isinstance(value, np.ndarray | Weight) and value.size):
+            return None
+        is_setting = value is not None and value.size <= (
+            _SETTING if value.dtype.kind == "f" else _BULKY
+        )
+        held = np.asarray(value).tobytes() if is_setting else None
+        reads = [(numbers[other], *ports) for other, ports in pred[node].items()]
+        kind = None if value is None else (value.dtype, value.shape, held)
+        parts.append((data.get("op"), data.get("attrs"), data.get("dtype"), kind, reads))
+    return sha256(repr(parts).encode()).digest()
 
 
 def _with_weights_fed(graph: Graph) -> tuple[Graph, dict[str, _Loaded]]:
