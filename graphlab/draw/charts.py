@@ -228,10 +228,9 @@ def _ops_by_step(trace: Trace) -> list[float] | None:
     history, changes = trace.history, []
     for step in trace:
         change = 0
-        for kind, _, node, *_ in history.entries[step.record.start : step.record.end]:
+        for kind, graph, node, *_ in history.entries[step.record.start : step.record.end]:
             if kind in (ADD, REMOVE):
-                older = history.index.older.get(node)
-                data = older[-1][1] if older else history.index.latest.get(node, {"blocks": None})
+                data = history.index.older(node) or history.last_state(graph).nodes[node]
                 if "blocks" in data:
                     return None
                 change += (data["kind"] == "op") * (1 if kind == ADD else -1)

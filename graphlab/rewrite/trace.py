@@ -159,7 +159,7 @@ class Trace(Drawable, Sequence[Step]):
                 origins.add(op)
             elif len(steps) != limit and (number := self.step_at(index.born[op])) not in steps:
                 steps.add(number)
-                waiting += [n for n in self[number].removed if "op" in index.older[n][-1][1]]
+                waiting += [n for n in self[number].removed if "op" in (index.older(n) or ())]
         return Ancestry(sorted(steps), sorted(origins, key=lambda n: n if type(n) is int else -1))
 
     def step_at(self, time: int) -> int:

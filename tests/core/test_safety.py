@@ -8,6 +8,7 @@ import pytest
 
 import graphlab as gl
 from graphlab import op
+from graphlab.draw.export import to_svg
 from tests.core.programs import (
     RULES,
     assert_same_outputs,
@@ -195,6 +196,18 @@ def test_a_trace_whose_result_was_edited_by_hand_says_so(edit):
     edit(trace.result)
     with pytest.raises(gl.GraphlabError, match="edited by hand"):
         _ = trace[0].before
+
+
+@pytest.mark.parametrize("is_seen", [False, True])
+def test_an_edit_after_the_first_picture_does_not_reach_the_past(is_seen):
+    trace = gl.apply(gl.examples.mlp(), RULE["gemm"])
+    expected = to_svg(gl.apply(gl.examples.mlp(), RULE["gemm"])[-1])
+    if is_seen:
+        list(trace.result.nodes)
+    trace[0].views()[0].nodes[trace.result.graph["inputs"][0]]
+    trace.result.nodes[maker_of(trace.result, "y")]["op"] = "Tanh"
+    trace.result.nodes[maker_of(trace.result, "relu2")]["op"] = "Tanh"
+    assert to_svg(trace[-1]) == expected
 
 
 def test_a_trace_outlives_later_work_on_its_graphs():

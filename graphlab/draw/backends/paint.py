@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import lru_cache
 from math import hypot, inf
 from typing import NamedTuple
 
 from graphlab._support.formatting import visible
 from graphlab.draw import style
 from graphlab.draw.layout import Point, Rect, Route, lay_out
-from graphlab.draw.scene import Arrow, Box, Cluster, Figure, Panel
+from graphlab.draw.scene import Arrow, ArrowKind, Box, Cluster, Figure, Panel, Role
 from graphlab.draw.style import FAINT, FRAME, INK, MUTED, NOTE_FONT, PAPER, Font
 from graphlab.draw.text import shorten, text_width, wrap
 
@@ -234,19 +235,24 @@ def _cluster_title(cluster: Cluster, rect: Rect) -> Group:
 
 
 def _arrow(arrow: Arrow, route: Route, name: str) -> Group:
-    color = FAINT if arrow.role in ("plain", "context") else style.ROLES[arrow.role].stroke
-    dashes = (4.0, 3.0) if arrow.role == "ghost" else _DASHES.get(arrow.kind, ())
+    marks = _arrow_marks(arrow.kind, arrow.role, arrow.label, route)
+    return Group([*marks], tags={"id": name, "class": f"arrow {arrow.kind} {arrow.role}"})
+
+
+@lru_cache(maxsize=1024)  # the steps of a trace look much alike
+def _arrow_marks(kind: ArrowKind, role: Role, label: str, route: Route) -> list[Line | Text]:
+    color = FAINT if role in ("plain", "context") else style.ROLES[role].stroke
+    dashes = (4.0, 3.0) if role == "ghost" else _DASHES.get(kind, ())
     (x, y), (tip_x, tip_y) = route.points[-1], route.tip
     length = hypot(tip_x - x, tip_y - y) or 1
     side_x, side_y = (tip_y - y) / length * 3.3, (x - tip_x) / length * 3.3
     head = (route.tip, (x + side_x, y + side_y), (x - side_x, y - side_y))
-    group = Group(tags={"id": name, "class": f"arrow {arrow.kind} {arrow.role}"})
-    group.marks.append(Line(route.points, Pen(None, color, 1.2, dashes), curved=True))
-    group.marks.append(Line(head, Pen(color, None)))
+    marks: list[Line | Text] = [Line(route.points, Pen(None, color, 1.2, dashes), curved=True)]
+    marks.append(Line(head, Pen(color, None)))
     if route.label:
         x, y = route.label
-        group.marks.append(Text(x, y + 4, visible(arrow.label), style.ARROW_FONT, color, False))
-    return group
+        marks.append(Text(x, y + 4, visible(label), style.ARROW_FONT, color, False))
+    return marks
 
 
 def _box(box: Box, rect: Rect, prefix: str) -> Group:

@@ -7,8 +7,7 @@ page's CSS overrides them.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from html import escape
 
 from graphlab._support.formatting import visible
@@ -39,11 +38,14 @@ def _document(page: Group) -> str:
         f'<svg xmlns="http://www.w3.org/2000/svg" class="graphlab" width="{width}" '
         f'height="{height}" viewBox="0 0 {width} {height}" font-family="{_FAMILY}">'
     )
-    return "\n".join((start, *_elements(page), "</svg>\n"))
+    lines = [start]
+    _add_elements(page, lines)
+    return "\n".join((*lines, "</svg>\n"))
 
 
+@lru_cache(maxsize=4096)
 def _number(value: float) -> str:
-    return f"{value:.1f}".removesuffix(".0")
+    return f"{value + 0.0:.1f}".removesuffix(".0")  # the sum makes 0 of -0, as a cache would
 
 
 @cache
@@ -56,30 +58,39 @@ def _pen(pen: Pen) -> str:
     return text
 
 
-def _elements(group: Group) -> Iterator[str]:
+def _add_elements(group: Group, lines: list[str]) -> None:
     for mark in group.marks:
-        if isinstance(mark, Text):
-            yield _text(mark)
-        elif isinstance(mark, Tile):
-            x, y, width, height = map(_number, mark.rect)
-            place = f'x="{x}" y="{y}" width="{width}" height="{height}"'
-            yield f'<rect {place} rx="{mark.radius:g}" {_pen(mark.pen)}/>'
-        elif isinstance(mark, Line):
-            first, *rest = (f"{_number(x)},{_number(y)}" for x, y in mark.points)
-            if mark.curved:
-                yield f'<path d="M{first}C{" ".join(rest)}" {_pen(mark.pen)}/>'
-            else:
-                yield f'<polygon points="{first} {" ".join(rest)}" {_pen(mark.pen)}/>'
-        else:
-            tags = "".join(f' {name}="{escape(visible(v))}"' for name, v in mark.tags.items())
-            if mark.x or mark.y:
-                tags += f' transform="translate({_number(mark.x)} {_number(mark.y)})"'
-            yield f"<g{tags}>"
-            if mark.tooltip:
-                tooltip = "\n".join(map(visible, mark.tooltip.split("\n")))
-                yield f"<title>{escape(tooltip, quote=False)}</title>"
-            yield from _elements(mark)
-            yield "</g>"
+        if not isinstance(mark, Group):
+            lines.append(_element(mark))
+            continue
+        tags = "".join(map(_tag, mark.tags.items()))
+        if mark.x or mark.y:
+            tags += f' transform="translate({_number(mark.x)} {_number(mark.y)})"'
+        lines.append(f"<g{tags}>")
+        if mark.tooltip:
+            tooltip = "\n".join(map(visible, mark.tooltip.split("\n")))
+            lines.append(f"<title>{escape(tooltip, quote=False)}</title>")
+        _add_elements(mark, lines)
+        lines.append("</g>")
+
+
+@lru_cache(maxsize=4096)
+def _tag(tag: tuple[str, str]) -> str:
+    return f' {tag[0]}="{escape(visible(tag[1]))}"'
+
+
+@lru_cache(maxsize=4096)  # the steps of a trace look much alike
+def _element(mark: Text | Tile | Line) -> str:
+    if isinstance(mark, Text):
+        return _text(mark)
+    if isinstance(mark, Tile):
+        x, y, width, height = map(_number, mark.rect)
+        place = f'x="{x}" y="{y}" width="{width}" height="{height}"'
+        return f'<rect {place} rx="{mark.radius:g}" {_pen(mark.pen)}/>'
+    first, *rest = (f"{_number(x)},{_number(y)}" for x, y in mark.points)
+    if mark.curved:
+        return f'<path d="M{first}C{" ".join(rest)}" {_pen(mark.pen)}/>'
+    return f'<polygon points="{first} {" ".join(rest)}" {_pen(mark.pen)}/>'
 
 
 def _text(mark: Text) -> str:

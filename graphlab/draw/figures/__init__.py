@@ -21,6 +21,7 @@ from graphlab.draw.figures.patterns import miss_figure, rule_figure
 from graphlab.draw.figures.program import is_program, program_figure
 from graphlab.draw.scene import Figure
 from graphlab.errors import GraphlabError, nearest_or_all
+from graphlab.ir.block import Block
 from graphlab.ir.graph import Graph
 from graphlab.ir.hooks.calls import Parts
 from graphlab.rewrite.miss import NearMiss
@@ -38,6 +39,7 @@ def figure_of(subject: object, **options: object) -> Figure:
 figure_of.register(Figure, lambda figure: figure)
 figure_of.register(Step, step_figure)
 figure_of.register(Graph, program_figure)
+figure_of.register(Block, program_figure)
 figure_of.register(Rule, rule_figure)
 figure_of.register(Trace, trace_figure)
 figure_of.register(NearMiss, miss_figure)

@@ -41,7 +41,7 @@ def is_program(subject: object) -> TypeGuard[Graph]:
 
 
 def program_figure(
-    graph: Graph,
+    graph: Graph | Block,
     *,
     vars: bool = False,
     names: bool | None = None,
@@ -55,8 +55,11 @@ def program_figure(
     limit: int | None = MAX_OPS,
     columns: int = 1,
 ) -> Figure:
-    """A program's ops, with each repeated block once. docs/pictures.md describes the options."""
-    if graph.graph.get("pattern"):
+    """A program's ops, with each repeated block once. docs/pictures.md describes the options.
+
+    A `Block` stands for a program that is known to be valid.
+    """
+    if not isinstance(graph, Block) and graph.graph.get("pattern"):
         return Figure(panels=[pattern_panel(graph)])
     if fold not in (True, False, "closed"):
         raise GraphlabError(f"fold is True, False or 'closed', not {fold!r}")
@@ -68,7 +71,7 @@ def program_figure(
     if around is not None and between is not None:
         raise GraphlabError("give around= or between=, not both")
     check_count("columns", columns)
-    root, notes, back_edges = fragment_of(graph)
+    root, notes, back_edges = (graph, [], []) if isinstance(graph, Block) else fragment_of(graph)
     finder = Finder(root)
     op_count = len(finder.ops)
     settings = Settings(

@@ -13,7 +13,7 @@ import numpy as np
 from graphlab._support.formatting import counted, visible
 from graphlab.draw.text import short_name, shorten
 from graphlab.errors import GraphlabError
-from graphlab.ir.adjacency import Node, Port
+from graphlab.ir.adjacency import Node, Port, peek_nodes
 from graphlab.ir.block import Block
 from graphlab.ir.edit.history import History, PastBlock
 from graphlab.ir.graph import AFTER, Graph, Type, is_outer, shape_text
@@ -32,10 +32,9 @@ def known_type(block: Block, var: Node) -> Type:
     """The declared type, completed by inference unless the program is huge."""
     data = block.nodes[var]
     declared = Type(data.get("dtype"), data.get("shape"))
-    size = len(block.root.graph)
     if _reshapes in block.analyses and (proved := block.type(var)).shape is not None:
         return proved
-    if None not in declared or size > _MAX_NODES_TO_INFER:
+    if None not in declared or (size := len(peek_nodes(block.root.graph))) > _MAX_NODES_TO_INFER:
         return declared
     if isinstance(block, PastBlock):
         ends = block.history.analysis(_EndViews)[block.key]
@@ -51,7 +50,7 @@ def known_type(block: Block, var: Node) -> Type:
 
 def follow_shapes(view: Block) -> None:
     """Have a view infer types for its own time, if the run changes the type of a value."""
-    if isinstance(view, PastBlock) and len(view.root.graph) <= _MAX_NODES_TO_INFER:
+    if isinstance(view, PastBlock) and len(peek_nodes(view.root.graph)) <= _MAX_NODES_TO_INFER:
         if view.history.analysis(_reshapes):
             view.analyses[_reshapes] = True
 

@@ -59,8 +59,8 @@ def find_repeats(sources: Sources, token: Callable[[Node], Hashable]) -> list[It
     """
     numbers: dict[Hashable, int] = {}
     codes = {op: numbers.setdefault(token(op), len(numbers)) for op in sources}
-    rows = _structural_order(sources), _just_in_time(sources)
-    found = (_Row(row, sources, codes).items() for row in rows)
+    rows = dict.fromkeys(tuple(order(sources)) for order in (_structural_order, _just_in_time))
+    found = (_Row(list(row), sources, codes).items() for row in rows)
     return min(found, key=lambda items: len(shown_ops(items)))
 
 
@@ -209,6 +209,8 @@ def _worth_a_frame(
 
 def _runs(flags: np.ndarray, shortest: int) -> Iterator[tuple[int, int]]:
     """The (start, end) of each run of true flags that is long enough."""
+    if np.count_nonzero(flags) < shortest:
+        return iter(())
     edges = np.flatnonzero(np.diff(flags, prepend=False, append=False))
     starts, ends = edges[::2], edges[1::2]
     long = ends - starts >= shortest

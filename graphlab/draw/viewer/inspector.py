@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cache, lru_cache
 
 from graphlab._support.formatting import counted, visible
 from graphlab.draw.panels import labels
@@ -11,7 +11,7 @@ from graphlab.draw.panels.labels import known_type
 from graphlab.draw.panels.neighborhood import in_order, is_op
 from graphlab.draw.text import shorten
 from graphlab.draw.viewer.search import node_words
-from graphlab.ir.adjacency import Node, NodeData, Port, info_of, tables
+from graphlab.ir.adjacency import Node, Port, info_of, peek_nodes
 from graphlab.ir.block import Block
 from graphlab.ir.edit.history import History
 from graphlab.ir.graph import Graph, describe, is_outer, shape_text
@@ -61,6 +61,7 @@ def node_facts(block: Block, node: Node) -> dict[str, object]:
     return {"title": _text(title), "tables": tables, "words": node_words(block, [node])}
 
 
+@lru_cache(maxsize=4096)
 def _text(text: str) -> str:
     return visible(shorten(text, _LONGEST))
 
@@ -86,18 +87,29 @@ def _full(value: object) -> str:
     return f"{value:.7g}" if isinstance(value, float) else str(value)
 
 
+class _ValueTexts(dict[Node, str]):
+    """Each value as the ops at both its ends list it."""
+
+    def __init__(self, block: Block) -> None:
+        self.block = block
+
+    def __missing__(self, var: Node) -> str:
+        dtype, shape = known_type(self.block, var)
+        kind = " ".join(filter(None, (dtype, _text(shape_text(shape))))) or "type unknown"
+        tensor = self.block.stored(var)
+        if tensor is not None and labels.is_small(tensor):
+            kind += f" = {labels.value_text(tensor)}"
+        self[var] = f"{_text(self.block.nodes[var]['name'])}\n{kind}"
+        return self[var]
+
+
 def _port_rows(block: Block, op: Node, ports: dict[Port, Node], named: bool) -> list[Row]:
-    rows = []
+    rows, values = [], block.analysis(_ValueTexts)
     for port in sorted(ports, key=lambda port: port if type(port) is int else 0)[:_MAX_ROWS]:
         var = ports[port]
         slot = labels.slot_name(block, op, port) if named or type(port) is tuple else ""
-        dtype, shape = known_type(block, var)
-        kind = " ".join(filter(None, (dtype, _text(shape_text(shape))))) or "type unknown"
-        tensor = block.stored(var)
-        if tensor is not None and labels.is_small(tensor):
-            kind += f" = {labels.value_text(tensor)}"
         label = "in a block" if is_outer(port) else slot or str(port)
-        rows.append((_text(label), f"{_text(block.nodes[var]['name'])}\n{kind}"))
+        rows.append((_text(label), values[var]))
     return rows + [("…", f"{len(ports) - _MAX_ROWS:,} more")] * (len(ports) > _MAX_ROWS)
 
 
@@ -107,8 +119,10 @@ class Lineage:
     def __init__(self, trace: Trace, links: bool = True) -> None:
         self.trace, self.links = trace, links
         self._by_birth: dict[int, list[Entry]] = {}
+        self._changed_by = cache(lambda step: trace[step].changed)
+        self.of = cache(self._of)
 
-    def of(self, node: Node) -> list[Entry]:
+    def _of(self, node: Node) -> list[Entry]:
         trace, index = self.trace, self.trace.history.index
         entries: list[Entry] = [("Part of the input program.", None)]
         if node in index.born:
@@ -121,17 +135,11 @@ class Lineage:
             entries.append(self._link("Removed by", trace.step_at(index.died[node])))
         return entries
 
-    @cached_property
-    def _changes(self) -> dict[Node, list[int]]:
-        """The steps that changed each node."""
-        changes: dict[Node, list[int]] = {}
-        for step in self.trace:
-            for node in step.changed:
-                changes.setdefault(node, []).append(step.index)
-        return changes
-
     def _changed(self, node: Node) -> list[Entry]:
-        steps = self._changes.get(node, [])
+        index = self.trace.history.index
+        times = (*index.sets.get(node, ()), *index.rewirings.get(node, ()))
+        near = sorted(set(map(self.trace.step_at, times)))
+        steps = [step for step in near if node in self._changed_by(step)]
         if len(steps) <= _MAX_CHANGES:
             return [self._link("Changed by", step) for step in steps]
         told = f"Changed by {len(steps):,} steps, which a search for its name lists."
@@ -146,9 +154,9 @@ class Lineage:
             yield f"… and earlier steps, which trace.ancestry({node!r}) lists", None
         if origins:
             yield f"From these ops of the input program{', among others' * is_cut}:", None
-        older = self.trace.history.index.older
         for op in origins[:_MAX_ANCESTORS]:
-            yield f"• {_text(describe(older[op][0][1], op))}", None
+            if data := self.trace.history.index.older(op):
+                yield f"• {_text(describe(data, op))}", None
         if len(origins) > _MAX_ANCESTORS:
             yield f"… and {len(origins) - _MAX_ANCESTORS:,} more", None
 
@@ -199,20 +207,20 @@ def node_line(block: Block, node: Node) -> str:
 
 def trace_summary(trace: Trace) -> str:
     """As in "41 steps · 120 ops → 79"."""
-    before, after = (_op_count(trace.history, trace.history.root, start) for start in (True, False))
+    history = trace.history
+    before, after = (_op_count(history, history.root, time) for time in (0, len(history.entries)))
     return f"{counted(len(trace), 'step')} · {counted(before, 'op')} → {after:,}"
 
 
-def _op_count(history: History, graph: Graph, at_start: bool) -> int:
+def _op_count(history: History, graph: Graph, time: int) -> int:
     """The ops in and under a block at either end of a history, without the cost of a view."""
     index, last = history.index, history.last_state(graph)
-    nodes, info = tables(last)[0], info_of(last)
-    data: Iterable[NodeData] = nodes.values()
-    if at_start:
-        first = (n for n in (*nodes, *index.gone.get(graph, ())) if n not in index.born)
-        data = [index.older[n][0][1] if n in index.older else nodes[n] for n in first]
+    nodes, info = peek_nodes(last), info_of(last)
+    ops = {node: data for node, data in nodes.items() if "op" in data}
+    if not time:
+        first = (node for node in (*ops, *index.gone.get(graph, ())) if node not in index.born)
+        ops = {n: data for n in first if "op" in (data := index.older(n) or nodes[n])}
         info = index.older_info[graph][0][1] if graph in index.older_info else info
-    ops = [each for each in data if "op" in each]
-    inner = [child for op in ops if "blocks" in op for child in op["blocks"].values()]
+    inner = [child for op in ops.values() if "blocks" in op for child in op["blocks"].values()]
     inner += info.get("functions", {}).values()
-    return len(ops) + sum(_op_count(history, child, at_start) for child in inner)
+    return len(ops) + sum(_op_count(history, child, time) for child in inner)

@@ -10,8 +10,8 @@ The `index` is what the viewer needs before any page: the list of steps, the ver
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, lru_cache
 from itertools import groupby
 from types import EllipsisType
 from typing import Any, SupportsIndex
@@ -31,6 +31,8 @@ from graphlab.draw.viewer.inspector import Lineage, step_key, text_diff, trace_s
 from graphlab.draw.viewer.page import Page, by_side, picture_page
 from graphlab.draw.viewer.programs import OVERVIEW, ProgramPages
 from graphlab.errors import GraphlabError
+from graphlab.ir.block import Block
+from graphlab.ir.graph import Graph
 from graphlab.rewrite.explain import explain as near_misses
 from graphlab.rewrite.miss import NearMiss
 from graphlab.rewrite.rule import Rule
@@ -41,6 +43,17 @@ _MAX_DIFF_LINES = 2000
 _LONGEST_CODE = 2000  # characters
 # Counting the ops above and below a step is half the cost of its page, so long traces stop early.
 _LONG_TRACE, _SHORT_COUNT = 300, 20
+
+
+class _ViewedStep(Step):
+    """A step whose views last, as its page reads them many times and the next page one of them."""
+
+    def __init__(self, step: Step, view: Callable[[Graph, int], Block]) -> None:
+        super().__init__(step.trace, step.index, record := step.record)
+        self._views = view(record.graph, record.start), view(record.graph, record.end)
+
+    def views(self) -> tuple[Block, Block]:
+        return self._views
 
 
 class Book:
@@ -112,11 +125,14 @@ class Book:
             return ArchitecturePages(subject, {})
         return ProgramPages({"": subject}, self.options) if is_program(subject) else None
 
+    @cached_property
+    def touched(self) -> search.Touched:
+        return search.Touched(self.subject if isinstance(self.subject, Trace) else ())
+
     def _names(self) -> Page:
-        subject = self.subject
         if self.overview and not self.places:
             *_, root = self.overview.roots.values()
-            return search.names_page(root, subject if isinstance(subject, Trace) else ())
+            return search.names_page(root, self.touched)
         # A few pictures hold all that can be found, so no op needs looking for.
         pages = map(self.page, self.places or [OVERVIEW])
         names = (name for page in pages for name in search.page_names(page))
@@ -161,6 +177,7 @@ class TraceBook(Book):
         super().__init__(trace, theme=theme, title=title)
         self.trace, self.lineage = trace, Lineage(trace)
         self.misses: dict[str, NearMiss] = {}
+        self._view = lru_cache(2)(trace.history.block)
         if step is not ... and (step != 0 or len(trace)):
             self.index["first"] = page_of_step(trace, step)
         if verify:
@@ -210,12 +227,12 @@ class TraceBook(Book):
     def page(self, key: str) -> Page:
         kind, _, number = key.partition("-")
         if key == "words":
-            words = {step_key(step.index): search.step_words(step) for step in self.trace}
+            words = {step_key(n): words for n, words in enumerate(self.touched.words)}
             return words | {page: _miss_words(miss) for page, miss in self.misses.items()}
         if key in self.misses:
             return self._page_of(self.misses[key], figure_of(self.misses[key]))
         if kind == "step" and number.isdecimal():
-            step = self.trace[int(number) - 1]
+            step = _ViewedStep(self.trace[int(number) - 1], self._view)
             options = {"count_up_to": _SHORT_COUNT} if len(self.trace) > _LONG_TRACE else {}
             return self._page_of(step, figure_of(step, **options))
         return super().page(key)

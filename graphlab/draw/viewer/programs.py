@@ -62,7 +62,7 @@ class Collapsed:
             figure = Figure(panels=[_panel_of_runs(self.block, self.runs)])
         else:
             program = _program_of(self.block, self.ops)
-            figure = figure_of(program, fold=False if is_small else "closed", **options)
+            figure = figure_of(Block(program), fold=False if is_small else "closed", **options)
             if 1 < len(self.copies) <= _MAX_RUNS:
                 _frame_copies(figure.panels[0], self.runs)
         phrases = " › ".join(self.path[:-1]), counted(len(self.ops), "op")
@@ -181,7 +181,10 @@ class ProgramPages:
         return picture_page(figure, lambda panel: self.roots[side_of(panel)], self.lineage, opener)
 
     def _overview(self) -> Figure:
-        figures = {side: checked_figure(r.graph, self.options) for side, r in self.roots.items()}
+        figures = {  # the two sides of a trace are valid, and need no check
+            side: checked_figure(root if side else root.graph, self.options)
+            for side, root in self.roots.items()
+        }
         for side, figure in figures.items():
             for panel in figure.all_panels() if side else ():
                 panel.title = f"{side}: {panel.title}".removesuffix(": ")

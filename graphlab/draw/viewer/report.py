@@ -61,8 +61,8 @@ def write_html(
         for chunk in _in_chunks(book.pages(unfold)):
             first = chunk.get(book.index["first"], first)
             homes |= dict.fromkeys(chunk, len(chunks))
-            packed = gzip.compress(json.dumps(chunk).encode(), compresslevel=6, mtime=0)
-            chunks.append(b64encode(packed).decode())
+            plain = json.dumps(chunk, separators=(",", ":"), check_circular=False).encode()
+            chunks.append(b64encode(gzip.compress(plain, compresslevel=6, mtime=0)).decode())
     data = {"index": book.index, "css": asset("viewer.css"), "homes": homes, "chunks": chunks}
     code = script(*VIEWER, "report")
     text = _TEMPLATE.format(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from graphlab._support.formatting import visible
@@ -16,51 +16,52 @@ _LONGEST = 400  # characters of one name
 
 def joined(words: Iterable[str | None]) -> str:
     """A text of words, each once."""
-    return "\n".join(visible(shorten(word, _LONGEST)) for word in dict.fromkeys(words) if word)
+    own = dict.fromkeys(filter(None, words))
+    if len(text := "".join(own)) <= _LONGEST and text.isprintable():
+        return "\n".join(own)
+    return "\n".join([visible(shorten(word, _LONGEST)) for word in own])
 
 
-def _names(block: Block, node: Node) -> Iterator[str | None]:
+def _words(block: Block, nodes: Iterable[Node], types: bool = True) -> list[str | None]:
     """An op also goes by the names of its results."""
-    data = block.nodes[node]
-    yield data.get("name")
-    if data["kind"] == "op":
-        yield from (block.nodes[var]["name"] for var in block.outputs(node).values())
-
-
-def _words(block: Block, nodes: Iterable[Node]) -> Iterator[str | None]:
+    table, words = block.nodes, list[str | None]()
     for node in nodes:
-        yield block.nodes[node].get("op")
-        yield from _names(block, node)
+        data = table[node]
+        words += data.get("op") if types else None, data.get("name")
+        if "op" in data:
+            words += [table[var]["name"] for var in block.succ[node] if "op" not in table[var]]
+    return words
 
 
 def node_words(block: Block, nodes: Iterable[Node]) -> str:
     """The types and names of these nodes."""
-    return joined(_words(block, (node for node in nodes if node in block.nodes)))
+    return joined(_words(block, filter(block.nodes.__contains__, nodes)))
 
 
-def _touched(step: Step) -> Iterator[tuple[Block, list[Node]]]:
-    for block, nodes in zip(step.views(), (step.removed, step.added | step.changed)):
-        yield block, [node for node in sorted(nodes, key=repr) if node in block.nodes]
+class Touched:
+    """What some steps touched. A search finds a step by its rule, and by those types and names."""
+
+    def __init__(self, steps: Iterable[Step]) -> None:
+        self.nodes: set[Node] = set()
+        self.names: list[str | None] = []
+        self.words: list[str] = []  # a text for each step
+        for step in steps:
+            words: list[str | None] = [step.rule, step.pass_name]
+            for block, nodes in zip(step.views(), (step.removed, step.added | step.changed)):
+                here = [node for node in sorted(nodes, key=repr) if node in block.nodes]
+                self.nodes.update(here)
+                self.names += _words(block, here, types=False)
+                words += _words(block, here)
+            self.words.append(joined(words))
 
 
-def step_words(step: Step) -> str:
-    """What a search finds a step by: its rule, and the types and names of what it touched."""
-    words = (word for block, nodes in _touched(step) for word in _words(block, nodes))
-    return joined([step.rule, step.pass_name, *words])
-
-
-def names_page(root: Block, steps: Iterable[Step]) -> dict[str, object]:
+def names_page(root: Block, touched: Touched) -> dict[str, object]:
     """Every name, to tell a whole one from a part, and the words of each untouched op."""
-    names: list[str | None] = []
-    touched: set[Node] = set()
-    for step in steps:
-        for block, nodes in _touched(step):
-            touched.update(nodes)
-            names += (name for node in nodes for name in _names(block, node))
+    names = touched.names.copy()
     ops = []
     for node, block in root.homes().items():
         names.append(block.nodes[node].get("name"))
-        if node not in touched and block.nodes[node]["kind"] == "op":
+        if node not in touched.nodes and block.nodes[node]["kind"] == "op":
             ops.append(node_words(block, [node]))
     return {"names": joined(names), "untouched": ops}
 

@@ -8,25 +8,28 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import chain
 from math import inf
-from typing import Any, Self, TypeVar, cast
+from typing import Self, TypeVar, cast
 from weakref import WeakKeyDictionary, ref
 
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import (
+    Adjacency,
     EdgeData,
     GraphData,
     Neighbours,
     Node,
     NodeData,
+    Nodes,
     Port,
     collector_paused,
     new_version_token,
     tables,
+    unwatched,
     version_token,
 )
 from graphlab.ir.block import Block
 from graphlab.ir.dialect import dialect_of
-from graphlab.ir.edit.journal import ADD, INFO, LINK, REMOVE, SET, UNLINK, Entry, own_data, undo
+from graphlab.ir.edit.journal import ADD, INFO, LINK, REMOVE, SET, Entry, own_data, undo
 from graphlab.ir.edit.primitives import Recorder
 from graphlab.ir.graph import (
     Graph,
@@ -41,9 +44,8 @@ from graphlab.ir.hooks.shapes import Facts
 from graphlab.ir.snapshot import baseline_of, mark_rewritten
 
 T = TypeVar("T")
-_Lost = dict[Node, list[tuple[Node, dict[Port, EdgeData], int]]]  # edges, and when they went
 _Span = tuple[int, float, Node, dict[Port, EdgeData]]  # when an edge came and went, and whither
-_WIDE = 64  # edges; every step may look at a node with more, so its spans are kept
+_WIDE = 64  # changes; every step may look at a node with more, so its spans are kept
 _READING: WeakKeyDictionary[Graph, ref[History]] = WeakKeyDictionary()
 
 
@@ -88,6 +90,8 @@ class History:
         self.places: dict[Graph, tuple[Graph, Node | None]] = {}
         self.types: dict[Graph, dict[Node, Type]] = defaultdict(dict)
         self._analyses: dict[object, object] = {}
+        self._latest: dict[Node, NodeData] = {}
+        self._is_copied = False  # whether `_latest` has every node
         self._note_places(editor)
         self._tokens = [(graph, new_version_token(graph)) for graph in self.final]
         self._left = mark_rewritten(self.root, is_flat=len(blocks) == 1)
@@ -148,6 +152,7 @@ class History:
     def block(self, graph: Graph, time: int) -> PastBlock:
         """A view of one block at that time. Each look costs the same in any size of program."""
         self._require_intact(thorough=False)
+        self._copy_nodes()
         if graph not in self.places:
             return PastBlock(self, graph, time, None, None)
         parent, owner = self.places[graph]
@@ -165,16 +170,36 @@ class History:
         for graph in dict.fromkeys([*self.final, *self.places]):
             nodes = tables(self.last_state(graph))[0]
             for node in sorted(chain(nodes, index.gone.get(graph, ())), key=_age):
-                held = [nodes.get(node, {}), *(data for _, data in index.older.get(node, ()))]
+                times = *index.sets.get(node, ()), len(self.entries)
+                held = [index.older(node, time) or nodes[node] for time in times]
                 for op_type in {data["op"] for data in held if "op" in data}:
                     found[op_type].append((graph, node))
         return found
 
     @cached_property
     def index(self) -> Index:
-        self._require_intact(thorough=True)
         with collector_paused():
-            return Index(self)
+            return Index(self.entries)
+
+    def latest(self, node: Node, nodes: Nodes) -> NodeData:
+        """What a node of this table held in the end: a copy, which no edit by hand can reach."""
+        if node not in self._latest:
+            self._latest[node] = own_data(nodes[node])
+        return self._latest[node]
+
+    def _copy_nodes(self) -> None:
+        """Fill in `latest`. That can wait while nobody has seen the program's nodes."""
+        if self._is_copied or self._left is None or getattr(self.root, "unseen", None):
+            return
+        graphs: Iterable[Graph] = self.final.values()
+        if not self._latest:
+            self._require_intact(thorough=True)
+        elif not self.is_intact():  # edited since its first picture, which the next must fit
+            graphs = [self._left.program()]
+        with collector_paused():
+            for graph in graphs:
+                self._latest |= {n: own_data(data) for n, data in tables(graph)[0].items()}
+        self._is_copied = True
 
 
 def _age(node: Node) -> float:
@@ -190,55 +215,59 @@ def restore_node_order(graph: Graph) -> None:
 
 
 class Index:
-    """The journal by node: when each came and went, and what it held and touched meanwhile."""
+    """The journal by node. One pass notes when each was touched; the rest waits for a look."""
 
-    def __init__(self, history: History) -> None:
+    def __init__(self, entries: list[Entry]) -> None:
+        self.entries = entries
         self.born: dict[Node, int] = {}
         self.died: dict[Node, int] = {}
-        self.gone: dict[Graph, list[Node]] = defaultdict(list)
-        self.older: dict[Node, list[tuple[int, NodeData]]] = defaultdict(list)
         self.older_info: dict[Graph, list[tuple[int, GraphData]]] = defaultdict(list)
-        self.links: dict[tuple[Node, Node, Port], list[int]] = defaultdict(list)
-        self.lost: tuple[_Lost, _Lost] = defaultdict(list), defaultdict(list)
+        self.sets: dict[Node, list[int]] = defaultdict(list)  # when its attributes changed
+        self.rewirings: dict[Node, list[int]] = defaultdict(list)  # when its edges did
         self._wide: dict[tuple[Node, int], list[_Span]] = {}
-        # Copied, so that a later change to a node's attributes cannot reach the past.
-        self.latest: dict[Node, NodeData] = {
-            node: own_data(data)
-            for graph in history.final.values()
-            for node, data in tables(graph)[0].items()
-        }
-        lost_in, lost_out = self.lost
-        for time, entry in enumerate(history.entries):
-            kind, node = entry[0], entry[2]
-            if kind == ADD:
-                self.born[node] = time
-            elif kind == REMOVE:
-                self.died[node] = time
-                self.gone[entry[1]].append(node)
-                self.older[node].append((time, entry[3]))
-                for source, keys in entry[4].items():
-                    lost_in[node].append((source, keys, time))
-                    lost_out[source].append((node, keys, time))
-                for target, keys in entry[5].items():
-                    lost_out[node].append((target, keys, time))
-                    lost_in[target].append((node, keys, time))
-            elif kind == LINK:
-                self.links[entry[2:5]].append(time)
-            elif kind == UNLINK:
-                lost_out[node].append((entry[3], {entry[4]: entry[5]}, time))
-                lost_in[entry[3]].append((node, {entry[4]: entry[5]}, time))
+        born, died, rewirings = self.born, self.died, self.rewirings
+        for time, entry in enumerate(entries):
+            if (kind := entry[0]) == REMOVE:
+                died[entry[2]] = time
+                for other in entry[4]:
+                    rewirings[other].append(time)
+                for other in entry[5]:
+                    rewirings[other].append(time)
+            elif kind == ADD:
+                born[entry[2]] = time
             elif kind == SET:
-                self.older[node].append((time, entry[3]))
+                self.sets[entry[2]].append(time)
             elif kind == INFO:
                 self.older_info[entry[1]].append((time, entry[2]))
+            else:
+                rewirings[entry[2]].append(time)
+                rewirings[entry[3]].append(time)
 
-    def exists(self, node: Node, time: int) -> bool:
-        return self.born.get(node, -1) < time <= self.died.get(node, inf)
+    @cached_property
+    def gone(self) -> dict[Graph, list[Node]]:
+        """The nodes that each graph lost."""
+        found = defaultdict(list)
+        for node, time in self.died.items():
+            found[self.entries[time][1]].append(node)
+        return found
 
-    def neighbours(self, node: Node, side: int, present: Neighbours, time: int) -> Neighbours:
+    def older(self, node: Node, time: int = 0) -> NodeData | None:
+        """What a node held at that time, or else first; None if that is what it still holds."""
+        sets = self.sets.get(node, ())
+        at = bisect_left(sets, time)
+        until = sets[at] if at < len(sets) else self.died.get(node)
+        return None if until is None else self.entries[until][3]
+
+    def neighbours(self, node: Node, side: int, last: Adjacency, time: int) -> Neighbours:
         """A node's predecessors (side 0) or successors (side 1) at that time."""
+        born, rewirings = self.born, self.rewirings.get(node, ())
+        present = last[node] if node in last else self.entries[self.died[node]][4 + side]
+        if not rewirings or rewirings[-1] < time:
+            if born.keys().isdisjoint(present):
+                return present
+            return {other: keys for other, keys in present.items() if born.get(other, -1) < time}
         spans = self._wide.get((node, side)) or self._spans(node, side, present)
-        if len(spans) > _WIDE:
+        if len(rewirings) > _WIDE:
             self._wide[node, side] = spans
         found: Neighbours = {}
         for start, end, other, keys in spans:
@@ -246,37 +275,41 @@ class Index:
                 found[other] = found[other] | keys if other in found else keys
         return found
 
-    def _spans(self, node: Node, side: int, present: Neighbours) -> list[_Span]:
+    def _spans(self, node: Node, side: int, last: Neighbours) -> list[_Span]:
         spans: list[_Span] = []
-        lasting = ((other, keys, inf) for other, keys in present.items())
-        for other, keys, end in chain(self.lost[side].get(node, ()), lasting):
-            ends, born = (node, other) if side else (other, node), self.born.get(other, -1)
+        linked: dict[tuple[Node, Port], int] = {}
+
+        def add(other: Node, keys: dict[Port, EdgeData], end: float) -> None:
+            born = self.born.get(other, -1)
             for key, data in keys.items():
-                links = self.links.get((*ends, key), ())
-                latest = bisect_left(links, end)
-                start = max(born, links[latest - 1]) if latest else born
-                spans.append((start, end, other, {key: data}))
+                spans.append((max(born, linked.get((other, key), -1)), end, other, {key: data}))
+
+        for time in self.rewirings[node]:
+            entry = self.entries[time]
+            if entry[0] == REMOVE:
+                if node in entry[5 - side]:
+                    add(entry[2], entry[5 - side][node], time)
+            elif entry[3 - side] == node and entry[0] == LINK:
+                linked[entry[2 + side], entry[4]] = time
+            elif entry[3 - side] == node:
+                add(entry[2 + side], {entry[4]: entry[5]}, time)
+        for other, keys in last.items():
+            add(other, keys, inf)
         return spans
 
 
-def _at(changes: Iterable[tuple[int, T]], time: int) -> T | None:
-    """What a node or graph held then; None if that is what it still holds."""
-    return next((held for changed, held in changes if changed >= time), None)
+class _Table(dict[Node, T]):
+    """One of a past block's three tables. It is filled as it is read, so a second look is quick."""
 
+    # Those of `dict` would see only the rows read so far.
+    get, keys, items = Mapping.get, Mapping.keys, Mapping.items  # type: ignore[assignment]
+    values, __eq__ = Mapping.values, Mapping.__eq__  # type: ignore[assignment]
 
-class _Table(Mapping[Node, T]):
-    """One of a past block's three tables, filled as it is read."""
+    def __init__(self, block: PastBlock, last: dict[Node, T], side: int = 0) -> None:
+        self.block, self.last, self.side = block, last, side
 
-    def __init__(self, block: PastBlock, look_up: Callable[[Node], T]) -> None:
-        self.block, self.look_up = block, look_up
-        self.rows: dict[Node, T] = {}
-
-    def __getitem__(self, node: Node) -> T:
-        if node not in self.rows:
-            if not self.block.holds(node):
-                raise KeyError(node)
-            self.rows[node] = self.look_up(node)
-        return self.rows[node]
+    def __contains__(self, node: object) -> bool:
+        return self.block.holds(node)  # type: ignore[arg-type]
 
     def __iter__(self) -> Iterator[Node]:
         return iter(self.block.members)
@@ -285,24 +318,40 @@ class _Table(Mapping[Node, T]):
         return len(self.block.members)
 
 
+class _PastNodes(_Table[NodeData]):
+    def __missing__(self, node: Node) -> NodeData:
+        if not (block := self.block).holds(node):
+            raise KeyError(node)
+        history = block.history
+        data = history.index.older(node, block.time) or history.latest(node, self.last)
+        self[node] = data
+        return data
+
+
+class _PastEdges(_Table[Neighbours]):
+    def __missing__(self, node: Node) -> Neighbours:
+        if not (block := self.block).holds(node):
+            raise KeyError(node)
+        row = self[node] = block.history.index.neighbours(node, self.side, self.last, block.time)
+        return row
+
+
 class PastBlock(Block):
     """A `Block` that reads from the history. Only listing all its nodes costs its full size."""
 
     def __init__(
         self, history: History, graph: Graph, time: int, parent: Self | None, owner: Node | None
     ) -> None:
-        super().__init__(history.last_state(graph), parent, owner)
+        with unwatched(history.last_state(graph)):  # only copies of its nodes are handed out
+            super().__init__(history.last_state(graph), parent, owner)
         self.history, self.key, self.time = history, graph, time
-        index, (nodes, pred, succ) = history.index, tables(self.graph)
-        self._present, older = nodes, index.older
-        self.info = _at(index.older_info.get(graph, ()), time) or self.info
+        index, nodes, pred, succ = history.index, self.nodes, self.pred, self.succ
+        self._present, self._born, self._died = nodes, index.born, index.died
+        infos = (info for until, info in index.older_info.get(graph, ()) if until >= time)
+        self.info = next(infos, self.info)
         self.types = history.types[graph]  # a value's type is the same at every time
-        past: Any = (
-            _Table(self, lambda n: _at(older.get(n, ()), time) or index.latest.get(n) or nodes[n]),
-            _Table(self, lambda n: index.neighbours(n, 0, pred.get(n, {}), time)),
-            _Table(self, lambda n: index.neighbours(n, 1, succ.get(n, {}), time)),
-        )
-        self.nodes, self.pred, self.succ = past
+        self.nodes = _PastNodes(self, nodes)
+        self.pred, self.succ = _PastEdges(self, pred, 0), _PastEdges(self, succ, 1)
 
     @cached_property
     def _trusting(self) -> Facts[Block]:
@@ -318,10 +367,10 @@ class PastBlock(Block):
 
     def holds(self, node: Node) -> bool:
         """Whether the node was in this block at that time."""
-        index = self.history.index
-        died = index.died.get(node)
-        here = node in self._present if died is None else self.history.entries[died][1] is self.key
-        return here and index.exists(node, self.time)
+        if (died := self._died.get(node)) is None:
+            return node in self._present and self._born.get(node, -1) < self.time
+        is_here = self.history.entries[died][1] is self.key
+        return is_here and self._born.get(node, -1) < self.time <= died
 
     @cached_property
     def members(self) -> list[Node]:
