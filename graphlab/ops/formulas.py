@@ -162,6 +162,7 @@ def _empty_together(symbols: Symbols, sizes: Sequence[Extent]) -> Iterator[set[i
     """Each set of these sizes' symbols that can be 0 while the others are not."""
     parts = {symbol: symbols.parts(Size.symbol(symbol)) for symbol in symbols_in(sizes)}
     free = symbols_in(part for found in parts.values() for part in found)
+    free = [symbol for symbol in free if not symbols.is_positive(Size.symbol(symbol))]
     if len(free) > MAX_EMPTY_SYMBOLS or not all(is_natural(p) for f in parts.values() for p in f):
         raise OverflowError("there are too many ways to be empty")
     for count in range(1, len(free) + 1):

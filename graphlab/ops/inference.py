@@ -83,6 +83,7 @@ class Analysis:
         self.kept: dict[Block, dict[Node, tuple[NodeData, Fact]]] = {}
         self.calling: set[Block] = set()
         self.trial_ops = 0
+        self._nonempty = self.symbols.nonempty  # when the memos were made
         self.shared: dict[Graph, dict[Node, tuple[NodeData, Fact]]] | None = None
 
     def for_another_view(self) -> Self:
@@ -134,6 +135,8 @@ class Analysis:
         self.scopes.pop(block, None)
         if block.parent is None:
             self.trial_ops = 0
+            if self._nonempty != self.symbols.nonempty:
+                self._nonempty, self.memos = self.symbols.nonempty, {}
         for child in block.opened():
             self.forget(child)
 

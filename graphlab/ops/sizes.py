@@ -138,11 +138,12 @@ class Symbols:
     If `trusting`, formulas may pass over what only rare inputs bring about, such as an empty
     batch or an overflow. That suits a picture, and never a rewrite.
 
-    The keys in `nonempty` are of sizes that are taken not to be 0.
+    The keys in `nonempty` are of sizes that are taken not to be 0. Whoever adds to them has the
+    analysis forget its facts.
     """
 
     def __init__(self, trusting: bool = False, nonempty: Collection[Hashable] = ()) -> None:
-        self.trusting, self._nonempty = trusting, nonempty
+        self.trusting, self.nonempty = trusting, frozenset(nonempty)
         self._keys: list[tuple[Hashable, ...]] = []
         self._positive: set[int] = set()
         self._by_key: dict[Hashable, Size] = {}
@@ -155,21 +156,24 @@ class Symbols:
     def of(self, *key: Hashable, positive: bool = False) -> Size:
         """The symbol for whatever `key` describes."""
         if key not in self._by_key:
-            if positive or key in self._nonempty:
-                self._positive.add(len(self._keys))
             self._by_key[key] = Size.symbol(len(self._keys))
             self._keys.append(key)
+        if positive or key in self.nonempty:
+            self._positive.update(symbols_in([self._by_key[key]]))
         return self._by_key[key]
 
     def is_positive(self, size: Extent | None) -> bool:
         """Whether a size is above zero, given those that are taken to be."""
-        if size is None or not self._nonempty:
+        if size is None or not self.nonempty:
             return is_positive(size)
         terms = _terms(size).items()
         return is_natural(size) and any(n and self._positive.issuperset(m) for m, n in terms)
 
-    def factors(self, sizes: Iterable[Extent | None]) -> frozenset[Hashable]:
-        """The keys of the inputs' sizes that these are made of, other than by a sum."""
+    def factors(self, sizes: Iterable[Extent | None], surely: bool = False) -> frozenset[Hashable]:
+        """The keys of the inputs' sizes that these are made of, other than by a sum.
+
+        With `surely`, only of those that make one of these 0 by being 0.
+        """
         found, waiting, seen = set[Hashable](), list[object](sizes), set[int]()
         while waiting:
             size = waiting.pop()
@@ -181,7 +185,7 @@ class Symbols:
                         found.add(key)
                     elif key[0] == "broadcast":
                         waiting += self.parts(Size.symbol(symbol))
-                    elif key[0] in ("min", "or"):
+                    elif key[0] == "min" or (key[0] == "or" and not surely):
                         waiting.append(key[1])
         return frozenset(found)
 

@@ -23,14 +23,19 @@ from graphlab.rewrite.pattern import any_of
 VIEW = op.Reshape | op.Flatten | op.Squeeze | op.Unsqueeze  # they keep the elements in order
 
 
-def _target(old: Sizes | None, new: Sequence[object]) -> Target:
-    """The target with which a Reshape turns one shape into the other, even an empty one."""
-    pairs = enumerate(zip(old or (), new))
+def _target(x: Value, new: Sequence[object]) -> Target:
+    """The target with which a Reshape gives a value this shape, even an empty one."""
+    old = fact_of(x.block, x.node).shape or ()
+    pairs = enumerate(zip(old, new))
     copied = {axis for axis, (before, after) in pairs if after is not None and before == after}
-    return [
+    target = [
         size if type(size) is int and size else 0 if axis in copied else None
         for axis, size in enumerate(new)
     ]
+    is_filled = all(x.block.proved.symbols.is_positive(old[axis]) for axis in copied)
+    if is_filled and target.count(None) == 1 and -1 not in target:
+        target[target.index(None)] = -1
+    return target
 
 
 def _reshape(x: Value, target: list[int]) -> Term:
@@ -46,7 +51,7 @@ def _computed_target(reshape: Op, x: Value) -> Target:
         found if size == 0 or (type(found) is int and found > 0) else size
         for size, found in zip(wanted, result)
     ]
-    target = _target(fact_of(x.block, x.node).shape, new)
+    target = _target(x, new)
     is_ambiguous = allows_zero and -1 in target and 0 in target
     require(not is_ambiguous, "a -1 would be ambiguous when another size is 0")
     return target
@@ -76,7 +81,7 @@ def viewed(x: Value, shape: Sizes) -> Term:
         if axes := _added_axes(shape, old):
             return op.Squeeze(x, axes=axes)
     needs_opset(x, 5, "a Reshape with an input for its shape")
-    return _reshape(x, stated_target(_target(old, shape)))
+    return _reshape(x, stated_target(_target(x, shape)))
 
 
 def _one_view(last: Op, x: Value) -> Term:
@@ -117,6 +122,18 @@ def batched_transpose(x: Value, flat: Value, match: Match) -> Term:
     restored = sizes(match.root.out()) == (*old[:-2], old[-1], old[-2])
     require(merged and restored, "the reshapes do more than flatten and restore the leading axes")
     return op.Transpose(x, perm=[*range(len(old) - 2), len(old) - 1, len(old) - 2])
+
+
+@replaces(lambda x, shape: op.Expand(x, shape))
+def fixed_expand(x: Value, shape: Value) -> Term:
+    """To an Expand, 1 means a size that its operand has already. If all the others are fixed, the
+    ops that computed its target go."""
+    require(not shape.is_constant, "its target is a constant already")
+    wanted = items(shape)
+    own = (*[1] * len(wanted), *sizes(x))[rank(x) :]
+    target = [1 if size is not None and size == old else size for size, old in zip(wanted, own)]
+    require(all(type(size) is int for size in target), "it stretches to a size that varies")
+    return op.Expand(x, np.array(target, np.int64))
 
 
 @replaces(lambda start, limit, delta: op.Range(start, limit, delta))
@@ -164,6 +181,7 @@ _CHAIN = reshape_chain(lambda x, first=None, second=None: VIEW(VIEW(x, first), s
 RULES = [
     fixed_reshape(lambda x, shape: op.Reshape(x, shape), _computed_target, _reshape).rule(),
     _CHAIN.when(_is_no_landmark).rule(),
+    fixed_expand,
     unit_transpose,
     batched_transpose,
     reduce_keepdims,

@@ -8,6 +8,7 @@ import numpy as np
 
 from graphlab.dialects.onnx.files.declarations import contradicted
 from graphlab.dialects.onnx.ops import MOVING, ON_SIZES
+from graphlab.dialects.onnx.shapes.nonempty import learn_nonempty
 from graphlab.ir.edit.editor import Editor
 from graphlab.ir.terms import Term, op
 from graphlab.ir.values import Op, Value
@@ -73,6 +74,8 @@ def stale_shapes(edit: Editor) -> None:
     """Correct the sizes that a file states for inner values where they contradict its inputs.
     They are left over when someone makes an input dynamic, and would mislead readers and runtimes.
     """
+    if edit.parent is None:
+        learn_nonempty(edit)  # this pass comes first, before any rule rewrites a -1
     if stale := contradicted(edit):
         shapes = {var: edit.proved.declaration(edit, var).shape for var in stale}
         with edit.step():

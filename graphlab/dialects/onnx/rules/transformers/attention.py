@@ -25,7 +25,7 @@ from graphlab.dialects.onnx.rules.transformers.operands import (
 from graphlab.errors import Decline
 from graphlab.ir.terms import Term, op
 from graphlab.ir.values import Op, Value
-from graphlab.ops.sizes import Extent, Size, is_positive, product
+from graphlab.ops.sizes import Extent, Size, product
 from graphlab.passes.rules.define import replaces
 from graphlab.passes.rules.predicates import has_type, rank, require, sizes
 from graphlab.rewrite.match.result import Match
@@ -192,7 +192,7 @@ def _are_caches(first: Extent | None, second: Extent | None, extents: Extents) -
 def _loss(found: _Scores, v: Value, zeroes_nan: bool) -> str | None:
     """What the block takes, and onnxruntime's Attention does not."""
     operands = (found.q, found.transposed, v, *found.shaping)
-    if not all(is_positive(size) for x in operands for size in sizes(x)):
+    if not all(v.block.proved.symbols.is_positive(size) for x in operands for size in sizes(x)):
         return "an empty batch or sequence"
     lengths = (sizes(x)[-1] for x in (found.transposed, *found.masked_by) if rank(x))
     if any(_are_caches(length, sizes(v)[-2], Extents(v.block)) for length in lengths):

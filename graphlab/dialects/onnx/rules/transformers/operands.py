@@ -58,7 +58,8 @@ class Extents:
 
     def __init__(self, block: Block, nonempty: Iterable[Extent | None] = ()) -> None:
         self.block, self.facts = block, block.proved
-        if keys := block.proved.symbols.factors(nonempty):
+        proved = block.proved.symbols
+        if (keys := proved.factors(nonempty) | proved.nonempty) != proved.nonempty:
             analyses = block.root.analysis(_analyses)
             if keys not in analyses:
                 analyses[keys] = block.dialect.shapes.analysis(trusting=False)
