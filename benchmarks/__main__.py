@@ -15,7 +15,7 @@ from benchmarks.page import compared, draw_chart, markdown, write_section
 
 SECTIONS = (
     *("commands", "rewriting", "files", "optimizing", "paddle_rule", "partitioning"),
-    *("scaling", "limits", "interfaces"),
+    *("running", "scaling", "limits", "interfaces"),
 )
 PACKAGES = (
     *("networkx", "onnx", "onnxruntime", "onnxscript", "onnx-ir", "onnxsim", "onnxslim"),
