@@ -48,7 +48,7 @@ def set_shapes(graph: Graph, shapes: Mapping[str, Sequence[Dim] | Dim]) -> Progr
             if type(old) is int and new != old
         }
         result = with_input_shapes(freed(root, changes) if changes else graph, wanted, narrows=True)
-        return finished(result, graph, "set the shapes")
+        return finished(root.dialect.utilities.retraced(result, graph), graph, "set the shapes")
 
 
 def _wanted(root: Block, shapes: Mapping[str, Sequence[Dim] | Dim]) -> dict[Node, Shape]:

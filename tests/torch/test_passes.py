@@ -27,6 +27,7 @@ def traced(function, *given):
         (lambda s, hide, bias: s.masked_fill(torch.ones(3, 3).tril() == 0, -INF), True, False),
         (lambda s, hide, bias: s.masked_fill(torch.ones(3, 3).tril() == 1, -INF), True, False),
         (lambda s, hide, bias: torch.where(~hide, s, torch.full([], LOWEST)) + bias, True, True),
+        (lambda s, hide, bias: torch.where(hide, torch.full([], -INF), s), True, True),
         (lambda s, hide, bias: s.masked_fill(hide, -5.0), False, False),
     ],
 )

@@ -333,24 +333,27 @@ class Disassembler:
             if "meta" in data and not block.pred[var] and "asserts" in data["meta"]:
                 yield from self._assertions(var)
         for op in block.ops():
-            data = nodes[op]
-            reads, made = block.inputs(op), block.outputs(op)
-            results = []
-            for port in sorted(made):
-                if is_outer(port):
-                    self._first[made[port]] = self._first.get(reads[port], reads[port])
-                else:
-                    results.append(made[port])
-            if schema := schema_of(data["op"]):
-                args, kwargs = self._bound(schema, data["attrs"], reads)
-                gives_tuple = schema.gives_tuple
-            else:
-                args, kwargs = self._filled(data, reads)
-                gives_tuple = len(results) > 1 or data.get("meta", {}).get("tuple", False)
-            yield TorchCall(op, data["op"], args, kwargs, results, gives_tuple)
-            for var in results:
+            yield (call := self.call(op))
+            for var in call.results:
                 if "asserts" in nodes[var].get("meta", ()):
                     yield from self._assertions(var)
+
+    def call(self, op: Node) -> TorchCall:
+        """One op. Only those that were asked for before it are known to write its operands."""
+        data, reads, made = self.nodes[op], self.block.inputs(op), self.block.outputs(op)
+        results = []
+        for port in sorted(made):
+            if is_outer(port):
+                self._first[made[port]] = self._first.get(reads[port], reads[port])
+            else:
+                results.append(made[port])
+        if schema := schema_of(data["op"]):
+            args, kwargs = self._bound(schema, data["attrs"], reads)
+            gives_tuple = schema.gives_tuple
+        else:
+            args, kwargs = self._filled(data, reads)
+            gives_tuple = len(results) > 1 or data.get("meta", {}).get("tuple", False)
+        return TorchCall(op, data["op"], args, kwargs, results, gives_tuple)
 
     def _assertions(self, var: Node) -> Iterator[TorchCall]:
         schema = schema_of(ASSERTION)

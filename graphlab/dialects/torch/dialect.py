@@ -27,7 +27,6 @@ from graphlab.ir.block import Block
 from graphlab.ir.dialect import Dialect
 from graphlab.ir.graph import Program, is_outer
 from graphlab.ir.hooks.syntax import SyntaxHooks, window_label
-from graphlab.ir.hooks.utilities import UtilityHooks
 from graphlab.ir.schema import Signature, Slot
 from graphlab.ir.terms import Call
 from graphlab.ir.values import Value
@@ -38,6 +37,7 @@ if TYPE_CHECKING:
     from graphlab.ir.hooks.layout import LayoutHooks
     from graphlab.ir.hooks.rules import RuleSet
     from graphlab.ir.hooks.runtime import Runtime
+    from graphlab.ir.hooks.utilities import UtilityHooks
     from graphlab.ops.inference import ShapeInference
     from graphlab.ops.sampling.sampler import OpSampler
     from graphlab.ops.traits import Trait
@@ -83,30 +83,12 @@ class TorchSyntax(SyntaxHooks):
         return next((role for word, role in _ROLES.items() if word in name), name)
 
 
-class TorchUtilities(UtilityHooks):
-    def is_tensor(self, block: Block, var: Node) -> bool:
-        return not holds_number(block.nodes[var])
-
-    def renamed(self, root: Block, names: Mapping[str, str]) -> None:
-        meta = root.info["meta"] = dict(root.info.get("meta", {}))
-        for key in meta.keys() & {"input_names", "output_names"}:
-            meta[key] = [names.get(name, name) for name in meta[key]]
-        meta["updates"] = [
-            [kind, names.get(target, target) if kind == "user_input_mutation" else target]
-            for kind, target in meta.get("updates", ())
-        ]
-
-    def reshaped(self, root: Block) -> None:
-        raise GraphlabError("torch traced this program for its shapes: export it with the new ones")
-
-
 class TorchDialect(TorchSniffer, Dialect):
     by_slot = True
     main_slots = (INPUT, OUTPUT)
     has_storage = True
     copy_op = "aten.clone.default"
     syntax = TorchSyntax()
-    utilities = TorchUtilities()
     axis_attrs = MappingProxyType({f"aten.{name}": ("dim",) for name in _WITH_AXES.split()})
 
     def __init__(self) -> None:
@@ -265,6 +247,12 @@ class TorchDialect(TorchSniffer, Dialect):
         from graphlab.dialects.torch.layout import TorchLayout
 
         return TorchLayout()
+
+    @cached_property
+    def utilities(self) -> UtilityHooks:
+        from graphlab.dialects.torch.utilities import TorchUtilities
+
+        return TorchUtilities()
 
     @cached_property
     def guards(self) -> type[Guards]:

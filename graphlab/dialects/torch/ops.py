@@ -11,6 +11,7 @@ from graphlab.ir.values import Op
 from graphlab.ops import formulas
 from graphlab.ops import traits as t
 from graphlab.ops.facts import Fact, Site
+from graphlab.ops.sizes import Extent
 from graphlab.ops.traits import each, unknown
 
 
@@ -57,11 +58,20 @@ def _transposed(site: Site) -> Fact:
     return formulas.transpose(site[0], permutation(site.op, len(site[0].dims)))
 
 
-def _reshaped(site: Site) -> Fact:
+def _target(site: Site) -> list[Extent | None]:
     name = "size" if "size" in site.op.attrs else "shape"
     stated = site.block.nodes[site.op.node]["attrs"][name]
-    target = [site[name, n].listed()[0] if size is None else size for n, size in enumerate(stated)]
-    return formulas.reshape(site.symbols, site[0], target, allowzero=True)
+    return [site[name, n].listed()[0] if size is None else size for n, size in enumerate(stated)]
+
+
+def _reshaped(site: Site) -> Fact:
+    return formulas.reshape(site.symbols, site[0], _target(site), allowzero=True)
+
+
+def _expanded(site: Site) -> Fact:
+    target = _target(site)
+    sizes = (site[0].dims[n] if size == -1 else size for n, size in enumerate(target, -len(target)))
+    return Fact(site[0].dtype, tuple(sizes))
 
 
 _CONV = t.Conv(bias=2, strides="stride", dilations="dilation", pads="padding")
@@ -73,18 +83,20 @@ _BY_NAME: dict[str, t.Trait] = {
     "clone": t.Copy(),
     "permute": t.Permute(perm="dims", shape=_transposed),
     **each("transpose t", t.Movement("transpose", shape=_transposed)),
-    **dict.fromkeys(RESHAPES, t.View("view", shape=_reshaped)),
+    **each("view _unsafe_view", t.Reshape(target="size", shape=_reshaped, layout=unknown)),
+    "reshape": t.Reshape(shape=_reshaped, layout=unknown),
     **each("flatten unflatten squeeze view_as reshape_as", t.View("view")),
     "unsqueeze": t.View("view", shape=lambda site: formulas.unsqueeze(site[0], [site.attr("dim")])),
     **each("contiguous alias detach lift_fresh_copy", t.SameShape(cost=0)),
     **each("zeros_like ones_like full_like", t.SameShape(cost=0)),
     **each(
-        """expand expand_as slice select narrow split split_with_sizes chunk unbind stack index
+        """expand_as slice select narrow split split_with_sizes chunk unbind stack index
         index_select gather embedding repeat pad constant_pad_nd flip roll to _to_copy type_as copy
         slice_scatter select_scatter sym_size sym_numel zeros ones full empty arange
         new_zeros new_ones scalar_tensor as_strided""",
         t.Movement(),
     ),
+    "expand": t.Movement(shape=_expanded),
     "cat": t.Concat(axis="dim"),
     **dict.fromkeys(DROPOUTS, t.Dropout()),
     "add": t.Elementwise("add", neutral=0, commutative=True),

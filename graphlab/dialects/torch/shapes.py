@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from importlib.util import find_spec
 from math import prod
 
 from graphlab.dialects.torch import expressions
 from graphlab.dialects.torch.effects import names
 from graphlab.dialects.torch.ops import RESHAPES, TRANSPOSES, permutation
-from graphlab.dialects.torch.schemas import OUT, holds_number, packet
+from graphlab.dialects.torch.schemas import OUT, OUTPUT, holds_number, packet
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Dim, Node, NodeData, Port
 from graphlab.ir.block import Block
@@ -100,6 +101,25 @@ def inferred(site: Site) -> Fact:
         return UNKNOWN
 
 
+def _is_being_resized(root: Block) -> bool:
+    """Whether `set_shapes` has given an input a size that torch did not trace."""
+    hints = root.info.get("meta", {}).get("hints")
+    sizes = (n for var in root.info.get("inputs", ()) for n in root.nodes[var].get("shape") or ())
+    return hints is not None and any(isinstance(n, str) and n not in hints for n in sizes)
+
+
+def _resized(site: Site) -> dict[Port, Fact]:
+    """Good guesses at the results of an op whose operands have new sizes."""
+    made = site.block.results(site.op.node)
+    if len(made) == 1 and (shape := inferred(site).shape) is not None:
+        return {OUT: Fact(site.block.nodes[made[0]].get("dtype"), shape)}
+    if not find_spec("torch"):
+        return {}
+    from graphlab.dialects.torch.fx.retrace import estimated
+
+    return {(OUTPUT, index): fact for index, fact in enumerate(estimated(site))}
+
+
 class TorchShapes(ShapeInference):
     def results(self, site: Site, scope: Scope) -> Mapping[Port, Fact]:
         block = site.block
@@ -108,6 +128,8 @@ class TorchShapes(ShapeInference):
             for port, var in block.outputs(site.op.node).items()
         }
         found = {port: fact for port, fact in stated.items() if fact}
+        if scope.analysis.trusting and block.root.analysis(_is_being_resized):
+            return found | _resized(site)
         return found if OUT in found else found | {OUT: inferred(site)}
 
     def source(self, scope: Scope, var: Node) -> Fact:

@@ -65,6 +65,10 @@ class UtilityHooks:
     def reshaped(self, root: Block) -> None:
         """Bring whatever else holds the shapes of values up to date, in place."""
 
+    def retraced(self, result: Program, source: Graph) -> Program:
+        """The last word on a program whose inputs have other shapes than those of `source`."""
+        return result
+
     def listed(self, op: Op) -> list[Value]:
         """The tensors that a `Concat` joins."""
         return op.inputs

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from contextlib import nullcontext
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import sympy
 import torch
+from torch._dispatch.python import enable_python_dispatcher
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.utils import _pytree as pytree
@@ -27,6 +29,21 @@ from graphlab.ir.graph import all_nodes
 def traced(data: NodeData) -> Any:
     """The fake value that torch had for a value that was loaded from an object."""
     return fake_in(live(data.get("meta", {}), "fx") or {})
+
+
+@contextmanager
+def faking(mode: FakeTensorMode) -> Iterator[None]:
+    """Run ops as export does, so that no choice of kernel limits a size. Errors are only raised."""
+    from torch.export._trace import _ignore_backend_decomps  # slow, and seldom needed
+
+    log, env = logging.getLogger(FakeTensorMode.__module__), mode.shape_env
+    unchecked = env.ignore_fresh_unbacked_symbols() if env else nullcontext()
+    was_disabled, log.disabled = log.disabled, True
+    try:
+        with mode, unchecked, enable_python_dispatcher(), _ignore_backend_decomps():
+            yield
+    finally:
+        log.disabled = was_disabled
 
 
 class Fakes:
@@ -122,10 +139,8 @@ class Fakes:
         if not shares and isinstance(found := self._calls.get(key), torch.Tensor):
             with self.mode:
                 return found.new_empty_strided(found.shape, found.stride())
-        env = self.mode.shape_env
-        unchecked = env.ignore_fresh_unbacked_symbols() if env else nullcontext()
         try:
-            with self.mode, unchecked, torch.no_grad():
+            with faking(self.mode), torch.no_grad():
                 self._calls[key] = target(*args, **kwargs)
         except Exception as error:
             raise GraphlabError(f"torch refuses {name}: {cause_of(error)}") from error

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache, reduce
 from typing import Any
 
@@ -26,7 +26,7 @@ from graphlab.dialects.torch.fx.values import (
 from graphlab.dialects.torch.schemas import schema_of
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Dim, Node
-from graphlab.ir.graph import Program
+from graphlab.ir.graph import Program, Shape
 
 _KINDS = {"PARAMETER": "parameter", "BUFFER": "buffer", "CONSTANT_TENSOR": "constant"}
 _NUMBERS = {torch.SymInt: "int64", torch.SymBool: "bool", torch.SymFloat: "float64"}
@@ -53,6 +53,33 @@ class Sizes(expressions.Sizes):
             self.hints[found] = hint if type(hint) in (int, bool, float) else None
         return found
 
+    def described(self, val: Any) -> tuple[str | None, Shape | None, dict[str, Any]]:
+        """The element type, the shape and the meta of the value that has this fake."""
+        meta: dict[str, Any] = {}
+        if val is None:
+            return None, None, meta
+        if dtype := _NUMBERS.get(type(val)):
+            is_known = type(val) not in (bool, float) and self.text(val) is not None
+            return dtype, (), {"number": str(self.text(val)) if is_known else True}
+        if not isinstance(val, torch.Tensor) or val.is_nested:
+            return None, None, meta
+        texts = self.texts if val._has_symbolic_sizes_strides else self.shared
+        if val.layout is torch.strided and None not in (strides := texts(val.stride())):
+            meta["strides"] = strides
+            if offset := self.text(val.storage_offset()):
+                meta["offset"] = offset
+        if (device := val.device) != _CPU:
+            meta["device"] = str(device)
+        if val.requires_grad:
+            meta["requires_grad"] = True
+        return short_name(val.dtype), texts(val.shape), meta
+
+    def ranges(self, bounds: Mapping[sympy.Basic, Any]) -> dict[str, list[int | None]]:
+        return {
+            str(self.of(size)): [int(n) if n.is_Integer else None for n in (r.lower, r.upper)]
+            for size, r in bounds.items()
+        }
+
     def _of(self, expression: sympy.Basic) -> Dim:
         try:
             return self.read(sympy.srepr(expression))
@@ -73,26 +100,11 @@ class Reader:
         self._types: dict[object, str] = {}
 
     def var(self, name: str, val: Any, fx_meta: dict[str, Any] | None = None) -> Node:
-        make, text = self.assembler.build.var, self.sizes.text
-        meta: dict[str, Any] = {"fx": Live(fx_meta)} if fx_meta else {}
-        if val is None:
-            return make(name, meta=meta) if meta else make(name)
-        if dtype := _NUMBERS.get(type(val)):
-            is_known = type(val) not in (bool, float) and text(val) is not None
-            meta["number"] = str(text(val)) if is_known else True
-            return make(name, dtype, (), meta=meta)
-        if not isinstance(val, torch.Tensor) or val.is_nested:
-            return make(name, meta=meta)
-        texts = self.sizes.texts if val._has_symbolic_sizes_strides else self.sizes.shared
-        if val.layout is torch.strided and None not in (strides := texts(val.stride())):
-            meta["strides"] = strides
-            if offset := text(val.storage_offset()):
-                meta["offset"] = offset
-        if (device := val.device) != _CPU:
-            meta["device"] = str(device)
-        if val.requires_grad:
-            meta["requires_grad"] = True
-        return make(name, short_name(val.dtype), texts(val.shape), meta=meta)
+        dtype, shape, meta = self.sizes.described(val)
+        if fx_meta:
+            meta["fx"] = Live(fx_meta)
+        make = self.assembler.build.var
+        return make(name, dtype, shape, meta=meta) if meta else make(name, dtype, shape)
 
     def weight(self, node: fx.Node, tensor: torch.Tensor, is_state: bool, **stated: object) -> None:
         var = self.var(node.name, tensor, node.meta)
@@ -286,12 +298,7 @@ def read_exported(program: ExportedProgram) -> Program:
         "modules": [entry.fqn for entry in program.module_call_graph[1:]],
         "guards": list(program._guards_code),
         "verifiers": [verifier.dialect for verifier in program.verifiers],
-        "ranges": {
-            str(reader.sizes.of(size)): [
-                int(n) if n.is_Integer else None for n in (r.lower, r.upper)
-            ]
-            for size, r in program.range_constraints.items()
-        },
+        "ranges": reader.sizes.ranges(program.range_constraints),
     }
     try:
         specs = pytree.treespec_dumps(call.in_spec), pytree.treespec_dumps(call.out_spec)

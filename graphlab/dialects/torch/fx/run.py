@@ -18,6 +18,8 @@ from graphlab.ir.adjacency import Graph, Node, NodeData
 from graphlab.ir.block import Block
 from graphlab.ir.hooks.timing import Settings, Timer
 
+_RECURRENT = {getattr(torch.ops.aten, name).input for name in ("lstm", "gru", "rnn_tanh", "rnn_relu")}
+
 
 class Run(NamedTuple):
     """What a caller sees of one run."""
@@ -41,6 +43,13 @@ def _fed(data: NodeData, value: Any) -> Any:
     return tensor.to(meta.get("device", "cpu"))
 
 
+def _check_batch(x: torch.Tensor, state: Any, batch_first: bool) -> None:
+    """Torch leaves this to its modules, and the kernel would write past the state."""
+    for start in state if isinstance(state, list | tuple) else [state]:
+        if start.shape[1] != x.shape[0 if batch_first else 1]:
+            raise RuntimeError("the start state is for another size of batch")
+
+
 class Runnable:
     """A program as a flat fx graph, of its inputs and then its weights."""
 
@@ -50,6 +59,10 @@ class Runnable:
         for var in (*writer.interface.inputs, *(each.var for each in self.weights)):
             writer.env[var] = writer.node("placeholder", None, (), {}, f"in_{var}")
         writer.body()
+        for node in writer.ops:
+            if node.target in _RECURRENT:
+                with writer.graph.inserting_before(node):
+                    writer.graph.call_function(_check_batch, (*node.args[:2], node.args[-1]))
         ends = (*writer.interface.outputs, *(var for _, _, var in writer.interface.updates()))
         writer.output(tuple(map(writer.calls.argument, ends)))
         self.module = fx.GraphModule(writer.attributes, writer.graph)

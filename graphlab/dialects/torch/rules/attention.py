@@ -32,7 +32,8 @@ _MAX_SEARCH = 64  # values
 def _weights(scores: Term, factor: Term, mask: Term, flags: Term, fill: Term) -> Term:
     scaled = any_of(_MUL(scores, factor), _DIV(scores, factor).named("inverse"), scores)
     chosen = op["aten.where.self|aten.where.ScalarOther"](flags, scaled, fill).named("kept")
-    filled = any_of(_FILL(scaled, flags, fill), chosen, scaled)
+    hidden = _FILL(scaled, flags, fill), op["aten.where.self"](flags, fill, scaled)
+    filled = any_of(*hidden, chosen, scaled)
     masked = any_of(_ADD(filled, mask), filled)
     # This is how torch lowers the fused op itself.
     lowered = any_of(_ADD(scores, mask), scores)

@@ -1,0 +1,186 @@
+"""Types a program anew for other inputs, by running its ops on fake tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import count
+from math import prod
+from typing import Any
+
+import torch
+
+from graphlab.dialects.torch.calls import Child, Disassembler, Live, Ref, TorchCall, live, mapped
+from graphlab.dialects.torch.files.archive import SAMPLE
+from graphlab.dialects.torch.fx.fakes import Fakes, faking
+from graphlab.dialects.torch.fx.read import Sizes
+from graphlab.dialects.torch.fx.values import restored, target_of
+from graphlab.dialects.torch.schemas import holds_number
+from graphlab.dialects.torch.shapes import stated_strides
+from graphlab.errors import GraphlabError, cause_of
+from graphlab.ir.adjacency import Dim, Graph, Node, NodeData
+from graphlab.ir.block import Block
+from graphlab.ir.graph import Program, all_nodes
+from graphlab.ops.facts import Fact, Site, objects
+from graphlab.ops.sizes import Extent
+
+_PRIMES = (1009, 1013, 1019, 1021, 1031, 1033), (2003, 2011, 2017, 2027, 2029, 2039)
+
+
+def _run(call: TorchCall, value: Callable[[Node], Any]) -> list[Any]:
+    def leaf(item: object) -> object:
+        return value(item.var) if type(item) is Ref else restored(item)
+
+    kwargs = {name: mapped(item, leaf) for name, item in call.kwargs.items()}
+    found = target_of(call.type)(*mapped(call.args, leaf), **kwargs)
+    return list(found) if call.gives_tuple else [found]
+
+
+def estimated(site: Site) -> list[Fact]:
+    """A guess at an op's results: each size that varies is a prime, which is then looked for."""
+    block, facts = (
+        site.block,
+        {site.block.inputs(site.op.node)[p]: f for p, f in site.facts.items()},
+    )
+    numbers = {var: f.listed()[0] for var, f in facts.items() if holds_number(block.nodes[var])}
+    given = (*numbers.values(), *(size for fact in facts.values() for size in fact.shape or ()))
+    varying = list(dict.fromkeys(n for n in given if n is not None and type(n) is not int))
+    call = Disassembler(block).call(site.op.node)
+
+    def sizes(primes: Sequence[int]) -> list[Sequence[int]]:
+        standing = dict(zip(varying, primes))
+
+        def value(var: Node) -> object:
+            if var in numbers:
+                return standing.get(numbers[var], numbers[var])
+            shape = [standing.get(size, size) for size in facts[var].dims]
+            return torch.empty(shape, dtype=getattr(torch, facts[var].dtype or ""))
+
+        with faking(torch._subclasses.FakeTensorMode()):
+            return [getattr(found, "shape", [found]) for found in _run(call, value)]
+
+    def extent(first: int, second: int) -> Extent | None:
+        factors = [n for n, prime in enumerate(_PRIMES[0][: len(varying)]) if first % prime == 0]
+        rest, other = (
+            size / prod(p[n] for n in factors) for size, p in zip((first, second), _PRIMES)
+        )
+        return prod((varying[n] for n in factors), start=int(rest)) if rest == other else None
+
+    try:
+        shapes = [tuple(map(extent, *runs)) for runs in zip(*map(sizes, _PRIMES))]
+    except Exception:  # torch raises errors of any kind for operands that do not fit
+        return []
+    return [
+        Fact("int64", (), objects(shape, ())) if holds_number(data) else Fact(data["dtype"], shape)
+        for data, shape in zip(map(block.nodes.__getitem__, call.results), shapes)
+    ]
+
+
+def _name_sizes(root: Block, source: Graph) -> None:
+    """Give the inputs torch's symbols, and strides in the order that they had."""
+    meta, old = root.info["meta"], Block(source).nodes
+    hints, ranges = meta["hints"], meta["ranges"]
+    free = (name for n in count() if (name := f"s{n}") not in meta["symbols"] | hints)
+    inputs = [var for var in root.info["inputs"] if root.nodes[var].get("shape")]
+    pairs = [pair for v in inputs for pair in zip(old[v]["shape"], root.nodes[v]["shape"])]
+    became = {was: now for was, now in pairs if isinstance(was, str) and now not in (was, None)}
+    named: dict[Dim, Dim] = {was: was for was, _ in pairs if was in hints}
+
+    def size(was: Dim, now: Dim) -> Dim:
+        now = became.get(was, now)  # sizes that were traced as equal stay so
+        low, high = ranges.get(was, (None, None))
+        if isinstance(now, int):
+            if (low or 0) > max(now, 2) or now > (now if high is None else high):
+                raise GraphlabError(
+                    f"torch traced {was} for {low or 0} to {high or 'any'}, not {now}"
+                )
+            return now
+        if now is None or now not in named:
+            named[now] = was if was in hints else next(free)
+            hints.setdefault(named[now], max(was if isinstance(was, int) else 2, 2))
+            ranges.setdefault(named[now], [2, None])
+        return named[now]
+
+    for var in inputs:
+        data = root.nodes[var]
+        data["shape"] = shape = tuple(map(size, old[var]["shape"], data["shape"]))
+        steps = [hints.get(step, step) for step in data["meta"].get("strides", [0] * len(shape))]
+        order = sorted(range(len(shape)), key=lambda n: -steps[n] if type(steps[n]) is int else 0)
+        inner = (
+            ["1", *(f"({shape[n]})" for n in order[order.index(a) + 1 :])] for a in sorted(order)
+        )
+        data["meta"]["strides"] = tuple("*".join(factors) for factors in inner)
+
+
+class _Tracer:
+    def __init__(self, root: Block) -> None:
+        self.fakes, self.sizes = Fakes(root), Sizes()
+        self.free: list[torch.SymInt] = []
+        self.vals: dict[Node, tuple[NodeData, Any]] = {}
+
+    def given(self, block: Block, var: Node) -> Any:
+        data = block.nodes[var]
+        if "value" in data and "weight" not in data["meta"]:
+            data = data | {"meta": data["meta"] | {"strides": stated_strides(block, data)}}
+        return self.fakes.stated(data, is_given=True)
+
+    def run(self, block: Block, inputs: Sequence[Any]) -> list[Any]:
+        env, calls = dict(zip(block.info["inputs"], inputs)), Disassembler(block)
+
+        def value(var: Node) -> Any:
+            if type(first := calls.argument(var)) is not Ref:
+                return first
+            return env[first.var] if first.var in env else self.given(block, first.var)
+
+        for call in (call for call in calls if call.op is not None):
+            children = [Block(x.graph, block) for x in call.args if type(x) is Child]
+            if children and not call.type.endswith(("cond", "loop", "enabled", "autocast")):
+                raise GraphlabError(f"{call.type} keeps the shapes that torch traced it for")
+            operands = list(map(value, block.operands(call.op)))
+            try:
+                for child in children:
+                    found = self.run(child, operands[len(operands) - len(child.info["inputs"]) :])
+                env |= zip(call.results, found if children else _run(call, value))
+            except GraphlabError:
+                raise
+            except Exception as error:
+                problem = f"{block.describe(call.op)} does not take the new shapes"
+                raise GraphlabError(f"{problem}: {cause_of(error)}") from error
+            if fixed := [size.node.expr for size in self.free if size.node.expr.is_number]:
+                raise GraphlabError(f"{block.describe(call.op)} works only at size {fixed[0]}")
+        for var, data in block.nodes.items():
+            if not data.keys() & {"op", "value", "initial"}:
+                self.vals[var] = data, value(var)
+        return list(map(value, block.info["outputs"]))
+
+
+def retrace(result: Program, source: Graph) -> Program:
+    """Bring the types, strides and ranges of `result` in line with its inputs, in place."""
+    root, meta = Block(result), result.graph.setdefault("meta", {})
+    if any(root.nodes[var].get("dtype") is None for var in root.info["inputs"]):
+        raise GraphlabError("the program has no types: trace it with example inputs")
+    for key in "symbols", "hints", "ranges":
+        meta.setdefault(key, {})
+    for data in all_nodes(result):
+        data.setdefault("meta", {}).pop("fx", None)
+    for block in root.walk():
+        block.info.get("meta", {}).pop("output", None)
+    meta.pop("program", None)
+    meta["records"] = Live([kept for kept in live(meta, "records") or () if kept.name != SAMPLE])
+    _name_sizes(root, source)
+    tracer = _Tracer(root)
+    sizes, env = tracer.sizes, tracer.fakes.mode.shape_env
+    inputs = [tracer.given(root, var) for var in root.info["inputs"]]
+    tracer.free = free = [n for x in inputs for n in getattr(x, "shape", ()) if type(n) is not int]
+    with faking(tracer.fakes.mode):
+        tracer.run(root, inputs)
+    for data, val in tracer.vals.values():
+        data["dtype"], data["shape"], stated = sizes.described(val)
+        data["meta"] = {k: v for k, v in data["meta"].items() if k != "offset"} | stated
+    meta |= {"symbols": sizes.symbols, "hints": sizes.hints}
+    ranges = {
+        size: env.bound_sympy(size) for size in (*(n.node.expr for n in free), *env.var_to_range)
+    }
+    meta["ranges"] = sizes.ranges(
+        {n: r for n, r in ranges.items() if all(x.name in sizes.symbols for x in n.free_symbols)}
+    )
+    return result
