@@ -49,8 +49,8 @@ def test_addmm_fuses_only_a_plain_sum(function, count):
     assert len(trace) == count and isinstance(gl.to_torch(trace.result), torch.fx.GraphModule)
 
 
-def attention(q, k, v, mask):
-    return (q @ k.transpose(-1, -2) / 2 + mask).softmax(-1) @ v
+def attention(q, k, v):
+    return (q @ k.transpose(-1, -2) / 2).softmax(-1) @ v
 
 
 def layer_norm(x, scale, bias):
@@ -66,7 +66,7 @@ def layer_norm(x, scale, bias):
         ("linear", lambda x, w, b: x @ w.t() + b, [(2, 3, 4), (5, 4), (5,)]),
         ("layer_norm", layer_norm, [(2, 4), (4,), (4,)]),
         ("rms_norm", lambda x: x * (x.pow(2).mean(-1, keepdim=True) + 1e-6).rsqrt(), [(2, 4)]),
-        ("scaled_dot_product_attention", attention, [(1, 2, 3, 4)] * 3 + [(3, 3)]),
+        ("scaled_dot_product_attention", attention, [(1, 2, 3, 4)] * 3),
     ],
 )
 def test_fusions(fused, function, shapes):

@@ -47,7 +47,7 @@ def estimated(site: Site) -> list[Fact]:
     call = Disassembler(block).call(site.op.node)
 
     def sizes(primes: Sequence[int]) -> list[Sequence[int]]:
-        standing = dict(zip(varying, primes))
+        standing: dict[object, int] = dict(zip(varying, primes))
 
         def value(var: Node) -> object:
             if var in numbers:
@@ -80,9 +80,14 @@ def _name_sizes(root: Block, source: Graph) -> None:
     meta, old = root.info["meta"], Block(source).nodes
     hints, ranges = meta["hints"], meta["ranges"]
     free = (name for n in count() if (name := f"s{n}") not in meta["symbols"] | hints)
-    inputs = [var for var in root.info["inputs"] if root.nodes[var].get("shape")]
-    pairs = [pair for v in inputs for pair in zip(old[v]["shape"], root.nodes[v]["shape"])]
-    became = {was: now for was, now in pairs if isinstance(was, str) and now not in (was, None)}
+    changes = {
+        var: list(zip(old[var]["shape"] or (), root.nodes[var]["shape"] or ()))
+        for var in root.info["inputs"]
+    }
+    pairs = [pair for each in changes.values() for pair in each]
+    became: dict[Dim, Dim] = {
+        was: now for was, now in pairs if isinstance(was, str) and now not in (was, None)
+    }
     named: dict[Dim, Dim] = {was: was for was, _ in pairs if was in hints}
 
     def size(was: Dim, now: Dim) -> Dim:
@@ -100,9 +105,9 @@ def _name_sizes(root: Block, source: Graph) -> None:
             ranges.setdefault(named[now], [2, None])
         return named[now]
 
-    for var in inputs:
+    for var, change in changes.items():
         data = root.nodes[var]
-        data["shape"] = shape = tuple(map(size, old[var]["shape"], data["shape"]))
+        data["shape"] = shape = tuple(size(*pair) for pair in change)
         steps = [hints.get(step, step) for step in data["meta"].get("strides", [0] * len(shape))]
         order = sorted(range(len(shape)), key=lambda n: -steps[n] if type(steps[n]) is int else 0)
         inner = (
@@ -131,11 +136,12 @@ class _Tracer:
                 return first
             return env[first.var] if first.var in env else self.given(block, first.var)
 
-        for call in (call for call in calls if call.op is not None):
+        for op in block.ops():
+            call = calls.call(op)
             children = [Block(x.graph, block) for x in call.args if type(x) is Child]
             if children and not call.type.endswith(("cond", "loop", "enabled", "autocast")):
                 raise GraphlabError(f"{call.type} keeps the shapes that torch traced it for")
-            operands = list(map(value, block.operands(call.op)))
+            operands = list(map(value, block.operands(op)))
             try:
                 for child in children:
                     found = self.run(child, operands[len(operands) - len(child.info["inputs"]) :])
@@ -143,10 +149,10 @@ class _Tracer:
             except GraphlabError:
                 raise
             except Exception as error:
-                problem = f"{block.describe(call.op)} does not take the new shapes"
+                problem = f"{block.describe(op)} does not take the new shapes"
                 raise GraphlabError(f"{problem}: {cause_of(error)}") from error
             if fixed := [size.node.expr for size in self.free if size.node.expr.is_number]:
-                raise GraphlabError(f"{block.describe(call.op)} works only at size {fixed[0]}")
+                raise GraphlabError(f"{block.describe(op)} works only at size {fixed[0]}")
         for var, data in block.nodes.items():
             if not data.keys() & {"op", "value", "initial"}:
                 self.vals[var] = data, value(var)
@@ -156,7 +162,7 @@ class _Tracer:
 def retrace(result: Program, source: Graph) -> Program:
     """Bring the types, strides and ranges of `result` in line with its inputs, in place."""
     root, meta = Block(result), result.graph.setdefault("meta", {})
-    if any(root.nodes[var].get("dtype") is None for var in root.info["inputs"]):
+    if any(None in types for types in map(Block(source).declared_type, root.info["inputs"])):
         raise GraphlabError("the program has no types: trace it with example inputs")
     for key in "symbols", "hints", "ranges":
         meta.setdefault(key, {})

@@ -18,7 +18,9 @@ from graphlab.ir.adjacency import Graph, Node, NodeData
 from graphlab.ir.block import Block
 from graphlab.ir.hooks.timing import Settings, Timer
 
-_RECURRENT = {getattr(torch.ops.aten, name).input for name in ("lstm", "gru", "rnn_tanh", "rnn_relu")}
+_RECURRENT = {
+    getattr(torch.ops.aten, name).input for name in ("lstm", "gru", "rnn_tanh", "rnn_relu")
+}
 
 
 class Run(NamedTuple):
