@@ -5,6 +5,9 @@ import json
 import os
 import signal
 import time
+from concurrent.futures import ProcessPoolExecutor
+from importlib.util import find_spec
+from multiprocessing import get_context
 from pathlib import Path
 
 import pytest
@@ -42,20 +45,25 @@ def test_the_command_reports_writes_and_goes_on(zoo, capsys):
     assert code == 1 and "5 models: 2 changed" in printed
     with open("graphlab-survey/rows.csv", encoding="utf-8", newline="") as file:
         rows = {Path(row["path"]).stem: row for row in csv.DictReader(file)}
-    found = {n: (r["status"], r["drop"], r["near misses"]) for n, r in rows.items() if n != "m"}
+    assert rows.pop("m")["near misses"] == "0"  # that PIR calls it `abs` is no near miss
+    found = {n: (r["status"], r["drop"], r["near misses"]) for n, r in rows.items()}
     assert found == {
         "damaged": ("error", "0", "0"),
         "near": ("verified", "0", "1"),
         "right": ("verified", "1", "0"),
         "wrong": ("wrong", "1", "0"),
     }
-    assert Path("graphlab-survey/survey.html").read_text("utf-8").count("<img") == 1
+    page = Path("graphlab-survey/survey.html").read_text("utf-8")
+    assert page.count("<img") == 1 and 'href="#wrong-0"' in page and 'id="wrong-0"' in page
+    totals = "".join(f"<td>{cell}</td>" for cell in ("drop", "2 models", 2, "1 model", 1))
+    assert f'{totals}<td><a class="wrong">1 model' in page
 
     journal = Path("graphlab-survey/rows.jsonl")
     journal.write_text(journal.read_text() + '{"path": "cut sh')
     write(Path("zoo"), wrong=(8, "Abs(Exp(x))"))
     code, printed, _ = graphlab(capsys, *command)
-    assert code == 0 and "3 of 5 rows are taken over" in printed
+    settled = 2 + (find_spec("paddle") is not None)  # a row that is not verified is tried again
+    assert code == 0 and f"{settled} of 5 rows are taken over" in printed
     assert len([json.loads(line) for line in journal.read_text().splitlines()]) == 5
 
     Path("rules.py").write_text(RULES.replace("== 1", "== 2"))
@@ -77,6 +85,29 @@ def test_a_crash_and_a_timeout_cost_one_row_each(tmp_path):
     assert (good.counts, good.ok, good.error) == ({"drop": 1}, None, None)
     assert "exit code 7" in crashed.error and "d.onnx" in missing.error
     assert "more than 2 s" in gl.survey(tmp_path / "b.onnx", rule, timeout=2)[0].error
+
+
+@pytest.mark.parametrize("arguments", [{"paths": gl.examples.mlp()}, {"paths": ".", "timeout": 0}])
+def test_bad_arguments_are_refused(arguments, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(gl.GraphlabError, match=r"paths of models|positive"):
+        gl.survey(**arguments)
+
+
+def test_a_worker_that_lasts_sees_a_changed_module(tmp_path, monkeypatch):
+    def where(x):
+        import survey_limit
+
+        return survey_limit.FIRES
+
+    write(tmp_path, a=(1, "Abs(x)"))
+    monkeypatch.syspath_prepend(tmp_path)
+    rule, counts = gl.Rule("drop", lambda x: op.Abs(x), lambda x: x, where=where), []
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        for fires in (True, False):
+            (tmp_path / "survey_limit.py").write_text(f"FIRES = {fires}")
+            counts += [row.counts for row in gl.survey(tmp_path, rule, executor=pool)]
+    assert counts == [{"drop": 1}, {}]
 
 
 def test_a_models_text_stays_text():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -61,7 +62,8 @@ def survey(
     homes = [path.resolve().parent for path in rules]
     sys.path += map(str, homes)  # the workers import a rule file's neighbours too
     files = (getattr(sys.modules[name], "__file__", None) for name in set(sys.modules) - imported)
-    neighbours = sorted(Path(file) for file in files if file and Path(file).parent in homes)
+    own = (Path(file) for file in files if file and os.path.isfile(file))
+    neighbours = sorted(file for file in own if not set(homes).isdisjoint(file.parents))
     sources = [path.read_bytes() for path in (*rules, *neighbours)]
     job = sha256(repr((gl.__version__, passes, verify, sources)).encode()).hexdigest()[:16]
 
@@ -91,13 +93,14 @@ def survey(
 
 def _table(rows: Sequence[Row]) -> str:
     """The models that need a look come first, since a long list is cut."""
-    ranked = sorted(rows, key=lambda row: (row.ok is not False, not row.error, not row.counts))
+    ranked = sorted(rows, key=lambda row: row.urgency)
     lines: list[tuple[str, ...]] = []
     for row in ranked[:_MAX_LISTED]:
         steps = ", ".join(f"{rule} × {count}" for rule, count in row.counts.items())
-        detail = row.error or (row.verdict if row.ok is not True else "") or steps
         if places := sum(miss.places for miss in row.misses):
-            detail = ", ".join(filter(None, [detail, f"{places:,} nearly"]))
+            steps = ", ".join(filter(None, [steps, f"{places:,} nearly"]))
+        fault = row.error or (row.verdict if row.ok is not True else "")
+        detail = fault.removeprefix(row.status).lstrip(": ") or steps
         lines.append((str(row.path), row.status, detail.partition("\n")[0]))
     more = f"\n  and {len(rows) - _MAX_LISTED:,} more" if len(rows) > _MAX_LISTED else ""
     return table(lines) + more

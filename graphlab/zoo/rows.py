@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,6 +18,11 @@ class Miss(NamedTuple):
     places: int
     example: str
 
+    @property
+    def kind(self) -> tuple[str, str]:
+        """What it has in common with those that differ only in names."""
+        return self.rule, re.sub(r"'[^']*'", "", self.example)
+
 
 @dataclass
 class Row:
@@ -27,9 +33,16 @@ class Row:
     ok: bool | None = None
     error: str | None = None  # why the passes could not run
     verdict: str = ""
+    blamed: str | None = None  # the rule of the wrong step
     misses: list[Miss] = field(default_factory=list)
-    picture: str = ""  # the wrong step, as SVG
-    files: dict[str, list[int]] = field(default_factory=dict)  # see `stamps`
+    picture: str = field(default="", repr=False)  # the wrong step, as SVG
+    files: dict[str, list[int]] = field(default_factory=dict, repr=False)  # see `stamps`
+
+    @property
+    def urgency(self) -> tuple[bool, ...]:
+        """A sort key that puts first the models that need a look."""
+        is_settled = self.status in ("", "verified")
+        return self.ok is not False, not self.error, is_settled, not self.counts, not self.misses
 
     @property
     def status(self) -> str:

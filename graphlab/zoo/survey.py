@@ -9,13 +9,18 @@ from __future__ import annotations
 import mimetypes
 import os
 import sys
+import threading
+import time
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack
+from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from queue import SimpleQueue
+from typing import NamedTuple
+from uuid import uuid4
 
 import cloudpickle
 
@@ -31,7 +36,21 @@ from graphlab.zoo.rows import Row
 TIME_LIMIT = 600.0  # seconds for one model
 MAX_WAITING = 1024  # tasks that an executor holds at once, so that memory does not grow
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-_idle: list[Child] = []
+_PATIENCE = 5.0  # seconds that a child waits for more, since a cluster is not told of a run's end
+# By run, as a child keeps the modules that rules imported, which may have changed since.
+_idle: dict[str, list[Child]] = {}
+_busy: dict[Child, str] = {}
+_last_used: dict[str, float] = {}
+
+
+class _Job(NamedTuple):
+    """All that a task needs, apart from its model."""
+
+    run: str
+    folders: list[str]  # to import from
+    passes: bytes
+    verify: bool
+    timeout: float
 
 
 def survey(
@@ -72,8 +91,10 @@ def models_in(paths: PathLike | Iterable[PathLike]) -> list[Path]:
         return any(each.sniff(file) for each in formats)
 
     models = []
-    for path in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
-        if not (path := path.expanduser()).is_dir():
+    for given in paths if isinstance(paths, Iterable) and not isinstance(paths, str) else [paths]:
+        if not isinstance(given, str | os.PathLike):
+            raise GraphlabError(f"survey takes the paths of models or folders, not {paths!r:.80}")
+        if not os.path.isdir(path := Path(given).expanduser()):
             models.append(path)
         for folder, inner, names in os.walk(path):
             inner[:] = sorted(name for name in inner if not name.startswith("."))
@@ -91,56 +112,85 @@ def examined(
     jobs: int | None = None,
 ) -> Iterator[Row]:
     """A row for each model, as it comes. With no executor, `jobs` run at once, or one a core."""
+    if not isinstance(timeout, int | float) or not timeout > 0:
+        raise GraphlabError(f"the timeout is a positive number of seconds, not {timeout!r}")
     try:
         pickled = cloudpickle.dumps(list(passes) or ["optimize"])
     except Exception as error:
         raise GraphlabError(f"the passes cannot be sent to a worker: {cause_of(error)}") from error
-    task = partial(_examine, [*map(os.path.abspath, sys.path)], pickled, verify, timeout)
+    folders = [*map(os.path.abspath, sys.path)]
+    job = _Job(uuid4().hex, folders, pickled, verify, min(timeout, threading.TIMEOUT_MAX))
     todo, done = iter(dict.fromkeys(models)), 0
     waiting: dict[Future[Row], Path] = {}
+    finished: SimpleQueue[Future[Row]] = SimpleQueue()
     with ExitStack() as stack, working(lambda: f"surveying: {done:,} of {len(models):,} models"):
-        stack.callback(_stop_idle)
-        executor = executor or stack.enter_context(ThreadPoolExecutor(jobs or os.cpu_count()))
-        stack.callback(lambda: [future.cancel() for future in waiting])
+        stack.callback(_stop_idle, job.run)
+        executor = executor or stack.enter_context(ThreadPoolExecutor(jobs or _cores()))
+        stack.callback(_abandon, job.run, waiting)
         while True:
             for path in islice(todo, MAX_WAITING - len(waiting)):
-                waiting[_submitted(executor, task, path)] = path
+                waiting[future := _submitted(executor, job, path)] = path
+                future.add_done_callback(finished.put)
             if not waiting:
                 return
-            for future in wait(waiting, return_when=FIRST_COMPLETED).done:
-                path, done = waiting.pop(future), done + 1
-                if failure := future.exception():
-                    yield Row(path, error=cause_of(failure))
-                else:
-                    yield replace(future.result(), path=path)
+            path, done = waiting.pop(future := finished.get()), done + 1
+            try:
+                row = replace(future.result(), path=path)
+            except CancelledError:
+                row = Row(path, error="the executor gave up on it")
+            except Exception as error:
+                row = Row(path, error=cause_of(error))
+            yield row
 
 
-def _submitted(executor: Executor, task: partial[Row], path: Path) -> Future[Row]:
+def _cores() -> int | None:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+
+
+def _submitted(executor: Executor, job: _Job, path: Path) -> Future[Row]:
     try:
-        return executor.submit(task, path.absolute())
-    except RuntimeError as error:  # the executor broke, and the rows so far still count
+        return executor.submit(partial(_examine, job), path.absolute())
+    except Exception as error:  # the executor broke, and the rows so far still count
         failed: Future[Row] = Future()
         failed.set_exception(error)
         return failed
 
 
-def _examine(folders: list[str], passes: bytes, verify: bool, timeout: float, path: Path) -> Row:
+def _examine(job: _Job, path: Path) -> Row:
     try:
-        child = _idle.pop()
-    except IndexError:
+        child = _idle[job.run].pop()
+    except LookupError:
         home = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
         child = Child("the work on it", ["-m", "graphlab.zoo.worker"], _ONE_THREAD | home)
+    _busy[child] = job.run
     try:
-        row: Row = child.ask((path, folders, passes, verify), timeout)
+        row: Row = child.ask((path, job.folders, job.passes, job.verify), job.timeout)
         return row
     finally:
-        _idle.append(child)
+        _last_used[job.run] = time.monotonic()
+        del _busy[child]
+        _idle.setdefault(job.run, first := list[Child]()).append(child)
+        if _idle.get(job.run) is first:
+            threading.Thread(target=_stop_when_over, args=[job.run], daemon=True).start()
 
 
-def _stop_idle() -> None:
-    while _idle:
-        _idle.pop().stop()
+def _abandon(run: str, futures: Iterable[Future[Row]]) -> None:
+    """After an interrupt, nobody should wait for the models that are under way."""
+    for future in futures:
+        future.cancel()
+    for child, own in _busy.copy().items():
+        if own == run and (process := child.process):
+            process.kill()
 
 
-if hasattr(os, "register_at_fork"):  # a forked worker must not talk to its parent's children
-    os.register_at_fork(after_in_child=_idle.clear)
+def _stop_when_over(run: str) -> None:
+    while run in _busy.copy().values() or _last_used[run] + _PATIENCE > time.monotonic():
+        time.sleep(_PATIENCE)
+    _stop_idle(run)
+
+
+def _stop_idle(run: str) -> None:
+    children = _idle.pop(run, [])
+    with suppress(IndexError):  # one by one, as a task may be taking one too
+        while True:
+            children.pop().stop()

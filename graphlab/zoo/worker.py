@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 import pickle
 import sys
-from collections.abc import Sequence
+import threading
+import time
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,6 +17,7 @@ from graphlab.io import load
 from graphlab.ir.graph import Graph
 from graphlab.rewrite.api import apply
 from graphlab.rewrite.explain import explain
+from graphlab.rewrite.miss import NearMiss
 from graphlab.rewrite.registry import PassLike
 from graphlab.zoo.rows import Miss, Row, stamps
 
@@ -29,32 +32,47 @@ def examine(row: Row, passes: Sequence[PassLike], verifying: bool) -> None:
         from graphlab.analysis.verify import verify
 
         verdict = verify(trace)
-        row.ok, row.verdict = verdict.ok, str(verdict)
+        row.ok, row.verdict, row.blamed = verdict.ok, str(verdict), verdict.rule
         if verdict.step is not None:
             from graphlab.draw.export import to_svg
 
-            row.picture = to_svg(trace[verdict.step])
+            with suppress(GraphlabError):  # the verdict counts without its picture
+                row.picture = to_svg(trace[verdict.step])
     row.misses = _near_misses(trace.result, passes)
 
 
 def _near_misses(graph: Graph, passes: Sequence[PassLike]) -> list[Miss]:
     found: dict[tuple[str, str], Miss] = {}
     for given in passes:
-        if isinstance(given, list | tuple):
-            found |= {(miss.rule, miss.reason): miss for miss in _near_misses(graph, given)}
-            continue
-        with suppress(GraphlabError):  # a pass that is written by hand has no pattern
-            for miss in explain(graph, given):
-                key = miss.rule.name, miss.reason
-                first = found.get(key, Miss(*key, 0, miss.message))
-                found[key] = first._replace(places=first.places + miss.count)
+        for near in _explained(graph, given):
+            if near.matched:  # or it only says that this format has no such op
+                miss = Miss(near.rule.name, near.reason, 0, near.message)
+                first = found.get(miss.kind, miss)
+                found[miss.kind] = first._replace(places=first.places + near.count)
     return list(found.values())
+
+
+def _explained(graph: Graph, given: PassLike) -> Iterator[NearMiss]:
+    if isinstance(given, list | tuple):
+        for item in given:
+            yield from _explained(graph, item)
+    else:
+        with suppress(GraphlabError):  # a pass that is written by hand has no pattern
+            yield from explain(graph, given)
+
+
+def _follow_parent(parent: int) -> None:
+    """A parent that is killed cannot stop an endless loop."""
+    while os.getppid() == parent:
+        time.sleep(1)
+    os._exit(1)
 
 
 def main() -> None:
     """Answer until the parent leaves."""
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what a rule or a runtime prints must not mix with the answers
+    threading.Thread(target=_follow_parent, args=[os.getppid()], daemon=True).start()
     with suppress(EOFError):
         while True:
             path, folders, passes, verifying = pickle.load(sys.stdin.buffer)
