@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from graphlab.draw.panels.selection import Groups, NodeRef
     from graphlab.draw.viewer.widget import TraceView
     from graphlab.rewrite.rule import Rule
+    from graphlab.ir.graph import Program
     from graphlab.rewrite.trace import Trace
 
 
@@ -83,11 +84,11 @@ def mimebundle(subject: object) -> object:
     return display_data(subject)
 
 
-def show_trace(trace: Trace) -> None:
-    """Put a trace's viewer in the running cell's output."""
-    from graphlab.draw.notebook import display_trace
+def show_trace(subject: Trace | Program) -> None:
+    """Put the viewer of a trace, or of a large program, in the running cell's output."""
+    from graphlab.draw.notebook import display_viewer
 
-    display_trace(trace)
+    display_viewer(subject)
 
 
 def trace_view(trace: Trace, **options: Any) -> TraceView:

@@ -14,6 +14,7 @@ from graphlab.draw.figures import checked_figure
 from graphlab.draw.figures.architecture import is_large
 from graphlab.draw.figures.program import is_program
 from graphlab.errors import GraphlabError
+from graphlab.ir.graph import Program
 from graphlab.rewrite.trace import Trace
 
 if TYPE_CHECKING:
@@ -79,14 +80,19 @@ def display_widget(widget: AnyWidget, subject: object) -> None:
     publish(picture)
 
 
-def display_trace(trace: Trace) -> None:
-    """Show a trace's viewer, or else why it has none."""
+def display_viewer(subject: Trace | Program) -> None:
+    """Show the viewer of a trace or of a large program, or else what picture there is."""
     from IPython.display import publish_display_data as publish
 
+    if not isinstance(subject, Trace):
+        with suppress(GraphlabError):
+            if is_large(subject):
+                return display_widget(subject.view(), subject)
+        raise NotImplementedError  # on which IPython asks for the mime bundle
     try:
-        display_widget(trace.view(), trace)
+        display_widget(subject.view(), subject)
     except GraphlabError as error:
-        publish(_without_picture(trace, error))
+        publish(_without_picture(subject, error))
 
 
 def _without_picture(subject: object, error: GraphlabError) -> dict[str, str]:

@@ -11,7 +11,7 @@ import networkx as nx
 import numpy as np
 
 from graphlab._support.formatting import visible
-from graphlab.display import Drawable, trace_view
+from graphlab.display import Drawable, show_trace, trace_view
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Dim as Dim
 from graphlab.ir.adjacency import (
@@ -74,6 +74,9 @@ class Program(Drawable, Watched):
     def view(self, **options: object) -> Any:
         """A notebook widget of the architecture, whose boxes open. It takes `draw`'s options."""
         return trace_view(cast(Any, self), **{"view": "architecture", **options})
+
+    def _ipython_display_(self) -> None:
+        show_trace(self)
 
     def copy(self, as_view: bool = False) -> Program:
         """A copy that can be edited freely: it shares only read-only weights with this one."""

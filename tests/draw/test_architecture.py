@@ -2,6 +2,7 @@
 
 from collections import Counter
 from itertools import combinations
+from textwrap import indent
 from xml.etree import ElementTree
 
 import networkx as nx
@@ -17,6 +18,7 @@ from graphlab.draw.layout import lay_out
 from graphlab.draw.panels.purposes import purpose_of
 from graphlab.draw.viewer.architecture import ArchitecturePages
 from graphlab.ir import Block
+from graphlab.ir.graph import OUTER
 from tests.draw.programs import encoder, mlp, svg_texts, tangle
 
 
@@ -38,6 +40,20 @@ def nameless(graph):
     return graph
 
 
+def writers(block, var):
+    """A value and the op that makes it, here or in the blocks around."""
+    if block.parent and var in block.info["inputs"]:
+        operands = block.parent.operands(block.owner)
+        return writers(
+            block.parent, operands[block.info["inputs"].index(var) - len(block.info["inputs"])]
+        )
+    if block.parent and "outer" in block.nodes[var]:
+        return writers(
+            block.parent, block.parent.inputs(block.owner)[OUTER, block.nodes[var]["outer"]]
+        )
+    return {var, *block.pred[var]}
+
+
 def assert_true_of(graph, figure):
     """Each op is in one box, each arrow carries values, and nothing overlaps."""
     (panel,), root = figure.panels, Block(graph)
@@ -45,11 +61,15 @@ def assert_true_of(graph, figure):
     inner = [box for box in panel.boxes if box.kind not in ("input", "output")]
     assert Counter(node for box in inner for node in box.nodes) == Counter(ops)
     boxes = {box.key: set(box.nodes) for box in panel.boxes}
-    for arrow in panel.arrows:
+    homes = root.homes()
+    # The calls of a function share its nodes, so its edges are checked on the inlined program.
+    for arrow in () if root.functions() else panel.arrows:
         assert arrow.nodes
         for var in arrow.nodes:
-            assert boxes[arrow.source] & {var, *root.pred[var]}
-            assert boxes[arrow.target] & {var, *root.succ[var]}
+            home = homes[var]
+            owner = [home.owner] * (var in home.protected)
+            assert boxes[arrow.source] & writers(home, var)
+            assert boxes[arrow.target] & {var, *home.succ[var], *owner}
     layout = lay_out(panel)
     for a, b in combinations(layout.boxes, 2):
         apart = a.x + a.width <= b.x or b.x + b.width <= a.x
@@ -96,6 +116,92 @@ def test_a_transformer_reads_as_in_its_paper(change):
     inside = [box.title for box in figure.panels[0].boxes if box.cluster]
     assert inside == ["Self-attention", "+", "Layer norm", "Feed-forward", "+", "Layer norm"]
     assert any(" heads × " in text for text in svg_texts(to_svg(figure)))
+
+
+LAYER = """
+w = const float32[4, 4] 1
+q = MatMul(h, w); k = MatMul(h, w); v = MatMul(h, w); t = Transpose(k)
+s = MatMul(q, t); p = Softmax(s); m = MatMul(p, v); o = MatMul(m, w); a = Add(h, o)
+up = MatMul(a, w); act = Relu(up); down = MatMul(act, w); out = Add(a, down)
+""".strip().replace("; ", "\n")
+HOLDERS = {
+    "function": f"""function my::Layer:
+  input h
+{indent(LAYER, "  ")}
+input x: float32[3, 4]
+x1 = my::Layer(x)
+x2 = my::Layer(x1) as second
+y = my::Layer(x2)""",
+    "If": f"""input h: float32[3, 4], go: bool[]
+y = If(go)
+  then_branch:
+{indent(LAYER, "    ")}
+  else_branch:
+    other = Neg(h)""",
+    "Loop": f"""input x: float32[3, 4], n: int64[], go: bool[]
+y = Loop(n, go, x)
+  body:
+    input i: int64[], more: bool[], h: float32[3, 4]
+{indent(LAYER, "    ")}
+    output more, out""",
+}
+
+
+@pytest.mark.parametrize("holder", HOLDERS)
+def test_attention_shows_inside_calls_and_control_flow(holder):
+    graph = gl.parse(HOLDERS[holder])
+    figure = architecture(graph, fit="slide")
+    assert {"Self-attention", "Feed-forward"} <= set(titles(figure))
+    for depth in (1, 2, 3, 9):
+        assert_true_of(graph, architecture(graph, depth=depth))
+    (softmax,) = (op for block in Block(graph).walk() for op in block.ops("Softmax"))
+    boxes = architecture(graph, highlight=softmax).panels[0].boxes
+    assert [box.title for box in boxes if box.role == "highlight"] == ["Self-attention"]
+
+
+def test_calls_are_drawn_as_the_inlined_program_is():
+    graph = gl.parse(HOLDERS["function"])
+    inlined = gl.apply(graph, "inline").result
+    assert_true_of(inlined, architecture(inlined))
+    panels = (architecture(each, color_by="flops").panels[0] for each in (graph, inlined))
+    wiring = [
+        [(box.title, box.fill) for box in panel.boxes]
+        + [(keys.index(a.source), keys.index(a.target), a.label) for a in panel.arrows]
+        for panel in panels
+        for keys in [[box.key for box in panel.boxes]]
+    ]
+    assert wiring[0] == wiring[1]
+    assert titles(architecture(graph, color_by={"second": 5}))[0] == "Layer × 3"
+
+
+def test_equal_branches_are_one_box():
+    lines = ["input x: float32[N, 4]", "w = const float32[4, 4] 1"]
+    lines += [f"a{n} = MatMul(x, w)\nb{n} = Relu(a{n})" for n in range(4)]
+    graph = gl.parse("\n".join([*lines, "y = Concat(b0, b1, b2, b3, axis=1)"]))
+    figure = architecture(graph)
+    assert titles(figure) == ["Linear × 4", "Concat"]
+    assert "in parallel" in figure.panels[0].boxes[1].lines
+    assert_true_of(graph, figure)
+
+
+IDIOMS = {
+    "RMS norm": "a = Mul(x, x); b = ReduceMean(a, [1]); c = Sqrt(b); y = Div(x, c)",
+    "Layer norm": "m = ReduceMean(x, [1]); d = Sub(x, m); a = Mul(d, d); b = ReduceMean(a, [1]); "
+    "c = Sqrt(b); r = Reciprocal(c); y = Mul(r, d)",
+    "L2 norm": "a = ReduceL2(x, [1]); y = Div(x, a)",
+    "Adaptive norm": "s = MatMul(z, w); t = MatMul(z, w); n = LayerNormalization(x, g); "
+    "a = Mul(n, s); y = Add(t, a)",
+    "Feed-forward": "u = MatMul(x, w); v = MatMul(x, w); a = Relu(u); b = Mul(v, a); "
+    "d = MatMul(b, w); y = Add(x, d)",
+}
+
+
+@pytest.mark.parametrize("title", IDIOMS)
+def test_an_idiom_is_one_box_unless_its_inside_is_read(title):
+    head = "input x: float32[N, 4]; input z: float32[N, 4]; w = const float32[4, 4] 1; "
+    text = f"{head}g = const float32[4] 1; {IDIOMS[title]}".replace("; ", "\n")
+    assert titles(architecture(gl.parse(f"{text}\noutput y"), depth=1))[0] == title
+    assert title not in titles(architecture(gl.parse(f"{text}\noutput y, a"), depth=1))
 
 
 def test_depth_opens_an_attention():

@@ -19,8 +19,8 @@ def test_a_click_opens_a_box_in_place_and_a_search_opens_the_way_to_an_op(visit,
     page.locator('.box.found:has(.title:text-is("Erf"))').wait_for()
 
 
-def test_a_box_opens_in_a_notebook(lab):
-    notebook = lab.open(["import graphlab as gl\ngl.examples.transformer(3).view()"])
+def test_a_large_program_shows_in_a_notebook_and_its_boxes_open(lab):
+    notebook = lab.open(["import graphlab as gl\ngl.examples.transformer(6)"])
     output = notebook.run(0)
     output.locator('.world .box:has-text("Self-attention")').click(timeout=120_000)
     output.locator('.world .box.revealed:has-text("Weighted sum")').wait_for()

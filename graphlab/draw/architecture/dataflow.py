@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from graphlab.draw.architecture.sizes import Sizes
@@ -21,7 +22,8 @@ from graphlab.ir.values import Op
 from graphlab.ops import traits
 
 _ARITHMETIC = ("add", "sub", "mul", "div", "scale")
-_PASSING = ("move", "concat", "quantize", "dequantize", "where", *_ARITHMETIC)
+_PASSING = ("move", "alias", "concat", "quantize", "dequantize", "where", *_ARITHMETIC)
+COMPARISONS = ("lt", "le", "gt", "ge")
 _RECURRENT = ("lstm", "gru", "rnn")
 _NORMS = {"rms_norm": "RMS norm"}
 _MAX_PATH = 16
@@ -41,13 +43,18 @@ class Link(NamedTuple):
 
 
 class Dataflow:
-    """The leaves of a block, in a `Net`, and the values between them."""
+    """The leaves of a block, in a `Net`, and the values between them.
 
-    def __init__(self, block: Block) -> None:
-        self.block, self.sizes, self.net = block, Sizes(block), Net()
+    `inputs` are the values that carry data into it. `paths` overrule the modules that ops state.
+    """
+
+    def __init__(
+        self, block: Block, inputs: Iterable[Node], sizes: Sizes, paths: Mapping[Node, Path]
+    ) -> None:
+        self.block, self.sizes, self.paths, self.net = block, sizes, paths, Net()
         self.order = block.ops()
         self.roles = {op: role_of(block, op) for op in self.order}
-        self.inputs = {var: self._end("input", var, -1) for var in block.info.get("inputs", ())}
+        self.inputs = {var: self._end("input", var, -1) for var in inputs}
         self.live: set[Node] = set(self.inputs)  # the values that depend on the inputs' elements
         self.reads: dict[Node, list[Node]] = {}  # the live operands of each op that has any
         self.leaf: dict[Node, Unit] = {}
@@ -72,7 +79,7 @@ class Dataflow:
             if not read or block.nodes[op]["op"] in block.dialect.syntax.shape_readers:
                 continue
             role, made = self.roles[op], self._made(op)
-            if role in ("lt", "le", "gt", "ge") or (role == "move" and masks.issuperset(read)):
+            if role in COMPARISONS or (role == "move" and masks.issuperset(read)):
                 masks.update(made)
             elif role == "mul":  # padding is zeroed all over a model, which is no architecture
                 read = [var for var in read if var not in masks] or read
@@ -134,7 +141,7 @@ class Dataflow:
             if homes:
                 leaf[op] = min(homes, key=lambda home: home.first)
                 leaf[op].own.append(op)
-            elif not block.protected.isdisjoint(block.succ[op]):
+            elif not block.parent and not block.protected.isdisjoint(block.succ[op]):
                 leaf[op] = self._leaf(op, place)
             else:
                 unread.append(op)
@@ -148,8 +155,13 @@ class Dataflow:
 
     def _link(self) -> None:
         block = self.block
-        ends = dict.fromkeys(block.info.get("outputs", ()))
-        self.outputs = {var: self._end("output", var, len(self.order)) for var in ends}
+        ends = [*block.info.get("outputs", ())]
+        if block.parent:  # a nested block may also hand values out by overwriting them
+            written = (var for var in block.info.get("state", ()) if block.pred[var])
+            ends = [var for var in (*ends, *written) if var in self.live]
+        self.outputs = {
+            var: self._end("output", var, len(self.order)) for var in dict.fromkeys(ends)
+        }
         wanted = [(var, self.leaf[op]) for op, read in self.reads.items() for var in read]
         for var, target in (*wanted, *self.outputs.items()):
             producer = block.producer(var)
@@ -174,7 +186,7 @@ class Dataflow:
 
     def _path(self, op: Node) -> Path:
         block = self.block
-        if path := block.dialect.syntax.module_path(block, op):
+        if path := self.paths.get(op) or block.dialect.syntax.module_path(block, op):
             return path[:_MAX_PATH]
         names = (block.nodes[v]["name"] for v in block.operands(op) if "value" in block.nodes[v])
         name = next((name for name in names if re.fullmatch(r"\w+(\.\w+){2,}", name)), "")
@@ -182,7 +194,8 @@ class Dataflow:
 
     def _describe(self, unit: Unit, op: Node) -> None:
         block, role, count = self.block, unit.role, len(self.reads[op])
-        trait = block.dialect.trait(block, block.nodes[op]["op"])
+        data = block.nodes[op]
+        trait = block.dialect.trait(block, data["op"])
         given = self.sizes.fixed(self.reads[op][0])
         made = [size for var in block.results(op)[:1] for size in self.sizes.fixed(var)]
         if role == "conv":
@@ -203,6 +216,8 @@ class Dataflow:
             unit.kind, unit.title, unit.role = "pool", "Global pool", "global_pool"
         elif role.endswith("pool"):
             unit.kind, unit.title, unit.step = "pool", "Max pool" if "max" in role else "Pool", -1
+            if self.sizes.text(self.reads[op][0]) == self.sizes.text(block.results(op)[0]) != "":
+                unit.step = 0
         elif role == "resize":
             shrinks = any(a and b and b < a for a, b in zip(given, made))
             unit.kind, unit.title = "pool", "Downsample" if shrinks else "Upsample"
@@ -211,7 +226,8 @@ class Dataflow:
             unit.title = unit.title[:1].upper() + unit.title[1:]
         elif role in _RECURRENT:
             unit.kind, unit.title = "recurrent", role.upper()
-        elif "blocks" in block.nodes[op] or block.nodes[op]["op"] in block.functions():
+            unit.lines = tuple(f"{size} wide" for size in made[-1:] if size)
+        elif "blocks" in data or data["op"] in block.root.info.get("functions", ()):
             unit.kind, unit.title = "control", unit.title.rpartition("::")[2]
         elif isinstance(trait, traits.Elementwise) or role.replace("_", "") in _POINTWISE:
             unit.kind = "pointwise"
@@ -234,7 +250,8 @@ class Dataflow:
         strides = Op(self.block, op).attr(conv.strides) or [1]
         stride = max(strides) if isinstance(strides, list | tuple) else 1
         unit.step = 0 if stride == 1 else 1 if conv.transposed else -1
-        if unit.step < 0 and set(shape[2:]) == {stride} and self.reads[op][0] in self.inputs:
+        reads_image = self.reads[op][0] in self.inputs or (shape[1] == 3 and stride > 2)
+        if unit.step < 0 and set(shape[2:]) == {stride} and reads_image:
             unit.kind, unit.title, unit.step = "embedding", "Patch embedding", 0
             unit.lines = (f"{stride}×{stride} → {unit.width}",)
             return

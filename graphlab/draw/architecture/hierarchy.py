@@ -5,13 +5,16 @@ from __future__ import annotations
 import re
 from collections import Counter, defaultdict
 from heapq import heappop, heappush
+from itertools import pairwise
 from math import ceil, sqrt
 
-from graphlab.draw.architecture.units import Net, Unit, only, shared_path
+from graphlab.draw.architecture.idioms import LAYERS
+from graphlab.draw.architecture.units import Net, Unit, only, reach, shared_path
 from graphlab.draw.panels.repeats import crossings
 from graphlab.draw.text import shorten
 
 _ENDS = ("input", "output", "side")
+_ALIKE = ("sum", "output")  # parallel branches may each end in their own
 _TRANSFORMER = frozenset({"attention", "feed_forward"})
 _BLOCKS = frozenset({"block", "copy"})
 _MAX_FLAT = 9  # layers of a module whose inner modules are not worth a frame
@@ -24,12 +27,12 @@ _STAGE = re.compile(r"(?:stages?\.|Sequential_?)(\d{0,3})")
 _CONTAINER = re.compile(r"(sequential|layerlist|modulelist|layers?|blocks?|h|)[._]?\d*", re.I)
 
 
-def build_tree(net: Net) -> list[Unit]:
+def build_tree(net: Net, is_top: bool = True) -> list[Unit]:
     """Merge all layers of a net into a few outermost units, and give those in order."""
     units = [unit for unit in net.ordered(net.pred) if unit.kind not in _ENDS]
     _spread_paths(net, units)
     top = _modules(net, units, len(shared_path(unit.path for unit in units)), len(units))
-    return net.ordered([*_structure(net, top, is_top=True), *net.units("side")])
+    return net.ordered([*_structure(net, top, is_top), *net.units("side")])
 
 
 def _spread_paths(net: Net, units: list[Unit]) -> None:
@@ -44,9 +47,14 @@ def _spread_paths(net: Net, units: list[Unit]) -> None:
         is_first = all(before.kind == "input" for before in net.pred[unit])
         if not unit.path and near[1][unit] and (near[0][unit] or (is_first and unit.kind == "op")):
             unit.path = shared_path(found[unit] for found in near)
+        read_in = shared_path(reader.path for reader in net.succ[unit])
+        if unit.kind == "concat" and read_in[: len(unit.path)] == unit.path:  # as a U's skip ends
+            unit.path = read_in[: len(unit.path) + 1]
 
 
-def _modules(net: Net, units: list[Unit], level: int, total: int) -> list[Unit]:
+def _modules(
+    net: Net, units: list[Unit], level: int, total: int, is_framed: bool = False
+) -> list[Unit]:
     """These units, with those of each module at this level of the paths merged."""
     named = defaultdict(list)
     for layer in units:
@@ -57,48 +65,49 @@ def _modules(net: Net, units: list[Unit], level: int, total: int) -> list[Unit]:
     for (name,), members in named.items():
         attends = sum(member.kind == "attention" for member in members)
         is_flat = len(members) <= _MAX_FLAT + 4 * min(attends, 2) and attends <= 2
-        inner = members if is_flat else _modules(net, members, level + 1, total)
         # A wrapper around nearly all says nothing, and a transformer's layers show as a repeat.
         is_wrapper = len(members) > 0.8 * total
-        is_conv = any(member.kind == "conv" for member in members)
+        is_inner = is_framed or not is_wrapper
+        inner = members if is_flat else _modules(net, members, level + 1, total, is_inner)
+        is_conv = any("conv" in member.kinds for member in members)
         stage = _STAGE.fullmatch(name) if has_stages and is_conv else None
         is_small = len(members) < (2 if stage else 3)
         if is_small or is_wrapper or (is_flat and attends) or not net.is_convex(inner):
             result += inner
             continue
         inner = _structure(net, inner)
+        if is_framed and attends > 2 and len(inner) <= 2 and not stage:
+            result += inner
+            continue
         unit = only(inner)
         if stage and not (unit and unit.kind == "block"):
             unit = net.merge(inner, "module", f"Stage {int(stage[1] or 0) + 1}")
         elif not unit and is_flat and is_conv and _CONTAINER.fullmatch(name):
-            unit = net.merge(inner, "block", _block_title(inner, "Block"))
+            unit = net.merge(inner, "block", "Block")
         elif not unit or (unit.kind == "repeat" and not _CONTAINER.fullmatch(name)):
             unit = net.merge(inner, "module", shorten(name, 24))
-        elif unit.kind == "module" and not _CONTAINER.fullmatch(name):
+        elif (unit.kind == "module" or len(members) > _MAX_BLOCK // 2) and not _CONTAINER.fullmatch(
+            name
+        ):
             unit.title = shorten(name, 24)
         result.append(unit)
         if not stage and not _CONTAINER.fullmatch(name):
             lists[re.sub(r"\.\d+$", "", name)].append(unit)
-    for name, items in lists.items():
-        if len(result) > _MAX_CHILDREN and len(items) > 2 and net.is_convex(items):
+    for name, items in lists.items() if len(result) > _MAX_CHILDREN else ():
+        if len(items) > 2 and net.is_convex(items):
             result = [unit for unit in result if unit not in items]
             result.append(net.merge(_structure(net, items), "module", shorten(name, 24)))
     return result
 
 
-def _block_title(members: list[Unit], otherwise: str) -> str:
-    convs = [member for member in members if member.kind == "conv"]
-    is_inverted = len(convs) == 3 and convs[1].title.startswith("DW")
-    return "Inverted bottleneck" if is_inverted else otherwise
-
-
 def _structure(net: Net, units: list[Unit], is_top: bool = False) -> list[Unit]:
     """Blocks, then repeats, then stages."""
     units = _blocks(net, net.ordered(units))
+    if len(folded := _parallel(net, units)) < len(units):
+        units = _blocks(net, net.ordered(folded))
     if is_top or len(units) > 2 * _MAX_CHILDREN:
         units = _stages(net, _repeats(net, units, layers_only=True), is_top)
-    if len(units) > 8 or not any(unit.title.startswith("Stage") for unit in units):
-        units = _repeats(net, units)  # a few stages are drawn one by one, even if they are alike
+    units = _repeats(net, units)
     if len(units) > _MAX_CHILDREN:
         units = _repeats(net, units, any_width=True)
     if len(units) > 2 * _MAX_CHILDREN:
@@ -115,17 +124,22 @@ def _blocks(net: Net, units: list[Unit]) -> list[Unit]:
             continue
         inner = [member for member in members if member is not join]
         kinds = frozenset().union(*(member.kinds for member in inner))
-        is_layer = any(member.kind in _TRANSFORMER for member in inner)
+        is_layer = any(m.kind in _TRANSFORMER for m in inner) or (
+            "feed_forward" in kinds and "conv" not in kinds
+        )
         is_u = any(member.step > 0 for member in inner) and any(m.step < 0 for m in inner)
         is_deep = any(member.height > _MAX_NESTING for member in inner)
         if is_layer or is_u or is_deep or kinds.isdisjoint(("conv", "linear")):
             continue
         if (act := net.next(join, "activation")) and act in place:
             members.append(act)
-        title = "Residual block" if join.kind == "sum" else "Branches"
+        is_skip = (
+            any(p not in members for p in net.pred[join]) or sum(m.is_group for m in inner) < 3
+        )
+        title = "Residual block" if join.kind == "sum" and is_skip else "Branches"
         at = max(place.pop(member) for member in members)
-        inner = _repeats(net, net.ordered(members))
-        place[net.merge(inner, "block", _block_title(inner, title))] = at
+        inner = _repeats(net, net.ordered(_parallel(net, members)))
+        place[net.merge(inner, "block", title)] = at
     return sorted(place, key=place.__getitem__)
 
 
@@ -149,6 +163,46 @@ def _region(net: Net, join: Unit, place: dict[Unit, int]) -> list[Unit]:
     return []
 
 
+def _parallel(net: Net, units: list[Unit]) -> list[Unit]:
+    """Equal branches from one fork, such as experts, become one repeat."""
+    left, forks = dict.fromkeys(units), defaultdict(list)
+    for unit in units:
+        if net.pred[unit]:
+            forks[frozenset(net.pred[unit]), signature(unit)].append([unit])
+    for copies in forks.values():
+        if len(copies) < 2 or any(copy[0] not in net.pred for copy in copies):
+            continue
+        while len(following := _next_in_each(net, copies)) == len(copies):
+            if not all(unit in left for unit in following):
+                break
+            for copy, unit in zip(copies, following):
+                copy.append(unit)
+        ends = {frozenset(r for r in net.succ[c[-1]] if r.kind not in _ALIKE) for c in copies}
+        layers = sum(leaf.kind in LAYERS for unit in copies[0] for leaf in unit.leaves)
+        if layers >= _MAX_FLAT or (layers and len(ends) == 1 and len(copies) > 2):
+            left[repeat := _repeat(net, copies)] = None
+            repeat.role, repeat.title = "parallel", repeat.title.replace("Block", "Branch")
+            if all(copy[0].kind == "module" for copy in copies):
+                if len(names := {_without_number(copy[0].title): 0 for copy in copies}) > 1:
+                    repeat.title = shorten(", ".join(names), 24)
+            after = reach(net.succ, [repeat], lambda unit: unit.kind == "sum" and unit in left)
+            sums = [u for u in after if u is not repeat and net.pred[u].keys() <= after.keys()]
+            if len(sums) > 1 and net.is_convex(sums):
+                left[net.merge(sums, "sum", "+")] = None
+    return [unit for unit in left if unit in net.pred]
+
+
+def _next_in_each(net: Net, copies: list[list[Unit]]) -> list[Unit]:
+    """The only reader of each copy, if these are alike and read the same besides."""
+    readers = [reader for copy in copies if (reader := only(net.succ[copy[-1]]))]
+    marks = {(signature(r), frozenset(net.pred[r]) - {c[-1]}) for r, c in zip(readers, copies)}
+    return readers if len(marks) == 1 else []
+
+
+def _without_number(title: str) -> str:
+    return re.sub(r"(?<=[^\d×])[._ ]\d+$", "", title)
+
+
 def signature(unit: Unit, any_width: bool = False) -> int:
     """Equal for units that look the same, inside too."""
     if unit.is_group:
@@ -161,6 +215,8 @@ def _repeats(
 ) -> list[Unit]:
     """Runs of equal stretches, each of which feeds the next. The widest runs are taken first."""
     marks = [signature(unit, any_width) for unit in units]
+    if len(units) <= _MAX_CHILDREN:  # a few stages are drawn one by one, even if they are alike
+        marks = [-n if u.title.startswith("Stage") else marks[n] for n, u in enumerate(units)]
     runs = []
     for period in range(1, min(_MAX_PERIOD, len(units) // 2) + 1):
         start = 0
@@ -207,16 +263,25 @@ def _is_chain(net: Net, copies: list[list[Unit]]) -> bool:
     return len(wirings) == 1 and any(unit.kind not in ("sum", "op", "ops") for unit in copies[0])
 
 
+def _layer_title(units: list[Unit]) -> str:
+    attentions = {unit.title for unit in units if unit.kind == "attention"}
+    if attentions >= {"Self-attention", "Cross-attention"}:
+        return "Decoder layer"
+    if not attentions and len(units) > 2 and units[-1].roles >= {"concat", "sub"}:
+        return "Coupling layer"  # of a normalising flow
+    return "Transformer layer" if attentions else "Block"
+
+
 def _repeat(net: Net, copies: list[list[Unit]]) -> Unit:
     first = copies[0]
     if len(first) == 1:
         members = [copy[0] for copy in copies]
-        title = first[0].title
-        if first[0].is_group:
-            title = re.sub(r"(?<=[^\d×])[._ ]\d+$", "", title)
+        title = _without_number(first[0].title) if first[0].is_group else first[0].title
+        if first[0].kind == "module" and _CONTAINER.fullmatch(title):
+            title = _layer_title(first[0].children)
     else:
         is_layer = any(unit.kind == "attention" for unit in first)
-        title = "Transformer layer" if is_layer else "Block"
+        title = _layer_title(first)
         members = [net.merge(c if is_layer else _repeats(net, c), "copy", title) for c in copies]
         if not is_layer and len({signature(member, True) for member in members}) > 1:
             return net.merge(members, "module", "Blocks")
@@ -231,48 +296,84 @@ def _repeat(net: Net, copies: list[list[Unit]]) -> Unit:
 
 def _stages(net: Net, units: list[Unit], is_top: bool) -> list[Unit]:
     """Cuts a convolutional net where its resolution changes: a stem, stages and a head."""
-    if len(units) <= 7 or sum("conv" in unit.kinds for unit in units) < 4:
+    named = sum(unit.title.startswith("Stage") for unit in units)
+    if named < 2 and (len(units) <= 7 or sum("conv" in unit.kinds for unit in units) < 4):
         return units
-    runs: list[list[Unit]] = [[]]
-    has_blocks = any(unit.kinds & _BLOCKS for unit in units[:3])
-    for before, unit in zip([None, *units], units):
-        stands_alone = any(
-            u and (u.kind in ("module", "control") or "attention" in u.kinds)
-            for u in (before, unit)
-        )
-        in_stem = has_blocks and len(runs) == 1
-        starts = unit.kinds & _BLOCKS if in_stem else unit.step or unit.role == "global_pool"
-        has_layers = any(member.kinds & {"conv", "embedding"} for member in runs[-1])
-        if before and (stands_alone or (starts and has_layers)):
-            expands = unit.title.startswith("DW") and _is_expansion(runs[-1])
-            leads_in = starts and len(runs[-1]) > 1 and (expands or before.kind == "norm")
-            runs.append([runs[-1].pop()] if leads_in and not in_stem and unit.step else [])
-        runs[-1].append(unit)
-    result, counts = [], Counter[str]()
+    runs, result, counts = _runs(net, units), list[Unit](), Counter[str]()
     for run in runs:
         if len(run) == len(units) or (len(run) == 1 and not _is_conv_block(run[0])):
             result += run
             continue
         kinds = frozenset().union(*(unit.kinds for unit in run))
-        if is_top and run is runs[0]:
-            title = "Stem"
-        elif is_top and run is runs[-1] and run[0].step <= 0 and not _is_conv_block(run[0]):
+        inner = _repeats(net, run)
+        is_branch, is_end = run[0].kind == "embedding", is_top and "attention" not in kinds
+        if not is_branch and any(r.kind == "align" for unit in inner for r in net.succ[unit]):
+            title = "Duration predictor"
+        elif is_end and run is runs[0]:
+            title = "Stem" if "conv" in kinds or run[0].title != "Embeddings" else "Embeddings"
+        elif is_end and run is runs[-1] and run[0].step <= 0 and not _is_conv_block(run[0]):
             title = "Head"
         elif "conv" not in kinds or "recurrent" in kinds:
-            title = _section_title(run)
+            title = "Encoder" if is_branch else _section_title(run)
+        elif result and result[-1].kind == "align" and len(inner) < 4:
+            result += inner
+            continue
         else:
-            word = "Up" if run[0].step > 0 else "Stage"
+            word = "Up" if next((u.step for u in run if u.step), 0) > 0 else "Stage"
             counts[word] += 1
             title = f"{word} {counts[word]}"
-        inner = _repeats(net, run)
         while len(inner) > _MAX_CHILDREN + 4:
             inner = _sections(net, inner)
         result.append(net.merge(inner, "stage", title))
     return _way_up(net, result) if counts["Up"] > 1 and counts["Stage"] > 1 else result
 
 
+def _runs(net: Net, units: list[Unit]) -> list[list[Unit]]:
+    """The units in stretches. Only a change of resolution on the main line starts one."""
+    apart = {"module", "control", "align"}
+    is_hybrid = sum("attention" in unit.kinds for unit in units) < 3  # else each stage attends
+    main, runs = _main_line(net, units), [units[:1]]
+    has_blocks = any(unit.kinds & _BLOCKS for unit in units[:3])
+    has_layers = False
+    for before, unit in pairwise(units):
+        run = runs[-1]
+        has_layers = (has_layers and len(run) > 1) or bool(before.kinds & {"conv", "embedding"})
+        stands_alone = any(
+            u.kind in apart or u.role == "parallel" or (is_hybrid and "attention" in u.kinds)
+            for u in (before, unit)
+        )
+        in_stem = has_blocks and len(runs) == 1 and is_hybrid
+        starts = unit.kinds & _BLOCKS if in_stem else unit.step or unit.role == "global_pool"
+        is_branch = (run[0] if unit in main else unit).kind == "embedding"
+        if (
+            stands_alone
+            or (is_branch and (before in main) != (unit in main))
+            or (starts and has_layers and unit in main)
+        ):
+            leads_in = unit.step and len(run) > 1 and before.kind == "norm" and is_hybrid
+            runs.append([run.pop()] if leads_in and not in_stem else [])
+        runs[-1].append(unit)
+    return runs
+
+
+def _main_line(net: Net, units: list[Unit]) -> set[Unit]:
+    """The path through the most layers."""
+    load: dict[Unit, int] = {}
+    back: dict[Unit, Unit | None] = {}
+    for unit in units:
+        back[unit] = before = max(
+            (p for p in net.pred[unit] if p in load), key=load.__getitem__, default=None
+        )
+        load[unit] = len(unit.leaves) + (load[before] if before else 0)
+    line = [max(units, key=load.__getitem__)]
+    while before := back[line[-1]]:
+        line.append(before)
+    return set(line)
+
+
 def _is_conv_block(unit: Unit) -> bool:
-    return unit.kind != "module" and bool(unit.kinds & _BLOCKS) and "attention" not in unit.kinds
+    is_block = unit.kind not in ("module", "control") and bool(unit.kinds & _BLOCKS)
+    return is_block and "attention" not in unit.kinds and unit.role != "parallel"
 
 
 def _way_up(net: Net, stages: list[Unit]) -> list[Unit]:
@@ -290,13 +391,6 @@ def _way_up(net: Net, stages: list[Unit]) -> list[Unit]:
             is_lowest = stage is stages[first - 1]
             stage.title = "Bottleneck" if is_lowest else stage.title.replace("Stage", "Down")
     return stages
-
-
-def _is_expansion(run: list[Unit]) -> bool:
-    """Whether a run ends in the 1×1 convolution that opens an inverted bottleneck."""
-    if len(run) < 2 or run[-1].title != "Conv 1×1" or run[-2].title.startswith("DW"):
-        return False
-    return run[-2].kind != "excite" and (run[-1].width or 0) > (run[-2].width or 0)
 
 
 def _sections(net: Net, units: list[Unit]) -> list[Unit]:

@@ -1,16 +1,21 @@
-"""Recognises the layers that people draw. Each pattern goes by roles, so it serves every format."""
+"""Recognises the layers that people draw. All goes by roles, so it serves every format.
+
+Those with a fixed form are in `patterns`. The ones here hold any number of ops in any arrangement.
+"""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 
-from graphlab.draw.architecture.dataflow import ACTIVATIONS, Dataflow
+from graphlab.draw.architecture import patterns
+from graphlab.draw.architecture.dataflow import ACTIVATIONS, COMPARISONS, Dataflow
+from graphlab.draw.architecture.matching import merge_matches
 from graphlab.draw.architecture.units import Net, Unit, only, reach
-from graphlab.draw.text import tally
 from graphlab.ir.adjacency import Node
 
-_LAYERS = ("linear", "conv", "embedding", "recurrent", "norm")
+LAYERS = ("linear", "conv", "embedding", "recurrent", "norm")
 _LOOSE = ("op", "pointwise")
 # An activation that is spelt out, by the function that tells it.
 _SPELT = {
@@ -33,36 +38,18 @@ def find_idioms(flow: Dataflow, given: Iterable[tuple[str, Iterable[Node]]] = ()
         members = list(dict.fromkeys(flow.leaf[op] for op in ops if op in flow.leaf))
         if members and all(unit in net.pred for unit in members) and net.is_convex(members):
             net.merge(members, "custom", title)
-    _norms(net)
+    match = partial(merge_matches, net, flow.block.dialect.name)
+    match(patterns.layer_norm, patterns.rms_norm, patterns.l2_norm)
     _activations(net)
     _attention(flow)
-    _squeeze_and_excite(net)
-    _feed_forward(net)
-    _embeddings(flow)
-    _layers(net)
     _conditioning(net)
+    match(patterns.squeeze_and_excite, patterns.channel_gate, patterns.feed_forward)
+    _embeddings(flow)
+    match(patterns.layer, patterns.adaptive_norm)
     _joins(net)
+    _strays(net)
+    match(patterns.inverted_bottleneck)
     _remainder(net)
-
-
-def _norms(net: Net) -> None:
-    """x / sqrt(mean(x²)), where x may first lose its mean."""
-
-    def before(unit: Unit | None, *roles: str) -> Unit | None:
-        return next((p for p in net.pred[unit] if p.role in roles), None) if unit else None
-
-    for root in net.units("pointwise"):
-        if root.role not in ("sqrt", "rsqrt") or not (mean := before(root, "mean")):
-            continue
-        square, end = before(mean, "pow", "mul", "square"), only(net.succ[root])
-        if end and end.role == "reciprocal":
-            end = only(net.succ[end])
-        if square and end and end.role in ("div", "mul"):
-            center = before(before(square, "sub"), "mean")
-            starts = [center or square]
-            if other := before(before(end, "sub"), "mean"):  # the mean may be taken twice
-                starts.append(other)
-            net.merge(net.between(starts, [end]), "norm", "Layer norm" if center else "RMS norm")
 
 
 def _activations(net: Net) -> None:
@@ -76,7 +63,8 @@ def _activations(net: Net) -> None:
         if len(members) == 1 and words[0] in ACTIVATIONS:
             members[0].kind, members[0].title = "activation", ACTIVATIONS[words[0]]
         elif name := next((name for word, name in _SPELT.items() if word in words), None):
-            ends = [m for m in members if not set(net.succ[m]) <= set(members)]
+            inside = set(members)
+            ends = [member for member in members if not inside.issuperset(net.succ[member])]
             if (len(ends) == 1 and source[ends[0]] in net.pred[ends[0]]) or "pow" in words:
                 net.merge(members, "activation", name)
             elif len(ends) == 1 and "sigmoid" in words and "tanh" in words:
@@ -124,7 +112,7 @@ def _nearest(
 def _attention(flow: Dataflow) -> None:
     """softmax(q·k)·v or a fused op, with the projections on both sides."""
     net = flow.net
-    trunk = reach(net.succ, net.units(*_LAYERS), lambda _: True)
+    trunk = reach(net.succ, net.units(*LAYERS), lambda _: True)
     aside = {unit for unit in net.pred if unit not in trunk and unit.kind != "input"}
     beside: list[Unit] = []
 
@@ -155,11 +143,20 @@ def _attention(flow: Dataflow) -> None:
         if not readers.issubset(members):
             starts, members = [], net.between([scores], [mix])
         sources = {p for start in starts for p in net.pred[start]}
+        for source in [*sources] if len(sources) == 2 else ():
+            chain = [source]  # keys and values may come from a smaller copy of the queries' source
+            while len(chain) < 4 and len(net.pred[chain[-1]]) == 1:
+                (before,) = net.pred[chain[-1]]
+                if before in sources and set(net.succ[source]) <= set(members):
+                    members, sources = [*chain, *members], {before}
+                if len(net.succ[before]) > 1:
+                    break
+                chain.append(before)
         beside += (p for m in members if m not in starts for p in net.pred[m] if p in aside)
         title = ("Attention", "Self-attention", "Cross-attention")[min(len(sources), 2)]
         lines = _attention_lines(flow, scores, members, starts)
         _name_parts(flow, scores, mix, starts, end)
-        net.merge(members, "attention", title, *lines)
+        net.merge(members, "attention", title, *lines).step = 0
     feeding = reach(net.pred, (unit for unit in beside if unit in net.pred), aside.__contains__)
     for members in _components(net, dict.fromkeys(feeding)):
         is_rotary = any(not member.roles.isdisjoint(("sin", "cos")) for member in members)
@@ -208,45 +205,6 @@ def _name_parts(flow: Dataflow, scores: Unit, mix: Unit, starts: list[Unit], end
         end.title = "Output"
 
 
-def _squeeze_and_excite(net: Net) -> None:
-    """x · f(pool(x))"""
-    for pool in net.units("pool"):
-        if pool.role != "global_pool":
-            continue
-        chain = [pool]
-        while after := net.next(chain[-1], "conv", "linear", "activation", "norm"):
-            chain.append(after)
-        end = only(net.succ[chain[-1]])
-        if end and end.role == "mul" and len(chain) > 2 and net.pred[pool].keys() & net.pred[end]:
-            widths = [unit.width for unit in chain if unit.width]
-            sizes = " → ".join(map(str, widths[-1:] + widths))
-            net.merge([*chain, end], "excite", "Squeeze-excite", sizes)
-
-
-def _feed_forward(net: Net) -> None:
-    """down(act(up(x))), or with a gate down(act(gate(x)) · up(x))"""
-    attends = any(net.units("attention"))
-    for act in net.units("activation"):
-        up, down = only(net.pred[act]), only(net.succ[act])
-        if not up or not down or up.kind not in ("linear", "conv"):
-            continue
-        members, name = [up, act], act.title
-        if down.role == "mul" and len(net.pred[down]) == 2:
-            (other,) = net.pred[down].keys() - {act}
-            if other.kind != up.kind or net.pred[other].keys() != net.pred[up].keys():
-                continue
-            members, name, down = [*members, other, down], f"gated {name}", only(net.succ[down])
-        if not down or down.kind != up.kind or not set(net.succ[up]) <= set(members):
-            continue
-        is_added = any(after.role == "add" or after.kind == "norm" for after in net.succ[down])
-        widens = (up.width or 0) > (down.width or 0)
-        follows_norm = any(before.kind == "norm" for before in net.pred[up])
-        if is_added and (up.kind == "linear" or (attends and widens and follows_norm)):
-            given = up.lines[0].partition(" ")[0] if up.kind == "linear" else down.width
-            sizes = f"{given} → {up.width} → {down.width}"
-            net.merge([*members, down], "feed_forward", "Feed-forward", sizes, name)
-
-
 def _embeddings(flow: Dataflow) -> None:
     """A sum of lookups."""
     net = flow.net
@@ -261,31 +219,24 @@ def _embeddings(flow: Dataflow) -> None:
             unit.title, unit.lines = "Embeddings", (f"{count} tables, {unit.width} wide",)
 
 
-def _layers(net: Net) -> None:
-    """A convolution or a product, with its norm and its activation."""
-    for unit in net.units("conv", "linear"):
-        members = [unit]
-        norm = net.next(unit, "norm")
-        if norm and norm.title not in ("Layer norm", "RMS norm"):
-            members.append(norm)
-        if act := net.next(members[-1], "activation"):
-            members.append(act)
-        if len(members) > 1:
-            after = ", ".join(m.title.replace("Batch norm", "BN") for m in members[1:])
-            net.merge(members, unit.kind, unit.title, *unit.lines, after)
-
-
 def _conditioning(net: Net) -> None:
     """A small network whose result is projected into many blocks, as a time step's is."""
     small = (*_LOOSE, "linear", "activation", "embedding", "input")
-    if not any(net.units("conv", "attention")):
-        return
-    for unit in net.units(*small[:-1]):
-        readers = net.succ[unit]
-        if len(readers) > 3 and all(reader.kind in ("linear", "activation") for reader in readers):
+    found: dict[frozenset[Unit], dict[Unit, None]] = defaultdict(
+        dict
+    )  # by the inputs that it reads
+    for unit in net.units(*small[:-1]) if any(net.units("conv", "attention")) else ():
+        if (
+            sum(reader.kind in ("linear", "activation", "attention") for reader in net.succ[unit])
+            > 3
+        ):
             members = reach(net.pred, [unit], lambda before: before.kind in small[:-1])
-            if all(p.kind in small for member in members for p in net.pred[member]):
-                net.merge(members, "side", "Conditioning")
+            sources = frozenset(p for m in members for p in net.pred[m] if p not in members)
+            if all(source.kind == "input" for source in sources):
+                found[sources] |= members
+    for members in found.values():
+        if all(member in net.pred for member in members):
+            net.merge(members, "side", "Conditioning")
 
 
 def _joins(net: Net) -> None:
@@ -297,6 +248,16 @@ def _joins(net: Net) -> None:
                 unit.kind, unit.title = "sum", "+"
             elif unit.role == "concat":
                 unit.kind, unit.title = "concat", "Concat"
+
+
+def _strays(net: Net) -> None:
+    """A norm that an exporter shared between adaptive norms, or a mask, goes with its source."""
+    for unit in net.units("norm", "pointwise"):
+        readers, source = net.succ[unit], only(net.pred[unit])
+        is_shared = len(readers) > 1 and all(r.title == "Adaptive norm" for r in readers)
+        is_stray = is_shared if unit.kind == "norm" else unit.role in COMPARISONS and not readers
+        if is_stray and source and source.kind != "input":
+            net.absorb(source, unit)
 
 
 def _remainder(net: Net) -> None:
@@ -313,7 +274,9 @@ def _remainder(net: Net) -> None:
         depth[unit] = max(steps, default=0)
     for members in _components(net, {u: d for u, d in depth.items() if u.kind in _LOOSE}):
         titles = list(dict.fromkeys(member.title for member in members))
-        if len(members) > 1 and len(titles) <= 2:
+        if {"cumsum", "matmul"} <= {member.role.replace("_", "") for member in members}:
+            net.merge(members, "align", "Length regulator")  # repeats each token for its duration
+        elif len(members) > 1 and len(titles) <= 2:
             net.merge(members, "ops", ", ".join(titles))
         elif len(members) > 1:
-            net.merge(members, "ops", "Tensor ops", tally((m.title for m in members), 2))
+            net.merge(members, "ops", "Tensor ops", ", ".join(titles[:2]) + ", …")

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from math import prod
 
+from graphlab.draw.architecture.calls import Inlined
+from graphlab.draw.architecture.control import open_blocks
 from graphlab.draw.architecture.dataflow import Dataflow
 from graphlab.draw.architecture.hierarchy import build_tree
-from graphlab.draw.architecture.idioms import find_idioms
+from graphlab.draw.architecture.idioms import LAYERS, find_idioms
+from graphlab.draw.architecture.sizes import Sizes
 from graphlab.draw.architecture.units import Unit
-from graphlab.draw.panels.selection import Finder
 from graphlab.ir.adjacency import Node
-from graphlab.ir.block import Block
-from graphlab.ir.graph import AFTER
+from graphlab.ir.graph import AFTER, is_outer
 
 _MAX_BOXES = 22  # more than an audience takes in
+_MAX_LAYER_BOXES = 36  # the layers of transformers are alike, so more of these can be read
 _FEW = 6  # with more outermost units, opening only some of them looks arbitrary
 
 Opened = frozenset[Unit]
@@ -37,21 +39,18 @@ def opens_copy(repeat: Unit) -> bool:
 class Architecture:
     """A tree of units over all ops of a program. It leaves the program as it is."""
 
-    def __init__(self, root: Block, idioms: Iterable[tuple[str, Iterable[Node]]] = ()) -> None:
-        self.finder, self.flow = Finder(root), Dataflow(root)
-        find_idioms(self.flow, idioms)
-        self.top = build_tree(self.flow.net)
-        self._adopt_functions(root.functions())
+    def __init__(self, program: Inlined, idioms: Iterable[tuple[str, Iterable[Node]]] = ()) -> None:
+        self.program, self.finder, self._idioms = program, program.finder, list(idioms)
+        root = self.finder.root
+        self.sizes = Sizes(root, self.finder.homes)
+        self.flow = Dataflow(root, root.info.get("inputs", ()), self.sizes, program.paths)
+        self.top = self._units(self.flow)
+        self.ops = [op for unit in self.top for op in unit.ops]
 
-    def _adopt_functions(self, bodies: Mapping[str, Block]) -> None:
-        """The body of a function is in the box of its first call, or else in the first box."""
-        left = {name: [op for b in body.walk() for op in b.ops()] for name, body in bodies.items()}
-        leaves = list(dict.fromkeys(self.flow.leaf.values()))
-        for leaf in leaves:
-            for op in leaf.own:  # it grows, so calls within calls are met too
-                leaf.own += left.pop(self.finder.ops[op]["op"], ())
-        for leaf in leaves[:1]:
-            leaf.own += (op for ops in left.values() for op in ops)
+    def _units(self, flow: Dataflow) -> list[Unit]:
+        open_blocks(flow, self._units)
+        find_idioms(flow, self._idioms)
+        return build_tree(flow.net, is_top=flow is self.flow)
 
     @cached_property
     def keys(self) -> dict[Unit, str]:
@@ -66,10 +65,11 @@ class Architecture:
             block = self.finder.homes[op]
             skipped = {AFTER, *block.dialect.costs.statistics.get(block.nodes[op]["op"], ())}
             for var, ports in block.pred[op].items():
-                is_own = skipped.isdisjoint(ports) and "outer" not in block.nodes[var]
-                tensor = block.stored(var) if is_own else None
+                is_own = skipped.isdisjoint(ports) and not all(map(is_outer, ports))
+                home, stored = block.source(var)
+                tensor = home.stored(stored) if is_own else None
                 if tensor is not None and str(tensor.dtype) not in ("int64", "int32", "bool"):
-                    found[var] = prod(tensor.shape)
+                    found[stored] = prod(tensor.shape)
         return sum(size for size in found.values() if size > 1)
 
     def closed(self, opened: Opened) -> Iterator[tuple[Unit, Unit | None, int]]:
@@ -106,8 +106,18 @@ class Architecture:
             levels.extend([wider] * fits)
             return fits
 
-        while any(add([u], 2 * _MAX_BOXES) for u, *_ in groups() if "attention" in u.kinds):
+        def attending() -> list[Unit]:
+            return [unit for unit, *_ in groups() if "attention" in unit.kinds]
+
+        while any(add([unit], _MAX_LAYER_BOXES) for unit in attending()):
             pass
+        if attending():  # there are too many, so the first stands for all
+            del levels[1:]
+            is_u = len(self._tangled(levels[0]).intersection(attending())) > 1
+            inside = [] if is_u else self.top  # an open level would hide the U
+            while unit := next((u for u in attending() if u in inside), None):
+                inside = parts_of(unit)
+                add([unit], 2 * _MAX_LAYER_BOXES)
         while True:
             alike = defaultdict(list)
             for unit, parent, depth in groups():
@@ -115,11 +125,15 @@ class Architecture:
             batches = sorted(alike, key=lambda key: key[:2])
             by_depth = [u for key in batches if key[0] == batches[0][0] for u in alike[key]]
             is_top = len(self.top) <= _FEW and bool(batches) and not batches[0][0]
-            modules = ([u] for u in by_depth if u.kind == "module" and is_top)
+            named = [unit for unit in by_depth if unit.kind == "module" and is_top]
+            modules = ([u] for u in sorted(named, key=lambda u: -self.parameters(u.ops)))
             tangled = self._tangled(levels[-1])
             plain = (units for units in (by_depth, *modules) if tangled.isdisjoint(units))
-            if not any(add(units, _MAX_BOXES + 4 * (len(units) == 1)) for units in plain):
-                return levels
+            if not any(add(units, _MAX_BOXES) for units in plain):
+                break
+        if all(unit.kinds.isdisjoint(LAYERS) for unit in self.top):  # there is nothing but ops
+            add((unit for unit in self.top if unit.kind == "ops"), _MAX_BOXES)
+        return levels
 
     def _tangled(self, opened: Opened) -> set[Unit]:
         """The stages and modules that join several others. Open, they would hide the skips."""
@@ -129,7 +143,9 @@ class Architecture:
         for source, target, _ in self.flow.links:
             if source in box_of and target in box_of and box_of[source] is not box_of[target]:
                 sources[box_of[target]].add(box_of[source])
-        return {unit for unit, before in sources.items() if len(before) > 1}
+        return {
+            unit for unit, before in sources.items() if len(before) > 1 and unit.kind != "control"
+        }
 
 
 def _is_worth_opening(unit: Unit) -> bool:

@@ -59,6 +59,7 @@ class Cut:
             self._add(inner, cluster, f"{title} › ")
             return
         if is_repeat:
+            title += " in parallel" * (unit.role == "parallel")
             for repeat in twins:
                 for number, copy in enumerate(repeat.children):
                     for leaf in copy.leaves:
@@ -78,7 +79,7 @@ class Cut:
 
     def _parameters(self, unit: Unit) -> str:
         count = self.model.parameters(unit.ops)
-        return f"{rounded(count)} params" if count else ""
+        return f"{rounded(count)} params" if count and unit.role != "result" else ""
 
     def _box(self, twins: list[Unit], key: str, cluster: str | None) -> Box:
         unit = twins[0]
@@ -88,8 +89,10 @@ class Cut:
         if unit.kind == "sum":
             return Box(key, "join", "+", nodes=ops, cluster=cluster, tooltip=tooltip)
         lines = (*_contents(unit), self._parameters(unit))
-        if unit.kind in ("side", "control", "custom", "ops") or (unit.is_group and len(lines) < 2):
-            lines = (counted(len(unit.ops), "op"), lines[-1])
+        if unit.kind in ("side", "custom", "ops", "align") or (
+            len(lines) < 2 and (unit.is_group or unit.kind == "control")
+        ):
+            lines = (*lines[:-1], counted(len(unit.ops), "op"), lines[-1])
         telling = next((kind for kind in _TELLING if kind in unit.kinds), "")
         fill = LAYERS.get(telling if unit.is_group else unit.kind)
         kind: BoxKind = "fold" if unit.kind == "repeat" else "op"
@@ -168,7 +171,8 @@ def _contents(unit: Unit) -> tuple[str, ...]:
     if not unit.is_group:
         return unit.lines
     if unit.kind == "repeat":
-        return unit.lines or _contents(unit.children[0])
+        how = ("in parallel",) * (unit.role == "parallel")
+        return how + (unit.lines or _contents(unit.children[0]))
     counts = Counter[str]()
     waiting = list(unit.children)
     for part in waiting:
@@ -179,9 +183,12 @@ def _contents(unit: Unit) -> tuple[str, ...]:
         elif part.kind in _TELLING or part.kind == "excite":
             word = part.title.partition(" ")[0].replace("DW", "conv").replace("Patch", "embedding")
             counts[word if part.kind == "recurrent" else word.lower()] += 1
+    if any("attention" in word for word in counts):  # of many parts, these tell the most
+        words = [word for word in counts if word.endswith(("attention", "forward", "block"))]
+        counts = Counter({word: counts[word] for word in words})
     phrases = [
         counted(n, word) if word.endswith(("block", "conv")) else f"{n} {word}" if n > 1 else word
-        for word, n in counts.most_common(3)
+        for word, n in counts.most_common(4)
     ]
     joined = ", ".join(phrases)
     return (joined,) if 0 < len(joined) <= 22 else tuple(phrases)

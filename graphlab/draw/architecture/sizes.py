@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from fractions import Fraction
-from functools import cached_property
 from string import ascii_uppercase
 
 from graphlab.draw.panels.labels import MADE_UP_SIZE
@@ -16,16 +15,18 @@ from graphlab.ops.inference import Scope
 from graphlab.ops.sizes import Extent, Size, Symbols
 
 _PRIMES = (7, 11, 13, 17, 19, 23, 29, 31)
+_UNITS = (256, 2)  # large enough for any stride, and small enough for any table of positions
 _BY_AXIS = {3: "BSL", 4: "BCHW", 5: "BCDHW"}
 
 
 class Sizes:
-    """The shapes of one block's values, with a letter for each size that the caller chooses."""
+    """The shapes of a program's values, with a letter for each size that the caller chooses."""
 
-    def __init__(self, block: Block) -> None:
-        self.block = block
+    def __init__(self, block: Block, homes: Mapping[Node, Block]) -> None:
+        self.block, self.homes = block, homes
         self.letters: dict[str, str] = {}  # by the name that the file gives a size
         self.open: dict[Extent | None, int] = {}  # numbers for the sizes that have no formula
+        self._samples: dict[int, tuple[dict[str, int], Scope]] = {}
         self.inputs: dict[Node, list[int | str]] = {}
         for var in block.info.get("inputs", ()):
             if (shape := block.nodes[var].get("shape")) is not None:
@@ -57,25 +58,27 @@ class Sizes:
         }
         scope = Scope(analysis, self.block, None, given)
         scope.known |= {var: (nodes[var], fact) for var, fact in given.items()}  # even if fed
+        analysis.scopes[self.block] = scope
         return scope
 
-    @cached_property
-    def _samples(self) -> dict[str, int]:
-        return {letter: 256 * prime for letter, prime in zip(self.letters.values(), _PRIMES)}
+    def _shape(self, scope: Scope, var: Node) -> tuple[Extent | None, ...]:
+        return scope.analysis.scope(self.homes[var]).fact(var).shape or ()
 
-    @cached_property
-    def _sampled(self) -> Scope:
+    def _sampled(self, unit: int) -> tuple[dict[str, int], Scope]:
         """Strides round, so inference has no formula for them. Round sizes show the ratio."""
-        return self._scope(lambda _, letter: self._samples.get(letter, 1))
+        if unit not in self._samples:
+            sizes = {letter: unit * prime for letter, prime in zip(self.letters.values(), _PRIMES)}
+            self._samples[unit] = sizes, self._scope(lambda _, letter: sizes.get(letter, 1))
+        return self._samples[unit]
 
     def fixed(self, var: Node) -> list[int | None]:
         """The sizes that are plain numbers; empty if not even the rank is known."""
-        shape = self.scope.fact(var).shape or ()
+        shape = self._shape(self.scope, var)
         return [size if isinstance(size, int) else None for size in shape]
 
     def text(self, var: Node) -> str:
         """A value's shape; empty if little is known. A size with no formula reads like "?3"."""
-        shape = self.scope.fact(var).shape or ()
+        shape = self._shape(self.scope, var)
         sizes = [self._formula(size) or self._ratio(var, axis) for axis, size in enumerate(shape)]
         unknown = [size for size, text in zip(shape, sizes) if not text]
         if 2 * len(unknown) > len(sizes):
@@ -101,13 +104,15 @@ class Sizes:
         return f"({text})" if "+" in text or "-" in text else text
 
     def _ratio(self, var: Node, axis: int) -> str:
-        shape = (self._sampled.fact(var).shape or ()) if self.letters else ()
-        if axis < len(shape) and isinstance(size := shape[axis], int) and size:
-            for letter, sample in self._samples.items():
-                top, bottom = Fraction(size, sample).as_integer_ratio()
-                if 256 % bottom == 0 and 1 in (top, bottom):
-                    return f"{top if top > 1 else ''}{letter}{f'/{bottom}' * (bottom > 1)}"
-        declared = self.block.nodes[var].get("shape") or ()
+        for unit in _UNITS if self.letters else ():
+            samples, scope = self._sampled(unit)
+            shape = self._shape(scope, var)
+            if axis < len(shape) and isinstance(size := shape[axis], int) and size:
+                for letter, sample in samples.items():
+                    top, bottom = Fraction(size, sample).as_integer_ratio()
+                    if unit % bottom == 0 and 1 in (top, bottom):
+                        return f"{top if top > 1 else ''}{letter}{f'/{bottom}' * (bottom > 1)}"
+        declared = self.homes[var].nodes[var].get("shape") or ()
         name = declared[axis] if axis < len(declared) else None
         is_told = isinstance(name, str) and not MADE_UP_SIZE.fullmatch(name)
         return str(name) if is_told else ""

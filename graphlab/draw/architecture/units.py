@@ -22,7 +22,7 @@ class Unit:
     lines: tuple[str, ...] = ()
     children: list[Unit] = field(default_factory=list)  # of a repeat: its copies
     own: list[Node] = field(default_factory=list)  # the ops of a leaf, the main one first
-    role: str = ""  # of a leaf
+    role: str = ""  # of a leaf; "parallel" for a repeat whose copies stand side by side
     path: Path = ()
     first: int = 0  # the places of its first and last leaf in the schedule
     last: int = 0
@@ -54,7 +54,8 @@ class Unit:
     @property
     def is_group(self) -> bool:
         """Whether it holds layers, where an idiom holds the ops of one."""
-        return self.kind in ("module", "block", "stage", "repeat", "copy")
+        kinds = ("module", "block", "stage", "repeat", "copy", "control")
+        return self.kind in kinds and bool(self.children)
 
     def walk(self) -> Iterator[Unit]:
         yield self
@@ -77,6 +78,7 @@ class Net:
     def __init__(self) -> None:
         self.pred: Rows = {}
         self.succ: Rows = {}
+        self.made: set[str] = set()  # the kinds that merging has given
 
     def add(self, unit: Unit) -> None:
         self.pred[unit], self.succ[unit] = {}, {}
@@ -100,6 +102,7 @@ class Net:
         steps = {member.step for member in inside} - {0}
         unit.step = steps.pop() if len(steps) == 1 else 0
         self.add(unit)
+        self.made.add(kind)
         for rows, back in ((self.pred, self.succ), (self.succ, self.pred)):
             for member in inside:
                 for other in rows[member]:
@@ -111,6 +114,11 @@ class Net:
         for member in inside:
             del self.pred[member], self.succ[member]
         return unit
+
+    def absorb(self, host: Unit, guest: Unit) -> None:
+        """Merge a unit into a neighbour, which looks as it did."""
+        merged = self.merge([host, guest], host.kind, host.title, *host.lines)
+        merged.role, merged.path = host.role, host.path
 
     def next(self, unit: Unit, *kinds: str) -> Unit | None:
         """The only reader of a unit, if it reads nothing else and is of one of these kinds."""
@@ -133,7 +141,8 @@ class Net:
         by_end = sorted(members, key=lambda unit: unit.last)
         depth: dict[Unit, int] = {}
         for unit in by_end:
-            depth[unit] = 1 + max((depth.get(p, 0) for p in self.pred[unit]), default=0)
+            before_it = (depth.get(p, 0) for p in self.pred[unit])
+            depth[unit] = len(unit.leaves) + max(before_it, default=0)
         ends = [unit for unit in by_end if inside.isdisjoint(self.succ[unit])]
 
         def before(unit: Unit) -> list[Unit]:

@@ -5,16 +5,19 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from pathlib import PurePath
 
 from graphlab._support.formatting import counted, first_few
 from graphlab.analysis.diff import Diff
+from graphlab.analysis.profile import Profile
+from graphlab.draw.architecture.calls import Inlined
 from graphlab.draw.architecture.changes import Changes, changes_of
 from graphlab.draw.architecture.model import Architecture, Opened
 from graphlab.draw.architecture.panel import Cut
 from graphlab.draw.figures.program import is_program
 from graphlab.draw.panels.coloring import ColorBy, Coloring
 from graphlab.draw.panels.fragments import as_program
-from graphlab.draw.panels.selection import NodeRef, check_count, ops_at
+from graphlab.draw.panels.selection import Finder, NodeRef, check_count, ops_at
 from graphlab.draw.scene import Box, Figure, Flow
 from graphlab.draw.style import ROLES
 from graphlab.draw.text import rounded
@@ -59,13 +62,16 @@ class ArchitectureView:
             graph = as_program(subject)
         else:
             raise GraphlabError("view='architecture' is for a program, a trace or a diff")
-        found = list(_matches(graph, idioms))
+        self.title = PurePath(getattr(graph, "file_name", None) or "").stem
         with collector_paused():
-            self.model = model = Architecture(Block(graph), found)
+            # A number that is given for a call cannot be shared out among its ops.
+            program = Inlined(Finder(Block(graph)), not isinstance(color_by, Mapping | Profile))
+            self.model = model = Architecture(program, _matches(program.finder.root.graph, idioms))
+        self.given, self.homes = program.given, program.homes(model.ops)
         self.levels = model.by_interest() if depth is None else model.to_depth(depth)
         self.coloring = None if color_by is None else Coloring(model.finder, color_by)
-        nodes = () if highlight is None else model.finder.nodes(highlight)
-        self.marked = set(nodes).union(*(ops_at(model.finder.homes[n], n) for n in nodes))
+        nodes = () if highlight is None else self.given.nodes(highlight)
+        self.marked = set(nodes).union(*(ops_at(self.given.homes[n], n) for n in nodes))
 
     def forms(self) -> Iterator[Figure]:
         """The figure, and then ever coarser ones that say what they closed."""
@@ -84,37 +90,46 @@ class ArchitectureView:
         `line` is the length in pixels at which it wraps.
         """
         model = self.model
-        cut = Cut(model, self.levels[-1] if opened is None else opened)
+        with collector_paused():
+            cut = Cut(model, self.levels[-1] if opened is None else opened)
         panel, unknown = cut.panel, list(cut.run_time_sizes.values())
         panel.flow = Flow() if line is None else Flow(length=line)
-        ops = list(model.finder.ops)
         count = sum(box.kind not in ("input", "output") for box in panel.boxes)
         texts = [arrow.label for arrow in panel.arrows]
         texts += (b.lines[0] for b in panel.boxes if b.kind in ("input", "output") and b.lines)
-        parameters = model.parameters(ops)
+        parameters = model.parameters(model.ops)
         phrases = (
-            f"{counted(len(ops), 'op')} in {counted(count, 'box', 'boxes')}",
+            f"{counted(len(self.given.ops), 'op')} in {counted(count, 'box', 'boxes')}",
             f"{rounded(parameters)} parameters" * bool(parameters),
             model.flow.sizes.key(" ".join(texts)),
             f"{'–'.join(unknown[:1] + unknown[1:][-1:])}: known at run time" * bool(unknown),
         )
         outside = {box.key for box in panel.boxes if box.fill and not box.cluster}
-        figure = Figure("", " · ".join(filter(None, phrases)), [panel])
+        figure = Figure(self.title, " · ".join(filter(None, phrases)), [panel])
         if self.coloring:
             self.coloring.fit(box.nodes for box in panel.boxes)
             panel.boxes = [_colored(box, self.coloring) for box in panel.boxes]
             figure.legend = self.coloring.legend()
+        panel.boxes = [self._as_given(self._highlighted(box)) for box in panel.boxes]
+        panel.arrows = [replace(a, nodes=self._values(a.nodes)) for a in panel.arrows]
         if self.changes:
             panel.boxes = [self._changed(box, self.changes) for box in panel.boxes]
             figure.title, figure.subtitle = self.changes.title, self.changes.summary
             figure.legend += [(ROLES["changed"].fill, "ops: − removed, + added, ~ altered")]
-        panel.boxes = [self._highlighted(box) for box in panel.boxes]
         joins = Counter(a.target for a in panel.arrows if {a.source, a.target} <= outside)
         # Skips are far easier to follow on one line, for which shapes on edges leave no room.
         return _shapes_in_boxes(figure) if sum(n > 1 for n in joins.values()) > 1 else figure
 
+    def _as_given(self, box: Box) -> Box:
+        """A box that lists the program's own ops, and not inlined copies."""
+        return replace(box, nodes=tuple(n for op in box.nodes for n in self.homes.get(op, [op])))
+
+    def _values(self, values: Iterable[Node]) -> tuple[Node, ...]:
+        return tuple(var for value in values for var in self.model.program.sources(value)[-1:])
+
     def _highlighted(self, box: Box) -> Box:
-        if not self.marked.isdisjoint(box.nodes):
+        sources = (source for node in box.nodes for source in self.model.program.sources(node))
+        if self.marked and not self.marked.isdisjoint(sources):
             return replace(box, role="highlight", fill=box.fill if self.coloring else None)
         return replace(box, fill=None) if self.marked and not self.coloring else box
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from math import inf, isfinite, prod
 
 from graphlab.draw.backends.paint import paint, zoom_into
-from graphlab.draw.layout import box_size
+from graphlab.draw.layout import box_size, lay_out
 from graphlab.draw.scene import Figure, Flow
 from graphlab.draw.style import ARROW_FONT
 from graphlab.errors import GraphlabError
@@ -19,6 +19,7 @@ MIN_TEXT = 12  # pixels
 _SIZES = {"slide": (1920, 1080), "page": (794, 1123)}  # A4 at 96 pixels an inch
 _LEAST_ZOOM = (MIN_TEXT + 0.05) / ARROW_FONT.size
 _MARGINS = 76
+_A_TURN = 0.9  # what is left of how well a figure reads, with each line that wraps
 _AS_IT_IS = 9.0  # how well the usual layout of a picture reads: no other need be tried
 
 
@@ -43,20 +44,29 @@ def size_of(fit: object) -> Size:
 
 
 def fitted(forms: Iterable[Figure], size: Size) -> Figure:
-    """The first form that is legible in some arrangement; if none is, the nearest, with a note."""
+    """The first form that is legible in some arrangement; if none is, the nearest, with a note.
+
+    Forms in a row that leave out the same are rivals: the one that reads best is taken.
+    """
     nearest: tuple[float, Figure] | None = None
+    legible: list[tuple[float, Figure]] = []
     for form in _promising(forms, size):
-        legible = []
+        if legible and form.notes != legible[0][1].notes:
+            break
+        handicap = 0.85 if legible else 1
         for liking, figure in _arrangements(form, size):
             zoom = zoom_into(paint(figure, natural=True), size)
             if zoom >= _LEAST_ZOOM and liking == _AS_IT_IS:
                 return figure
             if zoom >= _LEAST_ZOOM:
-                legible.append((zoom * liking, figure))
+                turns = sum(lay_out(panel).turns for panel in figure.panels)
+                legible.append((zoom * liking * handicap * _A_TURN**turns, figure))
             if nearest is None or zoom > nearest[0]:
                 nearest = zoom, figure
-        if legible:
-            return max(legible, key=lambda entry: entry[0])[1]
+        if legible and not all(panel.flow for panel in form.all_panels()):
+            break
+    if legible:
+        return max(legible, key=lambda entry: entry[0])[1]
     assert nearest, "the last form is always tried"
     note = f"too large for {size[0]:g}×{size[1]:g}: some text is under {MIN_TEXT} px"
     return replace(nearest[1], notes=[*nearest[1].notes, note])

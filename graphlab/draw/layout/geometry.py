@@ -41,6 +41,7 @@ class Layout(NamedTuple):
     boxes: tuple[Rect, ...]
     arrows: tuple[Route, ...]
     clusters: tuple[Rect | None, ...]
+    turns: int = 0  # how many lines run from the end of one row to the start of the next
 
 
 def _towards(start: Point, end: Point, distance: float, most: float = 0.5) -> Point:

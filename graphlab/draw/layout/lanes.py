@@ -106,7 +106,7 @@ def lay_out_lanes(panel: Panel, flow: Flow, sizes: list[tuple[int, int]]) -> Lay
         routes.append(Route(tuple(map(turned, route.points)), turned(route.tip), label))
     clusters = tuple(rect(f) if (f := frames[c.key]).items else None for c in panel.clusters)
     whole = turned((root.width, root.height))
-    return Layout(*whole, tuple(map(rect, boxes.values())), tuple(routes), clusters)
+    return Layout(*whole, tuple(map(rect, boxes.values())), tuple(routes), clusters, len(root.hops))
 
 
 def _clash(spot: Point, other: Point, down: bool) -> bool:
@@ -166,7 +166,8 @@ def _wrap(root: _Item, flow: Flow) -> list[_Item]:
     rows = [_Item(parent=root, is_row=True, label_sizes=root.label_sizes) for _ in breaks]
     number = {item: sum(at <= whole.column[item] for at in breaks) - 1 for item in root.items}
     for item in sorted(whole.aside, key=whole.column.__getitem__, reverse=True):
-        number[item] = min(number[after] for after in whole.graph.succ[item])
+        row_of_reader = min(number[after] for after in whole.graph.succ[item])
+        number[item] = min(number[item], row_of_reader) if item.items else row_of_reader
     used = sorted(set(number.values()))
     rows, number = rows[: len(used)], {item: used.index(at) for item, at in number.items()}
     for item, at in number.items():
@@ -288,7 +289,7 @@ class _Columns:
         """How deep each item of the main line sinks. Skips that nest make a U."""
         at = {item: number for number, item in enumerate(self.main)}
         skips = {(at[a], at[b]) for a, b in self.graph.edges if a in at and b in at}
-        skips = {(a, b) for a, b in skips if b - a > 1}
+        skips = {(a, b) for a, b in skips if b - a > 1 and self.main[a].weight >= _HEAVY}
         nested = {s for s in skips for a, b in skips if a < s[0] < s[1] < b or s[0] < a < b < s[1]}
         share_a_start = len({a for a, _ in nested}) < len(nested)
         overlap = any(a < c < b < d for a, b in nested for c, d in nested)
@@ -302,8 +303,10 @@ class _Columns:
         for item, level in zip(self.main, self._levels()):
             self._put(item, level * step)
         longest = [max(fan, key=lambda hop: len(self._span(hop))) for fan in self.fans.values()]
-        for hop in longest:  # the main line keeps its way in free
-            if hop[2] is self.main[0] and not hop[1] and not self._side(hop[0]):
+        steps = set(pairwise(self.main))
+        for hop in longest:  # the main line keeps its way free
+            is_way_in = hop[2] is self.main[0] and not hop[1] and not self._side(hop[0])
+            if is_way_in or hop[1:] in steps:
                 self._add_lane(hop)
         waiting = deque(self.main)
         for start in (None, *self.frame.items):

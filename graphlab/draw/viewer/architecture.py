@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import groupby
 
 from graphlab.draw.architecture.units import Unit
 from graphlab.draw.figures import architecture_view
@@ -25,7 +26,7 @@ class ArchitecturePages(ProgramPages):
         self.title, fit = options.pop("title", None), options.pop("fit", None)
         size = None if fit is None else size_of(fit)
         self.view = architecture_view(subject, options)
-        super().__init__({"": self.view.model.finder.root.graph}, {})
+        super().__init__({"": self.view.given.root.graph}, {})
         self.units = {key: unit for unit, key in self.view.model.keys.items()}
         self.first = fitted(self.view.forms(), size) if size else self.view.figure(line=_LINE)
 
@@ -39,7 +40,7 @@ class ArchitecturePages(ProgramPages):
             (panel,), keys = figure.panels, {self.view.model.keys[u] for u in path[-1].walk()}
             panel.boxes = [replace(box, is_revealed=box.key in keys) for box in panel.boxes]
         inside = set(path[-1].walk() if path else self.units.values())
-        root, homes = self.roots[""], self.view.model.finder.homes
+        root, homes = self.roots[""], self.view.given.homes
 
         def opener(_: Panel, item: Box | Cluster) -> dict[str, str]:
             unit = self.units.get(item.key)
@@ -47,7 +48,9 @@ class ArchitecturePages(ProgramPages):
                 return {}
             # Any other box opens from the first page, or a file would hold every combination.
             page = f"{key if unit in inside else self._page_with(unit, clicks)}/{item.key}"
-            words = node_words(root, (op for op in item.nodes if homes[op].parent is None))
+            words = "\n".join(
+                node_words(home, ops) for home, ops in groupby(item.nodes, homes.__getitem__)
+            )
             titles = dict.fromkeys(inner.title for inner in unit.walk())
             return {"opens": page, "words": "\n".join((words, *titles))}
 
