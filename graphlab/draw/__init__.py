@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from graphlab.draw.panels.coloring import ColorBy
     from graphlab.draw.panels.selection import Groups, NodeRef
     from graphlab.draw.viewer.widget import TraceView
-    from graphlab.rewrite.rule import Rule
     from graphlab.ir.graph import Program
+    from graphlab.rewrite.rule import Rule
     from graphlab.rewrite.trace import Trace
 
 

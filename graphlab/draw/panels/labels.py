@@ -60,7 +60,10 @@ def _reshapes(history: History) -> bool:
     for var in first.keys() & last.keys():
         if first[var].nodes[var]["kind"] == "var":
             old, new = (end[var].proved.declaration(end[var], var) for end in (first, last))
-            if any(None not in pair and pair[0] != pair[1] for pair in zip(old, new)):
+            pairs: list[tuple[object, object]] = [(old.dtype, new.dtype)]
+            if old.shape is not None and new.shape is not None:
+                pairs += (len(old.shape), len(new.shape)), *zip(old.shape, new.shape)
+            if any(None not in pair and pair[0] != pair[1] for pair in pairs):
                 return True
     return False
 
