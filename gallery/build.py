@@ -20,7 +20,7 @@ from graphlab.ir.dialect import dialect_named
 from graphlab.rewrite.registry import built_in_rules
 
 HERE = Path(__file__).parent
-FORMATS = {"onnx": "ONNX", "paddle": "Paddle legacy", "pir": "PIR"}
+FORMATS = {"onnx": "ONNX", "paddle": "Paddle legacy", "pir": "PIR", "torch": "PyTorch"}
 
 
 class Entry(NamedTuple):
@@ -52,6 +52,7 @@ def entries() -> Iterator[Entry]:
     for section, dialects in (
         ("Rules for ONNX", ["onnx"]),
         ("Rules for Paddle", ["paddle", "pir"]),
+        ("Rules for PyTorch", ["torch"]),
     ):
         rules = {dialect: built_in_rules(dialect_named(dialect)) for dialect in dialects}
         for name, rule in {k: v for found in rules.values() for k, v in found.items()}.items():
@@ -147,7 +148,7 @@ def page() -> str:
         "Every built-in pass and rule, on a small example that the tests also run through "
         "`gl.verify`. `python run.py gallery` rebuilds this page.",
         "[Pictures](#pictures) · [Passes](#passes) · [Rules for ONNX](#rules-for-onnx) · "
-        "[Rules for Paddle](#rules-for-paddle)",
+        "[Rules for Paddle](#rules-for-paddle) · [Rules for PyTorch](#rules-for-pytorch)",
         "## Pictures",
     ]
     for name, title, caption, _, _ in showpieces():

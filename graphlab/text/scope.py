@@ -149,6 +149,8 @@ class Scope:
     ) -> NodeData:
         if hasattr(literal, "dtype"):
             return constant_data(literal)
+        if number := self.block.dialect.number(literal):
+            return number
         try:
             with np.errstate(all="raise", under="ignore"):
                 dtype = operand_dtype(self.block, signature, port, literal, fellows)
@@ -172,7 +174,8 @@ class Scope:
         self, signature: Signature, outputs: dict[Port, Node], hint: str, *wanted: Port
     ) -> None:
         """Give a value to each result that the op must write and the text does not name."""
-        short = signature.type.rpartition(".")[2].rpartition(":")[2].lower()
+        title = self.block.dialect.syntax.title(signature.type)
+        short = title.rpartition(".")[2].rpartition(":")[2].lower()
         for port in (*wanted, *(signature.required_outputs if signature.outputs else ())):
             if port not in outputs:
                 word = port[0].lower() if type(port) is tuple and outputs else short

@@ -1,6 +1,7 @@
 """The gallery has every rule and pass, is up to date, and shows only right rewrites."""
 
 import re
+from importlib.util import find_spec
 from xml.etree import ElementTree
 
 import pytest
@@ -14,7 +15,7 @@ CASES = [
     pytest.param(
         entry._replace(dialects=[dialect]),
         id=f"{dialect}-{entry.name}",
-        marks=[] if dialect == "onnx" else [pytest.mark.paddle],
+        marks=[pytest.mark.paddle] if dialect in ("paddle", "pir") else [],
     )
     for entry in build.entries()
     for dialect in entry.dialects
@@ -36,6 +37,7 @@ def test_each_example_fires_is_verified_and_is_pictured(entry):
     verdict = gl.verify(entry.trace(entry.dialects[0]))
     # Paddle cannot run an engine op, and `inline` cannot be the judge of itself.
     can_run = entry.name != "inline" or entry.dialects == ["onnx"]
+    can_run = can_run and (entry.dialects != ["torch"] or find_spec("torch"))
     assert verdict.ok is (True if can_run else None), str(verdict)
     assert len(re.findall(r"\.(?:\s|$)", build.summary(entry.item))) == 2
     for name, svg in build.pictures(entry).items():

@@ -1,6 +1,7 @@
 """Every lesson runs, its exercise can fail and can be solved, and it reads well unrun."""
 
 import shutil
+from importlib.util import find_spec
 
 import nbformat
 import pytest
@@ -17,6 +18,8 @@ def printed(cell):
 
 @each_lesson
 def test_it_runs_and_the_exercise_checks_itself(path, tmp_path):
+    if "pytorch" in path.name and not find_spec("torch"):
+        pytest.skip("torch is not installed")
     notebook = nbformat.read(path, as_version=4)
     unsolved = [cell for cell in notebook.cells if cell.cell_type == "code"][-1]
     solution = (HERE / "solutions" / f"{path.stem}.py").read_text(encoding="utf-8")

@@ -20,6 +20,10 @@ def program(*lines, inputs="x: float32[4]"):
     return f"text = {text!r}"
 
 
+LERP = (
+    "lerp = gl.Rule('lerp', lambda a, b, t: op.add(a, op.mul(t, op.sub(b, a))), lambda a, b, t: {})"
+)
+
 WRONG_ANSWERS = {
     "01": [("dead = {'Relu', 'Sigmoid'}", "not the dead ones"), ("dead = None", "TypeError")],
     "02": [
@@ -66,5 +70,9 @@ WRONG_ANSWERS = {
     "13": [
         (NORM.format("beta, gamma"), "differs"),
         (NORM.format("gamma, beta, epsilon=1.001e-5"), "epsilon"),
+    ],
+    "14": [
+        (LERP.format("op.lerp(b, a, t)"), "differs"),
+        (LERP.format("op.add(op.mul(op.sub(b, a), t), a)"), "matches its own result"),
     ],
 }

@@ -287,7 +287,8 @@ class Replacer:
         return self.origin
 
     def _fresh_value(self, op_type: str) -> Node:
-        short = op_type.rpartition(".")[2].rpartition(":")[2].lower()
+        title = self.block.dialect.syntax.title(op_type)
+        short = title.rpartition(".")[2].rpartition(":")[2].lower()
         # Rewrites of rewrites would otherwise grow names without end.
         self.fresh.append(self.block.add_var(f"{self.hint[:80]}_{short}"))
         return self.fresh[-1]

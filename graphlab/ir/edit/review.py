@@ -61,7 +61,8 @@ class Review:
         """Fill in a new op's provenance, and if it has no name, one made from the old op's."""
         if old.get("name") and "name" not in new:
             # Rewrites of rewrites would otherwise grow names without end.
-            hint = f"{old['name'][:200]}_{new['op'].rpartition(':')[2]}"
+            title = self.block.dialect.syntax.title(new["op"])
+            hint = f"{old['name'][:200]}_{title.rpartition(':')[2]}"
             new["name"] = self.block.journal.fresh_name(hint)
         guards = self.guards
         if "meta" in old and (kept := _kept(guards.provenance_meta, old["meta"], new.get("meta"))):
