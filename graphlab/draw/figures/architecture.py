@@ -62,7 +62,8 @@ class ArchitectureView:
             graph = as_program(subject)
         else:
             raise GraphlabError("view='architecture' is for a program, a trace or a diff")
-        self.title = PurePath(getattr(graph, "file_name", None) or "").stem
+        name = PurePath(getattr(graph, "file_name", None) or "").stem
+        self.title = "" if name in ("model", "inference") else name
         with collector_paused():
             # A number that is given for a call cannot be shared out among its ops.
             program = Inlined(Finder(Block(graph)), not isinstance(color_by, Mapping | Profile))
@@ -110,12 +111,14 @@ class ArchitectureView:
             self.coloring.fit(box.nodes for box in panel.boxes)
             panel.boxes = [_colored(box, self.coloring) for box in panel.boxes]
             figure.legend = self.coloring.legend()
+            if self.coloring.name in ("flops", "memory") and model.sizes.letters:
+                figure.legend.append(("", f"for {' = '.join(model.sizes.letters.values())} = 1"))
         panel.boxes = [self._as_given(self._highlighted(box)) for box in panel.boxes]
         panel.arrows = [replace(a, nodes=self._values(a.nodes)) for a in panel.arrows]
         if self.changes:
             panel.boxes = [self._changed(box, self.changes) for box in panel.boxes]
             figure.title, figure.subtitle = self.changes.title, self.changes.summary
-            figure.legend += [(ROLES["changed"].fill, "ops: − removed, + added, ~ altered")]
+            figure.legend += [(ROLES["changed"].fill, "ops: − removed, + added")]
         joins = Counter(a.target for a in panel.arrows if {a.source, a.target} <= outside)
         # Skips are far easier to follow on one line, for which shapes on edges leave no room.
         return _shapes_in_boxes(figure) if sum(n > 1 for n in joins.values()) > 1 else figure
@@ -138,8 +141,9 @@ class ArchitectureView:
         box = box if self.coloring else replace(box, fill=None)
         if not counts:
             return box
-        line = " ".join(f"{sign}{counts[sign]:,}" for sign in "−+~" if counts[sign])
-        return replace(box, role="highlight", lines=(*box.lines, line))
+        phrases = [" ".join(f"{sign}{counts[sign]:,}" for sign in "−+" if counts[sign])]
+        phrases += [f"{counts['~']:,} altered"] * bool(counts["~"])  # a small ~ reads as a −
+        return replace(box, role="highlight", lines=(*box.lines, ", ".join(filter(None, phrases))))
 
 
 def _colored(box: Box, coloring: Coloring) -> Box:
