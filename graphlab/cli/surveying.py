@@ -51,7 +51,7 @@ def survey(
     No model is changed. A second run goes on where the first stopped.
     """
     from graphlab.zoo import output
-    from graphlab.zoo.survey import examined, models_in
+    from graphlab.zoo.survey import ABANDONED, examined, models_in
 
     if missing := [path for path in paths if not path.exists()]:
         raise GraphlabError(f"{missing[0]}: there is no such file or folder")
@@ -87,7 +87,8 @@ def survey(
     say(f"{output.headline(rows)}. See {folder / 'survey.html'}")
     if any(row.ok is False for row in rows):
         sys.exit(options.DIFFERS)
-    if all(row.error for row in rows):  # such as a misspelt pass, which must not pass as a success
+    # Neither a misspelt pass nor a missing runtime nor a lost cluster must pass as a success.
+    if all(row.is_in_doubt for row in rows) or any(row.error == ABANDONED for row in rows):
         sys.exit(options.BAD_INPUT)
 
 

@@ -52,6 +52,10 @@ class Weight(NDArrayOperatorsMixin):
         """The first few elements."""
         return self.read().flat[:count]
 
+    def raw(self, start: int, length: int) -> bytes | None:
+        """Some bytes of what `read` gives, if the file holds them just so."""
+        return None
+
     @property
     def dtype(self) -> np.dtype:
         return numpy_dtype(self.dtype_name)

@@ -17,7 +17,6 @@ from graphlab._support.formatting import counted, visible
 from graphlab.zoo.rows import Miss, Row, stamps
 
 MAX_REASONS = 20
-_IN_DOUBT = ("error", "not verified")
 _STYLE = """
 :root { color-scheme: light dark; font: 14px/1.45 system-ui, sans-serif }
 body { margin: 2rem auto; max-width: 75rem; padding: 0 1rem }
@@ -45,7 +44,7 @@ def finished_rows(file: Path, job: str) -> Iterator[Row]:
             is_same_job = stored.pop("job") == job
             row = Row(**stored)
             row.path, row.misses = Path(row.path), [Miss(*miss) for miss in row.misses]
-            if is_same_job and row.status not in _IN_DOUBT and stamps(row.files) == row.files:
+            if is_same_job and not row.is_in_doubt and stamps(row.files) == row.files:
                 yield row
 
 
@@ -95,7 +94,7 @@ def page(rows: Sequence[Row]) -> str:
     ranked = sorted(rows, key=lambda row: row.urgency)  # so the wrong ones come first
     lines = (_line(row, number, rules) for number, row in enumerate(ranked))
     parts += _table("Steps, by model and rule", ("Model", "Result", *map(_text, rules)), lines)
-    faults = ((_text(r.path), _text(r.error or r.verdict)) for r in rows if r.status in _IN_DOUBT)
+    faults = ((_text(r.path), _text(r.error or r.verdict)) for r in rows if r.is_in_doubt)
     parts += _table("Not checked", ("Model", "Cause"), faults)
     for number, row in enumerate(ranked[: len(wrong)]):
         shown = f"<p>{_text(row.verdict)}</p>"

@@ -41,8 +41,13 @@ class Row:
     @property
     def urgency(self) -> tuple[bool, ...]:
         """A sort key that puts first the models that need a look."""
-        is_settled = self.status in ("", "verified")
-        return self.ok is not False, not self.error, is_settled, not self.counts, not self.misses
+        calm = self.ok is not False, not self.error, not self.is_in_doubt
+        return *calm, not self.counts, not self.misses
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """Whether the question that was asked has no answer."""
+        return self.status in ("error", "not verified")
 
     @property
     def status(self) -> str:

@@ -35,6 +35,7 @@ from graphlab.zoo.rows import Row
 
 TIME_LIMIT = 600.0  # seconds for one model
 MAX_WAITING = 1024  # tasks that an executor holds at once, so that memory does not grow
+ABANDONED = "the executor gave up on it"
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 _PATIENCE = 5.0  # seconds that a child waits for more, since a cluster is not told of a run's end
 # By run, as a child keeps the modules that rules imported, which may have changed since.
@@ -137,7 +138,7 @@ def examined(
             try:
                 row = replace(future.result(), path=path)
             except CancelledError:
-                row = Row(path, error="the executor gave up on it")
+                row = Row(path, error=ABANDONED)
             except Exception as error:
                 row = Row(path, error=cause_of(error))
             yield row

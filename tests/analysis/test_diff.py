@@ -166,3 +166,21 @@ def test_it_draws_and_refuses_two_formats(tmp_path):
     assert "Abs" in found.draw(tmp_path / "diff.svg").read_text()
     with pytest.raises(gl.GraphlabError, match="two formats"):
         gl.diff(a, gl.parse("dialect pir\ninput x: float32[2]\ny = relu(x)\noutput y"))
+
+
+def test_large_weights_are_told_apart_by_their_last_element(tmp_path):
+    def model(*lasts):
+        graph = gl.parse(
+            "input x: float32[1]\nv = const float32[1] [0]\nw = const float32[1] [0]\ny = Sub(Add(x, v), w)"
+        )
+        for name, last in zip("vw", lasts):
+            value = np.float32([0] * 99_999 + [last])
+            graph.nodes[gl.node(graph, name)].update(value=value, shape=value.shape)
+        graph.nodes[graph.graph["outputs"][0]]["shape"] = (100_000,)
+        return graph
+
+    gl.save(model(1, 2), tmp_path / "a.onnx")
+    stored = gl.load(tmp_path / "a.onnx")
+    assert not gl.diff(stored, model(1, 2))
+    changes = gl.diff(stored, model(1, 3)).details
+    assert changes == {gl.node(stored, "w"): ["elements: 1 of 100,000 differ, by at most 1"]}

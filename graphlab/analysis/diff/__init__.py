@@ -244,7 +244,8 @@ def _tensor_change(old: Tensor, new: Tensor) -> str:
     text = f"elements: {np.count_nonzero(differs):,} of {old.size:,} differ"
     if dtype_name(old.dtype) == "string" or not differs.any():
         return text
-    gaps = np.abs(first[differs].astype(complex) - second[differs].astype(complex))
+    wide = complex if first.dtype.kind == "c" else float
+    gaps = np.abs(first[differs].astype(wide) - second[differs].astype(wide))
     return f"{text}, by at most {gaps.max():.3g}"
 
 

@@ -42,6 +42,9 @@ class StoredWeight(Weight):
         data = self._source.read(self._elements, self.nbytes)
         return np.frombuffer(data, self.dtype).reshape(self.shape)
 
+    def raw(self, start: int, length: int) -> bytes:
+        return self._source.read(self._elements + start, length)
+
     def copy_to(self, file: BinaryIO) -> None:
         """Write the record as it is."""
         self._source.copy_to(file, self._start, self._elements + self.nbytes - self._start)
