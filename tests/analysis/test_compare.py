@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 import graphlab as gl
+from graphlab.analysis.verify.differential import Version
+from graphlab.ir.graph import op_counts
 
 NET = """
 input x: float32[N, 16]
@@ -58,6 +60,22 @@ def test_an_op_that_amplifies_is_not_blamed():
     inputs = {"x": np.full(8, 20, np.float32)}
     found = gl.compare(gl.parse(text.format(1.0)), gl.parse(text.format(1.01)), inputs=inputs)
     assert found["y"].error > 10 * found["h"].error and found.culprit.name == "h"
+
+
+def test_only_the_ops_that_differ_run_again(monkeypatch):
+    ran, real = [], Version.run
+    monkeypatch.setattr(Version, "run", lambda *both: ran.append(both[0].program) or real(*both))
+    text = "input x: float32[8]\nh = Mul(Tanh(Mul(x, {0})), {0})\ny = Softmax(Exp(h))"
+    found = gl.compare(gl.parse(text.format(2.0)), gl.parse(text.format(2.1)))
+    assert [row.op for row in found if row.new_error] == ["Mul", "Mul"]
+    assert op_counts(ran[-1]) == {"Mul": 2}
+
+
+def test_a_value_that_is_gone_takes_no_other_value_s_counterpart():
+    head = "input x: float32[8]\n"
+    a = gl.parse(f"{head}p = Mul(x, 2.0)\nq = Mul(x, 2.1)\ny = Add(p, q)")
+    b = gl.parse(f"{head}q = Mul(x, 2.1)\ny = Add(Add(x, q), x)")
+    assert gl.compare(a, b)["q"].other == "q"
 
 
 def test_a_relu_that_became_the_range_of_a_quantiser():

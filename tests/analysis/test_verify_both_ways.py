@@ -1,6 +1,7 @@
 """`gl.verify` finds faults that ordinary inputs miss, and does not blame rounding or context."""
 
 import os
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -8,7 +9,8 @@ import pytest
 import graphlab as gl
 from graphlab import op
 from graphlab._support.forking import CAN_FORK, forked
-from graphlab.analysis.verify import steps, valid_inputs
+from graphlab.analysis.verify import differential, steps, valid_inputs
+from graphlab.dialects.onnx import runtime
 
 
 def verdict_on(text, pattern, replace, where=None, **options):
@@ -168,6 +170,23 @@ def test_amplified_rounding_is_no_fault(end):
     assert verdict and "at a step and" in str(verdict) and verdict.difference > 1e-3, verdict
 
 
+@pytest.mark.parametrize(
+    ("third", "end", "ok"),
+    [
+        (1 / 3, "Sin(Mul(CumSum(h, 0), 100000.0))", True),
+        (0.3334, "Sin(Mul(CumSum(h, 0), 100000.0))", False),
+        (1 / 3, "Cos(Mul(CumSum(h, 0), 100000.0))", False),
+        (1 / 3, "Sin(Mul(CumSum(h, 0, reverse=1), 100000.0))", False),
+    ],
+)
+def test_two_programs_may_amplify_rounding_and_nothing_else(third, end, ok, monkeypatch):
+    # With no noise to excuse it, only the ops can tell.
+    monkeypatch.setattr(differential, "jittered", lambda value, *_: value)
+    a = gl.parse("input x: float32[500]\nh = Div(x, 3.0)\ny = Sin(Mul(CumSum(h, 0), 100000.0))")
+    verdict = gl.verify(a, gl.parse(f"input x: float32[500]\nh = Mul(x, {third})\ny = {end}"))
+    assert verdict.ok is ok and ("amplifies the rounding" in str(verdict)) is ok, verdict
+
+
 def test_rounding_does_not_excuse_another_step():
     graph = gl.parse(
         "input x: float32[500]\ny = Sin(Mul(Div(x, 3.0), 100000.0))\n"
@@ -202,6 +221,45 @@ def test_sizes_of_one_name_differ_if_the_ops_demand_it():
     graph = gl.parse("input a: float32[N], b: float32[N]\ny = Add(Concat(a, a, axis=0), b)")
     sample = valid_inputs(graph)
     assert len(sample["b"]) == 2 * len(sample["a"]) > 2
+
+
+def test_sizes_that_the_ops_take_one_way_are_found():
+    graph = gl.parse(f"""
+        input audio: float32[B, bands, frames], text: float32[B, tokens]
+        kernel = const float32[2, 11, 2] {np.ones((2, 11, 2)).tolist()}
+        places = const float32[25] {[0.5] * 25}
+        y = Add(Identity(Conv(audio, kernel, strides=[2])), places)
+        z = Neg(text)
+        output y, z
+    """)
+    verdict = gl.verify(gl.apply(graph, "optimize"))
+    assert verdict and {x["audio"].shape[1:] for x in verdict.samples} == {(11, 50)}, verdict
+    assert len({x["text"].shape for x in verdict.samples}) > 2
+
+
+@pytest.mark.skipif(not CAN_FORK, reason="it counts forks")
+def test_layers_that_are_alike_share_their_wide_probes_and_forks():
+    # It holds only behind a Relu, and its kernel is not trusted with a size of 1.
+    rule = gl.Rule("r", lambda x: op.Softmax(op.Abs(x)), lambda x: op.Softmax(x))
+
+    def effort(layers):
+        lines = ["input x0: float32[B, T, 4]"]
+        for n in range(layers):
+            lines.append(f"w{n} = const float32[4, 4] {(np.eye(4) + n).tolist()}")
+            lines.append(f"x{n + 1} = Softmax(Abs(Relu(MatMul(x{n}, w{n}))))")
+        with (
+            patch.object(steps, "probe", wraps=steps.probe) as probes,
+            patch.object(runtime, "forked", wraps=forked) as forks,
+            patch.object(runtime, "_survived", set()),
+        ):
+            inputs = np.ones((3, 1, 4), "f")
+            trace = gl.apply(gl.parse("\n".join(lines)), rule)
+            assert gl.verify(trace, inputs={"x0": inputs})
+            forked_runs = forks.call_count
+            assert gl.verify(trace)
+        return forked_runs, sum(call.args[-1] is True for call in probes.call_args_list)
+
+    assert effort(2) == effort(4)
 
 
 def test_sizes_are_not_all_shrunk_to_one():

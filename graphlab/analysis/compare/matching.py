@@ -13,6 +13,7 @@ from math import inf
 import numpy as np
 
 from graphlab.analysis.compare.values import Arrays, is_real, relative_error
+from graphlab.analysis.verify.uses import DataFlow
 from graphlab.ir.adjacency import Adjacency, Node
 from graphlab.ir.block import Block
 from graphlab.ir.graph import AFTER
@@ -45,19 +46,28 @@ class Matcher:
         self.a, self.b, self.old, self.new = a, b, old, new
         self.pairs, self.taken = dict(inputs), set(inputs.values())
         self.named = dict(zip(_labels(b, new), new))
+        self.flow = DataFlow()
+        self.distances: dict[tuple[Node, Node], float] = {}
 
     def match(self) -> dict[Node, Node]:
         """The counterpart of each computed value that has one."""
-        for var, label in zip(self.old, _labels(self.a, self.old)):
-            if (twin := self._counterpart(var, self.named.get(label))) is not None:
-                self.pairs[var] = twin
-                self.taken.add(twin)
+        namesakes = dict(zip(self.old, map(self.named.get, _labels(self.a, self.old))))
+        # The sure ones go first, or a value that is gone may take another's counterpart.
+        for find in (self._if_same, self._counterpart):
+            for var, namesake in namesakes.items():
+                if var not in self.pairs and (twin := find(var, namesake)) is not None:
+                    self.pairs[var] = twin
+                    self.taken.add(twin)
         # Outputs answer to each other by position, however far apart they are.
         ends = self.a.info.get("outputs", ()), self.b.info.get("outputs", ())
         for var, twin in zip(*ends) if len(ends[0]) == len(ends[1]) else ():
             if var not in self.pairs and var in self.old and self._fits(var, twin):
                 self.pairs[var] = twin
         return {var: self.pairs[var] for var in self.old if var in self.pairs}
+
+    def _if_same(self, var: Node, twin: Node | None) -> Node | None:
+        fits = twin is not None and self._fits(var, twin) and self._distance(var, twin) <= _SAME
+        return twin if fits else None
 
     def _counterpart(self, var: Node, namesake: Node | None) -> Node | None:
         if namesake is not None and not self._fits(var, namesake):
@@ -93,7 +103,10 @@ class Matcher:
         if twin in self.taken or twin not in self.new:
             return False
         old, new = self.old[var], self.new[twin]
-        return old.shape == new.shape and is_real(old) == is_real(new)
+        if old.shape != new.shape or is_real(old) != is_real(new):
+            return False
+        # Sizes are not rounded: those that differ are other sizes, whatever their names.
+        return is_real(old) or self.flow.is_data(self.a, var) or np.array_equal(old, new)
 
     def _op_distance(self, var: Node, twin: Node) -> float:
         """How far apart the weights of their ops are; infinite unless type and operands agree."""
@@ -123,7 +136,9 @@ class Matcher:
         return distance > 0 and any(self._distance(var, twin) < limit for var in fitting)
 
     def _distance(self, var: Node, twin: Node) -> float:
-        return _sampled_error(self.old[var], self.new[twin])
+        if (var, twin) not in self.distances:
+            self.distances[var, twin] = _sampled_error(self.old[var], self.new[twin])
+        return self.distances[var, twin]
 
 
 def _sampled_error(old: np.ndarray, new: np.ndarray) -> float:

@@ -62,7 +62,8 @@ def can_feed(block: Block, var: Node) -> bool:
 
 def is_real(array: np.ndarray) -> bool:
     """Whether its elements are rounded, as opposed to whole numbers or truth values."""
-    return "float" in array.dtype.name or array.dtype.kind == "c"
+    kind = array.dtype.kind  # far quicker than its name
+    return kind in "fc" or (kind == "V" and "float" in array.dtype.name)
 
 
 def converted(array: np.ndarray, dtype: np.dtype) -> np.ndarray:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from math import prod
 
 import numpy as np
 
 from graphlab.analysis.verify.differential import Version
 from graphlab.analysis.verify.inputs import RECIPES, Recipe, Sample, Sampler, nothing_can_run
-from graphlab.analysis.verify.sizes import Axes, Relation, Sizes
+from graphlab.analysis.verify.sizes import Axes, Relation, Sizes, demanded_sizes, with_fixed
 from graphlab.errors import GraphlabError
 
 Record = tuple[Sample, list[object]]  # inputs, and the results on them
@@ -62,11 +62,13 @@ class Search:
         self.sampler.make(RECIPES[0], number, given)  # what is wrong here, no guess mends
         self.version.runner  # noqa: B018 - nor if the program does not load
         self.errors.clear()
-        record = self._guessed(given, number)
+        record = self._guessed(given, number, {})
         if record is None and not self.found and (looser := self.axes.without_names()):
             self.sampler.axes, named = looser, self.axes
-            if (record := self._guessed(given, number)) is None:
+            if (record := self._guessed(given, number, {})) is None:
                 self.sampler.axes = named
+        if record is None and (demanded := self._demanded(given, number)):
+            record = self._guessed(given, number, demanded)
         if record is None and len(self.axes.keys) == 1 and not self.sampler.bound_by(given):
             # With no other size to be related to, it is a fixed one that was declared as dynamic.
             ones = dict.fromkeys(self.axes.keys, 1)
@@ -81,8 +83,22 @@ class Search:
             raise self.errors[0]
         raise GraphlabError(f"{self.errors[0]} (no inputs were found that it takes: pass inputs=)")
 
-    def _guessed(self, given: Sample, number: int) -> Record | None:
-        bound, tried = self.sampler.bound_by(given), set()
+    def _demanded(self, given: Sample, number: int) -> Sizes:
+        bound, plain = self.sampler.bound_by(given), list(_fillings(RECIPES[0]))[1]
+
+        def refusal(sizes: Sizes) -> str | None:
+            if sizes != start and self._elements(sizes) > _MAX_LONG_INPUT:
+                return refusal(start)
+            return None if self._run(plain, number, given, sizes) else str(self.errors[-1])
+
+        start = self.axes.dealt(RECIPES[0].batch, RECIPES[0].sizes, bound)
+        return demanded_sizes(self.axes, start, bound.keys(), refusal)
+
+    def _elements(self, sizes: Sizes) -> int:
+        return sum(prod(self.sampler.shape(name, sizes)) for name in self.sampler.inputs)
+
+    def _guessed(self, given: Sample, number: int, demanded: Sizes) -> Record | None:
+        bound, tried = self.sampler.bound_by(given) | demanded, set()
         start = self.axes.dealt(RECIPES[0].batch, RECIPES[0].sizes, bound)
         rich, plain, least = _fillings(RECIPES[0])
         held = sorted({size for shape in self._weights for size in shape if 1 < size <= 1024})
@@ -100,7 +116,7 @@ class Search:
                 if recipe is plain and relation is not relations[0]:
                     if better := self._run(rich, number, given, sizes):
                         record, recipe = better, rich
-                self.relation, self.recipe = relation, recipe
+                self.relation, self.recipe = partial(with_fixed, demanded, relation), recipe
                 self.tried.add(tuple(sizes.values()))
                 self.found.append(record)
                 return record
@@ -154,10 +170,9 @@ class Search:
             sizes = self.relation(start | dict.fromkeys(group, window + 2))
             if sizes[group[0]] <= window:
                 return  # it follows from other sizes
-            elements = sum(prod(self.sampler.shape(name, sizes)) for name in self.sampler.inputs)
             # The square is what attention makes of a length.
             work = window * max(self._bulk, window * _INPUT_WEIGHT)
-            if work > _MAX_WORK or elements > _MAX_LONG_INPUT:
+            if work > _MAX_WORK or self._elements(sizes) > _MAX_LONG_INPUT:
                 self.notes[:] = [f"No size past {window} was tried, as such a run is too costly."]
             elif self._add([self.recipe], len(self.tried) + len(RECIPES), sizes):
                 return

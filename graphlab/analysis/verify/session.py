@@ -181,13 +181,17 @@ class Session:
                 found = version.run(sample)
             except GraphlabError as error:
                 return refusal(source, version, sample, error)
+            if wrong := next((earlier for earlier in findings if earlier.ok is False), None):
+                return wrong  # to rule out rounding once more would take many runs
             expected = expected if base is None else source.run(sample)
             results = expected, found
             return judge(
                 source, version, sample, *results, tolerances, False, measures_noise, excuse
             )
 
-        findings = [on_sample(n, *record) for n, record in enumerate(self.recorded, 1)]
+        findings: list[Finding] = []
+        for number, record in enumerate(self.recorded, 1):
+            findings.append(on_sample(number, *record))
         # A refusal goes first, since other faults may yet be put down to rounding.
         finding = combined(sorted(findings, key=lambda found: not found.is_refusal))
         for gap in (found for found in findings if isinstance(found.error, MissingKernel)):

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import combinations, cycle, permutations
 from typing import NamedTuple
@@ -20,6 +20,8 @@ Relation = Callable[[Sizes], Sizes]  # makes sizes that were chosen freely fit e
 
 _MAX_RELATED = 6  # of more sizes than this, only the first are tried in sums
 _MANY_ALIKE = 4  # more inputs of one shape than this are taken for the layers of a cache
+_MAX_DEMANDED = 4096
+_NUMBER = re.compile(r"'[^']*'|\b(\d{1,9})\b")  # but not one in a name
 _IMAGES = (32, 64), (64,), (224,), (3, 32, 32), (3, 224, 224)
 
 
@@ -92,10 +94,52 @@ class Axes:
         for size in held:
             yield from (partial(_replaced, dict.fromkeys(self.tied(key), size)) for key in some)
         for keys in (self.batch, *([key] for key in few)):
-            yield from (partial(_with_ones, keys, relation) for relation in likely)
+            yield from (
+                partial(with_fixed, dict.fromkeys(keys, 1), relation) for relation in likely
+            )
 
     def _among_lengths(self, lengths: Sequence[int]) -> Sizes:
         return {key: size for key, size in self.dealt(0, lengths).items() if size}
+
+
+def demanded_sizes(
+    axes: Axes, start: Sizes, bound: Container[Hashable], refusal: Callable[[Sizes], str | None]
+) -> Sizes:
+    """The dynamic sizes that the ops take only one way, as Whisper's 80 bands and 3,000 frames.
+
+    A size that moves the numbers in the runtime's `refusal` is set to one of them, or to a multiple
+    for strides on the way. It is kept if the run then gets past that op.
+    """
+    found: Sizes = {}
+    places: set[str] = set()
+    free = [key for key in (*axes.lengths, *axes.batch) if key not in bound][:_MAX_RELATED]
+
+    def changed(key: Hashable, size: int) -> Sizes:
+        return found | dict.fromkeys(axes.tied(key), size)
+
+    def tried(sizes: Sizes) -> tuple[str, list[int]]:
+        return _place_and_numbers(refusal(start | sizes) or "")
+
+    while (open_keys := [key for key in free if key not in found]) and (now := tried(found))[0]:
+        place, numbers = now
+        places.add(place)
+        movers = (key for key in open_keys if tried(changed(key, 2 * start[key] + 1)) != now)
+        guesses = (
+            changed(key, number * stride)
+            for key in movers
+            for number in sorted(set(numbers), reverse=True)[:3]
+            for stride in (1, 2, 4)
+            if 1 < number * stride <= _MAX_DEMANDED
+        )
+        if not (better := next((new for new in guesses if tried(new)[0] not in places), None)):
+            break
+        found = better
+    return found
+
+
+def _place_and_numbers(message: str) -> tuple[str, list[int]]:
+    numbers = [int(found[1]) for found in _NUMBER.finditer(message) if found[1]]
+    return _NUMBER.sub(lambda found: "" if found[1] else found[0], message), numbers
 
 
 def _tie(key: Hashable) -> Hashable:
@@ -119,6 +163,6 @@ def _replaced(changes: Sizes, sizes: Sizes) -> Sizes:
     return sizes | changes
 
 
-def _with_ones(keys: Sequence[Hashable], relation: Relation, sizes: Sizes) -> Sizes:
-    ones = dict.fromkeys(keys, 1)
-    return relation(sizes | ones) | ones
+def with_fixed(fixed: Sizes, relation: Relation, sizes: Sizes) -> Sizes:
+    """A relation in which some sizes are given."""
+    return relation(sizes | fixed) | fixed
