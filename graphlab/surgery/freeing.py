@@ -19,6 +19,8 @@ from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 from graphlab.ir.graph import Dim, Program
 from graphlab.ops import traits
+from graphlab.passes.inline import inline
+from graphlab.rewrite.api import apply
 from graphlab.surgery.cutting import part_of, upstream
 from graphlab.surgery.loosening import Loosener
 from graphlab.surgery.results import with_ranks_only
@@ -43,6 +45,9 @@ def freed(root: Block, changes: Changes) -> Program:
                     return freeing.run(with_ranges=True)
             raise
     except GraphlabError as error:
+        # Each call of a function may need other constants.
+        if root.functions() and (inlined := apply(root.graph, inline())):
+            return freed(Block(inlined.result), changes)
         (var, axis), *_ = changes
         place = f"axis {axis} of {root.describe(var)}"
         raise GraphlabError(f"cannot change {place}: {error}") from error
@@ -57,7 +62,7 @@ class _Freeing:
             self.sample = valid_inputs(root.graph)
         except GraphlabError as error:
             raise GraphlabError(f"that is checked by a run, and none works: {error}") from error
-        self.seen = run_for(root, computed(root), self.sample)
+        self.seen = run_for(root, computed(root), self.sample) | self._given(self.sample)
         self.resized: tuple[Sample, Arrays] = {}, {}  # the last run at another size
         self.shapes = {var: list(root.declared_type(var).shape or ()) for var, _ in changes}
         for (var, axis), new in changes.items():
@@ -68,9 +73,7 @@ class _Freeing:
         root, program = self.root, with_ranks_only(self.root.graph)
         for var, shape in self.shapes.items():
             program.nodes[var]["shape"] = tuple(shape)
-        given = {var: self.sample[root.nodes[var]["name"]] for var in root.info["inputs"]}
-        seen = self.seen | {var: x for var, x in given.items() if isinstance(x, np.ndarray)}
-        loosener = Loosener(root, program, seen)
+        loosener = Loosener(root, program, self.seen)
         if with_ranges:
             loosener.stretch_ranges()
         result, is_guess = loosener.run(), loosener.is_guess
@@ -78,7 +81,7 @@ class _Freeing:
         if (fault := self._fault(result, 2)) and not self._fault(result, 0.5):
             fault = None
         for _ in range(_MAX_GUESSES):
-            if not fault or not (better := self._past(result, fault[0], seen)):
+            if not fault or not (better := self._past(result, fault[0])):
                 break
             (result, fault), is_guess = better, True
         if fault:
@@ -88,15 +91,18 @@ class _Freeing:
             raise GraphlabError(f"{root.describe(op)} works only at the old size ({words})")
         self._check_old_size(Block(result))
         self._check_batch(Block(result), is_guess)
+        self._check_cuts(Block(result))
         self._restore_outputs(Block(result))
         return result
 
-    def _past(
-        self, program: Program, op: Node, seen: Arrays
-    ) -> tuple[Program, Fault | None] | None:
+    def _given(self, sample: Sample) -> Arrays:
+        given = {var: sample[self.root.nodes[var]["name"]] for var in self.root.info["inputs"]}
+        return {var: x for var, x in given.items() if isinstance(x, np.ndarray)}
+
+    def _past(self, program: Program, op: Node) -> tuple[Program, Fault | None] | None:
         """A version that gets past an op which fails, with its next fault."""
         for choice in range(3):
-            loosener = Loosener(self.root, with_ranks_only(program), seen)
+            loosener = Loosener(self.root, with_ranks_only(program), self.seen)
             loosener.guess(op, choice)
             if loosener.is_guess:
                 result = loosener.run()
@@ -157,10 +163,30 @@ class _Freeing:
                 block.nodes[var]["shape"] = tuple(known or dim for known, dim in zip(shape, seen))
 
     def _check_old_size(self, block: Block) -> None:
-        wanted = [var for var in self.seen if var in block.nodes and var in block.protected]
+        wanted = [var for var in computed(block) if var in self.seen and var in block.protected]
         for var, found in run_for(block, wanted, self.sample).items():
             if not _agree(self.seen[var], found):
                 raise GraphlabError(f"{block.describe(var)} would change at the old size")
+
+    def _check_cuts(self, block: Block) -> None:
+        """An op that picks elements up to the old size would run, and drop those behind it."""
+        root, pairs = self.root, {}
+        for op in root.ops():
+            if type(trait_of(root, op)) is traits.Movement and op in block.nodes:
+                pair = *block.operands(op)[:1], *block.results(op)[:1]
+                if len(pair) == 2 and all(var in self.seen for var in pair):
+                    pairs[op] = pair
+        found = self._given(self.resized[0])
+        if wanted := {var for pair in pairs.values() for var in pair} - found.keys():
+            found |= run_for(block, sorted(wanted), self.resized[0])
+        for op, (x, y) in pairs.items():
+            if found[x].ndim != found[y].ndim or found[x].size <= found[y].size:
+                continue
+            shapes = (arrays[var].shape for arrays in (self.seen, found) for var in (x, y))
+            for old, old_part, new, new_part in zip(*shapes):
+                is_stuck = new > old > 1 and new_part == old_part
+                if is_stuck and (old_part == old or self._is_told(op, old)):
+                    raise GraphlabError(f"{root.describe(op)} would stop at the old size, {old}")
 
     def _check_batch(self, block: Block, is_guess: bool) -> None:
         """Two batches in one must give what each gives alone, until an op mixes them on purpose.
@@ -174,7 +200,7 @@ class _Freeing:
         kept = {name: x for name, x in self.sample.items() if name not in names}
         other = valid_inputs(root.graph, kept, seed=1)
         both = self.sample | {n: np.concatenate([self.sample[n], other[n]]) for n in names}
-        wanted = [var for var in self.seen if var in block.nodes]
+        wanted = [var for var in self.seen if var in block.nodes and root.pred[var]]
         try:
             second, found = run_for(root, wanted, other), run_for(block, wanted, both)
         except GraphlabError:
@@ -192,13 +218,17 @@ class _Freeing:
 
     def _mixes_on_purpose(self, op: Node, batch: int) -> bool:
         """Whether an op computes across its operand, and is not told the old size of the batch."""
-        root, trait = self.root, trait_of(self.root, op)
+        trait = trait_of(self.root, op)
         if isinstance(trait, traits.Reduction | traits.SameShape):
             return True
-        told = (self.seen.get(var, root.constant(var)) for var in root.operands(op)[1:])
-        lists = (x for x in told if x is not None and x.ndim == 1 and x.dtype.kind == "i")
         moves = isinstance(trait, traits.Movement | traits.Elementwise)
-        return not moves and not any(batch in x for x in lists)
+        return not moves and not self._is_told(op, batch)
+
+    def _is_told(self, op: Node, size: int) -> bool:
+        told = (self.seen.get(var, self.root.constant(var)) for var in self.root.operands(op)[1:])
+        return any(
+            x is not None and x.ndim == 1 and x.dtype.kind == "i" and size in x for x in told
+        )
 
 
 def _agree(expected: np.ndarray, found: np.ndarray) -> bool:

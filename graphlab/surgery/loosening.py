@@ -2,12 +2,14 @@
 
 One run at the old size gives every shape in numbers, and inference with the new inputs tells which
 of those now vary. A Reshape follows its operand. An Expand or a fill has nothing to follow, so it
-changes only when its result meets a value that varies.
+changes only when its result meets a value that varies. No run shows the values inside a block, so
+inference gives their old shapes.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
 from math import prod
 from typing import NamedTuple
 
@@ -20,10 +22,10 @@ from graphlab.ir.graph import Program
 from graphlab.ir.hooks.utilities import SizeOf
 from graphlab.ir.values import Op, Value
 from graphlab.ops import traits
-from graphlab.ops.facts import constant_fact
+from graphlab.ops.facts import constant_fact, fixed
 from graphlab.ops.sizes import Extent, Size
 from graphlab.surgery.regrouping import regroup
-from graphlab.surgery.results import inferred_type, with_input_shapes
+from graphlab.surgery.results import derived_values, inferred_type, with_input_shapes
 
 _MAX_ROUNDS = 4
 _MAX_DEPTH = 32  # how far back a fixed size is followed
@@ -37,6 +39,28 @@ class Factor(NamedTuple):
     source: SizeOf  # where it was an axis of its own
 
 
+def _varying(block: Block) -> set[Node]:
+    """The values that depend on a block's inputs, or on what it reads from outside."""
+    found = {var for var, data in block.nodes.items() if "outer" in data}
+    found.update(block.info.get("inputs", ()))
+    for op in block.ops():
+        if not found.isdisjoint(block.inputs(op).values()):
+            found.update(block.outputs(op).values())
+    return found
+
+
+def _inner_shapes(root: Block, seen: Mapping[Node, Sequence[int]]) -> dict[Node, tuple[int, ...]]:
+    """The shapes inside a program's blocks, in the run that gave these shapes."""
+    given = {var: tuple(seen[var]) for var in root.info["inputs"] if var in seen}
+    found = {}
+    for block in Block(with_input_shapes(root.graph, given, narrows=False)).walk():
+        for var in derived_values(block) if block.owner is not None else ():
+            shape = inferred_type(block, var).shape or ()
+            if all(type(size) is int for size in shape):
+                found[var] = tuple(fixed(shape))
+    return found
+
+
 class Loosener:
     """Edits `program`, whose inputs are free already. `seen` has the values of the old one."""
 
@@ -44,16 +68,15 @@ class Loosener:
         self.old, self.edit, self.seen = old, Editor(program), seen
         self.hooks = old.dialect.utilities
         self.shapes = {var: array.shape for var, array in seen.items()}
+        if old.owners():
+            self.shapes |= _inner_shapes(old, self.shapes)
         self.joined: dict[Extent | None, list[Factor]] = {}
         self.is_guess = False
         self.reached_back = False
         self._restart()
 
     def _restart(self) -> None:
-        self.varying = set(self.edit.info.get("inputs", ()))
-        for op in self.edit.ops():
-            if not self.varying.isdisjoint(self.edit.inputs(op).values()):
-                self.varying.update(self.edit.outputs(op).values())
+        self.varying = _varying(self.edit)
         self.scope = self.edit.dialect.shapes.analysis(trusting=True).scope(self.edit)
         for var, array in self.seen.items():
             if var not in self.varying and var in self.edit.nodes:
@@ -63,13 +86,25 @@ class Loosener:
         """The edited program, with its declarations brought in line."""
         for _ in range(_MAX_ROUNDS):
             self.reached_back = False
-            for op in self.edit.find():
-                if op.node in self.old.nodes:
-                    self._visit(op)
+            self._visit_all()
             if not self.reached_back:
                 break
             self._restart()  # what lies between there and here was worked out from old facts
         return with_input_shapes(self.edit.graph, {}, narrows=False)
+
+    def _visit_all(self) -> None:
+        for op in self.edit.find():
+            if op.node not in self.old.nodes:
+                continue
+            self._visit(op)
+            for name, block in self.edit.children(op.node).items():
+                inner = copy(self)
+                inner.old, inner.edit = self.old.children(op.node)[name], block
+                inner.varying, inner.scope = _varying(block), self.scope.analysis.scope(block)
+                inner._visit_all()
+                self.is_guess, self.reached_back = inner.is_guess, inner.reached_back
+                for result in op.outputs:
+                    self.scope.known.pop(result.node, None)
 
     def guess(self, node: Node, choice: int) -> None:
         """Have the fills that an op reads follow the inputs, as a recurrent op's start state must.
@@ -102,8 +137,9 @@ class Loosener:
         return [SizeOf(Value(self.edit, var), axis) for var in inputs for axis in self._freed(var)]
 
     def _shape(self, var: Node) -> tuple[int, ...]:
-        if var not in self.shapes and (weight := self.edit.stored(var)) is not None:
-            return tuple(weight.shape)
+        if var not in self.shapes and var in self.edit.nodes:
+            if (weight := self.edit.stored(var)) is not None:
+                return tuple(weight.shape)
         return self.shapes.get(var, ())
 
     def _dims(self, var: Node) -> tuple[Extent | None, ...]:
@@ -188,8 +224,8 @@ class Loosener:
         x, result = op.inputs[0], op.out().node
         old, new = self._shape(x.node), self._shape(result)
         shift, found = len(new) - len(old), self._dims(result)
-        fixed = [n for n in self._freed(x.node) if shift >= 0 and type(found[n + shift]) is int]
-        changes = {n + shift: SizeOf(x, n) for n in fixed if old[n] == new[n + shift]}
+        stuck = [n for n in self._freed(x.node) if shift >= 0 and type(found[n + shift]) is int]
+        changes = {n + shift: SizeOf(x, n) for n in stuck if old[n] == new[n + shift]}
         if changes:
             self._set_axes(op, changes)
 
@@ -202,7 +238,7 @@ class Loosener:
                 whole = self._shape(op.out().node)
                 if -back <= own_axes or (size == 1 and not joins) or whole[back:][:1] != (size,):
                     continue
-                for other in values:
+                for other in (x for x in values if x.node in self.edit.nodes):
                     dims = self._dims(other.node)
                     if dims[back:][:1] == (size,) and -back <= len(dims):
                         # It is read from an input if one has it, since nothing comes before those.
@@ -280,7 +316,7 @@ class Loosener:
 
     def _find(self, dim: Extent | None, first: Sequence[Value] = ()) -> SizeOf | None:
         """An axis that has this size, of the `first` values or else of an input."""
-        for var in (*(x.node for x in first), *self.edit.info["inputs"]):
+        for var in (*(x.node for x in first), *self.edit.info.get("inputs", ())):
             if dim is not None and dim in (dims := self._dims(var)):
                 return SizeOf(Value(self.edit, var), dims.index(dim))
         return None

@@ -232,3 +232,80 @@ y = Reshape(Softmax(Reshape(x, rows)), back)"""
         numbers(5, 7, 4),
     )
     np.testing.assert_array_equal(run(result, x=x), run(gl.parse(text.format(n=5, t=7)), x=x))
+
+
+def test_a_size_is_freed_inside_both_branches(tmp_path):
+    g = gl.parse("""
+        input x: float32[1, 5, 6], flag: bool[]
+        flat = const int64[2] [5, 6]
+        y = If(flag)
+          then_branch:
+            heads = const int64[4] [1, 5, 2, 3]
+            a = Reshape(Softmax(Reshape(x, heads)), flat)
+            output a
+          else_branch:
+            ones = const float32[1, 5, 6] 1.0
+            b = Reshape(Add(x, ones), flat)
+            output b
+    """)
+    free, x = saved(gl.set_shapes(g, {"x": (1, "L", 6)}), tmp_path), numbers(1, 7, 6)
+    for flag in map(np.array, (True, False)):
+        (found,), (part,) = run(free, x=x, flag=flag), run(g, x=x[:, 2:], flag=flag)
+        np.testing.assert_allclose(found[2:], part, atol=1e-6)
+
+
+def test_a_size_is_freed_inside_a_loop(tmp_path):
+    g = gl.parse("""
+        input x: float32[2, 6]
+        turns = const int64[] 3
+        go = const bool[] True
+        y = Loop(turns, go, x)
+          body:
+            input turn: int64[], on: bool[], state: float32[2, 6]
+            apart = const int64[3] [2, 2, 3]
+            whole = const int64[2] [2, 6]
+            next = Reshape(Softmax(Reshape(state, apart)), whole)
+            again = Identity(on)
+            output again, next
+    """)
+    free, x = saved(gl.set_shapes(g, {"x": ("N", 6)}), tmp_path), numbers(5, 6)
+    np.testing.assert_allclose(run(free, x=x)[0][3:], run(g, x=x[3:])[0], atol=1e-6)
+
+
+def test_a_function_is_inlined_only_if_it_holds_the_size():
+    text = """
+        set opsets = {{"": 21, my: 1}}
+        function my::F:
+          set opsets = {{"": 21}}
+          input a
+          shape = Constant(value=int64[2] [{}, 6])
+          b = Reshape(a, shape)
+
+        input x: float32[2, 2, 3]
+        y = my::F(x)
+    """
+    for rows, op_type in ((2, "Reshape"), (-1, "my::F")):
+        free = gl.set_shapes(gl.parse(text.format(rows)), {"x": ("N", 2, 3)})
+        assert free.nodes[gl.schedule(free)[-1]]["op"] == op_type
+        assert run(free, x=numbers(5, 2, 3))[0].shape == (5, 6)
+
+
+@pytest.mark.parametrize(("start", "end", "stops"), [(0, 8, True), (4, 8, True), (0, 1, False)])
+def test_a_slice_that_ends_at_the_old_length_is_refused(start, end, stops):
+    g = gl.parse(f"input x: float32[1, 8, 4]\ny = Slice(x, [{start}], [{end}], [1]) as cut")
+    if stops:
+        with pytest.raises(gl.GraphlabError, match="Slice 'cut' would stop at the old size, 8"):
+            gl.set_shapes(g, {"x": (1, "L", 4)})
+    else:
+        assert ends(gl.set_shapes(g, {"x": (1, "L", 4)}), "outputs") == {"y": (1, 1, 4)}
+
+
+def test_a_freed_size_is_followed_through_a_transposed_convolution():
+    g = gl.parse("""
+        input x: float32[1, 4, 5]
+        w = const float32[4, 3, 3] random
+        y = ConvTranspose(x, w, strides=[4], dilations=[2], pads=[1,2], output_padding=[1], group=2)
+    """)
+    free = gl.set_shapes(g, {"x": (1, 4, "L")})
+    assert ends(free, "outputs") == {"y": (1, 6, "4*L - 1")}
+    assert run(free, x=numbers(1, 4, 7))[0].shape == (1, 6, 27)

@@ -94,10 +94,19 @@ def gemm(site: Site) -> Fact:
 
 def conv_transpose(site: Site) -> Fact | None:
     """ONNX adds `output_padding` to a SAME size, and onnxruntime does not."""
+    x, w = site[0], site[1]
     if site.attr("auto_pad").startswith("SAME") and any(site.attr("output_padding", ())):
-        x = site[0]
         return Fact(x.dtype, x.shape and (x.shape[0], *[None] * (len(x.shape) - 1)))
-    return None
+    if not site.symbols.trusting or site.attr("auto_pad") != "NOTSET" or site.attr("output_shape"):
+        return None
+    # Pictures show how the sizes are related.
+    n, defaults = len(x.dims) - 2, {"strides": 1, "dilations": 1, "output_padding": 0}
+    rows = zip(x.dims[2:], w.dims[2:], *(site.attr(a) or [d] * n for a, d in defaults.items()))
+    sizes = (
+        (size - 1) * stride + (kernel - 1) * gap + 1 + more - sum(site.attr("pads", ())[axis::n])
+        for axis, (size, kernel, stride, gap, more) in enumerate(rows)
+    )
+    return Fact(x.dtype, (x.dims[0], w.dims[1] * site.attr("group"), *sizes))
 
 
 def einsum(site: Site) -> Fact:
