@@ -62,6 +62,10 @@ class ExternalWeight(Weight):
         shape = (min(count, self.size),)
         return ExternalWeight(self.dtype_name, shape, self.source, self.offset).read()
 
+    def raw(self, start: int, length: int) -> bytes | None:
+        is_plain = dtype_code(self.dtype_name) in _PLAIN
+        return self.source.read(self.offset + start, length) if is_plain else None
+
 
 @dataclass(frozen=True)
 class Span:
