@@ -70,7 +70,7 @@ class Versions:
 
     def hazards_from(self, op: Node) -> Iterator[Hazard]:
         """What must wait for `op` because it overwrites something that `op` uses."""
-        for var in (*self.pred[op], *self.succ[op]):
+        for var in (*self.pred[op], *self.succ[op]) if self.values else ():
             data = self.nodes[var]
             if "storage" in data:
                 for writer in self.next_writers(data["storage"], data["version"]):
