@@ -106,8 +106,9 @@ class Analysis:
                 self.scopes[block].known = self.shared.setdefault(block.key, {})
             self.scopes[block].known |= self.kept.get(block, {})
             for var in block.info.get("inputs", ()) if block.parent is None else ():
-                if (shape := block.nodes[var].get("shape")) and {*map(type, shape)} != {int}:
-                    self.scopes[block].fact(var)  # so that `symbols` knows every name
+                for size in block.nodes[var].get("shape") or ():
+                    if type(size) is not int:
+                        self.scopes[block].fact(var)  # so that `symbols` knows every name
         return self.scopes[block]
 
     def type(self, block: Block, var: Node) -> Type:

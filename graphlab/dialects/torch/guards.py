@@ -239,9 +239,10 @@ class TorchGuards(Guards):
                 if "storage" in (data := nodes[var]) or "shape" not in data:
                     return None
                 key += row[var]
-                key += data.get("dtype"), data["shape"]
-                if "meta" in data:
-                    key += data["meta"].get("strides"), "number" in data["meta"]
+                if meta := data.get("meta"):
+                    key += data.get("dtype"), data["shape"], meta.get("strides"), "number" in meta
+                else:
+                    key += data.get("dtype"), data["shape"]
         return tuple(key)
 
     def _keep_assertions(self, step: Step) -> None:
