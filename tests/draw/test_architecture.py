@@ -1,5 +1,6 @@
 """The architecture view: its two truths, what it recognises, and that it fits."""
 
+import random
 from collections import Counter
 from itertools import combinations
 from textwrap import indent
@@ -88,6 +89,42 @@ def assert_fits(svg, width=1920, height=1080):
     assert min(float(e.get("font-size")) for e in root.iter() if e.get("font-size")) >= 12
 
 
+PIECES = (
+    "{y} = Conv({a}, k)",
+    "{y} = Conv({a}, k, strides=[2, 2])",
+    "{y} = ConvTranspose({a}, k, strides=[2, 2])",
+    "{y} = MatMul({a}, w)",
+    "{y} = Relu({a})",
+    "{y} = LayerNormalization({a}, g)",
+    "{y} = Transpose({a})",
+    "{y} = Add({a}, {b})",
+    "{y} = Mul({a}, {b})",
+    "{y} = Concat({a}, {b}, axis=1)",
+    "{y}u = MatMul({a}, w); {y}v = Relu({y}u); {y}w = MatMul({y}v, w); {y} = Add({a}, {y}w)",
+    "{y}s = MatMul({a}, {b}); {y}p = Softmax({y}s); {y} = MatMul({y}p, {b})",
+    "{y}a = Conv({a}, k); {y}b = Conv({a}, k); {y}c = Conv({a}, k); {y} = Sum({y}a, {y}b, {y}c)",
+    "{y} = If(go);   then_branch:;     {y}t = Conv({a}, k);   else_branch:;     {y}e = Neg({b})",
+)
+
+
+def random_layers(seed):
+    """Layers wired at random, some of them repeated, in modules that need not be convex."""
+    choose, lines, count = random.Random(seed), [], 1
+    for _ in range(choose.randint(1, 12)):
+        run = [
+            (choose.choice(PIECES), choose.choice((1, 1, 2)), choose.randint(1, 4)) for _ in "abc"
+        ]
+        module = choose.choice(("", "/a", "/a/b", "/c", "/stages.0", "/stages.1"))
+        for piece, *back in run[: choose.randint(1, 3)] * choose.randint(1, 3):
+            a, b = (f"v{max(0, count - n)}" for n in back)
+            first, *rest = piece.format(y=f"v{count}", a=a, b=b).split("; ")
+            lines += f"{first} as `{module}/n{count}`", *rest
+            count += 1
+    head = ["input v0: float32, go: bool[]", "w = const float32[4, 4] 1"]
+    head += "k = const float32[4, 4, 1, 1] 1", "g = const float32[4] 1"
+    return gl.parse("\n".join(head + lines))
+
+
 MODELS = {
     "transformer": lambda: gl.examples.transformer(3),
     "resnet": gl.examples.resnet,
@@ -95,7 +132,8 @@ MODELS = {
     "mlp": lambda: mlp(30),
     "odd layer": lambda: encoder(6, odd_one=2),
     "constants only": lambda: gl.parse("a = const float32[2] [1, 2]\ny = Neg(a)"),
-    **{f"tangle {seed}": lambda seed=seed: tangle(20 + 9 * seed, seed) for seed in range(12)},
+    **{f"tangle {seed}": lambda seed=seed: tangle(20 + 9 * seed, seed) for seed in range(6)},
+    **{f"layers {seed}": lambda seed=seed: random_layers(seed) for seed in range(86, 98)},
 }
 
 

@@ -117,7 +117,8 @@ class Dataflow:
         for op in reversed(passing):
             ends = {leaf.get(reader) or serves[reader] for reader in readers(op)}
             is_output = not block.protected.isdisjoint(block.succ[op])
-            serves[op] = ends.pop() if len(ends) == 1 and not is_output else None
+            end = ends.pop() if len(ends) == 1 and not is_output else None
+            serves[op] = None if end and end.kind == "control" else end  # its inside reads them
         live_readers = Counter(var for read in reads.values() for var in read)
         for op in passing:
             writers = (None if var in self.inputs else block.producer(var) for var in reads[op])

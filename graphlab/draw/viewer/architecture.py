@@ -15,7 +15,7 @@ from graphlab.draw.viewer.programs import OVERVIEW, ProgramPages
 from graphlab.draw.viewer.search import node_words
 from graphlab.errors import GraphlabError
 
-_LINE = 1200  # pixels; about the width of a window
+_LINE = 900  # pixels; about the width of a notebook's cell
 
 
 class ArchitecturePages(ProgramPages):
