@@ -9,6 +9,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from typing import BinaryIO, NoReturn, TypeVar, cast
 
 from graphlab.errors import GraphlabError
@@ -24,6 +25,7 @@ def forked(work: Callable[[], T], seconds: float) -> T:
     """
     if sys.platform == "win32":
         return work()
+    result, message = None, "it gave no answer"
     reading, writing = os.pipe()
     with open(reading, "rb") as source, open(writing, "wb") as sink:
         with warnings.catch_warnings(action="ignore"):  # of threads, which the child never meets
@@ -32,7 +34,8 @@ def forked(work: Callable[[], T], seconds: float) -> T:
             _serve(work, sink, seconds)
         sink.close()
         try:
-            answer = source.read()
+            with suppress(EOFError, pickle.UnpicklingError):  # its exit code tells why
+                result, message = pickle.load(source)
         except BaseException:
             os.kill(child, signal.SIGKILL)
             raise
@@ -42,7 +45,6 @@ def forked(work: Callable[[], T], seconds: float) -> T:
         raise TimeoutError
     if code:
         raise GraphlabError(f"it crashed (exit code {code})")
-    result, message = pickle.loads(answer)
     if message is not None:
         raise GraphlabError(message)
     return cast(T, result)
@@ -63,7 +65,7 @@ def _serve(work: Callable[[], object], sink: BinaryIO, seconds: float) -> NoRetu
             answer = work(), None
         except Exception as error:
             answer = None, str(error)
-        pickle.dump(answer, sink)
+        pickle.dump(answer, sink, protocol=5)  # which copies no array
         sink.flush()
         code = 0
     finally:

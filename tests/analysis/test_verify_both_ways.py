@@ -9,7 +9,7 @@ import pytest
 import graphlab as gl
 from graphlab import op
 from graphlab._support.forking import CAN_FORK, forked
-from graphlab.analysis.verify import differential, steps, valid_inputs
+from graphlab.analysis.verify import differential, search, steps, valid_inputs
 from graphlab.dialects.onnx import runtime
 
 
@@ -277,6 +277,16 @@ def test_a_fault_on_the_last_batch_of_recorded_values_is_named(monkeypatch):
     monkeypatch.setattr(steps, "_MAX_RECORDED", 1)
     text, pattern, replace = MISSED_BY_PLAIN_INPUTS["a long window"]
     assert verdict_on(text.replace("Slice(x", "Slice(Neg(x)"), pattern, replace).step == 0
+
+
+@pytest.mark.parametrize("room", [1, 1 << 20])
+def test_a_costly_source_records_its_values_in_the_same_runs(room, monkeypatch):
+    monkeypatch.setattr(search, "_LARGE", -1)
+    monkeypatch.setattr(steps, "_MAX_RECORDED", room)
+    with patch.object(steps, "cut", wraps=steps.cut) as cut:
+        verdict = verdict_on("input x: float32[9]\ny = Exp(Abs(Neg(Sinh(x))))", *NO_ABS)
+    assert verdict.rule == "r" and not verdict.findings[0].is_probed
+    assert any(len(call.args[1]) > 2 for call in cut.call_args_list) == (room == 1)
 
 
 @pytest.mark.skipif(not CAN_FORK, reason="it needs fork")

@@ -18,9 +18,16 @@ from graphlab.analysis.verify.differential import UNTOLD, Finding, Version, comb
 from graphlab.analysis.verify.guessed import GuessedValues
 from graphlab.analysis.verify.inputs import RECIPES, Sample, Sampler, explorations
 from graphlab.analysis.verify.probes import probe
-from graphlab.analysis.verify.replay import Values, calls_of, free_values, region_of, used_results
+from graphlab.analysis.verify.replay import (
+    Region,
+    Values,
+    calls_of,
+    free_values,
+    region_of,
+    used_results,
+)
 from graphlab.analysis.verify.search import Search
-from graphlab.analysis.verify.steps import Replay, recorded
+from graphlab.analysis.verify.steps import Replay, Watched, recorded
 from graphlab.analysis.verify.uses import DataFlow, random_ops, windows_of
 from graphlab.analysis.verify.verdict import Verdict, step_text
 from graphlab.errors import GraphlabError
@@ -52,6 +59,7 @@ class Session:
         self.search = search = Search(sampler)
         self.source, self.recorded, self.notes = search.version, search.found, search.notes
         self.findings: dict[int, Finding] = {}
+        self.regions: dict[int, Region] = {}  # by step
         self.ends = {*self.old.info.get("inputs", ()), *self.old.protected}
         self.whole_runs, self.flow = 0, DataFlow()
         self.stage = ""
@@ -97,6 +105,7 @@ class Session:
         try:
             if not self.source.results:
                 raise GraphlabError("it has no outputs")
+            watched = self._watch()
             self._find_samples()
             # A trace needs no search, since each of its steps is run in its own block.
             is_blind = self.trace is None
@@ -105,9 +114,12 @@ class Session:
             if whole.ok and unrun:
                 cause = f"no input was found that runs {min(unrun)}, which differs: pass inputs="
                 whole = Finding(None, f"the outputs agree, but {cause}")
-            return whole, [Values(self.old, sample) for sample, _ in self.recorded]
+            tables = [Values(self.old, sample) for sample, _ in self.recorded]
+            for table, (sample, _) in zip(tables, self.recorded):
+                table.known |= watched.values_on(sample) if watched else {}
+            return whole, tables
         except GraphlabError as error:
-            tables: list[Values] = []
+            tables = []
             if not isinstance(error, RuntimeUnavailable):
                 with suppress(GraphlabError):
                     numbers = range(len(self.given or RECIPES))
@@ -116,6 +128,18 @@ class Session:
             fault = interface_fault(self.old, self.new)
             unknown = Finding(None, f"the original cannot be run: {error}")
             return Finding(False, fault, inf) if fault else unknown, tables
+
+    def _watch(self) -> Watched | None:
+        """Have the search record the values at each step, where a further run would be costly."""
+        if not self.trace or not self.search.is_costly or self.old.dialect.has_storage:
+            return None
+        watched = Watched(self.old, self._asked_for)
+        try:
+            watched.runner  # noqa: B018
+        except GraphlabError:
+            return None
+        self.search.version = watched
+        return watched
 
     def _find_samples(self) -> None:
         for number, part in enumerate(self.given):
@@ -219,11 +243,8 @@ class Session:
         if not tables or not trace:
             return None
         self.stage = "recording the values at each step"
-        # Each step's view would otherwise infer these again, from the inputs on.
-        types = trace[0].views()[0].root.types
-        types.update(self.old.types | types)
         replay = Replay([], self.tolerances, None if self.given else self.sampler.seed, self.flow)
-        for replay.tables in recorded(self.old, tables, self._asked_for(trace)):
+        for replay.tables in recorded(self.old, tables, self._asked_for):
             for step in trace:
                 self.stage = f"step {step.index + 1} of {len(trace)}"
                 earlier = [self.findings[step.index]] if step.index in self.findings else []
@@ -284,13 +305,14 @@ class Session:
         calls = [op for op in old.root.ops() if data[op]["op"] in functions or "blocks" in data[op]]
         return not all(replay.check(old.root, new.root, [op]).ok for op in calls)
 
-    def _asked_for(self, trace: Trace) -> list[Node]:
+    @cached_property
+    def _asked_for(self) -> list[Node]:
         """The values of the source next to what the steps touch."""
-        source, near = self.old, set[Node]()
+        source, near, trace = self.old, set[Node](), self.trace or ()
         for step in trace:
             old, new = step.views()
             if old.parent is None:
-                region = region_of(old, new, _touched(step), _claimed(step))
+                region = self._region(step, old, new)
                 near.update(region.boundary, region.heirs.values())
                 for side, ops in ((old, region.old_ops), (new, region.new_ops)):
                     near.update(free_values(side, list(ops), ()))
@@ -299,9 +321,15 @@ class Session:
                 old = old.parent
             for op in [old.owner] if old.owner is not None else [op for _, op in calls_of(old)[:1]]:
                 near.update(source.inputs(op).values() if op in source.nodes else ())
-        return [
-            var for var in used_results(source, _ops_among(source, source.nodes)) if var in near
-        ]
+        # A view shares the types that the steps' views have inferred.
+        first = trace[0].views()[0].root if trace else source
+        makers = {op: None for var in source.nodes if var in near for op in source.pred[var]}
+        return [var for var in used_results(first, makers) if var in near]
+
+    def _region(self, step: Step, old: Block, new: Block) -> Region:
+        if step.index not in self.regions:
+            self.regions[step.index] = region_of(old, new, _touched(step), _claimed(step))
+        return self.regions[step.index]
 
     def _check(self, step: Step, replay: Replay) -> Finding:
         old, new = step.views()
@@ -316,13 +344,13 @@ class Session:
         if graphs - {id(step.record.graph)} or _redefines(old, new, entries):
             replay.check(old, new, touched)
             return self._inside_whole(step, Finding(None, "it changes several blocks at once"))
-        finding = replay.check(old, new, touched, _claimed(step))
+        finding = replay.check_region(old, new, self._region(step, old, new))
         if finding.ok is None and type(finding.error) is GraphlabError and self.recorded:
             # What comes before it may not run, as in a branch that is meant for other shapes.
             guessed = GuessedValues(self.sampler, 0, [self.recorded[0][0]])
             guessed.known.update(replay.tables[0].known)
             spare = Replay([guessed], self.tolerances, replay.seed, self.flow)
-            if (second := spare.check(old, new, touched, _claimed(step))).ok:
+            if (second := spare.check_region(old, new, self._region(step, old, new))).ok:
                 return second
         is_merge = step.definition is None and not step.added
         if is_merge and (not finding.ok or finding.difference):

@@ -37,7 +37,6 @@ from graphlab.analysis.verify.uses import DataFlow, is_fed, trait_of
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
-from graphlab.ir.edit.journal import Entry
 from graphlab.ir.hooks.runtime import runtime_of
 from graphlab.ir.weights import is_array
 from graphlab.ops import traits
@@ -48,21 +47,42 @@ _MAX_RECORDED = 256 << 20  # bytes
 _SMALL = 4096  # elements
 
 
+class Watched(Version):
+    """A source whose runs also record these values, which spares `recorded` runs of its own."""
+
+    def __init__(self, source: Block, values: list[Node]) -> None:
+        super().__init__(source.graph)
+        self.count = len(self.results)
+        self.results += [var for var in values if var not in source.protected]
+        self.kept: dict[int, tuple[Sample, dict[Node, object]]] = {}  # by the sample's id
+        self.room = _MAX_RECORDED
+
+    def run(self, sample: Sample) -> list[object]:
+        results = super().run(sample)
+        self.room -= sum(getattr(x, "nbytes", 0) for x in results[self.count :])
+        if self.room > 0:
+            self.kept[id(sample)] = sample, dict(zip(self.results, results))
+        return results[: self.count]
+
+    def values_on(self, sample: Sample) -> dict[Node, object]:
+        """What was recorded of a run, which is then forgotten. Empty if there was no room."""
+        return self.kept.pop(id(sample), (sample, {}))[1]
+
+
 def recorded(source: Block, tables: list[Values], values: list[Node]) -> Iterator[list[Values]]:
     """The tables with these values of the source, in batches that are freed one after another."""
     values = [var for var in values if not is_fed(source, var)]
-    ops = ops_behind(source, values, lambda var: not is_fed(source, var))
-    free, version = free_values(source, ops, ()), None
+    version = None
     batch: list[Values] = []
     held = 0
     for table in tables:
-        size = 0
         with suppress(GraphlabError):  # each step then asks for its own
-            if values and not table.is_guessed:
-                fed = table.of(source, free)
+            if not table.is_guessed and not all(var in table.known for var in values):
+                ops = ops_behind(source, values, lambda var: not is_fed(source, var))
+                fed = table.of(source, free_values(source, ops, ()))
                 version = version or Version(cut(source, ops, values, fed))
                 table.known.update(zip(values, version.run(as_sample(source, fed))))
-                size = sum(getattr(table.known[var], "nbytes", 0) for var in values)
+        size = sum(getattr(table.known.get(var), "nbytes", 0) for var in values)
         batch.append(table)
         held += size
         if held + size > _MAX_RECORDED or table is tables[-1]:
@@ -82,11 +102,12 @@ class Replay:
     flow: DataFlow
     probed: set[Hashable] = field(default_factory=set)  # the changes that passed their probes
 
-    def check(
-        self, old: Block, new: Block, touched: Iterable[Node], entries: Sequence[Entry] = ()
-    ) -> Finding:
+    def check(self, old: Block, new: Block, touched: Iterable[Node]) -> Finding:
         """Whether a change to one block leaves the values at its boundary as they were."""
-        region = region_of(old, new, touched, entries)
+        return self.check_region(old, new, region_of(old, new, touched))
+
+    def check_region(self, old: Block, new: Block, region: Region) -> Finding:
+        """`check`, for a region that is at hand."""
         versions: dict[Hashable, Version] = {}
         for table in self.tables:
             table.versions = versions

@@ -143,8 +143,11 @@ class OnnxRuntime(Runtime):
 
     def drop_declared_shapes(self, program: Graph) -> None:
         nodes, pred, _ = tables(program)
-        for var, data in nodes.items():
-            if data.get("dtype") and pred[var] and "declared" not in data.get("meta", ()):
+        for var in {
+            *program.graph["outputs"],
+            *(n for n in nodes if nodes[n].get("shape") is not None),
+        }:
+            if pred[var] and "declared" not in (data := nodes[var]).get("meta", ()):
                 # Or the writer would prove each shape, and infer one for each output.
                 data["shape"], data["meta"] = None, {"declared": b""}
 
