@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import resource
+import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import onnx
@@ -17,6 +20,17 @@ import graphlab as gl
 from graphlab.cli import app
 
 Job = Callable[[], object]
+
+
+def seconds_in_all(job: Job) -> float:
+    """The CPU time of a job and of the processes that it starts."""
+
+    def used() -> float:
+        return time.process_time() + sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+    start = used()
+    job()
+    return used() - start
 
 
 def _onnx(lines: list[str], inputs: str = "", functions: Sequence[str] = ()) -> Any:
@@ -100,6 +114,11 @@ def _command(*arguments: object) -> None:
         raise SystemExit(f"graphlab {arguments[0]} failed: {result.output}")
 
 
+def _survey_afresh(model: Path) -> None:
+    with TemporaryDirectory() as rows:  # or it would take over the row of the last run
+        _command("survey", model, "--verify", "-o", rows)
+
+
 def _cell(job: Job) -> None:
     InteractiveShell.instance()
     with capture_output():
@@ -117,6 +136,7 @@ def jobs(graph: Any, folder: Path) -> dict[str, Job]:
     """Each feature through the API, a notebook cell that shows its result, and the command line."""
     trace = gl.apply(graph, "optimize")
     first, second, picture = folder / "a.onnx", folder / "b.onnx", folder / "figure.svg"
+    inner = f"x{int(graph.nodes[graph.graph['outputs'][0]]['name'][1:]) - 1}"  # the last but one
     gl.save(graph, first)
     gl.save(trace.result, second)
     shown: dict[str, Job] = {
@@ -127,7 +147,7 @@ def jobs(graph: Any, folder: Path) -> dict[str, Job]:
         "`explore`": partial(_explored, graph),
         "`opset`": partial(gl.apply, graph, gl.passes.opset(23)),
         "`set_shapes`": partial(gl.set_shapes, graph, {"x0": ("N", 4)}),
-        "`extract`": partial(gl.extract, graph, inputs=["x1"]),
+        "`extract`": partial(gl.extract, graph, outputs=[inner]),
         "`expose`": partial(gl.expose, graph, ["x1"]),
         "`rename`": partial(gl.rename, graph, {"x1": "hidden"}),
         "`survey`": partial(gl.survey, first, verify=True),
@@ -141,7 +161,6 @@ def jobs(graph: Any, folder: Path) -> dict[str, Job]:
         "the architecture view": ("draw", first, "--view", "architecture", "-o", picture),
         "`opset`": ("optimize", first, "--opset", 23, "-o", folder / "c.onnx"),
         "`edit`": ("edit", first, *edits, "-o", folder / "c.onnx"),
-        "`survey`": ("survey", first, "--verify", "-o", folder / "survey"),
     }
     return {
         **shown,
@@ -150,6 +169,7 @@ def jobs(graph: Any, folder: Path) -> dict[str, Job]:
         **{f"{name}, notebook": partial(_cell, job) for name, job in shown.items()},
         "the architecture view, notebook": partial(_cell, graph.view),
         **{f"{name}, command": partial(_command, *line) for name, line in commands.items()},
+        "`survey`, command": partial(_survey_afresh, first),
     }
 
 

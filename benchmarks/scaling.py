@@ -1,7 +1,8 @@
-"""How the time of each feature grows from 10,000 to 100,000 ops."""
+"""How the time of each feature grows with ten times the ops."""
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -9,6 +10,8 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import graphlab as gl
+from benchmarks import features
+from benchmarks.features import seconds_in_all
 from benchmarks.paddle_rule import add_chains
 from benchmarks.timing import Table, amount, apart, best
 from benchmarks.workloads import WORKLOADS, graphlab_rules
@@ -66,25 +69,67 @@ SHAPES = {
 }
 
 
+# Sizes are such that the whole section takes a few minutes.
+CORE_SIZE, FEATURE_SIZE = 10_000, 300
+FEATURE_SHAPES = {
+    "chain": "a deep chain",
+    "fan_in": "a wide Concat",
+    "blocks": "many Ifs",
+    "functions": "many functions",
+    "torch_chain": "a deep chain",
+    "torch_fan_in": "a wide cat",
+    "torch_blocks": "many conds",
+}
+Times = dict[str, tuple[float, float]]  # at a size, and at ten times that
+
+
 def _times(shape: str, size: int) -> dict[str, float]:
     graph = gl.load(WORKLOADS[shape](size)) if shape in WORKLOADS else add_chains(shape, size)
     with TemporaryDirectory() as scratch:
         return {
-            name: best(partial(prepare, graph, Path(scratch)), 3 if size < 50_000 else 1)[0]
+            name: best(partial(prepare, graph, Path(scratch)), 2 if size == CORE_SIZE else 1)[0]
             for name, prepare in _jobs(shape).items()
         }
 
 
+def _core_times(shape: str) -> Times:
+    small, large = (apart(_times, shape, size) for size in (CORE_SIZE, 10 * CORE_SIZE))
+    return {name: (small[name], large[name]) for name in small}
+
+
+def _feature_times(shape: str) -> Times:
+    """The two sizes take turns. A tiny one goes first, and pays for the imports."""
+    make_jobs = features.torch_jobs if shape.startswith("torch") else features.jobs
+    with TemporaryDirectory() as scratch:
+        tiny, small, large = (
+            make_jobs(getattr(features, shape)(size), Path(scratch, str(size)))
+            for size in (30, FEATURE_SIZE, 10 * FEATURE_SIZE)
+        )
+        found = {}
+        for name, warm_up in tiny.items():
+            warm_up()
+            gc.collect()
+            gc.freeze()  # or a job would pay for walking what others left
+            turns = [(seconds_in_all(small[name]), seconds_in_all(large[name]))]
+            while sum(map(sum, turns)) < 0.5:
+                turns.append((seconds_in_all(small[name]), seconds_in_all(large[name])))
+            found[name] = min(turn[0] for turn in turns), min(turn[1] for turn in turns)
+        return found
+
+
 def measure() -> Table:
     """For each feature, the shape of graph on which it grows most."""
-    worst: dict[str, tuple[float, str, float, float]] = {}
-    for shape, label in SHAPES.items():
-        small, large = apart(_times, shape, 10_000), apart(_times, shape, 100_000)
-        for name in small:
-            found = large[name] / small[name], label, small[name], large[name]
-            worst[name] = max(found, worst.get(name, found))
-            print(f"  {label}: {name} {amount(small[name])}, {amount(large[name])}", flush=True)
-    rows: Table = [("Work", "Worst on", "10k ops", "100k ops", "Growth")]
-    for name, (growth, label, *times) in worst.items():
-        rows.append((name, label, *map(amount, times), f"{growth:.1f}×"))
+    rows: Table = [("Work", "Worst on", "From", "Its time", "At 10× the ops", "Growth")]
+    for shapes, size, times_on in (
+        (SHAPES, CORE_SIZE, _core_times),
+        (FEATURE_SHAPES, FEATURE_SIZE, partial(apart, _feature_times)),
+    ):
+        worst: dict[str, tuple[float, str, float, float]] = {}
+        for shape, label in shapes.items():
+            for name, (small, large) in times_on(shape).items():
+                found = large / small, label, small, large
+                worst[name] = max(found, worst.get(name, found))
+                print(f"  {label}: {name} {amount(small)}, {amount(large)}", flush=True)
+        for name, (growth, label, *times) in worst.items():
+            rows.append((name, label, f"{size:,} ops", *map(amount, times), f"{growth:.1f}×"))
     return rows

@@ -170,9 +170,8 @@ def test_it_draws_and_refuses_two_formats(tmp_path):
 
 def test_large_weights_are_told_apart_by_their_last_element(tmp_path):
     def model(*lasts):
-        graph = gl.parse(
-            "input x: float32[1]\nv = const float32[1] [0]\nw = const float32[1] [0]\ny = Sub(Add(x, v), w)"
-        )
+        weights = "v = const float32[1] [0]\nw = const float32[1] [0]"
+        graph = gl.parse(f"input x: float32[1]\n{weights}\ny = Sub(Add(x, v), w)")
         for name, last in zip("vw", lasts):
             value = np.float32([0] * 99_999 + [last])
             graph.nodes[gl.node(graph, name)].update(value=value, shape=value.shape)

@@ -16,6 +16,7 @@ from graphlab.ir.weights import MissingWeight, Tensor, Weight, dtype_name, is_ar
 
 FlatPort = Port | tuple[str, str, int]  # an op's own, or (block name, role, index)
 _PIECE = 120 << 10  # bytes; a larger one gets new pages from the system, at five times the cost
+_START = 4096
 
 
 class Codes:
@@ -43,9 +44,10 @@ class Codes:
             return None
         if dtype_name(value.dtype) == "string":
             return tuple(np.asarray(value).flat)
-        start = sha256(next(_pieces(value), b"")).digest()
+        head = next(_pieces(value), b"")
         if value.nbytes <= _PIECE:
-            return start
+            return sha256(head).digest()
+        start = sha256(head[:_START]).digest()
         first = self._firsts.setdefault((kind, start), value)
         if first is value or all(map(eq, _pieces(first), _pieces(value))):
             return start
