@@ -19,6 +19,7 @@ from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Neighbours, Node, NodeData, Port, collector_paused
 from graphlab.ir.block import Block
 from graphlab.ir.check import check, checked
+from graphlab.ir.edit.wide_rows import first_edges
 from graphlab.ir.graph import AFTER, Graph, Program, index_of, is_outer, outer_ports, slot_of
 from graphlab.ir.weights import MissingWeight, Tensor, dtype_name, is_array
 from graphlab.text.lexer import VERSION
@@ -279,15 +280,15 @@ class _BlockPrinter:
     def op_text(self, op: Node) -> str:
         data, block = self.nodes[op], self.block
         signature = block.signature(data["op"])
-        inputs, reads = _by_port(block.pred[op])
+        row = block.pred[op]
+        is_cut = self.name_counts is None and len(row) > _BRIEF_OPERANDS
+        inputs, reads = _by_port(first_edges(row, _BRIEF_OPERANDS) if is_cut else row)
+        if is_cut:  # a value may be read again far behind
+            inputs = {port: v for port, v in inputs.items() if index_of(port) < _BRIEF_OPERANDS}
         outputs, writes = _by_port(block.succ[op])
         result = self._typed if self.types else self.label
         if not block.dialect.by_slot:
-            if self.name_counts is None and len(inputs) > _BRIEF_OPERANDS:
-                first = {p: var for p, var in inputs.items() if index_of(p) < _BRIEF_OPERANDS}
-                arguments = [*_in_a_row(first, self.label), "..."]
-            else:
-                arguments = _in_a_row(inputs, self.label)
+            arguments = _in_a_row(inputs, self.label)
             results = ", ".join(_in_a_row(outputs, result))
         else:
             arguments = _by_slot(inputs, self.label, signature.input_index)
@@ -297,6 +298,7 @@ class _BlockPrinter:
             else:
                 order = {slot.name: n for n, slot in enumerate(signature.outputs)}
                 results = f"({', '.join(_by_slot(outputs, result, order))})" if outputs else ""
+        arguments += ["..."] * is_cut
         discardable = block.dialect.discardable_attrs
         for name, value in data["attrs"].items():
             if name not in discardable:

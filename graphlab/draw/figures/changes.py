@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 from graphlab._built_in import BUILT_IN
 from graphlab._support.formatting import counted, first_few
@@ -17,6 +17,8 @@ from graphlab.draw.text import shorten, tally
 from graphlab.ir.adjacency import Node, NodeData
 from graphlab.ir.block import Block
 from graphlab.ir.edit.history import PastBlock
+from graphlab.ir.edit.wide_rows import WideRow
+from graphlab.ir.graph import AFTER
 from graphlab.ir.weights import Tensor
 from graphlab.rewrite.trace import Step
 
@@ -53,6 +55,11 @@ class Side:
 
     def new_operands(self, op: Node, other: Side) -> list[Node]:
         """The values that a changed op reads on this side, where it reads others on that."""
+        own, far = self.block, other.block
+        if isinstance(row := own.pred[op], WideRow) and isinstance(own, PastBlock):
+            times = sorted((own.time, cast(PastBlock, far).time))
+            moved = dict.fromkeys(own.history.index.rewired(op, *times))
+            return [v for v in moved if {*row.get(v, ())} - {AFTER, *far.pred[op].get(v, ())}]
         theirs = other.block.inputs(self.twin_of_changed(op))
         return [v for port, v in self.block.inputs(op).items() if self.twin(v) != theirs.get(port)]
 

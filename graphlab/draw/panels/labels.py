@@ -13,9 +13,10 @@ import numpy as np
 from graphlab._support.formatting import counted, visible
 from graphlab.draw.text import short_name, shorten
 from graphlab.errors import GraphlabError
-from graphlab.ir.adjacency import Node, Port, peek_nodes
+from graphlab.ir.adjacency import Neighbours, Node, Port, peek_nodes
 from graphlab.ir.block import Block
 from graphlab.ir.edit.history import History, PastBlock
+from graphlab.ir.edit.wide_rows import port_order as port_order
 from graphlab.ir.graph import AFTER, Graph, Type, is_outer, shape_text
 from graphlab.ir.weights import MissingWeight, Tensor, is_array
 
@@ -232,17 +233,19 @@ def slot_name(block: Block, op: Node, port: Port) -> str:
     return slot.name if slot else ""
 
 
-def operand_names(block: Block, op: Node) -> dict[Node, list[str]]:
-    """What an op calls each value that it reads, if a picture would leave their order in doubt.
+def operand_names(block: Block, op: Node, row: Neighbours) -> dict[Node, list[str]]:
+    """What an op calls each value in its `row`, if a picture would leave their order in doubt.
 
     There is none if the order does not matter, or if only weights follow the first operand.
     """
-    operands, dialect = block.operands(op), block.dialect
+    ports = {port: v for v, keys in row.items() for port in keys if port != AFTER}
+    ports = {port: var for port, var in ports.items() if not is_outer(port)}
+    is_whole, dialect = len(row) == len(block.pred[op]), block.dialect
+    operands = block.operands(op) if is_whole else list(ports.values())
     if len(set(operands)) < 2 or all(block.stored(var) is not None for var in operands[1:]):
         return {}
     if dialect.commutative_ports(block.nodes[op]["op"]) and dialect.commutes(block, op):
         return {}
-    ports = {port: var for port, var in block.inputs(op).items() if not is_outer(port)}
     slots = {port: slot_name(block, op, port) for port in sorted(ports)}
     uses = Counter(slots.values())
     names: dict[Node, list[str]] = {}
@@ -332,11 +335,3 @@ def operand_phrases(block: Block, op: Node, shape_ops: Collection[Node] = ()) ->
         slots.setdefault(text.lstrip(), []).append(slot_name(block, op, port))
     named = ((", ".join(filter(None, dict.fromkeys(names))), text) for text, names in slots.items())
     return [f"{names} {text}" if names else text.removeprefix("= ") for names, text in named]
-
-
-def port_order(edge: tuple[Node, Iterable[Port]]) -> tuple[str, int]:
-    """A sort key for the items of an op's row of neighbours."""
-    port = next(iter(edge[1]))
-    if type(port) is tuple:
-        return str(port[0]), port[1]
-    return "", port if type(port) is int else -1

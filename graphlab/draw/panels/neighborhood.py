@@ -8,7 +8,6 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
-from heapq import nsmallest
 from itertools import islice
 
 from graphlab._support.formatting import counted
@@ -21,6 +20,7 @@ from graphlab.draw.scene import Box, BoxKind, Role, key_of
 from graphlab.draw.text import shorten
 from graphlab.ir.adjacency import Neighbours, Node
 from graphlab.ir.block import Block
+from graphlab.ir.edit.wide_rows import first_edges
 from graphlab.ir.graph import AFTER
 from graphlab.ir.schedule import ops_before, position
 
@@ -103,7 +103,7 @@ class Neighborhood(PanelBuilder):
         entering = Counter(arrow.target for arrow in self.arrows if arrow.nodes)
         for op, key in self.homes.items():
             if roles.get(op) in ("removed", "added", "changed") and entering[key] > 1:
-                self.name_operands(op, labels.operand_names(block, op))
+                self.name_operands(op, labels.operand_names(block, op, self.sources(block, op)))
         self._drop_strays()
         self._count_beyond(count_up_to)
 
@@ -113,7 +113,7 @@ class Neighborhood(PanelBuilder):
         if len(row) <= _WIDE:
             return row
         made = (var for placed in self.homes for var in islice(block.succ[placed], _WIDE))
-        first = dict(nsmallest(_WIDE, row.items(), key=labels.port_order))
+        first = first_edges(row, _WIDE)
         near = (*first, *made, *self.values, *self.homes)
         shown = {node: row[node] for node in near if node in row}
         if op not in self.bare and len(shown) < len(row):

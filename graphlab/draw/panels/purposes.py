@@ -48,7 +48,9 @@ def _part_in_attention(block: Block, op: Node) -> str:
         onward = []
         for var in (var for writer in rim for var in block.results(writer)[:1]):
             for reader in islice(block.succ[var], _MAX_READERS):
-                role, operands = role_of(block, reader), block.operands(reader)
+                if (role := role_of(block, reader)) not in (*_BETWEEN, "attention", "matmul"):
+                    continue
+                operands = block.operands(reader)
                 if var not in operands or block.weight(var) is not None or _is_sizes(block, reader):
                     continue
                 if role in _BETWEEN and (role != "move" or var == operands[0]):

@@ -101,8 +101,8 @@ def ops_beyond(
     seen: set[Node] = set()
     waiting = list(start)
     while waiting:
-        for neighbour, keys in rows[waiting.pop()].items():
-            for op in (neighbour,) if AFTER in keys else rows[neighbour]:
+        for neighbour in (row := rows[waiting.pop()]):
+            for op in (neighbour,) if AFTER in row[neighbour] else rows[neighbour]:
                 if op not in seen and op not in shown:
                     seen.add(op)
                     waiting.append(op)

@@ -11,10 +11,11 @@ from graphlab.draw.panels.labels import known_type
 from graphlab.draw.panels.neighborhood import in_order, is_op
 from graphlab.draw.text import shorten
 from graphlab.draw.viewer.search import node_words
-from graphlab.ir.adjacency import Node, Port, info_of, peek_nodes
+from graphlab.ir.adjacency import Neighbours, Node, info_of, peek_nodes
 from graphlab.ir.block import Block
 from graphlab.ir.edit.history import History
-from graphlab.ir.graph import Graph, describe, is_outer, shape_text
+from graphlab.ir.edit.wide_rows import first_edges
+from graphlab.ir.graph import AFTER, Graph, describe, is_outer, shape_text
 from graphlab.ir.weights import dtype_name, is_array
 from graphlab.rewrite.trace import Step, Trace
 from graphlab.text.printer import op_line
@@ -24,6 +25,7 @@ Row = tuple[str, str]
 Entry = tuple[str, str | None]  # a sentence, and the page that it leads to
 
 _MAX_ROWS = 24
+_WIDE = 32  # neighbours; of more, only the first are read
 _MAX_LINES = 60  # of each sign
 _MAX_ANCESTORS = 12
 _MAX_CHANGES = 100  # each page of a node repeats them, so past this they are only counted
@@ -47,15 +49,15 @@ def node_facts(block: Block, node: Node) -> dict[str, object]:
     if data["kind"] == "var":
         title, tables = data["name"], [("", _value_rows(block, node))]
     else:
-        title, inputs, outputs = data["op"], block.inputs(node), block.outputs(node)
+        title = data["op"]
         own = [("name", _text(data["name"]))] if data.get("name") else []
         own += [("blocks", _text(", ".join(data["blocks"])))] if data.get("blocks") else []
         attrs = [name for name in data["attrs"] if name not in block.dialect.discardable_attrs]
         tables = [
             ("", [*own, ("node id", _text(repr(node)))]),
             ("Attributes", [(_text(name), _text(_full(data["attrs"][name]))) for name in attrs]),
-            ("Inputs", _port_rows(block, node, inputs, named=True)),
-            ("Outputs", _port_rows(block, node, outputs, named=False)),
+            ("Inputs", _port_rows(block, node, block.pred[node], named=True)),
+            ("Outputs", _port_rows(block, node, block.succ[node], named=False)),
         ]
     tables = [(heading, rows) for heading, rows in tables if rows]
     return {"title": _text(title), "tables": tables, "words": node_words(block, [node])}
@@ -103,14 +105,17 @@ class _ValueTexts(dict[Node, str]):
         return self[var]
 
 
-def _port_rows(block: Block, op: Node, ports: dict[Port, Node], named: bool) -> list[Row]:
+def _port_rows(block: Block, op: Node, row: Neighbours, named: bool) -> list[Row]:
     rows, values = [], block.analysis(_ValueTexts)
+    first = row if len(row) <= _WIDE else first_edges(row, _WIDE)
+    ports = {port: var for var, keys in first.items() for port in keys if port != AFTER}
+    more = len(ports) + len(row) - len(first) - _MAX_ROWS
     for port in sorted(ports, key=lambda port: port if type(port) is int else 0)[:_MAX_ROWS]:
         var = ports[port]
         slot = labels.slot_name(block, op, port) if named or type(port) is tuple else ""
         label = "in a block" if is_outer(port) else slot or str(port)
         rows.append((_text(label), values[var]))
-    return rows + [("…", f"{len(ports) - _MAX_ROWS:,} more")] * (len(ports) > _MAX_ROWS)
+    return rows + [("…", f"{more:,} more")] * (more > 0)
 
 
 class Lineage:

@@ -31,6 +31,7 @@ from graphlab.ir.block import Block
 from graphlab.ir.dialect import dialect_of
 from graphlab.ir.edit.journal import ADD, INFO, LINK, REMOVE, SET, Entry, own_data, undo
 from graphlab.ir.edit.primitives import Recorder
+from graphlab.ir.edit.wide_rows import Span, Spans, WideRow, row_at
 from graphlab.ir.graph import (
     Graph,
     Program,
@@ -44,8 +45,7 @@ from graphlab.ir.hooks.shapes import Facts
 from graphlab.ir.snapshot import baseline_of, mark_rewritten
 
 T = TypeVar("T")
-_Span = tuple[int, float, Node, dict[Port, EdgeData]]  # when an edge came and went, and whither
-_WIDE = 64  # changes; every step may look at a node with more, so its spans are kept
+_WIDE = 64  # edges, past and present
 _READING: WeakKeyDictionary[Graph, ref[History]] = WeakKeyDictionary()
 
 
@@ -224,7 +224,7 @@ class Index:
         self.older_info: dict[Graph, list[tuple[int, GraphData]]] = defaultdict(list)
         self.sets: dict[Node, list[int]] = defaultdict(list)  # when its attributes changed
         self.rewirings: dict[Node, list[int]] = defaultdict(list)  # when its edges did
-        self._wide: dict[tuple[Node, int], list[_Span]] = {}
+        self._wide: dict[tuple[Node, int], Spans] = {}
         born, died, rewirings = self.born, self.died, self.rewirings
         for time, entry in enumerate(entries):
             if (kind := entry[0]) == REMOVE:
@@ -262,21 +262,26 @@ class Index:
         """A node's predecessors (side 0) or successors (side 1) at that time."""
         born, rewirings = self.born, self.rewirings.get(node, ())
         present = last[node] if node in last else self.entries[self.died[node]][4 + side]
-        if not rewirings or rewirings[-1] < time:
-            if born.keys().isdisjoint(present):
-                return present
-            return {other: keys for other, keys in present.items() if born.get(other, -1) < time}
-        spans = self._wide.get((node, side)) or self._spans(node, side, present)
-        if len(rewirings) > _WIDE:
-            self._wide[node, side] = spans
-        found: Neighbours = {}
-        for start, end, other, keys in spans:
-            if start < time <= end:
-                found[other] = found[other] | keys if other in found else keys
-        return found
+        if len(present) + len(rewirings) > _WIDE:
+            if (node, side) not in self._wide:
+                self._wide[node, side] = Spans(self._spans(node, side, present))
+            return cast(Neighbours, WideRow(self._wide[node, side], time))
+        if rewirings and time <= rewirings[-1]:
+            return row_at(self._spans(node, side, present), time)
+        if born.keys().isdisjoint(present):
+            return present
+        return {other: keys for other, keys in present.items() if born.get(other, -1) < time}
 
-    def _spans(self, node: Node, side: int, last: Neighbours) -> list[_Span]:
-        spans: list[_Span] = []
+    def rewired(self, node: Node, start: int, end: int) -> list[Node]:
+        """The other ends of the edges that a node got or lost between two times."""
+        times = self.rewirings.get(node, [])
+        entries = (
+            self.entries[t] for t in times[bisect_left(times, start) : bisect_left(times, end)]
+        )
+        return [entry[3] if entry[2] == node else entry[2] for entry in entries]
+
+    def _spans(self, node: Node, side: int, last: Neighbours) -> list[Span]:
+        spans: list[Span] = []
         linked: dict[tuple[Node, Port], int] = {}
 
         def add(other: Node, keys: dict[Port, EdgeData], end: float) -> None:
@@ -284,7 +289,7 @@ class Index:
             for key, data in keys.items():
                 spans.append((max(born, linked.get((other, key), -1)), end, other, {key: data}))
 
-        for time in self.rewirings[node]:
+        for time in self.rewirings.get(node, ()):
             entry = self.entries[time]
             if entry[0] == REMOVE:
                 if node in entry[5 - side]:
