@@ -48,7 +48,8 @@ def _spread_paths(net: Net, units: list[Unit]) -> None:
         if not unit.path and near[1][unit] and (near[0][unit] or (is_first and unit.kind == "op")):
             unit.path = shared_path(found[unit] for found in near)
         read_in = shared_path(reader.path for reader in net.succ[unit])
-        if unit.kind == "concat" and read_in[: len(unit.path)] == unit.path:  # as a U's skip ends
+        ends_skip = unit.kind == "concat" and any(len(net.succ[p]) > 1 for p in net.pred[unit])
+        if ends_skip and read_in[: len(unit.path)] == unit.path:  # it starts a level of a U
             unit.path = read_in[: len(unit.path) + 1]
 
 
@@ -260,7 +261,8 @@ def _is_chain(net: Net, copies: list[list[Unit]]) -> bool:
             readers = {r for u in copy for r in net.succ[u] if r.kind != "output"}
             if not readers <= {*copy, *following} or readers.isdisjoint(following):
                 return False
-    return len(wirings) == 1 and any(unit.kind not in ("sum", "op", "ops") for unit in copies[0])
+    slight = ("sum", "op", "ops", "concat", "activation")
+    return len(wirings) == 1 and any(unit.kind not in slight for unit in copies[0])
 
 
 def _layer_title(units: list[Unit]) -> str:

@@ -45,6 +45,7 @@ class Architecture:
         self.sizes = Sizes(root, self.finder.homes)
         self.flow = Dataflow(root, root.info.get("inputs", ()), self.sizes, program.paths)
         self.top = self._units(self.flow)
+        self.has_layers = any(not unit.kinds.isdisjoint(LAYERS) for unit in self.top)
         self.ops = [op for unit in self.top for op in unit.ops]
 
     def _units(self, flow: Dataflow) -> list[Unit]:
@@ -131,7 +132,7 @@ class Architecture:
             plain = (units for units in (by_depth, *modules) if tangled.isdisjoint(units))
             if not any(add(units, _MAX_BOXES) for units in plain):
                 break
-        if all(unit.kinds.isdisjoint(LAYERS) for unit in self.top):  # there is nothing but ops
+        if not self.has_layers:
             add((unit for unit in self.top if unit.kind == "ops"), _MAX_BOXES)
         return levels
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter, defaultdict
 from dataclasses import replace
+from math import isclose
 from typing import Literal
 
 from graphlab._support.formatting import counted
@@ -66,16 +67,20 @@ class Cut:
                         self.copy_of[leaf][repeat] = number
             twins = [copy for repeat in twins for copy in repeat.children]
         if count := self.model.parameters(twins[0].ops):
-            is_even = is_repeat and not unit.lines
-            word = "shared" if count == self.model.parameters(unit.ops) else "each"
+            total = self.model.parameters(unit.ops)
+            word = "shared" if count == total else "each"
+            is_even = count == total or isclose(count * len(unit.children), total, rel_tol=0.1)
+            is_even &= is_repeat and not unit.lines
             title += f" · {rounded(count)} {word}" if is_even else f" · {self._parameters(unit)}"
         kind: Literal["repeat", "block"] = "repeat" if is_repeat else "block"
-        self.panel.clusters.append(Cluster(key, title, kind, cluster, LAYERS.get(unit.kind)))
+        if self.model.has_layers or unit.kind != "ops" or cluster:
+            self.panel.clusters.append(Cluster(key, title, kind, cluster, LAYERS.get(unit.kind)))
+            cluster = key
         if is_repeat and not opens_copy(unit):
-            self._add(twins, key)
+            self._add(twins, cluster)
             return
         for parts in _aligned(twins):
-            self._add(parts, key)
+            self._add(parts, cluster)
 
     def _parameters(self, unit: Unit) -> str:
         count = self.model.parameters(unit.ops)
