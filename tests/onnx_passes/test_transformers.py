@@ -233,3 +233,17 @@ def test_the_advice_counts_only_what_would_be_fused(dtype, skip, gains):
     """
     notes = gl.apply(parse(text, opset=13), gl.passes.optimize(skip=skip)).notes
     assert [note.partition("would fuse ")[2] for note in notes if "would fuse" in note] == gains
+
+
+def test_a_float16_norm_that_computes_in_float32():
+    text = """
+        input x: float16[N, 4], scale: float16[4]
+        epsilon = const float32[] 0.001
+        wide = Cast(x, to=1)
+        spread = Sqrt(Add(ReduceMean(Mul(wide, wide), [-1]), epsilon))
+        y = Mul(scale, Cast(Div(wide, spread), to=10))
+    """
+    check(parse(text), FUSING, "Cast RMSNormalization Cast Mul")
+    assert gl.apply(parse(text), "optimize").notes == [
+        "optimize: --opset 23 would fuse bare_rms_norm × 1"
+    ]

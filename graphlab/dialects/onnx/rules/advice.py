@@ -15,6 +15,7 @@ from graphlab.ir.edit.editor import Editor
 from graphlab.ir.graph import op_counts
 from graphlab.ir.hooks.rules import RuleSet
 from graphlab.passes.pipeline import Requests
+from graphlab.passes.rules.predicates import require
 from graphlab.rewrite.match.result import Match
 
 ADVISED_OPSET = 23
@@ -25,10 +26,14 @@ def _held_back(root: Block) -> dict[Match, int]:
     return {}
 
 
-def needs_op(match: Match, op_type: str) -> bool:
-    """True if the model's opset has the fused op. Otherwise `advise` will tell of the match."""
+def needs_op(match: Match, op_type: str, is_part: bool = False) -> bool:
+    """True if the model's opset has the fused op. Otherwise `advise` will tell of the match.
+
+    A formula that `is_part` of a larger one leaves no note of its own.
+    """
     if opset(match.block) < (version := first_versions()[op_type]):
         match.block.root.analysis(_held_back)[match] = version
+        require(not is_part, f"{op_type} needs opset {version}")
     return needs_opset(match.outputs[0], version, op_type)
 
 

@@ -98,7 +98,10 @@ def _norm(op_type: str) -> formulas.Norm:
 
 def _making(op_type: str, formula: RuleSpec) -> RuleSpec:
     """A formula whose op older opsets lack."""
-    return formula.when(lambda x, match: ONNX.can_fuse(x, match) and needs_op(match, op_type))
+    is_part = formula.name.startswith("bare_")
+    return formula.when(
+        lambda x, match: ONNX.can_fuse(x, match) and needs_op(match, op_type, is_part)
+    )
 
 
 ONNX = OnnxVocabulary()
