@@ -280,10 +280,9 @@ class _BlockPrinter:
     def op_text(self, op: Node) -> str:
         data, block = self.nodes[op], self.block
         signature = block.signature(data["op"])
-        row = block.pred[op]
-        is_cut = self.name_counts is None and len(row) > _BRIEF_OPERANDS
-        inputs, reads = _by_port(first_edges(row, _BRIEF_OPERANDS) if is_cut else row)
-        if is_cut:  # a value may be read again far behind
+        row, is_brief = block.pred[op], self.name_counts is None
+        inputs, reads = _by_port(first_edges(row, _BRIEF_OPERANDS + 1) if is_brief else row)
+        if is_cut := is_brief and len(inputs) > _BRIEF_OPERANDS:
             inputs = {port: v for port, v in inputs.items() if index_of(port) < _BRIEF_OPERANDS}
         outputs, writes = _by_port(block.succ[op])
         result = self._typed if self.types else self.label

@@ -210,3 +210,22 @@ def test_a_text_diff_spells_a_number_alike_on_both_sides():
     text = "input x: float32[2]\ny = Div(x, Constant(value=float32[] 1.4142135))"
     lines = open_book(gl.apply(gl.parse(text), "fold")).page("step-1")["text"]
     assert [line[0] for line in lines if "1.4142135" in line] == ["-", "+"]
+
+
+@pytest.mark.parametrize("alpha", ["{}.5", "0.5"], ids=["distinct", "merged into one"])
+def test_a_wide_op_has_the_same_edges_in_a_view_as_in_the_whole_program(alpha):
+    lines = [f"p{n} = Identity(LeakyRelu(x, alpha={alpha.format(n)}))" for n in range(70)]
+    joined = f"y = Concat({', '.join(f'p{n}' for n in range(70))}, axis=0)"
+    trace = gl.apply(gl.parse("\n".join(["input x: float32[2]", *lines, joined])), "optimize")
+    for step in trace[::23]:
+        view, program = step.views()[1], step.after
+        for node in program:
+            for own, whole in ((view.pred, program.pred), (view.succ, program.succ)):
+                assert len(own[node]) == len(whole[node])
+                assert {n: set(own[node][n]) for n in own[node]} == {
+                    n: set(keys) for n, keys in whole[node].items()
+                }
+    page = open_book(trace).page(f"step-{len(trace)}")
+    concat = next(node for node in page["nodes"] if node["title"] == "Concat")
+    assert dict(concat["tables"])["Inputs"][-1] == ("…", "46 more")
+    assert any(", ..., axis=0)" in line for line in page["text"])

@@ -13,6 +13,7 @@ from graphlab.ops import traits
 _BETWEEN = ("move", "concat", "add", "mul", "div", "scale", "where", "neg")
 _MAX_STEPS = 8
 _MAX_READERS = 4
+_MAX_OPERANDS = 32  # a wider op is no part of an attention, and costly to read at each step
 
 
 def role_of(block: Block, op: Node) -> str:
@@ -48,9 +49,9 @@ def _part_in_attention(block: Block, op: Node) -> str:
         onward = []
         for var in (var for writer in rim for var in block.results(writer)[:1]):
             for reader in islice(block.succ[var], _MAX_READERS):
-                if (role := role_of(block, reader)) not in (*_BETWEEN, "attention", "matmul"):
+                if len(block.pred[reader]) > _MAX_OPERANDS:
                     continue
-                operands = block.operands(reader)
+                role, operands = role_of(block, reader), block.operands(reader)
                 if var not in operands or block.weight(var) is not None or _is_sizes(block, reader):
                     continue
                 if role in _BETWEEN and (role != "move" or var == operands[0]):

@@ -25,7 +25,7 @@ def row_at(spans: Iterable[Span], time: int) -> Neighbours:
     found: Neighbours = {}
     for start, end, other, keys in spans:
         if start < time <= end:
-            found[other] = found[other] | keys if other in found else keys
+            found.setdefault(other, {}).update(keys)
     return found
 
 
@@ -76,9 +76,12 @@ class WideRow(Mapping[Node, Keys]):
 
     def __init__(self, spans: Spans, time: int) -> None:
         self.spans, self.time = spans, time
+        self._read: Neighbours = {}
 
     def __getitem__(self, other: Node) -> Keys:
-        return row_at(self.spans.by_neighbour.get(other, ()), self.time)[other]
+        if other not in self._read:
+            self._read |= row_at(self.spans.by_neighbour.get(other, ()), self.time)
+        return self._read[other]
 
     def __len__(self) -> int:
         times, counts = self.spans.counts
