@@ -256,6 +256,14 @@ def test_a_u_net_is_a_u_with_shapes_as_formulas():
     assert "→ B×128×H/8×W/8" in svg_texts(to_svg(figure))
 
 
+def test_the_levels_of_a_u_do_not_fold_into_a_repeat():
+    lines = ["input d0: float32[1, 4, 8, 8]", "k = const float32[4, 4, 1, 1] 1"]
+    lines += [f"d{n + 1} = Conv(d{n}, k)" for n in range(5)] + ["u5 = Softmax(d5)"]
+    for n in reversed(range(1, 5)):
+        lines += f"a{n} = Mul(u{n + 1}, d{n})", f"u{n} = Conv(a{n}, k)"
+    assert titles(architecture(gl.parse("\n".join(lines)), depth=2)).count("Mul") == 4
+
+
 def test_a_rule_adds_an_idiom():
     dense = gl.Rule("dense", lambda x, w, b: op.Relu(op.Add(op.MatMul(x, w), b)))
     figure = architecture(gl.examples.mlp((8, 16, 4)), idioms={"Hidden layer": dense})

@@ -38,6 +38,8 @@ def build_tree(net: Net, is_top: bool = True) -> list[Unit]:
 def _spread_paths(net: Net, units: list[Unit]) -> None:
     """A unit with no name is in the module that its named neighbours on both sides are in."""
     near = []
+    telling = (unit for unit in units if unit.step or unit.kind == "attention")
+    levels = {unit.path[:n] for unit in telling for n in range(1, len(unit.path))}  # as of a U
     for rows, order in ((net.pred, units), (net.succ, units[::-1])):
         found: dict[Unit, tuple[str, ...]] = {}
         for unit in order:
@@ -49,8 +51,9 @@ def _spread_paths(net: Net, units: list[Unit]) -> None:
             unit.path = shared_path(found[unit] for found in near)
         read_in = shared_path(reader.path for reader in net.succ[unit])
         ends_skip = unit.kind == "concat" and any(len(net.succ[p]) > 1 for p in net.pred[unit])
-        if ends_skip and read_in[: len(unit.path)] == unit.path:  # it starts a level of a U
-            unit.path = read_in[: len(unit.path) + 1]
+        module = read_in[: len(unit.path) + 1]
+        if ends_skip and module[:-1] == unit.path and module in levels:
+            unit.path = module
 
 
 def _modules(
@@ -253,7 +256,13 @@ def _handed(net: Net, copy: list[Unit], following: list[Unit]) -> list[Unit]:
 
 def _is_chain(net: Net, copies: list[list[Unit]]) -> bool:
     """Whether the copies are wired alike, and each but the last feeds only the next."""
-    wirings = set()
+    wirings, inside = set(), {unit for copy in copies for unit in copy}
+    sources = [
+        {p for unit in copy for p in net.pred[unit] if p not in inside and p.kind not in _ENDS}
+        for copy in copies
+    ]
+    if not all(later <= sources[0] for later in sources):  # each has its own skip, as in a U
+        return False
     for copy, following in zip(copies, [*copies[1:], None]):
         index = {unit: number for number, unit in enumerate(copy)}
         wirings.add(tuple(frozenset(index[p] for p in net.pred[u] if p in index) for u in copy))

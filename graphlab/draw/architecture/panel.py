@@ -84,7 +84,7 @@ class Cut:
 
     def _parameters(self, unit: Unit) -> str:
         count = self.model.parameters(unit.ops)
-        return f"{rounded(count)} params" if count and unit.role != "result" else ""
+        return f"{rounded(count)} params" if count and unit.role not in ("result", "resize") else ""
 
     def _box(self, twins: list[Unit], key: str, cluster: str | None) -> Box:
         unit = twins[0]
