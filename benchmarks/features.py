@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import resource
 import time
 from collections.abc import Callable, Sequence
@@ -28,6 +29,7 @@ def seconds_in_all(job: Job) -> float:
     def used() -> float:
         return time.process_time() + sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
+    gc.collect()
     start = used()
     job()
     return used() - start
@@ -63,17 +65,19 @@ def fan_in(size: int) -> Any:
 
 def blocks(size: int) -> Any:
     def line(i: int) -> str:
-        then = f"then () => (float[?,?] t{i}) {{ {_layer(f'x{i}', f't{i}')} }}"
-        other = f"else () => (float[?,?] e{i}) {{ e{i} = Neg(x{i}) }}"
-        return f"x{i + 1} = If(c) <then_branch = {then}, else_branch = {other}>"
+        then = f"then () => (float[?,?] t{i}) {{ u{i} = Identity(y{i}) t{i} = Relu(u{i}) }}"
+        other = f"else () => (float[?,?] e{i}) {{ e{i} = Neg(y{i}) }}"
+        choice = f"x{i + 1} = If(c) <then_branch = {then}, else_branch = {other}>"
+        return f"{_layer(f'x{i}', f'y{i}')} {choice}"
 
-    return _onnx([line(i) for i in range(size // 6)], ", bool c")
+    return _onnx([line(i) for i in range(size // 8)], ", bool c")
 
 
 def functions(size: int) -> Any:
-    head, count = '<domain: "local", opset_import: ["": 17]>', size // 5
+    head, count = '<domain: "local", opset_import: ["": 17]>', size // 9
     defined = [f"{head} F{i} (x, w, b) => (y) {{ {_layer('x', 'y')} }}" for i in range(count)]
-    return _onnx([f"x{i + 1} = local.F{i}(x{i}, w, b)" for i in range(count)], "", defined)
+    calls = (f"{_layer(f'x{i}', f'y{i}')} x{i + 1} = local.F{i}(y{i}, w, b)" for i in range(count))
+    return _onnx(list(calls), "", defined)
 
 
 def torch_chain(size: int) -> Any:
@@ -146,10 +150,12 @@ def jobs(graph: Any, folder: Path) -> dict[str, Job]:
         "`motifs`": partial(gl.motifs, graph),
         "`explore`": partial(_explored, graph),
         "`opset`": partial(gl.apply, graph, gl.passes.opset(23)),
+        "`rename`": partial(gl.rename, graph, {"x1": "hidden"}),
+    }
+    unshown: dict[str, Job] = {  # a program is shown as after `rename`, and rows as a list
         "`set_shapes`": partial(gl.set_shapes, graph, {"x0": ("N", 4)}),
         "`extract`": partial(gl.extract, graph, outputs=[inner]),
         "`expose`": partial(gl.expose, graph, ["x1"]),
-        "`rename`": partial(gl.rename, graph, {"x1": "hidden"}),
         "`survey`": partial(gl.survey, first, verify=True),
     }
     edits = "--shape", "x0=N,4", "--expose", "x1", "--rename", "x1=hidden"
@@ -164,6 +170,7 @@ def jobs(graph: Any, folder: Path) -> dict[str, Job]:
     }
     return {
         **shown,
+        **unshown,
         "`report`": partial(trace.report, folder / "report.html"),
         "the architecture view": partial(gl.draw, graph, picture, view="architecture"),
         **{f"{name}, notebook": partial(_cell, job) for name, job in shown.items()},

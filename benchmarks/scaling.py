@@ -69,7 +69,7 @@ SHAPES = {
 }
 
 
-# Sizes are such that the whole section takes a few minutes.
+# From the second size on, a notebook shows every one of these programs as its architecture.
 CORE_SIZE, FEATURE_SIZE = 10_000, 300
 FEATURE_SHAPES = {
     "chain": "a deep chain",
@@ -111,7 +111,7 @@ def _feature_times(shape: str) -> Times:
             gc.collect()
             gc.freeze()  # or a job would pay for walking what others left
             turns = [(seconds_in_all(small[name]), seconds_in_all(large[name]))]
-            while sum(map(sum, turns)) < 0.5:
+            while sum(map(sum, turns)) < 1:
                 turns.append((seconds_in_all(small[name]), seconds_in_all(large[name])))
             found[name] = min(turn[0] for turn in turns), min(turn[1] for turn in turns)
         return found
