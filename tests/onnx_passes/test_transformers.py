@@ -247,3 +247,8 @@ def test_a_float16_norm_that_computes_in_float32():
     assert gl.apply(parse(text), "optimize").notes == [
         "optimize: --opset 23 would fuse bare_rms_norm × 1"
     ]
+
+
+def test_a_mask_that_does_not_fit_is_declined():
+    text = "input mask: float32[5, 3, 3]\ny = MatMul(Softmax(Add(scores, mask)), v)"
+    check_declined(block(PRODUCT, text), "attention", "do not broadcast")

@@ -110,7 +110,8 @@ def stacked_queries(q: Value, mask: Value, match: Match) -> object:
     shape = forced_by(found)
     require(rank(q) == 3, "the heads are not packed")
     shared, heads = found.attr("kv_num_heads"), found.attr("q_num_heads")
-    require(heads > shared, "no heads share their keys")
+    is_grouped = shared and heads and heads > shared > 0 and heads % shared == 0
+    require(is_grouped, "no heads share their keys")
     require(shape(mask)[-3:-2] in ((), (1,)), "the mask differs from head to head")
     widths = [n // heads for x in (q, found.out()) if isinstance(n := shape(x)[-1], int)]
     require(len(widths) == 2, "the heads are not fixed")

@@ -107,6 +107,8 @@ class Extents:
                 # After a fixed size no other one can stretch it.
                 for other, place in sorted(others, key=lambda a: type(self(a[0])[a[1]]) is Size):
                     size = self(other)[place]
+                    fixed = {n for n in (shape[axis], size) if type(n) is int} - {1}
+                    require(len(fixed) < 2, "the operands do not broadcast")
                     if axis not in target and self.joint(shape[axis], size) != shape[axis]:
                         shape[axis] = self.joint(shape[axis], size)
                         target[axis] = self.measured(other, place)
