@@ -88,6 +88,7 @@ class Flow(NamedTuple):
 
     down: bool = False  # else from left to right
     length: float = 1750
+    is_strict: bool = False  # not even what comes in from the side may lengthen a row
 
 
 @dataclass

@@ -94,7 +94,7 @@ class ArchitectureView:
         with collector_paused():
             cut = Cut(model, self.levels[-1] if opened is None else opened)
         panel, unknown = cut.panel, list(cut.run_time_sizes.values())
-        panel.flow = Flow() if line is None else Flow(length=line)
+        panel.flow = Flow() if line is None else Flow(length=line, is_strict=True)
         count = sum(box.kind not in ("input", "output") for box in panel.boxes)
         texts = [arrow.label for arrow in panel.arrows]
         texts += (b.lines[0] for b in panel.boxes if b.kind in ("input", "output") and b.lines)

@@ -167,7 +167,10 @@ def _wrap(root: _Item, flow: Flow) -> list[_Item]:
     number = {item: sum(at <= whole.column[item] for at in breaks) - 1 for item in root.items}
     for item in sorted(whole.aside, key=whole.column.__getitem__, reverse=True):
         row_of_reader = min(number[after] for after in whole.graph.succ[item])
-        number[item] = min(number[item], row_of_reader) if item.items else row_of_reader
+        end_of_row = whole.rights[[*breaks, whole.count][row_of_reader + 1] - 1]
+        is_too_long = flow.is_strict and end_of_row - whole.lefts[whole.column[item]] > flow.length
+        stays = item.items or is_too_long
+        number[item] = min(number[item], row_of_reader) if stays else row_of_reader
     used = sorted(set(number.values()))
     rows, number = rows[: len(used)], {item: used.index(at) for item, at in number.items()}
     for item, at in number.items():
