@@ -114,3 +114,16 @@ def test_skip_leaves_a_rule_or_a_pass_out():
     assert ops(gl.apply(g, gl.passes.optimize(skip="dce")).result) == "Exp Gemm"
     with pytest.raises(gl.GraphlabError, match="gemm"):
         gl.apply(g, gl.passes.optimize(skip=["gem"]))
+
+
+def test_a_quantised_result_must_also_load_with_onnxruntimes_fusions():
+    text = """
+        input x: float32[2, 5, N]
+        scale = const float32[] 0.04
+        zero = const int8[] 0
+        rounded = DequantizeLinear(QuantizeLinear(x, scale, zero), scale, zero)
+        y = Slice(Slice(rounded, [1], [9], [-1]), [1], [9], [-1])
+    """
+    assert gl.verify(gl.apply(parse(text, opset=17), gl.passes.opset(20))).ok
+    with pytest.raises(gl.GraphlabError, match="would not load with fusions"):
+        gl.apply(parse(text, opset=17), gl.passes.opset(22))

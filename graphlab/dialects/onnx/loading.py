@@ -82,6 +82,10 @@ class OnnxLoadCheck(LoadCheck):
         if new := [var for var in after.misinferred if var not in self.before.misinferred]:
             why = f"ONNX may misjudge the size of {after.misinferred[new[0]]}"
             return Refusal(f"the result would not load: {why}", new)
+        if not after.kernels and after.fusion_error and self.before.kernels:
+            why = after.fusion_error
+            plain = re.sub(r"<op \d+>", "", why)[:300]
+            return Refusal(f"the result would not load with fusions: {plain}", after.named_in(why))
         if after.kernels and (before := self.before).kernels:
             (integers, floats), (old_integers, old_floats) = after.kernels, before.kernels
             # An integer kernel may go as dead or repeated, but not turn into a float one.
@@ -105,6 +109,7 @@ class _Loading:
         self.program = program
         self._view = view  # of an equal program, with shapes that are inferred already
         self.ops: list[Node] = []
+        self.fusion_error: str | None = None  # why there are no `kernels`
         self.zeros = 0  # the bytes of the largest weight
         self._objections: dict[Judge, str | None] = {}
 
@@ -172,7 +177,8 @@ class _Loading:
         if not is_wanted or self.objection(why_unloadable):
             return None
         with self._on_disk(self.model.SerializeToString()) as path:
-            if why_unloadable(path, fused := path.with_name("fused.onnx")):
+            self.fusion_error = why_unloadable(path, fused := path.with_name("fused.onnx"))
+            if self.fusion_error:
                 return None
             nodes = load(fused, load_external_data=False).graph.node
         integers = sum(node.op_type.startswith(_INTEGER_KERNELS) for node in nodes)
