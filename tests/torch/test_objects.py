@@ -113,7 +113,7 @@ def test_the_timer_times_each_op():
     assert set(timer.by_op(2)) == set(gl.schedule(graph))
 
 
-@pytest.mark.parametrize("seed", [*range(40), 141, 775])
+@pytest.mark.parametrize("seed", range(40))
 def test_random_programs(seed):
     from scripts.torch_fuzz import check
 

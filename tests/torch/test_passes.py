@@ -7,6 +7,7 @@ from graphlab.ir.graph import op_counts
 
 torch = pytest.importorskip("torch")
 INF, LOWEST = float("inf"), torch.finfo(torch.float32).min
+NO_COPY = gl.Rule("no_copy", lambda x: gl.op.clone(x), lambda x: x)
 SDPA = "aten.scaled_dot_product_attention.default"
 
 
@@ -101,3 +102,38 @@ def test_a_check_of_a_type_outlasts_its_value(function):
     torch.testing.assert_close(module(x), function(x))
     with pytest.raises(RuntimeError, match="dtype mismatch"):
         module(x.double())
+
+
+def views_of_one_copy(x):
+    y = x.sin()
+    return y.t().t(), y.permute(0, 1).t().t()
+
+
+def a_copy_beside_a_view(x):
+    y = x.sin().type_as(x)
+    return y[:], y.clone()
+
+
+def a_copy_beside_a_model(x):
+    y = x.sin()
+    return y.clone().type_as(y)[:], y
+
+
+@pytest.mark.parametrize("passes", ["layout", "optimize", NO_COPY])
+@pytest.mark.parametrize(
+    "function",
+    [
+        views_of_one_copy,
+        a_copy_beside_a_view,
+        a_copy_beside_a_model,
+        lambda x: [x.t().reshape(4).view(2, 2) for _ in range(2)],  # each reshape is a copy
+        lambda x: [x.t().reshape(4).reshape(2, 2) for _ in range(2)],
+    ],
+)
+def test_results_share_what_they_shared(function, passes):
+    def shares(results):
+        return len({tensor.untyped_storage().data_ptr() for tensor in results}) == 1
+
+    x = torch.randn(2, 2)
+    module = gl.to_torch(gl.apply(traced(function, x), passes).result)
+    assert shares(module(x)) == shares(function(x))

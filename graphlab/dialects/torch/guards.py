@@ -12,6 +12,8 @@ from functools import cache, cached_property, partial
 from graphlib import TopologicalSorter
 from typing import TYPE_CHECKING, cast
 
+from networkx.utils import UnionFind
+
 from graphlab.dialects.torch import shapes
 from graphlab.dialects.torch.effects import draws, memory_of, names, shared_ports
 from graphlab.dialects.torch.schemas import OUT, holds_number, packet, schema_of
@@ -47,17 +49,24 @@ def in_autocast(block: Block) -> bool:
     return False
 
 
-def sources(block: Block, var: Node) -> list[Node]:
-    """The operands whose memory a value may have."""
+def sources(block: Block, var: Node, sure: bool = False) -> list[Node]:
+    """The operands whose memory a value may have, or if `sure` must have."""
     for op, keys in block.pred[var].items():
-        return _shared(block.nodes.__getitem__, op, block.pred[op], next(iter(keys)), var)
+        return _shared(block.nodes.__getitem__, op, block.pred[op], next(iter(keys)), var, sure)
     return []
 
 
 def _shared(
-    data_of: Callable[[Node], NodeData], op: Node, reads: Neighbours, port: Port, result: Node
+    data_of: Callable[[Node], NodeData],
+    op: Node,
+    reads: Neighbours,
+    port: Port,
+    result: Node,
+    sure: bool,
 ) -> list[Node]:
     if not (ports := shared_ports(data_of(op), reads, port)):
+        return []
+    if sure and not is_outer(port) and _may_copy(data_of(op)["op"]):
         return []
     found = [var for var, keys in reads.items() if not keys.keys().isdisjoint(ports)]
     if packet(data_of(op)["op"]) in _CASTS and (dtype := data_of(result).get("dtype")):
@@ -75,15 +84,32 @@ def _reachable(start: list[Node], following: Callable[[Node], Iterable[Node]]) -
         seen.update(fresh)
 
 
-def _views(block: Block, var: Node, readers: Iterable[Node]) -> Iterator[Node]:
-    """The results of these readers of a value that may have its memory."""
-    made = (result for op in readers for result in block.outputs(op).values())
-    return (result for result in made if var in sources(block, result))
+def _views(block: Block, var: Node) -> list[Node]:
+    """The values that have this one among their `sources`."""
+    made = (result for op in block.succ[var] for result in block.outputs(op).values())
+    return [result for result in made if var in sources(block, result)]
+
+
+def _sharing(
+    values: list[Node], held: set[Node], sources_of: Callable[[Node, bool], list[Node]]
+) -> set[frozenset[object]]:
+    """The groups that surely share memory, of the `held` values and the ends of each possible view.
+
+    If these stay the same, so does what is shared, whichever of those views turn out to be copies.
+    """
+    groups: UnionFind[object] = UnionFind(held)
+    ends: set[object] = {*held}
+    for var in values:
+        groups.union(var, *(sure := sources_of(var, True)))
+        for index, source in enumerate(() if sure else sources_of(var, False)):
+            groups.union((var, index), source)
+            ends |= {var, (var, index)}
+    return {frozenset(group & ends) for group in groups.to_sets()}
 
 
 def escapes(block: Block, var: Node) -> bool:
     """Whether a value, or a view of it, is an output or state."""
-    aliases = _reachable([var], lambda value: _views(block, value, block.succ[value]))
+    aliases = _reachable([var], partial(_views, block))
     return any(x in block.protected or count > MAX_SEARCH for count, x in enumerate(aliases, 1))
 
 
@@ -173,12 +199,31 @@ class Step:
         is_lost = var in self.makers and var not in self.nodes
         return self.old_reads(self.makers[var][0]) if is_lost else ()
 
-    def old_sources(self, var: Node) -> list[Node]:
+    def old_maker(self, var: Node) -> tuple[Node, Port] | None:
         made = ((op, next(iter(keys))) for op, keys in self.block.pred.get(var, {}).items())
-        if (maker := self.makers.get(var) or next(made, None)) is None:
+        return self.makers.get(var) or next(made, None)
+
+    def old_sources(self, var: Node, sure: bool = False) -> list[Node]:
+        if (maker := self.old_maker(var)) is None:
             return []
         op, port = maker
-        return _shared(self.was, op, self.old_reads(op), port, var)
+        return _shared(self.was, op, self.old_reads(op), port, var, sure)
+
+    def old_aliases(self, var: Node) -> list[Node]:
+        """The sources and the views that a value had."""
+        now = _views(self.block, var) if var in self.nodes else ()
+        views = (x for x in (*now, *self._old_views.get(var, ())) if x not in self.added)
+        return self.old_sources(var) + [x for x in views if var in self.old_sources(x)]
+
+    @cached_property
+    def _old_views(self) -> dict[Node, list[Node]]:
+        """By their source, the views that the step may have cut off from it."""
+        readers = (op for op in self.moved if op in self.nodes)
+        found: dict[Node, list[Node]] = {}
+        for view in (*self.makers, *(x for op in readers for x in self.block.outputs(op).values())):
+            for source in self.old_sources(view):
+                found.setdefault(source, []).append(view)
+        return found
 
 
 class TorchGuards(Guards):
@@ -210,7 +255,7 @@ class TorchGuards(Guards):
             self._check_type(step, old, new)
             self._check_writes(step, old, new)
             if escapes(block, new):
-                self._check_sharing(step, old, new, readers)
+                self._check_sharing(step, old, new)
             found = strides[new] if new in strides else stated_strides(block, step.content(new))
             self._check_strides(step, old, new, readers, found, guarded)
         for var, found in strides.items():
@@ -334,31 +379,22 @@ class TorchGuards(Guards):
     def _makers(self, values: list[Node]) -> set[Node]:
         return {op for var in values for op in self.block.pred.get(var, ())}
 
-    def _check_sharing(self, step: Step, old: Node, new: Node, readers: list[Node] | None) -> None:
-        block = self.block
-        if readers is not None and not any(escapes(block, x) for x in _views(block, new, readers)):
-            return
-        before = list(_reachable([old], step.old_sources))
-        after = list(_reachable([new], partial(sources, block)))
-        if self._others(before, new, readers, step) != self._others(after, new, readers, step):
+    def _check_sharing(self, step: Step, old: Node, new: Node) -> None:
+        block, protected = self.block, self.block.protected
+        output = next(
+            filter(protected.__contains__, _reachable([new], partial(_views, block))), new
+        )
+        after = list(_reachable([output], lambda x: sources(block, x) + _views(block, x)))
+        now = {x for x in after if x in protected or not block.pred[x]}
+        before = list(_reachable([output], step.old_aliases))
+        was = {x for x in before if x in protected or step.old_maker(x) is None}
+        if was != now or (
+            len(now) > 1
+            and _sharing(before, was, step.old_sources)
+            != _sharing(after, now, partial(sources, block))
+        ):
             name = repr(step.was(old)["name"])
             raise Decline(f"it changes which results share memory with {name}", "output")
-
-    def _others(
-        self, chain: list[Node], new: Node, readers: list[Node] | None, step: Step
-    ) -> set[Node]:
-        """The inputs, weights and outputs in the memory of these values, but for the moved uses."""
-        block = self.block
-
-        def views(var: Node) -> Iterator[Node]:
-            others = block.succ[var].keys() - set(readers or ())
-            return (made for made in _views(block, var, others) if readers or made != new)
-
-        seen = _reachable([x for x in chain if x in block.nodes and (readers or x != new)], views)
-        found = {var for var in seen if var in block.protected or not block.pred[var]}
-        gone = {var for var in chain if var not in block.nodes and var not in step.makers}
-        is_constant = chain[0] == new and not block.pred[new] and not readers
-        return found | gone | ({new} if is_constant else set())
 
     def _new_strides(
         self, step: Step, op: Node, known: dict[Node, shapes.Strides | None]
@@ -458,6 +494,12 @@ class TorchGuards(Guards):
 
 def _tensor_kind(data: NodeData) -> tuple[object, ...]:
     return data.get("dtype"), data.get("meta", {}).get("device"), holds_number(data)
+
+
+def _may_copy(op_type: str) -> bool:
+    """Whether an op that may give a view may also give new memory."""
+    memory = schema_of(op_type) and memory_of(op_type)
+    return not memory or memory.mixes or packet(op_type) in _MAY_COPY
 
 
 @cache
