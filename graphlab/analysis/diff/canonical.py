@@ -44,10 +44,9 @@ class Codes:
             return None
         if dtype_name(value.dtype) == "string":
             return tuple(np.asarray(value).flat)
-        head = next(_pieces(value), b"")
         if value.nbytes <= _PIECE:
-            return sha256(head).digest()
-        start = sha256(head[:_START]).digest()
+            return sha256(b"".join(_pieces(value))).digest()
+        start = sha256(next(_pieces(value, _START))).digest()
         first = self._firsts.setdefault((kind, start), value)
         if first is value or all(map(eq, _pieces(first), _pieces(value))):
             return start
@@ -71,14 +70,14 @@ class Codes:
         return value if isinstance(value, Hashable) else repr(value)
 
 
-def _pieces(value: Tensor) -> Iterator[bytes]:
+def _pieces(value: Tensor, step: int = _PIECE) -> Iterator[bytes]:
     size, elements = value.nbytes, None
-    for at in range(0, size, _PIECE):
-        piece = value.raw(at, min(_PIECE, size - at)) if isinstance(value, Weight) else None
+    for at in range(0, size, step):
+        piece = value.raw(at, min(step, size - at)) if isinstance(value, Weight) else None
         if piece is None:
             if elements is None:
                 elements = np.ascontiguousarray(value).reshape(-1).view("u1")
-            piece = elements[at : at + _PIECE].tobytes()
+            piece = elements[at : at + step].tobytes()
         yield piece
 
 
