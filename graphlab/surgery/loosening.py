@@ -231,6 +231,7 @@ class Loosener:
 
     def _line_up(self, op: Op, values: list[Value], joins: bool = False, own_axes: int = 0) -> None:
         """Stretch the operands whose size is still fixed where that of another has become free."""
+        done: set[int] = set()  # the axes in which one leader has stretched all the others
         for leader in values:
             shape = self._shape(leader.node)
             for axis in self._freed(leader.node):
@@ -238,6 +239,9 @@ class Loosener:
                 whole = self._shape(op.out().node)
                 if -back <= own_axes or (size == 1 and not joins) or whole[back:][:1] != (size,):
                     continue
+                if back in done:
+                    continue
+                done.add(back)
                 for other in (x for x in values if x.node in self.edit.nodes):
                     dims = self._dims(other.node)
                     if dims[back:][:1] == (size,) and -back <= len(dims):
