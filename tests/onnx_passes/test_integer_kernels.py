@@ -33,3 +33,17 @@ def test_a_four_bit_product_is_not_left_to_become_a_float_gemm():
     assert "fewer integer kernels" in " ".join(trace.notes)
     assert "Exp" not in [node.op_type for node in result.graph.node]
     assert assert_no_harm(model, result, [{"x": np.ones((2, 3, 32), np.float32)}]) == 2
+
+
+def test_an_output_is_not_left_where_the_runtime_would_quantise_it():
+    model = parser.parse_model("""
+        <ir_version: 10, opset_import: ["": 21]>
+        g (float[2, 3] x) => (float[2, 3] early, float[3, 2] y) <float step = {0.5}> {
+            early = Exp(x)
+            copied = Max(early)
+            turned = Transpose(copied)
+            q = QuantizeLinear(turned, step)
+            y = DequantizeLinear(q, step)
+        }""")
+    result, _ = rewritten(model, "optimize")
+    assert assert_no_harm(model, result, [{"x": np.full((2, 3), 6, np.float32)}]) == 2

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 from onnx import GraphProto, ModelProto, TensorProto, checker, load, shape_inference
 
@@ -82,17 +83,26 @@ class OnnxLoadCheck(LoadCheck):
         if new := [var for var in after.misinferred if var not in self.before.misinferred]:
             why = f"ONNX may misjudge the size of {after.misinferred[new[0]]}"
             return Refusal(f"the result would not load: {why}", new)
-        if not after.kernels and after.fusion_error and self.before.kernels:
-            why = after.fusion_error
+        return self._refusal_when_fused(after)
+
+    def _refusal_when_fused(self, after: _Loading) -> Refusal | None:
+        if not (after.fused or after.fusion_error) or not (old := self.before.fused):
+            return None
+        if not (new := after.fused):
+            why = after.fusion_error or ""
             plain = re.sub(r"<op \d+>", "", why)[:300]
             return Refusal(f"the result would not load with fusions: {plain}", after.named_in(why))
-        if after.kernels and (before := self.before).kernels:
-            (integers, floats), (old_integers, old_floats) = after.kernels, before.kernels
-            # An integer kernel may go as dead or repeated, but not turn into a float one.
-            if integers < old_integers and len(floats) > len(old_floats):
-                old = set(before.named_in("".join(old_floats)))
-                new = [op for op in after.named_in("".join(floats)) if op not in old]
-                return Refusal("onnxruntime would run fewer integer kernels", new)
+        # An integer kernel may go as dead or repeated, but not turn into a float one.
+        if new.integers < old.integers and len(new.floats) > len(old.floats):
+            earlier = set(self.before.named_in("".join(old.floats)))
+            ops = [op for op in after.named_in("".join(new.floats)) if op not in earlier]
+            return Refusal("onnxruntime would run fewer integer kernels", ops)
+        # It moves a quantiser up across a Transpose or a Reshape, even past an output.
+        root, rounded = self.root, new.dequantized - old.dequantized
+        for var in root.info.get("outputs", ()):
+            if root.succ[var] and root.nodes[var]["name"] in rounded:
+                why = f"onnxruntime would quantise the output {root.describe(var)}"
+                return Refusal(why, list(root.succ[var]))
         return None
 
     def hides_sizes(self, block: Block, op: Node) -> bool:
@@ -100,6 +110,14 @@ class OnnxLoadCheck(LoadCheck):
         values = (*block.inputs(op).values(), *block.outputs(op).values())
         types = (block.type(var) for var in values if block.weight(var) is None)
         return any("float" not in (dtype or "") or len(shape or ()) < 2 for dtype, shape in types)
+
+
+class _Fused(NamedTuple):
+    """A quantised model as onnxruntime runs it."""
+
+    integers: int  # kernels
+    floats: list[str]  # the names of the float kernels
+    dequantized: set[str]  # the values that a DequantizeLinear makes
 
 
 class _Loading:
@@ -167,13 +185,11 @@ class _Loading:
             yield path
 
     @cached_property
-    def kernels(self) -> tuple[int, list[str]] | None:
-        """For a quantised model, the number of integer kernels and the names of the float ones.
-
-        onnxruntime picks its fusions by the sizes that it sees, and some exclude an integer kernel.
-        """
+    def fused(self) -> _Fused | None:
+        """None unless it is quantised. onnxruntime picks its fusions by the sizes that it sees."""
         ops = [data["op"] for data in self.program.nodes.values() if "op" in data]
-        is_wanted = "DequantizeLinear" in ops and len(ops) <= _QUICKLY_LOADED
+        is_quantized = "DequantizeLinear" in ops or "QuantizeLinear" in ops
+        is_wanted = is_quantized and len(ops) <= _QUICKLY_LOADED
         if not is_wanted or self.objection(why_unloadable):
             return None
         with self._on_disk(self.model.SerializeToString()) as path:
@@ -182,7 +198,9 @@ class _Loading:
                 return None
             nodes = load(fused, load_external_data=False).graph.node
         integers = sum(node.op_type.startswith(_INTEGER_KERNELS) for node in nodes)
-        return integers, [node.name for node in nodes if node.op_type in _FLOAT_KERNELS]
+        floats = [node.name for node in nodes if node.op_type in _FLOAT_KERNELS]
+        dequantized = {node.output[0] for node in nodes if node.op_type == "DequantizeLinear"}
+        return _Fused(integers, floats, dequantized)
 
     @cached_property
     def misinferred(self) -> dict[Node, str]:
