@@ -97,6 +97,13 @@ def _core_times(shape: str) -> Times:
     return {name: (small[name], large[name]) for name in small}
 
 
+def _turn(small: features.Job, large: features.Job) -> tuple[float, float]:
+    """One short run would end before the cycle collector's turn, so it is the mean of ten."""
+    long = seconds_in_all(large)
+    runs = 10 if long < 1 else 1
+    return seconds_in_all(lambda: [small() for _ in range(runs)]) / runs, long
+
+
 def _feature_times(shape: str) -> Times:
     """The two sizes take turns. A tiny one goes first, and pays for the imports."""
     make_jobs = features.torch_jobs if shape.startswith("torch") else features.jobs
@@ -110,9 +117,9 @@ def _feature_times(shape: str) -> Times:
             warm_up()
             gc.collect()
             gc.freeze()  # or a job would pay for walking what others left
-            turns = [(seconds_in_all(small[name]), seconds_in_all(large[name]))]
-            while sum(map(sum, turns)) < 1:
-                turns.append((seconds_in_all(small[name]), seconds_in_all(large[name])))
+            turns = [_turn(small[name], large[name])]
+            while sum(map(sum, turns)) < 0.5:
+                turns.append(_turn(small[name], large[name]))
             found[name] = min(turn[0] for turn in turns), min(turn[1] for turn in turns)
         return found
 
