@@ -97,15 +97,18 @@ def torch_blocks(size: int) -> Any:
     )
     return _torch(
         [
-            f"x{i + 1}: float32[2, 4] = higher_order.cond(input=[c, x{i}], args={arguments})\n"
+            f"a{i}: float32[2, 4] = aten.sin.default(self=x{i})\n"
+            f"b{i}: float32[2, 4] = aten.cos.default(self=a{i})\n"
+            f"x{i + 1}: float32[2, 4] = higher_order.cond(input=[c, b{i}], args={arguments})\n"
             f"  then:\n{body}\n  other:\n{body}"
-            for i in range(size // 3)
+            for i in range(size // 5)
         ]
     )
 
 
 def _torch(lines: list[str]) -> Any:
-    output = f"output {lines[-1].partition(':')[0]}"
+    last = [line for line in lines[-1].splitlines() if not line.startswith(" ")][-1]
+    output = f"output {last.partition(':')[0]}"
     return gl.parse(
         "\n".join(["dialect torch", "input x0: float32[2, 4], c: bool[]", *lines, output])
     )
