@@ -133,7 +133,7 @@ class Session:
         """Have the search record the values at each step, where a further run would be costly."""
         if not self.trace or not self.search.is_costly or self.old.dialect.has_storage:
             return None
-        watched = Watched(self.old, self._asked_for)
+        watched = Watched(self.source, self._asked_for)
         try:
             watched.runner  # noqa: B018
         except GraphlabError:

@@ -50,14 +50,16 @@ _SMALL = 4096  # elements
 class Watched(Version):
     """A source whose runs also record these values, which spares `recorded` runs of its own."""
 
-    def __init__(self, source: Block, values: list[Node]) -> None:
-        super().__init__(source.graph)
-        self.count = len(self.results)
-        self.results += [var for var in values if var not in source.protected]
+    def __init__(self, plain: Version, values: list[Node]) -> None:
+        super().__init__(plain.program)
+        self.plain, self.count, own = plain, len(self.results), set(self.results)
+        self.results += [var for var in values if var not in own]
         self.kept: dict[int, tuple[Sample, dict[Node, object]]] = {}  # by the sample's id
         self.room = _MAX_RECORDED
 
     def run(self, sample: Sample) -> list[object]:
+        if self.room <= 0:
+            return self.plain.run(sample)
         results = super().run(sample)
         self.room -= sum(getattr(x, "nbytes", 0) for x in results[self.count :])
         if self.room > 0:
