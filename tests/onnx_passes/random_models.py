@@ -5,6 +5,7 @@ careless, and the next one sees real shapes.
 """
 
 import random
+import re
 from contextlib import contextmanager
 
 import numpy as np
@@ -216,6 +217,12 @@ def check_seed(seed, rewrite=True):
     """
     draft, model, passes = random_case(seed)
     assert_inferred(model, draft.values)
-    result, trace = rewritten(model, *passes * rewrite)
+    try:
+        result, trace = rewritten(model, *passes * rewrite)
+    except gl.GraphlabError as error:
+        # Some models load, or keep their integer kernels, only at their own opset.
+        if not re.match(r"cannot raise the opset to \d+: \w+( result)? would", str(error)):
+            raise
+        result, trace = rewritten(model, *passes[1:])
     compared = assert_no_harm(model, result, draft.trials(), 1e-3)
     return [step.rule for step in trace if compared]

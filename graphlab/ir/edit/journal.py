@@ -97,9 +97,12 @@ class Journal:
 def set_edge(
     pred: Adjacency, succ: Adjacency, source: Node, target: Node, key: Port, data: EdgeData | None
 ) -> None:
-    """Add an edge, or remove it if `data` is None. Key dicts are replaced: entries share them."""
-    keys = {k: v for k, v in succ[source].get(target, {}).items() if k != key}
-    if data is not None:
+    """Add an edge, or remove it if `data` is None. A loop over the keys outlasts a removal."""
+    keys = succ[source].get(target, {})
+    if data is None:
+        keys = keys.copy()
+        keys.pop(key, None)
+    else:
         keys[key] = data
     if keys:
         succ[source][target] = pred[target][source] = keys
