@@ -14,8 +14,8 @@ import graphlab as gl
 from benchmarks.page import compared, draw_chart, markdown, write_section
 
 SECTIONS = (
-    *("commands", "rewriting", "files", "optimizing", "paddle_rule", "partitioning"),
-    *("running", "scaling", "limits", "interfaces"),
+    *("commands", "optimizing", "running", "verifying", "rewriting", "torch_rules", "paddle_rule"),
+    *("partitioning", "files", "surveying", "scaling", "limits", "interfaces"),
 )
 PACKAGES = (
     *("networkx", "onnx", "onnxruntime", "onnxscript", "onnx-ir", "onnxsim", "onnxslim"),

@@ -23,12 +23,9 @@ STATES_KEPT = 8  # each is a copy of the program; the others are made again from
 
 def _offered(given: Iterable[PassLike], root: Block) -> Iterator[Rule | Pass]:
     """Rules one by one, also those of `simplify` and `fuse`, and other passes whole."""
-    lists = root.dialect.rules
-    made_of = {"simplify": lists.simplify, "fuse": lists.fuse}
-    made_of["optimize"] = [*lists.simplify, *lists.fuse]
     for found in (found for item in given for found in as_passes(item, root)):
-        if found.name in made_of and found.trusted and not found.rules:
-            yield from _offered(made_of[found.name], root)
+        if found.trusted and not found.rules:
+            yield from _offered(root.dialect.rules.run_by(found.name), root)
         yield from found.rules or [found]
 
 

@@ -26,6 +26,7 @@ class Requests:
 
     root: Block
     opset: bool = False
+    advice: bool = False  # whether one note will sum up what a newer opset would gain
 
 
 @graph_pass(each_block=False, trusted=True, keeps_loadable=True)
@@ -64,6 +65,8 @@ def optimize(edit: Editor, *, opset: int | None = None, skip: Collection[str] = 
     skipped = _known_names(skip, [*stages, *built_in_rules(edit.dialect)])
     if opset is not None:
         load_plugin("passes", "opset")(version=opset).run(edit)
+    requests = edit.root.analysis(Requests)
+    requests.advice = not requests.opset and "fuse" not in skipped
     listed = [p for name in stages if name not in skipped for p in stages[name]]
     listed = [p for p in listed if p.name not in skipped]
     early = [_without(p, skipped) for p in listed if p not in rules.last]
@@ -76,7 +79,7 @@ def optimize(edit: Editor, *, opset: int | None = None, skip: Collection[str] = 
 
     # A pass of its own, so that a result that does not load is taken back only to the new opset.
     Pass("optimize", rounds, each_block=False, trusted=True, keeps_loadable=True).run(edit)
-    if not edit.root.analysis(Requests).opset and "fuse" not in skipped:
+    if requests.advice:
         rules.advise(edit, skipped)
 
 

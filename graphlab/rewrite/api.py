@@ -142,6 +142,8 @@ def _run(found: Pass, edit: Editor) -> None:
 
 def rules_of(given: PassLike, edit: Editor) -> list[Rule]:
     """The rules that a rule, a list, a pass made of rules or a name stands for."""
+    if isinstance(given, str) and (listed := edit.dialect.rules.run_by(given)):
+        return [r for item in listed for r in ([item] if isinstance(item, Rule) else item.rules)]
     passes = as_passes(given, edit)
     for found in passes:
         if not found.rules:

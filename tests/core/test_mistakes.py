@@ -126,3 +126,13 @@ def test_a_type_error_that_may_come_from_a_value_that_is_no_constant_is_noted():
     rule = gl.Rule("r", lambda x: op.Neg(x), lambda x: x, lambda x: len(x.value))
     (note,) = gl.apply(program("t = Neg(x); y = Neg(t)"), rule).notes
     assert "has no len() (test_mistakes.py:" in note
+
+
+def test_a_misspelt_question_gets_the_nearest_one():
+    rule = gl.Rule("r", lambda x: op.Relu(x), lambda x: x, where=lambda x: x.rnak == 2)
+    with pytest.raises(gl.GraphlabError, match="did you mean 'rank'"):
+        gl.apply(gl.examples.mlp(), rule)
+
+
+def test_fuse_stands_for_its_rules_in_a_search():
+    assert [match.rule.name for match in gl.find(gl.examples.mlp(), "fuse")] == ["gemm"] * 3

@@ -26,5 +26,11 @@ class RuleSet:
     on_request: Sequence[Rule] = ()
     last: Sequence[Pass] = ()
 
+    def run_by(self, name: str) -> Sequence[Rule | Pass]:
+        """What the built-in pass of this name runs of these; nothing for another name."""
+        if name == "optimize":
+            return [*self.simplify, *self.fuse]
+        return self.simplify if name == "simplify" else self.fuse if name == "fuse" else ()
+
     def advise(self, edit: Editor, skipped: Collection[str]) -> None:
         """Note what a newer opset would gain, after `optimize` without the rules of these names."""

@@ -14,7 +14,7 @@ from types import TracebackType
 
 import numpy as np
 
-from graphlab.errors import Decline, GraphlabError, cause_of
+from graphlab.errors import Decline, GraphlabError, cause_of, did_you_mean
 from graphlab.ir.adjacency import Node
 from graphlab.ir.edit.editor import Editor
 from graphlab.ir.graph import AFTER
@@ -169,7 +169,11 @@ def _failure(rule: Rule, edit: Editor, ops: Ops, error: Exception) -> GraphlabEr
     var, cause = edit.not_constant, cause_of(error)
     if isinstance(error, AttributeError):
         met_none = error.name is not None and error.obj is None
-        cause += "; a constant's elements are its .value" if isinstance(error.obj, Value) else ""
+        if isinstance(error.obj, Value):
+            # What an array has, such as `ndim`, is no slip of the pen.
+            known = () if hasattr(np.ndarray, error.name or "") else dir(Value)
+            hint = did_you_mean(error.name or "", known)
+            cause += hint or "; a constant's elements are its .value"
     else:
         met_none = isinstance(error, TypeError) and not isinstance(error, NotAnArray)
         met_none = met_none and var is not None and not _is_plain_bug(error.__traceback__)

@@ -33,7 +33,8 @@ def needs_op(match: Match, op_type: str, is_part: bool = False) -> bool:
     """
     if opset(match.block) < (version := first_versions()[op_type]):
         match.block.root.analysis(_held_back)[match] = version
-        require(not is_part, f"{op_type} needs opset {version}")
+        is_quiet = is_part or match.block.root.analysis(Requests).advice
+        require(not is_quiet, f"{op_type} needs opset {version}")
     return needs_opset(match.outputs[0], version, op_type)
 
 
