@@ -74,14 +74,8 @@ def save(graph: Graph, path: PathLike) -> None:
     another model has its weights in the file.
     """
     dialect, file = dialect_of(graph), _as_path(path)
-    suffix = file.suffix.lower()
-    as_text = suffix == TEXT_SUFFIX
-    is_own = as_text or suffix in (dialect.suffix, *dialect.other_suffixes)
-    if not is_own and any(each.suffix == suffix for each in all_formats()):
-        raise GraphlabError(
-            f"cannot save {file}: graphlab does not convert between formats, so this "
-            f"{dialect.name} program is saved as {dialect.suffix} or {TEXT_SUFFIX}"
-        )
+    refuse_conversion(graph, file)
+    as_text = file.suffix.lower() == TEXT_SUFFIX
     with collector_paused(), working("saving"):
         if is_edited(graph):
             from graphlab.analysis.verify.hand_edits import validate
@@ -95,6 +89,17 @@ def save(graph: Graph, path: PathLike) -> None:
         else:
             with refusing_misfits(f"a {dialect.suffix} file"), reporting("write", file):
                 dialect.save(graph, file)
+
+
+def refuse_conversion(graph: Graph, file: Path) -> None:
+    """Raise GraphlabError if the file's suffix is that of another format than the program's."""
+    dialect, suffix = dialect_of(graph), file.suffix.lower()
+    is_own = suffix in (TEXT_SUFFIX, dialect.suffix, *dialect.other_suffixes)
+    if not is_own and any(each.suffix == suffix for each in all_formats()):
+        raise GraphlabError(
+            f"cannot save {file}: graphlab does not convert between formats, so this "
+            f"{dialect.name} program is saved as {dialect.suffix} or {TEXT_SUFFIX}"
+        )
 
 
 def is_model(path: Path) -> bool:

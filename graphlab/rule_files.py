@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import codecs
+import re
 import runpy
 import sys
 import traceback
@@ -9,11 +11,14 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from graphlab._support.files import head_of
 from graphlab._support.plugins import plugin_names
 from graphlab.errors import GraphlabError
 from graphlab.ir.dialect import dialect_named
 from graphlab.rewrite.registry import Pass, PassFactory, PassLike
 from graphlab.rewrite.rule import Rule
+
+_IMPORT = re.compile(rb"\b(import|from) graphlab\b")
 
 
 def load_rules(path: str | PathLike[str]) -> list[PassLike]:
@@ -34,8 +39,11 @@ def load_rules(path: str | PathLike[str]) -> list[PassLike]:
     """
     path = Path(path)
     if not path.is_file():
-        raise GraphlabError(f"{path}: there is no such file")
+        fault = "it is a folder, not a file of rules" if path.is_dir() else "there is no such file"
+        raise GraphlabError(f"{path}: {fault}")
     if path.suffix.lower() != ".py":
+        if _IMPORT.search(head_of(path, 4096)):  # such as Notepad's rules.py.txt
+            raise GraphlabError(f"{path}: the name of a Python file of rules must end in .py")
         for name in reversed(plugin_names("dialects")):  # so that a plug-in can claim a file
             if rules := dialect_named(name).load_rules(path):
                 return list(rules)
@@ -53,6 +61,8 @@ def load_rules(path: str | PathLike[str]) -> list[PassLike]:
 
 
 def _run(path: Path) -> dict[str, Any]:
+    if head_of(path).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # PowerShell's `>`
+        raise GraphlabError(f"{path}: Python cannot read UTF-16; save the file as UTF-8")
     folder = str(path.resolve().parent)
     sys.path.insert(0, folder)  # as for a script, so that it can import its neighbours
     try:

@@ -13,6 +13,7 @@ import pytest
 import graphlab as gl
 from graphlab._support import progress
 from graphlab.cli import main
+from graphlab.cli.terminal import table
 from graphlab.ir.graph import op_counts
 
 RULES = """
@@ -119,6 +120,13 @@ def test_show_stats_draw_and_passes(run):
         (["optimize", "mlp.onnx", "-o", "a.onnx", "--rules", "absent.py"], "absent.py"),
         (["explain", "mlp.onnx", "rules.py:nera"], "did you mean 'near'"),
         (["draw", "mlp.onnx", "-o", "a.docx"], "a.docx"),
+        (["draw", "mlp.onnx", "-o", "a.svg", "--depth", "2"], "--depth goes with --view arch"),
+        (["draw", "mlp.onnx", "-o", "a.svg", "--view=architecture", "--unfold"], "--view ops"),
+        (["draw", "mlp.onnx", "-o", "a.svg", "--radius", "0"], "--radius goes with --around"),
+        (["optimize", "mlp.onnx", "-o", "a.onnx", "--report", "r.pdf"], "name it .html"),
+        (["optimize", "mlp.onnx", "-o", "a.onnx", "-p", "rules.py"], "--rules rules.py"),
+        (["optimize", "mlp.onnx", "-o", "a.onnx", "-p", "dce, fold"], "-p dce -p fold"),
+        (["optimize", "mlp.onnx", "-o", "a.onnx", "--rules", "."], "it is a folder"),
         (["stats", "mlp.onnx", "--dim", "N"], "NAME=SIZE"),
         (["stats", "mlp.onnx", "--dim", "N=two"], "whole number, not 'two'"),
     ],
@@ -128,6 +136,53 @@ def test_bad_input_gets_one_line_and_writes_nothing(run, arguments, words):
     code, _, errors = run(*arguments)
     assert code == 2 and errors.count("\n") == 1 and words in errors
     assert sorted(Path().iterdir()) == before
+
+
+def test_another_format_is_refused_before_the_work(run):
+    code, out, errors = run("optimize", "mlp.onnx", "-o", "a.pt2")
+    assert (code, out) == (2, "") and "does not convert" in errors
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding", "code", "words"),
+    [
+        ("saved.py", "utf-8-sig", 0, ""),
+        ("saved.py", "utf-16", 2, "save the file as UTF-8"),
+        ("saved.py.txt", "utf-8", 2, "must end in .py"),
+    ],
+)
+def test_rules_saved_by_windows(run, name, encoding, code, words):
+    Path(name).write_text(RULES, encoding, newline="\r\n")
+    answer = run("optimize", "mlp.onnx", "-o", "a.onnx", "--rules", name, "-p", "as_max")
+    assert answer[0] == code and words in answer[2]
+
+
+def test_a_misspelt_replacement_is_named_once(run):
+    Path("typo.py").write_text(RULES.replace("op.Max", "op.Maxx"))
+    out = run("optimize", "mlp.onnx", "-o", "a.onnx", "--rules", "typo.py", "-p", "as_max")[1]
+    assert out.count("did you mean 'Max'") == 1 and "as_max never applied" in out
+
+
+def test_a_diff_with_a_picture_prints_only_its_start(run):
+    gl.save(model := gl.examples.resnet(), "a.onnx")
+    gl.save(gl.apply(model, "optimize").result, "b.onnx")
+    whole = run("diff", "a.onnx", "b.onnx")[1].splitlines()
+    *start, more, _ = run("diff", "a.onnx", "b.onnx", "-o", "diff.dot")[1].splitlines()
+    assert start == whole[:12] and more == f"and {len(whole) - 12} more lines without -o"
+
+
+def test_the_help_cuts_no_sentence(run):
+    commands = run("--help")[1].partition("Commands:")[2]
+    assert "..." not in commands and "whether they break any." in " ".join(commands.split())
+
+
+def test_a_terminal_gets_descriptions_wrapped_in_their_column(monkeypatch):
+    rows = [("1", "dce", "word " * 8 + "end")]
+    monkeypatch.setenv("COLUMNS", "40")
+    monkeypatch.setattr("sys.stdout", mock.Mock(isatty=lambda: True))
+    assert table(rows) == "  1  dce  word word word word word word\n          word word end"
+    monkeypatch.setattr("sys.stdout", mock.Mock(isatty=lambda: False))
+    assert "\n" not in table(rows)
 
 
 @pytest.mark.parametrize("command", ["verify", "compare"])

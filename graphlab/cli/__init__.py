@@ -16,7 +16,7 @@ from graphlab.cli.options import BAD_INPUT, INTERRUPTED, Command
 from graphlab.cli.reviewing import diff
 from graphlab.cli.rewriting import demo, explain, optimize, passes
 from graphlab.cli.surveying import survey
-from graphlab.cli.terminal import outlet, say
+from graphlab.cli.terminal import first_sentence, outlet, say
 from graphlab.cli.viewing import draw, motifs, show, stats
 from graphlab.errors import GraphlabError
 
@@ -24,8 +24,11 @@ from graphlab.errors import GraphlabError
 class _Commands(click.Group):
     command_class = Command
 
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)  # in the order of use, not of the alphabet
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        # Click would cut each sentence at the edge of the terminal.
+        rows = [(name, first_sentence(each.help or "")) for name, each in self.commands.items()]
+        with formatter.section("Commands"):
+            formatter.write_dl(rows)
 
     def invoke(self, ctx: click.Context) -> object:
         try:
@@ -35,7 +38,9 @@ class _Commands(click.Group):
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(gl.__version__, message="graphlab %(version)s", help="Print it.")
+@click.version_option(
+    gl.__version__, message="graphlab %(version)s", help="Show the version and exit."
+)
 def app() -> None:
     """Load a model, rewrite it, and see every step."""
     show_in_logs()

@@ -13,6 +13,7 @@ from graphlab.cli.options import argument
 from graphlab.cli.terminal import say
 
 _ABSENT = "."  # what git gives as the hash of a side that has no file
+_WITH_PICTURE = 12  # lines of text
 
 
 @options.model("a")
@@ -30,7 +31,10 @@ def diff(a: Path, b: Path, from_git: Sequence[str], output: Path | None) -> None
     if from_git:
         raise gl.GraphlabError(f"diff takes two models, not {2 + len(from_git)}")
     difference = gl.diff(gl.load(a), gl.load(b))
-    say(difference)
+    lines = str(difference).split("\n")
+    if output and len(lines) > _WITH_PICTURE + 1:
+        lines[_WITH_PICTURE:] = [f"and {len(lines) - _WITH_PICTURE:,} more lines without -o"]
+    say("\n".join(lines))
     if output:
         say(f"Wrote {difference.draw(output)}")
     sys.exit(options.DIFFERS if difference else 0)

@@ -20,6 +20,8 @@ from graphlab.errors import GraphlabError, nearest_or_all
 if TYPE_CHECKING:
     from graphlab.rewrite.registry import PassLike
 
+_RULE_FILES = (".py", ".pb")
+
 
 @options.output("folder", default="graphlab-demo", help="Where to write.")
 def demo(folder: Path) -> None:
@@ -75,8 +77,10 @@ def optimize(
 ) -> None:
     """Run passes on a model and save the result.
 
-    The rules of each --rules file run first, unless -p names them to set the order.
+    With --rules or -p, only those run; add -p optimize for the built-in passes too. The rules of
+    each --rules file run first, unless -p names them to set the order.
     """
+    from graphlab.io import refuse_conversion
     from graphlab.ir.graph import op_counts
 
     _check_outputs(output, report)
@@ -88,6 +92,7 @@ def optimize(
     if opset is not None:
         pipeline.insert(0, gl.passes.opset(opset))  # first, so that the user's rules see it too
     graph = gl.load(model)
+    refuse_conversion(graph, output)
     before = op_counts(graph)
     trace = gl.apply(graph, *pipeline, inplace=True)
     say(summary(trace, before))
@@ -114,6 +119,8 @@ def _check_outputs(output: Path, report: Path | None) -> None:
         if real(report) == real(output):
             raise GraphlabError(f"{report} cannot hold both the model and the report")
         check_picture_path(report)
+        if report.suffix.lower() not in ("", ".htm", ".html"):
+            raise GraphlabError(f"cannot write {report}: a report is a web page, so name it .html")
         check_writable(report)
 
 
@@ -123,8 +130,9 @@ def _explain_idle_rules(trace: gl.Trace, pipeline: list[PassLike]) -> None:
     for given in pipeline:
         for rule in given if isinstance(given, list) else [given]:
             if isinstance(rule, gl.Rule) and rule.name not in fired:
-                misses = gl.explain(trace.result, rule)
-                say(f"note: {rule.name} never applied" + "".join(f": {m}" for m in misses[:1]))
+                is_noted = any(f"skipped {rule.name}, " in note for note in trace.notes)
+                misses = [] if is_noted else gl.explain(trace.result, rule)[:1]
+                say(f"note: {rule.name} never applied" + "".join(f": {m}" for m in misses))
 
 
 def pipeline_of(written: Sequence[str], files: list[list[PassLike]]) -> list[PassLike]:
@@ -138,7 +146,12 @@ def pipeline_of(written: Sequence[str], files: list[list[PassLike]]) -> list[Pas
 
 def _configured(text: str, own: dict[str, PassLike]) -> PassLike:
     """A pass from `name` or `name(option=literal, ...)`."""
+    if text.lower().endswith(_RULE_FILES):
+        raise GraphlabError(f"-p takes a name; give a file of rules as --rules {text}")
     if "(" not in text:
+        if "," in text:
+            apart = " ".join(f"-p {name}" for name in text.replace(",", " ").split())
+            raise GraphlabError(f"-p takes one name; write {apart}")
         return text
     try:
         call = ast.parse(text.strip(), mode="eval").body
@@ -182,7 +195,7 @@ def explain(model: Path, rule: str, rules: Sequence[Path], output: Path | None, 
 
 
 def _rules_named(text: str, files: list[Path]) -> list[PassLike]:
-    if text.lower().endswith((".py", ".pb")):
+    if text.lower().endswith(_RULE_FILES):
         return gl.load_rules(text)
     path, _, name = text.rpartition(":")
     items = [item for file in files + [Path(path)] * bool(path) for item in gl.load_rules(file)]

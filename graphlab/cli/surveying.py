@@ -101,7 +101,7 @@ def _table(rows: Sequence[Row]) -> str:
         if places := sum(miss.places for miss in row.misses):
             steps = ", ".join(filter(None, [steps, f"{places:,} nearly"]))
         fault = row.error or (row.verdict if row.ok is not True else "")
-        detail = fault.removeprefix(row.status).lstrip(": ") or steps
+        detail = fault.removeprefix(row.status).lstrip(": ") or steps or "unchanged"
         lines.append((str(row.path), row.status, detail.partition("\n")[0]))
     more = f"\n  and {len(rows) - _MAX_LISTED:,} more" if len(rows) > _MAX_LISTED else ""
     return table(lines) + more

@@ -6,7 +6,9 @@ import errno
 import io
 import os
 import re
+import shutil
 import sys
+import textwrap
 from collections import Counter
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TextIO, cast
@@ -16,6 +18,8 @@ from graphlab._support.formatting import counted, visible
 if TYPE_CHECKING:
     from graphlab.rewrite.trace import Step, Trace
 
+_NARROWEST = 30  # columns that are worth wrapping into
+
 
 def say(text: object = "", *, error: bool = False) -> None:
     """Print, with control characters spelled out."""
@@ -23,14 +27,24 @@ def say(text: object = "", *, error: bool = False) -> None:
     print(safe, file=sys.stderr if error else sys.stdout)
 
 
+def _wrapped(line: str, start: int) -> str:
+    """A line whose text from `start` on stays in that column. Logs and pipes get whole lines."""
+    room = shutil.get_terminal_size().columns - start
+    if not sys.stdout.isatty() or room < _NARROWEST:
+        return line
+    parts = textwrap.wrap(line[start:], room, break_long_words=False, break_on_hyphens=False)
+    return line[:start] + f"\n{' ' * start}".join(parts)
+
+
 def table(rows: list[tuple[str, ...]]) -> str:
-    """Rows as aligned columns. Cells that are numbers line up on the right."""
+    """Rows as aligned columns. Cells that are numbers line up on the right; the last wraps."""
     rows = [tuple(map(visible, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows)]
 
     def line(row: tuple[str, ...]) -> str:
         cells = (c.rjust(w) if c.isdigit() else c.ljust(w) for c, w in zip(row, widths))
-        return f"  {'  '.join(cells)}".rstrip()
+        text = f"  {'  '.join(cells)}".rstrip()
+        return text if row[-1].isdigit() else _wrapped(text, 2 * len(row) + sum(widths[:-1]))
 
     return "\n".join(map(line, rows))
 

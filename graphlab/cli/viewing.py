@@ -17,6 +17,8 @@ from graphlab.cli import options
 from graphlab.cli.options import option
 from graphlab.cli.terminal import say
 
+_VIEW_OF = dict.fromkeys(["around", "between", "vars", "unfold"], "ops") | {"depth": "architecture"}
+
 
 @options.model("model")
 @options.output(required=True, help=".svg, .png, .pdf, .dot, .md or .html.")
@@ -24,15 +26,21 @@ from graphlab.cli.terminal import say
 @option("--radius", type=int, help="How many ops far --around reaches.")
 @option("--between", nargs=2, metavar="FROM TO", help="Only between two values.")
 @option("--color-by", metavar="MEASURE", help="flops, parameters, memory or time.")
-@option("--vars", "with_vars", is_flag=True, help="Draw values as nodes too.")
+@option("--vars", is_flag=True, help="Draw values as nodes too.")
 @option("--unfold", is_flag=True, help="Draw every repeat of a block.")
-@option("--view", metavar="KIND", help="ops or architecture.")
+@option("--view", type=click.Choice(["ops", "architecture"]), help="What a box stands for.")
 @option("--depth", type=int, help="How many levels of the architecture to show.")
 @option("--fit", metavar="SIZE", help="slide, page or WIDTHxHEIGHT.")
-def draw(model: Path, output: Path, with_vars: bool, unfold: bool, **given: object) -> None:
+def draw(model: Path, output: Path, **given: object) -> None:
     """Draw a model."""
-    given |= {"vars": with_vars or None, "fold": False if unfold else None}
-    chosen: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    chosen: dict[str, Any] = {k: v for k, v in given.items() if v is not None and v is not False}
+    for name in chosen:
+        if (view := _VIEW_OF.get(name)) and view != chosen.get("view", "ops"):
+            raise gl.GraphlabError(f"--{name} goes with --view {view}")
+    if "radius" in chosen and "around" not in chosen:
+        raise gl.GraphlabError("--radius goes with --around")
+    if chosen.pop("unfold", False):
+        chosen["fold"] = False
     say(f"Wrote {gl.draw(gl.load(model), output, **chosen)}")
 
 
