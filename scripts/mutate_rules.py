@@ -1,18 +1,20 @@
 """Spoils each built-in rule in several ways, and counts the harmful mutants that `verify` catches.
 
-python -m scripts.mutate_rules [DIALECT] [RULE ...]
+python -m scripts.mutate_rules FOLDER [DIALECT ...]
 
-A mutant is harmful if anything shows that it changes a program: `verify(trace)` on the rule's
-gallery example and on the fuzzer's models that have its pattern, `verify(rule)`, or a second
-search that runs only programs on which the fault takes effect.
-Exits with 1 if `verify(rule)` catches less than 95% of those.
+A mutant is harmful if it changes a program of `scripts.witnesses`, in which `verify` has no say.
+Each finding is kept in the folder, so a run goes on where the last one stopped. Delete its
+`rule.jsonl` to measure `verify(rule)` again. Exits with 1 if that catches less than 95%.
 """
 
+import ast
+import json
 import sys
-from collections import Counter
-from contextlib import contextmanager
+from collections import Counter, defaultdict
+from contextlib import suppress
 from functools import cache
-from itertools import islice, pairwise
+from importlib.machinery import PathFinder, SourceFileLoader
+from itertools import pairwise
 from pathlib import Path
 from unittest.mock import patch
 
@@ -21,15 +23,16 @@ import numpy as np
 import graphlab as gl
 from graphlab.analysis.rules import search
 from graphlab.ir.dialect import dialect_named
-from graphlab.ir.terms import Call, Result
-from graphlab.passes.rules import predicates
+from graphlab.ir.terms import Call, Result, Term
+from graphlab.ir.values import Value
 from graphlab.rewrite import registry
 from graphlab.rewrite.rule import Callback
+from scripts import witnesses
 
-EXAMPLES = Path(__file__).parents[1] / "gallery" / "examples"
-FUZZED, MODELS_A_RULE = 200, 8
-MAX_OF_A_KIND = 3  # mutants of one rule
+DIALECTS = ("onnx", "paddle", "pir", "torch")
+MAX_PROGRAMS = 8  # on which one mutant may show its harm
 GOAL = 0.95
+DROPPED = "dropped condition"
 
 
 def built_in_rules(dialect):
@@ -38,29 +41,34 @@ def built_in_rules(dialect):
     return [rule for rule in found if isinstance(rule, gl.Rule)]
 
 
-@contextmanager
-def conditions_through(ask):
-    """Have the built-in rules call `ask` in the place of `require`."""
-    real = predicates.require
-    loaded = [module for name, module in sys.modules.items() if name.startswith("graphlab.")]
-    users = [module for module in loaded if vars(module).get("require") is real]
-    for module in users:
-        module.require = ask
-    try:
-        yield
-    finally:
-        for module in users:
-            module.require = real
+class DroppingLoader(SourceFileLoader):
+    """Imports the built-in rules so that a mutant can skip any `if ...: raise Decline`."""
+
+    @classmethod
+    def find_spec(cls, name, path, target=None):
+        if name.startswith(("graphlab.dialects.", "graphlab.passes.")) and ".rules" in name:
+            spec = PathFinder.find_spec(name, path)
+            spec.loader = cls(name, spec.origin)
+            return spec
+        return None
+
+    def exec_module(self, module):
+        tree = ast.parse(self.get_data(self.path))
+        for node in [node for node in ast.walk(tree) if isinstance(node, ast.If)]:
+            if ast.unparse(last := node.body[-1]).startswith("raise Decline"):
+                node.body[-1] = ast.If(ast.Call(ast.Name("_holds", ast.Load()), [], []), [last], [])
+                ast.copy_location(node.body[-1], last)
+        module._holds = Mutant.holds
+        exec(compile(ast.fix_missing_locations(tree), self.path, "exec"), vars(module))
 
 
 class Mutant:
-    """A rule with one fault. With none, it records the faults that the rule could be given."""
+    """A rule with one fault. With none, it records the faults that would have had an effect."""
+
+    running = None
 
     def __init__(self, original, fault=None):
         self.original, self.fault, self.possible = original, fault, {}
-        self.is_focused = self.took_effect = (
-            False  # a focused one declines where it is the original
-        )
         self.rule = rule = gl.Rule.__new__(gl.Rule)
         vars(rule).update(vars(original))  # with its own `where`, for the names and numbers there
         rule.builder = Callback(self.replace, "replace", rule.params)
@@ -68,32 +76,42 @@ class Mutant:
 
     def has(self, *fault):
         self.possible[fault] = None
-        self.took_effect |= fault == self.fault and fault[0] != "dropped condition"
         return fault == self.fault
 
-    def require(self, holds, otherwise):
+    @classmethod
+    def holds(cls):
+        """Whether the condition that is about to decline a match is still there."""
         caller = sys._getframe(1)
-        place = f"{Path(caller.f_code.co_filename).name}:{caller.f_lineno}"
-        if not self.has("dropped condition", place) and not holds:
-            raise gl.Decline(otherwise)
-        self.took_effect |= not holds
-        return True
+        while caller.f_code.co_name in ("require", "has_type"):
+            caller = caller.f_back
+        code = caller.f_code
+        place = (
+            f"{Path(code.co_filename).stem}.{code.co_name}+{caller.f_lineno - code.co_firstlineno}"
+        )
+        return not (cls.running and cls.running.has(DROPPED, place))
+
+    def ask(self, callback, match):
+        Mutant.running = self
+        try:
+            return callback(*match.params, match)
+        finally:
+            Mutant.running = None
 
     def where(self, match):
-        self.took_effect = False
-        if not self.original.condition:
-            return True
-        if not self.has("dropped condition", "all of where"):
-            return self.original.condition(*match.params, match)
         try:
-            self.took_effect = not self.original.condition(*match.params, match)
-        except gl.GraphlabError:
-            self.took_effect = True
-        return True
+            holds = not self.original.condition or self.ask(self.original.condition, match)
+        except gl.Decline:
+            if self.has(DROPPED, "all of where"):
+                return True
+            raise
+        return holds or self.has(DROPPED, "all of where")
 
     def replace(self, match):
-        new = self.spoiled(self.original.builder(*match.params, match), {})
-        return None if self.is_focused and not self.took_effect else new
+        new = self.ask(self.original.builder, match)
+        has_little_to_spoil = isinstance(new, Value) or len(self.original.params) == 1
+        if has_little_to_spoil and isinstance(new, Term) and self.has("stray op", "floor"):
+            return (gl.op.Floor if match.block.dialect.name == "onnx" else gl.op.floor)(new)
+        return self.spoiled(new, {})
 
     def spoiled(self, term, seen):
         if isinstance(term, tuple | list):
@@ -113,7 +131,7 @@ class Mutant:
     def spoiled_call(self, call, seen):
         args, attrs = self.spoiled(list(call.args), seen), dict(call.keywords)
         ports = call.ports and {p: self.spoiled(x, seen) for p, x in call.ports.items()}
-        operands, keys = (ports, list(ports)) if ports else (args, range(len(args)))
+        operands, keys = (ports, sorted(ports, key=str)) if ports else (args, range(len(args)))
         for first, second in pairwise(keys):
             if self.has("swapped operands", f"{call.type} {first} and {second}"):
                 operands[first], operands[second] = operands[second], operands[first]
@@ -139,80 +157,100 @@ def _other(value):
     return type(value)(value ^ 1) if isinstance(value, int) else value
 
 
-@cache
-def fuzzed_models():
-    from tests.onnx_passes.random_models import random_case
-
-    return [gl.load(random_case(seed)[1]) for seed in range(FUZZED)]
-
-
-def models_for(rule, dialect):
-    """The rule's example, and random models that have its pattern, whatever its condition says."""
-    bare = Mutant(rule).rule
-    bare.condition = bare.builder = None
-    fuzzed = (
-        (model for model in fuzzed_models() if gl.find(model, bare)) if dialect == "onnx" else ()
-    )
-    examples = EXAMPLES.glob(f"{dialect}/{rule.name}.gl")
-    return [*map(gl.load, examples), *islice(fuzzed, MODELS_A_RULE)]
+def applied(mutant, program):
+    """The trace of one sweep, or None if the rule raises, which does no harm."""
+    with suppress(gl.GraphlabError), np.errstate(all="ignore"):
+        return gl.apply(program, gl.rule_pass("mutant", [mutant.rule], once=True))
 
 
-def traces(mutant, models):
-    for model in models:
-        try:
-            with conditions_through(mutant.require):
-                trace = gl.apply(model, gl.rule_pass("mutant", [mutant.rule], once=True))
-        except gl.GraphlabError:  # a rule that raises does no harm
-            continue
-        yield trace
+def judged_mutants(rule, programs):
+    """Each fault, with the number of a program that it harms or else None."""
+    affected, right = defaultdict(list), {}
+    for number, program in enumerate(programs):
+        right[number] = applied(unspoiled := Mutant(rule), program)
+        for fault in unspoiled.possible if right[number] is not None else ():
+            affected[fault].append(number)
+
+    def is_harmed(fault, number):
+        trace, usual = applied(Mutant(rule, fault), programs[number]), right[number]
+        if not trace or (fault[0] == DROPPED and len(trace) == len(usual)):
+            return None
+        return witnesses.is_harmed(programs[number], usual.result, trace.result)
+
+    found = []
+    for fault, numbers in affected.items():
+        tried, witness = 0, None
+        for number in numbers:
+            tried += (harmed := is_harmed(fault, number)) is not None
+            if harmed or tried == MAX_PROGRAMS:
+                witness = number if harmed else None
+                break
+        found.append((fault, witness))
+    return found
 
 
-def is_caught(mutant, dialect, seed=0, **effort):
-    """Whether `verify(rule)` finds a fault. `effort` overrides the sampler's numbers."""
-    unshrunk = patch.object(search, "SHRINK_ATTEMPTS", 0)  # which only takes time
-    settings = patch.dict(vars(dialect_named(dialect).sampler), effort)
-    with conditions_through(mutant.require), unshrunk, settings:
+def is_caught(mutant, dialect, seed=0):
+    """Whether `verify(rule)` finds a fault."""
+    with patch.object(search, "SHRINK_ATTEMPTS", 0):  # shrinking only takes time
         return gl.verify(mutant.rule, dialect=dialect, seed=seed).ok is False
 
 
-def judged_mutants(rule, dialect):
-    """For each fault: whether it is harmful, and whether each of the two calls catches it."""
-    models, unspoiled = models_for(rule, dialect), Mutant(rule)
-    if is_caught(unspoiled, dialect, programs=60):
-        raise SystemExit(f"the rule {rule.name} itself is wrong")
-    usual = {gl.to_text(trace.result) for trace in traces(unspoiled, models)}
-    kinds = Counter()
-    for fault in unspoiled.possible:
-        kinds[fault[0]] += 1
-        if kinds[fault[0]] <= MAX_OF_A_KIND:
-            mutant = Mutant(rule, fault)
-            unusual = (t for t in traces(mutant, models) if t and gl.to_text(t.result) not in usual)
-            by_trace = any(gl.verify(trace).ok is False for trace in unusual)
-            by_rule = is_caught(mutant, dialect)
-            mutant.is_focused = True
-            harmful = (
-                by_trace or by_rule or is_caught(mutant, dialect, 1, programs=80, attempts=500)
-            )
-            yield fault, harmful, by_trace, by_rule
+def is_caught_in_trace(mutant, programs, number):
+    """Whether `verify(trace)` finds a fault, given the program that shows the harm."""
+    return gl.verify(applied(mutant, programs()[number])).ok is False
 
 
-def main(dialect="onnx", *names):
-    totals = Counter()
+class Findings(dict):
+    """Answers by key, in a file with one on each line."""
+
+    def __init__(self, path):
+        self.path = path
+        super().__init__(map(json.loads, path.read_text().splitlines() if path.exists() else ()))
+
+    def of(self, key, find, *arguments):
+        if key not in self:
+            self[key] = find(*arguments)
+            with self.path.open("a") as file:
+                print(json.dumps([key, self[key]]), file=file)
+        return self[key]
+
+
+def measure(folder, dialect):
+    """The counts for one dialect. It prints what `verify(rule)` misses."""
+    texts, harm, by_rule, by_trace = (
+        Findings(folder / f"{name}.jsonl") for name in ("programs", "harm", "rule", "trace")
+    )
+    programs = cache(lambda: [*map(gl.parse, texts.of(dialect, witnesses.programs, dialect))])
+    counts = Counter()
     for rule in built_in_rules(dialect):
-        for fault, *found in (
-            judged_mutants(rule, dialect) if rule.name in names or not names else ()
-        ):
-            harmful, by_trace, by_rule = found
-            totals.update(all=1, harmful=harmful, trace=by_trace, rule=by_rule)
-            calls = [name for name, caught in (("trace", by_trace), ("rule", by_rule)) if caught]
-            outcome = f"caught by {' and '.join(calls) or 'neither'}" if harmful else "no harm seen"
-            print(f"{rule.name}, {': '.join(fault)}: {outcome}", flush=True)
+        name = f"{dialect} {rule.name}"
+        mutants = harm.of(name, lambda rule: judged_mutants(rule, programs()), rule)
+        counts.update(rules=1, spoilt=bool(mutants), mutants=len(mutants))
+        for fault, witness in mutants:
+            if witness is not None:
+                key, mutant = f"{name}, {': '.join(fault)}", Mutant(rule, tuple(fault))
+                caught = by_rule.of(key, is_caught, mutant, dialect)
+                traced = by_trace.of(key, is_caught_in_trace, mutant, programs, witness)
+                counts.update(harmful=1, by_rule=caught, by_trace=traced)
+                if not caught:
+                    print(f"missed: {key}", flush=True)
+    return counts
+
+
+def main(folder, *dialects):
+    sys.meta_path.insert(0, DroppingLoader)
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    totals = Counter()
+    for dialect in dialects or DIALECTS:
+        totals.update(counts := measure(Path(folder), dialect))
+        print(dialect, dict(counts), flush=True)
     harmful = max(totals["harmful"], 1)
-    print(f"{totals['all']} mutants, {totals['harmful']} harmful")
+    print(f"{totals['mutants']} mutants, {totals['harmful']} harmful")
     for call in ("trace", "rule"):
-        print(f"verify({call}) catches {totals[call]} ({totals[call] / harmful:.1%})")
-    return int(totals["rule"] < GOAL * totals["harmful"])
+        caught = totals[f"by_{call}"]
+        print(f"verify({call}) catches {caught} ({caught / harmful:.1%})")
+    return int(totals["by_rule"] < GOAL * totals["harmful"])
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    sys.exit(main(*sys.argv[1:]) if sys.argv[1:] else __doc__)

@@ -21,6 +21,18 @@ def is_number(c):
     return c.is_constant and c.rank == 0 and c.dtype == "float32"
 
 
+def is_whole(c):
+    return c.is_constant and c.rank == 0 and c.dtype in ("int32", "int64")
+
+
+def is_plain_pool(p):
+    return (
+        p.attr("auto_pad") == "NOTSET"
+        and not any(p.attr("pads"))
+        and set(p.attr("dilations") or [1]) == {1}
+    )
+
+
 def plain_pad(match):
     pad = match["Pad"]
     return pad.attr("mode") == "constant" and not pad.attr("axes")
@@ -249,6 +261,87 @@ pair(
         x, axis=axis, keepdims=match.root.attr("keepdims")
     ),
 )
+pair(
+    "pool_of_pool",
+    lambda x: op.MaxPool(
+        op.MaxPool(x, kernel_shape=[2, 2], strides=[2, 2]), kernel_shape=[2, 2], strides=[2, 2]
+    ),
+    lambda x: op.MaxPool(x, kernel_shape=[4, 4], strides=[4, 4]),
+    lambda x, match: (
+        min(x.shape[2:]) >= 4
+        and all(is_plain_pool(p) and not p.attr("ceil_mode") for p in match.ops)
+    ),
+    wrong_where=lambda x, match: min(x.shape[2:]) >= 4 and all(map(is_plain_pool, match.ops)),
+)
+pair(
+    "gather_of_gather",
+    lambda x, i, j, a: op.Gather(op.Gather(x, i, axis=a), j, axis=a),
+    lambda x, i, j, a: op.Gather(x, i.value[j.value], axis=a),
+    lambda i, j: i.is_constant and j.is_constant and i.rank == 1,
+    wrong_where=lambda i, j: i.is_constant and j.is_constant and i.rank >= 1,
+)
+pair(
+    "min_max_is_clip",
+    lambda x, low, high: op.Max(op.Min(x, high), low),
+    lambda x, low, high: op.Clip(x, low, high),
+    lambda low, high: is_number(low) and is_number(high) and low.value <= high.value,
+    wrong_where=lambda low, high: is_number(low) and is_number(high),
+)
+pair(
+    "softmax_between_transposes",
+    lambda x, p, q, a: op.Transpose(op.Softmax(op.Transpose(x, perm=p), axis=a), perm=q),
+    lambda x, p, a: op.Softmax(x, axis=p[a]),
+    lambda p, q: [p[i] for i in q] == sorted(p),
+    wrong_replace=lambda x, q, a: op.Softmax(x, axis=q[a]),
+)
+pair(
+    "split_as_slices",
+    lambda x, a: tuple(op.Split(x, axis=a, num_outputs=2).outs(2)),
+    lambda x, a: (
+        op.Slice(x, [0], [(x.shape[a] + 1) // 2], [a]),
+        op.Slice(x, [(x.shape[a] + 1) // 2], [99], [a]),
+    ),
+    lambda x, a: isinstance(x.shape[a], int) and x.shape[a] < 99,
+    wrong_replace=lambda x, a: (
+        op.Slice(x, [0], [x.shape[a] // 2], [a]),
+        op.Slice(x, [x.shape[a] // 2], [99], [a]),
+    ),
+)
+pair(
+    "relu_through_resize",
+    lambda x, scales: op.Relu(op.Resize(x, None, scales)),
+    lambda x, match: match["Resize"].like({0: op.Relu(x)}),
+    lambda match: match["Resize"].attr("mode") == "nearest",
+    wrong_where=always,
+)
+pair(
+    "remainder",
+    lambda x, c: op.Sub(x, op.Mul(op.Div(x, c), c)),
+    lambda x, c: op.Mod(x, c, fmod=1),
+    lambda c: is_whole(c) and c.value > 0,
+    wrong_replace=lambda x, c: op.Mod(x, c),
+)
+pair(
+    "mod_of_mod",
+    lambda x, a, b: op.Mod(op.Mod(x, a, fmod=0), b, fmod=0),
+    lambda x, b: op.Mod(x, b),
+    lambda a, b: is_whole(a) and is_whole(b) and a.value > 0 < b.value and a.value % b.value == 0,
+    wrong_where=lambda a, b: is_whole(a) and is_whole(b) and a.value >= b.value > 0,
+)
+pair(
+    "offset_before_instance_norm",
+    lambda x, c, g, b: op.InstanceNormalization(op.Add(x, c), g, b),
+    lambda x, match: match.root.like({0: x}),
+    lambda x, c: c.shape == (x.shape[1], *[1] * (x.rank - 2)) and x.dtype == "float32",
+    wrong_where=lambda x, c: c.shape == (x.shape[1], 1, 1) and x.rank >= 3 and x.dtype == "float32",
+)
+pair(
+    "abs_of_positive",
+    lambda x: op.Abs(x),
+    lambda x: x,
+    lambda x: x.producer is not None and x.producer.type in ("Relu", "Sigmoid", "Exp"),
+    wrong_where=lambda x: x.producer is not None and x.producer.type in ("Relu", "Sigmoid", "Elu"),
+)
 
 # Paddle's ops: `scale` is in both formats, and the others tell which.
 pair(
@@ -285,4 +378,32 @@ pair(
     lambda a, b, axis: op.concat([op.relu(a), op["pd_op.relu"](b)], axis=axis),
     lambda a, b, axis: op.relu(op.concat([a, b], axis=axis)),
     wrong_replace=lambda a, b: op.relu(op.concat([a, b], axis=0)),
+)
+
+pair(
+    "torch_alpha",
+    lambda x, y, a: op["aten.add.Tensor"](x, op.neg(y), alpha=a),
+    lambda x, y, a: op["aten.sub.Tensor"](x, y, alpha=a),
+    wrong_replace=lambda x, y: op["aten.sub.Tensor"](x, y),
+)
+pair(
+    "torch_relu_through_pool",
+    lambda x: (op.max_pool2d | op.avg_pool2d)(op.relu(x)),
+    lambda x, match: op.relu(match.root.like({0: x})),
+    lambda match: "max" in match.root.type,
+    wrong_where=always,
+)
+pair(
+    "torch_masked_fill",
+    lambda x, m, v: op["aten.masked_fill.Scalar"](x, op.logical_not(m), v),
+    lambda x, m, v: op["aten.where.ScalarOther"](m, x, v),
+    lambda x, m: x.dtype == "float32" and m.dtype == "bool",
+    wrong_replace=lambda x, m, v: op["aten.masked_fill.Scalar"](x, m, v),
+)
+pair(
+    "torch_select_of_cat",
+    lambda a, b, d, e, i: op["aten.select.int"](op.cat([a, b], d), e, i),
+    lambda a, e, i: op["aten.select.int"](a, e, i),
+    lambda a, d, e, i: d == e and 0 <= i < a.shape[d],
+    wrong_where=lambda a, d, e, i: d == e and -a.shape[d] <= i < a.shape[d],
 )

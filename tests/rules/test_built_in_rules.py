@@ -4,19 +4,16 @@ import pytest
 
 import graphlab as gl
 from graphlab.ir.dialect import dialect_named
-from scripts.mutate_rules import Mutant, built_in_rules, is_caught
+from scripts.mutate_rules import DIALECTS, Mutant, built_in_rules, is_caught
 
 
-@pytest.mark.parametrize("dialect", ["onnx", "paddle", "pir"])
-def test_a_short_search_finds_no_fault(dialect, monkeypatch):
-    if dialect != "onnx":
-        pytest.importorskip("paddle")
-    for name, effort in {"programs": 10, "runs": 1, "attempts": 150}.items():
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_a_short_search_verifies_each_rule(dialect, monkeypatch):
+    pytest.importorskip({"pir": "paddle"}.get(dialect, dialect))
+    for name, effort in {"programs": 10, "runs": 1}.items():
         monkeypatch.setattr(dialect_named(dialect).sampler, name, effort)
     verdicts = [gl.verify(rule, dialect=dialect) for rule in built_in_rules(dialect)]
-    assert [str(verdict) for verdict in verdicts if verdict.ok is False] == []
-    # So short a search does not meet the narrowest conditions, but most rules must have run.
-    assert sum(verdict.tried > 0 for verdict in verdicts) > 0.7 * len(verdicts)
+    assert [str(verdict) for verdict in verdicts if not verdict.ok] == []
 
 
 @pytest.mark.parametrize(

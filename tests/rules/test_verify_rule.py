@@ -19,12 +19,14 @@ GEMM = gl.Rule(
 def needs_runtime(name):
     if name.startswith(("scale_of", "legacy", "pir")):
         pytest.importorskip("paddle")
+    if name.startswith("torch"):
+        pytest.importorskip("torch")
 
 
 @pytest.fixture
 def briefly(monkeypatch):
     """A right rule uses up all its programs, so give it few."""
-    for dialect in ("onnx", "paddle", "pir"):
+    for dialect in ("onnx", "paddle", "pir", "torch"):
         monkeypatch.setattr(dialect_named(dialect).sampler, "programs", 25)
         monkeypatch.setattr(dialect_named(dialect).sampler, "attempts", 600)
 
@@ -112,6 +114,29 @@ def test_a_misspelt_op_and_a_rule_with_no_replacement():
     assert verdict.ok is None and "did you mean 'Relu'" in verdict.reason
     with pytest.raises(gl.GraphlabError, match="no `replace`"):
         gl.verify(gl.Rule("search", lambda x: op.Relu(x)))
+
+
+@pytest.mark.parametrize("reader, ok", [("Abs", True), ("Relu", False)])
+def test_a_condition_on_the_reader_is_met(reader, ok, briefly):
+    def is_read(match):
+        return [each.type for each in match.root.out().readers] == [reader]
+
+    assert gl.verify(gl.Rule("unsigned", lambda x: op.Neg(x), lambda x: x, is_read)).ok is ok
+
+
+def test_a_result_of_unknown_rank_does_not_hide_a_fault():
+    def pattern(a, b, position):
+        return op.SequenceAt(op.SequenceConstruct(a, b), position)
+
+    assert gl.verify(gl.Rule("first", pattern, lambda a: a)).ok is False
+
+
+def test_an_empty_list_of_settings_is_no_empty_tensor():
+    def pattern(x, roi, scales):
+        return op.Resize(x, roi, scales)
+
+    short = gl.Rule("short", pattern, lambda x, roi, scales: op.Resize(x, roi, scales.value[1:]))
+    assert gl.verify(short).ok is False
 
 
 def test_a_wildcard_is_tried_as_many_ops():

@@ -60,8 +60,8 @@ def _verify_in(
     searches: list[Search] = []
     usual, fallback = sampler.headers(words.names), sampler.fallback_headers(words.names)
     for headers in filter(None, (usual, fallback)):
-        generate = Generator(rule, dialect, sampler, headers, words.numbers)
-        search = Search(generate, words.files, seed, tolerances)
+        generate = Generator(words, dialect, sampler, headers)
+        search = Search(generate, seed, tolerances)
         searches.append(search)
         try:
             with working(lambda: f"verifying {rule.name}: {len(searches[-1].passed)} programs"):

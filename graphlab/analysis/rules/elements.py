@@ -49,7 +49,7 @@ class Elements:
             return np.asarray(hole.value)
         first = self.choices.pick(("inputs",), range(len(_INPUTS)))
         usual = _INPUTS[(first + 3 * run) % len(_INPUTS)]
-        kind = self.choices.vary((hole.name, "inputs"), [usual, usual, "real", "positive"])
+        kind = self.choices.vary((hole.name, "kind"), [usual, usual, "real", "positive"])
         return self._drawn(hole, kind, run)
 
     def _drawn(self, hole: Hole, kind: str, run: int = 0) -> np.ndarray:

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import json
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import cast
 
 import numpy as np
 
 from graphlab.analysis.rules.elements import Elements
+from graphlab.analysis.rules.words import Words
 from graphlab.analysis.verify.differential import Version
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node, Port
+from graphlab.ir.block import Block
+from graphlab.ir.builder import Builder
 from graphlab.ir.graph import Program, copy_program, index_of
 from graphlab.ir.schema import Signature, shifted
 from graphlab.ir.terms import Call
@@ -21,53 +26,100 @@ from graphlab.ir.weights import dtype_name
 from graphlab.ops import traits
 from graphlab.ops.facts import CANNOT_TELL
 from graphlab.ops.sampling.choices import Choices, Unfit
+from graphlab.ops.sampling.contexts import Context, Script
 from graphlab.ops.sampling.draft import MAX_ELEMENTS, Dims, Draft, Hole, Theme
 from graphlab.ops.sampling.sampler import OpSampler
-from graphlab.rewrite.match.variant import PatternOp, Variant
+from graphlab.rewrite.match.variant import PatternOp, PatternVar, Variant
 from graphlab.rewrite.pattern import Param, Scalar
-from graphlab.rewrite.rule import Rule
+from graphlab.text.parser import parse
 from graphlab.text.scope import Scope
+
+MAX_DEPTH = 2  # of the ops before a match
 
 
 @dataclass
 class Candidate:
-    """A program that may match, and the variant of the pattern that it was built from."""
+    """A program that may match, and the variants of the pattern that it may have."""
 
     program: Program
     samples: Iterator[dict[str, np.ndarray]]  # made as they are asked for
-    variant: Variant
+    variants: Sequence[Variant]
     choices: Choices
+
+    @property
+    def outline(self) -> str:
+        """What tells it from other programs, apart from the elements of large tensors."""
+        parts: list[object] = []
+        for data in self.program.nodes.values():
+            value = data.get("value")
+            parts += [data.get(key) for key in ("op", "attrs", "dtype", "shape")]
+            parts.append(value is None)
+            if isinstance(value, np.ndarray) and (value.size < 2 or value.dtype.kind == "i"):
+                parts.append(value.tobytes())
+        return repr(parts)
 
 
 @dataclass
 class Generator:
     """Makes a program for each set of choices."""
 
-    rule: Rule
+    words: Words
     dialect: str
     sampler: OpSampler
     headers: Sequence[Mapping[str, object]]
-    numbers: Sequence[float]
+
+    @cached_property
+    def contexts(self) -> list[Context]:
+        """The sampler's programs for this kind of rule."""
+        known = self.sampler.contexts.items()
+        return [context for names, context in known if self.words.names.issuperset(names.split())]
+
+    @cached_property
+    def neighbours(self) -> dict[str, list[str]]:
+        """The op types that the rule may look for before its match and after it."""
+        block, names = Block(Builder(self.dialect).graph), self.words.names
+        named = {block.dialect.canonical(name) for name in names} & block.dialect.ops.keys()
+        return {side: sorted(named) * (side in names) for side in ("producer", "readers")}
 
     def __call__(self, choices: Choices) -> Candidate:
         """Raises `Unfit`, or GraphlabError if the pattern or an op is not valid in this dialect."""
         scope = Scope(self.dialect, typed=True)
         scope.build.graph.graph.update(choices.vary(("header",), self.headers))
-        variant = choices.pick(("variant",), self.rule.variants(scope.block))
+        variants = self.words.rule.variants(scope.block)
         dtype = choices.vary(("dtype",), self.sampler.dtypes)
-        theme = Theme(choices, dtype, self.numbers, self.sampler.has_empty_tensors)
+        theme = Theme(choices, dtype, self.words.numbers, self.sampler.has_empty_tensors)
         try:
             with np.errstate(all="ignore"):
-                return _Construction(scope, self.sampler, variant, theme).candidate()
+                if context := choices.pick(("context",), [None, *self.contexts * 2]):
+                    return self._written(context, theme, variants)
+                variant = choices.pick(("variant",), variants)
+                return _Construction(scope, self, variant, theme).candidate()
         except CANNOT_TELL as error:  # a recipe met an operand that an earlier op made
             raise Unfit from error
+
+    def _written(self, context: Context, theme: Theme, variants: Sequence[Variant]) -> Candidate:
+        choices, script, elements = theme.choices, Script(theme.choices), Elements(theme)
+        header, result = choices.vary(("header",), self.headers), context(script)
+        settings = [f"set {name} = {json.dumps(value)}" for name, value in header.items()]
+        lines = [f"dialect {self.dialect}", *settings, *script.lines, f"y = {result}", "output y"]
+        program, fed = parse("\n".join(lines)), []
+        for data in (program.nodes[var] for var in program.graph["inputs"]):
+            sizes = (
+                size if isinstance(size, int) else choices.vary(("size", size), [2, 3, 1])
+                for size in data["shape"] or ()
+            )
+            fed.append(Hole(data["name"], dtype=data["dtype"] or "", shape=tuple(sizes)))
+        runs = range(self.sampler.runs)
+        samples = ({hole.name: elements.fed(hole, run) for hole in fed} for run in runs)
+        return Candidate(program, samples, variants, choices)
 
 
 class _Construction:
     """One program under construction. Ops are drawn in order, each to fit what it reads."""
 
-    def __init__(self, scope: Scope, sampler: OpSampler, variant: Variant, theme: Theme) -> None:
-        self.scope, self.block, self.sampler = scope, scope.block, sampler
+    def __init__(self, scope: Scope, source: Generator, variant: Variant, theme: Theme) -> None:
+        self.scope, self.block, self.sampler = scope, scope.block, source.sampler
+        self.neighbours, self.vars = source.neighbours, list(variant.vars)
         self.dialect = scope.block.dialect
         self.variant, self.theme, self.choices = variant, theme, theme.choices
         self.elements = Elements(theme)
@@ -79,9 +131,13 @@ class _Construction:
         self.labels: Counter[str] = Counter()
 
     def candidate(self) -> Candidate:
+        reader = self.choices.vary(("reader",), [None, *self.neighbours["readers"]])
         for op in self.variant.ops:
             self._add(op)
-        outputs = [self._node(self.holes[var]) for var in self.variant.outputs]
+        results = list(self.variant.outputs)
+        if reader:
+            results[0] = self._add_neighbour(reader, "after", results[0])
+        outputs = [self._node(self.holes[var]) for var in results]
         # A rule may decline to drop an output's op, so its result is usually read by another.
         if self.dialect.copy_op and self.choices.pick(("read",), [False, True, True, True]):
             outputs = [self._copy(var, "out") for var in outputs]
@@ -94,17 +150,23 @@ class _Construction:
             {name: self.elements.fed(hole, run) for name, hole in fed.items()}
             for run in range(self.sampler.runs if fed else 1)
         )
-        return Candidate(self.dialect.syntax.complete(program), samples, self.variant, self.choices)
+        return Candidate(
+            self.dialect.syntax.complete(program), samples, [self.variant], self.choices
+        )
 
     def _loosen_sizes(self) -> None:
         """Declare some of the inputs' sizes as known only at run time."""
-        way = self.choices.vary(("dynamic",), ["no", "no", "batch", "unnamed", "all"])
+        ways = ["no", "no", "batch", "unnamed", "all", *["rank"] * self.sampler.has_unknown_ranks]
+        way = self.choices.vary(("dynamic",), ways)
         for var, hole in self.fed.items() if way != "no" else ():
-            if hole.shape and hole.value is None:
+            # A runtime may take slow precautions where a dynamic image size is 1.
+            is_wide = 1 not in (hole.shape or ())[1:]
+            if way == "rank" and is_wide:
+                self.block.nodes[var]["shape"] = None
+            elif hole.shape and hole.value is None:
                 # Sizes with one name are equal, as a model's author would have it.
                 named = [None if way == "unnamed" else f"N{size}" for size in hole.shape]
-                # A runtime may take slow precautions where a dynamic image size is 1.
-                count = len(named) if way == "all" and 1 not in hole.shape[1:] else 1
+                count = len(named) if way == "all" and is_wide else 1
                 self.block.nodes[var]["shape"] = (*named[:count], *hole.shape[count:])
 
     def _add(self, op: PatternOp) -> None:
@@ -135,18 +197,47 @@ class _Construction:
             inputs[left], inputs[right] = inputs[right], inputs[left]
         self.elements.notice(hole.value for hole in draft.attrs.values())
         values = {name: hole.value for name, hole in draft.attrs.items() if hole.value is not None}
-        ports = [*outputs, *map(signature.output_port, range(op.results))]
+        ports = [*outputs, *map(signature.output_port, range(op.results or draft.needs_results))]
         is_last = not set(outputs.values()).isdisjoint(self.variant.outputs)
         title = self.dialect.syntax.title(op_type).rpartition(":")[2].lower()
         results = self._emit(op_type, inputs, values, ports, "result" if is_last else title)
         for port, var in outputs.items():
             made, readers = results[port], self._readers(var)
             unpack = [x for x in readers if x.results and x.type in self.sampler.packing_ops]
-            if self.sampler.states_types or len(readers) > len(unpack):
+            if self.sampler.states_types or len(readers) > len(unpack) or self._is_read(var):
                 self.holes[var] = self._made(made)
             else:  # nothing has to fit it, and it may be no tensor
                 self.holes[var] = Hole("", shape=())
                 self.nodes[self.holes[var]] = made
+
+    def _is_read(self, var: int) -> bool:
+        """Whether an op outside the pattern may read a result."""
+        return var >= len(self.variant.vars) or self.choices.made.get(("reader",), 0) > 0
+
+    def _add_neighbour(self, op_type: str, name: str, first: int | None = None) -> int:
+        """Add an op that the pattern does not have, and give its result."""
+        signature, op = self.block.signature(op_type), PatternOp(op_type, None)
+        ports = sorted(signature.required_inputs, key=lambda port: _position(signature, port))
+        if signature.inputs and signature.inputs[0].variadic:
+            ports.append(shifted(signature.input_port(0), 1))
+        for index, port in enumerate(ports):
+            op.inputs[port] = len(self.vars) if index or first is None else first
+            self.vars.append(PatternVar(Param(f"{name}__{index}")))
+        op.outputs[signature.first_output] = made = len(self.vars)
+        self.vars.append(PatternVar())
+        self._add(op)
+        return made
+
+    def _named(self, name: str) -> Hole:
+        """The operand for a parameter. An op makes it now and then, if the rule asks for one."""
+        if name not in self.params:
+            makers = self.neighbours["producer"] * (name.count("__") < MAX_DEPTH)
+            is_made = self.choices.vary((name, "is made"), [False, *[True] * bool(makers)])
+            maker = is_made and self.choices.pick((name, "maker"), makers)
+            self.params[name] = (
+                self.holes[self._add_neighbour(maker, name)] if maker else Hole(name)
+            )
+        return self.params[name]
 
     def _any_type(self, arity: int) -> str:
         """An op type for a wildcard."""
@@ -170,12 +261,12 @@ class _Construction:
     def _operands(self, op: PatternOp, signature: Signature) -> dict[Port, Hole]:
         inputs: dict[Port, Hole] = {}
         for key, index in op.inputs.items():
-            var, port = self.variant.vars[index], signature.input_port(key)
+            var, port = self.vars[index], signature.input_port(key)
             if var.param:
                 if port not in op.free_ports or not var.param.is_optional:
                     if hole := self._parameter(var.param, port, signature):
                         inputs[port] = hole
-            elif var.producer is None:
+            elif index not in self.holes:
                 inputs[port] = Hole("c", _plain(var.literal), is_literal=True)
             else:
                 inputs[port] = self.holes[index]
@@ -184,13 +275,12 @@ class _Construction:
             if slot is None or (slot.variadic and slot.optional and signature.by_slot):
                 counts = [1, 2] if slot else [0, 1]
             elif slot.variadic:
-                counts = [n for n in (0, 1, 2, 2, 3, 4) if n or index_of(port)]
+                counts = [n for n in (0, 1, 2, 2, 2, 3, 3, 4, 9) if n or index_of(port)]
             else:
                 least = max(len(signature.required_inputs) - index_of(port), 0)
                 counts = list(range(least, len(signature.inputs) - index_of(port) + 1)) or [0]
             for offset in range(self.choices.pick((name, "count"), counts)):
-                item = f"{name}{offset}"
-                inputs[shifted(port, offset)] = self.params.setdefault(item, Hole(item))
+                inputs[shifted(port, offset)] = self._named(f"{name}{offset}")
         return dict(sorted(inputs.items(), key=lambda item: _position(signature, item[0])))
 
     def _parameter(self, param: Param, port: Port, signature: Signature) -> Hole | None:
@@ -199,7 +289,7 @@ class _Construction:
             has_room = is_open or index_of(port) < signature.most_inputs
             if not has_room or not self.choices.pick((param.name, "given"), [False, True, True]):
                 return None
-        return self.params.setdefault(param.name, Hole(param.name))
+        return self._named(param.name)
 
     def _setting(self, value: object) -> Hole | None:
         if isinstance(value, Param):

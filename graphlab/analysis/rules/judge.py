@@ -18,12 +18,15 @@ from graphlab.ir.adjacency import Node, tables
 from graphlab.ir.block import Block
 from graphlab.ir.graph import Graph, copy_program
 from graphlab.ir.hooks.runtime import MissingKernel, RuntimeUnavailable, runtime_of
+from graphlab.ir.weights import dtype_name
 from graphlab.ops import traits
 
 # Relative. A pattern's constants match within 2e-5 and attributes are float32, so no type is finer.
 TOLERANCES = {"float64": 3e-5, "float32": 3e-5, "float16": 3e-2}
 ORDINARY = 10  # from numbers up to this size, an infinity is no overflow
 _NOT_FINITE = "at NaN, infinity or overflow"
+_HIDES = -1e4
+_MAX_FLOAT = np.finfo("float32").max
 _SLIGHT = 2e-3
 _JITTERS = 6
 _ROUNDINGS = 8  # how many of them a result may be off by, at the size of the largest operand
@@ -67,7 +70,7 @@ class Comparison:
         try:
             found = rewritten.run(self.inputs)
         except MissingKernel as error:
-            return Outcome("void", str(error))
+            return Outcome("note", str(error), where="in that the result lacks a kernel")
         except GraphlabError as error:
             text = f"the original runs, but the result does not: {error}"
             return self._excused(Outcome("fault", text, np.inf), is_refusal=True)
@@ -119,18 +122,32 @@ class Comparison:
     ) -> Outcome:
         """The fault, unless the original is to blame or it shows only at the edge of a type."""
         try:
-            runtime_of(self.block).check(self.before)
+            runtime_of(self.block).check(self._ranked())
         except GraphlabError as error:
             return Outcome("void", str(error))
         if random_ops(self.block) and random_ops(Block(self.after)):
             return Outcome("void", "both sides draw random numbers")
-        if is_refusal and any(x.size == 0 for x in self._values.values()):
+        if is_refusal and any(map(self._is_empty, self._values)):
             return Outcome("note", fault.text, where="on empty tensors")  # kernels have such gaps
         if is_numeric and not self._stays_in_range:
             return Outcome("note", fault.text, where=_NOT_FINITE)
         if is_numeric and self._agrees_in_wider_integers():
             return Outcome("note", fault.text, where="where integers overflow")
         return fault
+
+    def _is_empty(self, var: Node) -> bool:
+        """Whether a value is data with no elements. A constant `[]` only leaves a setting out."""
+        array = self._values[var]
+        return not array.size and (array.ndim > 1 or self.block.constant(var) is None)
+
+    def _ranked(self) -> Graph:
+        """The original with the ranks that a checker asks for. Its ends stand for inner values."""
+        program = copy_program(self.before)
+        made = zip(program.graph["outputs"], self.versions[0].run(self.inputs))
+        for var, array in (*self._given.items(), *made):
+            if isinstance(array, np.ndarray) and self.block.declared_type(var).shape is None:
+                program.nodes[var].update({"dtype": dtype_name(array.dtype), "shape": array.shape})
+        return program
 
     @cached_property
     def _given(self) -> dict[Node, np.ndarray]:
@@ -141,13 +158,25 @@ class Comparison:
 
     @cached_property
     def _largest(self) -> float:
-        floats = [x for x in self._given.values() if "float" in x.dtype.name]
-        sizes = [float(np.nan_to_num(np.abs(x), nan=np.inf).max(initial=0)) for x in floats]
-        return max(sizes, default=0.0)
+        floats = [x for x in self._given.values() if x.dtype.kind == "f"]
+        floats = [x[~(x <= _HIDES)] for x in floats] if self._has_mask else floats
+        sizes = [float(np.abs(x).max(initial=0)) for x in floats]
+        return np.inf if np.isnan(sizes).any() else max(sizes, default=0.0)
+
+    @cached_property
+    def _has_mask(self) -> bool:
+        """Whether a constant is as low as it is in order to hide scores, and inputs are finite."""
+        stored = (data.get("value") for data in self.block.nodes.values())
+        floats = (x for x in stored if isinstance(x, np.ndarray) and x.dtype.kind == "f")
+        is_low = any((x <= _HIDES).any() for x in floats)
+        return is_low and all(np.isfinite(x).all() for x in self.inputs.values())
 
     @cached_property
     def _dtypes(self) -> set[str]:
-        block = self.block
+        block, given = self.block, {x.dtype.name for x in self._given.values()}
+        has_cast = any(isinstance(trait, traits.Cast) for trait in traits_in(self.before))
+        if not has_cast and given & TOLERANCES.keys():
+            return given  # inference is slow
         return {block.declared_type(n).dtype or "" for n, d in block.nodes.items() if "op" not in d}
 
     @cached_property
@@ -228,9 +257,10 @@ class Comparison:
     def _stays_in_range(self) -> bool:
         """Whether every value of the original is finite, and fits the type that it is cast to."""
         block, values = self.block, self._values
-        floats = (x for x in values.values() if x.dtype.kind == "f")
-        # Kernels put the largest number for an infinity, as in the maximum of nothing.
-        if not all((np.abs(x) < np.finfo(x.dtype).max).all() for x in floats):
+        floats = [x for x in values.values() if x.dtype.kind == "f"]
+        floats = [x[~(x <= _HIDES)] for x in floats] if self._has_mask else floats
+        # Kernels put the largest float32 for an infinity, as in the maximum of nothing.
+        if not all((np.abs(x) < min(np.finfo(x.dtype).max, _MAX_FLOAT)).all() for x in floats):
             return False
         for op in block.ops():
             if isinstance(trait_of(block, op), traits.Cast):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import warnings
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from random import Random
@@ -33,8 +33,12 @@ if TYPE_CHECKING:
 
 SHRINK_ATTEMPTS = 400
 _TELLING = ("void", "note", "same", "fault")
-_REDRAWN = {"inputs": 1.0, "seed": 1.0, "variant": 0.3, "dtype": 0.15}  # in a mutant, how often
+# How often these choices are made anew in a mutant.
+_REDRAWN: dict[object, float] = {"seed": 1, "inputs": 1, "variant": 0.25, "rank": 0.2, "dtype": 0.1}
 _PLENTY = 20  # of programs that passed
+_MANY_VARIANTS = 16  # a pattern with more gets twice the programs
+_REPEATS = 2  # how often one program is run with other elements
+_RUN_COST = 3  # in programs built
 _DARING = (0.05, 0.15, 0.3, 0.6)
 
 
@@ -60,6 +64,11 @@ class Trial:
             self.outcome.difference,
         )
 
+    @property
+    def is_roomy(self) -> bool:
+        """Whether no input has an axis of size 1."""
+        return not any(1 in x.shape for x in self.inputs.values())
+
     def is_as_bad_as(self, failure: Trial) -> bool:
         own, other = self.outcome, failure.outcome
         is_plain = not own.is_slight or (other.is_slight and own.difference >= other.difference)
@@ -79,13 +88,9 @@ class Search:
     """One search, in one dialect. The same seed gives the same programs."""
 
     def __init__(
-        self,
-        generate: Generator,
-        files: Collection[str],
-        seed: int,
-        tolerances: Mapping[str, float] | None,
+        self, generate: Generator, seed: int, tolerances: Mapping[str, float] | None
     ) -> None:
-        self.generate, self.rule, self.files = generate, generate.rule, files
+        self.generate, self.rule, self.files = generate, generate.words.rule, generate.words.files
         self.random, self.tolerances = Random(seed), tolerances
         self.passed: list[Trial] = []
         self.slight: list[Trial] = []  # they differ, but by little
@@ -98,16 +103,23 @@ class Search:
         self._frontier: list[tuple[int, Choices]] = []  # those that got somewhere new, and how far
         self._tried: set[frozenset[tuple[Key, int]]] = set()
         self._uses: Counter[tuple[Key, int]] = Counter()
+        self._having: dict[tuple[Key, int], list[Choices]] = {}  # those that passed, by each choice
+        self._outlines: Counter[str] = Counter()
 
     def counterexample(self) -> Trial | None:
         """The smallest failure that is found, if any is. Raises RuntimeUnavailable."""
         wanted, runs = self.generate.sampler.programs, 0
         ops = len(self.rule.sketches[0].ops)
-        for _ in range(self.generate.sampler.attempts * 4 // max(ops, 4)):
-            trial = self._attempt(self._next_choices())
+        budget = self.generate.sampler.attempts * 4 // max(ops, 4)
+        for attempt in range(budget):
+            if attempt + _RUN_COST * runs > budget and len(self.passed) >= _PLENTY:
+                break
+            trial = self._attempt(self._next_choices(), _REPEATS)
             if trial is None:
                 continue
             runs += 1
+            if trial.candidate.choices.counts.get(("variant",), 1) > _MANY_VARIANTS:
+                wanted = 2 * self.generate.sampler.programs
             if trial.outcome.is_slight:
                 self.slight.append(trial)
             elif trial.outcome.kind == "fault":
@@ -116,11 +128,16 @@ class Search:
                 self.obstacles[trial.outcome.text] += 1
             elif trial.outcome.kind == "same":
                 self.passed.append(trial)
-                self._uses.update(trial.candidate.choices.made.items())
-            if len(self.passed) >= wanted or runs >= 3 * wanted or len(self.slight) >= wanted / 5:
+                for choice in trial.candidate.choices.made.items():
+                    self._uses[choice] += 1
+                    if choice[0][0] not in ("inputs", "seed"):
+                        self._having.setdefault(choice, []).append(trial.candidate.choices)
+            is_futile = runs >= 3 * max(wanted, 2 * _PLENTY)
+            if len(self.passed) >= wanted or is_futile or len(self.slight) >= max(wanted / 5, 8):
                 break
         # Rounding is amplified in odd cases, such as a norm over one element, and not as a rule.
-        if len(self.slight) > len(self.passed) / 6:
+        slight, passed = (sum(t.is_roomy for t in trials) for trials in (self.slight, self.passed))
+        if len(self.slight) > len(self.passed) / 6 and slight >= passed / 6:
             return self._shrunk(max(self.slight, key=lambda trial: trial.outcome.difference))
         return None
 
@@ -128,14 +145,20 @@ class Search:
         """New ones, or those of a program that got far with a few of them changed."""
         random = self.random
         daring, source = random.choice(_DARING), random.random()
-        if self.passed and source < 0.6:
-            parent = random.choice(self.passed).candidate.choices
-        elif self._frontier and source < 0.75:
+        other: dict[Key, int] = {}
+        if self._having and source < 0.65:
+            # Each choice that passed is as likely to be built on, however rare it has been.
+            first, second = random.choices(list(self._having), k=2)
+            parent, mate = (random.choice(self._having[choice]) for choice in (first, second))
+            if random.random() < 0.4:
+                other = {k: n for k, n in mate.made.items() if random.random() < 0.3}
+                other |= dict([first, second])
+        elif self._frontier and source < 0.78:
             furthest = max(self._frontier[::-1], key=lambda pair: pair[0])
             _, parent = furthest if random.random() < 0.6 else random.choice(self._frontier)
         else:
             return Choices({}, random, daring)
-        given, keys = dict(parent.made), list(parent.made)
+        given, keys = parent.made | other, list(parent.made)
         weights = [parent.counts[key] for key in keys] if random.random() < 0.5 else None
         for _ in range(random.choice((1, 1, 2, 2, 3, 4)) if keys else 0):
             # Of a few changes, the one that has been seen least.
@@ -144,12 +167,12 @@ class Search:
             key, index = min(changes, key=self._uses.__getitem__)
             given[key] = index
             self._uses[key, index] += 1
-        for name, chance in _REDRAWN.items() if self.passed else ():
-            if (name,) in given and random.random() < chance:
-                given[name,] = random.randrange(parent.counts[name,])
+        for key in keys if self.passed else ():
+            if key[-1] in _REDRAWN and random.random() < _REDRAWN[key[-1]]:
+                given[key] = random.randrange(parent.counts[key])
         return Choices(given, random, daring)
 
-    def _attempt(self, choices: Choices) -> Trial | None:
+    def _attempt(self, choices: Choices, repeats: int = 0) -> Trial | None:
         try:
             candidate = self.generate(choices)
         except Unfit as why:
@@ -163,6 +186,10 @@ class Search:
         if (made := frozenset(choices.made.items())) in self._tried:
             return None
         self._tried.add(made)
+        if repeats and len(self.passed) >= _PLENTY:  # many choices change nothing
+            self._outlines[outline := candidate.outline] += 1
+            if self._outlines[outline] > repeats:
+                return None
         self.built += 1
         self._path.clear()
         try:
@@ -189,17 +216,20 @@ class Search:
 
     def _rewritten(self, candidate: Candidate) -> Trace | None:
         """The trace of one rewrite by the engine itself, or None if it declines."""
-        variant, declines = candidate.variant, list[Decline | None]()
+        declines: list[Decline | None] = []
 
         def listen(_: Match, declined: Decline | None) -> bool:
             declines.append(declined)
             return declined is None
 
         def matches(edit: Editor, listener: Listener | None) -> bool:
-            accept = acceptor(self.rule, variant, edit, listener)
-            match = matcher_for(variant, variant.anchor, "search", Probe(edit), accept)
-            anchor = variant.ops[variant.anchor].type
-            return any(match(op) for op in edit.ops(*[anchor] if anchor else ()))
+            for variant in candidate.variants:
+                accept = acceptor(self.rule, variant, edit, listener)
+                match = matcher_for(variant, variant.anchor, "search", Probe(edit), accept)
+                anchor = variant.ops[variant.anchor].type
+                if any(match(op) for op in edit.ops(*[anchor] if anchor else ())):
+                    return True
+            return False
 
         is_scarce = len(self.passed) < _PLENTY  # then it pays to learn how far and why it declines
         with editing(candidate.program) as edit:

@@ -86,7 +86,7 @@ def coverage(trials: Sequence[Trial], variants: int) -> str:
     parts += ["empty tensors"] * (0 in sizes)
     if varied := [name for name, values in attrs.items() if len(values) > 1]:
         parts.append(f"values of {first_few(sorted(varied), MAX_LISTED)}")
-    if variants > 1:
+    if variants > 1 and not any(trial.chose("context") for trial in trials):
         reached = {trial.chose("variant") for trial in trials}
         parts.append(f"{len(reached)} of {counted(variants, 'alternative')}")
     return "; ".join(parts)

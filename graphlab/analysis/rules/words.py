@@ -30,6 +30,7 @@ class Words:
         self.rule = rule
         self.files: set[str] = set()  # those that hold its code
         self._seen: set[int] = set()
+        self._modules: set[str] = set()
         found = [x for code in (rule.where, rule.replace) for x in self._atoms(code, 0)]
         for sketch in rule.sketches:
             found += self._atoms([var.literal for var in sketch.vars], 0)
@@ -57,12 +58,16 @@ class Words:
         elif isinstance(held, CodeType):
             yield from held.co_names
             yield from self._atoms(held.co_consts, depth)
+        elif inspect.isclass(held) and held.__module__ in self._modules:
+            for member in vars(held).values():
+                yield from self._atoms(member, depth) if inspect.isfunction(member) else ()
         elif inspect.isroutine(held) and depth < MAX_DEPTH and id(held) not in self._seen:
             function = getattr(held, "__func__", held)
             if inspect.isfunction(function):
                 self._seen.add(id(held))
                 code, scope = function.__code__, function.__globals__
                 self.files.add(code.co_filename)
+                self._modules.add(function.__module__)
                 reached = [scope[name] for name in code.co_names if name in scope]
                 for cell in function.__closure__ or ():
                     with suppress(ValueError):  # not assigned yet

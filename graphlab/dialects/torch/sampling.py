@@ -56,7 +56,8 @@ def _slice(draft: Draft) -> None:
     draft.set("end", end)
     draft.choose("step", [1, 2])
     if draft.has("index"):
-        draft.set("index", recipes.indices(draft, size, (2,) * bool(draft.hole("index")), False))
+        is_list = bool(draft.hole("index"))
+        draft.set("index", recipes.indices(draft, size, (2,) * is_list, may_wrap=not is_list))
 
 
 def _pad(draft: Draft) -> None:
@@ -68,7 +69,7 @@ def _pad(draft: Draft) -> None:
 
 def _batch_norm(draft: Draft) -> None:
     recipes.statistics(draft, draft.first((2, *IMAGES))[1], "running_var")
-    draft.set("training", False)
+    draft.set("training", draft.vary("training", [False, True]))
     draft.set("momentum", 0.1)
 
 
@@ -91,9 +92,68 @@ def _split(draft: Draft) -> None:
     draft.set("chunks", len(sections))
 
 
+def _masked(draft: Draft) -> None:
+    shape = draft.first()
+    draft.tensor("mask", draft.vary("mask", [shape, draft.broadcast("mask", shape)]), "bool")
+    draft.tensor("value", ())
+
+
+def _gather(draft: Draft) -> None:
+    shape = draft.first(SOME_AXIS)
+    size = shape[draft.axis("dim", len(shape))]
+    draft.set("index", recipes.indices(draft, size, shape, may_wrap=False))
+    draft.tensor("src", shape)
+
+
+def _embedding(draft: Draft) -> None:
+    rows, _ = draft.first((2,))
+    draft.set("indices", recipes.indices(draft, rows, draft.fresh_shape((1, 2)), may_wrap=False))
+
+
+def _channel_norm(draft: Draft) -> None:
+    channels = draft.first(IMAGES)[1]
+    draft.set("num_groups", draft.pick("groups", [n for n in (1, 2, 3) if channels % n == 0]))
+    recipes.statistics(draft, channels, "running_var")
+    draft.set("use_input_stats", True)
+
+
+def _resized(draft: Draft) -> None:
+    sizes = recipes.steps(draft, "sizes", 2, [2, 1, 3, 4, 8])
+    draft.first((4,))
+    draft.set("output_size", sizes)
+    draft.settled |= {"scale_factors", "scales_h", "scales_w"}
+
+
+def _attention(draft: Draft) -> None:
+    *batch, rows, width = draft.first((3, 4))
+    keys = draft.tensor(1, (*batch, draft.size("keys"), width))
+    draft.tensor(2, keys)
+    draft.tensor(3, (rows, keys[-2]), draft.vary("mask type", ["", "bool"]))
+    draft.settled.add("dropout_p")
+
+
+def _narrow(draft: Draft) -> None:
+    shape = draft.first(SOME_AXIS)
+    size = shape[draft.axis("dim", len(shape))]
+    start = draft.set("start", draft.pick("start", range(size))) or 0
+    for name in ("length", "k"):
+        draft.set(name, draft.pick("length", range(1, size - start + 1)))
+    draft.settled.add("sorted")  # or the order is the kernel's to choose
+
+
 _RECIPES: dict[str, Callable[[Draft], object]] = {
     "unsqueeze": _unsqueeze,
     "linear": _linear,
+    "masked_fill": _masked,
+    "where": recipes.where,
+    **{f"logical_{name}": recipes.logical for name in ("not", "and", "or", "xor")},
+    "embedding": _embedding,
+    "scaled_dot_product_attention": _attention,
+    "stack": lambda draft: recipes.stack(draft, "dim"),
+    **dict.fromkeys(("gather", "scatter", "scatter_add"), _gather),
+    **dict.fromkeys(("group_norm", "instance_norm"), _channel_norm),
+    **dict.fromkeys(("narrow", "topk"), _narrow),
+    **dict.fromkeys(("upsample_nearest2d", "upsample_bilinear2d", "adaptive_avg_pool2d"), _resized),
     "flatten": lambda draft: recipes.flatten(draft, t.Flatten(first="start_dim", last="end_dim")),
     "expand": lambda draft: recipes.expand(draft, t.Expand(target="size")),
     "repeat": lambda draft: recipes.tile(draft, t.Tile()),
@@ -110,7 +170,7 @@ _RECIPES: dict[str, Callable[[Draft], object]] = {
 
 
 class TorchSampler(OpSampler):
-    dtypes = _TYPES[:4]
+    dtypes = _TYPES
     states_types = True
     # The engine keeps the strides of what a caller can see, which this copy hides.
     copy_attrs = MappingProxyType({"memory_format": "contiguous_format"})
@@ -147,6 +207,10 @@ class TorchSampler(OpSampler):
         kind = schema.by_name[name].type if schema else ""
         if name in ("dim", "dims") and "[]" in kind and first:
             draft.set(name, draft.axes(len(first.shape or ())))
+        elif name == "shifts":
+            draft.set(name, [draft.pick(name, [1, -1, 2])] * len(draft.axes(len(draft.first()))))
+        elif name == "diagonal":
+            draft.choose(name, [0, 1, -1])
         elif name == "approximate":
             draft.choose(name, ["none", "tanh"])
         elif name == "rounding_mode":

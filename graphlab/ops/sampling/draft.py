@@ -23,6 +23,8 @@ MAX_ELEMENTS = 20_000
 RANKS = (0, 1, 1, 2, 2, 2, 3, 3, 3, 4, 4, 5)  # repeats make an option likelier
 SIZES = (1, 1, 2, 2, 3, 3, 4, 4, 5, 6)
 NUMBERS = (2.0, 1.0, 0.0, -1.0, -2.0, 0.5, -0.5, 3.0, 0.1, 6.0, 7.0, 1e-3, 1e-5, 100.0, -100.0)
+_BROADCASTS = ("scalar", "scalar", "same", "same", "row", "channel", "channel", "ones", "some",
+               "some", "image")  # fmt: skip
 
 
 @dataclass(eq=False)
@@ -47,6 +49,7 @@ class Theme:
     numbers: Sequence[float]  # those that the rule mentions, and their neighbours
     has_empty_tensors: bool
     shapes: list[Dims] = field(default_factory=list)  # of the first operands so far
+    channels_last: bool | None = None  # None until an op has chosen a layout
 
 
 @dataclass(eq=False)
@@ -63,6 +66,7 @@ class Draft:
     inputs: dict[Port, Hole]
     attrs: dict[str, Hole]
     results: int
+    needs_results: int = 0  # set by a recipe whose settings call for more than the pattern reads
 
     def __post_init__(self) -> None:
         self.type, self.settled = self.signature.type, set[str]()
@@ -111,8 +115,8 @@ class Draft:
     def fresh_shape(self, ranks: Sequence[int] = RANKS) -> Dims:
         """A shape that depends on nothing else."""
         rank = self.pick("rank", ranks)
-        if self.vary("square", [False, False, True]):
-            return (self.size("1"),) * rank
+        if self.pick("square", [False] * 4 + [True]):
+            return (self.pick("side", [2, 3, 1, 4]),) * rank
         return tuple(self.size(str(rank - axis)) for axis in range(rank))
 
     def first(self, ranks: Sequence[int] = RANKS, key: Port = 0, dtype: str = "") -> Dims:
@@ -237,14 +241,16 @@ class Draft:
     def broadcast(self, name: str, shape: Dims) -> Dims:
         """A shape that broadcasts against this one, and may be larger."""
         rank = len(shape)
-        way = self.pick(f"broadcast {name}", ["scalar", "scalar", "same", "same", "row", "channel",
-                                              "channel", "ones", "some", "some"])  # fmt: skip
+        way = self.pick(f"broadcast {name}", _BROADCASTS)
         if way == "scalar":
             sizes = []
         elif way in ("same", "row"):
             sizes = list(shape if way == "same" else shape[-1:])
+        elif way == "image":  # at rank 4 these are the channels, and a rule may forget the others
+            sizes = [*shape[1:2], 1, 1]
         elif way == "channel":
-            sizes = [n if axis == 1 else 1 for axis, n in enumerate(shape)]
+            channels = rank - 1 if self.theme.channels_last else 1
+            sizes = [n if axis == channels else 1 for axis, n in enumerate(shape)]
             sizes = sizes[self.pick(f"short {name}", [1, 0]) :]
         else:
             kept = [way == "some" and self.pick(f"keeps {name} {n}", [0, 1]) for n in range(rank)]

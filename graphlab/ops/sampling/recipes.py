@@ -41,6 +41,15 @@ def where(draft: Draft) -> None:
     draft.make(condition, shape if is_full else draft.broadcast("if", shape), "bool", False)
 
 
+def logical(draft: Draft) -> None:
+    """Boolean operands that broadcast against each other."""
+    holes = list(draft.inputs.values())
+    shape = next((hole.shape for hole in holes if hole.shape is not None), None)
+    shape = draft.fresh_shape() if shape is None else shape
+    for index, hole in enumerate(holes):
+        draft.make(hole, draft.broadcast(str(index), shape) if index else shape, "bool", index > 0)
+
+
 def elementwise(draft: Draft, trait: traits.Elementwise) -> None:
     if trait.role == "where":
         where(draft)
@@ -184,6 +193,15 @@ def concat(draft: Draft, trait: traits.Concat) -> None:
         draft.make(part, (*shape[:axis], size, *shape[axis + 1 :]), is_weight=False)
 
 
+def stack(draft: Draft, axis: str = "axis") -> None:
+    """Operands of one shape, and a new axis."""
+    parts = draft.listed()
+    shape = next((part.shape for part in parts if part.shape is not None), draft.fresh_shape())
+    for part in parts:
+        draft.make(part, shape, is_weight=False)
+    draft.axis(axis, len(shape) + 1)
+
+
 def matmul(draft: Draft, trait: traits.MatMul) -> None:
     """With a bias it takes two matrices."""
     ranks = (1, 2, 2, 2, 3, 3, 4) if trait.bias is None else (2,)
@@ -311,7 +329,8 @@ def sections(draft: Draft, name: str = "axis") -> list[int]:
     if operand and operand.shape is None:
         shape = draft.fresh_shape(SOME_AXIS)
         axis = draft.axis(name, len(shape))
-        draft.make(operand, (*shape[:axis], shape[axis] * count, *shape[axis + 1 :]), "", False)
+        size = shape[axis] * count + draft.pick("remainder", [0, 0, 1])
+        draft.make(operand, (*shape[:axis], size, *shape[axis + 1 :]), "", False)
     shape = draft.first(SOME_AXIS)
     size = shape[draft.axis(name, len(shape))]
     each = draft.vary("section", [size // count, 1])

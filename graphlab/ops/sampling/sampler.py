@@ -11,6 +11,7 @@ from graphlab.ir.adjacency import NodeData
 from graphlab.ir.edit.literals import constant_data
 from graphlab.ops import traits as t
 from graphlab.ops.sampling import recipes
+from graphlab.ops.sampling.contexts import Context
 from graphlab.ops.sampling.draft import Draft, Hole
 
 _AXIS_NAMES = ("axis", "dim")
@@ -24,12 +25,14 @@ class OpSampler:
 
     dtypes: Sequence[str] = ("float32", "int64", "float64", "int32")  # the usual one first
     has_empty_tensors = True  # False if the runtime cannot be trusted with a size of 0
+    has_unknown_ranks = False  # True if an input need not state its rank
     programs = 320  # how many programs a rule is tried on
     runs = 4  # sets of inputs for each
-    attempts = 3600  # how many are built at most, if the pattern is small
+    attempts = 3600  # how many may be built, if the pattern is small; a run uses up several
     states_types = False  # True if programs declare the type of every value, as traced ones do
     copy_attrs: Mapping[str, object] = MappingProxyType({})  # of the op that reads a rule's result
     packing_ops: Collection[str] = ()  # op types that only make a list, or take one apart
+    contexts: Mapping[str, Context] = MappingProxyType({})  # by the names that a rule must have
 
     def headers(self, words: Collection[str]) -> Sequence[Mapping[str, object]]:
         """The graph attributes to try, the usual ones first, for a rule that has these names."""

@@ -18,6 +18,7 @@ from graphlab.dialects.onnx.schemas import (
     schema_at,
     split_type,
 )
+from graphlab.dialects.onnx.shapes.contexts import CONTEXTS
 from graphlab.ops import traits as t
 from graphlab.ops.sampling import recipes
 from graphlab.ops.sampling.choices import Unfit
@@ -99,7 +100,8 @@ def _shape(draft: Draft) -> None:
 
 def _batch_norm(draft: Draft) -> None:
     recipes.statistics(draft, draft.first((2, *IMAGES))[1], 4)
-    draft.settled |= {"training_mode", "momentum"}
+    draft.needs_results = 3 * draft.flag("training_mode")
+    draft.settled.add("momentum")
 
 
 def _channel_norm(draft: Draft) -> None:
@@ -214,20 +216,60 @@ def _cast_like(draft: Draft) -> None:
 def _sequence_item(draft: Draft) -> None:
     sequence = draft.hole(0)
     count = len(sequence.items) if sequence else 0
-    draft.set("position", draft.pick("position", [*range(count), *range(-count, 0)]))
     for index, item in enumerate(sequence.items if sequence else ()):
         draft.make(item, (draft.size(str(index)),), is_weight=False)
+    draft.set("position", draft.pick("position", [*range(count), *range(-count, 0)]))
 
 
-def _logical(draft: Draft) -> None:
-    holes = list(draft.inputs.values())
-    shape = next((hole.shape for hole in holes if hole.shape is not None), None)
-    shape = draft.fresh_shape() if shape is None else shape
-    for index, hole in enumerate(holes):
-        draft.make(hole, draft.broadcast(str(index), shape) if index else shape, "bool", index > 0)
+def _attention(draft: Draft) -> None:
+    batch, rows, keys, width = (draft.size(name) for name in ("batch", "rows", "keys", "width"))
+    shared, is_packed = draft.pick("key heads", [1, 2]), draft.pick("packed", [False, True])
+    heads, query = shared * draft.pick("group", [1, 2, 3]), draft.hole(0)
+    if query and query.shape is not None:
+        (batch, heads, rows, width), is_packed = draft.first((4,)), False
+    value_width, past = draft.vary("value width", [width, 2]), draft.size("past")
+    operands = (heads, rows, width), (shared, keys, width), (shared, keys, value_width)
+    for port, (count, length, size) in enumerate(operands):
+        sizes = (length, count * size) if is_packed else (count, length, size)
+        draft.tensor(port, (batch, *sizes))
+    for port, size in ((4, width), (5, value_width)):
+        draft.tensor(port, (batch, shared, past, size))
+    lead = draft.vary("mask", [(), (batch, 1), (1,), (batch, heads)])
+    total = keys + past * bool(draft.hole(4))
+    draft.tensor(3, (*lead, rows, total), draft.vary("mask type", ["", "bool"]))
+    if is_packed:
+        draft.set("q_num_heads", heads)
+        draft.set("kv_num_heads", shared)
+    draft.settled |= {"q_num_heads", "kv_num_heads", "qk_matmul_output_mode", "softmax_precision"}
+
+
+def _recurrent(draft: Draft) -> None:
+    steps, batch, width = draft.first((3,))
+    hidden = draft.set("hidden_size", draft.size("hidden"))
+    ways = 1 + (draft.choose("direction", ["forward", "reverse", "bidirectional"])[0] == "b")
+    gates = {"RNN": 1, "GRU": 3, "LSTM": 4}[draft.type] * hidden
+    for name, sizes in (("W", [gates, width]), ("R", [gates, hidden]), ("B", [2 * gates])):
+        draft.tensor(name, (ways, *sizes))
+    for name in ("initial_h", "initial_c"):
+        draft.tensor(name, (ways, batch, hidden))
+    draft.tensor("P", (ways, 3 * hidden))
+    draft.set("sequence_lens", np.full(batch, draft.vary("length", [steps, 1]), np.int32))
+    draft.settled |= {"layout", "clip"}
+
+
+def _compress(draft: Draft) -> None:
+    shape = draft.first(SOME_AXIS)
+    draft.set("condition", recipes.indices(draft, 2, (shape[draft.axis("axis", len(shape))],)) != 1)
+
+
+def _loss(draft: Draft) -> None:
+    batch, classes, *rest = draft.first((2, 2, 3))
+    draft.fill(draft.hole(1), recipes.indices(draft, classes, (batch, *rest), may_wrap=False))
+    draft.tensor(2, (classes,))
 
 
 _RECIPES: dict[str, Callable[[Draft], object]] = {
+    "Attention": _attention,
     "Slice": _slice,
     "Pad": _pad,
     "Gather": _gather,
@@ -246,8 +288,12 @@ _RECIPES: dict[str, Callable[[Draft], object]] = {
     "OneHot": _one_hot,
     "CastLike": _cast_like,
     "SequenceAt": _sequence_item,
+    "Compress": _compress,
+    "GridSample": lambda draft: draft.tensor(1, (draft.first((4,))[0], 2, 3, 2)),
+    **dict.fromkeys(("RNN", "GRU", "LSTM"), _recurrent),
+    **dict.fromkeys(("NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"), _loss),
     "LRN": lambda draft: draft.first((4,)),
-    **dict.fromkeys(("And", "Or", "Xor", "Not"), _logical),
+    **dict.fromkeys(("And", "Or", "Xor", "Not"), recipes.logical),
     **dict.fromkeys(("GatherElements", "ScatterElements"), _elements),
     **dict.fromkeys(("GatherND", "ScatterND"), _by_coordinates),
     **dict.fromkeys(("InstanceNormalization", "GroupNormalization"), _channel_norm),
@@ -276,10 +322,14 @@ def _data_types(op_type: str) -> set[str | None]:
 class OnnxSampler(OpSampler):
     dtypes = ("float32", "int64", "int32", "float64", "float16", "bool", "uint8", "int8")
     packing_ops = frozenset({"SequenceConstruct"})
+    has_unknown_ranks = True
+    contexts = CONTEXTS
 
     def headers(self, words: Collection[str]) -> Sequence[Mapping[str, object]]:
         newest = max((first_versions().get(word, 1) for word in words), default=1)
-        return _imports([n for n in _OPSETS if n >= newest] or [newest], words)
+        # A rule that asks for the opset claims to be right in old ones too.
+        versions = (*_OPSETS, *_OLD_OPSETS) if "opset" in words else _OPSETS
+        return _imports([n for n in versions if n >= newest] or [newest], words)
 
     def fallback_headers(self, words: Collection[str]) -> Sequence[Mapping[str, object]]:
         return _imports(_OLD_OPSETS, words)

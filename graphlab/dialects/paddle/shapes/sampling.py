@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from math import prod
-from typing import Any
+from types import MappingProxyType
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -17,11 +18,14 @@ from graphlab.ir.graph import slot_of
 from graphlab.ops import traits as t
 from graphlab.ops.sampling import recipes
 from graphlab.ops.sampling.choices import Unfit
+from graphlab.ops.sampling.contexts import Script
 from graphlab.ops.sampling.draft import Dims, Draft
 from graphlab.ops.sampling.recipes import SOME_AXIS
 from graphlab.ops.sampling.sampler import OpSampler
 
+T = TypeVar("T")
 _WINDOW = t.Window(pads="paddings", ceil_mode="ceil_mode")
+_NORM_MODES = ("is_test", "use_global_stats", "trainable_statistics")
 # Switches of kernels and of training, which say nothing of what an op computes at inference.
 _SWITCHES = (
     "use_",
@@ -48,6 +52,9 @@ def _set(draft: Draft, **settings: Any) -> None:
 def _image(draft: Draft, rank: int) -> tuple[int, Dims]:
     """The channels and the spatial sizes of the operand, in either layout."""
     layouts = ["NCDHW", "NDHWC"] if rank == 5 and "norm" not in draft.type else ["NCHW", "NHWC"]
+    if draft.theme.channels_last is None:
+        draft.theme.channels_last = draft.pick("channels last", [False, False, True])
+    layouts = layouts[::-1] if draft.theme.channels_last else layouts
     layout, shape = draft.choose(_name(draft, "data_format"), layouts), draft.first((rank,))
     return (shape[-1], shape[1:-1]) if layout.endswith("C") else (shape[1], shape[2:])
 
@@ -63,6 +70,9 @@ def _window(draft: Draft, count: int) -> None:
 def _conv(draft: Draft, trait: t.Conv) -> None:
     channels, spatial = _image(draft, 5 if "3d" in draft.type else 4)
     _window(draft, len(spatial))
+    # A dilated window that is longer than its axis crashes some kernels.
+    dilations = draft.stated("dilations") or [1] * len(spatial)
+    spatial = tuple((size - 1) // step + 1 for size, step in zip(spatial, dilations))
     if "depthwise" in draft.type:
         draft.set("groups", channels)
     recipes.filters(draft, trait, channels, spatial, "groups")
@@ -78,6 +88,8 @@ def _pool(draft: Draft) -> None:
 
 
 def _batch_norm(draft: Draft) -> None:
+    if draft.signature.by_slot and bool(draft.hole("Scale")) != bool(draft.hole("Bias")):
+        raise Unfit  # Paddle crashes
     operand = draft.hole(0)
     rank = len(operand.shape) if operand and operand.shape else draft.pick("rank", (2, 3, 4, 4))
     recipes.statistics(draft, _image(draft, max(rank, 2))[0], _name(draft, "variance"))
@@ -148,14 +160,6 @@ def _split(draft: Draft) -> None:
         draft.set("num", len(sections))
 
 
-def _alike(draft: Draft) -> None:
-    parts = draft.listed()
-    shape = next((part.shape for part in parts if part.shape is not None), draft.fresh_shape())
-    for part in parts:
-        draft.make(part, shape, is_weight=False)
-    draft.axis("axis", len(shape) + 1)
-
-
 def _clip(draft: Draft) -> None:
     draft.first()
     step = len(draft.theme.shapes)
@@ -192,6 +196,23 @@ def _prelu(draft: Draft) -> None:
     draft.tensor(1, (1,) if draft.choose("mode", ["all", "channel"]) == "all" else (channels,))
 
 
+def _batched_product(draft: Draft) -> None:
+    batch, _, depth = draft.first((3,))
+    draft.tensor(1, (batch, depth, draft.size("columns")))
+
+
+def _interpolation(draft: Draft) -> None:
+    _image(draft, 4)
+    height, width = recipes.steps(draft, "sizes", 2, [4, 2, 1, 3, 8])
+    _set(draft, out_h=height, out_w=width, interp_method=bare(draft.type).partition("_")[0])
+    draft.settled.add("scale")
+
+
+def _embedding(draft: Draft) -> None:
+    rows, _ = draft.first((2,), 1)
+    draft.fill(draft.hole(0), recipes.indices(draft, rows, (2, 3), may_wrap=False))
+
+
 def _told_sizes(draft: Draft) -> None:
     """Legacy ops may take their target from a tensor, or from a list with one for each size."""
     target = draft.stated("shape")
@@ -203,6 +224,38 @@ def _told_sizes(draft: Draft) -> None:
         draft.fill(hole, np.array([size], np.int32))
 
 
+def _resnet_block(s: Script) -> str:
+    """Legacy convolutions and batch norms with the channel counts that fused kernels ask for."""
+
+    def branch(side: str) -> str:
+        def setting(name: str, options: list[T]) -> T:
+            return s.vary(f"{name} {side}", [s.vary(name, options)] * 8 + options)
+
+        layout, groups = setting("layout", ['"NHWC"'] * 3 + ['"NCHW"']), setting("groups", [1, 2])
+        height, kernel = setting("height", [32, 32, 1]), setting("kernel", [1, 1, 1, 3])
+        x = s.input(side, "float32", [1, height, 32, 16 if groups == 2 else 8])
+        w = s.value(f"const float32[32, 8, {kernel}, {kernel}] random")
+        window = [
+            f"strides={setting('strides', [[1, 1], [2, 2], [1, 2]])}",
+            f"paddings={setting('paddings', [[0, 0], [1, 1], [0, 1]])}",
+            f"dilations={setting('dilations', [[1, 1], [2, 2]])}",
+        ]
+        conv = f'conv2d({x}, {w}, groups={groups}, {", ".join(window)}, data_format="NHWC")'
+        scale, bias = (s.value("const float32[32] random") for _ in range(2))
+        mean, variance = (s.value("param float32[32] random(0.5, 2)") for _ in range(2))
+        modes = [f"{name}={setting(name, [False, True])}" for name in _NORM_MODES]
+        modes += [f"{name}={setting(name, [1e-3, 0.5])}" for name in ("epsilon", "momentum")]
+        s.lines.append(
+            f"(Y=norm_{side}, MeanOut={mean}, VarianceOut={variance}) = batch_norm({conv}, {scale},"
+            f" {bias}, {mean}, {variance}, data_layout={layout}, {', '.join(modes)})"
+        )
+        return f"norm_{side}"
+
+    if s.pick("shortcut", [False, True]):
+        return f"relu(elementwise_add({branch('x')}, {branch('z')}))"
+    return f"relu({branch('x')})"
+
+
 _RECIPES: dict[str, Callable[[Draft], object]] = {
     "batch_norm": _batch_norm,
     "layer_norm": _layer_norm,
@@ -211,7 +264,11 @@ _RECIPES: dict[str, Callable[[Draft], object]] = {
     "full": _full,
     "topk": _top_k,
     "prelu": _prelu,
+    "bmm": _batched_product,
+    "embedding": _embedding,
+    **{f"{way}_interp{v}": _interpolation for way in ("nearest", "bilinear") for v in ("", "_v2")},
     "where": recipes.where,
+    **{f"logical_{name}": recipes.logical for name in ("not", "and", "or", "xor")},
     **dict.fromkeys(("pool2d", "pool3d"), _pool),
     **dict.fromkeys(("group_norm", "instance_norm"), _channel_norm),
     **dict.fromkeys(("fc", "matmul_with_flatten"), _dense),
@@ -219,7 +276,7 @@ _RECIPES: dict[str, Callable[[Draft], object]] = {
     **dict.fromkeys(("pad", "pad3d"), _pad),
     **dict.fromkeys(("gather", "index_select"), _gather),
     **dict.fromkeys(("split", "split_with_num"), _split),
-    **dict.fromkeys(("stack", "add_n"), _alike),
+    **dict.fromkeys(("stack", "add_n"), recipes.stack),
     **dict.fromkeys(("flip", "roll"), _along_axes),
 }
 
@@ -228,6 +285,7 @@ class PaddleSampler(OpSampler):
     has_empty_tensors = False  # some kernels crash on them, and a restart takes seconds
     programs, runs = 160, 1  # a run takes several times as long as in onnxruntime
     packing_ops = frozenset({"builtin.combine", "builtin.split"})
+    contexts = MappingProxyType({"resnet_unit batch_norm": _resnet_block})
 
     def __init__(self, table: OpTable) -> None:
         self.table = table
