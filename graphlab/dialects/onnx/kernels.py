@@ -1,17 +1,27 @@
-"""Which types an op takes: by its schema, and in onnxruntime's CPU kernels.
+"""What an op takes: by its schema, and in onnxruntime's CPU kernels, whose refusals it words.
 
 Types are spelled as schemas spell them, such as "tensor(float)".
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache, lru_cache
 from typing import NamedTuple
 
 from onnx import defs
 
 from graphlab.dialects.onnx.schemas import join_type, schema_at
+from graphlab.errors import GraphlabError
+from graphlab.ir.hooks.runtime import MissingKernel
+
+_NODE = re.compile(r"Non-zero status code .*? running (\S+) node\. Name:('.*?') Status Message: ")
+# Its status code, and the place in its source with the C++ function and the test that failed.
+_CLUTTER = re.compile(
+    r"\[ONNXRuntimeError\] : \d+ : \w+ : |/onnxruntime_src/.*? was false\. (?=\S)"
+)
 
 FLOAT, HALF = "tensor(float)", "tensor(float16)"
 INDICES = frozenset({"tensor(int32)", "tensor(int64)"})
@@ -116,3 +126,22 @@ def newest_opset(op_type: str, current: int, wanted: int) -> int:
         if new is None or new.deprecated or _is_implemented(new):  # the converter replaces it
             return version
     return current
+
+
+@contextmanager
+def refusals() -> Iterator[None]:
+    """Turn whatever onnxruntime raises into a GraphlabError."""
+    try:
+        yield
+    except Exception as error:  # its errors share no narrower base class
+        raise refusal(error) from None
+
+
+def refusal(error: Exception) -> GraphlabError:
+    """An error of onnxruntime as one of ours. Only its message tells an unknown op apart."""
+    message = " ".join(str(error).split())
+    if "while running Attention node" in message and "must be greater than 0" in message:
+        return MissingKernel("onnxruntime's Attention takes no empty batch or sequence")
+    kind = MissingKernel if "is not a registered function/op" in message else GraphlabError
+    message = _NODE.sub(lambda at: f"{at[1]}{f' {at[2]}' * (len(at[2]) > 2)}: ", message)
+    return kind(f"onnxruntime: {_CLUTTER.sub('', message)}")

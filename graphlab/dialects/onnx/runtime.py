@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from functools import partial
 from hashlib import sha256
 from pathlib import Path
@@ -22,6 +21,7 @@ import onnx
 from graphlab._support.forking import CAN_FORK, forked
 from graphlab.dialects.onnx.dtypes import SCHEMA_DTYPES
 from graphlab.dialects.onnx.files.store import draft_to_run
+from graphlab.dialects.onnx.kernels import refusal, refusals
 from graphlab.dialects.onnx.ops import ELEMENTWISE, MOVING
 from graphlab.dialects.onnx.schemas import RANDOM, opset
 from graphlab.dialects.onnx.write import to_proto
@@ -29,7 +29,7 @@ from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node, collector_paused, tables
 from graphlab.ir.block import Block
 from graphlab.ir.graph import Graph, all_graphs, all_nodes, copy_block
-from graphlab.ir.hooks.runtime import MissingKernel, Runner, Runtime
+from graphlab.ir.hooks.runtime import Runner, Runtime
 from graphlab.ir.hooks.timing import Settings, Timer
 from graphlab.ir.weights import MissingWeight, Tensor, Weight, dtype_name, is_array
 
@@ -47,11 +47,6 @@ _SIZING = {
     **dict.fromkeys(("AffineGrid", "CenterCropPad", "Col2Im", "DFT", "Expand", "OneHot"), (1,)),
     **dict.fromkeys(("Pad", "Tile", "Upsample"), (1,)),
 }
-_NODE = re.compile(r"Non-zero status code .*? running (\S+) node\. Name:('.*?') Status Message: ")
-# Its status code, and the place in its source with the C++ function and the test that failed.
-_CLUTTER = re.compile(
-    r"\[ONNXRuntimeError\] : \d+ : \w+ : |/onnxruntime_src/.*? was false\. (?=\S)"
-)
 _FED_DTYPES = {"float64", "float32", "float16", "int8", "uint8"}
 # Other kernels may end the process when they get an empty tensor.
 _STURDY = {*ELEMENTWISE, *MOVING, "Constant"} - {"Pad", "Tile", "PRelu"}
@@ -159,25 +154,6 @@ class OnnxRuntime(Runtime):
         model = _without_bulk(graph)
         with refusals():
             _session(model, optimizes=True)
-
-
-@contextmanager
-def refusals() -> Iterator[None]:
-    """Turn whatever onnxruntime raises into a GraphlabError."""
-    try:
-        yield
-    except Exception as error:  # its errors share no narrower base class
-        raise _refusal(error) from None
-
-
-def _refusal(error: Exception) -> GraphlabError:
-    """An error of onnxruntime as one of ours. Only its message tells an unknown op apart."""
-    message = " ".join(str(error).split())
-    if "while running Attention node" in message and "must be greater than 0" in message:
-        return MissingKernel("onnxruntime's Attention takes no empty batch or sequence")
-    kind = MissingKernel if "is not a registered function/op" in message else GraphlabError
-    message = _NODE.sub(lambda at: f"{at[1]}{f' {at[2]}' * (len(at[2]) > 2)}: ", message)
-    return kind(f"onnxruntime: {_CLUTTER.sub('', message)}")
 
 
 def _without_bulk(graph: Graph) -> bytes:
@@ -310,7 +286,7 @@ class _Prepared:
             message = f"onnxruntime needed more than {self.limit:g} s for one run"
             raise GraphlabError(message) from error
         except Exception as error:  # its errors share no narrower base class
-            raise _refusal(error.with_traceback(None)) from None
+            raise refusal(error.with_traceback(None)) from None
         stated = (SCHEMA_DTYPES.get(output.type, "") for output in session.get_outputs())
         # It hands over 8-bit floats as their bytes.
         return [x.view(t) if t.startswith("float8") else x for x, t in zip(results, stated)]

@@ -115,7 +115,7 @@ def _resized(site: Site) -> dict[Port, Fact]:
         return {OUT: Fact(site.block.nodes[made[0]].get("dtype"), shape)}
     if not find_spec("torch"):
         return {}
-    from graphlab.dialects.torch.fx.retrace import estimated
+    from graphlab.dialects.torch.fx.estimate import estimated
 
     return {(OUTPUT, index): fact for index, fact in enumerate(estimated(site))}
 
