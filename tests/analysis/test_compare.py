@@ -105,6 +105,20 @@ def test_fused_ops_pair_with_their_last_value():
     assert max(row.error for row in found) < 1e-4
 
 
+def test_a_factor_that_moved_into_the_weights_is_no_error():
+    text = "input x: float32[8]\nh = Mul(x, {})\ny = {}"
+    apart = gl.parse(text.format(2.0, "Div(h, 0.8)"))
+    moved = gl.compare(apart, gl.parse(text.format(2.5, "Identity(h)")))
+    assert [row.name for row in moved] == ["y"] and moved["y"].error < 1e-6
+    assert gl.compare(apart, gl.parse(text.format(3.0, "Identity(h)"))).culprit.name == "h"
+
+
+def test_a_name_that_passed_to_a_later_op_is_not_believed():
+    text = "input x: float32[8]\n{0} = Sin(x)\nn = Neg({0})\n{1} = Sin(n)\ny = Exp({1})"
+    found = gl.compare(gl.parse(text.format("s2", "s3")), gl.parse(text.format("s1", "s2")))
+    assert found.culprit is None and found["s2"].other == "s1"
+
+
 def test_inputs_suit_the_program_with_fixed_sizes():
     assert len(gl.compare(gl.parse(NET), gl.parse(NET.replace("N, 16", "11, 16")))) == 5
 

@@ -19,6 +19,7 @@ from graphlab.ir.block import Block
 from graphlab.ir.graph import AFTER
 
 _SAME, _CLOSE, _RELATED, _DIFFERENT = 0.005, 0.1, 0.5, 1.0  # relative errors
+_UNDONE = 1e-3  # the share of a difference that is left when readers make up for it
 _REACH = 48  # the most values that one search looks at
 _SAMPLED = 1024  # elements of a tensor that tell candidates apart
 
@@ -63,7 +64,24 @@ class Matcher:
         for var, twin in zip(*ends) if len(ends[0]) == len(ends[1]) else ():
             if var not in self.pairs and var in self.old and self._fits(var, twin):
                 self.pairs[var] = twin
+        for var in reversed(self.old):
+            if var in self.pairs and var not in ends[0] and self._is_made_up_for(var):
+                del self.pairs[var]
         return {var: self.pairs[var] for var in self.old if var in self.pairs}
+
+    def _is_made_up_for(self, var: Node) -> bool:
+        """Whether other readers undo the difference, as after a batch norm moved into weights."""
+        twin = self.pairs[var]
+        ours, theirs = _reader_types(self.a, var), _reader_types(self.b, twin)
+        if ours == theirs or (distance := self._distance(var, twin)) <= _SAME:
+            return False
+        later = islice(nearby(self.a.succ, [var], self.pairs), _REACH)
+        gaps = [
+            self._distance(x, self.pairs[x]) if is_real(self.old[x]) else inf  # an argmax hides it
+            for x in later
+            if x in self.pairs and x in self.old
+        ]
+        return max(gaps, default=inf) <= distance * _UNDONE
 
     def _if_same(self, var: Node, twin: Node | None) -> Node | None:
         fits = twin is not None and self._fits(var, twin) and self._distance(var, twin) <= _SAME
@@ -72,9 +90,7 @@ class Matcher:
     def _counterpart(self, var: Node, namesake: Node | None) -> Node | None:
         if namesake is not None and not self._fits(var, namesake):
             namesake = None
-        if namesake is not None and (
-            self._distance(var, namesake) <= _CLOSE or self._op_distance(var, namesake) <= _SAME
-        ):
+        if namesake is not None and self._distance(var, namesake) <= _CLOSE:
             return namesake
         earlier = islice(nearby(self.a.pred, [var], self.pairs), _REACH)
         sources = [source for source in earlier if source in self.pairs]
@@ -84,6 +100,9 @@ class Matcher:
         fitting = [x for x in (namesake, *near) if x is not None and self._fits(var, x)]
         by_value = {twin: self._distance(var, twin) for twin in fitting}
         by_op = {twin: self._op_distance(var, twin) for twin in fitting}
+        # Names that count ops, as PIR's do, can pass to a like op of another layer.
+        if namesake is not None and by_op[namesake] <= _SAME < min(by_value.values()):
+            return namesake
         # Past a damaged op no elements are close, and only names and ops tell.
         for distances, limit in (
             ({x: by_value[x] for x in fitting if by_op[x] <= _SAME}, _CLOSE),
@@ -146,6 +165,10 @@ def _sampled_error(old: np.ndarray, new: np.ndarray) -> float:
         places = np.arange(_SAMPLED) * 1_000_003 % old.size
         old, new = old.flat[places], new.flat[places]
     return relative_error(old, new)
+
+
+def _reader_types(block: Block, var: Node) -> set[str]:
+    return {block.nodes[op]["op"] for op in block.succ[var]}
 
 
 def _unpaired_after(block: Block, starts: list[Node], paired: Container[Node]) -> list[Node]:
