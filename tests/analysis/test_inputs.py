@@ -74,6 +74,7 @@ def test_given_inputs_are_completed_to_their_sizes(tmp_path):
         ({"inputs": {"x": [[1, 2], [3]]}}, "'x' is not an array"),
         ({"inputs": 3}, "must map names to arrays"),
         ({"inputs": "absent.npz"}, "cannot read absent.npz"),
+        ({"inputs": {"arr_0": 1}}, "no input 'arr_0'; the model has x"),
         ({"inputs": __file__}, "is not an .npz file"),
         ({"seed": -1}, "the seed must be"),
         ({"tolerance": -1}, "a tolerance must be"),

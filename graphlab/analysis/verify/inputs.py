@@ -19,7 +19,7 @@ from graphlab._support.files import reporting
 from graphlab.analysis.interface import inputs_by_name, shapes_differ
 from graphlab.analysis.verify.sizes import Axes, Sizes
 from graphlab.analysis.verify.uses import find_uses, sizing_values
-from graphlab.errors import Decline, GraphlabError, did_you_mean
+from graphlab.errors import Decline, GraphlabError, nearest_or_all
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 from graphlab.ir.graph import shape_text
@@ -198,7 +198,8 @@ def _read_archive(path: str | os.PathLike[str]) -> Sample:
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
                 return dict(archive)
         except (ValueError, EOFError, zipfile.BadZipFile) as error:
-            raise GraphlabError(f"{path} is not an .npz file of plain arrays: {error}") from error
+            fault = f"is not an .npz file of plain arrays ({error})"
+            raise GraphlabError(f"{path} {fault}: use numpy.savez(path, NAME=array)") from error
 
 
 def _checked(given: Mapping[str, object], block: Block, place: str) -> Sample:
@@ -208,7 +209,8 @@ def _checked(given: Mapping[str, object], block: Block, place: str) -> Sample:
         if name not in inputs:
             if name.startswith(_RECORD_PREFIXES):
                 continue
-            raise GraphlabError(f"{place}there is no input {name!r}{did_you_mean(name, inputs)}")
+            hint = nearest_or_all(name, inputs, "the model has")
+            raise GraphlabError(f"{place}there is no input {name!r}{hint}")
         dtype, shape = block.declared_type(inputs[name])
         if dtype is not None:
             try:
