@@ -38,6 +38,9 @@ class Elements:
                 told = self.theme.numbers
                 is_told = self.choices.pick((hole.name, "told"), [False, False, bool(told)])
                 number = self.choices.pick((hole.name, "number"), told if is_told else NUMBERS)
+                sizes = self.theme.sizes()
+                if sizes and self.choices.vary((hole.name, "is a size"), [False, False, True]):
+                    number = self.choices.pick((hole.name, "size"), sizes)
                 array.flat[: None if kind == "alike" else 1] = _typed(np.array(number), hole.dtype)
         if array.dtype.kind in "fiu":
             self.notice(map(float, array.flat[:4]))

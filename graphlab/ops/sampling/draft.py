@@ -51,6 +51,11 @@ class Theme:
     shapes: list[Dims] = field(default_factory=list)  # of the first operands so far
     channels_last: bool | None = None  # None until an op has chosen a layout
 
+    def sizes(self) -> list[int]:
+        """The sizes in the program, and their products: a mean divides by one."""
+        shapes = self.shapes
+        return sorted({n for s in shapes for i in range(len(s)) for n in (s[i], prod(s[i:]))})
+
 
 @dataclass(eq=False)
 class Draft:
