@@ -39,7 +39,8 @@ class Elements:
                 is_told = self.choices.pick((hole.name, "told"), [False, False, bool(told)])
                 number = self.choices.pick((hole.name, "number"), told if is_told else NUMBERS)
                 sizes = self.theme.sizes()
-                if sizes and self.choices.vary((hole.name, "is a size"), [False, False, True]):
+                odds = [False, False, True] if sizes else [False]
+                if self.choices.vary((hole.name, "is a size"), odds):
                     number = self.choices.pick((hole.name, "size"), sizes)
                 array.flat[: None if kind == "alike" else 1] = _typed(np.array(number), hole.dtype)
         if array.dtype.kind in "fiu":

@@ -5,6 +5,8 @@ A rule for these looks far beyond its pattern, at ops whose sizes no blind searc
 
 from __future__ import annotations
 
+from typing import cast
+
 import numpy as np
 
 from graphlab.ops.sampling.contexts import Context, Script
@@ -17,7 +19,7 @@ def _heads(s: Script, is_flat: bool = False) -> dict[str, list[int | str]]:
     heads, rows = s.pick("heads", [2, 1, 4]), s.pick("rows", [3, 2, 4, 1])
     width = s.pick("width", [2, 3, 4])
     batch, keys = s.vary("batch", [2, 1, "N"]), s.vary("keys", [rows, rows + 1, 1, "L"])
-    return {
+    shapes = {
         name: [
             s.vary(f"batch of {name}", [batch, batch, 1, f"N{name}"]),
             *[s.vary(f"heads of {name}", [heads, heads, 1, "H"])] * (not is_flat),
@@ -26,6 +28,7 @@ def _heads(s: Script, is_flat: bool = False) -> dict[str, list[int | str]]:
         ]
         for name in "qkv"
     }
+    return cast("dict[str, list[int | str]]", shapes)
 
 
 def _mask(s: Script, dtype: str, query: list[int | str], keys: int | str) -> str:
@@ -82,7 +85,7 @@ def _fused(s: Script) -> str:
             x = f"{s.vary('repeat', ['Expand', 'Tile'])}(Unsqueeze({x}, axes=[{axis}]), {times})"
             x = f"Reshape({x}, {[0, 2 * heads, -1, width]})"
         elif way == "cached":
-            old = s.input(f"past_{name}", dtype, [batch, heads, past, width])
+            old = s.input(f"past_{name}", dtype, [batch, heads, cast("int | str", past), width])
             x = f"Concat({old}, {x}, axis={s.vary('cache axis', [2, -2])})"
         operands.append(s.value(x))
     heads = shapes["q"][1]
@@ -107,8 +110,8 @@ def _rotation(s: Script) -> str:
         cut = s.vary("cut", [half, half, 1])
         s.lines.append(f"low = Slice({x}, [0], [{cut}], [{axis}])")
         s.lines.append(f"high = Slice({x}, [{cut}], [{2 * half}], [{axis}])")
-    lead = s.vary("table", [[1, 1], [], [1], [shape[0], 1], shape[:2], [1, 1, 1]])
-    lead = [*lead, s.vary("positions", [shape[2], 1])]
+    leads: list[list[int | str]] = [[1, 1], [], [1], [shape[0], 1], shape[:2], [1, 1, 1]]
+    lead = [*s.vary("table", leads), s.vary("positions", [shape[2], 1])]
     angles = s.input("angles", dtype, [*lead, half])
     other = s.input("others", dtype, [*lead, half]) if s.vary("apart", [0, 0, 1]) else angles
     table = s.value(f"Concat({angles}, {other}, axis=-1)")
