@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import traceback
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 from graphlab._support.formatting import visible
@@ -27,6 +28,15 @@ class Decline(GraphlabError):
         super().__init__(message)
         self.reason = reason
         self.node = node
+
+
+@contextmanager
+def reporting(action: str, path: str | os.PathLike[str]) -> Iterator[None]:
+    """Turn an OSError into a GraphlabError such as "cannot read PATH: Permission denied"."""
+    try:
+        yield
+    except OSError as error:
+        raise GraphlabError(f"cannot {action} {path}: {error.strerror or error}") from error
 
 
 def cause_of(error: BaseException) -> str:

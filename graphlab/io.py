@@ -17,13 +17,12 @@ from graphlab._support.files import (
     recover,
     refuse_placeholder,
     refusing_misfits,
-    reporting,
 )
 from graphlab._support.formatting import first_few
 from graphlab._support.locks import locked
 from graphlab._support.plugins import plugin_names
 from graphlab._support.progress import working
-from graphlab.errors import GraphlabError, cause_of
+from graphlab.errors import GraphlabError, cause_of, reporting
 from graphlab.formats import all_formats, owner_of, prepare_save, user_of
 from graphlab.ir.adjacency import collector_paused
 from graphlab.ir.dialect import dialect_named, dialect_of

@@ -19,7 +19,7 @@ from uuid import uuid4
 
 from graphlab._support.locks import locked
 from graphlab._support.open_files import release
-from graphlab.errors import GraphlabError
+from graphlab.errors import GraphlabError, reporting
 
 PathLike = str | os.PathLike[str]
 
@@ -31,15 +31,6 @@ _KINDS = {
     b"\x89HDF": "an HDF5 file",
     b"\x80": "a pickle",
 }
-
-
-@contextmanager
-def reporting(action: str, path: PathLike) -> Iterator[None]:
-    """Turn an OSError into a GraphlabError such as "cannot read PATH: Permission denied"."""
-    try:
-        yield
-    except OSError as error:
-        raise GraphlabError(f"cannot {action} {path}: {error.strerror or error}") from error
 
 
 @contextmanager

@@ -6,13 +6,12 @@ import os
 import sys
 import threading
 import weakref
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
 
-from graphlab.errors import GraphlabError
+from graphlab.errors import GraphlabError, reporting
 
 _CHUNK = 256 << 10  # a larger one would be fresh memory each time, which is several times slower
 _SMALL_FILE = 256 << 10
@@ -30,7 +29,7 @@ class Source:
         self.path = Path(path)
         self._lock = threading.RLock()
         self._whole: bytes | None = None
-        with self._reporting():
+        with reporting("read", self.path):
             if self.path.exists() and not self.path.is_file():
                 raise GraphlabError(f"cannot read {path}: it is a folder or a device")
             self._hold(open(path, "rb", buffering=0))  # noqa: SIM115 - lives as long as the weights
@@ -47,13 +46,6 @@ class Source:
         self._file, self._status = file, os.fstat(file.fileno())
         self._close = weakref.finalize(self, file.close)
 
-    @contextmanager
-    def _reporting(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise GraphlabError(f"cannot read {self.path}: {error.strerror or error}") from error
-
     def read(self, offset: int, length: int) -> bytes:
         """Exactly these bytes. Raises GraphlabError if the file does not hold them."""
         if offset < 0 or length < 0 or offset + length > self.size:
@@ -63,7 +55,7 @@ class Source:
         if self._whole is not None:
             return self._whole[offset : offset + length]
         pieces, end = [], offset + length
-        with self._reporting(), self._lock:
+        with reporting("read", self.path), self._lock:
             while offset < end and (piece := _read_at(self._file, offset, end - offset)):
                 pieces.append(piece)
                 offset += len(piece)

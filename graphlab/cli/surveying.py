@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING
 import click
 
 import graphlab as gl
-from graphlab._support.files import reporting, write_file
+from graphlab._support.files import write_file
 from graphlab.cli import options
 from graphlab.cli.options import argument, option
 from graphlab.cli.rewriting import pipeline_of
 from graphlab.cli.terminal import say, table
-from graphlab.errors import GraphlabError
+from graphlab.errors import GraphlabError, reporting
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor

@@ -7,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from graphlab._support.files import head_of, real, replacing, reporting, write_file
+from graphlab._support.files import head_of, real, replacing, write_file
 from graphlab._support.progress import working
 from graphlab.draw.backends.dot import figure_dot
 from graphlab.draw.backends.svg import figure_svg
@@ -17,7 +17,7 @@ from graphlab.draw.figures.changes import step_figure
 from graphlab.draw.figures.program import is_program
 from graphlab.draw.panels.fragments import as_program
 from graphlab.draw.scene import Figure
-from graphlab.errors import GraphlabError
+from graphlab.errors import GraphlabError, reporting
 from graphlab.io import is_model
 from graphlab.ir.check import checked
 from graphlab.rewrite.trace import Trace

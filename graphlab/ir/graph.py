@@ -21,6 +21,7 @@ from graphlab.ir.adjacency import (
     NodeData,
     Port,
     Watched,
+    collector_paused,
     is_marked_valid,
     mark_valid,
     nothing,
@@ -237,8 +238,9 @@ def map_children(
 def copy_program(graph: Graph, copy_node: CopyNode = copy_data, depth: int = 0) -> Program:
     """A copy that shares only read-only weights with the original, which need not be valid."""
     check_nesting(depth)
-    result = copy_block(graph, copy_node)
-    map_children(result, lambda child: copy_program(child, copy_node, depth + 1))
+    with collector_paused():
+        result = copy_block(graph, copy_node)
+        map_children(result, lambda child: copy_program(child, copy_node, depth + 1))
     return result
 
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from google.protobuf import text_format
 
-from graphlab._support.files import PathLike, reporting
-from graphlab.errors import GraphlabError
+from graphlab._support.files import PathLike
+from graphlab.errors import GraphlabError, reporting
 from graphlab.ir.check import checked
 from graphlab.ir.dialect import dialect_of
 from graphlab.ir.graph import Graph

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from graphlab._support.files import refuse_placeholder, refusing_misfits, reporting
+from graphlab._support.files import refuse_placeholder, refusing_misfits
 from graphlab._support.progress import working
-from graphlab.errors import GraphlabError, did_you_mean
+from graphlab.errors import GraphlabError, did_you_mean, reporting
 from graphlab.ir.adjacency import Node, Port, collector_paused
 from graphlab.ir.dialect import dialect_named
 from graphlab.ir.graph import OUTER, Graph, Program, Type, index_of

@@ -15,11 +15,10 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
-from graphlab._support.files import reporting
 from graphlab.analysis.interface import inputs_by_name, shapes_differ
 from graphlab.analysis.verify.sizes import Axes, Sizes
 from graphlab.analysis.verify.uses import find_uses, sizing_values
-from graphlab.errors import Decline, GraphlabError, nearest_or_all
+from graphlab.errors import Decline, GraphlabError, nearest_or_all, reporting
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 from graphlab.ir.graph import shape_text

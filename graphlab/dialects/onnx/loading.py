@@ -15,14 +15,13 @@ from typing import NamedTuple
 
 from onnx import GraphProto, ModelProto, TensorProto, checker, load, shape_inference
 
-from graphlab._support.files import reporting
 from graphlab.dialects.onnx.dtypes import type_of as stated_type
 from graphlab.dialects.onnx.files.tensors import declare_tensor, embed_tensor, stored_size
 from graphlab.dialects.onnx.ops import ELEMENTWISE, SAME_SHAPE
 from graphlab.dialects.onnx.runtime import why_invalid, why_unloadable
 from graphlab.dialects.onnx.schemas import opset
 from graphlab.dialects.onnx.write import to_proto
-from graphlab.errors import GraphlabError
+from graphlab.errors import GraphlabError, reporting
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 from graphlab.ir.edit.history import rewound

@@ -12,7 +12,7 @@ from typing import BinaryIO
 from google.protobuf.message import DecodeError, EncodeError
 from onnx import GraphProto, ModelProto, TensorProto
 
-from graphlab._support.files import kind_of, real, refuse_placeholder, replacing, reporting
+from graphlab._support.files import kind_of, real, refuse_placeholder, replacing
 from graphlab._support.open_files import Source
 from graphlab._support.shared_files import other_user
 from graphlab.dialects.onnx.files.inline import without_weights
@@ -38,7 +38,7 @@ from graphlab.dialects.onnx.files.tensors import (
     stored_size,
 )
 from graphlab.dialects.onnx.write import to_proto
-from graphlab.errors import GraphlabError
+from graphlab.errors import GraphlabError, reporting
 from graphlab.ir.graph import Graph, Program
 from graphlab.ir.weights import MissingWeight, Tensor
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import BinaryIO, cast
 
-from graphlab._support.files import real, replacing, reporting
+from graphlab._support.files import real, replacing
 from graphlab._support.locks import locked
 from graphlab._support.shared_files import in_use, note_use, other_user
 from graphlab.dialects.paddle.files.locate import (
@@ -29,7 +29,7 @@ from graphlab.dialects.paddle.files.params import (
     write_record,
 )
 from graphlab.dialects.paddle.legacy.parameter_info import attach_info
-from graphlab.errors import GraphlabError
+from graphlab.errors import GraphlabError, reporting
 from graphlab.ir.graph import Program, Type
 from graphlab.ir.weights import MissingWeight, Tensor, Weight
 
