@@ -116,9 +116,8 @@ def _feature_times(shape: str) -> Times:
         for name, warm_up in tiny.items():
             warm_up()
             gc.collect()
-            gc.freeze()  # or a job would pay for walking what others left
             turns = [_turn(small[name], large[name])]
-            while sum(map(sum, turns)) < 0.5:
+            while sum(map(sum, turns)) < (1.5 if len(turns) == 1 else 0.5):
                 turns.append(_turn(small[name], large[name]))
             found[name] = min(turn[0] for turn in turns), min(turn[1] for turn in turns)
         return found
