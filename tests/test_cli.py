@@ -215,6 +215,7 @@ def test_a_models_text_stays_text_in_a_terminal(run):
 def test_an_interrupt_leaves_the_input_and_an_earlier_output_alone(run):
     Path("stop.py").write_text(
         "import signal\nimport graphlab as gl\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"  # a background job ignores it
         "rule = gl.Rule('stop', lambda x: gl.op.Relu(x),"
         " lambda x: signal.raise_signal(signal.SIGINT))"
     )
