@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.exports import CACHE
+from benchmarks.exports import published
 from benchmarks.running import decoder
 from benchmarks.timing import Comparison, command_cost
 
@@ -17,24 +17,12 @@ PEERS = {
     "onnxscript": "import onnx_ir; from onnxscript.optimizer import optimize;"
     "onnx_ir.save(optimize(onnx_ir.load(source)), target)",
 }
-VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
-
-
-def _models() -> dict[str, str | Path]:
-    from huggingface_hub import hf_hub_download
-
-    return {
-        "all-MiniLM-L6-v2": hf_hub_download(
-            "Xenova/all-MiniLM-L6-v2", "onnx/model.onnx", local_dir=CACHE
-        ),
-        "Piper": hf_hub_download("rhasspy/piper-voices", VOICE, local_dir=CACHE),
-        "SmolLM2-135M": decoder(),
-    }
 
 
 def measure() -> Iterator[Comparison]:
     """Two rows a model: the time beside the fastest peer, the memory beside the leanest."""
-    for name, source in _models().items():
+    models = {name: published(name) for name in ("all-MiniLM-L6-v2", "Piper")}
+    for name, source in (models | {"SmolLM2-135M": decoder()}).items():
         with TemporaryDirectory() as scratch:
             target, theirs = Path(scratch, "optimized.onnx"), {}
             ours = command_cost(sys.executable, "-m", "graphlab", "optimize", source, "-o", target)

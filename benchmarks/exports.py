@@ -1,4 +1,4 @@
-"""Full-size models: one downloaded, two exported here. They are kept in a cache folder."""
+"""Full-size models: some downloaded, two exported here. They are kept in a cache folder."""
 
 from __future__ import annotations
 
@@ -7,6 +7,20 @@ from pathlib import Path
 from benchmarks.timing import apart
 
 CACHE = Path(__file__).parent / ".models_cache"
+PUBLISHED = {
+    "all-MiniLM-L6-v2": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
+    "all-MiniLM-L6-v2, int8": ("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"),
+    "Piper": ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
+    "Kokoro-82M": ("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"),
+}
+
+
+def published(name: str) -> Path:
+    """One of `PUBLISHED`, which is downloaded once."""
+    from huggingface_hub import hf_hub_download
+
+    repository, file = PUBLISHED[name]
+    return Path(hf_hub_download(repository, file, local_dir=CACHE / repository))
 
 
 def _export(family: str, path: Path) -> None:
@@ -35,11 +49,8 @@ def _export(family: str, path: Path) -> None:
 
 def real_models() -> dict[str, Path]:
     """The models by name. The two exports have their real sizes and random weights."""
-    from huggingface_hub import hf_hub_download
-
     CACHE.mkdir(exist_ok=True)
-    small = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx", local_dir=CACHE)
-    found = {"all-MiniLM-L6-v2": Path(small)}
+    found = {"all-MiniLM-L6-v2": published("all-MiniLM-L6-v2")}
     for name, family in (("BERT base", "bert"), ("GPT-2", "gpt2")):
         found[name] = CACHE / f"{family}.onnx"
         if not found[name].exists():

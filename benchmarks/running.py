@@ -13,7 +13,7 @@ import numpy as np
 import onnxruntime
 
 import graphlab as gl
-from benchmarks.exports import CACHE
+from benchmarks.exports import CACHE, published
 from benchmarks.optimizing import TOOLS
 from benchmarks.timing import Table, amount, apart, best
 
@@ -81,13 +81,11 @@ def decoder() -> Path:
 
 
 def _cases() -> dict[str, tuple[Path, Feeds]]:
-    from huggingface_hub import hf_hub_download
-
-    encoder = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx", local_dir=CACHE)
+    encoder = published("all-MiniLM-L6-v2")
     ids = np.random.default_rng(0).integers(1000, size=(1, 128))
     text = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
     return {
-        "all-MiniLM-L6-v2, 128 tokens": (Path(encoder), text),
+        "all-MiniLM-L6-v2, 128 tokens": (encoder, text),
         "SmolLM2-135M, a token after 2,000": (decoder(), _decoder_feeds(1, 2000)),
     }
 

@@ -9,15 +9,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
-from benchmarks.exports import CACHE
+from benchmarks.exports import PUBLISHED, published
 from benchmarks.timing import Table, amount, apart, peak_megabytes
 
-PUBLISHED = {
-    "all-MiniLM-L6-v2": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
-    "all-MiniLM-L6-v2, int8": ("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"),
-    "Piper": ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
-    "Kokoro-82M": ("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"),
-}
 REPEAT = 3
 
 
@@ -91,14 +85,9 @@ def row(name: str, source: Path, *options: str) -> tuple[str, ...]:
 
 
 def measure() -> Table:
-    from huggingface_hub import hf_hub_download
-
     from benchmarks.running import decoder
 
     table: Table = [("Model", "File", "Two sessions", "Verifying", "Whole command", "Peak memory")]
-    for name, (repository, file) in PUBLISHED.items():
-        table.append(
-            row(name, Path(hf_hub_download(repository, file, local_dir=CACHE / repository)))
-        )
+    table += [row(name, published(name)) for name in PUBLISHED]
     table.append(row("SmolLM2-135M", decoder()))
     return [*table, row("SmolLM2-135M, `--opset 23`", decoder(), "--opset", "23")]

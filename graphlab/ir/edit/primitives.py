@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from functools import partial
-from math import inf
 from typing import Self, Unpack, cast
 
 from graphlab.errors import Decline
@@ -13,7 +12,7 @@ from graphlab.ir.adjacency import EdgeData, GraphData, Neighbours, Node, NodeDat
 from graphlab.ir.block import Block
 from graphlab.ir.edit.journal import ADD, INFO, LINK, REMOVE, SET, UNLINK, Entry, Journal, set_edge
 from graphlab.ir.graph import Graph, copy_block, map_children
-from graphlab.ir.schedule import in_program_order
+from graphlab.ir.schedule import in_program_order, position
 
 
 class Recorder(Block):
@@ -48,12 +47,8 @@ class Recorder(Block):
         nodes = self.nodes
         wanted = {name: None for written in types for name in self.dialect.overloads(written)}
         listed = (op for name in wanted for op in self.by_type.get(name, ()))
-        found = {
-            op: (data.get("order", inf), op if type(op) is int else -1)
-            for op in listed
-            if (data := nodes.get(op)) is not None and data["op"] in wanted
-        }
-        return sorted(found, key=found.__getitem__)
+        found = {op: None for op in listed if op in nodes and nodes[op]["op"] in wanted}
+        return sorted(found, key=partial(position, nodes))
 
     def owners(self) -> list[Node]:
         return in_program_order(self.nodes, [op for op in self._owners if op in self.nodes])

@@ -138,7 +138,7 @@ def _kept(keys: Iterable[str], given: Attrs, own: Attrs | None) -> Attrs | None:
     for key in keys:
         if key in given and given[key] and not (own and key in own):
             more[key] = given[key]
-    return own | more if own and more else more or None
+    return (own or {}) | more if more else None
 
 
 def _removed_ops(entries: list[Entry]) -> list[LinkedOp]:
