@@ -4,8 +4,11 @@ import csv
 import json
 import os
 import signal
+import threading
 import time
-from concurrent.futures import ProcessPoolExecutor
+import tracemalloc
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import closing
 from importlib.util import find_spec
 from multiprocessing import get_context
 from pathlib import Path
@@ -14,8 +17,12 @@ import pytest
 
 import graphlab as gl
 from graphlab import op
+from graphlab._support.child import Child
 from graphlab.zoo import output
-from graphlab.zoo.rows import Row
+from graphlab.zoo.journal import Journal
+from graphlab.zoo.rows import Row, stamps
+from graphlab.zoo.survey import examined
+from graphlab.zoo.totals import Totals
 from tests.test_cli import graphlab
 
 RULES = """import graphlab as gl
@@ -110,11 +117,84 @@ def test_a_worker_that_lasts_sees_a_changed_module(tmp_path, monkeypatch):
     assert counts == [{"drop": 1}, {}]
 
 
-def test_a_models_text_stays_text():
-    rows = [Row(Path("=cmd|'x'!A1"), {"@rule": 1}, error="<script>alert(1)</script>")]
-    header, line = csv.reader(output.csv_text(rows).splitlines())
+def test_a_models_text_stays_text(tmp_path):
+    row = Row(Path("=cmd|'x'!A1"), {"@rule": 1}, error="<script>alert(1)</script>")
+    with closing(Journal(tmp_path / "rows.jsonl", "job", [row.path])) as journal:
+        journal.add(row)
+        output.write_csv(tmp_path / "rows.csv", [row], Totals([row]))
+        output.write_page(tmp_path / "page.html", journal, Totals([row]))
+    header, line = csv.reader((tmp_path / "rows.csv").read_text().splitlines())
     assert (header[-1], line[0]) == ("'@rule", "'=cmd|'x'!A1")
-    assert "<script>" not in output.page(rows)
+    page = (tmp_path / "page.html").read_text()
+    assert "<script>" not in page and "&lt;script&gt;" in page
+
+
+def test_no_row_is_kept_for_the_outputs(tmp_path):
+    models, picture = [Path(f"{number}.onnx") for number in range(200)], "x" * 100_000
+    tracemalloc.start()
+    try:
+        with closing(Journal(tmp_path / "rows.jsonl", "job", models)) as journal:
+            for model in models:
+                journal.add(Row(model, ok=False, picture=f"{picture}{model}"))
+            output.write_page(tmp_path / "page.html", journal, Totals(journal.rows()))
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 20 * len(picture)
+    assert (tmp_path / "page.html").read_text().count("<img") == len(models)
+
+
+@pytest.mark.parametrize("threads", [2, 100])
+def test_an_executor_gets_enough_tasks_and_few_more(threads, monkeypatch):
+    """The first model waits for the last, and some in between for all the other threads."""
+    count, last_came, all_busy = 2000, threading.Event(), threading.Barrier(threads - 1)
+
+    def ask(self, request, seconds):
+        number = int(request[0].stem)
+        if number == 0:
+            assert last_came.wait(60)
+        elif number == count - 1:
+            last_came.set()
+        elif 1000 <= number < 1000 + all_busy.parties:
+            all_busy.wait(60)
+        time.sleep(0.001)
+        return Row(request[0])
+
+    class Counting(ThreadPoolExecutor):
+        submitted = 0
+
+        def submit(self, *arguments):
+            self.submitted += 1
+            return super().submit(*arguments)
+
+    monkeypatch.setattr(Child, "ask", ask)
+    models = [Path(f"{number}.onnx") for number in range(count)]
+    with Counting(threads) as pool:
+        for done, row in enumerate(examined(models, [], False, pool, 60)):
+            assert row.error is None and pool.submitted - done <= max(32, 4 * threads)
+
+
+@pytest.mark.parametrize("change", ["weights turn up", "another folder", "an edited line"])
+def test_a_row_that_may_not_hold_is_not_taken_over(change, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write(Path("."), m=(8, "Abs(x)"))
+    model, file = Path("m.onnx"), tmp_path / "rows.jsonl"
+
+    def missing():
+        with closing(Journal(file, "job", [model])) as journal:
+            return journal.missing()
+
+    with closing(Journal(file, "job", [model])) as journal:
+        journal.add(Row(model, files=stamps([model, "m.data"])))
+    assert missing() == []
+    if change == "weights turn up":
+        Path("m.data").touch()
+    elif change == "another folder":
+        write(Path("other"), m=(4, "x"))
+        monkeypatch.chdir("other")
+    else:
+        file.write_text(file.read_text().replace('"counts": {}', '"counts": null'))
+    assert missing() == [model]
 
 
 @pytest.mark.skipif(os.name != "posix", reason="it kills a worker by a signal")

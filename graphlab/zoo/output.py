@@ -1,20 +1,20 @@
-"""Writes a survey's rows: as JSON lines while they come, and then as CSV and as one page."""
+"""Writes a survey's rows as CSV and as one page, a row at a time."""
 
 from __future__ import annotations
 
 import csv
-import json
 from base64 import b64encode
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import asdict
+from collections.abc import Iterable, Iterator
 from html import escape
 from io import StringIO
+from itertools import takewhile
 from pathlib import Path
 
+from graphlab._support.files import replacing
 from graphlab._support.formatting import counted, visible
-from graphlab.zoo.rows import Miss, Row, stamps
+from graphlab.zoo.journal import Journal
+from graphlab.zoo.rows import Row
+from graphlab.zoo.totals import Totals
 
 MAX_REASONS = 20
 _STYLE = """
@@ -31,123 +31,83 @@ img { max-width: 100%; background: white }
 """
 
 
-def json_line(row: Row, job: str) -> str:
-    """A row, with the digest of the passes that it is about."""
-    return json.dumps({**asdict(row), "path": str(row.path), "job": job}) + "\n"
-
-
-def finished_rows(file: Path, job: str) -> Iterator[Row]:
-    """The rows of an earlier run of these passes that hold. Those in doubt get a new try."""
-    for line in file.read_bytes().splitlines() if file.exists() else ():
-        with suppress(ValueError, TypeError, KeyError):  # a line that was cut short
-            stored = json.loads(line)
-            is_same_job = stored.pop("job") == job
-            row = Row(**stored)
-            row.path, row.misses = Path(row.path), [Miss(*miss) for miss in row.misses]
-            if is_same_job and not row.is_in_doubt and stamps(row.files) == row.files:
-                yield row
-
-
-def rules_of(rows: Iterable[Row]) -> list[str]:
-    """The rules that fired or nearly did, first those that fired on the most models."""
-    fired: Counter[str] = Counter()
-    for row in rows:
-        fired.update({miss.rule: 0 for miss in row.misses} | dict.fromkeys(row.counts, 1))
-    return [rule for rule, _ in fired.most_common()]
-
-
-def headline(rows: Sequence[Row]) -> str:
-    """The survey in one line."""
-    statuses = Counter(row.status for row in rows)
-    changed = sum(bool(row.counts) for row in rows)
-    parts = [f"{changed:,} changed"]
-    parts += (f"{statuses[s]:,} {s}" for s in ("wrong", "verified", "not verified") if statuses[s])
-    parts += [counted(statuses["error"], "error")] * bool(statuses["error"])
-    return f"{counted(len(rows), 'model')}: {', '.join(parts)}"
-
-
-def csv_text(rows: Sequence[Row]) -> str:
+def write_csv(path: Path, rows: Iterable[Row], totals: Totals) -> None:
     """A line for each model, and a column for each rule."""
+    with replacing(path) as (file,):
+        file.write(_csv_line(["path", "status", "detail", "near misses", *totals.rules]))
+        for row in rows:
+            cells = row.path, row.status, row.error or row.verdict, row.near_places().total()
+            file.write(_csv_line([*cells, *(row.counts.get(rule, 0) for rule in totals.rules)]))
 
+
+def _csv_line(cells: Iterable[object]) -> bytes:
     def text(cell: object) -> str:  # a spreadsheet would run it as a formula
         safe = visible(str(cell))
         return f"'{safe}" if safe.lstrip().startswith(("=", "+", "-", "@")) else safe
 
-    rules, file = rules_of(rows), StringIO()
-    writer = csv.writer(file)
-    writer.writerow(["path", "status", "detail", "near misses", *map(text, rules)])
-    for row in rows:
-        cells = map(text, (row.path, row.status, row.error or row.verdict))
-        places = sum(miss.places for miss in row.misses)
-        writer.writerow([*cells, places, *(row.counts.get(rule, 0) for rule in rules)])
-    return file.getvalue()
+    csv.writer(line := StringIO()).writerow(map(text, cells))
+    return line.getvalue().encode()
 
 
-def page(rows: Sequence[Row]) -> str:
+def write_page(path: Path, journal: Journal, totals: Totals) -> None:
     """Rules by models, the commonest reasons for near misses, and each wrong step drawn."""
-    rules, wrong = rules_of(rows), [row for row in rows if row.ok is False]
-    parts = [f"<h1>{_text(headline(rows))}</h1>"]
-    totals = ("Rule", "Fires on", "Steps", "Nearly fires on", "Places", "Breaks")
-    parts += _table("Rules", totals, (_totals(rule, rows) for rule in rules))
+    with replacing(path) as (file,):
+        file.writelines(f"{part}\n".encode() for part in _page(journal, totals))
+
+
+def _page(journal: Journal, totals: Totals) -> Iterator[str]:
+    policy = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+    yield '<!DOCTYPE html>\n<html lang="en"><meta charset="utf-8"><title>graphlab survey</title>'
+    yield f'<meta http-equiv="Content-Security-Policy" content="{policy}">'
+    yield f'<meta name="viewport" content="width=device-width"><style>{_STYLE}</style>'
+    yield f"<h1>{_text(totals)}</h1>"
+    rules = totals.rules
+    header = ("Rule", "Fires on", "Steps", "Nearly fires on", "Places", "Breaks")
+    yield from _table("Rules", header, (_rule_line(rule, totals) for rule in rules))
     reasons = ("Rule", "Models", "Places", "For example")
-    parts += _table("The commonest near misses", reasons, _reasons(rows)[:MAX_REASONS])
-    ranked = sorted(rows, key=lambda row: row.urgency)  # so the wrong ones come first
-    lines = (_line(row, number, rules) for number, row in enumerate(ranked))
-    parts += _table("Steps, by model and rule", ("Model", "Result", *map(_text, rules)), lines)
-    faults = ((_text(r.path), _text(r.error or r.verdict)) for r in rows if r.is_in_doubt)
-    parts += _table("Not checked", ("Model", "Cause"), faults)
-    for number, row in enumerate(ranked[: len(wrong)]):
+    yield from _table("The commonest near misses", reasons, _commonest_reasons(totals))
+    lines = (_model_line(row, number, rules) for number, row in enumerate(journal.ranked()))
+    yield from _table("Steps, by model and rule", ("Model", "Result", *map(_text, rules)), lines)
+    faults = ((_text(r.path), _text(r.error or r.verdict)) for r in journal.rows() if r.is_in_doubt)
+    yield from _table("Not checked", ("Model", "Cause"), faults)
+    for number, row in enumerate(takewhile(lambda row: row.ok is False, journal.ranked())):
         shown = f"<p>{_text(row.verdict)}</p>"
         if row.picture:  # as an image, in which no script runs and no id clashes
             source = f"data:image/svg+xml;base64,{b64encode(row.picture.encode()).decode()}"
             shown = f'<img alt="{_text(row.verdict)}" src="{source}">'
-        parts.append(f'<h2 class="wrong" id="wrong-{number}">{_text(row.path)}</h2>{shown}')
-    policy = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
-    return (
-        f'<!DOCTYPE html>\n<html lang="en"><meta charset="utf-8"><title>graphlab survey</title>\n'
-        f'<meta http-equiv="Content-Security-Policy" content="{policy}">\n'
-        f'<meta name="viewport" content="width=device-width"><style>{_STYLE}</style>\n'
-    ) + "\n".join(parts)
+        yield f'<h2 class="wrong" id="wrong-{number}">{_text(row.path)}</h2>{shown}'
 
 
-def _places(row: Row, rule: str) -> int:
-    return sum(miss.places for miss in row.misses if miss.rule == rule)
-
-
-def _totals(rule: str, rows: Sequence[Row]) -> Iterator[str]:
+def _rule_line(rule: str, totals: Totals) -> Iterator[str]:
     yield _text(rule)
-    for counts in ([r.counts.get(rule, 0) for r in rows], [_places(r, rule) for r in rows]):
-        yield from (counted(sum(map(bool, counts)), "model"), f"{sum(counts):,}")
-    broken = sum(row.blamed == rule for row in rows)
+    for tally in (totals.fired[rule], totals.missed[rule]):
+        yield from (counted(tally.models, "model"), f"{tally.places:,}")
+    broken = totals.broken[rule]
     yield f'<a class="wrong">{counted(broken, "model")}</a>' if broken else ""
 
 
-def _line(row: Row, number: int, rules: Iterable[str]) -> Iterator[str]:
-    link = f' href="#wrong-{number}"' * (row.ok is False)
+def _model_line(row: Row, number: int, rules: Iterable[str]) -> Iterator[str]:
+    link = f' href="#wrong-{number}"' if row.ok is False else ""
     yield from (_text(row.path), f'<a class="{row.status}"{link}>{row.status}</a>')
+    places = row.near_places()
     for rule in rules:
-        near = f" <small>{places:,} nearly</small>" if (places := _places(row, rule)) else ""
+        near = f" <small>{places[rule]:,} nearly</small>" if places[rule] else ""
         yield f"{row.counts.get(rule, '')}{near}"
 
 
-def _reasons(rows: Iterable[Row]) -> list[tuple[str, int, int, str]]:
-    alike: dict[tuple[str, str], list[Miss]] = {}
-    for miss in (miss for row in rows for miss in row.misses):
-        alike.setdefault(miss.kind, []).append(miss)
-    totals = (
-        (_text(rule), len(misses), sum(miss.places for miss in misses), _text(misses[0].example))
-        for (rule, _), misses in alike.items()
-    )
-    return sorted(totals, key=lambda total: -total[2])
+def _commonest_reasons(totals: Totals) -> Iterator[tuple[str, int, int, str]]:
+    for kind, tally in sorted(totals.reasons.items(), key=lambda r: -r[1].places)[:MAX_REASONS]:
+        yield _text(kind[0]), tally.models, tally.places, _text(totals.examples[kind])
 
 
 def _table(title: str, header: Iterable[str], lines: Iterable[Iterable[object]]) -> Iterator[str]:
-    """All cells are HTML already."""
-    if body := [
-        "".join(["<tr>", *(f"<td>{cell}</td>" for cell in line), "</tr>"]) for line in lines
-    ]:
+    """All cells are HTML already. With no lines there is no table."""
+    body = ("".join(["<tr>", *(f"<td>{cell}</td>" for cell in line), "</tr>"]) for line in lines)
+    if first := next(body, None):
         heads = "".join(f"<th>{name}</th>" for name in header)
-        yield from (f"<h2>{title}</h2><table><thead><tr>{heads}</tr></thead>", *body, "</table>")
+        yield from (f"<h2>{title}</h2><table><thead><tr>{heads}</tr></thead>", first)
+        yield from body
+        yield "</table>"
 
 
 def _text(value: object) -> str:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -39,10 +41,10 @@ class Row:
     files: dict[str, list[int]] = field(default_factory=dict, repr=False)  # see `stamps`
 
     @property
-    def urgency(self) -> tuple[bool, ...]:
+    def urgency(self) -> int:
         """A sort key that puts first the models that need a look."""
-        calm = self.ok is not False, not self.error, not self.is_in_doubt
-        return *calm, not self.counts, not self.misses
+        concerns = self.ok is False, self.error, self.is_in_doubt, self.counts, self.misses, True
+        return next(rank for rank, concern in enumerate(concerns) if concern)
 
     @property
     def is_in_doubt(self) -> bool:
@@ -57,8 +59,19 @@ class Row:
         unknown = "not verified" if self.verdict else ""
         return {True: "verified", False: "wrong", None: unknown}[self.ok]
 
+    def near_places(self) -> Counter[str]:
+        """At how many places each rule nearly fired."""
+        places: Counter[str] = Counter()
+        for miss in self.misses:
+            places[miss.rule] += miss.places
+        return places
+
 
 def stamps(files: Iterable[str | Path]) -> dict[str, list[int]]:
     """The size and the time of each file, which tell whether a row still holds."""
-    found = ((file, os.stat(file)) for file in map(os.path.abspath, files) if os.path.exists(file))
-    return {file: [status.st_size, status.st_mtime_ns] for file, status in found}
+    found: dict[str, list[int]] = {file: [] for file in map(os.path.abspath, files)}
+    for file in found:
+        with suppress(OSError):  # it stays listed, as a row ends when missing weights turn up
+            status = os.stat(file)
+            found[file] = [status.st_size, status.st_mtime_ns]
+    return found

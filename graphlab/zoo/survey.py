@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import mimetypes
 import os
+import platform
 import sys
 import threading
 import time
@@ -33,9 +34,13 @@ from graphlab.io import TEXT_SUFFIX
 from graphlab.rewrite.registry import PassLike
 from graphlab.zoo.rows import Row
 
+_Thread = tuple[str, int, int]  # with its host and its process
+_Task = Future[tuple[Row, _Thread]]
+
 TIME_LIMIT = 600.0  # seconds for one model
-MAX_WAITING = 1024  # tasks that an executor holds at once, so that memory does not grow
 ABANDONED = "the executor gave up on it"
+_FIRST_TASKS = 32  # for an executor whose size is not known yet
+_TASKS_A_THREAD = 4
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 _PATIENCE = 5.0  # seconds that a child waits for more, since a cluster is not told of a run's end
 # By run, as a child keeps the modules that rules imported, which may have changed since.
@@ -75,7 +80,8 @@ def survey(
     [('mlp.onnx', {'gemm': 3})]
     """
     models = models_in(paths)
-    found = {row.path: row for row in examined(models, passes, verify, executor, timeout)}
+    rows = examined(list(dict.fromkeys(models)), passes, verify, executor, timeout)
+    found = {row.path: row for row in rows}
     return [found[path] for path in models]
 
 
@@ -112,7 +118,10 @@ def examined(
     timeout: float,
     jobs: int | None = None,
 ) -> Iterator[Row]:
-    """A row for each model, as it comes. With no executor, `jobs` run at once, or one a core."""
+    """A row for each model, as it comes. At most `jobs` run at once; here by default one a core.
+
+    Tasks that wait cost memory, so the executor holds only a few for each of its threads.
+    """
     if not isinstance(timeout, int | float) or not timeout > 0:
         raise GraphlabError(f"the timeout is a positive number of seconds, not {timeout!r}")
     try:
@@ -121,43 +130,47 @@ def examined(
         raise GraphlabError(f"the passes cannot be sent to a worker: {cause_of(error)}") from error
     folders = [*map(os.path.abspath, sys.path)]
     job = _Job(uuid4().hex, folders, pickled, verify, min(timeout, threading.TIMEOUT_MAX))
-    todo, done = iter(dict.fromkeys(models)), 0
-    waiting: dict[Future[Row], Path] = {}
-    finished: SimpleQueue[Future[Row]] = SimpleQueue()
+    todo, done = iter(models), 0
+    waiting: dict[_Task, Path] = {}
+    finished: SimpleQueue[_Task] = SimpleQueue()
+    threads: set[_Thread] = set()  # no executor tells its size, but its answers do
     with ExitStack() as stack, working(lambda: f"surveying: {done:,} of {len(models):,} models"):
         stack.callback(_stop_idle, job.run)
-        executor = executor or stack.enter_context(ThreadPoolExecutor(jobs or _cores()))
+        if executor is None:  # the pool holds the limit, with its next tasks at hand
+            executor, jobs = stack.enter_context(ThreadPoolExecutor(jobs or _cores())), None
         stack.callback(_abandon, job.run, waiting)
         while True:
-            for path in islice(todo, MAX_WAITING - len(waiting)):
+            most = jobs or max(_FIRST_TASKS, _cores(), _TASKS_A_THREAD * len(threads))
+            for path in islice(todo, most - len(waiting)):
                 waiting[future := _submitted(executor, job, path)] = path
                 future.add_done_callback(finished.put)
             if not waiting:
                 return
             path, done = waiting.pop(future := finished.get()), done + 1
             try:
-                row = replace(future.result(), path=path)
+                row, thread = future.result()
+                threads.add(thread)
             except CancelledError:
                 row = Row(path, error=ABANDONED)
             except Exception as error:
                 row = Row(path, error=cause_of(error))
-            yield row
+            yield replace(row, path=path)
 
 
-def _cores() -> int | None:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _submitted(executor: Executor, job: _Job, path: Path) -> Future[Row]:
+def _submitted(executor: Executor, job: _Job, path: Path) -> _Task:
     try:
         return executor.submit(partial(_examine, job), path.absolute())
     except Exception as error:  # the executor broke, and the rows so far still count
-        failed: Future[Row] = Future()
+        failed: _Task = Future()
         failed.set_exception(error)
         return failed
 
 
-def _examine(job: _Job, path: Path) -> Row:
+def _examine(job: _Job, path: Path) -> tuple[Row, _Thread]:
     try:
         child = _idle[job.run].pop()
     except LookupError:
@@ -166,7 +179,7 @@ def _examine(job: _Job, path: Path) -> Row:
     _busy[child] = job.run
     try:
         row: Row = child.ask((path, job.folders, job.passes, job.verify), job.timeout)
-        return row
+        return row, (platform.node(), os.getpid(), threading.get_ident())
     finally:
         _last_used[job.run] = time.monotonic()
         del _busy[child]
@@ -175,7 +188,7 @@ def _examine(job: _Job, path: Path) -> Row:
             threading.Thread(target=_stop_when_over, args=[job.run], daemon=True).start()
 
 
-def _abandon(run: str, futures: Iterable[Future[Row]]) -> None:
+def _abandon(run: str, futures: Iterable[_Task]) -> None:
     """After an interrupt, nobody should wait for the models that are under way."""
     for future in futures:
         future.cancel()
