@@ -64,6 +64,13 @@ def constant_fact(weight: np.ndarray | Weight) -> Fact:
     return Fact(dtype, shape, None, weight)
 
 
+def short_key(value: object) -> Hashable:
+    """What equal arrays of a few numbers have in common. None for any other value."""
+    if type(value) is not np.ndarray or value.nbytes > 64 or value.dtype.kind not in "ifb":
+        return None
+    return "constant", value.dtype, value.shape, value.tobytes()
+
+
 class FactPool:
     """Keeps one object for equal facts, so that an id can stand for a fact."""
 
@@ -79,9 +86,8 @@ class FactPool:
 
     def constant(self, weight: np.ndarray | Weight) -> Fact:
         """`constant_fact`. Only scalars and short lists repeat."""
-        if type(weight) is not np.ndarray or weight.nbytes > 64 or weight.dtype.kind not in "ifb":
+        if (key := short_key(weight)) is None:
             return constant_fact(weight)
-        key = weight.dtype, weight.shape, weight.tobytes(), "constant"
         if (fact := self._facts.get(key)) is None:
             fact = self._facts[key] = constant_fact(weight)
         return fact

@@ -141,9 +141,13 @@ def _copying_axes(
     if shape is None or not all(map(is_natural, [*shape, *(n for n in target if n != -1)])):
         return set(doubtful)
     copying: set[int] = set()
+    sizes, wanted = known(shape), known(target)
     try:
-        for zeros in _empty_together(symbols, [*known(shape), *known(target)]):
-            old, new = ([with_zeros(n, zeros) for n in known(dims)] for dims in (shape, target))
+        for zeros in _empty_together(symbols, [*sizes, *wanted]):
+            new = [with_zeros(size, zeros) for size in wanted]
+            if not any(new[axis] == 0 for axis in doubtful):
+                continue
+            old = [with_zeros(size, zeros) for size in sizes]
             if 0 in new[len(old) :]:
                 continue
             axes = {axis for axis in doubtful if new[axis] == 0 and old[axis] != 0}
@@ -166,7 +170,7 @@ def _empty_together(symbols: Symbols, sizes: Sequence[Extent]) -> Iterator[set[i
     if len(free) > MAX_EMPTY_SYMBOLS or not all(is_natural(p) for f in parts.values() for p in f):
         raise OverflowError("there are too many ways to be empty")
     for count in range(1, len(free) + 1):
-        for zeros in combinations(free, count):
+        for zeros in map(set, combinations(free, count)):
             yield {s for s, found in parts.items() if any(with_zeros(p, zeros) == 0 for p in found)}
 
 

@@ -15,7 +15,16 @@ from graphlab.ir.adjacency import Node, NodeData, Port
 from graphlab.ir.block import Block
 from graphlab.ir.graph import AFTER, OUTER, Dim, Graph, Type
 from graphlab.ir.values import Op
-from graphlab.ops.facts import CANNOT_TELL, FOLLOWED, MAX_ITEMS, UNKNOWN, Fact, FactPool, Site
+from graphlab.ops.facts import (
+    CANNOT_TELL,
+    FOLLOWED,
+    MAX_ITEMS,
+    UNKNOWN,
+    Fact,
+    FactPool,
+    Site,
+    short_key,
+)
 from graphlab.ops.sizes import Extent, Symbols
 
 MAX_TRIAL_OPS = 200_000  # calls and loops nest, so following them all could take for ever
@@ -184,18 +193,19 @@ class Scope:
                 stack.pop()
             elif "value" in data:
                 known[var] = data, self.analysis.pool.constant(data["value"])
-            elif (op := next(iter(pred[var]), None)) is None:
+            elif not pred[var]:
                 self._store(var, self._source(var))
-            elif var in entered:
-                self._visit(op)
             elif trusting and (stated := self._stated(var)):
                 known[var] = data, stated
             else:
-                entered.add(var)
-                for read, ports in pred[op].items():
-                    if not ((entry := known.get(read)) and entry[0] is nodes[read]):
-                        if AFTER not in ports:
-                            stack.append(read)
+                op = next(iter(pred[var]))
+                facts, unknown = self._operands(op)
+                if unknown and var not in entered:  # only on a cycle are they unknown twice
+                    entered.add(var)
+                    stack += unknown
+                else:
+                    self._visit(op, facts)
+                    stack.pop()
         return known[wanted][1]
 
     def site(self, op: Node) -> Site:
@@ -243,33 +253,52 @@ class Scope:
             return self.parent.fact(self.parent.block.inputs(block.owner)[OUTER, data["outer"]])
         return self.analysis.inference.source(self, var)
 
+    def _operands(self, op: Node) -> tuple[dict[Port, Fact], list[Node]]:
+        """The facts of what an op reads, and those of these values that have none yet."""
+        known, nodes = self.known, self.block.nodes
+        facts, unknown = {}, []
+        for var, ports in self.block.pred[op].items():
+            if AFTER in ports:
+                continue
+            data, fact = known.get(var, _NOTHING)
+            if data is not nodes[var]:
+                data = nodes[var]
+                if "value" in data:
+                    fact = self.analysis.pool.constant(data["value"])
+                    known[var] = data, fact
+                else:
+                    unknown.append(var)
+            for port in ports:
+                facts[port] = fact
+        return facts, unknown
+
     def _key(self, op: Node, facts: Mapping[Port, Fact]) -> Hashable:
         """All that decides a local op's results. Pooled facts are equal if their ids are."""
         data = self.block.nodes[op]
         key: list[Hashable] = [data["op"]]
-        is_by_types = data["op"] in self.analysis.inference.by_types
         for port, fact in facts.items():
-            weight = fact.weight if fact.items is None else None
-            is_unread = weight is not None and (is_by_types or weight.size > MAX_ITEMS)
+            is_unread = (
+                fact.items is None
+                and fact.weight is not None
+                and (data["op"] in self.analysis.inference.by_types or fact.weight.size > MAX_ITEMS)
+            )
             key += port, fact[:2] if is_unread else id(fact)
         for name, value in data["attrs"].items():
-            items = tuple(value) if type(value) is list else (value,)
-            if not _PLAIN.issuperset(map(type, items)):
+            if type(value) in _PLAIN:
+                key += name, value
+            elif type(value) is list and _PLAIN.issuperset(map(type, value)):
+                key += name, tuple(value)
+            elif (elements := short_key(value)) is not None:
+                key += name, elements
+            else:
                 return None
-            key += name, items
         for ports in self.block.succ[op].values():
             key += None, *ports
         return tuple(key)
 
-    def _visit(self, op: Node) -> None:
-        block, known = self.block, self.known
-        facts = {
-            port: known.get(var, _NOTHING)[1]  # only on a cycle is an operand not known yet
-            for var, ports in block.pred[op].items()
-            for port in ports
-            if port != AFTER
-        }
-        is_local = self.analysis.inference.is_local(block, block.nodes[op])
+    def _visit(self, op: Node, facts: dict[Port, Fact]) -> None:
+        block = self.block
+        is_local = facts and self.analysis.inference.is_local(block, block.nodes[op])
         key = self._key(op, facts) if is_local else None
         if (entry := self._memo.get(key)) is not None:
             found = entry[0]
@@ -301,10 +330,18 @@ class Scope:
         if trusting and (declared := data.get("shape")) is not None:
             fact = self._completed(fact, declared)
         if fact.shape and None in fact.shape:
-            sizes = enumerate(fact.shape)
-            shape = tuple(self.symbols.of(self, var, n) if s is None else s for n, s in sizes)
-            fact = fact._replace(shape=shape)
+            fact = self._with_symbols(fact, var)
         self.known[var] = data, fact
+
+    def _with_symbols(self, fact: Fact, var: Node) -> Fact:
+        """A fact with a symbol for each unknown size.
+
+        A block in its place gets the same ones after `forget`, so that the memos still fit.
+        """
+        home = self.block if self.analysis.scopes.get(self.block) is self else self
+        sizes = enumerate(fact.shape or ())
+        shape = tuple(self.symbols.of(home, var, n) if size is None else size for n, size in sizes)
+        return self.analysis.pool.one(fact._replace(shape=shape))
 
     def _named(self, size: Dim) -> Extent | None:
         return self.symbols.of_input(size, size) if isinstance(size, str) else size

@@ -37,6 +37,8 @@ class Size:
         return self._hash
 
     def __add__(self, other: Extent) -> Extent:
+        if other == 0:  # every sum starts with it, and most padding is 0
+            return self
         return _collect([*self.terms.items(), *_terms(other).items()])
 
     def __mul__(self, other: Extent) -> Extent:
@@ -125,11 +127,14 @@ def symbols_in(sizes: Iterable[Extent]) -> list[int]:
     return sorted({s for size in sizes for monomial in _terms(size) for s in monomial})
 
 
-def with_zeros(size: Extent, zeros: Collection[int]) -> Extent:
+def with_zeros(size: Extent, zeros: set[int]) -> Extent:
     """A size when these symbols are 0."""
     if not isinstance(size, Size):
         return size
-    return _collect(term for term in size.terms.items() if not any(s in zeros for s in term[0]))
+    left = {monomial: n for monomial, n in size.terms.items() if zeros.isdisjoint(monomial)}
+    if len(left) == len(size.terms):
+        return size
+    return Size(left) if any(left) else left.get((), 0)
 
 
 class Symbols:

@@ -81,8 +81,10 @@ class OnnxInference(ShapeInference):
     by_types = frozenset({*ELEMENTWISE, *SAME_SHAPE, "MatMul", "Gemm", "Conv"})
 
     def is_local(self, block: Block, data: NodeData) -> bool:
-        is_call = data["op"] in block.root.info.get("functions", ())
-        return not is_call and "blocks" not in data and "arity" not in data.get("meta", ())
+        if "blocks" in data or data["op"] in block.root.info.get("functions", ()):
+            return False
+        # Results that are left out still count, as the parts of a Split do.
+        return "meta" not in data or data["meta"].get("arity", (0, 1))[1] == 1
 
     def results(self, site: Site, scope: Scope) -> Mapping[Port, Fact]:
         block, op_type = site.block, site.op.type
