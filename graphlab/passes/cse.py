@@ -80,6 +80,8 @@ class Contents:
 def _merge_ops(edit: Editor, contents: Contents) -> bool:
     """One sweep. Returns whether a survivor took an output's place, which outdates the keys."""
     seen: dict[Hashable, list[Node]] = {}
+    # A key is dear, so an op gets one only once another of its type reads the same variables.
+    unkeyed: dict[Hashable, list[Node]] = {}
     again, guards = False, edit.replacer.review.guards
     may_quantize = not edit.by_type.keys().isdisjoint([*guards.quantizers, *guards.dequantizers])
     for op in edit.ops():
@@ -87,6 +89,11 @@ def _merge_ops(edit: Editor, contents: Contents) -> bool:
             continue
         if may_quantize and guards.is_quantized(op):
             continue
+        if (outline := _outline(edit, op)) not in unkeyed:
+            unkeyed[outline] = [op]
+            continue
+        if unkeyed[outline] and (first := unkeyed[outline].pop()) in edit.nodes:
+            seen.setdefault(_op_key(edit, first, contents), []).append(first)
         earlier = seen.setdefault(_op_key(edit, op, contents), [])
         if earlier and earlier[-1] in edit.nodes and edit.is_deterministic(op):
             theirs, ours = edit.outputs(earlier[-1]), edit.outputs(op)
@@ -103,6 +110,12 @@ def _merge_ops(edit: Editor, contents: Contents) -> bool:
                 continue
         earlier.append(op)
     return again
+
+
+def _outline(edit: Editor, op: Node) -> Hashable:
+    nodes = edit.nodes
+    variables = [var for var in edit.inputs(op).values() if "value" not in nodes[var]]
+    return nodes[op]["op"], frozenset(variables)
 
 
 def _op_key(edit: Editor, op: Node, contents: Contents) -> Hashable:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from math import prod
 
@@ -127,14 +128,14 @@ class _Wave:
 
     def _candidates(self) -> list[Node]:
         """The ops whose results are the same in every run, in program order."""
-        edit = self.edit
+        edit, pinned = self.edit, self.edit.journal.pinned
+        # Each output that becomes a constant needs an op to copy it.
+        makers = Counter(op for var in edit.protected for op in edit.pred.get(var, ()))
+        left_out = {*self.refused, *pinned, *(op for op in makers if makers[op] > 1)}
         found: list[Node] = []
         fixed: set[Node] = set()
         for op in edit.ops():
-            if op in self.refused or edit.dialect.literal(edit, op) is not None:
-                continue
-            # Each output that becomes a constant needs an op to copy it.
-            if op in edit.journal.pinned or len(edit.protected.intersection(edit.succ[op])) > 1:
+            if op in left_out or edit.dialect.literal(edit, op) is not None:
                 continue
             reads = edit.inputs(op).values()
             if all(var in fixed or edit.weight(var) is not None for var in reads):
@@ -315,6 +316,7 @@ class Budget:
         self.captured: set[Node] = set()  # the weights from outside that folding frees
         self._read_beside: dict[Block, set[int | None]] = {}
         self._bytes: dict[Node, int] = {}
+        self._read: dict[Node, list[Node]] = {}
 
     @property
     def left(self) -> int:
@@ -399,9 +401,12 @@ class Budget:
 
     def _reads(self, op: Node) -> list[Node]:
         """An op's inputs, with the weights in a list in the place of the list."""
-        packers, pred = self._packers(op), self.block.pred
-        reads = self.block.inputs(op).values()
-        return list({w: 0 for v in reads for w in (pred[packers[v]] if v in packers else [v])})
+        if op not in self._read:
+            packers, pred = self._packers(op), self.block.pred
+            reads = self.block.inputs(op).values()
+            unpacked = (w for v in reads for w in (pred[packers[v]] if v in packers else [v]))
+            self._read[op] = list(dict.fromkeys(unpacked))
+        return self._read[op]
 
     def _packers(self, op: Node) -> dict[Node, Node]:
         """The ops that only gather weights for a known op, by the value that they make."""

@@ -6,8 +6,6 @@ constant it would not, so these rules say the same in a way that has only one re
 
 from __future__ import annotations
 
-import numpy as np
-
 from graphlab.dialects.onnx.schemas import opset
 from graphlab.ir.terms import Term, op
 from graphlab.ir.values import Value
@@ -50,9 +48,9 @@ def floor_pool(x: Value, match: Match) -> Term:
 def backward_slice(ends: Value, steps: Value, match: Match) -> Term:
     """onnxruntime runs a backward Slice that ends at the largest integer to the front. The smallest
     integer says so too, and in a way that shape inference agrees with."""
-    require(steps.is_constant and (steps.value < 0).any(), "it goes forwards")
+    require(steps.is_constant and min(steps.value.flat, default=0) < 0, "it goes forwards")
     require(ends.is_constant and ends.value.shape == steps.value.shape, "its ends are computed")
-    is_disputed = (steps.value < 0) & np.isin(ends.value, [2**31 - 1, 2**63 - 1])
+    is_disputed = (steps.value < 0) & ((ends.value == 2**31 - 1) | (ends.value == 2**63 - 1))
     require(is_disputed.any(), "no backward axis ends at the largest integer")
     respelled = ends.value.copy()
     respelled[is_disputed] *= -1
