@@ -106,6 +106,7 @@ class OnnxFolding(FoldHooks):
         """Keep the model loadable: a runtime checks constants even in a branch never taken."""
         constant_branch().function(edit)
         run_rules(edit, [scalar_range, *ort_workarounds.RULES])
+        ort_workarounds.widening_scalar().function(edit)
         self.refresh(edit)
 
     def load_check(self, root: Editor, asked: bool, rules: Sequence[object]) -> LoadCheck | None:

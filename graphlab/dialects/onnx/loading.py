@@ -18,6 +18,7 @@ from onnx import GraphProto, ModelProto, TensorProto, checker, load, shape_infer
 from graphlab.dialects.onnx.dtypes import type_of as stated_type
 from graphlab.dialects.onnx.files.tensors import declare_tensor, embed_tensor, stored_size
 from graphlab.dialects.onnx.ops import ELEMENTWISE, SAME_SHAPE
+from graphlab.dialects.onnx.rules.ort_workarounds import lost_axes
 from graphlab.dialects.onnx.runtime import why_invalid, why_unloadable
 from graphlab.dialects.onnx.schemas import opset
 from graphlab.dialects.onnx.write import to_proto
@@ -72,6 +73,14 @@ class OnnxLoadCheck(LoadCheck):
         return _Loading(rewound(self.root.graph, self.root.journal.entries[self.mark :]))
 
     def refusal(self) -> Refusal | None:
+        for block in self.root.walk():
+            for user, _, _ in lost_axes(block):  # any step may have removed what restored them
+                why = f"onnxruntime's fusions would lose axes of {block.describe(user.node)}"
+                return Refusal(f"{why}; run 'widening_scalar' first", [user.node])
+        return self.loaders_refusal()
+
+    def loaders_refusal(self) -> Refusal | None:
+        """`refusal`, for a pass that neither adds nor removes a change of shape."""
         after = _Loading(copy_program(self.root.graph), self.root)
         for judge in (why_invalid, why_unloadable):
             if judge is why_unloadable and after.checker_suffices():

@@ -63,7 +63,7 @@ def opset(edit: Editor, *, version: int) -> None:
     edit.dialect.folding.refresh(edit)
     if outcome.declined:
         raise GraphlabError(f"cannot raise the opset to {version}: {outcome.declined}")
-    if refusal := loading.refusal():
+    if refusal := loading.loaders_refusal():
         raise GraphlabError(f"cannot raise the opset to {version}: {refusal.why}")
 
 

@@ -42,6 +42,7 @@ RULE_SET = advice.AdvisingRuleSet(
         *slices.RULES,
         sequence_item,
         *ort_workarounds.RULES,
+        ort_workarounds.widening_scalar(),
         shared_sizes(),
     ],
     fuse=[*vocabulary.WHOLE, *layers.RULES, *_PARTS, *_TRANSFORMERS],

@@ -1,18 +1,25 @@
-"""Respells the two ops whose sizes onnxruntime's load-time check and its kernels disagree on.
+"""Respells what onnxruntime reads in two ways, so that it has only one reading.
 
-While a computed shape hides the sizes from the check, such a model loads. Once that shape is a
-constant it would not, so these rules say the same in a way that has only one reading.
+Its load-time check and its kernels disagree on the sizes of two ops. While a computed shape hides
+those from the check, such a model loads; once that shape is a constant it would not. And its
+fusions lose some axes, which shows once no Reshape puts them back.
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
+from graphlab.dialects.onnx.rules.predicates import is_all
 from graphlab.dialects.onnx.schemas import opset
+from graphlab.ir.block import Block
+from graphlab.ir.edit.editor import Editor
 from graphlab.ir.terms import Term, op
-from graphlab.ir.values import Value
+from graphlab.ir.values import Op, Value
 from graphlab.ops.inference import fact_of
 from graphlab.passes.rules.define import replaces
 from graphlab.passes.rules.predicates import require
 from graphlab.rewrite.match.result import Match
+from graphlab.rewrite.registry import graph_pass
 
 
 @replaces(lambda x: (op.MaxPool | op.AveragePool)(x, ceil_mode=1))
@@ -58,3 +65,46 @@ def backward_slice(ends: Value, steps: Value, match: Match) -> Term:
 
 
 RULES = [floor_pool, backward_slice]
+
+
+@graph_pass(guarded=True, trusted=True, keeps_loadable=True)
+def widening_scalar(edit: Editor) -> None:
+    """onnxruntime's fusions take a norm's exponent or epsilon, or the 1 of a reciprocal, for a
+    scalar, and lose any axes that it adds. An Unsqueeze of the other operand adds them instead.
+    """
+    for user, port, count in lost_axes(edit):
+        with edit.step("widening_scalar"):  # `fold` runs it too
+            edit.set_input(user, port, op.Unsqueeze(user.inputs[port], axes=list(range(count))))
+
+
+def lost_axes(block: Block) -> Iterator[tuple[Op, int, int]]:
+    """The ops from which a fusion would take axes, each with its data's port and their number."""
+    for user, data in _beside_scalars(block):
+        if (count := _axes_beyond(user.out(), data)) > 0:
+            yield user, user.inputs.index(data), count
+
+
+def _axes_beyond(wide: Value, narrow: Value) -> int:
+    first, second = (fact_of(x.block, x.node).shape for x in (wide, narrow))
+    return 0 if first is None or second is None else len(first) - len(second)
+
+
+def _beside_scalars(block: Block) -> Iterator[tuple[Op, Value]]:
+    """The ops whose other operand a fusion takes for a scalar, each with its data."""
+    for power in (Op(block, node) for node in block.ops("Pow")):
+        for mean in _readers(power, "ReduceMean"):
+            keeps_axes = block.nodes[mean.node]["attrs"].get("keepdims", 1)
+            for add in _readers(mean, "Add") if keeps_axes else ():
+                if _readers(add, "Sqrt"):
+                    yield from ((power, x) for x in power.inputs[:1])
+                    yield add, mean.out()
+    for division in (Op(block, node) for node in block.ops("Div")):
+        if len(operands := division.inputs) == 2 and is_all(operands[0], 1):
+            # 1 / x * y becomes y / x, which has the axes if y does.
+            factors = (y for product in _readers(division, "Mul") for y in product.inputs)
+            if any(_axes_beyond(division.out(), y) > 0 for y in factors):
+                yield division, operands[1]
+
+
+def _readers(maker: Op, op_type: str) -> list[Op]:
+    return [found for result in maker.outputs for found in result.readers if found.type == op_type]
