@@ -7,7 +7,7 @@ import signal
 import threading
 import time
 import tracemalloc
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import closing
 from importlib.util import find_spec
 from multiprocessing import get_context
@@ -21,7 +21,7 @@ from graphlab._support.child import Child
 from graphlab.zoo import output
 from graphlab.zoo.journal import Journal
 from graphlab.zoo.rows import Row, stamps
-from graphlab.zoo.survey import examined
+from graphlab.zoo.survey import ABANDONED, examined
 from graphlab.zoo.totals import Totals
 from tests.test_cli import graphlab
 
@@ -172,6 +172,23 @@ def test_an_executor_gets_enough_tasks_and_few_more(threads, monkeypatch):
     with Counting(threads) as pool:
         for done, row in enumerate(examined(models, [], False, pool, 60)):
             assert row.error is None and pool.submitted - done <= max(32, 4 * threads)
+
+
+@pytest.mark.parametrize("accepted", [3, 32])
+def test_a_lost_cluster_ends_the_run(accepted, monkeypatch):
+    class Lost(Executor):
+        """As Dask's does, it takes tasks while it looks for its scheduler, and never ends them."""
+
+        tickets = iter(range(accepted))
+
+        def submit(self, *arguments):
+            if next(self.tickets, None) is None:
+                raise RuntimeError("the client is closed")
+            return Future()
+
+    monkeypatch.setattr("graphlab.zoo.survey._SILENCE", 0.01)
+    rows = gl.survey([f"{number}.onnx" for number in range(50)], executor=Lost())
+    assert [row.error.startswith(ABANDONED) for row in rows] == [True] * 50
 
 
 @pytest.mark.parametrize("change", ["weights turn up", "another folder", "an edited line"])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 from collections.abc import Iterator, Sequence
@@ -73,7 +74,7 @@ def survey(
             say(f"{taken:,} of {len(models):,} rows are taken over from {journal.path}.")
         for row in examined(todo, pipeline, verify, executor, timeout, jobs):
             journal.add(row)
-            is_lost |= row.error == ABANDONED
+            is_lost |= (row.error or "").startswith(ABANDONED)
         totals = Totals(journal.rows())
         output.write_csv(table_file, journal.rows(), totals)
         output.write_page(page_file, journal, totals)
@@ -115,12 +116,16 @@ def _line(row: Row) -> tuple[str, ...]:
 @contextmanager
 def _cluster(scheduler: str) -> Iterator[Executor]:
     try:
+        import dask.config
         from distributed import Client
 
+        # The client would keep its last thousand messages, with their tasks.
+        dask.config.set({"distributed.admin.low-level-log-length": 0})
         client = Client(scheduler)
     except ImportError as error:
         raise GraphlabError("--scheduler needs Dask: install the extra `dask`") from error
     except (OSError, ValueError) as error:
         raise GraphlabError(f"cannot reach the scheduler {scheduler}: {error}") from error
+    gc.set_threshold(700)  # Python's own, as Dask leaves cycles behind with each task
     with client:
         yield client.get_executor(pure=False)

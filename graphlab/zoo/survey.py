@@ -17,9 +17,9 @@ from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecu
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import NamedTuple
 from uuid import uuid4
 
@@ -42,6 +42,7 @@ ABANDONED = "the executor gave up on it"
 _FIRST_TASKS = 32  # for an executor whose size is not known yet
 _TASKS_A_THREAD = 4
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+_SILENCE = 10.0  # seconds with no answer after which the executor is tested
 _PATIENCE = 5.0  # seconds that a child waits for more, since a cluster is not told of a run's end
 # By run, as a child keeps the modules that rules imported, which may have changed since.
 _idle: dict[str, list[Child]] = {}
@@ -146,15 +147,30 @@ def examined(
                 future.add_done_callback(finished.put)
             if not waiting:
                 return
-            path, done = waiting.pop(future := finished.get()), done + 1
+            if (task := _next_finished(finished, executor)) is None:
+                yield from (Row(path, error=ABANDONED) for path in chain(waiting.values(), todo))
+                waiting.clear()  # Dask would print a traceback for each that is cancelled
+                return
+            path, done = waiting.pop(task), done + 1
             try:
-                row, thread = future.result()
+                row, thread = task.result()
                 threads.add(thread)
             except CancelledError:
                 row = Row(path, error=ABANDONED)
             except Exception as error:
                 row = Row(path, error=cause_of(error))
             yield replace(row, path=path)
+
+
+def _next_finished(finished: SimpleQueue[_Task], executor: Executor) -> _Task | None:
+    """None if the executor broke: a lost cluster ends no more tasks, and refuses new ones."""
+    while True:
+        with suppress(Empty):
+            return finished.get(timeout=_SILENCE)
+        try:
+            executor.submit(int)
+        except Exception:
+            return None
 
 
 def _cores() -> int:
@@ -166,7 +182,7 @@ def _submitted(executor: Executor, job: _Job, path: Path) -> _Task:
         return executor.submit(partial(_examine, job), path.absolute())
     except Exception as error:  # the executor broke, and the rows so far still count
         failed: _Task = Future()
-        failed.set_exception(error)
+        failed.set_exception(GraphlabError(f"{ABANDONED}: {error}"))
         return failed
 
 
