@@ -86,8 +86,7 @@ class OnnxLoadCheck(LoadCheck):
             if judge is why_unloadable and after.checker_suffices():
                 continue
             if (why := after.objection(judge)) and not self.before.objection(judge):
-                plain = re.sub(r"(, node name: )?<op \d+>", "", why)[:300]
-                return Refusal(f"the result would not load: {plain}", after.named_in(why))
+                return after.refusal("the result would not load", why)
         if new := [var for var in after.misinferred if var not in self.before.misinferred]:
             why = f"ONNX may misjudge the size of {after.misinferred[new[0]]}"
             return Refusal(f"the result would not load: {why}", new)
@@ -97,9 +96,7 @@ class OnnxLoadCheck(LoadCheck):
         if not (after.fused or after.fusion_error) or not (old := self.before.fused):
             return None
         if not (new := after.fused):
-            why = after.fusion_error or ""
-            plain = re.sub(r"<op \d+>", "", why)[:300]
-            return Refusal(f"the result would not load with fusions: {plain}", after.named_in(why))
+            return after.refusal("the result would not load with fusions", after.fusion_error or "")
         # An integer kernel may go as dead or repeated, but not turn into a float one.
         if new.integers < old.integers and len(new.floats) > len(old.floats):
             earlier = set(self.before.named_in("".join(old.floats)))
@@ -135,12 +132,17 @@ class _Loading:
         self.program = program
         self._view = view  # of an equal program, with shapes that are inferred already
         self.ops: list[Node] = []
-        self.fusion_error: str | None = None  # why there are no `kernels`
+        self.fusion_error: str | None = None  # why `fused` is None for a quantised model
         self.zeros = 0  # the bytes of the largest weight
         self._objections: dict[Judge, str | None] = {}
 
     def named_in(self, text: str) -> list[Node]:
         return [self.ops[int(n)] for n in _MARK.findall(text) if int(n) < len(self.ops)]
+
+    def refusal(self, outcome: str, message: str) -> Refusal:
+        """A loader's message in the user's terms, with the ops that it names."""
+        plain = re.sub(r"(, node name: )?<op \d+>", "", message)[:300]
+        return Refusal(f"{outcome}: {plain}", self.named_in(message))
 
     def checker_suffices(self) -> bool:
         """Whether to spare a large model onnxruntime's start-up, which is not linear. It sees

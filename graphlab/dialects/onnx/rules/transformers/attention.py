@@ -9,9 +9,11 @@ from __future__ import annotations
 from functools import reduce
 from itertools import zip_longest
 from math import inf
+from typing import NamedTuple
 
 import numpy as np
 
+from graphlab.dialects.onnx.dtypes import DTYPE_CODES
 from graphlab.dialects.onnx.rules.advice import needs_op, needs_request
 from graphlab.dialects.onnx.rules.transformers import masks
 from graphlab.dialects.onnx.rules.transformers.operands import (
@@ -32,7 +34,7 @@ from graphlab.rewrite.match.result import Match
 from graphlab.rewrite.pattern import any_of, optional, scalar
 
 MAX_STEPS = 6  # between the product and the Softmax
-TYPES = {"float32": 1, "float16": 10}  # those of onnxruntime's kernels, with their codes
+TYPES = ("float32", "float16")  # those of onnxruntime's kernels
 _SWALLOWS = -1e30  # in float32, a score that is added to this leaves no trace
 
 
@@ -58,6 +60,15 @@ def _path(x: Value, depth: int = MAX_STEPS) -> list[tuple[Op, Value]] | None:
     return None
 
 
+class _Mask(NamedTuple):
+    """What is added to the scores."""
+
+    term: Term
+    dtype: str
+    low: float  # its least number
+    source: Value  # the value that gives it its shape
+
+
 class _Scores:
     """What a Softmax reads, as q kᵀ × scale + the sum of the masks."""
 
@@ -69,9 +80,8 @@ class _Scores:
         ranks = {rank(x) for x in (self.q, self.transposed, v, scores)}
         require(ranks in ({3}, {4}), "the operands do not all have rank 3, or all rank 4")
         self.extents, self.scale = attending(self.q, v), 1.0
-        self.masks: list[tuple[Term, str, float]] = []  # each with its type and its least number
-        self.masked_by: list[Value] = []  # what gives each its shape
-        self.shaping: list[Value] = []  # those, and zeros that may still stretch the scores
+        self.masks: list[_Mask] = []
+        self.shaping: list[Value] = []  # the masks' sources, and zeros that may stretch the scores
         self.is_chosen = False  # whether a Where hides scores, which it does even to a NaN
         self._length, self._shows_first_key = self.extents(v)[-2], False
         for step, operand in path[1:]:
@@ -86,8 +96,7 @@ class _Scores:
             require(step.out().dtype == "float32", "the scores are rounded")
         elif step.type == "Add":
             if (ends := masks.bounds(others[0])) != (0, 0):
-                self.masks.append((others[0], scores.dtype, ends[0]))
-                self.masked_by.append(others[0])
+                self.masks.append(_Mask(others[0], scores.dtype, ends[0], others[0]))
                 self._shows_first_key = masks.is_causal(others[0], self._length, self.extents)
             self.shaping.append(others[0])
         elif step.type == "Where":
@@ -102,7 +111,7 @@ class _Scores:
         """To put a number in the place of a score is to add it, if that swallows the score."""
         condition, port = where.inputs[0], 2 if where.inputs[1] == scores else 1
         fill = number(where.inputs[port])
-        if fill is None or any(low <= masks.HIDES for _, _, low in self.masks):
+        if fill is None or any(mask.low <= masks.HIDES for mask in self.masks):
             raise Decline("the Where hides scores behind no one number, or after another mask")
         if is_last and fill <= masks.HIDES:
             fill = min(fill, _SWALLOWS)
@@ -111,8 +120,7 @@ class _Scores:
             fill = -inf if shown.any(axis=-1).all() else fill
         require(fill <= _SWALLOWS, f"a score that is added to {fill:g} would still show")
         branches = [np.array(n, scores.dtype) for n in ((0, fill) if port == 2 else (fill, 0))]
-        self.masks.append((op.Where(condition, *branches), scores.dtype, fill))
-        self.masked_by.append(condition)
+        self.masks.append(_Mask(op.Where(condition, *branches), scores.dtype, fill, condition))
         self.is_chosen = True
         pair = masks.triangle(condition, self._length, self.extents)
         self._shows_first_key = pair is not None and pair[0] == (port == 2)
@@ -145,21 +153,21 @@ class _Scores:
         """The sum of the masks."""
         if not self.masks:
             return None
-        total = reduce(op.Add, (_cast(term, own, dtype) for term, own, _ in self.masks))
+        total = reduce(op.Add, (_cast(mask.term, mask.dtype, dtype) for mask in self.masks))
         if len(self.masks) == 1 and self._shows_first_key:
             return total
-        low = sum(low for _, _, low in self.masks)
+        low = sum(mask.low for mask in self.masks)
         return masks.keeping_rows(total, low, dtype, zeroes_nan)
 
     def mask_shape(self) -> tuple[Extent, ...]:
-        shapes = (reversed(self.extents(x)) for x in self.masked_by)
-        return tuple(self.extents.joint(*sizes) for sizes in zip_longest(*shapes, fillvalue=1))[
-            ::-1
-        ]
+        """The shape of the sum of the masks."""
+        shapes = (reversed(self.extents(mask.source)) for mask in self.masks)
+        backwards = [self.extents.joint(*sizes) for sizes in zip_longest(*shapes, fillvalue=1)]
+        return tuple(reversed(backwards))
 
 
 def _cast(x: Term, own: str, dtype: str) -> Term:
-    return x if own == dtype else op.Cast(x, to=TYPES[dtype])
+    return x if own == dtype else op.Cast(x, to=DTYPE_CODES[dtype])
 
 
 def _learn_from_readers(y: Value, extents: Extents) -> None:
@@ -194,7 +202,8 @@ def _loss(found: _Scores, v: Value, zeroes_nan: bool) -> str | None:
     operands = (found.q, found.transposed, v, *found.shaping)
     if not all(v.block.proved.symbols.is_positive(size) for x in operands for size in sizes(x)):
         return "an empty batch or sequence"
-    lengths = (sizes(x)[-1] for x in (found.transposed, *found.masked_by) if rank(x))
+    sources = (found.transposed, *(mask.source for mask in found.masks))
+    lengths = (sizes(x)[-1] for x in sources if rank(x))
     if any(_are_caches(length, sizes(v)[-2], Extents(v.block)) for length in lengths):
         return "caches of different lengths"
     return "a NaN or an infinity among the scores" if zeroes_nan or found.is_chosen else None
@@ -233,9 +242,8 @@ def attention(scores: Value, v: Value, match: Match) -> Term:
     def columns(size: Extent) -> list[Axis]:
         return [] if _are_caches(size, length, shape) else [(v, -2)]
 
-    dtype = (
-        "float32" if "float32" in (q.dtype, v.dtype, *(m[1] for m in found.masks)) else "float16"
-    )
+    dtypes = (q.dtype, v.dtype, *(mask.dtype for mask in found.masks))
+    dtype = "float32" if "float32" in dtypes else "float16"
     *lead, width, count = shape(transposed)
     # Keys and values need the same heads, of which one may serve all those of the queries.
     shared = {-3: along(-3, transposed, v), first: batch}
@@ -256,5 +264,5 @@ def attention(scores: Value, v: Value, match: Match) -> Term:
     if rank(q) == 3:
         attrs |= {"q_num_heads": 1, "kv_num_heads": 1}
     if dtype != scores.dtype and scores.dtype == "float32":
-        attrs["softmax_precision"] = TYPES["float32"]
+        attrs["softmax_precision"] = DTYPE_CODES["float32"]
     return _cast(op.Attention(*operands, **attrs), dtype, v.dtype)

@@ -29,11 +29,8 @@ def _taken(part: Value, x: Value) -> range | None:
         if found.attr("axis") not in (-1, last) or type(width) is not int:
             return None
         is_halved = len(halves) == 2 and sizes(x)[-1] == 2 * width
-        return (
-            range(width * halves.index(part), width * (halves.index(part) + 1))
-            if is_halved
-            else None
-        )
+        start = width * halves.index(part)
+        return range(start, start + width) if is_halved else None
     bounds = _bounds(found)
     return picked(sizes(x)[-1], *bounds[last]) if bounds.keys() == {last} else None
 
