@@ -18,6 +18,18 @@ def inputs_by_name(block: Block) -> dict[str, Node]:
     return {block.nodes[var]["name"]: var for var in block.info.get("inputs", ())}
 
 
+def paired_inputs(a: Block, b: Block) -> dict[Node, Node]:
+    """For the inputs of `a`, those of `b`: by name, and the others in their order."""
+    ours, theirs = inputs_by_name(a), inputs_by_name(b)
+    pairs = {var: theirs[name] for name, var in ours.items() if name in theirs}
+    left = [v for name, v in ours.items() if name not in theirs and "initial" not in a.nodes[v]]
+    right = [v for name, v in theirs.items() if name not in ours and "initial" not in b.nodes[v]]
+    if len(left) != len(right):
+        which, side, more = ("first", a, left) if len(left) > len(right) else ("second", b, right)
+        raise GraphlabError(f"only the {which} program has the input {side.describe(more[-1])}")
+    return pairs | dict(zip(left, right))
+
+
 def check_one_format(old: Block, new: Block) -> None:
     """Raise GraphlabError unless the two can be compared."""
     if old.dialect is not new.dialect:

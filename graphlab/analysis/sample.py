@@ -6,29 +6,15 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from graphlab.analysis.interface import filled, inputs_by_name
+from graphlab.analysis.interface import filled, paired_inputs
 from graphlab.analysis.stats.meter import chosen_dimensions, dimension_name
 from graphlab.analysis.verify import valid_inputs
 from graphlab.analysis.verify.inputs import Inputs, Sample
-from graphlab.errors import GraphlabError
-from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 from graphlab.ir.graph import Dim, copy_program
 from graphlab.ir.weights import numpy_dtype
 
 Dims = Mapping[str, int] | None
-
-
-def paired_inputs(a: Block, b: Block) -> dict[Node, Node]:
-    """For the inputs of `a`, those of `b`: by name, and the others in their order."""
-    ours, theirs = inputs_by_name(a), inputs_by_name(b)
-    pairs = {var: theirs[name] for name, var in ours.items() if name in theirs}
-    left = [v for name, v in ours.items() if name not in theirs and "initial" not in a.nodes[v]]
-    right = [v for name, v in theirs.items() if name not in ours and "initial" not in b.nodes[v]]
-    if len(left) != len(right):
-        which, side, more = ("first", a, left) if len(left) > len(right) else ("second", b, right)
-        raise GraphlabError(f"only the {which} program has the input {side.describe(more[-1])}")
-    return pairs | dict(zip(left, right))
 
 
 def sized_inputs(block: Block, inputs: Inputs | None, seed: int, dims: Dims = None) -> Sample:

@@ -9,10 +9,10 @@ from math import prod
 
 import numpy as np
 
-from graphlab.analysis.compare.values import Arrays, computed, relative_error, run_for
 from graphlab.analysis.interface import fixed_sizes
 from graphlab.analysis.verify import valid_inputs
 from graphlab.analysis.verify.inputs import MAX_ELEMENTS, Sample
+from graphlab.analysis.verify.opwise.values import Arrays, computed, relative_error, run_for
 from graphlab.analysis.verify.uses import random_ops, trait_of
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 
-from graphlab.analysis.compare.values import run_for
 from graphlab.analysis.verify import valid_inputs
+from graphlab.analysis.verify.opwise.values import run_for
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node, NodeData
 from graphlab.ir.block import Block

@@ -27,7 +27,7 @@ _JITTERED_SIZE = 1 << 20  # larger weights stay unread when noise is measured
 _EXACT_ROLES = {"copy", "eq", "gt", "ge", "lt", "le", "where", "not", "and", "or", "max", "min"}
 _TIPPING = 8  # roundings
 # Whether rounding explains two lists of results on a sample, given the tolerances.
-Excuse = Callable[[Sample, Sequence[object], Sequence[object], Mapping[str, float]], bool]
+Excuse = Callable[[Sample, tuple[Sequence[object], Sequence[object]], Mapping[str, float]], bool]
 
 
 class RuntimeCrash(GraphlabError):
@@ -216,15 +216,11 @@ def judge(
         return max(ranked, key=lambda x: (bool(x[1].fault), x[1].is_telling, x[1].difference))
 
     name, result = worst(expected)
-    if (
-        result.fault
-        and result.is_numeric
-        and excuse
-        and excuse(sample, expected, found, tolerances)
-    ):
+    may_be_rounding = result.fault and result.is_numeric
+    if may_be_rounding and excuse and excuse(sample, (expected, found), tolerances):
         return Finding(True, f"{name!r} {result.fault}", result.difference, is_amplified=True)
     can_feed = all(isinstance(value, np.ndarray | list | dict) for value in sample.values())
-    if result.fault and result.is_numeric and can_feed and measures_noise:
+    if may_be_rounding and can_feed and measures_noise:
         try:
             expected = before.run(sample)
             repeats = (gap(x, y, tolerances) for x, y in zip(expected, before.run(sample)))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property, partial
 from math import inf
@@ -17,6 +17,7 @@ from graphlab.analysis.interface import interface_fault
 from graphlab.analysis.verify.differential import UNTOLD, Finding, Version, combined, judge, refusal
 from graphlab.analysis.verify.guessed import GuessedValues
 from graphlab.analysis.verify.inputs import RECIPES, Sample, Sampler, explorations
+from graphlab.analysis.verify.opwise import only_rounds
 from graphlab.analysis.verify.probes import probe
 from graphlab.analysis.verify.replay import (
     Region,
@@ -28,6 +29,7 @@ from graphlab.analysis.verify.replay import (
 )
 from graphlab.analysis.verify.search import Search
 from graphlab.analysis.verify.steps import Replay, Watched, recorded
+from graphlab.analysis.verify.tolerance import DRIFT
 from graphlab.analysis.verify.uses import DataFlow, random_ops, windows_of
 from graphlab.analysis.verify.verdict import Verdict, step_text
 from graphlab.errors import GraphlabError
@@ -38,7 +40,6 @@ from graphlab.ir.graph import ENDS, Graph
 from graphlab.ir.hooks.runtime import MissingKernel, RuntimeUnavailable, runtime_of
 from graphlab.rewrite.trace import Step, Trace
 
-_DRIFT = 4  # rounding adds up through a whole program, so its outputs get this many tolerances
 _WHOLE_RUNS = 50  # how many steps that cannot be cut out are run inside the whole program
 _AMPLIFIED = "The program amplifies the rounding of {} agree: {}."
 
@@ -193,11 +194,10 @@ class Session:
             return Finding(False, fault, inf)
         source = self.source if base is None else Version(base)
         version = Version(program, self._twins, as_saved=True)
-        tolerances = {dtype: _DRIFT * share for dtype, share in self.tolerances.items()}
+        tolerances = {dtype: DRIFT * share for dtype, share in self.tolerances.items()}
         # Noise takes many runs to measure, and a trace's steps tell better what is rounding.
         measures_noise = self.trace is None or not self.search.is_costly
-
-        excuse = partial(_only_rounds, source, version) if self.trace is None else None
+        excuse = partial(only_rounds, source, version) if self.trace is None else None
 
         def on_sample(number: int, sample: Sample, expected: list[object]) -> Finding:
             self.stage = f"running the result, input set {number} of {len(self.recorded)}"
@@ -402,20 +402,6 @@ class Session:
             if is_needed or old.info.get("inputs") or old.info.get("state"):
                 yield replay.check(old.parent, new.parent, [old.owner])
             old, new = old.parent, new.parent
-
-
-def _only_rounds(
-    before: Version,
-    after: Version,
-    sample: Sample,
-    expected: Sequence[object],
-    found: Sequence[object],
-    tolerances: Mapping[str, float],
-) -> bool:
-    from graphlab.analysis.compare.local import only_rounds  # which imports this package
-
-    at_a_step = {dtype: share / _DRIFT for dtype, share in tolerances.items()}
-    return only_rounds(before, after, sample, (expected, found), at_a_step)
 
 
 def _touched(step: Step) -> frozenset[Node]:

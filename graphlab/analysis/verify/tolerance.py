@@ -23,6 +23,7 @@ TOLERANCES = {
     "complex128": 1e-7,
     "complex64": 3e-5,
 }
+DRIFT = 4  # rounding adds up through a whole program, so its outputs get this many tolerances
 _ROUNDED = {dtype for dtype in TOLERANCES if "float" in dtype}
 _NOISE_FACTOR = 4  # how far a difference may exceed what rounding the inputs alone causes
 _NOISE_SPREAD = 30  # at most this many tolerances of one element's noise excuse another element

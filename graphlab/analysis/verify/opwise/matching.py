@@ -12,7 +12,7 @@ from math import inf
 
 import numpy as np
 
-from graphlab.analysis.compare.values import Arrays, is_real, relative_error
+from graphlab.analysis.verify.opwise.values import Arrays, is_real, relative_error
 from graphlab.analysis.verify.uses import DataFlow
 from graphlab.ir.adjacency import Adjacency, Node
 from graphlab.ir.block import Block

@@ -8,11 +8,11 @@ from typing import overload
 
 from graphlab._support.formatting import counted, visible
 from graphlab._support.progress import working
-from graphlab.analysis.compare.local import Run, on_equal_operands, paired
-from graphlab.analysis.compare.values import is_real, relative_error
 from graphlab.analysis.sample import shared_inputs
 from graphlab.analysis.tables import Table, Tabulated
 from graphlab.analysis.verify.inputs import Inputs
+from graphlab.analysis.verify.opwise import Run, on_equal_operands, paired
+from graphlab.analysis.verify.opwise.values import is_real, relative_error
 from graphlab.display import Drawable
 from graphlab.errors import GraphlabError, did_you_mean
 from graphlab.ir.adjacency import Node

@@ -10,15 +10,14 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from graphlab.analysis.compare.matching import Matcher
-from graphlab.analysis.compare.values import Arrays, can_feed, computed, converted, run_for
-from graphlab.analysis.interface import inputs_by_name
-from graphlab.analysis.sample import paired_inputs
+from graphlab.analysis.interface import inputs_by_name, paired_inputs
 from graphlab.analysis.verify.differential import Version
 from graphlab.analysis.verify.inputs import Sample
+from graphlab.analysis.verify.opwise.matching import Matcher
+from graphlab.analysis.verify.opwise.values import Arrays, can_feed, computed, converted, run_for
 from graphlab.analysis.verify.replay import as_sample, cut, free_values, ops_behind
 from graphlab.analysis.verify.steps import op_key
-from graphlab.analysis.verify.tolerance import differing, gap
+from graphlab.analysis.verify.tolerance import DRIFT, differing, gap
 from graphlab.analysis.verify.uses import is_fed, random_ops
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node
@@ -82,7 +81,10 @@ def only_rounds(
     results: tuple[Sequence[object], Sequence[object]],
     tolerances: Mapping[str, float],
 ) -> bool:
-    """Whether two programs agree op by op, so that their `results` differ by amplified rounding."""
+    """Whether two programs agree op by op, so that their `results` differ by amplified rounding.
+
+    `tolerances` are those of the whole programs.
+    """
     ends = list(zip(before.results, after.results))
     try:
         a, b = (Run(Block(side.program), sample, "one") for side in (before, after))
@@ -100,7 +102,8 @@ def only_rounds(
     covered = {n for n, (var, twin) in enumerate(ends) if sources.get(twin) == var}
     compared = [pair for n, pair in enumerate(zip(*results)) if n not in covered]
     compared += [(a.values[sources[twin]], x) for twin, x in found.items()]
-    return not any(gap(old, new, tolerances).fault for old, new in compared)
+    at_an_op = {dtype: share / DRIFT for dtype, share in tolerances.items()}
+    return not any(gap(old, new, at_an_op).fault for old, new in compared)
 
 
 def _is_same_op(a: Run, b: Run, var: Node, twin: Node, fed: Arrays) -> bool:
