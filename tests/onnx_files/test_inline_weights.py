@@ -24,6 +24,15 @@ def lazy(g):
     return [d["name"] for d in g.nodes.values() if isinstance(d.get("value"), InlineWeight)]
 
 
+def opened(path, cut):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(inline, "LARGE_FILE", 0 if cut else 1 << 40)
+        try:
+            return gl.to_text(gl.load(path))
+        except gl.GraphlabError:
+            return None
+
+
 @pytest.mark.parametrize("streamed_from", [0, 1 << 30])
 def test_it_is_optimised_and_saved_over_itself_as_one_file(path, monkeypatch, streamed_from):
     monkeypatch.setattr(store, "_STREAMED_FROM", streamed_from)
@@ -64,12 +73,22 @@ def test_a_damaged_file_opens_as_it_does_when_read_whole(path, place, junk, cut)
     damaged = path.with_name("damaged.onnx")
     damaged.write_bytes(data[:at] + junk + (b"" if cut else data[at + len(junk) :]))
 
-    def opened(large):
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(inline, "LARGE_FILE", large)
-            try:
-                return gl.to_text(gl.load(damaged))
-            except gl.GraphlabError:
-                return None
+    assert opened(damaged, cut=True) == opened(damaged, cut=False)
 
-    assert opened(0) == opened(1 << 40)
+
+@pytest.mark.parametrize(
+    ("tail", "loads"),
+    [
+        (b"\xf9\x07" + bytes(8), True),  # unknown fields: of 64 bits, of 32, and a group
+        (b"\xfd\x07" + bytes(4), True),
+        (b"\xfb\x07\xfc\x07", True),
+        (b"\xfd\x07" + bytes(3), False),  # cut short: in a number, a tag, a length and a text
+        (b"\xf8", False),
+        (b"\x32", False),
+        (b"\x32\x05ab", False),
+    ],
+)
+def test_an_odd_last_field_is_taken_as_protobuf_takes_it(path, tail, loads):
+    whole = opened(path, cut=True)
+    path.write_bytes(path.read_bytes() + tail)
+    assert opened(path, cut=True) == opened(path, cut=False) == (whole if loads else None)

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import count
-from typing import NamedTuple
 
 from onnx import GraphProto, ModelProto, TensorProto
 
@@ -14,16 +12,9 @@ from graphlab.dialects.onnx.files.tensors import Span
 
 LARGE_FILE, LARGE_TENSOR = 32 << 20, 64 << 10  # bytes
 MAX_FIELDS = 200_000  # a file with more is mostly graph, which protobuf reads far faster
-_WINDOW = 16 << 10
+_WINDOW = 4 << 10
+_HEADER = 20  # the most bytes of a tag and a number
 _VARINT, _DELIMITED = 0, 2
-_FIXED_BYTES = {1: 8, 5: 4}
-
-
-class _Field(NamedTuple):
-    number: int  # 0 unless it is length-delimited
-    start: int
-    content: int
-    end: int
 
 
 class _Unsuited(Exception):
@@ -47,56 +38,65 @@ class _Cutter:
         self.source = source
         self.spans: dict[str, Span] = {}
         self._window, self._window_start = b"", 0
-        self._seen = count()
+        self._seen = 0
 
     def message(self, start: int, end: int, path: tuple[int, ...]) -> bytes:
         """A message in which the tensors at the end of this path of fields are cut."""
         if not path:
             return self._tensor(start, end)
         pieces: list[bytes | memoryview] = []
-        for field in self._fields(start, end):
-            if field.number == path[0] and field.end - field.content >= LARGE_TENSOR:
-                pieces.append(self.source.read(start, field.start - start))
-                pieces += framed(path[0], [self.message(field.content, field.end, path[1:])])
-                start = field.end
-        return b"".join([*pieces, self.source.read(start, end - start)])
+        for first, content, stop in self._fields(start, end, path[0]):
+            if stop - content >= LARGE_TENSOR:
+                pieces.append(self._read(start, first))
+                pieces += framed(path[0], [self.message(content, stop, path[1:])])
+                start = stop
+        return b"".join([*pieces, self._read(start, end)])
 
     def _tensor(self, start: int, end: int) -> bytes:
-        read = self.source.read
-        raw = [f for f in self._fields(start, end) if f.number == TensorProto.RAW_DATA_FIELD_NUMBER]
-        if len(raw) != 1 or raw[0].end - raw[0].content < LARGE_TENSOR:
-            return read(start, end - start)
-        rest = read(start, raw[0].start - start) + read(raw[0].end, end - raw[0].end)
-        name = TensorProto.FromString(rest).name
-        if name in self.spans:
-            raise _Unsuited
-        self.spans[name] = Span(self.source, raw[0].content, raw[0].end - raw[0].content)
-        return rest
+        match list(self._fields(start, end, TensorProto.RAW_DATA_FIELD_NUMBER)):
+            case [(first, content, stop)] if stop - content >= LARGE_TENSOR:
+                rest = self._read(start, first) + self._read(stop, end)
+                name = TensorProto.FromString(rest).name
+                if name in self.spans:
+                    raise _Unsuited
+                self.spans[name] = Span(self.source, content, stop - content)
+                return rest
+        return self._read(start, end)
 
-    def _fields(self, start: int, end: int) -> Iterator[_Field]:
+    def _read(self, start: int, end: int) -> bytes:
+        first, last = start - self._window_start, end - self._window_start
+        if start == end or 0 <= first <= last <= len(self._window):
+            return self._window[first:last]
+        return self.source.read(start, end - start)
+
+    def _fields(self, start: int, end: int, number: int) -> Iterator[tuple[int, int, int]]:
+        """Where each length-delimited field of this number starts, has its content, and ends."""
+        wanted = number << 3 | _DELIMITED
         while start < end:
-            tag, content = self._varint(start)
-            kind = tag & 7
-            if kind == _DELIMITED:
-                size, content = self._varint(content)
-                stop = content + size
-            elif kind == _VARINT:
-                stop = self._varint(content)[1]
-            else:
-                stop = content + _FIXED_BYTES.get(kind, end)
-            if stop > end or next(self._seen) > MAX_FIELDS:
+            if not 0 <= start - self._window_start <= len(self._window) - _HEADER:
+                self._window_start = start
+                self._window = self.source.read(start, min(_WINDOW, self.source.size - start))
+            tag, at = _varint(self._window, start - self._window_start)
+            value, at = _varint(self._window, at)
+            content = self._window_start + at
+            if tag & 7 not in (_VARINT, _DELIMITED):
+                raise _Unsuited  # a model, a graph and a tensor have no other kind of field
+            stop = content + value if tag & 7 == _DELIMITED else content
+            self._seen += 1
+            if stop > end or self._seen > MAX_FIELDS:
                 raise _Unsuited
-            yield _Field(tag >> 3 if kind == _DELIMITED else 0, start, content, stop)
+            if tag == wanted:
+                yield start, content, stop
             start = stop
 
-    def _varint(self, at: int) -> tuple[int, int]:
-        """The number that starts here, and where it ends."""
-        if not 0 <= at - self._window_start <= len(self._window) - 10:
-            self._window_start = at
-            self._window = self.source.read(at, min(_WINDOW, self.source.size - at))
-        first, number = at - self._window_start, 0
-        for index, byte in enumerate(self._window[first : first + 10]):
-            number |= (byte & 0x7F) << 7 * index
-            if byte < 0x80:
-                return number, at + index + 1
-        raise _Unsuited
+
+def _varint(data: bytes, at: int) -> tuple[int, int]:
+    """The number that starts here, and where it ends."""
+    if at < len(data) and data[at] < 0x80:  # as most are
+        return data[at], at + 1
+    number = 0
+    for index, byte in enumerate(data[at : at + 10]):
+        number |= (byte & 0x7F) << 7 * index
+        if byte < 0x80:
+            return number, at + index + 1
+    raise _Unsuited
