@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import lru_cache
+from math import prod
 from typing import Any, TypeGuard
 
 import ml_dtypes  # noqa: F401 - teaches NumPy names such as "bfloat16"
@@ -66,7 +67,7 @@ class Weight(NDArrayOperatorsMixin):
 
     @property
     def size(self) -> int:
-        return int(np.prod(self.shape, dtype=object))
+        return prod(self.shape)
 
     @property
     def nbytes(self) -> int:

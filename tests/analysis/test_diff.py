@@ -183,3 +183,50 @@ def test_large_weights_are_told_apart_by_their_last_element(tmp_path):
     assert not gl.diff(stored, model(1, 2))
     changes = gl.diff(stored, model(1, 3)).details
     assert changes == {gl.node(stored, "w"): ["elements: 1 of 100,000 differ, by at most 1"]}
+
+
+@pytest.mark.parametrize(
+    ("dtype", "old", "new", "change"),
+    [
+        ("float32", [np.nan, np.inf, 1], [np.nan, np.inf, 3], "1 of {} differ, by at most 2"),
+        ("float32", [3e38, 0.0], [-3e38, -0.0], "1 of {} differ, by at most 6e+38"),
+        ("float32", [0.0], [-0.0], "0 of {} differ"),
+        ("bfloat16", [1, 2], [2, 6], "2 of {} differ, by at most 4"),
+        ("uint8", [1], [255], "1 of {} differ, by at most 254"),
+        ("int4", [-8], [7], "1 of {} differ, by at most 15"),
+        ("int64", [2**60], [2**60 + 1], "1 of {} differ"),
+        ("complex64", [3], [4j], "1 of {} differ, by at most 5"),
+        ("object", ["a", "b"], ["a", "c"], "1 of {} differ"),
+    ],
+)
+@pytest.mark.parametrize("size", [9, 1_100_000])
+def test_a_change_of_elements_is_counted_over_all_pieces(dtype, old, new, change, size):
+    def model(last):
+        value = np.full(size, "" if dtype == "object" else 0, dtype)
+        value[-len(last) :] = last
+        return holding(value)
+
+    assert not gl.diff(model(old), model(old))
+    (found,) = gl.diff(model(old), model(new)).details.values()
+    assert found == ["elements: " + change.format(f"{size:,}")]
+
+
+def test_many_weights_that_start_alike_are_told_apart():
+    def model(*lasts):
+        return holding(*(np.float32([0] * 9999 + [last]) for last in lasts))
+
+    a = model(1, 2, 3, 4, 4, 5)
+    assert not gl.diff(a, model(1, 2, 3, 4, 4, 5))
+    assert gl.diff(a, model(1, 2, 3, 4, 6, 5)).changed == {gl.node(a, "w4")}
+
+
+def holding(*values):
+    """A program that gives these weights."""
+    lines = (f"w{n} = const float32[1] [0]\ny{n} = Identity(w{n})" for n in range(len(values)))
+    outputs = ", ".join(f"y{n}" for n in range(len(values)))
+    graph = gl.parse("\n".join([*lines, f"output {outputs}"]))
+    for n, value in enumerate(values):
+        dtype = "string" if value.dtype == object else value.dtype.name
+        graph.nodes[gl.node(graph, f"w{n}")].update(value=value, shape=value.shape, dtype=dtype)
+        graph.nodes[gl.node(graph, f"y{n}")].update(shape=None, dtype=None)
+    return graph

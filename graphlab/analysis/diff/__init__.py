@@ -12,6 +12,7 @@ from graphlab._support.formatting import visible
 from graphlab._support.progress import working
 from graphlab.analysis.diff.canonical import FlatPort, Outline
 from graphlab.analysis.diff.matching import Pairing, interface_pairs
+from graphlab.analysis.diff.tensors import Contents
 from graphlab.analysis.interface import check_one_format, shapes_differ
 from graphlab.display import Drawable
 from graphlab.errors import Decline
@@ -89,7 +90,7 @@ class Diff(Drawable):
             same_code = a.codes.attribute(old) == a.codes.attribute(new)
             if not (same_code and (is_array(old) or repr(old) == repr(new))):
                 if is_array(old) and is_array(new):
-                    yield f"{name}: {_tensor_change(old, new)}"
+                    yield f"{name}: {_tensor_change(old, new, a.codes.contents)}"
                 elif not same_attribute(old, new):
                     yield f"{name}: {_value_text(old)} → {_value_text(new)}"
 
@@ -100,7 +101,7 @@ class Diff(Drawable):
         if x in a.content and y in b.content:
             # A constant that an op states is reported once, as that op's attribute.
             if a.content[x] != b.content[y] and self.pairs.get(a.maker.get(x, -1)) is None:
-                yield _tensor_change(a.stored[x], b.stored[y])
+                yield _tensor_change(a.stored[x], b.stored[y], a.codes.contents)
             if ("initial" in a.data(x)) != ("initial" in b.data(y)):
                 yield "now a constant" if "initial" in a.data(x) else "no longer a constant"
             return
@@ -230,7 +231,7 @@ def _value_text(value: object) -> str:
     return "none" if value is None else repr(value)
 
 
-def _tensor_change(old: Tensor, new: Tensor) -> str:
+def _tensor_change(old: Tensor, new: Tensor, contents: Contents) -> str:
     if isinstance(old, MissingWeight) != isinstance(new, MissingWeight):
         return f"elements: missing in the {'first' if isinstance(old, MissingWeight) else 'second'}"
     if old.dtype != new.dtype:
@@ -239,14 +240,9 @@ def _tensor_change(old: Tensor, new: Tensor) -> str:
         return f"shape: {shape_text(tuple(old.shape))} → {shape_text(tuple(new.shape))}"
     if old.size <= _SHOWN_ELEMENTS and _value_text(old) != _value_text(new):
         return f"elements: {_value_text(old)} → {_value_text(new)}"
-    first, second = np.asarray(old), np.asarray(new)
-    differs = (first != second) & ((first == first) | (second == second))
-    text = f"elements: {np.count_nonzero(differs):,} of {old.size:,} differ"
-    if dtype_name(old.dtype) == "string" or not differs.any():
-        return text
-    wide = complex if first.dtype.kind == "c" else float
-    gaps = np.abs(first[differs].astype(wide) - second[differs].astype(wide))
-    return f"{text}, by at most {gaps.max():.3g}"
+    count, gap = contents.change(old, new) or (0, 0.0)
+    text = f"elements: {count:,} of {old.size:,} differ"
+    return f"{text}, by at most {gap:.3g}" if gap else text
 
 
 def _port_text(port: FlatPort) -> str:

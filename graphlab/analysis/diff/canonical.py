@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
-from hashlib import sha256
-from operator import eq
+from collections.abc import Hashable
 
 import numpy as np
 
+from graphlab.analysis.diff.tensors import Contents
 from graphlab.ir.adjacency import Attrs, Node, NodeData, Port
 from graphlab.ir.block import Block
 from graphlab.ir.graph import ENDS, OUTER, is_outer
-from graphlab.ir.weights import MissingWeight, Tensor, Weight, dtype_name, is_array
+from graphlab.ir.weights import Tensor, is_array
 
 FlatPort = Port | tuple[str, str, int]  # an op's own, or (block name, role, index)
-_PIECE = 120 << 10  # bytes; a larger one gets new pages from the system, at five times the cost
-_START = 4096
 
 
 class Codes:
@@ -25,7 +22,7 @@ class Codes:
     def __init__(self) -> None:
         self._numbers: dict[Hashable, int] = {}
         self._tensors: dict[int, tuple[int, Tensor]] = {}
-        self._firsts: dict[Hashable, Tensor] = {}  # of the large ones that start alike
+        self.contents = Contents()
 
     def __call__(self, key: Hashable) -> int:
         return self._numbers.setdefault(key, len(self._numbers))
@@ -33,27 +30,9 @@ class Codes:
     def tensor(self, value: Tensor) -> int:
         """The code of a tensor's type and elements. No weight is kept in memory."""
         if id(value) not in self._tensors:
-            kind = dtype_name(value.dtype), tuple(value.shape)
-            code = self((kind, self._content(kind, value)))
+            code = self(self.contents.key(value))
             self._tensors[id(value)] = code, value  # held, so that its id is not used again
         return self._tensors[id(value)][0]
-
-    def _content(self, kind: Hashable, value: Tensor) -> Hashable:
-        """Comparing is ten times as fast as hashing, and most weights differ in their start."""
-        if isinstance(value, MissingWeight):
-            return None
-        if dtype_name(value.dtype) == "string":
-            return tuple(np.asarray(value).flat)
-        if value.nbytes <= _PIECE:
-            return sha256(b"".join(_pieces(value))).digest()
-        start = sha256(next(_pieces(value, _START))).digest()
-        first = self._firsts.setdefault((kind, start), value)
-        if first is value or all(map(eq, _pieces(first), _pieces(value))):
-            return start
-        whole = sha256()
-        for piece in _pieces(value):
-            whole.update(piece)
-        return start, whole.digest()
 
     def attribute(self, value: object) -> Hashable:
         """A key for an attribute's value. Floats count to six digits, as files round them."""
@@ -68,17 +47,6 @@ class Codes:
         if isinstance(value, dict):
             return frozenset((key, self.attribute(item)) for key, item in value.items())
         return value if isinstance(value, Hashable) else repr(value)
-
-
-def _pieces(value: Tensor, step: int = _PIECE) -> Iterator[bytes]:
-    size, elements = value.nbytes, None
-    for at in range(0, size, step):
-        piece = value.raw(at, min(step, size - at)) if isinstance(value, Weight) else None
-        if piece is None:
-            if elements is None:
-                elements = np.ascontiguousarray(value).reshape(-1).view("u1")
-            piece = elements[at : at + step].tobytes()
-        yield piece
 
 
 class Outline:
