@@ -154,6 +154,7 @@ class Symbols:
         self._by_key: dict[Hashable, Size] = {}
         self._names: dict[int, str | None] = {}  # of the inputs' sizes
         self._holders: dict[str | None, set[int]] = {}
+        self._texts: dict[Size, Dim] = {}
         self._cut_from: dict[Extent, Size] = {}
         self._joined: dict[Extent, frozenset[Extent]] = {}
         self._measured: dict[int, set[frozenset[int]]] = {}
@@ -199,6 +200,7 @@ class Symbols:
         size = self.of("input", key)
         number = symbols_in([size])[0]
         self._names[number] = name
+        self._texts.clear()
         self._holders.setdefault(name, set()).add(number)
         return size
 
@@ -262,6 +264,11 @@ class Symbols:
         """A size as a shape holds it: a number, a formula in the inputs' names, or None."""
         if not isinstance(size, Size):
             return size
+        if size not in self._texts:
+            self._texts[size] = self._spelled(size)
+        return self._texts[size]
+
+    def _spelled(self, size: Size) -> Dim:
         if not all(map(self._names.get, symbols_in([size]))):
             return None
         terms = []

@@ -26,10 +26,15 @@ def cse(edit: Editor) -> None:
     Quantise and dequantise ops and their neighbours stay apart: a runtime fuses each group into
     an integer kernel only while it has the group to itself.
     """
-    contents = Contents()
+    contents = edit.root.analysis(_contents)
     while _merge_ops(edit, contents):
         pass
     _merge_constants(edit, contents)
+
+
+def _contents(root: Editor) -> Contents:
+    """One for all rounds, so that each weight is read once."""
+    return Contents()
 
 
 class Contents:
@@ -77,17 +82,23 @@ class Contents:
         return repr(value)  # tells 0.0 from -0.0, and 1 from 1.0
 
 
+def may_quantize(edit: Editor) -> bool:
+    """False if a block has no quantise or dequantise op, which spares each op the question."""
+    guards = edit.replacer.review.guards
+    return not edit.by_type.keys().isdisjoint([*guards.quantizers, *guards.dequantizers])
+
+
 def _merge_ops(edit: Editor, contents: Contents) -> bool:
     """One sweep. Returns whether a survivor took an output's place, which outdates the keys."""
     seen: dict[Hashable, list[Node]] = {}
     # A key is dear, so an op gets one only once another of its type reads the same variables.
     unkeyed: dict[Hashable, list[Node]] = {}
     again, guards = False, edit.replacer.review.guards
-    may_quantize = not edit.by_type.keys().isdisjoint([*guards.quantizers, *guards.dequantizers])
+    is_quantized = may_quantize(edit)
     for op in edit.ops():
         if op not in edit.nodes or "blocks" in edit.nodes[op]:
             continue
-        if may_quantize and guards.is_quantized(op):
+        if is_quantized and guards.is_quantized(op):
             continue
         if (outline := _outline(edit, op)) not in unkeyed:
             unkeyed[outline] = [op]

@@ -13,7 +13,7 @@ from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 from graphlab.ir.edit.editor import Editor
 from graphlab.ir.edit.raw import release_unread
-from graphlab.ir.graph import OUTER, Program
+from graphlab.ir.graph import OUTER, Program, Type
 from graphlab.ir.hooks.runtime import RuntimeUnavailable
 from graphlab.ir.subgraph import extract
 from graphlab.ir.weights import MissingWeight, Tensor, dtype_name, numpy_dtype
@@ -262,11 +262,13 @@ class _Wave:
         self, ops: list[Node], wanted: list[Node]
     ) -> tuple[Program, dict[str, np.ndarray]]:
         """These ops alone, and the inputs to run them on."""
-        program, feeds = extract(self.edit, ops, wanted), {}
-        for var in program.graph["inputs"]:
-            value = feeds[program.nodes[var]["name"]] = self.values[var]
-            program.nodes[var].update({"dtype": dtype_name(value.dtype), "shape": value.shape})
-        return program, feeds
+        edit, values = self.edit, self.values
+        # With the types at hand, `extract` need not infer all that lies upstream once more.
+        for var in (var for op in ops for var in edit.pred[op] if var in values):
+            edit.types[var] = Type(dtype_name(values[var].dtype), values[var].shape)
+        edit.types |= {var: edit.type(var) for var in wanted if self._size(var) is not None}
+        program = extract(edit, ops, wanted)
+        return program, {program.nodes[var]["name"]: values[var] for var in program.graph["inputs"]}
 
     def _fits(self, var: Node, value: object) -> bool:
         """Whether a result is a tensor of the right type."""

@@ -104,10 +104,12 @@ class OnnxFolding(FoldHooks):
 
     def after_folding(self, edit: Editor) -> None:
         """Keep the model loadable: a runtime checks constants even in a branch never taken."""
+        mark = len(edit.journal.entries)
         constant_branch().function(edit)
         run_rules(edit, [scalar_range, *ort_workarounds.RULES])
         ort_workarounds.widening_scalar().function(edit)
-        self.refresh(edit)
+        if len(edit.journal.entries) > mark:
+            self.refresh(edit)
 
     def load_check(self, root: Editor, asked: bool, rules: Sequence[object]) -> LoadCheck | None:
         return OnnxLoadCheck(root) if needs_check(root, asked, rules) else None

@@ -13,7 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from onnx import GraphProto, ModelProto, TensorProto, checker, load, shape_inference
+from onnx import GraphProto, ModelProto, TensorProto, ValueInfoProto, checker, load, shape_inference
 
 from graphlab.dialects.onnx.dtypes import type_of as stated_type
 from graphlab.dialects.onnx.files.tensors import declare_tensor, embed_tensor, stored_size
@@ -27,7 +27,7 @@ from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 from graphlab.ir.edit.history import rewound
 from graphlab.ir.edit.primitives import Recorder
-from graphlab.ir.graph import Program, Shape, child_graphs, copy_program
+from graphlab.ir.graph import Program, child_graphs, copy_program
 from graphlab.ir.hooks.folding import LoadCheck, Refusal
 from graphlab.ir.weights import MissingWeight, Tensor, dtype_name
 from graphlab.ops.traits import Elementwise
@@ -223,12 +223,13 @@ class _Loading:
         if not suspects:
             return {}
         try:
-            inferred = _shapes_in(shape_inference.infer_shapes(self.model).graph)
+            inferred = _types_in(shape_inference.infer_shapes(self.model).graph)
         except (*_FAILURES, GraphlabError):
             return {}
 
         def is_unproved(block: Block, var: Node) -> bool:
-            shape, proved = inferred.get(block.nodes[var]["name"]), block.type(var).shape
+            found, proved = inferred.get(block.nodes[var]["name"]), block.type(var).shape
+            shape = None if found is None else stated_type(found.type)[1]
             if shape is None or block.weight(var) is not None:
                 return False
             pairs = zip(shape, proved or [None] * len(shape))
@@ -243,10 +244,10 @@ class _Loading:
         }
 
 
-def _shapes_in(graph: GraphProto) -> dict[str, Shape | None]:
-    shapes = {info.name: stated_type(info.type)[1] for info in (*graph.value_info, *graph.output)}
+def _types_in(graph: GraphProto) -> dict[str, ValueInfoProto]:
+    infos = {info.name: info for info in (*graph.value_info, *graph.output)}
     for node in graph.node:
         for attribute in node.attribute:
             if attribute.HasField("g"):
-                shapes |= _shapes_in(attribute.g)
-    return shapes
+                infos |= _types_in(attribute.g)
+    return infos

@@ -23,6 +23,7 @@ from graphlab.ops.perms import (
     permuted,
     restricted,
 )
+from graphlab.passes.cse import may_quantize
 
 
 class Transfer(NamedTuple):
@@ -141,6 +142,7 @@ class Survey:
     def __init__(self, edit: Editor, format_ops: LayoutHooks) -> None:
         self.edit, self.format_ops = edit, format_ops
         self.guards = edit.replacer.review.guards
+        self._may_quantize = may_quantize(edit)
         self.ranks: dict[Node, int] = {}  # known from transfers, where types may be unknown
         self.movers: dict[Node, Mover | None] = {}
 
@@ -151,7 +153,9 @@ class Survey:
             for neighbour, keys in row.items():
                 if AFTER in keys or "storage" in edit.nodes[neighbour]:
                     return False
-        if not self.guards.is_known(edit.nodes[op]["op"]) or self._is_in_integer_kernel(op):
+        if not self.guards.is_known(edit.nodes[op]["op"]):
+            return False
+        if self._may_quantize and self._is_in_integer_kernel(op):
             return False
         return any(map(self.is_used, edit.succ[op])) and edit.is_pure(op)
 

@@ -91,8 +91,8 @@ def neutral_operand(v: Identities) -> RuleSpec:
 
     def where(x: Value, match: Match) -> bool:
         root = match.root
-        kind, (first, second) = root.type, root.inputs
-        c = second if first == x else first
+        kind, (first, second) = root.type, x.block.inputs(root.node).values()
+        c = Value(x.block, second if first == x.node else first)
         if not v.is_all(c, v.neutral[kind]):
             return False
         y = root.out()

@@ -33,7 +33,8 @@ def is_all(x: Value, number: float) -> bool:
     if weight is None or not weight.size:
         return False
     if weight.size <= GLANCE:
-        return bool((np.asarray(weight) == number).all())
+        array = np.asarray(weight)
+        return bool(array.flat[0] == number and (array == number).all())
     if not (_first_elements(weight) == number).all():
         return False
     scanned = x.block.root.analysis(_scanned_weights)
