@@ -29,7 +29,7 @@ from graphlab.dialects.onnx.files.read import MAX_DEPTH
 from graphlab.dialects.onnx.files.tensors import embed
 from graphlab.dialects.onnx.schemas import attribute_kinds, join_type, opsets, schema, split_type
 from graphlab.errors import GraphlabError
-from graphlab.ir.adjacency import Neighbours, Node, Port, collector_paused
+from graphlab.ir.adjacency import Neighbours, Node, Port, collector_paused, unwatched
 from graphlab.ir.block import Block
 from graphlab.ir.dialect import dialect_of
 from graphlab.ir.graph import OUTER, Graph, Shape, Type
@@ -49,7 +49,7 @@ def to_proto(graph: Graph, put: PutTensor = embed, lists: Any = None) -> ModelPr
     name, model = dialect_of(graph).name, ModelProto()
     if name != "onnx":
         raise GraphlabError(f"a {name} program cannot be written as ONNX")
-    with collector_paused(), refusing_misfits("ONNX", DecodeError):
+    with collector_paused(), unwatched(graph), refusing_misfits("ONNX", DecodeError):
         root = Block(without_stale_shapes(graph))
         stated = root.info.get("meta", _NO_META).get("model", {"producer_name": "graphlab"})
         restore_extras(model, stated)
