@@ -56,10 +56,15 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
 
     >>> did_you_mean("matmul", ["MatMul", "Mul"])
     "; did you mean 'MatMul'?"
+    >>> did_you_mean("Add", ["pad3d", "elementwise_add", "index_add", "scatter_nd_add"])
+    "; did you mean 'elementwise_add' or 'index_add'?"
     """
-    by_lower = {name.lower(): name for name in sorted(known)}
-    nearest = get_close_matches(word.lower(), by_lower, n=1)
-    return f"; did you mean {by_lower[nearest[0]]!r}?" if nearest else ""
+    word, by_lower = word.lower(), {name.lower(): name for name in sorted(known)}
+    nearest = get_close_matches(word, by_lower, n=1)
+    if not get_close_matches(word, nearest, cutoff=0.8):  # a short word resembles many by chance
+        nearest = [name for name in by_lower if name.partition("_")[2] == word][:3] or nearest
+    listed = " or ".join(repr(by_lower[name]) for name in nearest)
+    return f"; did you mean {listed}?" if listed else ""
 
 
 def nearest_or_all(word: str, known: Collection[str], lead: str = "it has") -> str:

@@ -181,6 +181,7 @@ def test_an_error_gives_line_column_and_cause(lines, message):
     [
         ("paddle", "relux(X=x)", "Paddle has no op 'relux'; did you mean 'relu"),
         ("paddle", "relux(x)", "'relux' is not in the op table; did you mean 'relu"),
+        ("paddle", "Add(x, x)", "did you mean 'elementwise_add'"),
         ("paddle", "scale(x, scael=2.0)", "no attribute 'scael'; did you mean 'scale'?"),
         ("paddle", "matmul_v2(x)", "needs its input 'Y'"),
         ("pir", "reshape(x)", "needs its attribute 'shape'"),
