@@ -7,10 +7,12 @@ import pickle
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+from graphlab._support.forking import crash
 from graphlab.errors import GraphlabError
 
 
@@ -36,7 +38,7 @@ class Child:
                 )
             process = self.process
             assert process.stdin and process.stdout
-            timer = threading.Timer(seconds, process.kill)
+            deadline, timer = time.monotonic() + seconds, threading.Timer(seconds, process.kill)
             timer.daemon = True
             timer.start()
             try:
@@ -44,12 +46,10 @@ class Child:
                 process.stdin.flush()
                 return pickle.load(process.stdout)
             except (OSError, EOFError, pickle.UnpicklingError) as error:
+                is_late = time.monotonic() >= deadline
                 self.stop()
-                if process.returncode == -9:
-                    limits = f"more than {seconds:g} s or more memory than there is"
-                    raise GraphlabError(f"{self.name} needed {limits}") from error
-                message = f"{self.name} crashed (exit code {process.returncode})"
-                raise GraphlabError(message) from error
+                fate = f"needed more than {seconds:g} s" if is_late else crash(process.returncode)
+                raise GraphlabError(f"{self.name} {fate}") from error
             except BaseException:
                 self.stop()  # or the next request would get this one's answer
                 raise

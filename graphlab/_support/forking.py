@@ -44,10 +44,22 @@ def forked(work: Callable[[], T], seconds: float) -> T:
     if code == -signal.SIGALRM:
         raise TimeoutError
     if code:
-        raise GraphlabError(f"it crashed (exit code {code})")
+        raise GraphlabError(f"it {crash(code)}")
     if message is not None:
         raise GraphlabError(message)
     return cast(T, result)
+
+
+def crash(code: int) -> str:
+    """How a process ended, in words. A negative exit code is a signal.
+
+    >>> crash(7), crash(-9)
+    ('crashed (exit code 7)', 'was killed, perhaps for lack of memory')
+    """
+    if code == -9:
+        return "was killed, perhaps for lack of memory"
+    names = {-each: each.name for each in signal.Signals}
+    return f"crashed ({names.get(code, f'exit code {code}')})"
 
 
 def _serve(work: Callable[[], object], sink: BinaryIO, seconds: float) -> NoReturn:

@@ -91,7 +91,7 @@ def _model_line(row: Row, number: int, rules: Iterable[str]) -> Iterator[str]:
     yield from (_text(row.path), f'<a class="{row.status}"{link}>{row.status}</a>')
     places = row.near_places()
     for rule in rules:
-        near = f" <small>{places[rule]:,} nearly</small>" if places[rule] else ""
+        near = f" <small>({places[rule]:,} nearly)</small>" if places[rule] else ""
         yield f"{row.counts.get(rule, '')}{near}"
 
 
