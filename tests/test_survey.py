@@ -78,6 +78,12 @@ def test_the_command_reports_writes_and_goes_on(zoo, capsys):
     assert code == 1 and "taken over" not in printed
 
 
+def test_a_misspelt_rule_is_no_success(zoo, capsys):
+    Path("rules.py").write_text(RULES.replace("Abs", "Abss"))
+    code, printed, _ = graphlab(capsys, "survey", "zoo", "--rules", "rules.py")
+    assert code == 2 and "drop never applied: there is no 'Abss'; did you mean 'Abs'?" in printed
+
+
 def test_a_crash_and_a_timeout_cost_one_row_each(tmp_path):
     def where(x):
         print("this must not reach the answers")

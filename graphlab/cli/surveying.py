@@ -18,7 +18,7 @@ import graphlab as gl
 from graphlab._support.files import check_writable
 from graphlab.cli import options
 from graphlab.cli.options import argument, option
-from graphlab.cli.rewriting import pipeline_of
+from graphlab.cli.rewriting import flattened, pipeline_of
 from graphlab.cli.terminal import say, table
 from graphlab.errors import GraphlabError
 
@@ -82,11 +82,14 @@ def survey(
         is_any_checked = any(not row.is_in_doubt for row in journal.rows())
     if len(models) > _MAX_LISTED:
         say(f"  and {len(models) - _MAX_LISTED:,} more")
-    say(f"{totals}. See {page_file}")
+    items = flattened(pipeline)
+    idle = (r for r in items if isinstance(r, gl.Rule) and not totals.fired[r.name].models)
+    notes = [note for rule in idle if (note := _misspelling(rule))]
+    say("\n".join([*notes, f"{totals}. See {page_file}"]))
     if totals.statuses["wrong"]:
         sys.exit(options.DIFFERS)
     # Neither a misspelt pass nor a missing runtime nor a lost cluster must pass as a success.
-    if is_lost or not is_any_checked:
+    if is_lost or not is_any_checked or len(notes) == len(items):
         sys.exit(options.BAD_INPUT)
 
 
@@ -102,6 +105,13 @@ def _pipeline_with_sources(
     own = (Path(file) for file in files if file and os.path.isfile(file))
     neighbours = sorted(file for file in own if not set(homes).isdisjoint(file.parents))
     return pipeline, [path.read_bytes() for path in (*rules, *neighbours)]
+
+
+def _misspelling(rule: gl.Rule) -> str | None:
+    from graphlab.analysis.rules.words import Words
+
+    words = Words(rule)
+    return None if words.dialects() else f"note: {rule.name} never applied{words.misspelling()}"
 
 
 def _line(row: Row) -> tuple[str, ...]:
