@@ -22,6 +22,7 @@ from graphlab.ops.sizes import (
     product,
     quotient,
     symbols_in,
+    vanishes,
     with_zeros,
 )
 
@@ -144,10 +145,9 @@ def _copying_axes(
     sizes, wanted = known(shape), known(target)
     try:
         for zeros in _empty_together(symbols, [*sizes, *wanted]):
-            new = [with_zeros(size, zeros) for size in wanted]
-            if not any(new[axis] == 0 for axis in doubtful):
+            if not any(vanishes(wanted[axis], zeros) for axis in doubtful):
                 continue
-            old = [with_zeros(size, zeros) for size in sizes]
+            old, new = ([with_zeros(size, zeros) for size in dims] for dims in (sizes, wanted))
             if 0 in new[len(old) :]:
                 continue
             axes = {axis for axis in doubtful if new[axis] == 0 and old[axis] != 0}
@@ -169,9 +169,10 @@ def _empty_together(symbols: Symbols, sizes: Sequence[Extent]) -> Iterator[set[i
     free = [symbol for symbol in free if not symbols.is_positive(Size.symbol(symbol))]
     if len(free) > MAX_EMPTY_SYMBOLS or not all(is_natural(p) for f in parts.values() for p in f):
         raise OverflowError("there are too many ways to be empty")
+    pairs = [(symbol, part) for symbol, found in parts.items() for part in found]
     for count in range(1, len(free) + 1):
         for zeros in map(set, combinations(free, count)):
-            yield {s for s, found in parts.items() if any(with_zeros(p, zeros) == 0 for p in found)}
+            yield {symbol for symbol, part in pairs if vanishes(part, zeros)}
 
 
 def squeeze(x: Fact, axes: Sizes) -> Fact:

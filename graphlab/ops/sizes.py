@@ -127,6 +127,11 @@ def symbols_in(sizes: Iterable[Extent]) -> list[int]:
     return sorted({s for size in sizes for monomial in _terms(size) for s in monomial})
 
 
+def vanishes(size: Extent, zeros: set[int]) -> bool:
+    """Whether `with_zeros` gives 0."""
+    return not any(map(zeros.isdisjoint, size.terms)) if isinstance(size, Size) else size == 0
+
+
 def with_zeros(size: Extent, zeros: set[int]) -> Extent:
     """A size when these symbols are 0."""
     if not isinstance(size, Size):

@@ -268,6 +268,8 @@ class _Wave:
             edit.types[var] = Type(dtype_name(values[var].dtype), values[var].shape)
         edit.types |= {var: edit.type(var) for var in wanted if self._size(var) is not None}
         program = extract(edit, ops, wanted)
+        if runtime := edit.dialect.runtime:
+            runtime.drop_declared_shapes(program)
         return program, {program.nodes[var]["name"]: values[var] for var in program.graph["inputs"]}
 
     def _fits(self, var: Node, value: object) -> bool:
