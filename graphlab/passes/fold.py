@@ -14,7 +14,7 @@ from graphlab.ir.block import Block
 from graphlab.ir.edit.editor import Editor
 from graphlab.ir.edit.raw import release_unread
 from graphlab.ir.graph import OUTER, Program, Type
-from graphlab.ir.hooks.runtime import RuntimeUnavailable
+from graphlab.ir.hooks.runtime import RuntimeUnavailable, runtime_of
 from graphlab.ir.subgraph import extract
 from graphlab.ir.weights import MissingWeight, Tensor, dtype_name, numpy_dtype
 from graphlab.passes.dce import connected_groups, drop_unused_captures
@@ -268,8 +268,7 @@ class _Wave:
             edit.types[var] = Type(dtype_name(values[var].dtype), values[var].shape)
         edit.types |= {var: edit.type(var) for var in wanted if self._size(var) is not None}
         program = extract(edit, ops, wanted)
-        if runtime := edit.dialect.runtime:
-            runtime.drop_declared_shapes(program)
+        runtime_of(edit).drop_declared_shapes(program)
         return program, {program.nodes[var]["name"]: values[var] for var in program.graph["inputs"]}
 
     def _fits(self, var: Node, value: object) -> bool:

@@ -192,16 +192,30 @@ def why_unloadable(path: Path, fused: Path | None = None) -> str | None:
     return None
 
 
-def _session(
-    model: bytes | Path, prepacks: bool = True, optimizes: bool = False, fused: Path | None = None
-) -> ort.InferenceSession:
+def session_options(optimizes: bool, threads: int) -> ort.SessionOptions:
+    """The options of a session that logs nothing."""
     import onnxruntime as ort
 
     options = ort.SessionOptions()
     if not optimizes:
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.log_severity_level = 4
-    options.intra_op_num_threads = 1  # starting a pool costs more than most of these runs
+    options.log_severity_level, options.intra_op_num_threads = 4, threads
+    return options
+
+
+def open_session(model: bytes | Path, options: ort.SessionOptions) -> ort.InferenceSession:
+    """A session on the CPU."""
+    import onnxruntime as ort
+
+    return ort.InferenceSession(model, options, ["CPUExecutionProvider"], enable_fallback=False)
+
+
+def _session(
+    model: bytes | Path, prepacks: bool = True, optimizes: bool = False, fused: Path | None = None
+) -> ort.InferenceSession:
+    import onnxruntime as ort
+
+    options = session_options(optimizes, threads=1)  # a pool costs more than most of these runs
     options.enable_cpu_mem_arena = False  # or each result would keep the memory of its whole run
     options.enable_mem_pattern = False
     if fused is not None:
@@ -209,7 +223,7 @@ def _session(
         options.optimized_model_filepath = str(fused)
     if not prepacks:
         options.add_session_config_entry("session.disable_prepacking", "1")
-    return ort.InferenceSession(model, options, ["CPUExecutionProvider"], enable_fallback=False)
+    return open_session(model, options)
 
 
 class _Loaded:

@@ -16,6 +16,7 @@ from graphlab._support.formatting import counted
 from graphlab.dialects.onnx.files.store import draft_to_run
 from graphlab.dialects.onnx.kernels import refusals
 from graphlab.dialects.onnx.profiling.kernels import kernel_seconds, regions, shared_out, tagged
+from graphlab.dialects.onnx.runtime import open_session, session_options
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 from graphlab.ir.graph import Graph
@@ -40,7 +41,7 @@ class OnnxTimer(Timer):
         self.folder = TemporaryDirectory(ignore_cleanup_errors=True)
         path = draft_to_run(graph).write_into(Path(self.folder.name))
         with refusals():
-            session = _open(path, self._options(settings.optimized))
+            session = open_session(path, self._options(settings.optimized))
         super().__init__(partial(session.run, None, self.feeds))
 
     def run(self) -> float:
@@ -67,7 +68,7 @@ class OnnxTimer(Timer):
         key = "session.optimized_model_external_initializers_file_name"
         options.add_session_config_entry(key, "as_run.weights")
         with refusals():
-            session = _open(path, options)
+            session = open_session(path, options)
             for _ in range(runs + 1):
                 session.run(None, self.feeds)
             events = json.loads(Path(session.end_profiling()).read_bytes(), strict=False)
@@ -75,15 +76,7 @@ class OnnxTimer(Timer):
         return shared_out(kernel_seconds(events, nodes), regions(Block(self.graph), nodes), weights)
 
     def _options(self, optimized: bool) -> ort.SessionOptions:
-        options = ort.SessionOptions()
-        options.log_severity_level = 4
-        options.intra_op_num_threads = self.settings.threads
+        options = session_options(optimized, self.settings.threads)
         # An idle pool that spins would take the cores from the session that it is compared with.
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        if not optimized:
-            options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         return options
-
-
-def _open(path: Path, options: ort.SessionOptions) -> ort.InferenceSession:
-    return ort.InferenceSession(path, options, ["CPUExecutionProvider"], enable_fallback=False)

@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-
 from graphlab.dialects.onnx.shapes.formulas import slice_bounds
 from graphlab.errors import Decline
 from graphlab.ir.terms import Term, op
 from graphlab.ir.values import Op, Value
 from graphlab.ops.facts import CANNOT_TELL
+from graphlab.ops.formulas import Bounds
 from graphlab.ops.inference import fact_of, site_of
 from graphlab.ops.sizes import is_positive
 from graphlab.passes.rules.define import replaces
-from graphlab.passes.rules.predicates import Sizes, require, sizes
+from graphlab.passes.rules.predicates import require, sizes
 from graphlab.rewrite.match.result import Match
 
 MAX_REPEATED_PARTS = 64  # Concats that each read the last one twice would double without end
 
 
-def _bounds(slicing: Op) -> Mapping[int, Sizes]:
+def bounds_of(slicing: Op) -> dict[int, Bounds]:
+    """A Slice's start, end and step by axis."""
     try:
         return slice_bounds(site_of(slicing.block, slicing.node))
     except CANNOT_TELL:
@@ -29,7 +29,7 @@ def _bounds(slicing: Op) -> Mapping[int, Sizes]:
     lambda x, *bounds: op.Slice(x, *bounds),
     where=lambda x, match: (
         sizes(match.root.out()) == sizes(x)
-        and all(is_positive(step) for _, _, step in _bounds(match.root).values())
+        and all(is_positive(step) for _, _, step in bounds_of(match.root).values())
     ),
 )
 def idle_slice(x: Value) -> Term:
@@ -64,7 +64,7 @@ def idle_split(x: Value) -> Term:
 def slice_chain(x: Value, match: Match) -> Term:
     """One Slice can cut several axes. Two in a row with constant bounds on different axes become
     one."""
-    first, second = _bounds(match[0]), _bounds(match[1])
+    first, second = bounds_of(match[0]), bounds_of(match[1])
     require(first.keys().isdisjoint(second), "both cut the same axis")
     both = {**first, **second}
     axes, rows = sorted(both), [both[axis] for axis in sorted(both)]

@@ -5,13 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from graphlab.dialects.onnx.rules.advice import needs_op
+from graphlab.dialects.onnx.rules.slices import bounds_of
 from graphlab.dialects.onnx.rules.transformers.operands import Extents, forced_by, made_by, number
-from graphlab.dialects.onnx.shapes.formulas import slice_bounds
 from graphlab.ir.terms import Term, op
-from graphlab.ir.values import Op, Value
-from graphlab.ops.facts import CANNOT_TELL
-from graphlab.ops.formulas import Bounds, picked
-from graphlab.ops.inference import site_of
+from graphlab.ir.values import Value
+from graphlab.ops.formulas import picked
 from graphlab.passes.rules.define import replaces
 from graphlab.passes.rules.predicates import has_type, rank, require, sizes
 from graphlab.rewrite.match.result import Match
@@ -31,16 +29,8 @@ def _taken(part: Value, x: Value) -> range | None:
         is_halved = len(halves) == 2 and sizes(x)[-1] == 2 * width
         start = width * halves.index(part)
         return range(start, start + width) if is_halved else None
-    bounds = _bounds(found)
+    bounds = bounds_of(found)
     return picked(sizes(x)[-1], *bounds[last]) if bounds.keys() == {last} else None
-
-
-def _bounds(found: Op) -> dict[int, Bounds]:
-    """A Slice's bounds by axis. If the axes are not known, it may cut any."""
-    try:
-        return slice_bounds(site_of(found.block, found.node))
-    except CANNOT_TELL:
-        return dict.fromkeys(range(rank(found.out())), (None, None, None))
 
 
 def _has_equal_halves(table: Value) -> bool:
@@ -61,7 +51,7 @@ def _has_equal_halves(table: Value) -> bool:
             return found.inputs == [table, table] and found.attr("axis") in (-1, last)
         if found.type == "Gather" and found.attr("axis") in (-1, last):
             return False
-        if found.type == "Slice" and last in _bounds(found):
+        if found.type == "Slice" and last in bounds_of(found):
             return False
         if found.type == "Mul":
             varying = [x for x in found.inputs if number(x) is None]
