@@ -131,3 +131,12 @@ def test_an_op_is_timed_by_its_least_run(monkeypatch):
     clock = iter([tick for seconds in (5, 1, 9) for tick in (0, seconds) * nodes])
     monkeypatch.setattr(run, "perf_counter", clock.__next__)
     assert list(timer.by_op(3).values()) == [1]
+
+
+def test_calls_with_the_same_numbers_in_other_lists_get_their_own_shapes():
+    from graphlab.dialects.torch.fx.fakes import Fakes
+
+    module, (x,) = traced(torch.relu, (1, 1, 8, 8))
+    fakes, pool = Fakes(Block(gl.load(module))), torch.ops.aten.avg_pool2d.default
+    calls = [(fakes.of_tensor(x), *window) for window in ([[3, 2]], [[3], [2]])]
+    assert [fakes.run(pool, args, {}, "pool").shape[2:] for args in calls] == [(2, 4), (3, 3)]

@@ -133,9 +133,8 @@ class Fakes:
 
     def run(self, target: torch._ops.OpOverload, args: Any, kwargs: Any, name: str) -> Any:
         """An op's fake results. Equal calls on equal types are run once."""
-        leaves = pytree.tree_leaves((args, kwargs))
         shares = any(result.alias_info for result in target._schema.returns)
-        key = target, tuple(kwargs), *map(_key, leaves)
+        key = target, _key(args), _key(list(kwargs.items()))
         if not shares and isinstance(found := self._calls.get(key), torch.Tensor):
             with self.mode:
                 return found.new_empty_strided(found.shape, found.stride())
@@ -167,6 +166,8 @@ def _has_shape(val: Any, shape: tuple[Any, ...]) -> bool:
 
 
 def _key(value: Any) -> object:
+    if isinstance(value, list | tuple):
+        return tuple(map(_key, value))
     if isinstance(value, torch.Tensor):
         return value.dtype, value.device, str(value.shape), str(value.stride())
     return type(value), str(value)
