@@ -157,6 +157,14 @@ def test_rules_saved_by_windows(run, name, encoding, code, words):
     assert answer[0] == code and words in answer[2]
 
 
+def test_shown_text_opens_again_whatever_the_locale(run, monkeypatch):
+    gl.save(gl.parse("input größe: float32[2]\n模型 = Relu(größe)"), "named.onnx")
+    with open("shown.gl", "w", encoding="cp1252") as file, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", file)
+        run("show", "named.onnx", "--full")
+    assert gl.to_text(gl.load("shown.gl")) == gl.to_text(gl.load("named.onnx"))
+
+
 def test_a_misspelt_replacement_is_named_once(run):
     Path("typo.py").write_text(RULES.replace("op.Max", "op.Maxx"))
     out = run("optimize", "mlp.onnx", "-o", "a.onnx", "--rules", "typo.py", "-p", "as_max")[1]

@@ -27,6 +27,13 @@ def say(text: object = "", *, error: bool = False) -> None:
     print(safe, file=sys.stderr if error else sys.stdout)
 
 
+def say_source(text: str) -> None:
+    """Print text that is opened again as UTF-8, which a pipe or a file on Windows would not get."""
+    if hasattr(sys.stdout, "reconfigure") and not sys.stdout.isatty():
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    say(text)
+
+
 def _wrapped(line: str, start: int) -> str:
     """A line whose text from `start` on stays in that column. Logs and pipes get whole lines."""
     room = shutil.get_terminal_size().columns - start

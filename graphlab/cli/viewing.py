@@ -15,7 +15,7 @@ import graphlab as gl
 from graphlab._support.formatting import visible
 from graphlab.cli import options
 from graphlab.cli.options import option
-from graphlab.cli.terminal import say
+from graphlab.cli.terminal import say, say_source
 
 _VIEW_OF = dict.fromkeys(["around", "between", "vars", "unfold"], "ops") | {"depth": "architecture"}
 
@@ -50,7 +50,7 @@ def draw(model: Path, output: Path, **given: object) -> None:
 def show(model: Path, full: bool, checksums: bool) -> None:
     """Print a model as text, one op a line."""
     graph = gl.load(model)
-    say(gl.to_text(graph, brief=not full).rstrip("\n"))
+    say_source(gl.to_text(graph, brief=not full).rstrip("\n"))
     if checksums:
         say("\n".join(_checksums(graph)))
 
@@ -88,6 +88,6 @@ def motifs(model: Path, limit: int, source: bool) -> None:
     found = gl.motifs(gl.load(model), limit=limit)
     if source:
         listed = indent("".join(f"{motif.source()},\n" for motif in found), "    ")
-        say(f"import graphlab as gl\nfrom graphlab import op\n\nRULES = [\n{listed}]")
+        say_source(f"import graphlab as gl\nfrom graphlab import op\n\nRULES = [\n{listed}]")
     else:
         say(repr(found))
