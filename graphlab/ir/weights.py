@@ -32,6 +32,11 @@ def frozen(array: ArrayLike) -> np.ndarray:
     return view
 
 
+def differing(old: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """Where two tensors differ, if NaN equals NaN."""
+    return np.asarray((old != new) & ((old == old) | (new == new)))
+
+
 class Weight(NDArrayOperatorsMixin):
     """A tensor that is still in its file. It acts as a read-only array.
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphlab.ir.weights import MissingWeight, Tensor, Weight, dtype_name
+from graphlab.ir.weights import MissingWeight, Tensor, Weight, differing, dtype_name
 
 _PIECE = 1024 << 10  # bytes, so that two pieces stay in the processor's cache
 _SMALL, _START = 4096, 256  # bytes
@@ -72,7 +72,7 @@ def _change(old: Tensor, new: Tensor) -> Change | None:
         count = int(np.count_nonzero(np.asarray(old) != np.asarray(new)))
         return Change(count, 0.0) if count else None
     changes = [
-        _change_of_numbers(np.frombuffer(x, dtype), np.frombuffer(y, new.dtype))
+        _change_of_numbers(np.frombuffer(x, dtype), np.frombuffer(y, dtype))
         for x, y in zip(_pieces(old, size), _pieces(new, size))
         if x != y
     ]
@@ -84,13 +84,11 @@ def _change(old: Tensor, new: Tensor) -> Change | None:
 
 def _change_of_numbers(old: np.ndarray, new: np.ndarray) -> Change:
     with np.errstate(all="ignore"):
-        differs = old != new
         if old.dtype in (np.float32, np.float64):  # the usual weights need no wider copy
             gaps = old - new
             if np.isfinite(gap := np.abs(gaps, out=gaps).max()):
-                return Change(int(np.count_nonzero(differs)), float(gap))
-        differs &= (old == old) | (new == new)  # a NaN that stays one is no change
-        wide = complex if old.dtype.kind == "c" else float
+                return Change(int(np.count_nonzero(old != new)), float(gap))
+        differs, wide = differing(old, new), complex if old.dtype.kind == "c" else float
         gaps = np.abs(old[differs].astype(wide) - new[differs].astype(wide))
         return Change(len(gaps), float(gaps.max(initial=0)))
 

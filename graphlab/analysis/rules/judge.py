@@ -11,14 +11,14 @@ import numpy as np
 
 from graphlab.analysis.interface import inputs_by_name
 from graphlab.analysis.verify.differential import Version
-from graphlab.analysis.verify.tolerance import differing, gap
+from graphlab.analysis.verify.tolerance import gap
 from graphlab.analysis.verify.uses import random_ops, trait_of, traits_in
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node, tables
 from graphlab.ir.block import Block
 from graphlab.ir.graph import Graph, copy_program
 from graphlab.ir.hooks.runtime import MissingKernel, RuntimeUnavailable, runtime_of
-from graphlab.ir.weights import dtype_name
+from graphlab.ir.weights import differing, dtype_name
 from graphlab.ops import traits
 
 # Relative. A pattern's constants match within 2e-5 and attributes are float32, so no type is finer.

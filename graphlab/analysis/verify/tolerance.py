@@ -12,7 +12,7 @@ import numpy as np
 
 from graphlab.errors import GraphlabError
 from graphlab.ir.graph import shape_text
-from graphlab.ir.weights import dtype_name
+from graphlab.ir.weights import differing, dtype_name
 
 # An element may be off by this share of its own size plus the tensor's typical size.
 TOLERANCES = {
@@ -102,11 +102,6 @@ def gap(
     amount = f" by {distance[worst]:.3g}" if np.isfinite(distance[worst]) else ""
     change = f"{_number(expected[worst])} became {_number(found[worst])}"
     return Gap(float(distance[worst]), f"differs{amount}{place}: {change}")
-
-
-def differing(old: np.ndarray, new: np.ndarray) -> np.ndarray:
-    """Where two tensors differ, if NaN equals NaN."""
-    return np.asarray((old != new) & ((old == old) | (new == new)))
 
 
 def _number(element: np.generic) -> str:

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 import numpy as np
 
 from graphlab.dialects.torch.effects import names
-from graphlab.dialects.torch.schemas import OUT, holds_number, packet
+from graphlab.dialects.torch.schemas import OUT, holds_number, packet, schema_of
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Graph, Node
 from graphlab.ir.block import Block
@@ -65,7 +65,8 @@ class TorchUtilities(UtilityHooks):
 
     def set_sizes(self, edit: Editor, op: Op, target: Target) -> None:
         data, sizes = edit.nodes[op.node], list(map(_size, target))
-        name = next(n for n in ("size", "shape", "end") if n in edit.signature(op.type).by_name)  # type: ignore[attr-defined]
+        schema = schema_of(op.type)
+        name = next(n for n in ("size", "shape", "end") if schema and n in schema.by_name)
         olds = {port: var for port, var in edit.inputs(op.node).items() if slot_of(port) == name}
         for port, var in olds.items():
             edit.unlink(var, op.node, port)

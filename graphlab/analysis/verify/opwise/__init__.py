@@ -17,11 +17,12 @@ from graphlab.analysis.verify.opwise.matching import Matcher
 from graphlab.analysis.verify.opwise.values import Arrays, can_feed, computed, converted, run_for
 from graphlab.analysis.verify.replay import as_sample, cut, free_values, ops_behind
 from graphlab.analysis.verify.steps import op_key
-from graphlab.analysis.verify.tolerance import DRIFT, differing, gap
+from graphlab.analysis.verify.tolerance import DRIFT, gap
 from graphlab.analysis.verify.uses import is_fed, random_ops
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
+from graphlab.ir.weights import differing
 
 
 class Run:

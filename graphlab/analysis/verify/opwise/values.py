@@ -11,13 +11,12 @@ import numpy as np
 from graphlab.analysis.verify.differential import Version
 from graphlab.analysis.verify.inputs import Sample
 from graphlab.analysis.verify.replay import used_results
-from graphlab.analysis.verify.tolerance import differing
 from graphlab.analysis.verify.uses import is_fed, random_ops
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 from graphlab.ir.edit.primitives import Recorder
 from graphlab.ir.graph import AFTER, copy_program, is_outer
-from graphlab.ir.weights import dtype_name
+from graphlab.ir.weights import differing, dtype_name
 
 Arrays = dict[Node, np.ndarray]
 
