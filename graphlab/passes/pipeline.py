@@ -47,7 +47,7 @@ def fuse(edit: Editor) -> None:
 
 @graph_pass(each_block=False, trusted=True)
 def optimize(edit: Editor, *, opset: int | None = None, skip: Collection[str] = ()) -> None:
-    """Run dce, fold, simplify, cse, fuse and layout in turn, until none of them changes anything.
+    """Run dce, fold, simplify, fuse, cse and layout in turn, until none of them changes anything.
     The inputs, outputs and dynamic sizes stay as they are, and so does the opset unless a newer
     one is given.
 

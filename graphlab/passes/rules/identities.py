@@ -162,7 +162,7 @@ def idle_reshape(v: Identities) -> RuleSpec:
     return RuleSpec(
         v.with_settings(v.reshapes),
         lambda x: x,
-        where=lambda x, match: sizes(match.root.out()) == sizes(x),
+        where=lambda x, match: sizes(match.outputs[0]) == sizes(x),
     )
 
 

@@ -18,6 +18,7 @@ from graphlab.ops.sizes import Size
 from graphlab.rewrite.registry import graph_pass
 
 MAX_HOLDERS = 4
+_COMPUTING = {*MOVING, *ON_SIZES} - {"Identity"}
 
 
 @graph_pass(guarded=True, trusted=True, keeps_loadable=True)
@@ -30,12 +31,11 @@ def shared_sizes(edit: Editor) -> None:
     first: dict[object, Value] = {}
     holders: dict[Size, list[tuple[Value, Sequence[object]]]] = {}
     changes: list[tuple[Value, Term, Value]] = []
-    for found in edit.find():
-        if found.type == "Identity" or (found.type not in MOVING and found.type not in ON_SIZES):
-            continue
-        for value in found.outputs:
-            fact = fact_of(edit, value.node)
-            items = [] if fact.items is None else fact.listed()
+    for node in edit.ops():
+        for var in edit.results(node) if edit.nodes[node]["op"] in _COMPUTING else ():
+            if (fact := fact_of(edit, var)).items is None:
+                continue
+            found, value, items = Op(edit, node), Value(edit, var), fact.listed()
             varying = [item for item in items if type(item) is Size]
             if not varying or None in items:
                 continue

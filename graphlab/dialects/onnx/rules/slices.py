@@ -28,7 +28,7 @@ def bounds_of(slicing: Op) -> dict[int, Bounds]:
 @replaces(
     lambda x, *bounds: op.Slice(x, *bounds),
     where=lambda x, match: (
-        sizes(match.root.out()) == sizes(x)
+        sizes(match.outputs[0]) == sizes(x)
         and all(is_positive(step) for _, _, step in bounds_of(match.root).values())
     ),
 )
@@ -93,7 +93,7 @@ def flat_concat(parts: list[Value], axis: int, match: Match) -> Term:
     """A Concat takes over the parts of a Concat along the same axis that only it reads. Parts that
     are empty along that axis are left out."""
     # Starting from the last of a chain keeps the work linear.
-    require(_times_joined(match.root.out()) != 1, "the Concat that reads it takes over its parts")
+    require(_times_joined(match.outputs[0]) != 1, "the Concat that reads it takes over its parts")
     flat, waiting = [], parts[::-1]
     while waiting:
         part = waiting.pop()
