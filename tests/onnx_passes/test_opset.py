@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
 
@@ -46,6 +47,14 @@ def scales(*factors):
 )
 def test_ops_keep_their_meaning(opset, text, expected):
     raised(parse("input x: float32[N, 4, 5, 6]", text, opset=opset), expected)
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_open_bound_of_a_float16_clip_stays_open():
+    graph = parse("input x: float16[2]", "y = Clip(x, max=0.5)", opset=10)
+    model = to_proto(raised(graph, "Clip").result)
+    (y,) = session(model).run(None, {"x": np.array([-np.inf, np.inf], np.float16)})
+    assert y.tolist() == [-np.inf, 0.5]
 
 
 def test_a_flattened_softmax_still_takes_an_empty_axis():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numpy as np
 from onnx import defs, helper
 
 from graphlab.dialects.onnx.kernels import newest_opset
@@ -56,7 +57,8 @@ def opset(edit: Editor, *, version: int) -> None:
         inline().run(edit)
         edit.note("inlined the functions, because an op's new spelling depends on their callers")
         changes = _changes(edit, version, may_inline=False)
-    with edit.step("opset") as outcome:
+    # A float32 attribute that becomes a float16 operand may overflow, as a Clip's open bound does.
+    with edit.step("opset") as outcome, np.errstate(over="ignore"):
         _import(edit, version)
         for block, change in changes:
             block.replace(change)
