@@ -15,6 +15,7 @@ from graphlab.draw.figures import checked_figure
 from graphlab.draw.figures import figure_of as figure_of
 from graphlab.draw.figures.changes import step_figure
 from graphlab.draw.figures.program import is_program
+from graphlab.draw.layout.engine import one_child
 from graphlab.draw.panels.fragments import as_program
 from graphlab.draw.scene import Figure
 from graphlab.errors import GraphlabError, reporting
@@ -65,7 +66,7 @@ def write_picture(
         known = ", ".join(f".{name}" for name in _FORMATS)
         raise GraphlabError(f"cannot write {path}: the name of a picture ends in one of {known}")
     check_picture_path(path)
-    with checked(*[subject] if is_program(subject) else [], whole=False, tangled=True):
+    with checked(*[subject] if is_program(subject) else [], whole=False, tangled=True), one_child():
         if format == "html":
             from graphlab.draw.viewer.report import write_html
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from graphlab.draw.scene import Box, Cluster
+from graphlab.draw.scene import Box, BoxKind, Cluster
 
 INK = "#111827"
 MUTED = "#4b5563"
@@ -96,15 +96,15 @@ def cluster_colors(cluster: Cluster) -> Colors:
     return CLUSTERS[cluster.kind]
 
 
-def box_fonts(box: Box) -> tuple[Font, Font]:
+def box_fonts(kind: BoxKind) -> tuple[Font, Font]:
     """The fonts of a box's title and of its other lines."""
-    if box.kind in ("op", "fold"):
+    if kind in ("op", "fold"):
         return Font(14, bold=True), Font(11)
-    if box.kind == "join":
+    if kind == "join":
         return Font(17), Font(11)
-    if box.kind in ("input", "output"):
+    if kind in ("input", "output"):
         return Font(12.5, bold=True), Font(11)
-    return (Font(12), Font(12)) if box.kind == "remark" else (Font(11.5), Font(11.5))
+    return (Font(12), Font(12)) if kind == "remark" else (Font(11.5), Font(11.5))
 
 
 def blend(color: str, other: str, share: float) -> str:

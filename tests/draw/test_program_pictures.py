@@ -234,5 +234,18 @@ def test_a_layout_that_takes_too_long_ends_with_advice(monkeypatch):
         to_svg(tangle(150, seed=77), fold=False)
 
 
+def test_layouts_share_a_process_which_is_replaced_if_it_dies():
+    with engine.one_child() as child:
+        to_svg(tangle(150, seed=78), fold=False)
+        first = child.process
+        to_svg(tangle(150, seed=79), fold=False)
+        assert child.process is first
+        first.kill()
+        first.wait()
+        to_svg(tangle(150, seed=80), fold=False)
+        second = child.process
+    assert second is not first and second.poll() is not None
+
+
 def test_a_program_with_no_ops():
     assert texts(panel_of(gl.parse("input x: float32[2]\noutput x"))) == ["x"]

@@ -78,7 +78,7 @@ def _box(box: Box) -> dict[str, str]:
     look = "filled" + ",rounded" * (box.kind not in _SHAPES) + ",dashed" * box.is_dashed
     return {
         "label": _label(*box.text),
-        "fontsize": f"{style.box_fonts(box)[0].size:g}",
+        "fontsize": f"{style.box_fonts(box.kind)[0].size:g}",
         "shape": _SHAPES.get(box.kind, "box"),
         "style": "" if box.kind == "gap" else look,
         "fillcolor": fill,

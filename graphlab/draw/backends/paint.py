@@ -264,7 +264,7 @@ def _box(box: Box, rect: Rect, prefix: str) -> Group:
     if box.fill:
         tags["class"] += " tinted"
     group = Group(_outline(box, rect), x=rect.x, y=rect.y, tags=tags, tooltip=box.tooltip)
-    first, other = style.box_fonts(box)
+    first, other = style.box_fonts(box.kind)
     title, *lines = map(visible, box.text)
     ink = FAINT if box.kind == "gap" else style.box_colors(box).text
     detail = MUTED if ink == INK and box.kind not in ("weight", "remark") else ink

@@ -17,7 +17,8 @@ import graphviz
 from graphlab.draw.layout import engine
 from graphlab.draw.layout.geometry import Layout, Point, Rect, Route
 from graphlab.draw.layout.lanes import lay_out_lanes
-from graphlab.draw.scene import Box, Panel
+from graphlab.draw.layout.worker import run_here
+from graphlab.draw.scene import Box, BoxKind, Panel
 from graphlab.draw.style import ARROW_FONT, CLUSTER_FONT, box_fonts
 from graphlab.draw.text import text_width
 from graphlab.errors import GraphlabError
@@ -44,10 +45,7 @@ def lay_out(panel: Panel) -> Layout:
     clusters: dict[str | None, int] = {c.key: index for index, c in enumerate(panel.clusters)}
     outline = _Outline(
         tuple((*box_size(box), clusters.get(box.cluster)) for box in panel.boxes),
-        tuple(
-            (boxes[a.source], boxes[a.target], _snap(text_width(a.label, *ARROW_FONT)), a.kind)
-            for a in panel.arrows
-        ),
+        tuple((boxes[a.source], boxes[a.target], _room(a.label), a.kind) for a in panel.arrows),
         tuple(
             (_snap(text_width(c.title, *CLUSTER_FONT)), clusters.get(c.parent))
             for c in panel.clusters
@@ -58,17 +56,27 @@ def lay_out(panel: Panel) -> Layout:
 
 def box_size(box: Box) -> tuple[int, int]:
     """The width and height that a box needs for its text."""
-    first, other = box_fonts(box)
-    title, *lines = box.text
+    return _size(box.kind, box.text)
+
+
+@lru_cache(maxsize=4096)
+def _size(kind: BoxKind, text: tuple[str, ...]) -> tuple[int, int]:
+    first, other = box_fonts(kind)
+    title, *lines = text
     width = max([text_width(title, *first), *(text_width(line, *other) for line in lines)])
     height = first.leading + other.leading * len(lines)
-    if box.kind == "gap":
+    if kind == "gap":
         return _snap(width + 4), ceil(height + 4)
-    if box.kind == "join":
+    if kind == "join":
         return (28, 28) if not lines and width < 20 else (_snap(width + 16), ceil(height + 10))
-    if box.kind in ("op", "fold"):
+    if kind in ("op", "fold"):
         return max(64, _snap(width + 22)), ceil(height + 13)
     return max(32, _snap(width + 20)), ceil(height + 10)
+
+
+@lru_cache(maxsize=4096)
+def _room(label: str) -> int:
+    return _snap(text_width(label, *ARROW_FONT))
 
 
 def _snap(width: float) -> int:
@@ -82,7 +90,7 @@ def _solve(outline: _Outline) -> Layout:
     source = _source(outline)
     is_small = len(outline.boxes) + len(outline.arrows) <= _MAX_IN_PROCESS
     if is_small and not outline.clusters and engine.is_bundled():
-        return _read(json.loads(engine.run_here(source)), outline)
+        return _read(json.loads(run_here(source)), outline)
     answer = engine.run_apart(source)
     if answer is None:
         raise GraphlabError(

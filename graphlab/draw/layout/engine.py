@@ -1,13 +1,20 @@
-"""Runs Graphviz. As a script, it is the child process that lays out a big graph."""
+"""Runs Graphviz in a child process, where a crash or a hang costs only one picture."""
 
 from __future__ import annotations
 
 import shutil
-import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from importlib.util import find_spec
-from subprocess import TimeoutExpired, run
+from subprocess import CalledProcessError, TimeoutExpired, run
+
+from graphlab._support.child import Child
+from graphlab.draw.layout import worker
+from graphlab.errors import GraphlabError
 
 TIME_LIMIT = 120.0
+_CHILD: ContextVar[Child] = ContextVar("child")
 
 
 def is_bundled() -> bool:
@@ -20,27 +27,28 @@ def is_available() -> bool:
     return is_bundled() or shutil.which("dot") is not None
 
 
-def run_here(source: str) -> bytes:
-    """The layout of a DOT graph as Graphviz's JSON. It cannot be interrupted."""
-    import pygraphviz
-
-    graph = pygraphviz.AGraph(string=source)
+@contextmanager
+def one_child() -> Iterator[Child]:
+    """Have all layouts in this block share a process, which takes longer to start than most do."""
+    if (child := _CHILD.get(None)) is not None:
+        yield child
+        return
+    child = Child("Graphviz", [worker.__file__], {})
+    token = _CHILD.set(child)
     try:
-        return bytes(graph.draw(format="json0", prog="dot"))
+        yield child
     finally:
-        graph.close()
+        _CHILD.reset(token)
+        child.stop()
 
 
 def run_apart(source: str) -> bytes | None:
-    """`run_here` in a child process. None if that fails or takes too long."""
-    # -P keeps this folder's modules from hiding those of the standard library.
-    command = [sys.executable, "-P", __file__] if is_bundled() else ["dot", "-Tjson0"]
+    """The layout of a DOT graph as Graphviz's JSON. None if that fails or takes too long."""
     try:
-        done = run(command, input=source.encode(), capture_output=True, timeout=TIME_LIMIT)
-    except TimeoutExpired:
+        if is_bundled():
+            with one_child() as child:
+                return bytes(child.ask(source, TIME_LIMIT))
+        command, data = ["dot", "-Tjson0"], source.encode()
+        return run(command, input=data, capture_output=True, timeout=TIME_LIMIT, check=True).stdout
+    except (GraphlabError, CalledProcessError, TimeoutExpired):
         return None
-    return None if done.returncode else done.stdout
-
-
-if __name__ == "__main__":
-    sys.stdout.buffer.write(run_here(sys.stdin.read()))
