@@ -77,11 +77,7 @@ class Chart:
 
     def draw(self, path: str | PathLike[str]) -> Path:
         """Write the chart as .svg, .png or .pdf."""
-        format = Path(path).suffix.lower().removeprefix(".")
-        if format not in _METADATA:
-            raise GraphlabError(f"cannot write {path}: a chart's name ends in .svg, .png or .pdf")
-        check_picture_path(Path(path))
-        write_file(path, self._render(format))
+        write_file(path, self._render(chart_format(Path(path))))
         return Path(path)
 
     def _repr_svg_(self) -> str:
@@ -92,6 +88,15 @@ class Chart:
 
     def __repr__(self) -> str:
         return f"<chart: {self.figure.axes[0].get_title('left')}>"
+
+
+def chart_format(path: Path) -> str:
+    """The format that the suffix names. Raises GraphlabError if no chart may go there."""
+    format = path.suffix.lower().removeprefix(".")
+    if format not in _METADATA:
+        raise GraphlabError(f"cannot write {path}: a chart's name ends in .svg, .png or .pdf")
+    check_picture_path(path)
+    return format
 
 
 @contextmanager

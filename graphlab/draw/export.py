@@ -56,16 +56,22 @@ def check_picture_path(path: Path) -> None:
         raise GraphlabError(f"cannot write {path}: it exists, and is not a picture or a report")
 
 
-def write_picture(
-    subject: object, path: str | PathLike[str], format: str | None = None, **options: Any
-) -> Path:
-    """Write the picture of a subject. The path's suffix chooses the format, unless one is given."""
-    path = Path(path)
+def picture_format(path: Path, format: str | None = None) -> str:
+    """The format that is given, or that the suffix names. Raises GraphlabError for a bad path."""
     format = (format or path.suffix).lower().removeprefix(".")
     if format not in _FORMATS:
         known = ", ".join(f".{name}" for name in _FORMATS)
         raise GraphlabError(f"cannot write {path}: the name of a picture ends in one of {known}")
     check_picture_path(path)
+    return format
+
+
+def write_picture(
+    subject: object, path: str | PathLike[str], format: str | None = None, **options: Any
+) -> Path:
+    """Write the picture of a subject. The path's suffix chooses the format, unless one is given."""
+    path = Path(path)
+    format = picture_format(path, format)
     with checked(*[subject] if is_program(subject) else [], whole=False, tangled=True), one_child():
         if format == "html":
             from graphlab.draw.viewer.report import write_html
