@@ -16,11 +16,13 @@ from graphlab._support.progress import working
 from graphlab.draw.viewer import VIEWER, asset, script
 from graphlab.draw.viewer.page import Page
 from graphlab.draw.viewer.pages import open_book
+from graphlab.draw.viewer.programs import OVERVIEW
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import collector_slowed
 
 MAX_OPENED = 4000
 _PAGES_IN_A_CHUNK = 32  # alike pages pack well together, and the browser unpacks a chunk at a time
+_LARGE = 100_000  # characters of SVG
 
 _TEMPLATE = """\
 <!DOCTYPE html>
@@ -61,8 +63,7 @@ def write_html(
         for chunk in _in_chunks(book.pages(unfold)):
             first = chunk.get(book.index["first"], first)
             homes |= dict.fromkeys(chunk, len(chunks))
-            plain = json.dumps(chunk, separators=(",", ":"), check_circular=False).encode()
-            chunks.append(b64encode(gzip.compress(plain, compresslevel=6, mtime=0)).decode())
+            chunks.append(_packed(chunk))
     data = {"index": book.index, "css": asset("viewer.css"), "homes": homes, "chunks": chunks}
     code = script(*VIEWER, "report")
     text = _TEMPLATE.format(
@@ -76,11 +77,20 @@ def write_html(
     write_file(path, text)
 
 
+def _packed(chunk: dict[str, Page]) -> str:
+    """The pages as JSON, and then each one's SVG after a NUL. Together, pictures pack better."""
+    bare = {key: page | {"svg": ""} if "svg" in page else page for key, page in chunk.items()}
+    texts = [json.dumps(bare, separators=(",", ":"), check_circular=False)]
+    texts += (page["svg"] for page in chunk.values() if "svg" in page)
+    plain = b"\0".join(map(str.encode, texts))
+    return b64encode(gzip.compress(plain, compresslevel=3, mtime=0)).decode()
+
+
 def _in_chunks(pages: Iterator[tuple[str, Page]]) -> Iterator[dict[str, Page]]:
     """Small pages share a chunk. A big one has its own, so that it cannot slow their opening."""
     chunk: dict[str, Page] = {}
     for key, page in pages:
-        if not key.startswith(("step-", "miss-", "rule-")):
+        if "svg" not in page or len(page["svg"]) > _LARGE or key == OVERVIEW:
             yield {key: page}
             continue
         chunk[key] = page

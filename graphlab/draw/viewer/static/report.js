@@ -6,11 +6,14 @@ function startReport() {
   );
   const opened = new Map();
 
-  function inflate(chunk) {
+  // A chunk is its pages as JSON, and then each one's SVG after a NUL.
+  async function inflate(chunk) {
     const bytes = Uint8Array.from(atob(chunk), (character) => character.charCodeAt(0));
-    return new Response(
-      new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip")),
-    ).json();
+    const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
+    const [json, ...pictures] = (await new Response(stream).text()).split("\0");
+    const pages = JSON.parse(json);
+    for (const page of Object.values(pages)) if ("svg" in page) page.svg = pictures.shift();
+    return pages;
   }
 
   const holds = (key) => Object.hasOwn(homes, key);
