@@ -29,7 +29,8 @@ class Copies(NamedTuple):
     name: str
 
 
-@dataclass(frozen=True)
+# Frozen, boxes and arrows would take five times as long to make.
+@dataclass(slots=True, unsafe_hash=True)
 class Box:
     """One node of a picture. A graph node has the same `key` in every panel that shows it."""
 
@@ -55,11 +56,12 @@ class Box:
     def text(self) -> tuple[str, ...]:
         """The title and the lines, with the sign that tells the role without colour."""
         sign = "" if self.kind == "remark" else SIGNS.get(self.role, "")
-        rest = (sign + line for line in self.lines) if self.kind == "weight" else self.lines
+        is_list = sign and self.kind == "weight"
+        rest = [sign + line for line in self.lines] if is_list else self.lines
         return (sign + self.title, *rest)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Arrow:
     """An edge between two boxes, given by their keys."""
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import NamedTuple
 
 from graphlab.draw.scene import Box, BoxKind, Cluster
@@ -96,6 +97,7 @@ def cluster_colors(cluster: Cluster) -> Colors:
     return CLUSTERS[cluster.kind]
 
 
+@cache
 def box_fonts(kind: BoxKind) -> tuple[Font, Font]:
     """The fonts of a box's title and of its other lines."""
     if kind in ("op", "fold"):

@@ -6,7 +6,7 @@ import re
 import textwrap
 from collections import Counter
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import cache, lru_cache
 from unicodedata import combining, east_asian_width
 
 from graphlab._support.formatting import visible
@@ -39,11 +39,14 @@ _BOLD = 1.08
 @lru_cache(maxsize=8192)
 def text_width(text: str, size: float, bold: bool = False) -> float:
     """How wide one line is, in pixels."""
-    thousandths = sum(_WIDTHS.get(char) or _other_width(char) for char in visible(text))
+    thousandths = sum(map(_width, visible(text)))
     return thousandths * size / 1000 * (_BOLD if bold else 1)
 
 
-def _other_width(char: str) -> int:
+@cache
+def _width(char: str) -> int:
+    if char in _WIDTHS:
+        return _WIDTHS[char]
     if combining(char):
         return 0
     return 1050 if east_asian_width(char) in "WF" else 700

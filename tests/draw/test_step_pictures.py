@@ -299,3 +299,15 @@ def test_a_step_that_changes_a_shape_shows_the_new_one(stated):
     before, after = figure_of(gl.apply(gl.parse(text), squash)[0]).panels
     assert "3×2" in {arrow.label for arrow in before.arrows}
     assert {arrow.label for arrow in after.arrows} - {""} == {"2×3"}
+
+
+def test_a_new_constant_shows_the_shape_that_it_gives_further_down():
+    graph = gl.parse("""
+        input x: float32[6]
+        a: float32[2, 3] = Reshape(x, Concat(Identity([2]), [-1], axis=0))
+        b: float32[2, 3] = Relu(a)
+        y = Neg(Abs(b))
+    """)
+    wider = gl.Rule("wider", lambda x: op.Identity(x), lambda x: np.int64([3]))
+    _, after = figure_of(gl.apply(graph, wider, DROP_ABS)[-1]).panels
+    assert {arrow.label for arrow in after.arrows} - {""} == {"3×2"}

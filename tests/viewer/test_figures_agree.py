@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 import graphlab as gl
 from graphlab import op
 from graphlab.draw.export import figure_of
-from graphlab.draw.panels import labels
+from graphlab.draw.panels.value_types import known_type
 from graphlab.draw.viewer.pages import open_book
 from graphlab.ops.inference import Scope
 
@@ -53,7 +53,7 @@ def test_the_pages_of_many_blocks_share_one_shape_inference(monkeypatch):
             patch.setattr(Scope, "_visit", lambda *given: seen.append(1) or visit(*given))
             for step in trace:
                 block = step.views()[0]
-                assert labels.known_type(block, block.info["outputs"][0]).shape == (2,)
+                assert known_type(block, block.info["outputs"][0]).shape == (2,)
         return len(seen)
 
     assert visits(24) <= 5 * visits(6)

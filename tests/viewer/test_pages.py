@@ -229,3 +229,17 @@ def test_a_wide_op_has_the_same_edges_in_a_view_as_in_the_whole_program(alpha):
     concat = next(node for node in page["nodes"] if node["title"] == "Concat")
     assert dict(concat["tables"])["Inputs"][-1] == ("…", "46 more")
     assert any(", ..., axis=0)" in line for line in page["text"])
+
+
+def test_a_shape_may_be_a_list():
+    graph = gl.parse("input x: float32[2, 3]\ny = Relu(x)")
+    graph.nodes[graph.graph["inputs"][0]]["shape"] = [2, 3]
+    page = open_book(graph).page("program")
+    assert "2×3" in page["svg"] and ("shape", "2×3") in page["nodes"][-1]["tables"][0][1]
+
+
+def test_a_page_does_not_depend_on_those_before_it():
+    trace = gl.apply(gl.examples.transformer(), "optimize")
+    for key, page in TraceBook(trace).pages(0):
+        if key.startswith(("step-", "words", "names")):
+            assert page | {"rule": ""} == TraceBook(trace).page(key) | {"rule": ""}

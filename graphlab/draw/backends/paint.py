@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import dataclass, field
 from functools import lru_cache
 from math import hypot, inf
@@ -11,7 +10,7 @@ from typing import NamedTuple
 from graphlab._support.formatting import visible
 from graphlab.draw import style
 from graphlab.draw.layout import Point, Rect, Route, lay_out
-from graphlab.draw.scene import Arrow, ArrowKind, Box, Cluster, Figure, Panel, Role
+from graphlab.draw.scene import Arrow, ArrowKind, Box, BoxKind, Cluster, Figure, Panel, Role
 from graphlab.draw.style import FAINT, FRAME, INK, MUTED, NOTE_FONT, PAPER, Font
 from graphlab.draw.text import shorten, text_width, wrap
 
@@ -58,7 +57,7 @@ class Text(NamedTuple):
     classes: str = ""
 
 
-@dataclass
+@dataclass(slots=True, eq=False)
 class Group:
     """Marks that belong together, with their own origin."""
 
@@ -80,6 +79,10 @@ class Group:
             self.height += font.leading + 2
             mark = Text(self.width / 2, self.height - 5, visible(line), font, color, True, classes)
             self.marks.append(mark)
+
+
+class Stamp(Group):
+    """The marks that all equal boxes, or arrows, share. The steps of a trace look much alike."""
 
 
 def paint(figure: Figure, natural: bool = False) -> Group:
@@ -117,7 +120,7 @@ def _zoomed(group: Group, zoom: float) -> Group:
                 points = tuple((x * zoom, y * zoom) for x, y in mark.points)
                 marks.append(Line(points, pen, mark.curved))
     width, height, x, y = (n * zoom for n in (group.width, group.height, group.x, group.y))
-    return Group(marks, width, height, x, y, group.tags, group.tooltip)
+    return type(group)(marks, width, height, x, y, group.tags, group.tooltip)
 
 
 def paint_panel(panel: Panel, prefix: str = "") -> Group:
@@ -126,11 +129,11 @@ def paint_panel(panel: Panel, prefix: str = "") -> Group:
     group = Group(width=layout.width, height=layout.height, tags={"class": "graph"})
     frames = [(cluster, rect) for cluster, rect in zip(panel.clusters, layout.clusters) if rect]
     group.marks += (_cluster(*frame, prefix) for frame in frames)
-    seen: Counter[str] = Counter()
+    seen: dict[str, int] = {}
     for arrow, route in zip(panel.arrows, layout.arrows):
         name = f"{prefix}{arrow.source}-{arrow.target}"
-        group.marks.append(_arrow(arrow, route, f"{name}-{seen[name]}"))
-        seen[name] += 1
+        number = seen[name] = seen.get(name, -1) + 1
+        group.marks.append(_arrow(arrow, route, f"{name}-{number}"))
     group.marks += (_cluster_title(*frame) for frame in frames)  # over the edges that cross them
     group.marks += (_box(box, rect, prefix) for box, rect in zip(panel.boxes, layout.boxes))
     return group
@@ -235,24 +238,24 @@ def _cluster_title(cluster: Cluster, rect: Rect) -> Group:
 
 
 def _arrow(arrow: Arrow, route: Route, name: str) -> Group:
-    marks = _arrow_marks(arrow.kind, arrow.role, arrow.label, route)
-    return Group([*marks], tags={"id": name, "class": f"arrow {arrow.kind} {arrow.role}"})
+    stamp = _arrow_stamp(arrow.kind, arrow.role, arrow.label, route)
+    return Group([stamp], tags={"id": name, "class": f"arrow {arrow.kind} {arrow.role}"})
 
 
-@lru_cache(maxsize=1024)  # the steps of a trace look much alike
-def _arrow_marks(kind: ArrowKind, role: Role, label: str, route: Route) -> list[Line | Text]:
+@lru_cache(maxsize=1024)
+def _arrow_stamp(kind: ArrowKind, role: Role, label: str, route: Route) -> Stamp:
     color = FAINT if role in ("plain", "context") else style.ROLES[role].stroke
     dashes = (4.0, 3.0) if role == "ghost" else _DASHES.get(kind, ())
     (x, y), (tip_x, tip_y) = route.points[-1], route.tip
     length = hypot(tip_x - x, tip_y - y) or 1
     side_x, side_y = (tip_y - y) / length * 3.3, (x - tip_x) / length * 3.3
     head = (route.tip, (x + side_x, y + side_y), (x - side_x, y - side_y))
-    marks: list[Line | Text] = [Line(route.points, Pen(None, color, 1.2, dashes), curved=True)]
-    marks.append(Line(head, Pen(color, None)))
+    line = Line(route.points, Pen(None, color, 1.2, dashes), curved=True)
+    stamp = Stamp([line, Line(head, Pen(color, None))])
     if route.label:
         x, y = route.label
-        marks.append(Text(x, y + 4, visible(label), style.ARROW_FONT, color, False))
-    return marks
+        stamp.marks.append(Text(x, y + 4, visible(label), style.ARROW_FONT, color, False))
+    return stamp
 
 
 def _box(box: Box, rect: Rect, prefix: str) -> Group:
@@ -263,33 +266,49 @@ def _box(box: Box, rect: Rect, prefix: str) -> Group:
         tags["class"] += " revealed"
     if box.fill:
         tags["class"] += " tinted"
-    group = Group(_outline(box, rect), x=rect.x, y=rect.y, tags=tags, tooltip=box.tooltip)
-    first, other = style.box_fonts(box.kind)
-    title, *lines = map(visible, box.text)
-    ink = FAINT if box.kind == "gap" else style.box_colors(box).text
-    detail = MUTED if ink == INK and box.kind not in ("weight", "remark") else ink
-    is_list = box.kind == "weight" or (box.kind == "remark" and bool(lines))
-    x = 9 if is_list else rect.width / 2
-    y = (rect.height - first.leading - other.leading * len(lines)) / 2 + first.size - 0.5
-    group.marks.append(Text(x, y, title, first, ink, not is_list, "title"))
-    for line in lines:
+    stamp = _box_stamp(box.kind, box.title, box.lines, box.role, box.fill, *rect[2:])
+    return Group([stamp], x=rect.x, y=rect.y, tags=tags, tooltip=box.tooltip)
+
+
+@lru_cache(maxsize=1024)
+def _box_stamp(
+    kind: BoxKind,
+    title: str,
+    lines: tuple[str, ...],
+    role: Role,
+    fill: str | None,
+    width: float,
+    height: float,
+) -> Stamp:
+    box = Box("", kind, title, lines, role, fill=fill)
+    stamp = Stamp([_outline(kind, role, fill, width, height)])
+    first, other = style.box_fonts(kind)
+    title, *rest = map(visible, box.text)
+    ink = FAINT if kind == "gap" else style.box_colors(box).text
+    detail = MUTED if ink == INK and kind not in ("weight", "remark") else ink
+    is_list = kind == "weight" or (kind == "remark" and bool(rest))
+    x = 9 if is_list else width / 2
+    y = (height - first.leading - other.leading * len(rest)) / 2 + first.size - 0.5
+    stamp.marks.append(Text(x, y, title, first, ink, not is_list, "title"))
+    for line in rest:
         y += other.leading
-        group.marks.append(Text(x, y, line, other, detail, not is_list, "detail"))
-    return group
+        stamp.marks.append(Text(x, y, line, other, detail, not is_list, "detail"))
+    return stamp
 
 
-def _outline(box: Box, rect: Rect) -> list[Tile | Line | Text | Group]:
+@lru_cache(maxsize=1024)
+def _outline(kind: BoxKind, role: Role, fill: str | None, width: float, height: float) -> Stamp:
+    box = Box("", kind, "", role=role, fill=fill)
     fill, stroke, _ = style.box_colors(box)
-    width, height = rect.width, rect.height
     dashes = (4.0, 3.0) if box.is_dashed else ()
     weight = 2.2 if box.role in ("fault", "highlight") and box.kind != "remark" else 1.2
     pen = Pen(fill, stroke, weight, dashes)
     if box.kind == "gap":
-        return []
+        return Stamp()
     if box.kind == "weight":
         corner = ((width - 7, 0), (width, 7))
         sheet = ((0, 0), *corner, (width, height), (0, height))
-        return [Line(sheet, pen), Line((*corner, (width - 7, 7)), pen._replace(width=0.8))]
+        return Stamp([Line(sheet, pen), Line((*corner, (width - 7, 7)), pen._replace(width=0.8))])
     radius = {"op": 8, "fold": 8, "remark": 3}.get(box.kind, min(height / 2, 16))
     shifts = (5, 2.5, 0) if box.kind == "fold" else (0,)
-    return [Tile(Rect(shift, -shift, width, height), radius, pen) for shift in shifts]
+    return Stamp([Tile(Rect(shift, -shift, width, height), radius, pen) for shift in shifts])

@@ -7,15 +7,17 @@ page's CSS overrides them.
 
 from __future__ import annotations
 
+import re
 from functools import cache, lru_cache
 from html import escape
 
 from graphlab._support.formatting import visible
-from graphlab.draw.backends.paint import Group, Line, Pen, Text, Tile, paint, paint_panel
+from graphlab.draw.backends.paint import Group, Line, Pen, Stamp, Text, Tile, paint, paint_panel
 from graphlab.draw.scene import Figure, Panel
 from graphlab.draw.text import FONTS
 
 _FAMILY = ", ".join((*FONTS, "sans-serif"))
+_is_plain = re.compile("[-a-z0-9_ ]*").fullmatch
 
 
 def figure_svg(figure: Figure) -> str:
@@ -60,26 +62,39 @@ def _pen(pen: Pen) -> str:
 
 def _add_elements(group: Group, lines: list[str]) -> None:
     for mark in group.marks:
-        if not isinstance(mark, Group):
+        if isinstance(mark, Stamp):
+            lines += _stamp(mark)
+        elif isinstance(mark, Group):
+            lines.append(_opening(mark))
+            _add_elements(mark, lines)
+            lines.append("</g>")
+        else:
             lines.append(_element(mark))
-            continue
-        tags = "".join(map(_tag, mark.tags.items()))
-        if mark.x or mark.y:
-            tags += f' transform="translate({_number(mark.x)} {_number(mark.y)})"'
-        lines.append(f"<g{tags}>")
-        if mark.tooltip:
-            tooltip = "\n".join(map(visible, mark.tooltip.split("\n")))
-            lines.append(f"<title>{escape(tooltip, quote=False)}</title>")
-        _add_elements(mark, lines)
-        lines.append("</g>")
+
+
+def _opening(group: Group) -> str:
+    text = "<g"
+    for name, value in group.tags.items():
+        text += f' {name}="{value if _is_plain(value) else escape(visible(value))}"'
+    if group.x or group.y:
+        text += f' transform="translate({_number(group.x)} {_number(group.y)})"'
+    return f"{text}>\n{_title(group.tooltip)}" if group.tooltip else f"{text}>"
+
+
+@lru_cache(maxsize=256)
+def _title(tooltip: str) -> str:
+    text = "\n".join(map(visible, tooltip.split("\n")))
+    return f"<title>{escape(text, quote=False)}</title>"
+
+
+@lru_cache(maxsize=2048)
+def _stamp(stamp: Stamp) -> list[str]:
+    lines: list[str] = []
+    _add_elements(stamp, lines)
+    return lines
 
 
 @lru_cache(maxsize=4096)
-def _tag(tag: tuple[str, str]) -> str:
-    return f' {tag[0]}="{escape(visible(tag[1]))}"'
-
-
-@lru_cache(maxsize=4096)  # the steps of a trace look much alike
 def _element(mark: Text | Tile | Line) -> str:
     if isinstance(mark, Text):
         return _text(mark)

@@ -12,8 +12,9 @@ from graphlab._support.formatting import counted, first_few
 from graphlab.draw.panels import labels
 from graphlab.draw.panels.neighborhood import COUNT_UP_TO, Neighborhood, in_order, is_op, ring
 from graphlab.draw.panels.selection import check_count
+from graphlab.draw.panels.value_types import follow_shapes
 from graphlab.draw.scene import Figure, Panel, Role
-from graphlab.draw.text import shorten, tally
+from graphlab.draw.text import shorten
 from graphlab.ir.adjacency import Node, NodeData
 from graphlab.ir.block import Block
 from graphlab.ir.edit.history import PastBlock
@@ -75,8 +76,8 @@ def step_figure(step: Step, *, limit: int = MAX_MARKS, count_up_to: int = COUNT_
     old, new = step.views()
     # What is built in keeps every value's type, so all its steps share one inference.
     if step.pass_name not in BUILT_IN["passes"] or not all(r.guarded for r in step.trace.rules):
-        labels.follow_shapes(old)
-        labels.follow_shapes(new)
+        follow_shapes(old)
+        follow_shapes(new)
     before = Side(old, "removed", step.removed, step.changed)
     after = Side(new, "added", step.added, step.changed)
     panels = change_panels(before, after, limit=limit, count_up_to=count_up_to)
@@ -244,7 +245,7 @@ def _left_out(side: Side, shown: set[Node]) -> list[str]:
     notes = []
     for role in (side.own, "changed"):
         if ops := [op for op in side.marked(role, "op") if op not in shown]:
-            types = tally(labels.op_title(side.block, op) for op in ops)
+            types = labels.types_tally(side.block, ops)
             notes.append(f"not shown: {counted(len(ops), f'more {role} op')} ({types})")
         if weights := [var for var in _weights(side, role) if var not in shown]:
             notes.append(f"not shown: {counted(len(weights), f'more {role} weight')}")

@@ -12,8 +12,6 @@ from functools import lru_cache
 from math import ceil
 from typing import Any, NamedTuple
 
-import graphviz
-
 from graphlab.draw.layout import engine
 from graphlab.draw.layout.geometry import Layout, Point, Rect, Route
 from graphlab.draw.layout.lanes import lay_out_lanes
@@ -107,25 +105,24 @@ def _blank(width: int, height: int) -> str:
 
 def _source(outline: _Outline) -> str:
     has_labels = any(width for _, _, width, _ in outline.arrows)
-    root = graphviz.Digraph(
-        graph_attr={"nodesep": "0.25", "ranksep": "0.25" if has_labels else "0.38"},
-        node_attr={"shape": "box", "fixedsize": "true", "label": ""},
-        edge_attr={"arrowsize": "0.7"},
-    )
-    frames: dict[int | None, graphviz.Digraph] = {None: root}
-    for index, (width, _) in enumerate(outline.clusters):
-        style = {"label": _blank(width + 12, 16), "labeljust": "l", "margin": "14"}
-        frames[index] = graphviz.Digraph(f"cluster{index}", graph_attr=style)
+    bodies: dict[int | None, list[str]] = defaultdict(list)
     for index, (width, height, cluster) in enumerate(outline.boxes):
-        frames[cluster].node(f"b{index}", width=f"{width / 72:.4f}", height=f"{height / 72:.4f}")
-    for index, (_, parent) in reversed(list(enumerate(outline.clusters))):
-        frames[parent].subgraph(frames[index])
+        bodies[cluster].append(f"b{index} [height={height / 72:.4f} width={width / 72:.4f}]")
+    for index, (width, parent) in reversed(list(enumerate(outline.clusters))):
+        style = f"graph [label={_blank(width + 12, 16)} labeljust=l margin=14]"
+        bodies[parent] += f"subgraph cluster{index} {{", style, *bodies[index], "}"
+    lines = [
+        f"graph [nodesep=0.25 ranksep={0.25 if has_labels else 0.38}]",
+        'node [fixedsize=true label="" shape=box]',
+        "edge [arrowsize=0.7]",
+        *bodies[None],
+    ]
     weights = _weights(outline)
     for index, (source, target, width, _) in enumerate(outline.arrows):
         # Graphviz halves the space between rows once any edge has a label.
-        label = (_blank(width + 6, 14) if width else _blank(1, 6)) if has_labels else None
-        root.edge(f"b{source}", f"b{target}", label, id=str(index), weight=str(weights[index]))
-    return str(root.source)
+        label = f"label={_blank(width + 6, 14) if width else _blank(1, 6)} " * has_labels
+        lines.append(f"b{source} -> b{target} [{label}id={index} weight={weights[index]}]")
+    return "\n".join(("digraph {", *lines, "}"))
 
 
 def _weights(outline: _Outline) -> list[int]:

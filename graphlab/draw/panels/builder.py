@@ -5,14 +5,14 @@ Each kind of picture chooses what to place. `neighborhood.py` and `overview.py` 
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from graphlab._support.formatting import counted
 from graphlab.draw.panels import labels
 from graphlab.draw.scene import Arrow, ArrowKind, Box, BoxKind, Cluster, Panel, Role, key_of
-from graphlab.draw.text import shorten, tally
+from graphlab.draw.text import shorten
 from graphlab.ir.adjacency import Neighbours, Node, Port
 from graphlab.ir.block import Block
 from graphlab.ir.graph import AFTER, is_outer
@@ -42,11 +42,12 @@ class PanelBuilder:
         self.exits: dict[str, str] = {}  # where an op's blocks, if drawn, end
         self.values: set[Node] = set()  # values that get a box, where an arrow would do
         self.bare: set[Node] = set()  # ops that show only their edges to what is placed
+        self.inner: set[Node] = set()  # ops in a collapsed box that no arrow can lead to
         self.ends: set[Node] = set()  # ops that an input's or output's box stands for
         self.shape_ops: set[Node] = set()  # ops that are named inside their readers
         self.flows: dict[tuple[str, str], dict[Node, Block]] = defaultdict(dict)
         self._orderings: dict[tuple[str, str], str] = {}
-        self._ends_at: Counter[tuple[str, BoxKind]] = Counter()
+        self._ends_at: dict[tuple[str, BoxKind], int] = defaultdict(int)
         # By the box that they join and by what they are: how many edges each value has left out.
         self._hidden: dict[tuple[str, str], dict[Node, int]] = defaultdict(dict)
 
@@ -65,7 +66,10 @@ class PanelBuilder:
 
     def role_of(self, nodes: Iterable[Node]) -> Role:
         """The role of the first of these nodes that has one."""
-        return next((self.roles[node] for node in nodes if node in self.roles), self.usual_role)
+        for node in nodes:
+            if node in self.roles:
+                return self.roles[node]
+        return self.usual_role
 
     def add_op(
         self, block: Block, op: Node, lines: tuple[str, ...] = (), cluster: str | None = None
@@ -80,9 +84,10 @@ class PanelBuilder:
         self, block: Block, key: str, title: str, ops: Sequence[Node], *lines: str
     ) -> Box:
         """One box for many ops. Its last line counts their types."""
-        lines += (tally(labels.op_title(block, op) for op in ops),)
+        lines += (labels.types_tally(block, ops),)
         self.boxes[key] = Box(key, "fold", title, lines, self.role_of(ops), tuple(ops))
         self.homes |= dict.fromkeys(ops, key)
+        self.inner.update(_fed_from_within(block, ops, self.values))
         return self.boxes[key]
 
     def add_value(self, block: Block, var: Node, kind: BoxKind, cluster: str | None = None) -> str:
@@ -125,7 +130,7 @@ class PanelBuilder:
     def join_inputs(self, block: Block, op: Node) -> dict[Node, str]:
         """Join a placed op to what it reads. Returns its weights and their slots, for a note."""
         homes, target, weights = self.homes, self.homes[op], {}
-        for source, keys in sorted(self.sources(block, op).items(), key=labels.port_order):
+        for source, keys in labels.by_port(self.sources(block, op)):
             if AFTER in keys:
                 if source in homes and self._are_apart(source, op):
                     storage = keys[AFTER].get("storage")  # the memory that the edge guards
@@ -211,7 +216,8 @@ class PanelBuilder:
         for ends, label in self._orderings.items():
             if ends not in self.flows:
                 self.arrows.append(Arrow(*ends, label, "after"))
-        self._add_entrances()
+        if len(self.frames) > 1:
+            self._add_entrances()
 
     def panel(self, title: str = "") -> Panel:
         """All that has been added."""
@@ -232,6 +238,8 @@ class PanelBuilder:
         return homes[first] != homes[second]
 
     def _origin(self, block: Block, var: Node) -> tuple[Block, Node]:
+        if block.parent is None:
+            return block, var
         home, outside = block.source(var)
         return (home, outside) if home in self.frames else (block, var)
 
@@ -310,6 +318,19 @@ class PanelBuilder:
             if (cluster, self.exits[owner]) not in joined:
                 last = self.exits.get(ops[-1].key, ops[-1].key)
                 self.arrows.append(Arrow(last, self.exits[owner], "", "gap"))
+
+
+def _fed_from_within(block: Block, ops: Sequence[Node], shown: set[Node]) -> set[Node]:
+    """Those of these ops that read only each other's results, and weights that are not shown."""
+    read, made = (set().union(*map(rows.__getitem__, ops)) for rows in (block.pred, block.succ))
+    all_ops, weights = block.analysis(_ops_and_weights)
+    outside = (read - made - weights) | (read & all_ops) | (read & shown)
+    return {op for op in ops if outside.isdisjoint(block.pred[op])}
+
+
+def _ops_and_weights(block: Block) -> tuple[set[Node], set[Node]]:
+    weights = {var for var, data in block.nodes.items() if data.get("value") is not None}
+    return {op for op, data in block.nodes.items() if "op" in data}, weights
 
 
 def _is_only_passed_in(block: Block, var: Node, ports: Collection[Port]) -> bool:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import networkx as nx
 
-from graphlab.draw.panels.labels import known_type
+from graphlab.draw.panels.value_types import known_type
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node, tables, viewed
 from graphlab.ir.block import Block

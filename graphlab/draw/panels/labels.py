@@ -5,95 +5,28 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import lru_cache
+from itertools import islice
 from math import prod
 from typing import Any
 
 import numpy as np
 
 from graphlab._support.formatting import counted, visible
-from graphlab.draw.text import short_name, shorten
+from graphlab.draw.panels.value_types import known_type
+from graphlab.draw.text import short_name, shorten, tally
 from graphlab.errors import GraphlabError
-from graphlab.ir.adjacency import Neighbours, Node, Port, peek_nodes
+from graphlab.ir.adjacency import Neighbours, Node, Port
 from graphlab.ir.block import Block
-from graphlab.ir.edit.history import History, PastBlock
-from graphlab.ir.edit.wide_rows import port_order as port_order
-from graphlab.ir.graph import AFTER, Graph, Type, is_outer, shape_text
+from graphlab.ir.edit.wide_rows import Keys, port_order
+from graphlab.ir.graph import AFTER, Shape, is_outer, shape_text
 from graphlab.ir.weights import MissingWeight, Tensor, is_array
 
 _LINE = 34  # characters
 MADE_UP_SIZE = re.compile(r".*_dim_\d+|unk__\d+|.{25,}", re.DOTALL)
 _MAX_ELEMENTS = 6
+_FLOATS = float, np.floating
 _SIZE_WORD = re.compile(r"(?<=\w{3})_(size|length|len)$")
-# Inference reads all that lies upstream of a value, once for each view.
-_MAX_NODES_TO_INFER = 30_000
-_MAX_NODES_TO_INFER_FOR_ONE_STEP = 1_500
-
-
-def known_type(block: Block, var: Node) -> Type:
-    """The declared type, completed by inference unless the program is huge."""
-    data = block.nodes[var]
-    declared = Type(data.get("dtype"), data.get("shape"))
-    if _reshapes in block.analyses and (proved := block.type(var)).shape is not None:
-        return proved
-    if None not in declared or (size := len(peek_nodes(block.root.graph))) > _MAX_NODES_TO_INFER:
-        return declared
-    if isinstance(block, PastBlock):
-        ends = block.history.analysis(_EndViews)[block.key]
-        lasting = next((view for view in ends if var in view.nodes), None)
-        if lasting is None and size > _MAX_NODES_TO_INFER_FOR_ONE_STEP:
-            return declared
-        block = lasting or _view(block.history, block.key, block.time)
-    try:
-        return block.declared_type(var)
-    except GraphlabError:
-        return declared
-
-
-def follow_shapes(view: Block) -> None:
-    """Have a view infer types for its own time, if the run changes the type of a value."""
-    if isinstance(view, PastBlock) and len(peek_nodes(view.root.graph)) <= _MAX_NODES_TO_INFER:
-        if view.history.analysis(_reshapes):
-            view.analyses[_reshapes] = True
-
-
-def _reshapes(history: History) -> bool:
-    first, last = (history.block(history.root, t).homes() for t in (0, len(history.entries)))
-    for var in first.keys() & last.keys():
-        if first[var].nodes[var]["kind"] == "var":
-            old, new = (end[var].proved.declaration(end[var], var) for end in (first, last))
-            pairs: list[tuple[object, object]] = [(old.dtype, new.dtype)]
-            if old.shape is not None and new.shape is not None:
-                pairs += (len(old.shape), len(new.shape)), *zip(old.shape, new.shape)
-            if any(None not in pair and pair[0] != pair[1] for pair in pairs):
-                return True
-    return False
-
-
-class _EndViews(dict[Graph, list[PastBlock]]):
-    """Each block before and after all steps. Every step's picture shares what these infer."""
-
-    def __init__(self, history: History) -> None:
-        self.history = history
-
-    def __missing__(self, key: Graph) -> list[PastBlock]:
-        history = self.history
-        if key not in history.places:
-            self[key] = [_view(history, key, time) for time in (0, len(history.entries))]
-            return self[key]
-        parent, owner = history.places[key]  # with one parent, its blocks share what it infers
-        self[key] = [PastBlock(history, key, outer.time, outer, owner) for outer in self[parent]]
-        for view in self[key]:
-            view.types = {}
-        return self[key]
-
-
-def _view(history: History, key: Graph, time: int) -> PastBlock:
-    """A view that infers afresh, so that no picture depends on which were drawn before it."""
-    view = history.block(key, time)
-    outer: PastBlock | None = view
-    while outer is not None:
-        outer.types, outer = {}, outer.parent
-    return view
 
 
 def value_text(value: object) -> str:
@@ -102,8 +35,11 @@ def value_text(value: object) -> str:
     >>> [value_text(v) for v in (1e-05, [0, 2, 1], np.float32(0.5), np.zeros((8, 3)), "same")]
     ['1e-05', '[0, 2, 1]', '0.5', '8×3', 'same']
     """
+    if isinstance(value, _FLOATS):
+        return f"{value:.4g}"
     if is_array(value):
-        if not 0 < prod(value.shape) <= _MAX_ELEMENTS or sum(n > 1 for n in value.shape) > 1:
+        size = prod(value.shape)
+        if not 0 < size <= _MAX_ELEMENTS or size != max(value.shape, default=1):
             return shape_text(tuple(value.shape))
         try:
             array = np.asarray(value)
@@ -112,8 +48,6 @@ def value_text(value: object) -> str:
         return value_text(array.ravel().tolist() if array.ndim else array.item())
     if isinstance(value, bytes):
         return f"of {len(value):,} bytes"
-    if isinstance(value, float | np.floating):
-        return f"{value:.4g}"
     if isinstance(value, int) and abs(value) >= 2**62:  # "to the end", in a slice
         return f"{value:.2g}"
     if isinstance(value, list | tuple):
@@ -150,6 +84,13 @@ def op_title(block: Block, op: Node) -> str:
 def type_title(block: Block, op_type: str) -> str:
     """See `op_title`."""
     return shorten(block.dialect.syntax.title(op_type), 48)
+
+
+def types_tally(block: Block, ops: Iterable[Node]) -> str:
+    """The commonest types of these ops, with their counts."""
+    types = [block.nodes[op]["op"] for op in ops]
+    titles = {op_type: type_title(block, op_type) for op_type in set(types)}
+    return tally(map(titles.__getitem__, types))
 
 
 def attribute_phrases(block: Block, op: Node) -> list[str]:
@@ -201,6 +142,11 @@ def differing(first: Mapping[str, object], second: Mapping[str, object]) -> list
 def type_text(block: Block, var: Node, always_dtype: bool = False) -> str:
     """A value's shape, and its element type unless that is the usual float32."""
     dtype, shape = known_type(block, var)
+    return _type_text(dtype, None if shape is None else tuple(shape), always_dtype)
+
+
+@lru_cache(maxsize=1024)
+def _type_text(dtype: str | None, shape: Shape | None, always_dtype: bool) -> str:
     dims = shape and tuple(None if MADE_UP_SIZE.fullmatch(str(dim)) else dim for dim in shape)
     if dims and not always_dtype:  # the box of the input spells "batch_size" out
         dims = tuple(_SIZE_WORD.sub("", dim) if isinstance(dim, str) else dim for dim in dims)
@@ -231,6 +177,11 @@ def slot_name(block: Block, op: Node, port: Port) -> str:
         return "" if is_outer(port) else str(port[0])
     slot = block.signature(block.nodes[op]["op"]).input_slot(port)
     return slot.name if slot else ""
+
+
+def by_port(row: Neighbours) -> Iterable[tuple[Node, Keys]]:
+    """The edges of an op's row, in the order of their ports."""
+    return sorted(row.items(), key=port_order) if len(row) > 1 else row.items()
 
 
 def operand_names(block: Block, op: Node, row: Neighbours) -> dict[Node, list[str]]:
@@ -286,8 +237,10 @@ def tooltip(block: Block, node: Node) -> str:
     data = block.nodes[node]
     if data["kind"] == "var":
         return visible(data["name"])
-    made = [f"→ {block.nodes[var]['name']}" for var in list(block.outputs(node).values())[:8]]
-    return "\n".join(map(visible, (f"{data['op']} {data.get('name') or ''}".rstrip(), *made)))
+    text = visible(f"{data['op']} {data.get('name') or ''}".rstrip())
+    for var in islice(block.outputs(node).values(), 8):
+        text += f"\n→ {visible(block.nodes[var]['name'])}"
+    return text
 
 
 def is_literal(block: Block, op: Node) -> bool:
@@ -319,7 +272,7 @@ def op_lines(block: Block, op: Node) -> tuple[str, ...]:
 def operand_phrases(block: Block, op: Node, shape_ops: Collection[Node] = ()) -> list[str]:
     """An op's constant operands under the names of their slots, as in "W 64×3×7×7"."""
     slots: dict[str, list[str]] = {}
-    for var, keys in sorted(block.pred[op].items(), key=port_order):
+    for var, keys in by_port(block.pred[op]):
         port = next(iter(keys))
         if port == AFTER or any(map(is_outer, keys)):
             continue

@@ -37,7 +37,9 @@ def is_op(block: Block, node: Node) -> bool:
 
 def in_order(block: Block, nodes: Iterable[Node]) -> list[Node]:
     """Nodes in program order, whatever order a set gave them in."""
-    return sorted(nodes, key=lambda node: (position(block.nodes, node), key_of(node)))
+    if len(listed := list(nodes)) > 1:
+        listed.sort(key=lambda node: (position(block.nodes, node), key_of(node)))
+    return listed
 
 
 def ring(block: Block, nodes: Iterable[Node]) -> list[Node]:

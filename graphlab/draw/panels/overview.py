@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Container, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 
 from graphlab._support.formatting import counted
 from graphlab.draw.panels import labels, long_edges
 from graphlab.draw.panels.builder import PanelBuilder
 from graphlab.draw.panels.coloring import Coloring
-from graphlab.draw.panels.labels import known_type
 from graphlab.draw.panels.repeats import (
     Item,
     Repeat,
@@ -21,6 +21,7 @@ from graphlab.draw.panels.repeats import (
     in_sections,
     shown_ops,
 )
+from graphlab.draw.panels.value_types import known_type
 from graphlab.draw.scene import Arrow, Box, Cluster, Copies, Panel, key_of
 from graphlab.draw.style import WEIGHTED
 from graphlab.draw.text import short_name, shorten
@@ -57,7 +58,7 @@ class Settings:
     highlight: set[Node]
     left_out: Counter[str] = field(default_factory=Counter)
 
-    @property
+    @cached_property
     def is_plain(self) -> bool:
         """Whether no option gives colour a meaning."""
         return not (self.groups or self.highlight or self.coloring.values or self.coloring.name)
@@ -79,6 +80,7 @@ class Overview(PanelBuilder):
         self.settings, self.values = settings, settings.highlight
         self._served: dict[Node, list[Node]] = {}  # for an op, the shape ops named in its box
         self._groups: dict[tuple[str | None, str], str] = {}  # clusters, by parent and name
+        self._orders: dict[Block, list[Node]] = {}
         self._with_notes = settings.vars or settings.names
         self._add_block(block, only, None, 0)
         for each in self.frames:
@@ -115,7 +117,9 @@ class Overview(PanelBuilder):
         return f"{shorten(name, 28)}  {label}".rstrip() if self.settings.names else label or "?"
 
     def _join_block(self, block: Block, is_whole: bool) -> None:
-        for op in filter(self.homes.__contains__, block.ops()):
+        for op in self._orders[block]:
+            if op not in self.homes or (is_whole and op in self.inner):
+                continue
             weights = self.join_inputs(block, op)
             is_wanted = self._with_notes or not self.values.isdisjoint(weights)
             if weights and is_wanted and self.is_shown(op):
@@ -150,7 +154,7 @@ class Overview(PanelBuilder):
     def _sources(self, block: Block, only: Collection[Node] | None) -> Sources:
         """The ops that get a place, each with those of them that it needs."""
         settings, sources = self.settings, {}
-        ops = [op for op in block.ops() if only is None or op in only]
+        ops = self._orders[block] = [op for op in block.ops() if only is None or op in only]
         marked = {op for op in ops if op in settings.groups or self._is_highlighted(block, op)}
         if settings.fold and not self._with_notes and len(ops) >= _MIN_OPS_FOR_SHAPE_OPS:
             for shape_op, served in _find_shape_ops(block, ops, marked).items():
@@ -166,35 +170,37 @@ class Overview(PanelBuilder):
                 settings.left_out["ends"] += 1
                 self.ends.add(op)
             else:
-                earlier = (
+                sources[op] = [
                     other
-                    for source, keys in sorted(block.pred[op].items(), key=labels.port_order)
+                    for source, keys in labels.by_port(block.pred[op])
                     for other in ((source,) if AFTER in keys else block.pred[source])
-                )
-                sources[op] = [other for other in earlier if other in sources]
+                    if other in sources
+                ]
         return sources
 
     def _is_highlighted(self, block: Block, op: Node) -> bool:
-        return not self.settings.highlight.isdisjoint((op, *block.succ[op]))
+        marked = self.settings.highlight
+        return bool(marked) and not marked.isdisjoint((op, *block.succ[op]))
 
     def _token(self, block: Block, op: Node) -> Hashable:
         """Ops that differ in it may not be shown as copies of each other."""
         data, settings = block.nodes[op], self.settings
-        reads = sorted(block.inputs(op).items(), key=lambda item: str(item[0]))
-        shapes = [(port, shape) for port, var in reads if (shape := self._weight_shape(block, var))]
-        inner = [
-            tuple(self._token(child, each) for each in child.ops())
-            for child in block.children(op).values()
-        ]
-        highlighted = op if self._is_highlighted(block, op) else None
-        marks = settings.groups.get(op), highlighted, settings.coloring.mark(op)
-        return data["op"], *labels.attribute_phrases(block, op), *shapes, *inner, marks
+        token: list[Hashable] = [data["op"], *labels.attribute_phrases(block, op)]
+        for var, ports in labels.by_port(block.pred[op]):
+            if AFTER not in ports and (shape := self._weight_shape(block, var)):
+                token += [(port, shape) for port in ports]
+        for child in block.children(op).values() if "blocks" in data else ():
+            token.append(tuple(self._token(child, each) for each in child.ops()))
+        if not settings.is_plain:
+            highlighted = op if self._is_highlighted(block, op) else None
+            token += settings.groups.get(op), highlighted, settings.coloring.mark(op)
+        return tuple(token)
 
     def _weight_shape(self, block: Block, var: Node) -> Shape | None:
         """The shape of a weight, whether it is stored or prepared; None for all else."""
         if (tensor := block.stored(var)) is not None:
             return None if labels.is_small(tensor) else tuple(tensor.shape)
-        if block.producer(var) in self.shape_ops:
+        if self.shape_ops and block.producer(var) in self.shape_ops:
             dtype, shape = known_type(block, var)
             if shape and "float" in (dtype or "") and all(type(size) is int for size in shape):
                 return shape if set(shape) != {1} else None
@@ -206,7 +212,7 @@ class Overview(PanelBuilder):
         held = Copies(tuple(map(self._with_shape_ops, copies)), name)
         if not is_open:
             self._add_closed(block, repeat, title)
-            self.boxes[key] = replace(self.boxes[key], copies=held)
+            self.boxes[key].copies = held
             return
         parent = self._group_cluster(copies[0], self.frames[block])
         self.clusters.append(Cluster(key, title, "repeat", parent, copies=held))
@@ -220,9 +226,8 @@ class Overview(PanelBuilder):
         nodes = self._with_shape_ops(item.ops)  # all that the box opens as
         count = f"{counted(len(nodes), 'op')} in all"
         box = self.add_collapsed(block, item.key, title, item.ops, count)
-        lines = box.lines + self.settings.coloring.lines(nodes)
-        cluster = self._group_cluster(box.nodes, self.frames[block])
-        self.boxes[box.key] = replace(box, lines=lines, nodes=nodes, cluster=cluster)
+        box.lines += self.settings.coloring.lines(nodes)
+        box.cluster, box.nodes = self._group_cluster(box.nodes, self.frames[block]), nodes
 
     def _add_single(self, block: Block, op: Node, cluster: str | None, depth: int) -> None:
         settings, key, data = self.settings, key_of(op), block.nodes[op]
@@ -245,7 +250,7 @@ class Overview(PanelBuilder):
         if settings.is_plain and not children and any(matrices):
             fill = WEIGHTED
         box = self.add_op(block, op, lines, cluster)
-        self.boxes[key] = replace(box, nodes=nodes, fill=fill)
+        box.nodes, box.fill = nodes, fill
         for index, (name, child) in enumerate(children.items()):
             frame = Cluster(f"block_{key}_{index}", shorten(name), parent=cluster)
             self.clusters.append(frame)
@@ -255,11 +260,11 @@ class Overview(PanelBuilder):
             self.boxes[end.key], self.exits[key] = end, end.key
 
     def _with_shape_ops(self, ops: Sequence[Node]) -> tuple[Node, ...]:
-        return (*ops, *(shape_op for op in ops for shape_op in self._served.get(op, ())))
+        return (*ops, *[shape_op for op in ops for shape_op in self._served.get(op, ())])
 
     def _group_cluster(self, ops: Iterable[Node], cluster: str | None) -> str | None:
         """The frame of the group that all these ops are in, made on first need."""
-        groups = {self.settings.groups.get(op) for op in ops}
+        groups = set(map(self.settings.groups.get, ops))
         name = groups.pop()
         if groups or name is None:
             return cluster
@@ -288,17 +293,19 @@ def _find_shape_ops(block: Block, ops: Iterable[Node], keep: Collection[Node]) -
     found = []
     for op in ops:
         data, made = block.nodes[op], block.succ[op]
+        uses_shapes, uses_weights = data["op"] in measuring, False
+        if not uses_shapes and _reads_data(block, op, from_shapes):
+            continue
         if op in keep or "blocks" in data or any(AFTER in keys for keys in made.values()):
             continue
         if not block.protected.isdisjoint(made) or not any(map(block.succ.get, made)):
             continue
-        uses_shapes, uses_weights = data["op"] in measuring, False
         if not uses_shapes:
-            read = list(block.inputs(op).values())
-            others = [block.weight(var) for var in read if var not in from_shapes]
-            weights = [weight for weight in others if weight is not None]
-            if len(weights) < len(others) or not block.is_deterministic(op):
+            if not block.is_deterministic(op):
                 continue
+            read = list(block.inputs(op).values())
+            others = (block.weight(var) for var in read if var not in from_shapes)
+            weights = [weight for weight in others if weight is not None]
             uses_shapes = any(from_shapes.get(var) for var in read)
             learnt = (w.dtype.kind not in "iub" and not labels.is_small(w) for w in weights)
             uses_weights = not heavy.isdisjoint(read) or any(learnt)
@@ -316,10 +323,18 @@ def _find_shape_ops(block: Block, ops: Iterable[Node], keep: Collection[Node]) -
     return served
 
 
+def _reads_data(block: Block, op: Node, prepared: Container[Node]) -> bool:
+    for var, ports in block.pred[op].items():
+        if AFTER not in ports and var not in prepared and block.weight(var) is None:
+            return True
+    return False
+
+
 def _is_operand(block: Block, op: Node) -> bool:
     """Whether an op only states a constant for other ops to read."""
-    is_read = all(block.succ[var] and var not in block.protected for var in block.succ[op])
-    return is_read and labels.is_literal(block, op)
+    return labels.is_literal(block, op) and all(
+        block.succ[var] and var not in block.protected for var in block.succ[op]
+    )
 
 
 def _repeat_name(block: Block, repeat: Repeat) -> str:

@@ -12,6 +12,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from math import ceil
 from os.path import commonprefix
 from typing import TypeVar
@@ -46,7 +47,7 @@ class Repeat:
 
     @property
     def ops(self) -> tuple[Node, ...]:
-        return tuple(op for copy in self.copies for op in copy)
+        return tuple(chain.from_iterable(self.copies))
 
 
 Item = Node | Repeat
@@ -72,14 +73,19 @@ def shown_ops(items: Sequence[Item]) -> list[Node]:
 def postorder(roots: Iterable[T], before: Callable[[T], Iterable[T]]) -> list[T]:
     """Each root after all that it needs, depth first."""
     order, seen = [], set[T]()
-    stack = [(root, False) for root in roots][::-1]
-    while stack:
-        item, is_ready = stack.pop()
-        if is_ready:
-            order.append(item)
-        elif item not in seen:
-            seen.add(item)
-            stack += [*((earlier, False) for earlier in before(item)), (item, True)][::-1]
+    path: list[T] = []
+    waiting = [iter(roots)]
+    while waiting:
+        for item in waiting[-1]:
+            if item not in seen:
+                seen.add(item)
+                path.append(item)
+                waiting.append(iter(before(item)))
+                break
+        else:
+            waiting.pop()
+            if path:
+                order.append(path.pop())
     return order
 
 
@@ -88,18 +94,18 @@ def _structural_order(sources: Sources) -> list[Node]:
     depth: dict[Node, int] = {}
     read_at: dict[Node, list[int]] = {op: [] for op in sources}
     for op, earlier in sources.items():
-        depth[op] = 1 + max((depth[other] for other in earlier), default=0)
+        depth[op] = 1 + max(map(depth.__getitem__, earlier)) if earlier else 1
         for other in earlier:
             read_at[other].append(depth[op])
     # What many layers share, such as a mask, must not end up inside the first of them.
     roots = [op for op, at in read_at.items() if not at or max(at) - min(at) >= _SHARED_SPREAD]
     roots.sort(key=depth.__getitem__)
-    return postorder(roots, lambda op: sorted(sources[op], key=lambda n: -depth[n]))
+    return postorder(roots, lambda op: sorted(sources[op], key=depth.__getitem__, reverse=True))
 
 
 def _just_in_time(sources: Sources) -> list[Node]:
     """The file's order, but an op that only prepares a weight stands next to its one reader."""
-    uses = Counter(other for earlier in sources.values() for other in earlier)
+    uses = Counter(chain.from_iterable(sources.values()))
     roots = (op for op, earlier in sources.items() if earlier or uses[op] != 1)
     return postorder(roots, sources.__getitem__)
 
@@ -108,7 +114,7 @@ def crossings(row: Sequence[T], sources: Mapping[T, Iterable[T]]) -> np.ndarray:
     """For each gap of the row, from before its first op on, how many ops are read across it."""
     index = {op: at for at, op in enumerate(row)}
     last_read = {s: at for at, op in enumerate(row) for s in sources[op] if index.get(s, at) < at}
-    change = np.zeros(len(row) + 2, int)
+    change = [0] * (len(row) + 2)
     for op, at in last_read.items():
         change[index[op] + 1] += 1
         change[at + 1] -= 1
@@ -124,7 +130,7 @@ class _Row:
         self.reads = [[index[other] for other in sources[op]] for op in row]
         self.codes = np.array([codes[op] for op in row], np.int32)
         self.crossings = crossings(row, sources)
-        self.uses = Counter(other for reads in self.reads for other in reads)
+        self.uses = Counter(chain.from_iterable(self.reads))
         self.taken = np.zeros(len(row), bool)
 
     def items(self) -> list[Item]:
@@ -209,12 +215,10 @@ def _worth_a_frame(
 
 def _runs(flags: np.ndarray, shortest: int) -> Iterator[tuple[int, int]]:
     """The (start, end) of each run of true flags that is long enough."""
-    if np.count_nonzero(flags) < shortest:
-        return iter(())
-    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False))
-    starts, ends = edges[::2], edges[1::2]
-    long = ends - starts >= shortest
-    return zip(starts[long].tolist(), ends[long].tolist())
+    row, run, end = flags.tobytes() + b"\0", b"\1" * shortest, 0
+    while (start := row.find(run, end)) >= 0:
+        end = row.index(0, start)
+        yield start, end
 
 
 @dataclass(frozen=True)

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, lru_cache
 
 from graphlab._support.formatting import counted, visible
 from graphlab.draw.panels import labels
-from graphlab.draw.panels.labels import known_type
 from graphlab.draw.panels.neighborhood import in_order, is_op
+from graphlab.draw.panels.value_types import known_type
 from graphlab.draw.text import shorten
-from graphlab.draw.viewer.search import node_words
+from graphlab.draw.viewer.search import own_words
 from graphlab.ir.adjacency import Neighbours, Node, info_of, peek_nodes
 from graphlab.ir.block import Block
 from graphlab.ir.edit.history import History
+from graphlab.ir.edit.journal import REMOVE
 from graphlab.ir.edit.wide_rows import first_edges
-from graphlab.ir.graph import AFTER, Graph, describe, is_outer, shape_text
+from graphlab.ir.graph import AFTER, Graph, Shape, describe, is_outer, shape_text
 from graphlab.ir.weights import dtype_name, is_array
 from graphlab.rewrite.trace import Step, Trace
 from graphlab.text.printer import op_line
@@ -43,41 +44,72 @@ def home_of(outer: Block, node: Node) -> Block | None:
     return outer if node in outer.nodes else outer.analysis(Block.homes).get(node)
 
 
-def node_facts(block: Block, node: Node) -> dict[str, object]:
+def node_facts(block: Block, node: Node, lineage: Lineage | None = None) -> dict[str, object]:
     """A node's title, its tables of facts, and the words that a search finds it by."""
-    data = block.nodes[node]
+    data, node_id = block.nodes[node], ("node id", _text(repr(node)))
     if data["kind"] == "var":
-        title, tables = data["name"], [("", _value_rows(block, node))]
+        title = words = _text(data["name"])
+        tables = [("", [*_value_rows(block, node), node_id])]
     else:
-        title = data["op"]
+        title, words = _text(data["op"]), own_words(block, node)
         own = [("name", _text(data["name"]))] if data.get("name") else []
-        own += [("blocks", _text(", ".join(data["blocks"])))] if data.get("blocks") else []
-        attrs = [name for name in data["attrs"] if name not in block.dialect.discardable_attrs]
-        tables = [
-            ("", [*own, ("node id", _text(repr(node)))]),
-            ("Attributes", [(_text(name), _text(_full(data["attrs"][name]))) for name in attrs]),
-            ("Inputs", _port_rows(block, node, block.pred[node], named=True)),
-            ("Outputs", _port_rows(block, node, block.succ[node], named=False)),
-        ]
-    tables = [(heading, rows) for heading, rows in tables if rows]
-    return {"title": _text(title), "tables": tables, "words": node_words(block, [node])}
+        if data.get("blocks"):
+            own.append(("blocks", _text(", ".join(data["blocks"]))))
+        tables = [("", [*own, node_id])]
+        if data["attrs"] and (rows := _attribute_rows(block, data["attrs"])):
+            tables.append(("Attributes", rows))
+        if rows := _port_rows(block, node, block.pred[node], named=True):
+            tables.append(("Inputs", rows))
+        if rows := _port_rows(block, node, block.succ[node], named=False):
+            tables.append(("Outputs", rows))
+    facts: dict[str, object] = {"title": title, "tables": tables, "words": words}
+    if lineage:
+        facts["ancestry"] = lineage.of(node)
+    return facts
 
 
-@lru_cache(maxsize=4096)
 def _text(text: str) -> str:
-    return visible(shorten(text, _LONGEST))
+    is_fit = len(text) <= _LONGEST and text.isprintable()
+    return text if is_fit else visible(shorten(text, _LONGEST))
+
+
+@lru_cache(maxsize=1024)
+def _shape_text(shape: Shape) -> str:
+    return _text(shape_text(shape))
+
+
+class _Values(dict[Node, tuple[list[Row], str]]):
+    """What each value is: as rows of its own table, and as the ops at both its ends list it."""
+
+    def __init__(self, block: Block) -> None:
+        self.block = block
+
+    def __missing__(self, var: Node) -> tuple[list[Row], str]:
+        block = self.block
+        dtype, dims = known_type(block, var)
+        shape = "" if dims is None else _shape_text(tuple(dims))
+        rows = [("dtype", dtype or "unknown"), ("shape", shape or "unknown")]
+        kind = f"{dtype} {shape}" if dtype and shape else dtype or shape or "type unknown"
+        if (tensor := block.stored(var)) is not None:
+            text = labels.value_text(tensor)
+            if text == _shape_text(tuple(tensor.shape)) and not labels.is_small(tensor):
+                text = f"{tensor.size:,} elements"
+            rows.append(("constant" if block.weight(var) is not None else "starts as", text))
+            kind += f" = {text}" * labels.is_small(tensor)
+        found = self[var] = rows, f"{_text(block.nodes[var]['name'])}\n{kind}"
+        return found
 
 
 def _value_rows(block: Block, var: Node) -> list[Row]:
-    dtype, shape = known_type(block, var)
-    rows = [("dtype", dtype or "unknown"), ("shape", _text(shape_text(shape)) or "unknown")]
-    if (tensor := block.stored(var)) is not None:
-        is_short = tensor.size <= 16 and labels.value_text(tensor) != shape_text(tensor.shape)
-        name = "constant" if block.weight(var) is not None else "starts as"
-        rows.append((name, labels.value_text(tensor) if is_short else f"{tensor.size:,} elements"))
-    if (producer := block.producer(var)) is not None:
-        rows.append(("made by", _text(describe(block.nodes[producer], producer))))
-    return [*rows, ("node id", _text(repr(var)))]
+    rows, _ = block.analysis(_Values)[var]
+    if (producer := block.producer(var)) is None:
+        return rows
+    return [*rows, ("made by", _text(describe(block.nodes[producer], producer)))]
+
+
+def _attribute_rows(block: Block, attrs: Mapping[str, object]) -> list[Row]:
+    told = (name for name in attrs if name not in block.dialect.discardable_attrs)
+    return [(_text(name), _text(_full(attrs[name]))) for name in told]
 
 
 def _full(value: object) -> str:
@@ -89,33 +121,18 @@ def _full(value: object) -> str:
     return f"{value:.7g}" if isinstance(value, float) else str(value)
 
 
-class _ValueTexts(dict[Node, str]):
-    """Each value as the ops at both its ends list it."""
-
-    def __init__(self, block: Block) -> None:
-        self.block = block
-
-    def __missing__(self, var: Node) -> str:
-        dtype, shape = known_type(self.block, var)
-        kind = " ".join(filter(None, (dtype, _text(shape_text(shape))))) or "type unknown"
-        tensor = self.block.stored(var)
-        if tensor is not None and labels.is_small(tensor):
-            kind += f" = {labels.value_text(tensor)}"
-        self[var] = f"{_text(self.block.nodes[var]['name'])}\n{kind}"
-        return self[var]
-
-
 def _port_rows(block: Block, op: Node, row: Neighbours, named: bool) -> list[Row]:
-    rows, values = [], block.analysis(_ValueTexts)
+    rows, values = [], block.analysis(_Values)
     first = row if len(row) <= _WIDE else first_edges(row, _WIDE)
-    ports = {port: var for var, keys in first.items() for port in keys if port != AFTER}
-    more = len(ports) + len(row) - len(first) - _MAX_ROWS
-    for port in sorted(ports, key=lambda port: port if type(port) is int else 0)[:_MAX_ROWS]:
-        var = ports[port]
+    ports = [(port, var) for var, keys in first.items() for port in keys if port != AFTER]
+    if len(ports) > 1:
+        ports.sort(key=lambda edge: edge[0] if type(edge[0]) is int else 0)
+    for port, var in ports[:_MAX_ROWS]:
         slot = labels.slot_name(block, op, port) if named or type(port) is tuple else ""
-        label = "in a block" if is_outer(port) else slot or str(port)
-        rows.append((_text(label), values[var]))
-    return rows + [("…", f"{more:,} more")] * (more > 0)
+        label = _text(slot) if slot else "in a block" if is_outer(port) else _text(str(port))
+        rows.append((label, values[var][1]))
+    more = len(ports) + len(row) - len(first) - _MAX_ROWS
+    return [*rows, ("…", f"{more:,} more")] if more > 0 else rows
 
 
 class Lineage:
@@ -124,7 +141,7 @@ class Lineage:
     def __init__(self, trace: Trace, links: bool = True) -> None:
         self.trace, self.links = trace, links
         self._by_birth: dict[int, list[Entry]] = {}
-        self._changed_by = cache(lambda step: trace[step].changed)
+        self._step = cache(trace.__getitem__)
         self.of = cache(self._of)
 
     def _of(self, node: Node) -> list[Entry]:
@@ -142,9 +159,11 @@ class Lineage:
 
     def _changed(self, node: Node) -> list[Entry]:
         index = self.trace.history.index
-        times = (*index.sets.get(node, ()), *index.rewirings.get(node, ()))
+        rewired = (t for t in index.rewirings.get(node, ()) if index.entries[t][0] != REMOVE)
+        if not (times := (*index.sets.get(node, ()), *rewired)):
+            return []
         near = sorted(set(map(self.trace.step_at, times)))
-        steps = [step for step in near if node in self._changed_by(step)]
+        steps = [step for step in near if node in self._step(step).changed]
         if len(steps) <= _MAX_CHANGES:
             return [self._link("Changed by", step) for step in steps]
         told = f"Changed by {len(steps):,} steps, which a search for its name lists."
@@ -166,7 +185,7 @@ class Lineage:
             yield f"… and {len(origins) - _MAX_ANCESTORS:,} more", None
 
     def _link(self, verb: str, index: int) -> Entry:
-        text = f"{verb} step {index + 1:,}: {_text(self.trace[index].rule)}"
+        text = f"{verb} step {index + 1:,}: {_text(self._step(index).rule)}"
         return text, step_key(index) if self.links else None
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -30,30 +31,32 @@ def picture_page(
     `block_of` gives the block with a panel's nodes, if they are a program's. `opener` gives the
     page that a click on a box or frame opens, if there is one.
     """
-    places: dict[tuple[Block, Node], int] = {}
+    places: dict[Block, dict[Node, int]] = defaultdict(dict)  # in `facts`
     facts: list[dict[str, object]] = []
 
     def told(outer: Block | None, nodes: Sequence[Node]) -> dict[str, object]:
-        listed = []
+        if outer is None:
+            return {}
+        listed, known = [], places[outer]
         for node in nodes[:_MAX_NODES]:
-            if outer and (block := home_of(outer, node)):
-                listed.append(places.setdefault((block, node), len(facts)))
-                if listed[-1] == len(facts):
-                    ancestry = {"ancestry": lineage.of(node)} if lineage else {}
-                    facts.append(node_facts(block, node) | ancestry)
-        rest = nodes[_MAX_NODES:]
-        words = {"words": node_words(outer, rest)} if outer and rest else {}
-        return {"nodes": listed, "more": len(rest), **words}
+            if node not in known:
+                if (block := home_of(outer, node)) is None:
+                    continue
+                known[node] = len(facts)
+                facts.append(node_facts(block, node, lineage))
+            listed.append(known[node])
+        if rest := nodes[_MAX_NODES:]:
+            return {"nodes": listed, "more": len(rest), "words": node_words(outer, rest)}
+        return {"nodes": listed} if listed else {}
 
     panels = []
     for panel in figure.all_panels():
         block = block_of(panel)
         order = {box.key: number for number, box in enumerate(panel.boxes)}
         boxes = [opener(panel, box) or told(block, box.nodes) for box in panel.boxes]
-        arrows = [
-            {"ends": (order[arrow.source], order[arrow.target]), **told(block, arrow.nodes)}
-            for arrow in panel.arrows
-        ]
+        arrows = [told(block, arrow.nodes) for arrow in panel.arrows]
+        for arrow, entry in zip(panel.arrows, arrows):
+            entry["ends"] = order[arrow.source], order[arrow.target]
         clusters = {cluster.key: opener(panel, cluster) for cluster in panel.clusters}
         panels.append({"boxes": boxes, "arrows": arrows, "clusters": clusters})
     return {

@@ -10,8 +10,8 @@ The `index` is what the viewer needs before any page: the list of steps, the ver
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property, lru_cache
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import groupby
 from types import EllipsisType
 from typing import Any, SupportsIndex
@@ -31,8 +31,7 @@ from graphlab.draw.viewer.inspector import Lineage, step_key, text_diff, trace_s
 from graphlab.draw.viewer.page import Page, by_side, picture_page
 from graphlab.draw.viewer.programs import OVERVIEW, ProgramPages
 from graphlab.errors import GraphlabError
-from graphlab.ir.block import Block
-from graphlab.ir.graph import Graph
+from graphlab.ir.edit.history import PastBlock
 from graphlab.rewrite.explain import explain as near_misses
 from graphlab.rewrite.miss import NearMiss
 from graphlab.rewrite.rule import Rule
@@ -48,11 +47,14 @@ _LONG_TRACE, _SHORT_COUNT = 300, 20
 class _ViewedStep(Step):
     """A step whose views last, as its page reads them many times and the next page one of them."""
 
-    def __init__(self, step: Step, view: Callable[[Graph, int], Block]) -> None:
+    def __init__(self, step: Step, earlier: _ViewedStep | None) -> None:
         super().__init__(step.trace, step.index, record := step.record)
-        self._views = view(record.graph, record.start), view(record.graph, record.end)
+        old = earlier.views()[1] if earlier else None
+        if old is None or (old.key, old.time) != (record.graph, record.start):
+            old = step.trace.history.block(record.graph, record.start)
+        self._views = old, step.trace.history.block(record.graph, record.end)
 
-    def views(self) -> tuple[Block, Block]:
+    def views(self) -> tuple[PastBlock, PastBlock]:
         return self._views
 
 
@@ -65,6 +67,7 @@ class Book:
         self.subject, self.options = subject, options
         self.lineage = Lineage(subject.trace, links=False) if isinstance(subject, Step) else None
         self.rules: dict[Rule, str] = {}
+        self._touched = search.Touched()
         self.index: dict[str, Any] = {
             "title": visible(str(options.get("title") or _model_name(subject))),
             "summary": "",
@@ -125,14 +128,17 @@ class Book:
             return ArchitecturePages(subject, {})
         return ProgramPages({"": subject}, self.options) if is_program(subject) else None
 
-    @cached_property
     def touched(self) -> search.Touched:
-        return search.Touched(self.subject if isinstance(self.subject, Trace) else ())
+        """What all steps touched. Those that `pages` has not come by are read now."""
+        if isinstance(self.subject, Trace):
+            for index in range(len(self._touched.words), len(self.subject)):
+                self._touched.add(self.subject[index])
+        return self._touched
 
     def _names(self) -> Page:
         if self.overview and not self.places:
             *_, root = self.overview.roots.values()
-            return search.names_page(root, self.touched)
+            return search.names_page(root, self.touched())
         # A few pictures hold all that can be found, so no op needs looking for.
         pages = map(self.page, self.places or [OVERVIEW])
         names = (name for page in pages for name in search.page_names(page))
@@ -177,7 +183,7 @@ class TraceBook(Book):
         super().__init__(trace, theme=theme, title=title)
         self.trace, self.lineage = trace, Lineage(trace)
         self.misses: dict[str, NearMiss] = {}
-        self._view = lru_cache(2)(trace.history.block)
+        self._last: _ViewedStep | None = None
         if step is not ... and (step != 0 or len(trace)):
             self.index["first"] = page_of_step(trace, step)
         if verify:
@@ -227,12 +233,14 @@ class TraceBook(Book):
     def page(self, key: str) -> Page:
         kind, _, number = key.partition("-")
         if key == "words":
-            words = {step_key(n): words for n, words in enumerate(self.touched.words)}
+            words = {step_key(n): words for n, words in enumerate(self.touched().words)}
             return words | {page: _miss_words(miss) for page, miss in self.misses.items()}
         if key in self.misses:
             return self._page_of(self.misses[key], figure_of(self.misses[key]))
         if kind == "step" and number.isdecimal():
-            step = _ViewedStep(self.trace[int(number) - 1], self._view)
+            step = self._last = _ViewedStep(self.trace[int(number) - 1], self._last)
+            if step.index == len(self._touched.words):
+                self._touched.add(step)
             options = {"count_up_to": _SHORT_COUNT} if len(self.trace) > _LONG_TRACE else {}
             return self._page_of(step, figure_of(step, **options))
         return super().page(key)

@@ -11,7 +11,7 @@ from math import ceil
 from graphlab._support.formatting import counted
 from graphlab.draw.figures import checked_figure, figure_of
 from graphlab.draw.panels.builder import PanelBuilder
-from graphlab.draw.panels.labels import known_type
+from graphlab.draw.panels.value_types import known_type
 from graphlab.draw.scene import Box, Cluster, Copies, Figure, Panel, Role
 from graphlab.draw.viewer.inspector import Lineage, home_of
 from graphlab.draw.viewer.page import Page, picture_page
@@ -107,7 +107,8 @@ def _panel_of_runs(block: Block, runs: dict[str, Collapsed]) -> Panel:
         built.add_collapsed(block, key, run.path[-1], run.ops, counted(len(run.ops), "op"))
     built.bare.update(built.homes)
     for op in built.homes:
-        built.join_inputs(block, op)
+        if op not in built.inner:
+            built.join_inputs(block, op)
     built.add_arrows()
     note = "not shown: the edges to and from the rest of the program"
     return replace(built.panel(), notes=[note])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from itertools import chain
 from typing import Any
 
 from graphlab._support.formatting import visible
@@ -17,42 +18,55 @@ _LONGEST = 400  # characters of one name
 def joined(words: Iterable[str | None]) -> str:
     """A text of words, each once."""
     own = dict.fromkeys(filter(None, words))
-    if len(text := "".join(own)) <= _LONGEST and text.isprintable():
+    text = "".join(own)
+    if text.isprintable() and (len(text) <= _LONGEST or max(map(len, own)) <= _LONGEST):
         return "\n".join(own)
     return "\n".join([visible(shorten(word, _LONGEST)) for word in own])
 
 
-def _words(block: Block, nodes: Iterable[Node], types: bool = True) -> list[str | None]:
-    """An op also goes by the names of its results."""
-    table, words = block.nodes, list[str | None]()
-    for node in nodes:
-        data = table[node]
-        words += data.get("op") if types else None, data.get("name")
-        if "op" in data:
-            words += [table[var]["name"] for var in block.succ[node] if "op" not in table[var]]
-    return words
+class _Words(dict[Node, list[str | None]]):
+    """Each node's type, and then its names. An op also goes by those of its results."""
+
+    def __init__(self, block: Block) -> None:
+        self.nodes, self.succ = block.nodes, block.succ
+
+    def __missing__(self, node: Node) -> list[str | None]:
+        data = self.nodes[node]
+        words = self[node] = [data.get("op"), data.get("name")]
+        for other in self.succ[node] if "op" in data else ():
+            if "op" not in (made := self.nodes[other]):
+                words.append(made["name"])
+        return words
+
+
+def own_words(block: Block, node: Node) -> str:
+    """The type and names of one node."""
+    return joined(block.analysis(_Words)[node])
 
 
 def node_words(block: Block, nodes: Iterable[Node]) -> str:
-    """The types and names of these nodes."""
-    return joined(_words(block, filter(block.nodes.__contains__, nodes)))
+    """The types and names of those of these nodes that are in the block."""
+    here = filter(block.nodes.__contains__, nodes)
+    return joined(chain.from_iterable(map(block.analysis(_Words).__getitem__, here)))
 
 
 class Touched:
     """What some steps touched. A search finds a step by its rule, and by those types and names."""
 
-    def __init__(self, steps: Iterable[Step]) -> None:
+    def __init__(self) -> None:
         self.nodes: set[Node] = set()
         self.names: list[str | None] = []
         self.words: list[str] = []  # a text for each step
-        for step in steps:
-            words: list[str | None] = [step.rule, step.pass_name]
-            for block, nodes in zip(step.views(), (step.removed, step.added | step.changed)):
-                here = [node for node in sorted(nodes, key=repr) if node in block.nodes]
-                self.nodes.update(here)
-                self.names += _words(block, here, types=False)
-                words += _words(block, here)
-            self.words.append(joined(words))
+
+    def add(self, step: Step) -> None:
+        """Note the next step."""
+        words: list[str | None] = [step.rule, step.pass_name]
+        for block, nodes in zip(step.views(), (step.removed, step.added | step.changed)):
+            for node in filter(block.nodes.__contains__, sorted(nodes, key=repr)):
+                self.nodes.add(node)
+                words += (own := block.analysis(_Words)[node])
+                self.names += own[1:]
+        self.words.append(joined(words))
 
 
 def names_page(root: Block, touched: Touched) -> dict[str, object]:
@@ -62,7 +76,7 @@ def names_page(root: Block, touched: Touched) -> dict[str, object]:
     for node, block in root.homes().items():
         names.append(block.nodes[node].get("name"))
         if node not in touched.nodes and block.nodes[node]["kind"] == "op":
-            ops.append(node_words(block, [node]))
+            ops.append(own_words(block, node))
     return {"names": joined(names), "untouched": ops}
 
 
