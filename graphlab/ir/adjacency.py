@@ -6,7 +6,7 @@ Its public views cost more than a whole rewrite, so hot paths work on the three 
 from __future__ import annotations
 
 import gc
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from inspect import getattr_static
@@ -80,7 +80,8 @@ class GraphData(TypedDict, total=False):
 
 
 Nodes = dict[Node, NodeData]
-Neighbours = dict[Node, dict[Port, EdgeData]]
+Edges = dict[Port, EdgeData]  # all those from one node to another: NetworkX's "key dict"
+Neighbours = dict[Node, Edges]
 Adjacency = dict[Node, Neighbours]
 
 _SELDOM = 1000  # collections of the youngest generation for each of the next
@@ -88,8 +89,89 @@ _VALID, _VERSION, _READ = "graphlab.valid", "graphlab.version", "graphlab.as_rea
 
 
 def tables(graph: Graph) -> tuple[Nodes, Adjacency, Adjacency]:
-    """Node data, predecessors and successors. Both directions share each edge's key dict."""
-    return graph._node, graph._pred, graph._succ  # type: ignore[attr-defined]
+    """Node data, predecessors and successors. `Edges` may be shared: replace them, never edit."""
+    return graph._node, vars(graph)["_pred"], vars(graph)["_succ"]  # type: ignore[attr-defined]
+
+
+def set_edge(
+    pred: Adjacency, succ: Adjacency, source: Node, target: Node, key: Port, data: EdgeData | None
+) -> None:
+    """Add an edge, or remove it if `data` is None."""
+    keys = {**succ[source].get(target, {})}
+    if data is None:
+        keys.pop(key, None)
+    else:
+        keys[key] = data
+    if keys:
+        succ[source][target] = pred[target][source] = keys
+    else:
+        succ[source].pop(target, None)
+        pred[target].pop(source, None)
+
+
+class LoneEdges(dict[Port, Edges]):
+    """The `Edges` between two nodes that one port joins. Most are such, so a graph shares them."""
+
+    is_shared = False
+
+    def __missing__(self, port: Port) -> Edges:
+        edges: Edges = {port: {}}
+        if self.is_shared:
+            self[port] = edges
+        return edges
+
+    def link(
+        self, node: Node, ports: Iterable[tuple[Port, Node]], own: Adjacency, other: Adjacency
+    ) -> None:
+        """Give a new node its row in the table `own`, and enter those edges in the `other`."""
+        row: Neighbours
+        own[node] = row = {}
+        for port, var in ports:
+            if var not in row:
+                row[var] = other[var][node] = self[port]
+            elif len(row[var]) > 1:  # made just below, so it is not shared
+                row[var][port] = {}
+            else:
+                row[var] = other[var][node] = {**row[var], port: {}}
+
+
+def lone_edges(graph: Graph) -> LoneEdges:
+    """Where a graph's new edges come from."""
+    return vars(graph).get("lone_edges", _NEVER_SHARED)
+
+
+def share_edges(graph: Watched, known: Mapping[Port, Edges] = {}) -> LoneEdges:
+    """Let a new graph share its `Edges`, in itself and with copies, until NetworkX reads them."""
+    lone = vars(graph)["lone_edges"] = LoneEdges(known)
+    lone.is_shared = True
+    return lone
+
+
+def unshare_edges(graph: Graph) -> None:
+    """Give each edge dicts of its own, for good."""
+    if (lone := lone_edges(graph)).is_shared:
+        pred = vars(graph)["_pred"]
+        with collector_paused():
+            for node, row in successors(graph).items():
+                for target, keys in row.items():
+                    row[target] = pred[target][node] = own = {}
+                    for key in keys:
+                        own[key] = {**keys[key]}
+        lone.is_shared = False
+        lone.clear()
+
+
+def copy_edges(graph: Graph, result: Watched) -> None:
+    """Give a new graph the edges of another."""
+    for name in ("_pred", "_succ"):
+        rows = vars(graph)[name]
+        vars(result)[name].update(zip(rows, map(dict, rows.values())))
+    share_edges(result, lone_edges(graph))
+    if not lone_edges(graph).is_shared:
+        unshare_edges(result)
+
+
+_NEVER_SHARED = LoneEdges()
 
 
 def nothing() -> None:
@@ -126,24 +208,32 @@ class Watched(_Base):
             due()
 
 
-def _announced(name: str) -> property:
-    """A member of NetworkX's graph that calls `announce_edit` whenever it is asked for."""
-    member = getattr_static(Graph, name)
+def _announce(name: str, notice: Callable[[Watched], None]) -> None:
+    """Have `notice` called whenever this member of NetworkX's graph is asked for."""
+    member = getattr_static(Watched, name)
 
     def get(graph: Watched) -> object:
-        graph.announce_edit()
+        notice(graph)
         return vars(graph)[name] if name in vars(graph) else member.__get__(graph, type(graph))
 
     def put(graph: Watched, value: object) -> None:
         vars(graph)[name] = value  # as `nx.freeze` does to the methods
 
-    return property(get, getattr(member, "__set__", put))
+    setattr(Watched, name, property(get, getattr(member, "__set__", put)))
 
 
-# NetworkX's other edits go through these; `nx.set_edge_attributes` through the last two.
+def _before_adjacency(graph: Watched) -> None:
+    graph.announce_edit()
+    unshare_edges(graph)
+
+
+# NetworkX's other edits go through these; `nx.set_edge_attributes` through `edges` and `_adj`.
 _NODE_EDITS = ("add_node", "add_nodes_from", "remove_node", "remove_nodes_from", "clear")
-for _name in (*_NODE_EDITS, "add_edge", "remove_edge", "clear_edges", "edges", "_adj"):
-    setattr(Watched, _name, _announced(_name))
+for _name in (*_NODE_EDITS, "add_edge", "remove_edge", "clear_edges", "edges"):
+    _announce(_name, Watched.announce_edit)
+_announce("_adj", _before_adjacency)
+_announce("_pred", unshare_edges)
+_announce("_succ", unshare_edges)
 
 
 @contextmanager
@@ -237,6 +327,7 @@ def version_token(graph: Graph) -> object | None:
 
 def overwrite(graph: Graph, source: Graph) -> None:
     """Give a graph the contents of another, which must not be used afterwards."""
+    unshare_edges(source)
     for own, other in zip((*tables(graph), graph.graph), (*tables(source), source.graph)):
         assert isinstance(own, dict) and isinstance(other, dict)
         own.clear()

@@ -6,7 +6,17 @@ from collections.abc import Iterable, Iterator
 from itertools import count
 from typing import cast
 
-from graphlab.ir.adjacency import Attrs, Node, NodeData, Port, mark_as_read, mark_valid, tables
+from graphlab.ir.adjacency import (
+    Attrs,
+    Node,
+    NodeData,
+    Port,
+    mark_as_read,
+    mark_valid,
+    set_edge,
+    share_edges,
+    tables,
+)
 from graphlab.ir.graph import AFTER, Program, Shape, check_nesting
 
 
@@ -23,6 +33,7 @@ class Builder:
     def __init__(self, dialect: str, parent: Builder | None = None) -> None:
         self.graph = Program(dialect=dialect)
         self.nodes, self.pred, self.succ = tables(self.graph)
+        self._link = share_edges(self.graph).link
         self.ids: Iterator[int] = parent.ids if parent else count()
         self.last_effect: Node | None = None
         self.depth: int = parent.depth + 1 if parent else 0
@@ -49,18 +60,13 @@ class Builder:
         node = next(self.ids)
         data = {"kind": "op", "op": op_type, "attrs": attrs, "order": node, **more}
         self.nodes[node] = cast("NodeData", data)
-        for own, other, edges in ((self.pred, self.succ, inputs), (self.succ, self.pred, outputs)):
-            row = own[node] = {}
-            for port, var in edges:
-                if var in row:
-                    row[var][port] = {}
-                else:
-                    row[var] = other[var][node] = {port: {}}
+        self._link(node, inputs, self.pred, self.succ)
+        self._link(node, outputs, self.succ, self.pred)
         return node
 
     def after(self, first: Node, second: Node) -> None:
         """Order two ops that have effects."""
-        self.graph.add_edge(first, second, AFTER)
+        set_edge(self.pred, self.succ, first, second, AFTER, {})
 
     def effect(self, op: Node) -> None:
         """Have an op with effects run after the last one that had any."""

@@ -22,6 +22,7 @@ from graphlab.ir.adjacency import (
     Port,
     Watched,
     collector_paused,
+    copy_edges,
     is_marked_valid,
     mark_valid,
     nothing,
@@ -195,18 +196,9 @@ def copy_block(graph: Graph, copy_node: CopyNode = copy_data) -> Program:
         result.baseline, whole.is_copied = whole.baseline, True
         result.file_name = whole.file_name
     with unwatched(graph):
-        old_nodes, _, old_succ = tables(graph)
-    nodes, pred, succ = tables(result)
-    for node in old_nodes:
-        pred[node] = {}
-    row: Neighbours
-    for node, data in old_nodes.items():
-        nodes[node] = copy_node(data)
-        succ[node] = row = {}
-        for target, keys in old_succ[node].items():
-            row[target] = pred[target][node] = copied = {}
-            for key in keys:
-                copied[key] = {**keys[key]}
+        nodes = tables(graph)[0]
+    peek_nodes(result).update(zip(nodes, map(copy_node, nodes.values())))
+    copy_edges(graph, result)
     if is_marked_valid(graph):
         mark_valid(result)
     if copy_node is copy_data:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from bisect import bisect_left, insort
 from collections.abc import Iterator
 
-from graphlab.ir.adjacency import Adjacency, Node, Nodes, tables
+from graphlab.ir.adjacency import Adjacency, Node, Nodes, set_edge, tables
 from graphlab.ir.graph import AFTER, Graph, is_outer
 
 Hazard = tuple[Node, Node, str]  # the first op, the second op, the storage they share
@@ -93,6 +93,7 @@ class Versions:
 
 def add_hazard_edges(graph: Graph) -> None:
     """Give a newly built block the `after` edges that its `storage` attributes demand."""
-    for first, second, storage in list(Versions(*tables(graph)).hazards()):
-        if not graph.has_edge(first, second, AFTER):
-            graph.add_edge(first, second, AFTER, storage=storage)
+    nodes, pred, succ = tables(graph)
+    for first, second, storage in list(Versions(nodes, pred, succ).hazards()):
+        if AFTER not in succ[first].get(second, ()):
+            set_edge(pred, succ, first, second, AFTER, {"storage": storage})

@@ -1,5 +1,8 @@
 """What graphlab assumes of NetworkX's private parts. If one fails, see ir/adjacency.py."""
 
+import copy
+import pickle
+
 import networkx as nx
 import pytest
 
@@ -70,3 +73,66 @@ def test_networkx_reaches_the_nodes_through_one_attribute():
         graph.watch(nothing)
         assert graph.unseen is nothing
         assert graph.nodes[0] == {} and graph.unseen is None
+
+
+def chain():
+    return gl.parse("input x: float32[2]\ny = Neg(Relu(Abs(x)))")
+
+
+def marked(graph):
+    return sum("mark" in data for *_, data in graph.edges(data=True))
+
+
+WAYS_TO_AN_EDGE = {
+    "edges": lambda g, a, b: g.edges[a, b, 0],
+    "out_edges": lambda g, a, b: g.out_edges[a, b, 0],
+    "in_edges": lambda g, a, b: g.in_edges[a, b, 0],
+    "index": lambda g, a, b: g[a][b][0],
+    "succ": lambda g, a, b: g.succ[a][b][0],
+    "pred": lambda g, a, b: g.pred[b][a][0],
+    "adjacency": lambda g, a, b: dict(g.adjacency())[a][b][0],
+    "get_edge_data": lambda g, a, b: g.get_edge_data(a, b, 0),
+    "subgraph": lambda g, a, b: g.subgraph([a, b]).edges[a, b, 0],
+    "reverse": lambda g, a, b: g.reverse(copy=False).edges[b, a, 0],
+    "view": lambda g, a, b: g.copy(as_view=True).edges[a, b, 0],
+}
+COPIES = {
+    "itself": lambda g: g,
+    "copy": lambda g: g.copy(),
+    "deepcopy": copy.deepcopy,
+    "pickle": lambda g: pickle.loads(pickle.dumps(g)),
+    "result": lambda g: gl.apply(g, "dce").result,
+}
+
+
+@pytest.mark.parametrize("made", COPIES)
+@pytest.mark.parametrize("way", WAYS_TO_AN_EDGE)
+def test_an_edge_that_networkx_hands_out_is_shared_with_no_other(way, made):
+    source = chain()
+    graph = COPIES[made](source)
+    sibling, first = graph.copy(), gl.schedule(graph)[0]
+    WAYS_TO_AN_EDGE[way](graph, graph.graph["inputs"][0], first)["mark"] = 1
+    assert marked(graph) == marked(graph.copy()) == 1
+    assert marked(sibling) == marked(chain()) == 0 and marked(source) == (graph is source)
+
+
+def test_a_second_edge_between_two_nodes_reaches_no_other_pair():
+    graph = chain()
+    sibling = graph.copy()
+    graph.add_edge(graph.graph["inputs"][0], gl.schedule(graph)[0], 1)
+    assert (len(graph.edges), len(sibling.edges)) == (7, 6)
+
+
+def test_edges_made_after_a_view_was_taken_are_not_shared():
+    graph = chain()
+    view = graph.edges
+    twice = gl.Rule("twice", lambda x: gl.op.Relu(x), lambda x: gl.op.Sigmoid(gl.op.Exp(x)))
+    gl.apply(graph, twice, inplace=True)
+    assert len({id(view[edge]) for edge in view}) == 8
+
+
+def test_loading_rewriting_and_saving_need_no_dicts_for_each_edge(tmp_path):
+    gl.save(gl.examples.mlp(), tmp_path / "mlp.onnx")
+    result = gl.apply(gl.load(tmp_path / "mlp.onnx"), "optimize").result
+    gl.save(result, tmp_path / "result.onnx")
+    assert len({id(edges) for row in tables(result)[2].values() for edges in row.values()}) == 3

@@ -20,7 +20,7 @@ from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from graphlab.ir.adjacency import Adjacency, EdgeData, Node, NodeData, Port, peek_nodes, tables
+from graphlab.ir.adjacency import Node, NodeData, peek_nodes, set_edge, tables
 from graphlab.ir.graph import Graph, all_graphs, highest_id
 from graphlab.ir.names import FreshNames
 
@@ -92,23 +92,6 @@ class Journal:
             del self.entries[mark:]
         while self.on_rollback and self.on_rollback[-1][0] > mark:
             self.on_rollback.pop()[1]()
-
-
-def set_edge(
-    pred: Adjacency, succ: Adjacency, source: Node, target: Node, key: Port, data: EdgeData | None
-) -> None:
-    """Add an edge, or remove it if `data` is None. A loop over the keys outlasts a removal."""
-    keys = succ[source].get(target, {})
-    if data is None:
-        keys = keys.copy()
-        keys.pop(key, None)
-    else:
-        keys[key] = data
-    if keys:
-        succ[source][target] = pred[target][source] = keys
-    else:
-        succ[source].pop(target, None)
-        pred[target].pop(source, None)
 
 
 def undo(entries: Iterable[Entry], stand_in: Callable[[Graph], Graph] | None = None) -> None:

@@ -8,9 +8,18 @@ from functools import partial
 from typing import Self, Unpack, cast
 
 from graphlab.errors import Decline
-from graphlab.ir.adjacency import EdgeData, GraphData, Neighbours, Node, NodeData, Port, unwatched
+from graphlab.ir.adjacency import (
+    EdgeData,
+    GraphData,
+    Node,
+    NodeData,
+    Port,
+    lone_edges,
+    set_edge,
+    unwatched,
+)
 from graphlab.ir.block import Block
-from graphlab.ir.edit.journal import ADD, INFO, LINK, REMOVE, SET, UNLINK, Entry, Journal, set_edge
+from graphlab.ir.edit.journal import ADD, INFO, LINK, REMOVE, SET, UNLINK, Entry, Journal
 from graphlab.ir.graph import Graph, copy_block, map_children
 from graphlab.ir.schedule import in_program_order, position
 
@@ -36,6 +45,7 @@ class Recorder(Block):
         self._schedule: tuple[Entry | None, list[Node]] | None = None  # as of that entry
         is_flat = not self._owners and not self.info.get("functions")
         self.journal: Journal = parent.journal if parent else Journal(graph, is_flat)
+        self._link = lone_edges(graph).link
         self.record = self.journal.entries.append
 
     def ops(self, *types: str) -> list[Node]:
@@ -71,16 +81,8 @@ class Recorder(Block):
         self.nodes[node] = data
         if "op" in data:
             self.by_type[data["op"]].append(node)
-        row: Neighbours
-        pred[node] = row = {}
-        for port, var in inputs.items():
-            if var in row:
-                row[var][port] = {}
-            else:
-                row[var] = succ[var][node] = {port: {}}
-        succ[node] = row = {}
-        for port, var in outputs.items():
-            row[var] = pred[var][node] = {**row[var], port: {}} if var in row else {port: {}}
+        self._link(node, inputs.items(), pred, succ)
+        self._link(node, outputs.items(), succ, pred)
         if "blocks" in data:
             self._owners[node] = None
         return node
