@@ -120,22 +120,26 @@ def run_rules(
     while True:
         before = len(steps)
         made: list[Node] = []
-        for anchor in anchors:
-            waiting, streak = [anchor], 0
-            while waiting and streak < patience:
-                op = waiting.pop()
-                if op in nodes:
-                    for match in index[nodes[op]["op"]]:
-                        if match(op):
-                            streak += 1
-                            if len(op_types) != index.known_types:
-                                index.follow_types()
-                            if not once:
-                                made += replacer.built.values()
-                                waiting += reversed(replacer.built.values())
-                            break
-            if streak and (streak >= patience or len(steps) > limit):
+        waiting = anchors[::-1]
+        untried, streak = len(waiting), 0  # a streak: the rewrites that follow from one anchor
+        while waiting:
+            if (op := waiting.pop()) not in nodes:
+                continue
+            for match in index[nodes[op]["op"]]:
+                if match(op):
+                    break
+            else:
+                continue
+            if len(waiting) < untried:
+                untried, streak = len(waiting), 0
+            streak += 1
+            if streak >= patience or len(steps) > limit:
                 return _stop_short(edit, first_step, strict=max_sweeps is None)
+            if len(op_types) != index.known_types:
+                index.follow_types()
+            if not once:
+                made += (built := replacer.built.values())
+                waiting += reversed(built)
         sweeps += 1
         if index.probe.skipped:
             edit.note(f"skipped rules that compare a constant, because {index.probe.skipped}")

@@ -35,7 +35,7 @@ INDENT = "    "
 _HEAD = """\
 def make(block, probe, accept, miss, Value):
     nodes, pred, succ = block.nodes, block.pred, block.succ
-    fits, attribute, is_literal = probe.fits, probe.attribute, probe.is_literal
+    operands, attribute, is_literal = probe.operands, probe.attribute, probe.is_literal
     scalars = probe.equal_anywhere
     def match(anchor, given=None):"""
 _serial = count(1)
@@ -93,6 +93,10 @@ class _Writer:
         while len(self.found) < len(self.variant.ops):
             self.step()
         for index, op in enumerate(self.variant.ops):
+            for port, var in op.outputs.items():
+                if var not in self.bound:
+                    self.bind_output(index, port, var)
+        for index, op in enumerate(self.variant.ops):
             self.check_details(index, op)
         self.finish()
         legend = [visible(f"# {name} = {value!r:.60}") for name, value in self.constants.items()]
@@ -116,7 +120,7 @@ class _Writer:
         if self.mode == "bind":
             self.emit(f"op{index} = given[{index}]")
             return self.visit(index, None)
-        self.emit(f"for op{index}, keys in pred[v{var}].items(): break")
+        self.emit(f"for op{index} in pred[v{var}]: break")
         self.emit(f"else: {self.give_up('no_producer', index, f'v{var}')}")
         return self.visit(index, var)
 
@@ -150,19 +154,21 @@ class _Writer:
         if op.results:
             self.fail_if(f"len(block.results({name})) != {op.results}", "outputs", index)
         for port, var in op.outputs.items():
-            self.bind_output(index, port, var, reached_by)
+            if self.variant.readers(var):  # the others lead nowhere, so they can wait
+                self.bind_output(index, port, var, reached_by)
         self.bind_inputs(index, op)
 
-    def bind_output(self, index: int, port: Port, var: int, reached_by: int | None) -> None:
+    def bind_output(self, index: int, port: Port, var: int, reached_by: int | None = None) -> None:
         key = self.port(f"V{var}_PORT", port)
         if self.variant.ops[index].type is None:
             self.emit(f"var = probe.result(op{index}, {key})")
             self.fail_if("var is None", "outputs", index, "None", key)
         elif var == reached_by:
-            return self.fail_if(f"{key} not in keys", "result", index, f"v{var}", key)
+            is_other = f"{key} not in succ[op{index}][v{var}]"
+            return self.fail_if(is_other, "result", index, f"v{var}", key)
         else:
-            self.emit(f"for var, ports in succ[op{index}].items():")  # `keys` is still needed
-            self.emit(f"    if {key} in ports: break")
+            self.emit(f"for var, keys in succ[op{index}].items():")
+            self.emit(f"    if {key} in keys: break")
             self.emit(f"else: {self.give_up('outputs', index, 'None', key)}")
         return self.bind(index, var, "var")
 
@@ -171,38 +177,30 @@ class _Writer:
         return param is not None and param.is_optional
 
     def bind_inputs(self, index: int, op: PatternOp) -> None:
-        ins = f"inputs{index}"
-        if op.type is None:
-            self.emit(f"{ins} = dict(enumerate(block.operands(op{index})))")
-        else:
-            self.emit(f"{ins} = {{}}")
-            self.emit(f"for var, keys in pred[op{index}].items():")
-            self.emit(f"    for port in keys: {ins}[port] = var")
-        keys = {port: self.port(f"OP{index}_PORT{n}", port) for n, port in enumerate(op.inputs)}
-        needed = [port for port, var in op.inputs.items() if not self.is_optional(var)]
-        lacks = "".join(f" or {keys[port]} not in {ins}" for port in needed)
-        required = self.constant(f"OP{index}_REQUIRED", frozenset(needed))
-        allowed = self.constant(f"OP{index}_ALLOWED", op.free_ports.union(op.inputs))
-        lists = self.constant(f"OP{index}_LISTS", tuple(op.rests))
-        fits = f"fits({ins}, {required}, {allowed}, {lists})"
-        self.fail_if(f"(len({ins}) != {len(needed)}{lacks}) and not {fits}", "inputs", index)
-        read = {p: f"{ins}[{k}]" if p in needed else f"{ins}.get({k})" for p, k in keys.items()}
+        read = {port: f"op{index}_in{number}" for number, port in enumerate(op.inputs)}
+        lists = [f"op{index}_list{number}" for number in range(len(op.rests))]
+        needed = frozenset(port for port, var in op.inputs.items() if not self.is_optional(var))
+        wanted = self.constant(f"OP{index}", op), self.constant(f"OP{index}_NEEDED", needed)
+        misfit = f"(row := operands(op{index}, {', '.join(wanted)})) is None"
+        if op.type and not lists:  # most ops have just these edges, in this order
+            edges = self.constant(f"OP{index}_EDGES", [{port: {}} for port in op.inputs])
+            misfit = f"[*(row := pred[op{index}]).values()] != {edges} and {misfit}"
+        self.fail_if(misfit, "inputs", index)
+        self.emit(f"[{', '.join([*read.values(), *lists])}] = row")
         if op.commutative:
-            first, second = (read[port] for port in op.commutative)
-            orders = f"((0, {first}, {second}), (1, {second}, {first}))"
-            self.loop(f"swap{index}, first{index}, second{index} in {orders}")
+            self.loop(f"swap{index} in 0, 1")
             self.choices.append(f"swap{index}")
-            read |= dict(zip(op.commutative, (f"first{index}", f"second{index}")))
+            pair = [read[port] for port in op.commutative]
+            for port, own, other in zip(op.commutative, pair, pair[::-1]):
+                read[port] = f"({other} if swap{index} else {own})"
         for port, var in op.inputs.items():
             self.bind(index, var, read[port])
-        for number, param in enumerate(op.rests.values()):
-            items = f"[{ins}[port] for port in probe.run_of({ins}, {lists}[{number}])]"
+        for param, items in zip(op.rests.values(), lists):
             if param in self.lists:
                 self.fail_if(f"{items} != {self.lists[param]}", "inputs", index)
             else:
-                self.lists[param] = f"list{len(self.lists)}"
-                self.emit(f"{self.lists[param]} = {items}")
-                self.params[param] = f"[Value(block, var) for var in {self.lists[param]}]"
+                self.lists[param] = items
+                self.params[param] = f"[Value(block, var) for var in {items}]"
 
     def bind(self, index: int, var: int, found: str) -> None:
         if var in self.bound:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Set
+from collections.abc import Iterable, Set
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,10 +10,11 @@ import numpy as np
 from graphlab.errors import Decline
 from graphlab.ir.adjacency import Node, Port
 from graphlab.ir.block import Block
-from graphlab.ir.graph import AFTER, is_outer
+from graphlab.ir.graph import is_outer
 from graphlab.ir.schema import shifted
 from graphlab.rewrite.match.axes import same_axes
 from graphlab.rewrite.match.comparisons import Constant, acts_as_scalar, same_constant
+from graphlab.rewrite.match.variant import PatternOp
 from graphlab.rewrite.pattern import Scalar
 
 MANY_READERS = 64
@@ -43,21 +44,21 @@ class Probe:
         self._constants.clear()
         self.equal_anywhere.clear()
 
-    def fits(
-        self, ports: Iterable[Port], required: Set[Port], allowed: Set[Port], lists: Iterable[Port]
-    ) -> bool:
-        """Whether an op with these edge keys has the inputs that a pattern op allows."""
-        present = {port for port in ports if port != AFTER and not is_outer(port)}
-        listed = {port for start in lists for port in self.run_of(present, start)}
-        return required <= present and present - listed <= allowed
-
-    @staticmethod
-    def run_of(ports: Container[Port], start: Port) -> list[Port]:
-        """The consecutive ports of a list, from `start` on."""
-        found: list[Port] = []
-        while (port := shifted(start, len(found))) in ports:
-            found.append(port)
-        return found
+    def operands(
+        self, op: Node, pattern: PatternOp, needed: Set[Port]
+    ) -> list[Node | list[Node] | None] | None:
+        """What an op has at a pattern op's ports, then in its lists. None if they do not fit."""
+        block = self.block
+        inputs: dict[Port, Node]
+        inputs = block.inputs(op) if pattern.type else dict(enumerate(block.operands(op)))
+        if not needed <= inputs.keys():
+            return None
+        found: list[Node | list[Node] | None] = [inputs.pop(port, None) for port in pattern.inputs]
+        for start in pattern.rests:
+            found.append(items := list[Node]())
+            while (port := shifted(start, len(items))) in inputs:
+                items.append(inputs.pop(port))
+        return found if all(p in pattern.free_ports or is_outer(p) for p in inputs) else None
 
     def readers(self, var: Node | None, op_type: str | None) -> Iterable[Node]:
         """The readers of a value in program order; with no value, all ops of the type."""
