@@ -6,9 +6,9 @@ Its public views cost more than a whole rewrite, so hot paths work on the three 
 from __future__ import annotations
 
 import gc
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cache, cached_property
 from inspect import getattr_static
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, cast
 
@@ -109,69 +109,26 @@ def set_edge(
         pred[target].pop(source, None)
 
 
-class LoneEdges(dict[Port, Edges]):
-    """The `Edges` between two nodes that one port joins. Most are such, so a graph shares them."""
-
-    is_shared = False
-
-    def __missing__(self, port: Port) -> Edges:
-        edges: Edges = {port: {}}
-        if self.is_shared:
-            self[port] = edges
-        return edges
-
-    def link(
-        self, node: Node, ports: Iterable[tuple[Port, Node]], own: Adjacency, other: Adjacency
-    ) -> None:
-        """Give a new node its row in the table `own`, and enter those edges in the `other`."""
-        row: Neighbours
-        own[node] = row = {}
-        for port, var in ports:
-            if var not in row:
-                row[var] = other[var][node] = self[port]
-            elif len(row[var]) > 1:  # made just below, so it is not shared
-                row[var][port] = {}
-            else:
-                row[var] = other[var][node] = {**row[var], port: {}}
+@cache
+def lone_edge(port: Port) -> Edges:
+    """The `Edges` of two nodes that just this port joins. Most are such, so graphs share them."""
+    return {port: {}}
 
 
-def lone_edges(graph: Graph) -> LoneEdges:
-    """Where a graph's new edges come from."""
-    return vars(graph).get("lone_edges", _NEVER_SHARED)
-
-
-def share_edges(graph: Watched, known: Mapping[Port, Edges] = {}) -> LoneEdges:
-    """Let a new graph share its `Edges`, in itself and with copies, until NetworkX reads them."""
-    lone = vars(graph)["lone_edges"] = LoneEdges(known)
-    lone.is_shared = True
-    return lone
-
-
-def unshare_edges(graph: Graph) -> None:
-    """Give each edge dicts of its own, for good."""
-    if (lone := lone_edges(graph)).is_shared:
-        pred = vars(graph)["_pred"]
-        with collector_paused():
-            for node, row in successors(graph).items():
-                for target, keys in row.items():
-                    row[target] = pred[target][node] = own = {}
-                    for key in keys:
-                        own[key] = {**keys[key]}
-        lone.is_shared = False
-        lone.clear()
-
-
-def copy_edges(graph: Graph, result: Watched) -> None:
-    """Give a new graph the edges of another."""
-    for name in ("_pred", "_succ"):
-        rows = vars(graph)[name]
-        vars(result)[name].update(zip(rows, map(dict, rows.values())))
-    share_edges(result, lone_edges(graph))
-    if not lone_edges(graph).is_shared:
-        unshare_edges(result)
-
-
-_NEVER_SHARED = LoneEdges()
+def add_row(
+    graph: Graph, node: Node, ports: Iterable[tuple[Port, Node]], own: Adjacency, other: Adjacency
+) -> None:
+    """Give a new node its row in the table `own`, and enter those edges in the `other`."""
+    lone = lone_edge if getattr(graph, "shares_edges", False) else lone_edge.__wrapped__
+    row: Neighbours
+    own[node] = row = {}
+    for port, var in ports:
+        if var not in row:
+            row[var] = other[var][node] = lone(port)
+        elif len(row[var]) > 1:  # made just below, so it is not shared
+            row[var][port] = {}
+        else:
+            row[var] = other[var][node] = {**row[var], port: {}}
 
 
 def nothing() -> None:
@@ -183,6 +140,7 @@ class Watched(_Base):
 
     unseen: Callable[[], object] | None = None  # called at the first look at the nodes
     before_edit: Callable[[], object] | None = None  # called once, before the edges can change
+    shares_edges = False  # among its nodes and with other graphs, until NetworkX reads them
 
     @property
     def _node(self) -> Nodes:
@@ -207,6 +165,29 @@ class Watched(_Base):
         if due is not None:
             due()
 
+    def unshare_edges(self) -> None:
+        """Give each edge dicts of its own, for good."""
+        if not self.shares_edges:
+            return
+        pred = vars(self)["_pred"]
+        with collector_paused():
+            for node, row in successors(self).items():
+                for target, keys in row.items():
+                    row[target] = pred[target][node] = own = {}
+                    for key in keys:
+                        own[key] = {**keys[key]}
+        self.shares_edges = False
+
+    def copy_edges(self, source: Graph) -> None:
+        """Give a new graph the edges of another."""
+        for name in ("_pred", "_succ"):
+            rows = vars(source)[name]
+            copy = dict.copy if viewed(source) is None else dict
+            vars(self)[name].update(zip(rows, map(copy, rows.values())))
+        self.shares_edges = True
+        if not getattr(source, "shares_edges", False):
+            self.unshare_edges()
+
 
 def _announce(name: str, notice: Callable[[Watched], None]) -> None:
     """Have `notice` called whenever this member of NetworkX's graph is asked for."""
@@ -224,7 +205,7 @@ def _announce(name: str, notice: Callable[[Watched], None]) -> None:
 
 def _before_adjacency(graph: Watched) -> None:
     graph.announce_edit()
-    unshare_edges(graph)
+    graph.unshare_edges()
 
 
 # NetworkX's other edits go through these; `nx.set_edge_attributes` through `edges` and `_adj`.
@@ -232,8 +213,8 @@ _NODE_EDITS = ("add_node", "add_nodes_from", "remove_node", "remove_nodes_from",
 for _name in (*_NODE_EDITS, "add_edge", "remove_edge", "clear_edges", "edges"):
     _announce(_name, Watched.announce_edit)
 _announce("_adj", _before_adjacency)
-_announce("_pred", unshare_edges)
-_announce("_succ", unshare_edges)
+_announce("_pred", Watched.unshare_edges)
+_announce("_succ", Watched.unshare_edges)
 
 
 @contextmanager
@@ -325,9 +306,9 @@ def version_token(graph: Graph) -> object | None:
     return graph.__networkx_cache__.get(_VERSION)
 
 
-def overwrite(graph: Graph, source: Graph) -> None:
+def overwrite(graph: Graph, source: Watched) -> None:
     """Give a graph the contents of another, which must not be used afterwards."""
-    unshare_edges(source)
+    source.unshare_edges()
     for own, other in zip((*tables(graph), graph.graph), (*tables(source), source.graph)):
         assert isinstance(own, dict) and isinstance(other, dict)
         own.clear()

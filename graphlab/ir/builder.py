@@ -11,10 +11,10 @@ from graphlab.ir.adjacency import (
     Node,
     NodeData,
     Port,
+    add_row,
     mark_as_read,
     mark_valid,
     set_edge,
-    share_edges,
     tables,
 )
 from graphlab.ir.graph import AFTER, Program, Shape, check_nesting
@@ -33,7 +33,7 @@ class Builder:
     def __init__(self, dialect: str, parent: Builder | None = None) -> None:
         self.graph = Program(dialect=dialect)
         self.nodes, self.pred, self.succ = tables(self.graph)
-        self._link = share_edges(self.graph).link
+        self.graph.shares_edges = True
         self.ids: Iterator[int] = parent.ids if parent else count()
         self.last_effect: Node | None = None
         self.depth: int = parent.depth + 1 if parent else 0
@@ -60,8 +60,8 @@ class Builder:
         node = next(self.ids)
         data = {"kind": "op", "op": op_type, "attrs": attrs, "order": node, **more}
         self.nodes[node] = cast("NodeData", data)
-        self._link(node, inputs, self.pred, self.succ)
-        self._link(node, outputs, self.succ, self.pred)
+        add_row(self.graph, node, inputs, self.pred, self.succ)
+        add_row(self.graph, node, outputs, self.succ, self.pred)
         return node
 
     def after(self, first: Node, second: Node) -> None:

@@ -22,7 +22,6 @@ from graphlab.ir.adjacency import (
     Port,
     Watched,
     collector_paused,
-    copy_edges,
     is_marked_valid,
     mark_valid,
     nothing,
@@ -198,7 +197,7 @@ def copy_block(graph: Graph, copy_node: CopyNode = copy_data) -> Program:
     with unwatched(graph):
         nodes = tables(graph)[0]
     peek_nodes(result).update(zip(nodes, map(copy_node, nodes.values())))
-    copy_edges(graph, result)
+    result.copy_edges(graph)
     if is_marked_valid(graph):
         mark_valid(result)
     if copy_node is copy_data:

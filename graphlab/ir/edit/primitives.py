@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from functools import partial
+from itertools import chain
 from typing import Self, Unpack, cast
 
 from graphlab.errors import Decline
@@ -14,7 +15,7 @@ from graphlab.ir.adjacency import (
     Node,
     NodeData,
     Port,
-    lone_edges,
+    add_row,
     set_edge,
     unwatched,
 )
@@ -45,7 +46,6 @@ class Recorder(Block):
         self._schedule: tuple[Entry | None, list[Node]] | None = None  # as of that entry
         is_flat = not self._owners and not self.info.get("functions")
         self.journal: Journal = parent.journal if parent else Journal(graph, is_flat)
-        self._link = lone_edges(graph).link
         self.record = self.journal.entries.append
 
     def ops(self, *types: str) -> list[Node]:
@@ -56,7 +56,7 @@ class Recorder(Block):
             return self._schedule[1].copy()
         nodes = self.nodes
         wanted = {name: None for written in types for name in self.dialect.overloads(written)}
-        listed = (op for name in wanted for op in self.by_type.get(name, ()))
+        listed = chain.from_iterable(self.by_type.get(name, ()) for name in wanted)
         found = {op: None for op in listed if op in nodes and nodes[op]["op"] in wanted}
         return sorted(found, key=partial(position, nodes))
 
@@ -81,8 +81,8 @@ class Recorder(Block):
         self.nodes[node] = data
         if "op" in data:
             self.by_type[data["op"]].append(node)
-        self._link(node, inputs.items(), pred, succ)
-        self._link(node, outputs.items(), succ, pred)
+        add_row(self.graph, node, inputs.items(), pred, succ)
+        add_row(self.graph, node, outputs.items(), succ, pred)
         if "blocks" in data:
             self._owners[node] = None
         return node
@@ -93,18 +93,21 @@ class Recorder(Block):
         data = {"kind": "var", "name": name, "dtype": None, "shape": None, **data}
         return self.add_node(cast(NodeData, data))
 
-    def remove_node(self, node: Node) -> None:
-        """Remove a node and its edges. Raises Decline if it is pinned."""
-        if node in self.journal.pinned:
-            raise Decline(f"the program would not load without {self.describe(node)}")
-        nodes, pred, succ = self.nodes, self.pred, self.succ
-        sources, targets = pred[node], succ[node]
-        self.record((REMOVE, self.graph, node, nodes[node], sources, targets))
-        for source in sources:
-            del succ[source][node]
-        for target in targets:
-            del pred[target][node]
-        del nodes[node], pred[node], succ[node]
+    def remove_node(self, *gone: Node) -> None:
+        """Remove nodes and their edges. Raises Decline if one is pinned."""
+        nodes, pred, succ, graph, record = self.nodes, self.pred, self.succ, self.graph, self.record
+        pinned = self.journal.pinned
+        for node in gone:
+            if node in pinned:
+                raise Decline(f"the program would not load without {self.describe(node)}")
+            sources, targets = pred[node], succ[node]
+            record((REMOVE, graph, node, nodes[node], sources, targets))
+            if sources or targets:
+                for source in sources:
+                    del succ[source][node]
+                for target in targets:
+                    del pred[target][node]
+            del nodes[node], pred[node], succ[node]
 
     def link(self, source: Node, target: Node, key: Port, **data: Unpack[EdgeData]) -> None:
         """Add an edge, unless it is there."""

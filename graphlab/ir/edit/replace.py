@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Container, Mapping, Sequence
 
 from graphlab.errors import Decline, GraphlabError
-from graphlab.ir.adjacency import Attrs, Node, NodeData, Port
+from graphlab.ir.adjacency import Attrs, Neighbours, Node, NodeData, Port
 from graphlab.ir.edit.dependencies import Dependencies
 from graphlab.ir.edit.journal import Origin
 from graphlab.ir.edit.literals import checked_attrs, constant_data, constant_for, operand_dtype
@@ -20,6 +20,7 @@ from graphlab.ir.terms import Call, Result, Term
 from graphlab.ir.values import Value
 
 Arguments = Mapping[Port, object]
+LoneOp = tuple[Call, Signature, dict[Port, Node], Attrs]  # with its inputs by port
 Claims = list[tuple[Port, Node]]  # which result of a call takes over which old value
 
 
@@ -37,7 +38,6 @@ class Replacer:
         self._usable: dict[str, Signature] = {}
         # Rules make the same few calls again and again, so what is found of one is kept.
         self._placed: dict[tuple[object, ...], tuple[Signature, tuple[Port, ...]]] = {}
-        self._taken: set[tuple[str | None, ...]] = set()  # an op type, then its element types
         self.review = Review(block)
         self._dependencies: Dependencies | None = None
         self.begin((), 0, "")
@@ -46,7 +46,6 @@ class Replacer:
         """Drop what was found of calls, after a change of the ops' versions."""
         self._usable.clear()
         self._placed.clear()
-        self._taken.clear()
         self.review.guards = self.block.dialect.guards(self.block)
 
     def begin(self, upstream: Container[Node], order: float, hint: str) -> None:
@@ -120,6 +119,45 @@ class Replacer:
         if self.fresh:
             self.type_fresh_values()
 
+    # The commonest rewrite puts one op, which reads only the match's inputs, in the place of a
+    # match with one output. That can make no cycle, and the whole match goes.
+
+    def lone_op(self, term: object, values: Container[Node]) -> LoneOp | None:
+        """A term that is one op of the table on just these values, with one result. May decline."""
+        if type(term) is not Call:
+            return None
+        call, signature, arguments, attrs = self._prepare(term)
+        if call.ports or call.results or call.data or not signature.closed:
+            return None
+        inputs = {}
+        for port, argument in arguments.items():
+            if type(argument) is not Value or argument.node not in values:
+                return None
+            inputs[port] = argument.node
+        is_lone = signature.required_outputs == (signature.first_output,)
+        return (term, signature, inputs, attrs) if is_lone else None
+
+    def collapse(self, ops: Sequence[Node], old: Node, lone: LoneOp) -> bool:
+        """Replace ops, producers first, of whose results only `old` is used elsewhere.
+
+        Changes nothing and returns False if the order of other ops needs a look.
+        """
+        if self._dependencies:
+            return False
+        block, root, (call, signature, inputs, attrs) = self.block, ops[-1], lone
+        mark, origin = len(block.journal.entries), self.nodes[root]
+        order = origin.get("order", 0)
+        data: NodeData = {"kind": "op", "op": signature.type, "attrs": attrs, "order": order}
+        op = block.add_node(data, inputs, {signature.first_output: old})
+        self.built, self.superseded, self.needs_hazard_check = {call: op}, {old: root}, False
+        if unused := self._remove(ops[::-1]):
+            self.sweep(unused, ())
+        if self.needs_hazard_check:
+            block.journal.rollback(mark)
+            return False
+        self.review.made.append((op, (root, origin), True))
+        return True
+
     def dependencies(self) -> Dependencies:
         """The indexes for cycles and hazards. Ask between edits, while the graph is valid."""
         if self._dependencies is None:
@@ -157,30 +195,6 @@ class Replacer:
         var = self._fresh_value(self.nodes[op]["op"])
         self.block.link(op, var, port)
         return var
-
-    def only_reads(self, term: object, values: Container[Node]) -> bool:
-        """Whether a term is one valid op on these values alone. It builds nothing, or declines."""
-        if type(term) is not Call:
-            return False
-        call = self.block.dialect.lower(self.block, term)
-        use = [call.type if _is_positional(call) else None]  # with a None it is never kept
-        for argument in call.args:
-            if type(argument) is Value and argument.node in values:
-                use.append(self.nodes[argument.node].get("dtype"))
-            else:
-                use.append(None)
-        if tuple(use) in self._taken:
-            return True
-        _, signature, arguments, _ = self._prepare(term)
-        reads: dict[Node, list[Port]] = {}
-        for port, argument in arguments.items():
-            if type(argument) is not Value or argument.node not in values:
-                return False
-            reads.setdefault(argument.node, []).append(port)
-        is_taken = self.review.guards.surely_takes(signature.type, reads)
-        if is_taken and None not in use:
-            self._taken.add(tuple(use))
-        return is_taken
 
     def type_fresh_values(self) -> None:
         """Give the values that this edit made their inferred types."""
@@ -397,8 +411,7 @@ class Replacer:
 
     def sweep(self, stack: list[Node], matched: Container[Node]) -> None:
         """Remove each of these ops if it is unused, then whatever only they kept alive."""
-        nodes, pred, succ, protected = self.nodes, self.pred, self.succ, self.protected
-        superseded, remove = self.superseded, self.block.remove_node
+        succ, protected, superseded = self.succ, self.protected, self.superseded
         while stack:
             op = stack.pop()
             if (results := succ.get(op)) is None:
@@ -408,25 +421,33 @@ class Replacer:
                     if superseded.get(var) != op and AFTER not in results[var]:
                         break
             else:
-                if op not in matched and not self.block.is_pure(op):
-                    continue
-                operands = pred[op]
-                remove(op)
-                for var, keys in results.items():
-                    if AFTER in keys:
+                if op in matched or self.block.is_pure(op):
+                    stack += self._remove((op,))
+
+    def _remove(self, ops: Sequence[Node]) -> list[Node]:
+        """Remove ops whose results no others need. Returns the ops that may now be unused."""
+        nodes, pred, succ, superseded = self.nodes, self.pred, self.succ, self.superseded
+        gone, unused = [*ops], []
+        operands: Neighbours = {}
+        for op in ops:
+            operands |= pred[op]
+            for var, keys in succ[op].items():
+                if AFTER in keys:
+                    self.needs_hazard_check = True
+                elif var not in superseded or superseded[var] != op:
+                    if "storage" in nodes[var]:
                         self.needs_hazard_check = True
-                    elif superseded.get(var) != op:
-                        if "storage" in nodes[var]:
-                            self.needs_hazard_check = True
-                        remove(var)
-                for var, keys in operands.items():
-                    if AFTER in keys:
-                        self.needs_hazard_check = True
-                    elif var in succ and not succ[var]:
-                        if pred[var]:
-                            stack += pred[var]
-                        else:
-                            self._drop_if_unused(var)
+                    gone.append(var)
+        self.block.remove_node(*gone)
+        for var, keys in operands.items():
+            if AFTER in keys:
+                self.needs_hazard_check = True
+            elif var in succ and not succ[var]:
+                if pred[var]:
+                    unused += pred[var]
+                else:
+                    self._drop_if_unused(var)
+        return unused
 
     def release(self, var: Node) -> None:
         """Remove a value that lost a reader, with its producers, if that was the last one."""

@@ -14,13 +14,16 @@ come from the same lines, so they cannot disagree:
 from __future__ import annotations
 
 import linecache
+import re
 import weakref
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from itertools import count
+from types import CodeType
 from typing import Literal
 
 from graphlab._support.formatting import visible
-from graphlab.ir.adjacency import Port
+from graphlab.ir.adjacency import Port, lone_edge
 from graphlab.ir.schedule import position
 from graphlab.ir.values import Value
 from graphlab.rewrite.match.axes import same_axes
@@ -183,7 +186,7 @@ class _Writer:
         wanted = self.constant(f"OP{index}", op), self.constant(f"OP{index}_NEEDED", needed)
         misfit = f"(row := operands(op{index}, {', '.join(wanted)})) is None"
         if op.type and not lists:  # most ops have just these edges, in this order
-            edges = self.constant(f"OP{index}_EDGES", [{port: {}} for port in op.inputs])
+            edges = self.constant(f"OP{index}_EDGES", list(map(lone_edge, op.inputs)))
             misfit = f"[*(row := pred[op{index}]).values()] != {edges} and {misfit}"
         self.fail_if(misfit, "inputs", index)
         self.emit(f"[{', '.join([*read.values(), *lists])}] = row")
@@ -256,6 +259,17 @@ class _Writer:
         self.emit(f"if accept({key}{ops}, {olds}, {inputs}, {params}): return True")
 
 
+@lru_cache(maxsize=256)
+def _compiled(code: str) -> CodeType:
+    """Without their comments, patterns of one form have the same code."""
+    return compile(code, "<matcher>", "exec")
+
+
+def _filed(code: CodeType, filename: str) -> CodeType:
+    inner = (_filed(c, filename) if isinstance(c, CodeType) else c for c in code.co_consts)
+    return code.replace(co_filename=filename, co_consts=tuple(inner))
+
+
 def matcher_for(
     variant: Variant,
     anchor: int,
@@ -271,7 +285,9 @@ def matcher_for(
         code = writer.write(anchor)
         scope: dict[str, Callable[..., Matcher]] = {}
         helpers = {each.__name__: each for each in (same_attribute, same_axes, Unknown, position)}
-        exec(compile(code, filename, "exec"), writer.constants | helpers, scope)
+        exec(
+            _filed(_compiled(re.sub("#.*", "", code)), filename), writer.constants | helpers, scope
+        )
         variant.compiled[anchor, mode] = scope["make"]
         linecache.cache[filename] = len(code), None, code.splitlines(keepends=True), filename
         weakref.finalize(variant, linecache.cache.pop, filename, None)

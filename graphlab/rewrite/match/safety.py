@@ -15,8 +15,9 @@ from types import TracebackType
 import numpy as np
 
 from graphlab.errors import Decline, GraphlabError, cause_of, did_you_mean
-from graphlab.ir.adjacency import Node
+from graphlab.ir.adjacency import Node, Port
 from graphlab.ir.edit.editor import Editor
+from graphlab.ir.edit.replace import LoneOp
 from graphlab.ir.graph import AFTER
 from graphlab.ir.schema import holds_terms
 from graphlab.ir.terms import Call, Result
@@ -52,18 +53,19 @@ def acceptor(
     names = [*rule.params, MATCH] if needs_match else [*rule.params]
     where = rule.condition.taking(names) if rule.condition else None
     replace = rule.builder.taking(names) if rule.builder else None
-    only_reads, review = edit.replacer.only_reads, edit.replacer.review
+    lone_op, collapse, review = edit.replacer.lone_op, edit.replacer.collapse, edit.replacer.review
     finish, guarded = review.finish, edit.journal.guarded or rule.guarded
-    is_plain = not is_shared and not guarded and not edit.dialect.has_storage
+    is_plain = not (is_shared or guarded or edit.dialect.has_storage or len(variant.outputs) > 1)
 
-    def is_harmless(ops: Ops, olds: Ops, news: tuple[object, ...], inputs: Container[Node]) -> bool:
-        """One value computed anew from the match's inputs can make no cycle and no hazard."""
-        if not is_plain or len(olds) > 1:
-            return False
+    def is_harmless(ops: Ops, lone: LoneOp) -> bool:
+        """Whether the rewrite would go through, so that it need not be tried."""
         for op in ops:
             if len(succ[op]) > 1:  # another result, or an `after` edge
                 return False
-        return only_reads(news[0], inputs)
+        reads: dict[Node, list[Port]] = {}
+        for port, var in lone[2].items():
+            reads.setdefault(var, []).append(port)
+        return review.guards.surely_takes(lone[1].type, reads)
 
     def accept(ops: Ops, olds: Ops, inputs: Container[Node], params: tuple[object, ...]) -> object:
         start = len(entries)
@@ -103,11 +105,13 @@ def acceptor(
             if replace is not None:
                 try:
                     news = (news,) if type(news) is Call and len(olds) == 1 else _paired(news, olds)
-                    if listener is not None and is_harmless(ops, olds, news, inputs):
+                    lone = lone_op(news[0], inputs) if is_plain else None
+                    if listener is not None and lone and is_harmless(ops, lone):
                         return listener(Match(rule, variant, edit, ops, olds, params), None)
                     if read_only:
                         raise NeedsTrial
-                    replace_uses(olds, news, ops, inputs)
+                    if not (lone and collapse(ops, olds[0], lone)):
+                        replace_uses(olds, news, ops, inputs)
                     finish(start, guarded)
                 except Decline:
                     raise
