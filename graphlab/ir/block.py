@@ -83,11 +83,22 @@ class Block:
 
     def operands(self, op: Node) -> list[Node]:
         """An op's own inputs in the order of its signature."""
-        return _in_slot_order(self.inputs(op), self.signature(self.nodes[op]["op"]).inputs)
+        return self._in_slot_order(op, self.inputs(op), "inputs")
 
     def results(self, op: Node) -> list[Node]:
         """An op's own outputs in the order of its signature."""
-        return _in_slot_order(self.outputs(op), self.signature(self.nodes[op]["op"]).outputs)
+        return self._in_slot_order(op, self.outputs(op), "outputs")
+
+    def _in_slot_order(self, op: Node, edges: dict[Port, Node], side: str) -> list[Node]:
+        if tuple not in map(type, edges):
+            return list(map(edges.__getitem__, sorted(edges)))
+        slots = getattr(self.signature(self.nodes[op]["op"]), side)
+        index = {slot.name: number for number, slot in enumerate(slots)}
+
+        def key(port: Port) -> Port | tuple[int, Port]:
+            return (index.get(port[0], len(index)), port) if type(port) is tuple else port
+
+        return [edges[port] for port in sorted((p for p in edges if not is_outer(p)), key=key)]
 
     def producer(self, var: Node) -> Node | None:
         """The op that writes a value."""
@@ -243,14 +254,3 @@ class Block:
         if self.parent is None:
             for function in self.functions().values():
                 yield from function.walk()
-
-
-def _in_slot_order(edges: dict[Port, Node], slots: tuple[Slot, ...]) -> list[Node]:
-    if tuple not in map(type, edges):
-        return [edges[port] for port in sorted(edges)]
-    index = {slot.name: number for number, slot in enumerate(slots)}
-
-    def key(port: Port) -> Port | tuple[int, Port]:
-        return (index.get(port[0], len(index)), port) if type(port) is tuple else port
-
-    return [edges[port] for port in sorted((p for p in edges if not is_outer(p)), key=key)]

@@ -153,7 +153,8 @@ def highest_id(*graphs: Graph) -> int:
 
 def op_counts(graph: Graph) -> Counter[str]:
     """How many ops of each type a program has, in all its blocks."""
-    return Counter(op for data in all_nodes(graph) if (op := data.get("op")))
+    held = chain.from_iterable(peek_nodes(each).values() for each in all_graphs(graph))
+    return Counter(data["op"] for data in held if data.get("op"))
 
 
 CopyNode = Callable[[NodeData], NodeData]

@@ -50,7 +50,12 @@ class Callback:
 
     def taking(self, names: list[str]) -> Callable[..., object]:
         """What to call with these values in order: the function itself, if they line up."""
-        return self.function if self.plain[: len(names)] == self.names == names else self.__call__
+        function, wanted = self.function, [index for index, _ in self.positional]
+        if self.plain[: len(names)] == self.names == names:
+            return function
+        if self.keywords or any(spread for _, spread in self.positional):
+            return self.__call__
+        return lambda *values: function(*map(values.__getitem__, wanted))
 
     def __call__(self, *values: Any) -> object:
         """Call it, given the values of all parameters and then, if it needs that, the match."""

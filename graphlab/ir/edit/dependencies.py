@@ -86,13 +86,15 @@ class Dependencies:
 
     def _inherit_effects(self, removed: list[Entry], added: list[Node]) -> None:
         """The replacement inherits the orderings of effects; hazards are worked out afresh."""
-
-        def ordered(side: int) -> list[Node]:
-            rows = (entry[side].items() for entry in removed)
-            ops = (op for row in rows for op, keys in row if is_effect_edge(keys))
-            return [op for op in dict.fromkeys(ops) if op in self.block.nodes]
-
-        earlier, later = ordered(4), ordered(5)
+        earlier: dict[Node, None] = {}
+        later: dict[Node, None] = {}
+        for entry in removed:
+            for found, row in ((earlier, entry[4]), (later, entry[5])):
+                for op, keys in row.items():
+                    if op in self.block.nodes and is_effect_edge(keys):
+                        found[op] = None
+        if not earlier and not later:
+            return
         pairs = [(first, second) for first in earlier for second in added or later]
         for first, second in pairs + [(first, second) for first in added for second in later]:
             self._order(first, second)

@@ -427,7 +427,7 @@ class Replacer:
     def _remove(self, ops: Sequence[Node]) -> list[Node]:
         """Remove ops whose results no others need. Returns the ops that may now be unused."""
         nodes, pred, succ, superseded = self.nodes, self.pred, self.succ, self.superseded
-        gone, unused = [*ops], []
+        gone, unused = [*ops], list[Node]()
         operands: Neighbours = {}
         for op in ops:
             operands |= pred[op]

@@ -42,6 +42,7 @@ def make(block, probe, accept, miss, Value):
     scalars = probe.equal_anywhere
     def match(anchor, given=None):"""
 _serial = count(1)
+_dead: list[str] = []  # the file names of matchers whose rules have gone
 
 
 class _Writer:
@@ -290,5 +291,8 @@ def matcher_for(
         )
         variant.compiled[anchor, mode] = scope["make"]
         linecache.cache[filename] = len(code), None, code.splitlines(keepends=True), filename
-        weakref.finalize(variant, linecache.cache.pop, filename, None)
+        # A finalizer may run while `linecache` walks its entries, so it only notes the name.
+        weakref.finalize(variant, _dead.append, filename)
+        while _dead:
+            linecache.cache.pop(_dead.pop(), None)
     return variant.compiled[anchor, mode](probe.block, probe, accept, miss, value)

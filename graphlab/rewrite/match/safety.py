@@ -56,6 +56,8 @@ def acceptor(
     lone_op, collapse, review = edit.replacer.lone_op, edit.replacer.collapse, edit.replacer.review
     finish, guarded = review.finish, edit.journal.guarded or rule.guarded
     is_plain = not (is_shared or guarded or edit.dialect.has_storage or len(variant.outputs) > 1)
+    is_known = review.guards.is_known
+    may_be_unknown = guarded and not all(op.type and is_known(op.type) for op in variant.ops)
 
     def is_harmless(ops: Ops, lone: LoneOp) -> bool:
         """Whether the rewrite would go through, so that it need not be tried."""
@@ -69,7 +71,6 @@ def acceptor(
 
     def accept(ops: Ops, olds: Ops, inputs: Container[Node], params: tuple[object, ...]) -> object:
         start = len(entries)
-        declined = None
         try:
             for op in ops:
                 for var, keys in succ[op].items():
@@ -84,7 +85,7 @@ def acceptor(
                         if reader not in ops:
                             problem = f"is also read outside the match, by {edit.describe(reader)}"
                             raise _declined(edit, var, problem, "read_outside")
-            if guarded:
+            if may_be_unknown:
                 review.require_known(edit.nodes[op]["op"] for op in ops)
             given = (
                 (*params, Match(rule, variant, edit, ops, olds, params)) if needs_match else params
@@ -93,6 +94,8 @@ def acceptor(
                 if where is not None:
                     edit.not_constant = None
                     if not where(*given):
+                        if listener is None:
+                            return False
                         raise FalseCondition("the condition is false")
                 edit.not_constant = None
                 news = None if replace is None else replace(*given)
@@ -121,14 +124,14 @@ def acceptor(
                 if len(entries) == start:
                     raise Decline("the replacement changes nothing", "unchanged")
         except Decline as why:
-            declined = why
-        if listener is not None:
-            if len(entries) > start:
+            if listener is not None:
                 edit.journal.rollback(start)
-            return listener(Match(rule, variant, edit, ops, olds, params), declined)
-        if declined is not None:
-            edit.decline(name, start, declined)
+                return listener(Match(rule, variant, edit, ops, olds, params), why)
+            edit.decline(name, start, why)
             return False
+        if listener is not None:
+            edit.journal.rollback(start)
+            return listener(Match(rule, variant, edit, ops, olds, params), None)
         edit.commit(name, start, rule)
         return True
 
