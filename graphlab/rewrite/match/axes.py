@@ -32,7 +32,7 @@ def _whole_numbers(value: object) -> list[int]:
 
 
 def _counted_in(block: Block, op: Node, name: str, count: int) -> list[Node]:
-    """The values whose axes an attribute counts, all of one rank. None if it is no axis."""
+    """The values whose axes an attribute counts, all of one rank; none if it is no axis."""
     op_type = block.nodes[op]["op"]
     operand, result = block.operands(op)[:1], block.results(op)[:1]
     match block.dialect.trait(block, op_type):
