@@ -69,8 +69,10 @@ def optimize(edit: Editor, *, opset: int | None = None, skip: Collection[str] = 
     requests.advice = not requests.opset and "fuse" not in skipped
     listed = [p for name in stages if name not in skipped for p in stages[name]]
     listed = [p for p in listed if p.name not in skipped]
-    early = [_without(p, skipped) for p in listed if p not in rules.last]
-    last = [_without(p, skipped) for p in listed if p in rules.last]
+    # Rules that can only lead to advice are tried once, on the result, and not in every round.
+    advising = {*rules.out_of_reach(edit)} - skipped if requests.advice else set()
+    early = [_without(p, skipped | advising) for p in listed if p not in rules.last]
+    last = [_without(p, skipped | advising) for p in listed if p in rules.last]
 
     def rounds(edit: Editor) -> None:
         run_to_fixed_point(edit, early)
@@ -80,6 +82,7 @@ def optimize(edit: Editor, *, opset: int | None = None, skip: Collection[str] = 
     # A pass of its own, so that a result that does not load is taken back only to the new opset.
     Pass("optimize", rounds, each_block=False, trusted=True, keeps_loadable=True).run(edit)
     if requests.advice:
+        rule_pass("fuse", [r for p in listed for r in p.rules if r.name in advising]).run(edit)
         rules.advise(edit, skipped)
 
 

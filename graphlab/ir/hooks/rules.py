@@ -32,5 +32,9 @@ class RuleSet:
             return [*self.simplify, *self.fuse]
         return self.simplify if name == "simplify" else self.fuse if name == "fuse" else ()
 
+    def out_of_reach(self, edit: Editor) -> Collection[str]:
+        """The names of the rules that need a newer opset, and so can only lead to advice."""
+        return ()
+
     def advise(self, edit: Editor, skipped: Collection[str]) -> None:
         """Note what a newer opset would gain, after `optimize` without the rules of these names."""

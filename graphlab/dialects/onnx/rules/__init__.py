@@ -48,4 +48,5 @@ RULE_SET = advice.AdvisingRuleSet(
     fuse=[*vocabulary.WHOLE, *layers.RULES, *_PARTS, *_TRANSFORMERS],
     last=_TRANSFORMERS,
     on_request=[heads.stacked_queries],
+    makes=vocabulary.MAKES,
 )

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 
 from graphlab.dialects.onnx.kernels import newest_opset
 from graphlab.dialects.onnx.rules.predicates import needs_opset
@@ -46,8 +47,15 @@ def needs_request(match: Match, loss: str) -> None:
         raise Decline(f"the fused op cannot take {loss}; {advice}", "opset")
 
 
+@dataclass(frozen=True)
 class AdvisingRuleSet(RuleSet):
     """Rules that know which of them a newer opset would let apply."""
+
+    makes: Mapping[str, str] = field(default_factory=dict)  # the op that a rule needs, by its name
+
+    def out_of_reach(self, edit: Editor) -> Collection[str]:
+        newest = max(map(opset, edit.walk()))
+        return {name for name, made in self.makes.items() if newest < first_versions()[made]}
 
     def advise(self, edit: Editor, skipped: Collection[str]) -> None:
         """Note how often each fusion held back for want of its op."""

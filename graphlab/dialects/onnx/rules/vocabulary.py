@@ -96,9 +96,18 @@ def _norm(op_type: str) -> formulas.Norm:
     return fused
 
 
-def _making(op_type: str, formula: RuleSpec) -> RuleSpec:
-    """A formula whose op older opsets lack."""
-    is_part = formula.name.startswith("bare_")
+# The op that each formula makes, where older opsets lack it.
+MAKES = {
+    **dict.fromkeys(("gelu", "gelu_tanh"), "Gelu"),
+    "hard_swish": "HardSwish",
+    **dict.fromkeys(("layer_norm", "bare_layer_norm"), "LayerNormalization"),
+    **dict.fromkeys(("rms_norm", "bare_rms_norm"), "RMSNormalization"),
+}
+
+
+def _newer(formula: RuleSpec) -> RuleSpec:
+    """One of the formulas in `MAKES`, which holds back at an older opset."""
+    op_type, is_part = MAKES[formula.name], formula.name.startswith("bare_")
     return formula.when(
         lambda x, match: ONNX.can_fuse(x, match) and needs_op(match, op_type, is_part)
     )
@@ -106,13 +115,11 @@ def _making(op_type: str, formula: RuleSpec) -> RuleSpec:
 
 ONNX = OnnxVocabulary()
 _WHOLE = (
-    _making("Gelu", formulas.gelu(ONNX, op.Gelu)),
-    _making("Gelu", formulas.gelu_tanh(ONNX, lambda x: op.Gelu(x, approximate="tanh"))),
-    _making("HardSwish", formulas.hard_swish(ONNX, op.HardSwish)).when(
-        lambda x: has_type(x, "float32")
-    ),
+    _newer(formulas.gelu(ONNX, op.Gelu)),
+    _newer(formulas.gelu_tanh(ONNX, lambda x: op.Gelu(x, approximate="tanh"))),
+    _newer(formulas.hard_swish(ONNX, op.HardSwish)).when(lambda x: has_type(x, "float32")),
     formulas.silu(ONNX, op.Swish).named("swish"),
-    _making("LayerNormalization", formulas.layer_norm(ONNX, _norm("LayerNormalization"))),
+    _newer(formulas.layer_norm(ONNX, _norm("LayerNormalization"))),
     layers.fold_batch_norm(ONNX, _linear),
     layers.fold_bias(ONNX, _linear),
     layers.fold_scale(ONNX, lambda x, w, b: (LAYER | op.MatMul)(x, w, optional(b))).when(
@@ -121,9 +128,9 @@ _WHOLE = (
 )
 # They also match inside a layer norm, so they run after it.
 _PARTS = (
-    _making("LayerNormalization", formulas.bare_layer_norm(ONNX, _norm("LayerNormalization"))),
-    _making("RMSNormalization", formulas.rms_norm(ONNX, _norm("RMSNormalization"))),
+    _newer(formulas.bare_layer_norm(ONNX, _norm("LayerNormalization"))),
+    _newer(formulas.rms_norm(ONNX, _norm("RMSNormalization"))),
 )
 # All other norms hold this one. A float16 model has it between two Casts, before the scale.
-_CORE = (_making("RMSNormalization", formulas.bare_rms_norm(ONNX, _norm("RMSNormalization"))),)
+_CORE = (_newer(formulas.bare_rms_norm(ONNX, _norm("RMSNormalization"))),)
 WHOLE, *PARTS = ([spec.rule() for spec in specs] for specs in (_WHOLE, _PARTS, _CORE))
