@@ -157,6 +157,25 @@ def test_rules_saved_by_windows(run, name, encoding, code, words):
     assert answer[0] == code and words in answer[2]
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        "draw -o",
+        "explain gemm -o",
+        "diff mlp.onnx -o",
+        "verify mlp.onnx -o",
+        "compare mlp.onnx -o",
+        "compare mlp.onnx --chart",
+        "profile --chart",
+    ],
+)
+def test_a_bad_name_for_a_picture_is_refused_before_the_work(run, command):
+    name, *rest = command.split()
+    with mock.patch.object(gl, "load", side_effect=AssertionError):
+        code, _, error = run(name, "mlp.onnx", *rest, "out.txt")
+    assert code == 2 and error.startswith("graphlab: cannot write out.txt: ")
+
+
 def test_shown_text_opens_again_whatever_the_locale(run, monkeypatch):
     gl.save(gl.parse("input größe: float32[2]\n模型 = Relu(größe)"), "named.onnx")
     with open("shown.gl", "w", encoding="cp1252") as file, monkeypatch.context() as patch:

@@ -17,7 +17,7 @@ from graphlab.cli.terminal import say
 @options.seed
 @options.tolerance
 @option("--dialect", help="The format to try rules in.")
-@options.picture
+@options.picture()
 def verify(
     a: Path,
     b: Path | None,

@@ -40,6 +40,8 @@ def edit(
     rename: Texts,
 ) -> None:
     """Cut a model, add outputs, set its shapes and rename, in this order. Options can repeat."""
+    from graphlab.io import refuse_conversion
+
     shapes: dict[str, list[Dim] | Dim] = {
         name: [_size(size) for size in text.strip("[]()").split(",") if size.strip()]
         for name, text in options.pairs(
@@ -53,6 +55,7 @@ def edit(
         choices = "--shape, --dim, --from, --to, --expose or --rename"
         raise GraphlabError(f"nothing to do: give {choices}")
     program = gl.load(model)
+    refuse_conversion(program, output)  # before the work, which runs the model
     if start or end:
         program = gl.extract(program, inputs=start or None, outputs=end or None)
     if expose:

@@ -11,7 +11,9 @@ from graphlab.cli.options import argument, option
 from graphlab.cli.terminal import say
 from graphlab.errors import GraphlabError
 
-_chart = option("--chart", type=Path, metavar="FILE", help="A chart: .svg, .png or .pdf.")
+_chart = option(
+    "--chart", type=options.chart_path, metavar="FILE", help="A chart: .svg, .png or .pdf."
+)
 
 
 @options.model("a")
@@ -19,7 +21,7 @@ _chart = option("--chart", type=Path, metavar="FILE", help="A chart: .svg, .png 
 @options.inputs
 @options.seed
 @option("--all", "every", is_flag=True, help="List every value.")
-@options.picture
+@options.picture()
 @_chart
 def compare(
     a: Path,
@@ -46,7 +48,7 @@ def compare(
 @option("--runs", type=int, help="How many runs, instead of a second's worth.")
 @option("--threads", default=1, help="How many threads an op may use.")
 @option("--optimized/--unoptimized", default=True, help="The runtime's own optimisations.")
-@options.picture
+@options.picture()
 @_chart
 def profile(
     a: Path,

@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from graphlab._support.files import check_writable
 from graphlab.errors import GraphlabError
 
 DIFFERS, BAD_INPUT, INTERRUPTED = 1, 2, 130
@@ -46,13 +47,36 @@ class NonNegative(click.FloatRange):
         return number
 
 
+def picture_path(text: str) -> Path:
+    """Where to draw. A bad name is refused before the work, which may take minutes."""
+    from graphlab.draw.export import picture_format
+
+    picture_format(path := Path(text))
+    check_writable(path)
+    return path
+
+
+def chart_path(text: str) -> Path:
+    """As `picture_path`, for a chart."""
+    from graphlab.draw.charts import chart_format
+
+    chart_format(path := Path(text))
+    check_writable(path)
+    return path
+
+
 argument = partial(click.argument, cls=Argument, type=Path)
 option = partial(click.option, show_default=True)
 model = partial(argument, about="A model's file or folder, or a .gl file.")
 output = partial(option, "-o", "--output", type=Path)
 
 result = output(required=True, help="Where to save the result.")
-picture = output(help="A picture: .svg, .png, .pdf, .dot, .md or .html.")
+picture = partial(
+    output,
+    type=picture_path,
+    metavar="FILE",
+    help="A picture: .svg, .png, .pdf, .dot, .md or .html.",
+)
 rules = option(
     "--rules",
     type=Path,

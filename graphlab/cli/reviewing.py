@@ -19,7 +19,7 @@ _WITH_PICTURE = 12  # lines of text
 @options.model("a")
 @options.model("b")
 @argument("from_git", type=str, nargs=-1, metavar="")
-@options.picture
+@options.picture()
 def diff(a: Path, b: Path, from_git: Sequence[str], output: Path | None) -> None:
     """Show what differs between two models of one format."""
     # Git gives a path, then a file, a hash and a mode for each side, and two more for a rename.

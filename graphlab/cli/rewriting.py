@@ -197,7 +197,7 @@ def _write_views(trace: gl.Trace, steps: Path | None, report: Path | None) -> No
 @options.model("model")
 @argument("rule", type=str, about="A built-in rule's name, a file of rules, or FILE:NAME.")
 @options.rules
-@options.picture
+@options.picture()
 @option("--miss", default=0, help="Which near miss -o draws.")
 def explain(model: Path, rule: str, rules: Sequence[Path], output: Path | None, miss: int) -> None:
     """Say where a rule nearly matched, and why it did not."""

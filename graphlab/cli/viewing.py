@@ -21,7 +21,7 @@ _VIEW_OF = dict.fromkeys(["around", "between", "vars", "unfold"], "ops") | {"dep
 
 
 @options.model("model")
-@options.output(required=True, help=".svg, .png, .pdf, .dot, .md or .html.")
+@options.picture(required=True)
 @option("--around", metavar="NAME", help="Only near this op or value.")
 @option("--radius", type=int, help="How many ops far --around reaches.")
 @option("--between", nargs=2, metavar="FROM TO", help="Only between two values.")

@@ -36,6 +36,9 @@ class Sniffer:
         """Whether `load` should try a path that no format has sniffed, to say what is wrong."""
         return path.suffix.lower() in (self.suffix, *self.other_suffixes)
 
+    def check_suffix(self, path: Path) -> None:
+        """Raise GraphlabError if no model can be saved under this name. By default any will do."""
+
     def weight_files(self, model: Path) -> Iterable[Path]:
         """The other files in which a model has its weights. Nothing for a file of another kind."""
         return ()
