@@ -2,6 +2,8 @@
 
 from xml.etree import ElementTree
 
+import pytest
+
 import graphlab as gl
 from graphlab import op
 from graphlab.draw.export import figure_of
@@ -57,3 +59,19 @@ def test_the_pages_of_many_blocks_share_one_shape_inference(monkeypatch):
         return len(seen)
 
     assert visits(24) <= 5 * visits(6)
+
+
+@pytest.mark.parametrize("make", [gl.examples.mlp, gl.examples.resnet, gl.examples.transformer])
+def test_a_view_that_takes_over_from_another_reads_as_a_new_one(make):
+    def rows(view):
+        return [
+            (view.nodes[n], [*view.pred[n].items()], [*view.succ[n].items()]) for n in view.nodes
+        ]
+
+    trace = gl.apply(make(), "optimize")
+    view = trace[0].views()[0]
+    for step in trace:
+        rows(view)
+        view, fresh = view.later(step.record.end), step.views()[1]
+        assert rows(view) == rows(fresh)
+        assert not any(node in view.nodes for node in step.removed)

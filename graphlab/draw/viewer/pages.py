@@ -52,7 +52,7 @@ class _ViewedStep(Step):
         old = earlier.views()[1] if earlier else None
         if old is None or (old.key, old.time) != (record.graph, record.start):
             old = step.trace.history.block(record.graph, record.start)
-        self._views = old, step.trace.history.block(record.graph, record.end)
+        self._views = old, old.later(record.end)
 
     def views(self) -> tuple[PastBlock, PastBlock]:
         return self._views

@@ -29,7 +29,7 @@ from graphlab.ir.adjacency import (
 )
 from graphlab.ir.block import Block
 from graphlab.ir.dialect import dialect_of
-from graphlab.ir.edit.journal import ADD, INFO, LINK, REMOVE, SET, Entry, own_data, undo
+from graphlab.ir.edit.journal import ADD, INFO, LINK, REMOVE, SET, UNLINK, Entry, own_data, undo
 from graphlab.ir.edit.primitives import Recorder
 from graphlab.ir.edit.wide_rows import Span, Spans, WideRow, row_at
 from graphlab.ir.graph import (
@@ -46,6 +46,7 @@ from graphlab.ir.snapshot import baseline_of, mark_rewritten
 
 T = TypeVar("T")
 _WIDE = 64  # edges, past and present
+_KEPT = 300  # rows that one view hands on to the next
 _READING: WeakKeyDictionary[Graph, ref[History]] = WeakKeyDictionary()
 
 
@@ -314,13 +315,20 @@ class _Table(dict[Node, T]):
         self.block, self.last, self.side = block, last, side
 
     def __contains__(self, node: object) -> bool:
-        return self.block.holds(node)  # type: ignore[arg-type]
+        return dict.__contains__(self, node) or self.block.holds(node)  # type: ignore[arg-type]
 
     def __iter__(self) -> Iterator[Node]:
         return iter(self.block.members)
 
     def __len__(self) -> int:
         return len(self.block.members)
+
+    def take_over(self, earlier: _Table[T], touched: Iterable[Node]) -> None:
+        """Start with the rows that were read of another time, unless they are too many to copy."""
+        if len(rows := dict.items(earlier)) <= _KEPT:
+            self.update(rows)
+            for node in touched:
+                self.pop(node, None)
 
 
 class _PastNodes(_Table[NodeData]):
@@ -343,6 +351,10 @@ class _PastEdges(_Table[Neighbours]):
 
 class PastBlock(Block):
     """A `Block` that reads from the history. Only listing all its nodes costs its full size."""
+
+    nodes: _PastNodes
+    pred: _PastEdges
+    succ: _PastEdges
 
     def __init__(
         self, history: History, graph: Graph, time: int, parent: Self | None, owner: Node | None
@@ -376,6 +388,29 @@ class PastBlock(Block):
             return node in self._present and self._born.get(node, -1) < self.time
         is_here = self.history.entries[died][1] is self.key
         return is_here and self._born.get(node, -1) < self.time <= died
+
+    def later(self, time: int) -> PastBlock:
+        """The view at a later time. It starts with what this one has read, if that still holds."""
+        view = self.history.block(self.key, time)
+        if not 0 <= time - self.time <= _KEPT:
+            return view
+        touched: set[Node] = set()
+        for kind, _, node, *rest in self.history.entries[self.time : time]:
+            if kind == INFO:
+                return view
+            touched.add(node)
+            if kind == ADD and view.holds(node):
+                touched.update(view.pred[node], view.succ[node])
+            elif kind == REMOVE:
+                touched.update(*rest[1:])
+            elif kind in (LINK, UNLINK):
+                touched.add(rest[0])
+        view.nodes.take_over(self.nodes, touched)
+        view.pred.take_over(self.pred, touched)
+        view.succ.take_over(self.succ, touched)
+        if not self.dialect.by_slot:  # else an unknown op's signature is what its block shows
+            view._signatures = self._signatures
+        return view
 
     @cached_property
     def members(self) -> list[Node]:
