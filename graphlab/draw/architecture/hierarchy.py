@@ -83,19 +83,17 @@ def _modules(
         if is_framed and attends > 2 and len(inner) <= 2 and not stage:
             result += inner
             continue
-        unit = only(inner)
+        unit, is_telling = only(inner), not _CONTAINER.fullmatch(name)
         if stage and not (unit and unit.kind == "block"):
             unit = net.merge(inner, "module", f"Stage {int(stage[1] or 0) + 1}")
-        elif not unit and is_flat and is_conv and _CONTAINER.fullmatch(name):
+        elif not unit and is_flat and is_conv and not is_telling:
             unit = net.merge(inner, "block", "Block")
-        elif not unit or (unit.kind == "repeat" and not _CONTAINER.fullmatch(name)):
+        elif not unit or (unit.kind == "repeat" and is_telling):
             unit = net.merge(inner, "module", shorten(name, 24))
-        elif (unit.kind == "module" or len(members) > _MAX_BLOCK // 2) and not _CONTAINER.fullmatch(
-            name
-        ):
+        elif is_telling and (unit.kind == "module" or len(members) > _MAX_BLOCK // 2):
             unit.title = shorten(name, 24)
         result.append(unit)
-        if not stage and not _CONTAINER.fullmatch(name):
+        if not stage and is_telling:
             lists[re.sub(r"\.\d+$", "", name)].append(unit)
     for name, items in lists.items() if len(result) > _MAX_CHILDREN else ():
         if len(items) > 2 and net.is_convex(items):
@@ -176,9 +174,7 @@ def _parallel(net: Net, units: list[Unit]) -> list[Unit]:
     for copies in forks.values():
         if len(copies) < 2 or any(copy[0] not in net.pred for copy in copies):
             continue
-        while len(following := _next_in_each(net, copies)) == len(copies):
-            if not all(unit in left for unit in following):
-                break
+        while (following := _next_in_each(net, copies)) and all(u in left for u in following):
             for copy, unit in zip(copies, following):
                 copy.append(unit)
         ends = {frozenset(r for r in net.succ[c[-1]] if r.kind not in _ALIKE) for c in copies}
@@ -199,6 +195,8 @@ def _parallel(net: Net, units: list[Unit]) -> list[Unit]:
 def _next_in_each(net: Net, copies: list[list[Unit]]) -> list[Unit]:
     """The only reader of each copy, if these are alike and read the same besides."""
     readers = [reader for copy in copies if (reader := only(net.succ[copy[-1]]))]
+    if len(set(readers)) < len(copies):
+        return []
     marks = {(signature(r), frozenset(net.pred[r]) - {c[-1]}) for r, c in zip(readers, copies)}
     return readers if len(marks) == 1 else []
 
@@ -241,6 +239,7 @@ def _repeats(
             options = (
                 [units[at : at + period] for at in range(first, first + count * period, period)]
                 for first in range(end - count * period, start - 1, -1)
+                if _feeds(net, *(units[at : at + period] for at in (first, first + period)))
             )
             if chains := [copies for copies in options if _is_chain(net, copies)]:
                 copies = min(chains, key=lambda copies: len(_handed(net, *copies[:2])))
@@ -254,6 +253,12 @@ def _handed(net: Net, copy: list[Unit], following: list[Unit]) -> list[Unit]:
     return [unit for unit in copy if any(after in following for after in net.succ[unit])]
 
 
+def _feeds(net: Net, copy: list[Unit], following: list[Unit]) -> bool:
+    """Whether one stretch feeds the next, and nothing else."""
+    readers = {r for unit in copy for r in net.succ[unit] if r.kind != "output"}
+    return readers <= {*copy, *following} and not readers.isdisjoint(following)
+
+
 def _is_chain(net: Net, copies: list[list[Unit]]) -> bool:
     """Whether the copies are wired alike, and each but the last feeds only the next."""
     wirings, inside = set(), {unit for copy in copies for unit in copy}
@@ -263,13 +268,11 @@ def _is_chain(net: Net, copies: list[list[Unit]]) -> bool:
     ]
     if not all(later <= sources[0] for later in sources):  # each has its own skip, as in a U
         return False
-    for copy, following in zip(copies, [*copies[1:], None]):
+    if not all(_feeds(net, *pair) for pair in pairwise(copies)):
+        return False
+    for copy in copies:
         index = {unit: number for number, unit in enumerate(copy)}
         wirings.add(tuple(frozenset(index[p] for p in net.pred[u] if p in index) for u in copy))
-        if following:
-            readers = {r for u in copy for r in net.succ[u] if r.kind != "output"}
-            if not readers <= {*copy, *following} or readers.isdisjoint(following):
-                return False
     slight = ("sum", "op", "ops", "concat", "activation")
     return len(wirings) == 1 and any(unit.kind not in slight for unit in copies[0])
 

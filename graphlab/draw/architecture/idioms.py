@@ -221,20 +221,16 @@ def _embeddings(flow: Dataflow) -> None:
 
 def _conditioning(net: Net) -> None:
     """A small network whose result is projected into many blocks, as a time step's is."""
-    small = (*_LOOSE, "linear", "activation", "embedding", "input")
-    found: dict[frozenset[Unit], dict[Unit, None]] = defaultdict(
-        dict
-    )  # by the inputs that it reads
-    for unit in net.units(*small[:-1]) if any(net.units("conv", "attention")) else ():
-        if (
-            sum(reader.kind in ("linear", "activation", "attention") for reader in net.succ[unit])
-            > 3
-        ):
-            members = reach(net.pred, [unit], lambda before: before.kind in small[:-1])
+    small = (*_LOOSE, "linear", "activation", "embedding")
+    projecting = ("linear", "activation", "attention")
+    by_inputs: dict[frozenset[Unit], dict[Unit, None]] = defaultdict(dict)
+    for unit in net.units(*small) if any(net.units("conv", "attention")) else ():
+        if sum(reader.kind in projecting for reader in net.succ[unit]) > 3:
+            members = reach(net.pred, [unit], lambda before: before.kind in small)
             sources = frozenset(p for m in members for p in net.pred[m] if p not in members)
             if all(source.kind == "input" for source in sources):
-                found[sources] |= members
-    for members in found.values():
+                by_inputs[sources] |= members
+    for members in by_inputs.values():
         if all(member in net.pred for member in members):
             net.merge(members, "side", "Conditioning")
 

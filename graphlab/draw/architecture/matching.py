@@ -7,10 +7,11 @@ the units, so one pattern serves every format and every exporter.
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
-from graphlab.draw.architecture.units import Net
+from graphlab.draw.architecture.units import Net, Unit
 from graphlab.ir.block import Block
 from graphlab.ir.builder import Builder
 from graphlab.ir.dialect import Dialect
@@ -57,19 +58,38 @@ class _Units(Dialect):
 _UNITS = _Units()
 
 
+def _type_of(unit: Unit) -> str:
+    return unit.role if unit.kind in ("op", "pointwise", "pool", "sum") else unit.kind
+
+
+def _editor(build: Builder) -> Editor:
+    edit = Editor(build.finish((), ()))
+    edit.dialect = _UNITS
+    return edit
+
+
+@cache
+def _needs(rule: Rule, dialect: str) -> set[frozenset[str]]:
+    """The op types on each way through a pattern."""
+    variants = rule.variants(_editor(Builder(dialect)))
+    return {frozenset(op.type for op in variant.ops if op.type) for variant in variants}
+
+
 def merge_matches(net: Net, dialect: str, *idioms: Idiom) -> None:
     """Make one unit of each match. Where matches overlap, the largest wins, and then the first."""
+    present = set(map(_type_of, net.pred))
+    possible = (i for i in idioms if any(map(present.issuperset, _needs(i.rule, dialect))))
+    by_rule = {each.rule: each for each in possible}
+    if not by_rule:
+        return
     build = Builder(dialect)
     values = {unit: build.var("") for unit in sorted(net.pred, key=lambda unit: unit.last)}
     units = {}
     for unit, var in values.items():
-        op_type = unit.role if unit.kind in ("op", "pointwise", "pool", "sum") else unit.kind
         sources = enumerate(values[source] for source in net.pred[unit])
-        units[build.op(op_type, {}, sources, [(0, var)])] = unit
-    edit = Editor(build.finish((), ()))
-    edit.dialect = _UNITS
-    by_rule = {each.rule: each for each in idioms}
-    for match in sorted(matches_in(edit, list(by_rule)), key=lambda match: -len(match.nodes)):
+        units[build.op(_type_of(unit), {}, sources, [(0, var)])] = unit
+    matches = matches_in(_editor(build), list(by_rule))
+    for match in sorted(matches, key=lambda match: -len(match.nodes)):
         members, found = [units[node] for node in match.nodes], by_rule[match.rule]
         if all(member in net.pred for member in members):
             named = {op.label: unit for op, unit in zip(match.variant.ops, members) if op.label}

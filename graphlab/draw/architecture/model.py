@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import chain
 from math import prod
 
 from graphlab.draw.architecture.calls import Inlined
@@ -16,6 +17,7 @@ from graphlab.draw.architecture.sizes import Sizes
 from graphlab.draw.architecture.units import Unit
 from graphlab.ir.adjacency import Node
 from graphlab.ir.graph import AFTER, is_outer
+from graphlab.ir.weights import dtype_name
 
 _MAX_BOXES = 22  # more than an audience takes in
 _MAX_LAYER_BOXES = 36  # the layers of transformers are alike, so more of these can be read
@@ -61,17 +63,24 @@ class Architecture:
 
     def parameters(self, ops: list[Node]) -> int:
         """How many parameters these ops read. Shapes, scalars and statistics do not count."""
-        found: dict[Node, int] = {}
-        for op in ops:
+        return sum(dict(chain.from_iterable(map(self._weights.__getitem__, ops))).values())
+
+    @cached_property
+    def _weights(self) -> dict[Node, list[tuple[Node, int]]]:
+        """For each op, the weights that count, with their sizes."""
+        found: dict[Node, list[tuple[Node, int]]] = {op: [] for op in self.finder.ops}
+        for op, weights in found.items():
             block = self.finder.homes[op]
             skipped = {AFTER, *block.dialect.costs.statistics.get(block.nodes[op]["op"], ())}
             for var, ports in block.pred[op].items():
-                is_own = skipped.isdisjoint(ports) and not all(map(is_outer, ports))
+                if not skipped.isdisjoint(ports) or all(map(is_outer, ports)):
+                    continue
                 home, stored = block.source(var)
-                tensor = home.stored(stored) if is_own else None
-                if tensor is not None and str(tensor.dtype) not in ("int64", "int32", "bool"):
-                    found[stored] = prod(tensor.shape)
-        return sum(size for size in found.values() if size > 1)
+                tensor = home.stored(stored)
+                if tensor is not None and (size := prod(tensor.shape)) > 1:
+                    if dtype_name(tensor.dtype) not in ("int64", "int32", "bool"):
+                        weights.append((stored, size))
+        return found
 
     def closed(self, opened: Opened) -> Iterator[tuple[Unit, Unit | None, int]]:
         """The units that are boxes, each with its parent and its depth."""
