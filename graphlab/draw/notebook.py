@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from graphlab.draw.backends.svg import figure_svg
-from graphlab.draw.export import to_svg
 from graphlab.draw.figures import checked_figure
-from graphlab.draw.figures.architecture import is_large
+from graphlab.draw.figures.architecture import ArchitectureView, is_large
+from graphlab.draw.figures.fitting import fitted
 from graphlab.draw.figures.program import is_program
 from graphlab.errors import GraphlabError
 from graphlab.ir.graph import Program
@@ -41,14 +41,17 @@ def display_data(subject: object) -> object:
     return static_data(subject)
 
 
-def static_data(subject: object) -> dict[str, str]:
-    """The part of the bundle that needs no kernel."""
+def static_data(subject: object, view: ArchitectureView | None = None) -> dict[str, str]:
+    """The part of the bundle that needs no kernel. `view` is the subject's, if one is at hand."""
     shown = subject[0] if isinstance(subject, Trace) and len(subject) > _LONG_TRACE else subject
     try:
-        if is_program(shown) and is_large(shown):
+        if view is None and is_program(shown) and is_large(shown):
             with suppress(GraphlabError):  # only the view of ops shows a faulty program
-                return picture_data(to_svg(shown, view="architecture", fit=_CELL), repr(subject))
-        figure = replace(checked_figure(shown, {}), wrap=_WIDEST)
+                view = ArchitectureView(shown)
+        if view is None:
+            figure = replace(checked_figure(shown, {}), wrap=_WIDEST)
+        else:
+            figure = fitted(view.forms(), _CELL)
         return picture_data(figure_svg(figure), repr(subject))
     except GraphlabError as error:
         return _without_picture(subject, error)
@@ -65,16 +68,15 @@ def picture_data(svg: str, text: str) -> dict[str, str]:
     return {"text/html": image, "image/svg+xml": svg, "text/plain": text}
 
 
-def display_widget(widget: AnyWidget, subject: object) -> None:
-    """Show a widget, and then the picture of `subject` that stands in when the widget is gone.
+def display_widget(widget: AnyWidget, picture: dict[str, str]) -> None:
+    """Show a widget, and then the picture that stands in when the widget is gone.
 
     They are two outputs: given both in one, Jupyter picks the widget even if its model is lost.
     """
     from IPython.display import publish_display_data as publish
 
-    picture = static_data(subject)
     if "text/html" in picture:
-        picture["text/html"] += STAND_IN
+        picture = picture | {"text/html": picture["text/html"] + STAND_IN}
     link = {"version_major": 2, "version_minor": 1, "model_id": widget.model_id}
     publish({"application/vnd.jupyter.widget-view+json": link, "text/plain": ""})
     publish(picture)
@@ -87,10 +89,10 @@ def display_viewer(subject: Trace | Program) -> None:
     if not isinstance(subject, Trace):
         with suppress(GraphlabError):
             if is_large(subject):
-                return display_widget(subject.view(), subject)
+                return subject.view()._ipython_display_()
         raise NotImplementedError  # on which IPython asks for the mime bundle
     try:
-        display_widget(subject.view(), subject)
+        subject.view()._ipython_display_()
     except GraphlabError as error:
         publish(_without_picture(subject, error))
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from graphlab._support.formatting import counted
 from graphlab.display import Drawable
 from graphlab.draw.figures import figure_of
-from graphlab.draw.notebook import display_widget
+from graphlab.draw.notebook import display_widget, static_data
 from graphlab.explorer.cells import resume
 from graphlab.explorer.pages import Pages
 from graphlab.explorer.script import names_in, write_script
@@ -45,7 +45,7 @@ class Explorer(Session, Drawable):
         return ExplorerView(self.pages, self.script)
 
     def _ipython_display_(self) -> None:
-        display_widget(self.widget, self)
+        display_widget(self.widget, static_data(self))
 
     def __repr__(self) -> str:
         counts = counted(self.state.ops, "op"), counted(len(self.choices), "choice")

@@ -13,6 +13,7 @@ import graphlab as gl
 from gallery.build import u_net
 from graphlab import op
 from graphlab.draw.architecture.changes import changes_of
+from graphlab.draw.architecture.model import Architecture
 from graphlab.draw.export import figure_of, to_svg
 from graphlab.draw.figures import checked_figure
 from graphlab.draw.layout import lay_out
@@ -364,3 +365,13 @@ def test_sizes_that_only_a_run_tells_have_names():
     graph = gl.parse("input x: float32[N]\ny = NonZero(x)\nz = Tile(y, [1, 4])\noutput y, z")
     texts = svg_texts(to_svg(graph, view="architecture"))
     assert {"1×n1", "1×4n1"} <= set(texts)
+
+
+def test_a_notebook_works_out_an_architecture_once(monkeypatch):
+    graph, made, build = gl.examples.transformer(6), [], Architecture.__init__
+    monkeypatch.setattr(Architecture, "__init__", lambda *given: made.append(build(*given)))
+    view = graph.view()
+    graph.clear()
+    data, _ = view._repr_mimebundle_()
+    assert "Feed-forward" in svg_texts(data["image/svg+xml"])
+    assert len(made) == 1

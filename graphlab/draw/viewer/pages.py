@@ -20,7 +20,7 @@ from graphlab._support.formatting import counted, visible
 from graphlab.analysis.diff import Diff
 from graphlab.draw.backends.svg import panel_svg
 from graphlab.draw.figures import check_options, checked_figure, figure_of
-from graphlab.draw.figures.architecture import is_large
+from graphlab.draw.figures.architecture import ArchitectureView, is_large
 from graphlab.draw.figures.comparison import MAX_GROUPS
 from graphlab.draw.figures.patterns import source_of
 from graphlab.draw.figures.program import is_program
@@ -127,6 +127,12 @@ class Book:
         if isinstance(subject, Diff) and subject and is_large(subject.a):
             return ArchitecturePages(subject, {})
         return ProgramPages({"": subject}, self.options) if is_program(subject) else None
+
+    @property
+    def architecture(self) -> ArchitectureView | None:
+        """The view that its options ask for, if it is that of the architecture."""
+        pages = self.overview if _is_architecture(self.options) else None
+        return pages.view if isinstance(pages, ArchitecturePages) else None
 
     def touched(self) -> search.Touched:
         """What all steps touched. Those that `pages` has not come by are read now."""

@@ -34,6 +34,8 @@ class TraceView(anywidget.AnyWidget):
         index, first = self._book.index, self._book.index["first"]
         super().__init__(_index=index, _opening=self._pages_at(first), _page=first, height=height)
         self.on_msg(self._send_page)
+        view = self._book.architecture  # drawn now, as the program may be edited later
+        self._stand_in = view and static_data(trace, view)
 
     def refresh(self) -> None:
         """Show the trace's present verdict, and stay on the same page."""
@@ -74,12 +76,15 @@ class TraceView(anywidget.AnyWidget):
             if not isinstance(error, GraphlabError):
                 raise
 
+    def _picture(self) -> dict[str, str]:
+        return self._stand_in or static_data(self.trace)
+
     def _ipython_display_(self) -> None:
-        display_widget(self, self.trace)
+        display_widget(self, self._picture())
 
     def _repr_mimebundle_(self, **options: Any) -> tuple[dict[str, object], dict[str, object]]:
         data, metadata = super()._repr_mimebundle_(**options) or ({}, {})
-        return data | static_data(self.trace), metadata
+        return data | self._picture(), metadata
 
     def __repr__(self) -> str:
         if not self._book.index.get("trace"):
