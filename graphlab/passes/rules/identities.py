@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from inspect import signature
 
 import numpy as np
 
@@ -38,7 +39,7 @@ class Identities:
         return lambda x, *settings: op["|".join(op_types)](x, *settings)
 
     def with_constant(self) -> Callable[..., Term]:
-        """The pattern of an op on `x` and on what may be that op's neutral element."""
+        """The pattern of an op on `x` and on that op's neutral element: `c`, or a number."""
         return lambda x, c: op["|".join(self.neutral)](x, c)
 
     def is_all(self, c: Value, number: float) -> bool:
@@ -89,13 +90,10 @@ def neutral_operand(v: Identities) -> RuleSpec:
     """x + 0, x − 0, x × 1, x / 1 and the like are all x.
     The op stays if its constant gives x a larger shape or another type."""
 
-    def where(x: Value, match: Match) -> bool:
-        root = match.root
-        kind, (first, second) = root.type, x.block.inputs(root.node).values()
-        c = Value(x.block, second if first == x.node else first)
-        if not v.is_all(c, v.neutral[kind]):
+    def where(x: Value, c: Value, match: Match) -> bool:
+        if not c.is_constant or not v.is_all(c, v.neutral[kind := match.root.type]):
             return False
-        y = root.out()
+        y = match.outputs[0]
         fits = not rank(c) or sizes(y) == sizes(x)
         require(fits, f"broadcasting may make the result larger than {x.name!r}")
         require(y.type.dtype == x.type.dtype, f"the result may have another type than {x.name!r}")
@@ -105,7 +103,12 @@ def neutral_operand(v: Identities) -> RuleSpec:
             require(keeps_sign, "it turns -0 into 0, which a later op may tell apart")
         return True
 
-    return RuleSpec(v.with_constant(), lambda x: x, where)
+    def beside_number(x: Value, match: Match) -> bool:
+        first, second = match.root.inputs
+        return where(x, second if first == x else first, match)
+
+    binds_constant = "c" in signature(pattern := v.with_constant()).parameters
+    return RuleSpec(pattern, lambda x: x, where if binds_constant else beside_number)
 
 
 def _twice(op_types: list[str]) -> Callable[..., Term]:
