@@ -185,6 +185,5 @@ def matches_in(edit: Editor, rule: PassLike, every_fit: bool = True) -> list[Mat
     for block in edit.walk():
         index = RuleIndex(block, rules, listener)
         for anchor in index.anchors():
-            for match in index[block.nodes[anchor]["op"]]:
-                match(anchor)
+            index[block.nodes[anchor]["op"]](anchor)
     return list(found.values())

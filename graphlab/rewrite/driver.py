@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import starmap
 
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node
@@ -31,10 +32,10 @@ class Matching:
     read_only: bool = False
 
 
-class RuleIndex(dict[str, list[Matcher]]):
-    """The matchers to try at each op type, best rule first.
+class RuleIndex(dict[str, Matcher]):
+    """For each op type, a matcher that tries the rules which could start there, best first.
 
-    Each is compiled when first met, unless the block lacks one of its op types.
+    Each variant is compiled when first met, unless the block lacks one of its op types.
     """
 
     def __init__(
@@ -56,15 +57,39 @@ class RuleIndex(dict[str, list[Matcher]]):
         self._matchers: dict[Variant, Matcher] = {}
         self.known_types = len(edit.by_type)
 
-    def __missing__(self, op_type: str) -> list[Matcher]:
-        fitting = [(rule, v) for anchor, rule, v in self.variants if anchor in (None, op_type)]
+    def __missing__(self, op_type: str) -> Matcher:
         present = self.edit.by_type
-        found = self[op_type] = [
-            self._matcher(rule, variant)
-            for rule, variant in fitting
-            if all(op.type in present for op in variant.ops if op.type)
+        fitting = [
+            (rule, variant)
+            for anchor, rule, variant in self.variants
+            if anchor in (None, op_type)
+            and all(op.type in present for op in variant.ops if op.type)
         ]
-        return found
+        if len(fitting) > 1:
+            self[op_type] = self._by_producers(fitting)
+        else:
+            self[op_type] = self._matcher(*fitting[0]) if fitting else lambda _: False
+        return self[op_type]
+
+    def _by_producers(self, fitting: list[tuple[Rule, Variant]]) -> Matcher:
+        """A matcher that tries only the variants which suit the producers of an op's operands."""
+        nodes, pred = self.edit.nodes, self.edit.pred
+        suiting: dict[tuple[str | None, ...], list[Matcher]] = {}
+
+        def match(op: Node) -> bool:
+            types = []
+            for var in pred[op]:
+                for producer in pred[var]:
+                    types.append(nodes[producer].get("op"))  # none behind an `after` edge
+            if (matchers := suiting.get(key := tuple(types))) is None:
+                chosen = [(r, v) for r, v in fitting if v.before_anchor.issubset(key)]
+                matchers = suiting[key] = [*starmap(self._matcher, chosen)]
+            for matcher in matchers:  # noqa: SIM110 - `any` takes twice as long
+                if matcher(op):
+                    return True
+            return False
+
+        return match
 
     def follow_types(self) -> None:
         """Reconsider the patterns that were left out, since a rewrite brought a new op type."""
@@ -123,12 +148,8 @@ def run_rules(
         waiting = anchors[::-1]
         untried, streak = len(waiting), 0  # a streak: the rewrites that follow from one anchor
         while waiting:
-            if (op := waiting.pop()) not in nodes:
-                continue
-            for match in index[nodes[op]["op"]]:
-                if match(op):
-                    break
-            else:
+            op = waiting.pop()
+            if op not in nodes or not index[nodes[op]["op"]](op):
                 continue
             if len(waiting) < untried:
                 untried, streak = len(waiting), 0

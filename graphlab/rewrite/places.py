@@ -101,7 +101,7 @@ class Places:
         listener: Listener | None = None,
     ) -> bool:
         index = RuleIndex(block, [self.rule], listener, guard, matcher="anchored")
-        return any(match(anchor) for match in index[block.nodes[anchor]["op"]])
+        return bool(index[block.nodes[anchor]["op"]](anchor))
 
 
 def _collector(found: dict[Fit, None], block: Editor, anchor: Node, _: Matcher) -> Matcher:

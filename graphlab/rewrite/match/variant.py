@@ -69,6 +69,12 @@ class Variant:
         ]
         return next((index for index in ends if self.ops[index].type), ends[0])
 
+    @cached_property
+    def before_anchor(self) -> frozenset[str]:
+        """The types of the ops that must make the anchor's operands."""
+        producers = (self.vars[var].producer for var in self.ops[self.anchor].inputs.values())
+        return frozenset(filter(None, (self.ops[op].type for op in producers if op is not None)))
+
 
 class _Undecided(Exception):
     def __init__(self, point: Hashable, options: int) -> None:
