@@ -116,6 +116,22 @@ def test_an_edge_that_networkx_hands_out_is_shared_with_no_other(way, made):
     assert marked(sibling) == marked(chain()) == 0 and marked(source) == (graph is source)
 
 
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda g: g.subgraph(list(g)[1:5]),
+        lambda g: g.edge_subgraph(list(g.edges)[1:4]),
+        lambda g: g.reverse(copy=False),
+    ],
+)
+def test_a_copy_of_a_view_has_just_its_edges_in_dicts_of_its_own(view):
+    source = chain()
+    twin = view(source).copy()
+    assert sorted(twin.edges) == sorted(twin.in_edges) == sorted(view(source).edges)
+    nx.set_edge_attributes(twin, 1, "mark")
+    assert marked(twin.reverse()) == len(twin.edges) > 0 == marked(source)
+
+
 def test_a_second_edge_between_two_nodes_reaches_no_other_pair():
     graph = chain()
     sibling = graph.copy()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import cast
 
 import numpy as np
@@ -29,6 +30,20 @@ def plain(value: object) -> object:
     if isinstance(value, np.dtype | type):
         return dtype_name(np.dtype(value))
     return value.item() if isinstance(value, np.generic) else value
+
+
+def with_operand_attrs(
+    block: Block, signature: Signature, arguments: Mapping[Port, object], attrs: Attrs
+) -> dict[Port, object]:
+    """A call's inputs with the attributes that arrive as operands, which leave `attrs`."""
+    operands = dict(arguments)
+    for name, port in signature.operand_attrs.items():
+        value = attrs.pop(name, None)
+        if value is None and port not in arguments:
+            value = signature.attrs.get(name)
+        if value is not None:
+            operands[port] = block.dialect.operand(signature, name, value)
+    return operands
 
 
 def checked_attrs(signature: Signature, attrs: Attrs) -> Attrs:

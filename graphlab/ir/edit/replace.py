@@ -11,7 +11,13 @@ from graphlab.errors import Decline, GraphlabError
 from graphlab.ir.adjacency import Attrs, Neighbours, Node, NodeData, Port
 from graphlab.ir.edit.dependencies import Dependencies
 from graphlab.ir.edit.journal import Origin
-from graphlab.ir.edit.literals import checked_attrs, constant_data, constant_for, operand_dtype
+from graphlab.ir.edit.literals import (
+    checked_attrs,
+    constant_data,
+    constant_for,
+    operand_dtype,
+    with_operand_attrs,
+)
 from graphlab.ir.edit.primitives import Recorder
 from graphlab.ir.edit.review import Review
 from graphlab.ir.graph import AFTER
@@ -258,7 +264,7 @@ class Replacer:
             self._usable[call.type] = signature
         arguments, attrs = signature.place(call)
         if signature.operand_attrs:
-            arguments = self._with_operand_attrs(signature, arguments, attrs)
+            arguments = with_operand_attrs(block, signature, arguments, attrs)
         attrs = checked_attrs(signature, attrs) if attrs else attrs
         if signature.closed and not call.data and (fault := signature.fault(arguments, attrs)):
             raise Decline(f"{signature.type} {fault}", "opset")
@@ -266,18 +272,6 @@ class Replacer:
             if all(isinstance(argument, Term) for argument in call.args):
                 self._placed[form] = signature, tuple(arguments)
         return call, signature, arguments, attrs
-
-    def _with_operand_attrs(
-        self, signature: Signature, arguments: Arguments, attrs: Attrs
-    ) -> Arguments:
-        operands = dict(arguments)
-        for name, port in signature.operand_attrs.items():
-            value = attrs.pop(name, None)
-            if value is None and port not in arguments:
-                value = signature.attrs.get(name)
-            if value is not None:
-                operands[port] = self.block.dialect.operand(signature, name, value)
-        return operands
 
     def _add_constants(
         self, signature: Signature, arguments: Arguments, inputs: dict[Port, Node]
