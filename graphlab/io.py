@@ -91,7 +91,7 @@ def save(graph: Graph, path: PathLike) -> None:
 
 
 def refuse_conversion(graph: Graph, file: Path) -> None:
-    """Raise GraphlabError if the file's suffix is that of another format than the program's."""
+    """Raise GraphlabError if the file's suffix is another format's, or none that its own has."""
     dialect, suffix = dialect_of(graph), file.suffix.lower()
     is_own = suffix in (TEXT_SUFFIX, dialect.suffix, *dialect.other_suffixes)
     if not is_own and any(each.suffix == suffix for each in all_formats()):
@@ -99,6 +99,8 @@ def refuse_conversion(graph: Graph, file: Path) -> None:
             f"cannot save {file}: graphlab does not convert between formats, so this "
             f"{dialect.name} program is saved as {dialect.suffix} or {TEXT_SUFFIX}"
         )
+    if suffix != TEXT_SUFFIX:
+        dialect.check_suffix(file)
 
 
 def is_model(path: Path) -> bool:

@@ -129,6 +129,9 @@ class OnnxSniffer(Sniffer):
     def resembles(self, path: Path) -> bool:
         return super().resembles(path) or _ODD_START.match(head_of(path)) is not None
 
+    def check_suffix(self, path: Path) -> None:
+        form_to_save(path)
+
     def weight_files(self, model: Path) -> set[Path]:
         if not model.is_file() or not (form_held(model) or model.suffix.lower() == self.suffix):
             return set()
