@@ -8,10 +8,8 @@ enough to contradict it.
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
-
-import networkx as nx
 
 from graphlab.ir.adjacency import Node, is_as_read, tables
 from graphlab.ir.block import Block
@@ -160,7 +158,14 @@ def _is_foreign(block: Block, var: Node) -> bool:
 
 def _measured(block: Block) -> set[Node]:
     """All that lies upstream of an op that reads sizes, or that may hold one."""
-    readers = [*block.ops("Shape", "Size"), *block.owners()]
-    # The stubs of `bfs_layers` take no graph with typed attributes.
-    layers = nx.bfs_layers(block.graph.reverse(copy=False), readers)  # type: ignore[arg-type]
-    return {node for layer in layers for node in layer}
+    return upstream(block, [*block.ops("Shape", "Size"), *block.owners()])
+
+
+def upstream(block: Block, nodes: Iterable[Node]) -> set[Node]:
+    """These nodes, and all in their block that they depend on."""
+    found, waiting = set[Node](), list(nodes)
+    while waiting:
+        if (node := waiting.pop()) not in found:
+            found.add(node)
+            waiting += block.pred[node]
+    return found

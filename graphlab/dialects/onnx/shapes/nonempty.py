@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections.abc import Hashable
 from contextlib import suppress
 
+from graphlab.dialects.onnx.files.declarations import upstream
 from graphlab.dialects.onnx.schemas import is_known
-from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 from graphlab.ir.values import Op
 from graphlab.ops.facts import CANNOT_TELL
@@ -26,18 +26,11 @@ def learn_nonempty(root: Block) -> None:
     symbols = root.proved.symbols
     ops = [op for op in root.ops("Reshape", "Conv") if is_known(root, root.nodes[op]["op"])]
     while found := {op: new for op in ops if (new := _shown_by(Op(root, op)) - symbols.nonempty)}:
-        if not (needed := found.keys() & _needed(root)):  # a runtime may leave out the others
+        # A runtime may leave out the ops that no output needs.
+        if not (needed := found.keys() & upstream(root, root.info.get("outputs", ()))):
             return
         symbols.nonempty = symbols.nonempty.union(*(found[op] for op in needed))
         root.proved.forget(root)
-
-
-def _needed(root: Block) -> set[Node]:
-    needed = set(root.info.get("outputs", ()))
-    for op in reversed(root.ops()):
-        if not needed.isdisjoint(root.succ[op]):
-            needed.update((op, *root.pred[op]))
-    return needed
 
 
 def _shown_by(op: Op) -> frozenset[Hashable]:
