@@ -8,7 +8,7 @@ from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
-from graphlab.ir.adjacency import Adjacency, Node, Nodes, Port, info_of, tables
+from graphlab.ir.adjacency import Adjacency, Neighbours, Node, Nodes, Port, info_of, tables
 from graphlab.ir.dialect import Dialect, dialect_of
 from graphlab.ir.graph import AFTER, OUTER, Graph, Type, describe, is_outer, slot_of, unshared
 from graphlab.ir.hooks.shapes import Facts
@@ -75,11 +75,11 @@ class Block:
 
     def inputs(self, op: Node) -> dict[Port, Node]:
         """What an op reads, by port, with what its blocks read."""
-        return {port: n for n, keys in self.pred[op].items() for port in keys if port != AFTER}
+        return _by_port(self.pred[op])
 
     def outputs(self, op: Node) -> dict[Port, Node]:
         """What an op writes, by port, with what its blocks write."""
-        return {port: n for n, keys in self.succ[op].items() for port in keys if port != AFTER}
+        return _by_port(self.succ[op])
 
     def operands(self, op: Node) -> list[Node]:
         """An op's own inputs in the order of its signature."""
@@ -254,3 +254,12 @@ class Block:
         if self.parent is None:
             for function in self.functions().values():
                 yield from function.walk()
+
+
+def _by_port(row: Neighbours) -> dict[Port, Node]:
+    found = {}
+    for node, keys in row.items():
+        for port in keys:
+            found[port] = node
+    found.pop(AFTER, None)
+    return found
