@@ -176,6 +176,14 @@ def test_a_bad_name_for_a_picture_is_refused_before_the_work(run, command):
     assert code == 2 and error.startswith("graphlab: cannot write out.txt: ")
 
 
+@pytest.mark.parametrize("name", ["out", "out.txt", "out.pdmodel"])
+@pytest.mark.parametrize("command", ["optimize", "edit --dim N=2"])
+def test_a_bad_name_for_a_model_is_refused_before_the_work(run, command, name):
+    with mock.patch.multiple(gl, apply=None, set_shapes=None):
+        code, _, error = run(*command.split(), "mlp.onnx", "-o", name)
+    assert code == 2 and error.startswith(f"graphlab: cannot save {name}: ")
+
+
 def test_shown_text_opens_again_whatever_the_locale(run, monkeypatch):
     gl.save(gl.parse("input größe: float32[2]\n模型 = Relu(größe)"), "named.onnx")
     with open("shown.gl", "w", encoding="cp1252") as file, monkeypatch.context() as patch:
