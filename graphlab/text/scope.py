@@ -11,7 +11,7 @@ from graphlab.errors import GraphlabError, did_you_mean
 from graphlab.ir.adjacency import Attrs, Node, NodeData, Port
 from graphlab.ir.block import Block
 from graphlab.ir.builder import Builder
-from graphlab.ir.edit.literals import constant_data, operand_dtype
+from graphlab.ir.edit.literals import constant_data, operand_dtype, with_operand_attrs
 from graphlab.ir.graph import Graph, Program, Type
 from graphlab.ir.names import FreshNames
 from graphlab.ir.schema import Signature
@@ -129,12 +129,7 @@ class Scope:
             signature = replace(signature, closed=False)
         arguments, attrs = signature.place(call)
         if self.typed:
-            for name, port in signature.operand_attrs.items():
-                value = attrs.pop(name, None)
-                if value is None and port not in arguments:
-                    value = signature.attrs.get(name)
-                if value is not None:
-                    arguments = {**arguments, port: block.dialect.operand(signature, name, value)}
+            arguments = with_operand_attrs(block, signature, arguments, attrs)
         inputs = {p: self._value(x, hint) for p, x in arguments.items() if isinstance(x, Term)}
         for port, literal in arguments.items() if len(inputs) < len(arguments) else ():
             if port not in inputs:
