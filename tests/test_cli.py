@@ -198,18 +198,6 @@ def test_a_misspelt_replacement_is_named_once(run):
     assert out.count("did you mean 'Max'") == 1 and "as_max never applied" in out
 
 
-@pytest.mark.parametrize(
-    ("types", "code"),
-    [("Rleu", 2), ("relu Rleu", 2), ("Rleu Tanh", 0), ("Tanh", 0), ("Swish", 0), ("my::Op", 0)],
-)
-def test_rules_that_cannot_match_the_format_are_refused(run, types, code):
-    rules = (f"gl.Rule({n!r}, lambda x: op[{n!r}](x), lambda x: x)" for n in types.split())
-    Path("idle.py").write_text(f"{RULES}\nRULES = [{', '.join(rules)}]")
-    found, out, error = run("optimize", "mlp.onnx", "-o", "a.onnx", "--rules", "idle.py")
-    assert found == code and "never applied" in out and Path("a.onnx").exists() == (not code)
-    assert ("mlp.onnx: every rule names an op type" in error) == bool(code)
-
-
 def test_a_diff_with_a_picture_prints_only_its_start(run):
     gl.save(model := gl.examples.resnet(), "a.onnx")
     gl.save(gl.apply(model, "optimize").result, "b.onnx")

@@ -97,8 +97,6 @@ def optimize(
     trace = gl.apply(graph, *pipeline, inplace=True)
     say(summary(trace, before))
     _explain_idle_rules(trace, flattened(pipeline))
-    if rules and not trace:
-        _refuse_foreign_rules(graph, model, flattened(pipeline))
     code = 0
     if verify or inputs or seed or tolerance is not None:
         say(verdict := gl.verify(trace, inputs=inputs, seed=seed, tolerance=tolerance))
@@ -134,17 +132,6 @@ def _explain_idle_rules(trace: gl.Trace, items: list[PassLike]) -> None:
             is_noted = any(f"skipped {rule.name}, " in note for note in trace.notes)
             misses = [] if is_noted else gl.explain(trace.result, rule)[:1]
             say(f"note: {rule.name} never applied" + "".join(f": {m}" for m in misses))
-
-
-def _refuse_foreign_rules(graph: gl.Program, model: Path, items: list[PassLike]) -> None:
-    """Only if all are: one file may serve several formats, and custom ops are in no table."""
-    from graphlab.analysis.rules.words import Words
-    from graphlab.ir.block import Block
-
-    block = Block(graph)
-    if all(isinstance(rule, gl.Rule) and not Words(rule).suits(block) for rule in items):
-        lack = f"neither this model nor the format {block.dialect.name} has"
-        raise GraphlabError(f"{model}: every rule names an op type that {lack}")
 
 
 def flattened(pipeline: list[PassLike]) -> list[PassLike]:

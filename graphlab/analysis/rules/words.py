@@ -86,10 +86,6 @@ class Words:
                     fits[name] = fit
         return sorted(fits, key=lambda name: -fits[name])
 
-    def suits(self, program: Block) -> bool:
-        """Whether the program, or else its format, has the pattern's ops."""
-        return any(map(self._fit, (program, Block(Builder(program.dialect.name).graph))))
-
     def misspelling(self) -> str:
         """A hint, if one of the pattern's op types is nearly one of some dialect."""
         known: set[str] = set()
@@ -106,8 +102,7 @@ class Words:
 
     def _fit(self, block: Block) -> int:
         dialect = block.dialect
-        held = (data["op"] for each in block.walk() for data in each.nodes.values() if "op" in data)
-        types = {*dialect.op_types(block), *dialect.ops, *held}
+        types = {*dialect.op_types(block), *dialect.ops}
 
         def is_op(name: str) -> bool:
             own = dialect.canonical(name)
