@@ -100,3 +100,10 @@ def test_no_identity_copies_a_sequence_in_an_old_opset():
         y = SequenceConstruct(x) z = SequenceConstruct(x)}"""
     assert op_types(rewritten(model(text, 13), "cse")[0]) == ["SequenceConstruct"] * 2
     assert op_types(rewritten(model(text, 14), "cse")[0]) == ["SequenceConstruct", "Identity"]
+
+
+@pytest.mark.parametrize("operands", ["u, x", "x, u"])
+def test_either_operand_tells_the_type_of_a_sum(operands):
+    graph = gl.parse(f"input x: float32[2]\nu = my::Odd(x)\ny = Neg(Add({operands}))")
+    rule = gl.Rule("squash", lambda s: op.Neg(s), lambda s: op.Sigmoid(s), guarded=True)
+    assert len(gl.apply(graph, rule)) == 1

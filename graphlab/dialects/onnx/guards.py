@@ -52,7 +52,7 @@ class OnnxGuards(Guards):
         self.nodes, self.pred = block.nodes, block.pred
         self._plain: dict[str, _Plain | None] = {}
         self._dtypes: dict[Node, str] = {}
-        self._typed_like: dict[str, Collection[Port]] = {}
+        self._typed_like: dict[str, frozenset[Port]] = {}
 
     def is_known(self, op_type: str) -> bool:
         return is_known(self.block, op_type)
@@ -97,17 +97,18 @@ class OnnxGuards(Guards):
         return None if dtype == _UNKNOWN else dtype
 
     def _of_same_type(self, var: Node) -> Node | None:
-        """An operand that the producer's schema gives the type of this result."""
+        """An operand that the producer's schema gives the type of this result, if possible
+        one with a declared type.
+        """
         for op, results in self.pred[var].items():
             op_type = self.nodes[op]["op"]
             if op_type not in self._typed_like:
                 self._typed_like[op_type] = _typed_like_result(schema(self.block, op_type))
             if 0 in results:
-                alike = self._typed_like[op_type]
-                for operand, ports in self.pred[op].items():
-                    for port in ports:
-                        if port in alike:
-                            return operand
+                typed_like, reads = self._typed_like[op_type], self.pred[op]
+                alike = [x for x in reads if not typed_like.isdisjoint(reads[x])]
+                declared = (x for x in alike if self.nodes[x].get("dtype"))
+                return next(declared, alike[0] if alike else None)
         return None
 
     def admit(self, edit: Recorder, op: Node) -> None:
