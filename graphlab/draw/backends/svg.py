@@ -73,9 +73,11 @@ def _add_elements(group: Group, lines: list[str]) -> None:
 
 
 def _opening(group: Group) -> str:
-    text = "<g"
-    for name, value in group.tags.items():
-        text += f' {name}="{value if _is_plain(value) else escape(visible(value))}"'
+    tags, text = group.tags, "<g"
+    if not _is_plain("".join(tags.values())):
+        tags = {name: escape(visible(value)) for name, value in tags.items()}
+    for name, value in tags.items():
+        text += f' {name}="{value}"'
     if group.x or group.y:
         text += f' transform="translate({_number(group.x)} {_number(group.y)})"'
     return f"{text}>\n{_title(group.tooltip)}" if group.tooltip else f"{text}>"

@@ -145,8 +145,8 @@ def _tint(figure: Figure, coloring: Coloring) -> None:
     panels = figure.all_panels()
     coloring.fit(box.nodes for panel in panels for box in panel.boxes if box.kind != "far")
     for panel in panels:
-        for at, box in enumerate(panel.boxes):
+        for box in panel.boxes if coloring.values else ():
             if box.kind != "far" and (fill := coloring.fill(box.nodes)):
-                panel.boxes[at] = replace(box, fill=fill)
+                box.fill = fill
     has_layers = any(box.fill == WEIGHTED for panel in panels for box in panel.boxes)
     figure.legend = coloring.legend() + [(WEIGHTED, "has a weight matrix or kernel")] * has_layers

@@ -54,14 +54,14 @@ class Coloring:
 
     def lines(self, ops: Iterable[Node]) -> tuple[str, ...]:
         """The value as a line of the box, so that it reads without colour."""
-        value = self.of(ops)
+        value = self.values and self.of(ops)
         if not value or self.name == "op":
             return ()
         return (f"{self.name} {self.text(value)}".strip() if self.is_numeric else shorten(value),)
 
     def fit(self, boxes: Iterable[Iterable[Node]]) -> None:
         """Stretch the scale over the boxes that are drawn."""
-        if self.is_numeric:
+        if self.is_numeric and self.values:
             values = [value for ops in boxes if (value := self.of(ops)) is not None]
             self.low, self.high = min([0, *values]), max([0, *values])
 

@@ -13,6 +13,7 @@ from dataclasses import replace
 import networkx as nx
 
 from graphlab._support.formatting import counted
+from graphlab.draw.panels.repeats import postorder
 from graphlab.draw.scene import Arrow, ArrowKind, Box, Panel
 
 _LONGEST = 36  # rows; a residual edge around an attention block is shorter
@@ -34,7 +35,7 @@ def without_repeated_labels(panel: Panel) -> Panel:
         is_known = arriving[arrow.source] == {arrow.label} or value in labelled
         is_known |= arrow.label == "?" and arriving[arrow.source] <= {"", "?"}
         is_shape = arrow.kind == "data" and len(arrow.nodes) == 1 and "(" not in arrow.label
-        arrows.append(replace(arrow, label="") if is_known and is_shape else arrow)
+        arrows.append(replace(arrow, label="") if is_known and is_shape and arrow.label else arrow)
         labelled.add(value)
     return replace(panel, arrows=arrows)
 
@@ -60,32 +61,28 @@ def with_gates(panel: Panel) -> Panel:
     return replace(panel, boxes=boxes, arrows=list(arrows))
 
 
-def _graph(panel: Panel) -> nx.DiGraph[str]:
-    graph: nx.DiGraph[str] = nx.DiGraph()
-    graph.add_nodes_from(box.key for box in panel.boxes)
-    graph.add_edges_from((arrow.source, arrow.target) for arrow in panel.arrows)
-    return graph
-
-
 def without_implied_orderings(panel: Panel) -> Panel:
     """The panel with only those `after` edges that no other path stands for."""
     if not any(arrow.kind == "after" for arrow in panel.arrows):
         return panel
-    needed = nx.transitive_reduction(_graph(panel))
+    needed = nx.transitive_reduction(nx.DiGraph([(a.source, a.target) for a in panel.arrows]))
     arrows = [a for a in panel.arrows if a.kind != "after" or needed.has_edge(a.source, a.target)]
     return replace(panel, arrows=arrows)
 
 
 def _rows_of(panel: Panel) -> dict[str, int]:
     """About the row that each box gets: as high as it can go, but side branches hang low."""
-    graph = _graph(panel)
-    order = list(nx.topological_sort(graph))
+    sources: dict[str, set[str]] = {box.key: set() for box in panel.boxes}
+    targets: dict[str, set[str]] = {box.key: set() for box in panel.boxes}
+    for arrow in panel.arrows:
+        sources[arrow.target].add(arrow.source)
+        targets[arrow.source].add(arrow.target)
     rows: dict[str, int] = {}
-    for key in order:
-        rows[key] = 1 + max((rows[source] for source in graph.pred[key]), default=0)
-    for key in reversed(order):
-        if len(graph.succ[key]) >= max(1, len(graph.pred[key])):
-            rows[key] = min(rows[target] for target in graph.succ[key]) - 1
+    for key in postorder(sources, sources.__getitem__):
+        rows[key] = 1 + max(map(rows.__getitem__, sources[key]), default=0)
+    for key in reversed(rows):
+        if len(targets[key]) >= max(1, len(sources[key])):
+            rows[key] = min(map(rows.__getitem__, targets[key])) - 1
     return rows
 
 
@@ -96,7 +93,8 @@ def long_arrows(panel: Panel) -> set[Arrow]:
     passing: Counter[int] = Counter()
     room, far = _ROWS_CROSSED, set()
     for arrow in sorted(panel.arrows, key=lambda a: rows[a.target] - rows[a.source]):
-        crossed = range(rows[arrow.source] + 1, rows[arrow.target])
+        if not (crossed := range(rows[arrow.source] + 1, rows[arrow.target])):
+            continue
         longest = 3 if leaving[arrow.source] > _MAX_READERS else _LONGEST
         is_crowded = any(passing[row] >= _MAX_SIDE_BY_SIDE for row in crossed[:longest])
         if len(crossed) > min(longest, room) or (is_crowded and len(crossed) > 3):

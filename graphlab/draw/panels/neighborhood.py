@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import replace
 from itertools import islice
 
 from graphlab._support.formatting import counted
@@ -79,11 +78,11 @@ class Neighborhood(PanelBuilder):
     ) -> None:
         super().__init__(roles)
         self.block, self.lines, self.focus = block, lines, set(focus)
-        nodes = in_order(block, {node for node in (*focus, *context) if node in block.nodes})
-        ops = [node for node in nodes if is_op(block, node)]
+        nodes = in_order(block, filter(block.nodes.__contains__, {*focus, *context}))
+        ops = [node for node in nodes if "op" in block.nodes[node]]
         self.ends = {op for op in ops if op not in roles and labels.is_end(block, op)}
         self.bare = set(ops) - self.focus
-        values = [node for node in nodes if not is_op(block, node)]
+        values = [node for node in nodes if "op" not in block.nodes[node]]
         for op in ops:
             if op not in self.ends:
                 self.add_op(block, op, self._details(op))
@@ -124,11 +123,11 @@ class Neighborhood(PanelBuilder):
 
     def name_operands(self, op: Node, names: Mapping[Node, list[str]]) -> None:
         """Write what an op calls its operands on the arrows that bring them."""
-        for at, arrow in enumerate(self.arrows):
+        for arrow in self.arrows if names else ():
             own = [name for var in arrow.nodes for name in names.get(var, ())]
             if own and arrow.target == key_of(op):
                 label = ": ".join(filter(None, (shorten(", ".join(own), 28), arrow.label)))
-                self.arrows[at] = replace(arrow, label=label)
+                arrow.label = label
 
     def value_text(self, block: Block, var: Node, kind: BoxKind) -> tuple[BoxKind, list[str]]:
         data, more = block.nodes[var], self.lines.get(var, ())

@@ -32,7 +32,7 @@ class Finder:
     """Looks up nodes of a program, in any of its blocks, by id, name or handle."""
 
     def __init__(self, root: Block) -> None:
-        self.root, self.homes = root, root.homes()
+        self.root, self.homes = root, root.analysis(Block.homes)
         self.ops = {n: b.nodes[n] for n, b in self.homes.items() if b.nodes[n]["kind"] == "op"}
 
     @cached_property

@@ -141,7 +141,7 @@ class Lineage:
     def __init__(self, trace: Trace, links: bool = True) -> None:
         self.trace, self.links = trace, links
         self._by_birth: dict[int, list[Entry]] = {}
-        self._step = cache(trace.__getitem__)
+        self._step, self._link = cache(trace.__getitem__), cache(self._link_to)
         self.of = cache(self._of)
 
     def _of(self, node: Node) -> list[Entry]:
@@ -184,7 +184,7 @@ class Lineage:
         if len(origins) > _MAX_ANCESTORS:
             yield f"… and {len(origins) - _MAX_ANCESTORS:,} more", None
 
-    def _link(self, verb: str, index: int) -> Entry:
+    def _link_to(self, verb: str, index: int) -> Entry:
         text = f"{verb} step {index + 1:,}: {_text(self._step(index).rule)}"
         return text, step_key(index) if self.links else None
 

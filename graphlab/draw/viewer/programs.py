@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain, filterfalse
 from math import ceil
 
 from graphlab._support.formatting import counted
@@ -43,7 +44,7 @@ class Collapsed:
 
     @cached_property
     def ops(self) -> tuple[Node, ...]:
-        return tuple(op for copy in self.copies for op in copy)
+        return tuple(chain.from_iterable(self.copies))
 
     @cached_property
     def runs(self) -> dict[str, Collapsed]:
@@ -95,10 +96,9 @@ def _frame_copies(panel: Panel, copies: dict[str, Collapsed]) -> None:
         return
     frames = {op: key for key, copy in copies.items() for op in copy.ops}
     panel.clusters = [Cluster(key, copy.path[-1]) for key, copy in copies.items()]
-    panel.boxes = [
-        replace(box, cluster=frames.get(box.nodes[0])) if box.kind == "op" else box
-        for box in panel.boxes
-    ]
+    for box in panel.boxes:
+        if box.kind == "op":
+            box.cluster = frames.get(box.nodes[0])
 
 
 def _panel_of_runs(block: Block, runs: dict[str, Collapsed]) -> Panel:
@@ -212,10 +212,9 @@ class ProgramPages:
         """Colour the ops that the other side lacks, and count them on collapsed boxes."""
         other = self.roots["after" if side == "before" else "before"]
         role: Role = "removed" if side == "before" else "added"
-        for number, box in enumerate(panel.boxes):
-            own = [node for node in box.nodes if home_of(other, node) is None]
+        for box in panel.boxes:
+            own = list(filterfalse(other.analysis(Block.homes).__contains__, box.nodes))
             if own and box.kind == "op" and own[0] == box.nodes[0]:
-                panel.boxes[number] = replace(box, role=role, fill=None)
+                box.role, box.fill = role, None
             elif own and box.kind in ("op", "fold"):
-                line = f"{counted(len(own), 'op')} {role}"
-                panel.boxes[number] = replace(box, lines=(*box.lines, line))
+                box.lines += (f"{counted(len(own), 'op')} {role}",)

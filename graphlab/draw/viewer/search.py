@@ -73,7 +73,7 @@ def names_page(root: Block, touched: Touched) -> dict[str, object]:
     """Every name, to tell a whole one from a part, and the words of each untouched op."""
     names = touched.names.copy()
     ops = []
-    for node, block in root.homes().items():
+    for node, block in root.analysis(Block.homes).items():
         names.append(block.nodes[node].get("name"))
         if node not in touched.nodes and block.nodes[node]["kind"] == "op":
             ops.append(own_words(block, node))

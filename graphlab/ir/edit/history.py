@@ -60,6 +60,7 @@ def release(graph: Graph) -> None:
 def rewound(root: Graph, entries: list[Entry], final: Mapping[Graph, Graph] = {}) -> Program:
     """A copy of a program without its last changes. `final` has stand-ins for its graphs."""
     copies: dict[Graph, Program] = {}
+    restored = {entry[2] for entry in entries if entry[0] in (REMOVE, SET)}
 
     def copy_of(graph: Graph) -> Program:
         if graph not in copies:
@@ -69,9 +70,9 @@ def rewound(root: Graph, entries: list[Entry], final: Mapping[Graph, Graph] = {}
     def assembled(graph: Graph) -> Program:
         result = copy_of(graph)
         restore_node_order(result)
-        if entries:  # what came back from the journal is still the journal's
-            nodes = tables(result)[0]
-            nodes.update({node: copy_data(data) for node, data in nodes.items()})
+        nodes = tables(result)[0]
+        for node in nodes.keys() & restored:  # it still shares attributes with the journal
+            nodes[node] = copy_data(nodes[node])
         map_children(result, assembled)
         return result
 
