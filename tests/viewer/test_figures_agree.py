@@ -55,7 +55,7 @@ def test_the_pages_of_many_blocks_share_one_shape_inference(monkeypatch):
             patch.setattr(Scope, "_visit", lambda *given: seen.append(1) or visit(*given))
             for step in trace:
                 block = step.views()[0]
-                assert known_type(block, block.info["outputs"][0]).shape == (2,)
+                assert known_type(block, block.info["outputs"][0]) == ("float32", (2,))
         return len(seen)
 
     assert visits(24) <= 5 * visits(6)

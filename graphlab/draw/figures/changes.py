@@ -177,6 +177,8 @@ def _survivors(before: Side, after: Side) -> list[tuple[Node, Node]]:
 
     Drawn in full beside what they replace, they show why the two are equal.
     """
+    if not after.rewired:
+        return []
     old, new = before.block, after.block
     rewired = in_order(new, after.rewired)[:_MAX_REWIRED]
     taken = [var for op in rewired for var in after.new_operands(op, before)]
@@ -298,7 +300,7 @@ def _place(block: Block) -> str:
 def _graph_changes(old: Block, new: Block) -> tuple[list[str], list[str]]:
     """For each side, a line on each attribute of the graph that differs."""
     sides: tuple[list[str], list[str]] = [], []
-    for name in {**old.info, **new.info}:
+    for name in () if old.info is new.info else {**old.info, **new.info}:
         if name == "next_id" or old.info.get(name) is new.info.get(name):
             continue
         entries = [_entries(block, name) for block in (old, new)]

@@ -131,6 +131,6 @@ def _fix_types(root: Block, whole: Block | None) -> None:
     for block in root.walk():
         for node, data in block.nodes.items():
             if data["kind"] == "var" and node in homes:
-                block.types[node] = known_type(homes[node], node)
+                block.types[node] = Type(*known_type(homes[node], node))
             elif data["kind"] == "var" and data.get("value") is None:
                 block.types[node] = Type(data.get("dtype"), data.get("shape"))

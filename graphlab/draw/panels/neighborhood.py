@@ -178,6 +178,7 @@ class Neighborhood(PanelBuilder):
 
     def _count_beyond(self, most: int) -> None:
         """Count what lies beyond the ops at the top and at the bottom."""
+        homes = self.homes
         main = [(a.source, a.target) for a in self.arrows if a.kind != "operand"]
         weighted = {arrow.target for arrow in self.arrows if arrow.kind == "operand"}
         marked = {key for key, box in self.boxes.items() if box.role != "context"}
@@ -187,12 +188,12 @@ class Neighborhood(PanelBuilder):
         ):
             inner = {near for near, _ in edges}
             reached = marked | {far for near, far in edges if near in marked}
-            rim = [op for op in self.homes if key_of(op) not in inner and op not in self.focus]
-            rim = [op for op in rim if key_of(op) in reached] or rim
-            rim = [op for op in rim if ops_beyond(rows, [op], self.homes, 0)]
+            rim = [op for op, key in homes.items() if key not in inner and op not in self.focus]
+            rim = [op for op in rim if homes[op] in reached] or rim
+            if len(rim) > 1:
+                rim = [op for op in rim if ops_beyond(rows, [op], homes, 0)]
             if word == "above" and len(rim) > 1:  # these would cross the edges of the weights
-                rim = [op for op in rim if key_of(op) not in weighted]
-            if rim:
-                count = len(ops_beyond(rows, rim, self.homes, most))
+                rim = [op for op in rim if homes[op] not in weighted]
+            if count := len(ops_beyond(rows, rim, homes, most)):
                 amount = f"over {most:,} ops" if count > most else counted(count, "op")
                 self.add_gap(word, f"{amount} {word}", [*map(key_of, rim)], word == "above")

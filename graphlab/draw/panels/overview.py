@@ -28,6 +28,7 @@ from graphlab.draw.text import short_name, shorten
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 from graphlab.ir.graph import AFTER, Shape
+from graphlab.ir.schedule import ops_before
 
 _MIN_OPS_FOR_REPEATS = 24
 _MIN_OPS_FOR_SHAPE_OPS = 60
@@ -170,12 +171,14 @@ class Overview(PanelBuilder):
                 settings.left_out["ends"] += 1
                 self.ends.add(op)
             else:
-                sources[op] = [
-                    other
-                    for source, keys in labels.by_port(block.pred[op])
-                    for other in ((source,) if AFTER in keys else block.pred[source])
-                    if other in sources
-                ]
+                earlier = ops_before(block.pred, op)
+                if len(earlier) > 1:  # in the order of the ports, which is that of every copy
+                    earlier = [
+                        other
+                        for source, keys in labels.by_port(block.pred[op])
+                        for other in ((source,) if AFTER in keys else block.pred[source])
+                    ]
+                sources[op] = list(filter(sources.__contains__, earlier))
         return sources
 
     def _is_highlighted(self, block: Block, op: Node) -> bool:
@@ -185,10 +188,12 @@ class Overview(PanelBuilder):
     def _token(self, block: Block, op: Node) -> Hashable:
         """Ops that differ in it may not be shown as copies of each other."""
         data, settings = block.nodes[op], self.settings
-        token: list[Hashable] = [data["op"], *labels.attribute_phrases(block, op)]
-        for var, ports in labels.by_port(block.pred[op]):
+        shapes = []
+        for var, ports in block.pred[op].items():
             if AFTER not in ports and (shape := self._weight_shape(block, var)):
-                token += [(port, shape) for port in ports]
+                shapes += [(port, shape) for port in ports]
+        phrases = labels.attribute_phrases(block, op)
+        token: list[Hashable] = [data["op"], *phrases, frozenset(shapes)]
         for child in block.children(op).values() if "blocks" in data else ():
             token.append(tuple(self._token(child, each) for each in child.ops()))
         if not settings.is_plain:

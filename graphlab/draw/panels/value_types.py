@@ -9,17 +9,17 @@ from graphlab.ir.adjacency import Node, peek_nodes
 from graphlab.ir.block import Block
 from graphlab.ir.edit.history import History, PastBlock
 from graphlab.ir.edit.journal import INFO, LINK, REMOVE, UNLINK
-from graphlab.ir.graph import Graph, Type
+from graphlab.ir.graph import Graph, Shape, Type
 
 # Inference reads all that lies upstream of a value, once for each view.
 _MAX_NODES_TO_INFER = 30_000
 _MAX_NODES_TO_INFER_FOR_ONE_STEP = 1_500
 
 
-def known_type(block: Block, var: Node) -> Type:
-    """The declared type, completed by inference unless the program is huge."""
+def known_type(block: Block, var: Node) -> tuple[str | None, Shape | None]:
+    """The declared element type and shape, completed by inference unless the program is huge."""
     data = block.nodes[var]
-    declared = Type(data.get("dtype"), data.get("shape"))
+    declared = data.get("dtype"), data.get("shape")
     if _reshapes in block.analyses and (proved := block.type(var)).shape is not None:
         return proved
     if None not in declared or (size := len(peek_nodes(block.root.graph))) > _MAX_NODES_TO_INFER:

@@ -10,7 +10,7 @@ from graphlab.draw.panels import labels
 from graphlab.draw.panels.neighborhood import in_order, is_op
 from graphlab.draw.panels.value_types import known_type
 from graphlab.draw.text import shorten
-from graphlab.draw.viewer.search import own_words
+from graphlab.draw.viewer.search import Words
 from graphlab.ir.adjacency import Neighbours, Node, info_of, peek_nodes
 from graphlab.ir.block import Block
 from graphlab.ir.edit.history import History
@@ -51,7 +51,7 @@ def node_facts(block: Block, node: Node, lineage: Lineage | None = None) -> dict
         title = words = _text(data["name"])
         tables = [("", [*_value_rows(block, node), node_id])]
     else:
-        title, words = _text(data["op"]), own_words(block, node)
+        title, words = _text(data["op"]), block.analysis(Words)[node]
         own = [("name", _text(data["name"]))] if data.get("name") else []
         if data.get("blocks"):
             own.append(("blocks", _text(", ".join(data["blocks"]))))
@@ -193,9 +193,8 @@ def text_diff(step: Step) -> list[str]:
     """The lines of text that a step took out ("- ") and put in ("+ "): ops, then values."""
     old, new = step.views()
     lines: list[str] = []
-    for of_ops in (True, False):
-        before = _listed(old, step.removed | step.changed, of_ops)
-        after = _listed(new, step.added | step.changed, of_ops)
+    sides = _listed(old, step.removed | step.changed), _listed(new, step.added | step.changed)
+    for before, after in filter(any, zip(*sides)):
         texts = [
             {node: node_line(block, node) for node in nodes[:_MAX_LINES]}
             for block, nodes in ((old, before), (new, after))
@@ -210,10 +209,11 @@ def text_diff(step: Step) -> list[str]:
     return lines
 
 
-def _listed(block: Block, nodes: Iterable[Node], of_ops: bool) -> list[Node]:
-    """The ops among these nodes, or the values that have a line of their own."""
-    here = (node for node in nodes if node in block.nodes and is_op(block, node) == of_ops)
-    return in_order(block, (node for node in here if of_ops or not block.pred[node]))
+def _listed(block: Block, nodes: Iterable[Node]) -> tuple[list[Node], list[Node]]:
+    """The ops among these nodes, and the values that have a line of their own."""
+    here = in_order(block, filter(block.nodes.__contains__, nodes))
+    ops = [node for node in here if "op" in block.nodes[node]]
+    return ops, [node for node in here if "op" not in block.nodes[node] and not block.pred[node]]
 
 
 def node_line(block: Block, node: Node) -> str:

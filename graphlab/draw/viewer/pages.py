@@ -42,6 +42,7 @@ _MAX_DIFF_LINES = 2000
 _LONGEST_CODE = 2000  # characters
 # Counting the ops above and below a step is half the cost of its page, so long traces stop early.
 _LONG_TRACE, _SHORT_COUNT = 300, 20
+_BATCH = 16  # figures made in a row, which keeps their code in the processor's caches
 
 
 class _ViewedStep(Step):
@@ -244,16 +245,22 @@ class TraceBook(Book):
         if key in self.misses:
             return self._page_of(self.misses[key], figure_of(self.misses[key]))
         if kind == "step" and number.isdecimal():
-            step = self._last = _ViewedStep(self.trace[int(number) - 1], self._last)
-            if step.index == len(self._touched.words):
-                self._touched.add(step)
-            options = {"count_up_to": _SHORT_COUNT} if len(self.trace) > _LONG_TRACE else {}
-            return self._page_of(step, figure_of(step, **options))
+            return self._page_of(*self._drawn(int(number) - 1))
         return super().page(key)
 
+    def _drawn(self, index: int) -> tuple[Step, Figure]:
+        step = self._last = _ViewedStep(self.trace[index], self._last)
+        if step.index == len(self._touched.words):
+            self._touched.add(step)
+        options = {"count_up_to": _SHORT_COUNT} if len(self.trace) > _LONG_TRACE else {}
+        return step, figure_of(step, **options)
+
     def pages(self, most_ops: int | None) -> Iterator[tuple[str, Page]]:
-        for key in (*map(step_key, range(len(self.trace))), *self.misses):
-            yield key, self.page(key)
+        steps = range(len(self.trace))
+        for start in steps[::_BATCH]:
+            for step, figure in list(map(self._drawn, steps[start : start + _BATCH])):
+                yield step_key(step.index), self._page_of(step, figure)
+        yield from ((key, self.page(key)) for key in self.misses)
         yield from super().pages(most_ops)
 
     @cached_property

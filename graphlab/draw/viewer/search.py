@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from itertools import chain
 from typing import Any
 
 from graphlab._support.formatting import visible
@@ -18,36 +17,35 @@ _LONGEST = 400  # characters of one name
 def joined(words: Iterable[str | None]) -> str:
     """A text of words, each once."""
     own = dict.fromkeys(filter(None, words))
-    text = "".join(own)
-    if text.isprintable() and (len(text) <= _LONGEST or max(map(len, own)) <= _LONGEST):
+    if len(text := "".join(own)) <= _LONGEST and text.isprintable():
         return "\n".join(own)
     return "\n".join([visible(shorten(word, _LONGEST)) for word in own])
 
 
-class _Words(dict[Node, list[str | None]]):
-    """Each node's type, and then its names. An op also goes by those of its results."""
+def _words(block: Block, node: Node) -> list[str | None]:
+    """A node's type, and then its names. An op also goes by those of its results."""
+    nodes = block.nodes
+    words = [(data := nodes[node]).get("op"), data.get("name")]
+    for other in block.succ[node] if "op" in data else ():
+        if "op" not in (made := nodes[other]):
+            words.append(made["name"])
+    return words
+
+
+class Words(dict[Node, str]):
+    """The text of words for each node of a block; empty for any other."""
 
     def __init__(self, block: Block) -> None:
-        self.nodes, self.succ = block.nodes, block.succ
+        self.block = block
 
-    def __missing__(self, node: Node) -> list[str | None]:
-        data = self.nodes[node]
-        words = self[node] = [data.get("op"), data.get("name")]
-        for other in self.succ[node] if "op" in data else ():
-            if "op" not in (made := self.nodes[other]):
-                words.append(made["name"])
-        return words
-
-
-def own_words(block: Block, node: Node) -> str:
-    """The type and names of one node."""
-    return joined(block.analysis(_Words)[node])
+    def __missing__(self, node: Node) -> str:
+        text = self[node] = joined(_words(self.block, node)) if node in self.block.nodes else ""
+        return text
 
 
 def node_words(block: Block, nodes: Iterable[Node]) -> str:
-    """The types and names of those of these nodes that are in the block."""
-    here = filter(block.nodes.__contains__, nodes)
-    return joined(chain.from_iterable(map(block.analysis(_Words).__getitem__, here)))
+    """The types and names of these nodes."""
+    return "\n".join(filter(None, map(block.analysis(Words).__getitem__, nodes)))
 
 
 class Touched:
@@ -64,7 +62,7 @@ class Touched:
         for block, nodes in zip(step.views(), (step.removed, step.added | step.changed)):
             for node in filter(block.nodes.__contains__, sorted(nodes, key=repr)):
                 self.nodes.add(node)
-                words += (own := block.analysis(_Words)[node])
+                words += (own := _words(block, node))
                 self.names += own[1:]
         self.words.append(joined(words))
 
@@ -76,7 +74,7 @@ def names_page(root: Block, touched: Touched) -> dict[str, object]:
     for node, block in root.analysis(Block.homes).items():
         names.append(block.nodes[node].get("name"))
         if node not in touched.nodes and block.nodes[node]["kind"] == "op":
-            ops.append(own_words(block, node))
+            ops.append(block.analysis(Words)[node])
     return {"names": joined(names), "untouched": ops}
 
 

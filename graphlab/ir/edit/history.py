@@ -46,7 +46,7 @@ from graphlab.ir.snapshot import baseline_of, mark_rewritten
 
 T = TypeVar("T")
 _WIDE = 64  # edges, past and present
-_KEPT = 300  # rows that one view hands on to the next
+_KEPT = 200  # rows that one view hands on to the next
 _READING: WeakKeyDictionary[Graph, ref[History]] = WeakKeyDictionary()
 
 
