@@ -154,7 +154,7 @@ class Overview(PanelBuilder):
 
     def _sources(self, block: Block, only: Collection[Node] | None) -> Sources:
         """The ops that get a place, each with those of them that it needs."""
-        settings, sources = self.settings, {}
+        settings, sources = self.settings, dict[Node, list[Node]]()
         ops = self._orders[block] = [op for op in block.ops() if only is None or op in only]
         marked = {op for op in ops if op in settings.groups or self._is_highlighted(block, op)}
         if settings.fold and not self._with_notes and len(ops) >= _MIN_OPS_FOR_SHAPE_OPS:

@@ -25,11 +25,12 @@ def picture_page(
     block_of: Callable[[Panel], Block | None] = lambda _: None,
     lineage: Lineage | None = None,
     opener: Callable[[Panel, Box | Cluster], dict[str, str]] = lambda *_: {},
+    svg: str = "",
 ) -> Page:
     """The page of a figure. Its boxes and edges are listed in the order in which the SVG has them.
 
     `block_of` gives the block with a panel's nodes, if they are a program's. `opener` gives the
-    page that a click on a box or frame opens, if there is one.
+    page that a click on a box or frame opens, if there is one. `svg` is `page_svg`, if at hand.
     """
     places: dict[Block, dict[Node, int]] = defaultdict(dict)  # in `facts`
     facts: list[dict[str, object]] = []
@@ -62,12 +63,17 @@ def picture_page(
     return {
         "title": visible(figure.title),
         "subtitle": visible(figure.subtitle),
-        "svg": figure_svg(replace(figure, title="", subtitle="")),
+        "svg": svg or page_svg(figure),
         "notes": [visible(note) for note in figure.notes],
         "panels": panels,
         "nodes": facts,
         "moves": [panel.title for panel in figure.all_panels()] == ["before", "after"],
     }
+
+
+def page_svg(figure: Figure) -> str:
+    """A figure's picture without the headings, which the viewer writes itself."""
+    return figure_svg(replace(figure, title="", subtitle=""))
 
 
 def by_side(before: Block, after: Block) -> Callable[[Panel], Block]:

@@ -28,7 +28,7 @@ from graphlab.draw.scene import Figure
 from graphlab.draw.viewer import search
 from graphlab.draw.viewer.architecture import ArchitecturePages
 from graphlab.draw.viewer.inspector import Lineage, step_key, text_diff, trace_summary
-from graphlab.draw.viewer.page import Page, by_side, picture_page
+from graphlab.draw.viewer.page import Page, by_side, page_svg, picture_page
 from graphlab.draw.viewer.programs import OVERVIEW, ProgramPages
 from graphlab.errors import GraphlabError
 from graphlab.ir.edit.history import PastBlock
@@ -42,7 +42,7 @@ _MAX_DIFF_LINES = 2000
 _LONGEST_CODE = 2000  # characters
 # Counting the ops above and below a step is half the cost of its page, so long traces stop early.
 _LONG_TRACE, _SHORT_COUNT = 300, 20
-_BATCH = 16  # figures made in a row, which keeps their code in the processor's caches
+_BATCH = 16  # steps that go through each stage together, while the CPU has its code cached
 
 
 class _ViewedStep(Step):
@@ -151,10 +151,10 @@ class Book:
         names = (name for page in pages for name in search.page_names(page))
         return {"names": search.joined(names), "untouched": []}
 
-    def _page_of(self, subject: object, figure: Figure) -> Page:
+    def _page_of(self, subject: object, figure: Figure, svg: str = "") -> Page:
         if isinstance(subject, Step):
             verdict, rule = subject.trace.verdict, subject.definition
-            page = picture_page(figure, by_side(*subject.views()), self.lineage)
+            page = picture_page(figure, by_side(*subject.views()), self.lineage, svg=svg)
             page["text"] = text_diff(subject)
             page["wrong"] = verdict is not None and verdict.step == subject.index
             page["warning"] = _unchecked_text(subject)
@@ -258,8 +258,10 @@ class TraceBook(Book):
     def pages(self, most_ops: int | None) -> Iterator[tuple[str, Page]]:
         steps = range(len(self.trace))
         for start in steps[::_BATCH]:
-            for step, figure in list(map(self._drawn, steps[start : start + _BATCH])):
-                yield step_key(step.index), self._page_of(step, figure)
+            batch, figures = zip(*map(self._drawn, steps[start : start + _BATCH]))
+            pictures = list(map(page_svg, figures))
+            for step, page in zip(batch, map(self._page_of, batch, figures, pictures)):
+                yield step_key(step.index), page
         yield from ((key, self.page(key)) for key in self.misses)
         yield from super().pages(most_ops)
 
