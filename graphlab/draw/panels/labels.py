@@ -16,9 +16,9 @@ from graphlab._support.formatting import counted, visible
 from graphlab.draw.panels.value_types import known_type
 from graphlab.draw.text import short_name, shorten, tally
 from graphlab.errors import GraphlabError
-from graphlab.ir.adjacency import Neighbours, Node, Port
+from graphlab.ir.adjacency import Edges, Neighbours, Node, Port
 from graphlab.ir.block import Block
-from graphlab.ir.edit.wide_rows import Keys, port_order
+from graphlab.ir.edit.wide_rows import port_order
 from graphlab.ir.graph import AFTER, Shape, is_outer, shape_text
 from graphlab.ir.weights import MissingWeight, Tensor, is_array
 
@@ -179,7 +179,7 @@ def slot_name(block: Block, op: Node, port: Port) -> str:
     return slot.name if slot else ""
 
 
-def by_port(row: Neighbours) -> Iterable[tuple[Node, Keys]]:
+def by_port(row: Neighbours) -> Iterable[tuple[Node, Edges]]:
     """The edges of an op's row, in the order of their ports."""
     return sorted(row.items(), key=port_order) if len(row) > 1 else row.items()
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache, partial
 from itertools import islice
 
 from graphlab.draw.text import shorten
@@ -11,6 +12,7 @@ from graphlab.ir.schedule import ops_before
 from graphlab.ops import traits
 
 _BETWEEN = ("move", "concat", "add", "mul", "div", "scale", "where", "neg")
+_PROJECTIONS = ("matmul", "linear", "conv")
 _MAX_STEPS = 8
 _MAX_READERS = 4
 _MAX_OPERANDS = 32  # a wider op is no part of an attention, and costly to read at each step
@@ -34,58 +36,71 @@ def role_of(block: Block, op: Node) -> str:
 
 def purpose_of(block: Block, op: Node) -> str:
     """Its part in an attention, such as "query"; else its module; else nothing."""
-    if part := _part_in_attention(block, op):
+    if part := block.analysis(_Attentions).part_of(op):
         return part
     path = block.dialect.syntax.module_path(block, op)
     return shorten(".".join(path[-2:]), 26)
 
 
-def _part_in_attention(block: Block, op: Node) -> str:
-    """Follows the op's result to the products around a softmax. It reads only a few ops."""
-    if role_of(block, op) not in (*_BETWEEN, "matmul", "linear"):
-        return ""
-    parts, rim = set[str](), [op]
-    for _ in range(_MAX_STEPS):
-        onward = []
-        for var in (var for writer in rim for var in block.results(writer)[:1]):
+class _Attentions:
+    """Follows results to the products around a softmax. Each walk reads only a few ops."""
+
+    def __init__(self, block: Block) -> None:
+        self.block = block
+        # The walks from the ops of one picture mostly meet.
+        self.role = cache(partial(role_of, block))
+        self.uses, self.is_near = cache(self._uses), cache(self._is_near)
+
+    def part_of(self, op: Node) -> str:
+        """Whether an op carries the query, the key or the value, and not a size or a scale."""
+        if self.role(op) not in (*_BETWEEN, "matmul", "linear"):
+            return ""
+        parts, rim = set[str](), [op]
+        for _ in range(_MAX_STEPS):
+            onward: list[Node] = []
+            for found, readers in map(self.uses, rim):
+                parts.update(found)
+                onward += readers
+            if not (rim := list(dict.fromkeys(onward))[:_MAX_READERS]):
+                break
+        if len(parts) != 1:
+            return ""
+        is_projected = self.role(op) in _PROJECTIONS or self.is_near(op, _PROJECTIONS, False)
+        return parts.pop() if is_projected else ""
+
+    def _uses(self, op: Node) -> tuple[list[str], list[Node]]:
+        """For an op's result: its part in each product that reads it, and the ops that pass it."""
+        block, parts, onward = self.block, list[str](), list[Node]()
+        for var in block.results(op)[:1]:
             for reader in islice(block.succ[var], _MAX_READERS):
-                if len(block.pred[reader]) > _MAX_OPERANDS:
+                if len(block.pred[reader]) > _MAX_OPERANDS or self._is_sizes(reader):
                     continue
-                role, operands = role_of(block, reader), block.operands(reader)
-                if var not in operands or block.weight(var) is not None or _is_sizes(block, reader):
+                role, operands = self.role(reader), block.operands(reader)
+                if var not in operands or block.weight(var) is not None:
                     continue
                 if role in _BETWEEN and (role != "move" or var == operands[0]):
                     onward.append(reader)
                 elif role in ("attention", "matmul"):
-                    parts.add(_part(block, reader, role, operands.index(var)))
-        rim = list(dict.fromkeys(onward))[:_MAX_READERS]
-    return parts.pop() if len(parts) == 1 and _is_projected(block, op) else ""
+                    parts.append(self._part(reader, operands.index(var)))
+        return parts, onward
 
+    def _is_sizes(self, op: Node) -> bool:
+        return self.block.nodes[op]["op"] in self.block.dialect.syntax.shape_readers
 
-def _is_sizes(block: Block, op: Node) -> bool:
-    return block.nodes[op]["op"] in block.dialect.syntax.shape_readers
+    def _part(self, product: Node, position: int) -> str:
+        if self.role(product) == "attention":
+            return ("query", "key", "value", "")[min(position, 3)]
+        if position < 2 and self.is_near(product, ("softmax",), True):
+            return ("query", "key")[position]
+        return "value" * (position == 1 and self.is_near(product, ("softmax",), False))
 
-
-def _part(block: Block, product: Node, role: str, position: int) -> str:
-    if role == "attention":
-        return ("query", "key", "value", "")[min(position, 3)]
-    if position < 2 and _is_near(block, product, "softmax", forward=True):
-        return ("query", "key")[position]
-    return "value" * (position == 1 and _is_near(block, product, "softmax", forward=False))
-
-
-def _is_projected(block: Block, op: Node) -> bool:
-    """Whether it carries data from a projection, and not a size or a scale."""
-    roles = ("matmul", "linear", "conv")
-    return role_of(block, op) in roles or _is_near(block, op, *roles, forward=False)
-
-
-def _is_near(block: Block, op: Node, *roles: str, forward: bool) -> bool:
-    rows, rim = block.succ if forward else block.pred, [op]
-    for _ in range(_MAX_STEPS):
-        near = [other for one in rim for other in islice(ops_before(rows, one), _MAX_READERS)]
-        found = {other: role_of(block, other) for other in near if not _is_sizes(block, other)}
-        if any(role in roles for role in found.values()):
-            return True
-        rim = [other for other, role in found.items() if role in _BETWEEN][:_MAX_READERS]
-    return False
+    def _is_near(self, op: Node, roles: tuple[str, ...], forward: bool) -> bool:
+        rows, rim = self.block.succ if forward else self.block.pred, [op]
+        for _ in range(_MAX_STEPS):
+            near = [other for one in rim for other in islice(ops_before(rows, one), _MAX_READERS)]
+            found = {other: self.role(other) for other in near if not self._is_sizes(other)}
+            if any(role in roles for role in found.values()):
+                return True
+            if not (rim := [o for o, role in found.items() if role in _BETWEEN][:_MAX_READERS]):
+                break
+        return False

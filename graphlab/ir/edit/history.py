@@ -226,6 +226,7 @@ class Index:
         self.older_info: dict[Graph, list[tuple[int, GraphData]]] = defaultdict(list)
         self.sets: dict[Node, list[int]] = defaultdict(list)  # when its attributes changed
         self.rewirings: dict[Node, list[int]] = defaultdict(list)  # when its edges did
+        self._narrow: dict[tuple[Node, int], list[Span]] = {}
         self._wide: dict[tuple[Node, int], Spans] = {}
         born, died, rewirings = self.born, self.died, self.rewirings
         for time, entry in enumerate(entries):
@@ -269,7 +270,9 @@ class Index:
                 self._wide[node, side] = Spans(self._spans(node, side, present))
             return cast(Neighbours, WideRow(self._wide[node, side], time))
         if rewirings and time <= rewirings[-1]:
-            return row_at(self._spans(node, side, present), time)
+            if (node, side) not in self._narrow:
+                self._narrow[node, side] = self._spans(node, side, present)
+            return row_at(self._narrow[node, side], time)
         if born.keys().isdisjoint(present):
             return present
         return {other: keys for other, keys in present.items() if born.get(other, -1) < time}

@@ -14,10 +14,9 @@ from heapq import nsmallest
 from itertools import accumulate, islice
 from operator import itemgetter
 
-from graphlab.ir.adjacency import EdgeData, Neighbours, Node, Port
+from graphlab.ir.adjacency import Edges, Neighbours, Node, Port
 
-Keys = dict[Port, EdgeData]
-Span = tuple[int, float, Node, Keys]  # when an edge came and went, whither, and its one key
+Span = tuple[int, float, Node, Edges]  # when an edge came and went, whither, and its one key
 
 
 def row_at(spans: Iterable[Span], time: int) -> Neighbours:
@@ -37,7 +36,7 @@ def port_order(edge: tuple[Node, Iterable[Port]]) -> tuple[str, int]:
     return "", port if type(port) is int else -1
 
 
-def first_edges(row: Mapping[Node, Keys], count: int) -> Neighbours:
+def first_edges(row: Mapping[Node, Edges], count: int) -> Neighbours:
     """So many neighbours of an op's row, those at its first ports."""
     if not isinstance(row, WideRow):
         return dict(nsmallest(count, row.items(), key=port_order))
@@ -71,14 +70,14 @@ class Spans:
         return [time for time, _ in changes], [*accumulate((n for _, n in changes), initial=0)]
 
 
-class WideRow(Mapping[Node, Keys]):
+class WideRow(Mapping[Node, Edges]):
     """Such a row at one time. Only `items` and a whole iteration cost its size."""
 
     def __init__(self, spans: Spans, time: int) -> None:
         self.spans, self.time = spans, time
         self._read: Neighbours = {}
 
-    def __getitem__(self, other: Node) -> Keys:
+    def __getitem__(self, other: Node) -> Edges:
         if other not in self._read:
             self._read |= row_at(self.spans.by_neighbour.get(other, ()), self.time)
         return self._read[other]
@@ -104,5 +103,5 @@ class WideRow(Mapping[Node, Keys]):
     def _whole(self) -> Neighbours:
         return row_at(self.spans.all, self.time)
 
-    def items(self) -> ItemsView[Node, Keys]:
+    def items(self) -> ItemsView[Node, Edges]:
         return self._whole.items()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -12,6 +13,11 @@ if TYPE_CHECKING:
     from graphlab.ir.graph import Program
 
 _NEUTRAL = {"stride": 1, "dilation": 1, "pad": 0}
+
+
+@lru_cache(maxsize=1024)
+def _snake_case(title: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", title.rpartition(".")[2]).lower().strip("_")
 
 
 class SyntaxHooks:
@@ -54,8 +60,7 @@ class SyntaxHooks:
         "max_pool", "global_pool", "resize", "quantize", "dequantize", "scale", "lstm", "gru",
         "rnn", and the usual names of activations and of elementary functions.
         """
-        title = self.title(block.nodes[op]["op"]).rpartition(".")[2]
-        return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", title).lower().strip("_")
+        return _snake_case(self.title(block.nodes[op]["op"]))
 
     def heads(self, block: Block, op: Node) -> int | None:
         """How many query heads a fused attention has, if an attribute says so."""
