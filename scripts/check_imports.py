@@ -19,7 +19,7 @@ def mutual_imports() -> list[tuple[str, str]]:
 
 
 if __name__ == "__main__":
-    pairs = mutual_imports()
-    for pair in pairs:
+    status, pairs = lint_imports(no_cache=True), mutual_imports()
+    for pair in pairs:  # last, or the linter's "0 broken" would read as the verdict
         print("{} and {} import each other".format(*pair))
-    sys.exit(lint_imports(no_cache=True) or bool(pairs))
+    sys.exit(status or bool(pairs))

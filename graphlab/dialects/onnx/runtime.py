@@ -24,6 +24,7 @@ from graphlab.dialects.onnx.files.store import draft_to_run
 from graphlab.dialects.onnx.kernels import refusal, refusals
 from graphlab.dialects.onnx.ops import ELEMENTWISE, MOVING
 from graphlab.dialects.onnx.schemas import RANDOM, opset
+from graphlab.dialects.onnx.sessions import open_session, session_options
 from graphlab.dialects.onnx.write import to_proto
 from graphlab.errors import GraphlabError
 from graphlab.ir.adjacency import Node, collector_paused, tables
@@ -190,24 +191,6 @@ def why_unloadable(path: Path, fused: Path | None = None) -> str | None:
     except Exception as error:  # its errors share no narrower base class
         return " ".join(str(error).replace(str(path), "memory").split())
     return None
-
-
-def session_options(optimizes: bool, threads: int) -> ort.SessionOptions:
-    """The options of a session that logs nothing."""
-    import onnxruntime as ort
-
-    options = ort.SessionOptions()
-    if not optimizes:
-        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.log_severity_level, options.intra_op_num_threads = 4, threads
-    return options
-
-
-def open_session(model: bytes | Path, options: ort.SessionOptions) -> ort.InferenceSession:
-    """A session on the CPU."""
-    import onnxruntime as ort
-
-    return ort.InferenceSession(model, options, ["CPUExecutionProvider"], enable_fallback=False)
 
 
 def _session(

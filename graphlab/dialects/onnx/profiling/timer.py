@@ -16,7 +16,7 @@ from graphlab._support.formatting import counted
 from graphlab.dialects.onnx.files.store import draft_to_run
 from graphlab.dialects.onnx.kernels import refusals
 from graphlab.dialects.onnx.profiling.kernels import kernel_seconds, regions, shared_out, tagged
-from graphlab.dialects.onnx.runtime import open_session, session_options
+from graphlab.dialects.onnx.sessions import open_session, session_options
 from graphlab.ir.adjacency import Node
 from graphlab.ir.block import Block
 from graphlab.ir.graph import Graph
